@@ -12,7 +12,7 @@ try:
     from dsh_core.forms import Contribution, Service
     from dsh_core.kernel import Kernel, launch_from, open_kernel
     from dsh_core.loader import Loader, boot
-    from dsh_core.scopes import Registry
+    from dsh_core.scopes import Entry, Registry
     from dsh_core.services import with_caller
     from dsh_hookspecs import hookimpl, hookspec
 finally:
@@ -24,6 +24,7 @@ finally:
 __all__ = [
     "Context",
     "Contribution",
+    "Entry",
     "Fiber",
     "Kernel",
     "Loader",

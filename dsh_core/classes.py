@@ -55,7 +55,7 @@ def checked_config(cls: type, config: Json) -> Json:
         _waits(cls) or all(field.default is not attrs.NOTHING for field in config_fields(cls))
     ):
         return {}
-    from dsh_core.config.convert import convert_fields  # most starts never need cattrs
+    from dsh_core.convert import convert_fields  # most starts never need cattrs
 
     return convert_fields(cls, config)
 

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 import trio
 
@@ -14,7 +14,7 @@ from dsh_core.dispatch import Hooks
 from dsh_core.effects import Effect, undo_in_reverse
 from dsh_core.listeners import Listener
 from dsh_core.scopes import Scope
-from dsh_core.services import RESERVED, Claim, bind
+from dsh_core.services import RESERVED, Claim, bind, service_name
 from dsh_core.wording import nearest, snake_case
 from dsh_hookspecs import Json, Undo
 from dsh_hookspecs.errors import ConfigError, DshError
@@ -22,11 +22,14 @@ from dsh_hookspecs.launch import Launch
 
 if TYPE_CHECKING:
     from dsh_core.fiber import Fiber
+    from dsh_hookspecs.specs import Services
+else:
+    Services = object
 
 T = TypeVar("T")
 
 
-class Context:
+class Context(Services):
     """A fiber's view of the tree. An injected service is an attribute: `ctx.tools`."""
 
     def __init__(self, fiber: Fiber, scope: Scope, host: Fiber | None = None) -> None:
@@ -37,6 +40,29 @@ class Context:
     @property
     def launch(self) -> Launch:
         return self.kernel.launch
+
+    @property
+    def name(self) -> str:
+        """The id of the row that this plugin belongs to."""
+        return self.fiber.name
+
+    @property
+    def loaded(self) -> bool:
+        """Whether the plugin, or the agent whose scope this is, can still register things."""
+        return all(owner.open for owner in self._owners)
+
+    @property
+    def root(self) -> Context:
+        """The context of the whole tree. Its listeners hear the hooks of every agent."""
+        return self.kernel.ctx
+
+    async def ready(self) -> int:
+        """Wait until no reload is under way. Raises DshError if a required row stays down.
+
+        The result differs from an earlier one if a required row was away in between.
+        """
+        await self.kernel.required_ready()
+        return self.kernel.required_changes
 
     def notice(self, text: str) -> None:
         """Tell the user something, through the app or else on stderr."""
@@ -133,6 +159,10 @@ class Context:
             table.add(self.scope, entry, spec_may_follow=not self.fiber.active)
         )
 
+    def has_listeners(self, hook: str) -> bool:
+        """Say whether a call of this hook from here would reach any plugin."""
+        return bool(self.kernel.listeners.listeners(self.scope, snake_case(hook)))
+
     def declare(self, specs: ModuleType | type) -> Undo:
         """Add the `@hookspec` functions of a module or class as hooks."""
         self._check_open()
@@ -140,17 +170,34 @@ class Context:
 
     # Services
 
-    def provide(self, name: str, service: object) -> Undo:
-        """Publish a service. It overrides that of an earlier row."""
+    def provide(self, name: str | Callable[..., object], service: object) -> Undo:
+        """Publish a service under its Protocol or a name. It overrides that of an earlier row."""
         self._check_open()
-        claim = Claim(self.fiber, self.scope, snake_case(name), service)
+        claim = Claim(self.fiber, self.scope, service_name(name), service)
         return self.registration(self.kernel.services.add(claim))
 
-    def get(self, name: str) -> Any:
-        """A service that may be absent, as it is now. Do not keep it."""
-        name = snake_case(name)
-        claim = self.kernel.services.winner(name, self.fiber, self.scope, injecting=False)
+    # `Callable` stands for a class here, since mypy takes no Protocol for a `type[T]`.
+    @overload
+    def get(self, name: Callable[..., T]) -> T | None: ...
+    @overload
+    def get(self, name: str) -> Any: ...
+    def get(self, name: str | Callable[..., object]) -> Any:
+        """Look up a service by its Protocol, as in `ctx.get(Meter)`, or by its name.
+
+        The result is None if no row provides it just now. Do not keep it: it may be reloaded.
+        """
+        services = self.kernel.services
+        claim = services.winner(service_name(name), self.fiber, self.scope, injecting=False)
         return bind(claim.value, self) if claim and claim.ready else None
+
+    def require(self, protocol: Callable[..., T]) -> T:
+        """Do the same as `get`, but raise DshError if no row provides the service."""
+        if (service := self.get(protocol)) is None:
+            problem = (
+                f"this needs the service {service_name(protocol)!r}. Enable a row that has it."
+            )
+            raise DshError(problem, "NO_SERVICE")
+        return service
 
     def __getattr__(self, name: str) -> Any:
         fiber: Fiber | None = self.fiber

@@ -6,20 +6,22 @@ from collections.abc import Awaitable, Callable, Generator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dsh_core.effects import settle
 from dsh_core.listeners import Listener
 from dsh_core.scopes import Scope
-from dsh_core.tasks import open_nursery
+from dsh_core.tasks import open_nursery, settle
 from dsh_core.wording import describe, nearest
 from dsh_hookspecs import Json
 
 if TYPE_CHECKING:
     from dsh_core.kernel import Kernel
+    from dsh_hookspecs.specs import Hooks as Declared
+else:
+    Declared = object
 
 Listeners = Sequence[Listener]
 
 
-class Hooks:
+class Hooks(Declared):
     """`ctx.hooks.NAME(argument=...)`. For a waterfall, `call_next` is what runs innermost."""
 
     def __init__(self, kernel: Kernel, scope: Scope) -> None:

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Awaitable, Sequence
 from typing import Any
 
+from dsh_core.tasks import settle
 from dsh_hookspecs import Undo
 
 Stack = dict["Effect", None]
@@ -43,8 +44,3 @@ def undo_in_reverse(undos: list[Undo]) -> Awaitable[None] | None:
         if inspect.isawaitable(pending := undos.pop()()):
             return finish(pending)
     return None
-
-
-async def settle(value: Any) -> Any:
-    """The result of a function that may or may not be async."""
-    return await value if inspect.isawaitable(value) else value

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import attrs
 
 from dsh_core.classes import checked_config, injected_fields
-from dsh_core.effects import settle
 from dsh_core.listeners import plain_parameters
+from dsh_core.tasks import settle
 from dsh_core.wording import snake_case
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError

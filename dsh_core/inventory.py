@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import attrs
 
 from dsh_core.classes import config_fields
-from dsh_core.config.hiding import without_secrets
 from dsh_core.config.rows import Row, walk
 from dsh_core.fiber import Fiber
+from dsh_core.hiding import without_secrets
 from dsh_core.mount import Mount
 from dsh_hookspecs import Json
 

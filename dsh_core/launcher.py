@@ -11,7 +11,14 @@ from typing import NamedTuple, NoReturn
 
 import trio
 
-from dsh_core.config.profiles import Profile, command_profile, compose, find_profile, profile_files
+from dsh_core.config.profiles import (
+    DEFAULT_PROFILE,
+    Profile,
+    command_profile,
+    compose,
+    find_profile,
+    profile_files,
+)
 from dsh_core.discovery import Installed
 from dsh_core.kernel import launch_from
 from dsh_core.loader import boot
@@ -19,7 +26,6 @@ from dsh_core.tasks import open_nursery
 from dsh_core.wording import describe, tell
 from dsh_hookspecs.errors import ConfigError, DshError
 
-DEFAULT_PROFILE = "terminal"
 USAGE = "dsh [--profile] NAME [--patch FILE]... [--dump-config] [arguments]"
 
 

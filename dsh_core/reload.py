@@ -15,11 +15,11 @@ from dsh_core.classes import checked_config
 from dsh_core.code import Code
 from dsh_core.config.rows import Composition, Row, walk
 from dsh_core.config.variables import interpolate
-from dsh_core.effects import settle
 from dsh_core.fiber import Fiber
 from dsh_core.forms import define
 from dsh_core.listeners import Listener
 from dsh_core.mount import differs
+from dsh_core.tasks import settle
 from dsh_core.wording import describe
 from dsh_hookspecs.errors import ConfigError
 
@@ -78,7 +78,7 @@ class _Change:
         }
         for code in edited.values():
             self.forgotten |= code.forget()
-            if conversion := sys.modules.get("dsh_core.config.convert"):
+            if conversion := sys.modules.get("dsh_core.convert"):
                 conversion.forget_classes()
         for row in _enabled(self.new.rows):
             old = self.before.get(row.id)

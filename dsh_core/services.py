@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
+from dsh_core.wording import snake_case
 from dsh_hookspecs import Undo
 
 if TYPE_CHECKING:
@@ -18,6 +19,12 @@ P = ParamSpec("P")
 R = TypeVar("R")
 S = TypeVar("S")
 RESERVED = object()
+
+
+def service_name(key: str | Callable[..., object]) -> str:
+    """A `Service` class has a `name`, and a Protocol gives its own: `WebSearch` is `web_search`."""
+    name = key if isinstance(key, str) else getattr(key, "name", None)
+    return snake_case(name if isinstance(name, str) else cast("type", key).__name__)
 
 
 class Claim:

@@ -1,7 +1,9 @@
 """Small additions to trio."""
 
-from collections.abc import AsyncIterator, Callable
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from typing import Any
 
 import trio
 
@@ -35,3 +37,17 @@ async def open_nursery() -> AsyncIterator[trio.Nursery]:
     else:
         return
     raise failure
+
+
+async def settle(value: Any) -> Any:
+    """Return the result of a function that may or may not be async."""
+    return await value if inspect.isawaitable(value) else value
+
+
+def unchanged(argument: str) -> Callable[..., Awaitable[Any]]:
+    """Make the innermost `call_next` of a waterfall hook, which returns one of its arguments."""
+
+    async def innermost(**arguments: object) -> object:
+        return arguments[argument]
+
+    return innermost

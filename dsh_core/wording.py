@@ -5,6 +5,7 @@ import re
 import sys
 import traceback
 from collections.abc import Iterable
+from functools import lru_cache
 
 from dsh_hookspecs.errors import DshError
 
@@ -13,6 +14,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LIBRARY_FOLDERS = (os.path.dirname(os.__file__), os.path.dirname(__file__), "<")
 
 
+@lru_cache(maxsize=1024)
 def snake_case(name: str) -> str:
     """`tools/pre-execute`, `systemPrompt` and `baseURL` as Python spells them."""
     return _WORD_BREAK.sub("_", name).lower()

@@ -8,7 +8,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from dsh_core.config.files import Document, parse_yaml, read_bytes, replace_file
+from dsh_core.files import Document, parse_yaml, read_bytes, replace_file
 from dsh_hookspecs.errors import ConfigError
 
 _MAX_UNUSED = 500

@@ -2,8 +2,8 @@
 
 import yaml
 
-from dsh_core.config.hiding import without_secrets
 from dsh_core.config.rows import Row
+from dsh_core.hiding import without_secrets
 from dsh_core.wording import printable
 from dsh_hookspecs import Json
 

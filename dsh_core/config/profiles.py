@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dsh_core.config.cache import ParsedFiles
-from dsh_core.config.files import Document, read_yaml
 from dsh_core.config.rows import Composition, Layer, row_id
 from dsh_core.discovery import BUNDLES, Installed, patch_of
+from dsh_core.files import Document, read_yaml
 from dsh_core.wording import nearest
 from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.launch import Launch
 
+DEFAULT_PROFILE = "terminal"
 PATCH_FILE, PROFILE_FILE = "cordis.patch.yml", "profile.yml"
 _KEYS = {"extends": str, "bundles": list, "summary": str, "layers": str, "stdio": str}
 _CHOICES = {"layers": ("all", "changes", "none", "forwarded"), "stdio": ("text", "protocol")}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dsh_core.code import Code, is_path
-from dsh_core.config.files import Document, read_yaml
+from dsh_core.files import Document, read_yaml
 from dsh_core.wording import nearest, snake_case
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from dsh_core.config.files import MAX_BYTES, Document
+from dsh_core.files import MAX_BYTES, Document
 from dsh_hookspecs.errors import ConfigError
 
 # All three hold with every alias written out.

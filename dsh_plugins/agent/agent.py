@@ -10,15 +10,15 @@ import trio
 
 from dsh_core.tasks import Signal
 from dsh_core.wording import describe
-from dsh_hookspecs import Undo
-from dsh_hookspecs.agents import AgentOptions, Inbox, Target, TurnEnd
+from dsh_hookspecs import Undo, events
+from dsh_hookspecs.agents import AgentLoop, AgentOptions, Inbox, Target, TurnEnd
 from dsh_hookspecs.errors import DshError, SessionError
+from dsh_hookspecs.session_query import SessionQuery
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.agent.inbox import LoggedInbox
-from dsh_plugins.kit import Context, Message
-from dsh_plugins.kit.codec import decode_message
+from dsh_plugins.kit import Agent, Context, Message
 
-_ABORTED = TurnEnd("aborted", "the turn was cancelled.", "CANCELLED")
+ABORTED = TurnEnd("aborted", "the turn was cancelled.", "CANCELLED")
 
 
 class LiveAgent:
@@ -42,9 +42,12 @@ class LiveAgent:
 
     @property
     def answer(self) -> str:
-        data = self.session.latest("assistant/message")
-        is_current = data and data.get("turn") == self.session.turn
-        return decode_message(data["message"]).text if data and is_current else ""
+        reply = self.session.last(events.AssistantMessage)
+        return reply.message.text if reply and reply.turn == self.session.turn else ""
+
+    @property
+    def working(self) -> bool:
+        return self.status == "running" or (not self._closing and bool(self._woken or self._holds))
 
     def followup(self, message: Message | str) -> Message:
         return self._put("next-turn", message, "user", wake=True)
@@ -64,17 +67,22 @@ class LiveAgent:
         self._changes.notify()
         return message
 
+    def wake(self) -> None:
+        self._woken |= bool(self.inbox.pending("next-turn") or self.inbox.pending("next-step"))
+        self._changes.notify()
+
     def cancel(self, end: TurnEnd | None = None, *, keep_inbox: bool = False) -> None:
         if self._turn:
-            self._cancelled_as = self._cancelled_as or end or _ABORTED
+            self._cancelled_as = self._cancelled_as or end or ABORTED
             self._turn.cancel()
         elif self._woken or self._holds:
-            self._last_end = end or _ABORTED
+            self._last_end = end or ABORTED
         if not keep_inbox:
             for stop in filter(None, list(self._holds.values())):
                 stop()
             self._woken = False
             self._changes.notify()
+            self.inbox.hold()
             with contextlib.suppress(SessionError):  # a full disk must not prevent a stop
                 self.inbox.discard()
 
@@ -87,9 +95,7 @@ class LiveAgent:
         return release
 
     async def idle(self) -> TurnEnd:
-        await self._changes.until(
-            lambda: self.status == "idle" and (self._closing or not (self._woken or self._holds))
-        )
+        await self._changes.until(lambda: not self.working)
         return self._last_end
 
     async def run(self, message: Message | str) -> TurnEnd:
@@ -128,7 +134,7 @@ class LiveAgent:
     async def _take_turn(self) -> None:
         self._woken, self._cancelled_as = False, None
         first_in_line = self.inbox.pending("next-turn")[:1]
-        end = _ABORTED
+        end = ABORTED
         try:
             with trio.CancelScope() as self._turn:
                 end = await self._run_loop()
@@ -141,10 +147,10 @@ class LiveAgent:
 
     async def _run_loop(self) -> TurnEnd:
         try:
-            self.session.append("turn/start", {"turn": self.session.turn + 1})
-            if self.ctx.get("agent_loop") is None:
+            self.session.log(events.TurnStarted(turn=self.session.turn + 1))
+            if self.ctx.get(AgentLoop) is None:
                 await self.ctx.kernel.settled()  # it may be reloading
-            if (loop := self.ctx.get("agent_loop")) is None:
+            if (loop := self.ctx.get(AgentLoop)) is None:
                 raise DshError("no enabled row provides the service 'agent_loop'.", "NO_LOOP")
             end: TurnEnd | None = await loop.run_turn(self)
         except Exception as error:
@@ -154,7 +160,8 @@ class LiveAgent:
     async def _close_turn(self, end: TurnEnd, first_in_line: Sequence[Message]) -> TurnEnd:
         try:
             for message in first_in_line:  # were it left unclaimed, it would start turns for ever
-                self.inbox.discard(message.id)
+                if message in self.inbox.pending("next-turn"):
+                    self.inbox.discard(message.id)
             self.session.end_turn(end)
             await self.session.flush()
         except Exception as error:
@@ -171,3 +178,13 @@ class LiveAgent:
 def _as_end(error: Exception) -> TurnEnd:
     code = error.code if isinstance(error, DshError) else "INTERNAL"
     return TurnEnd("error", describe(error), code, getattr(error, "status", None))
+
+
+async def close_unused(ctx: Context, agent: Agent) -> None:
+    """Close an agent. Delete a new session with nothing in it, or `--continue` would find it."""
+    session = agent.session
+    await agent.close()
+    is_used = agent.resumed or session.turn or len(session.history) or agent.inbox.held
+    if not is_used and (query := ctx.get(SessionQuery)):
+        with trio.CancelScope(shield=True), contextlib.suppress(DshError):
+            await query.delete(agent.id)

@@ -7,7 +7,7 @@ from dsh_hookspecs.agents import Agent, AgentOptions, SystemPrompt
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.sessions import Session, Sessions
 from dsh_hookspecs.tools import Tools
-from dsh_plugins.agent.agent import LiveAgent
+from dsh_plugins.agent.agent import LiveAgent, close_unused
 from dsh_plugins.kit import Context, Service, hookimpl, inject, plugin
 
 
@@ -33,9 +33,7 @@ class AgentRegistry(Service):
             await scope.hooks.agent_session_start(agent=agent)
         except BaseException:
             with trio.CancelScope(shield=True):
-                from dsh_plugins.kit.retiring import retire
-
-                await (retire(self.ctx, agent) if agent else scope.fiber.dispose())
+                await (close_unused(self.ctx, agent) if agent else scope.fiber.dispose())
             raise
         scope.spawn(agent.drive)
         scope.hooks.agent_created(agent=agent)

@@ -1,45 +1,123 @@
-"""What waits to enter an agent's conversation."""
+"""The queues of messages that wait to enter an agent's conversation."""
 
 from collections.abc import Sequence
+from typing import Literal
 
+import attrs
+
+from dsh_hookspecs import events
 from dsh_hookspecs.agents import Target
-from dsh_hookspecs.messages import Message
+from dsh_hookspecs.messages import Message, TextBlock
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Context
-from dsh_plugins.kit.codec import encode_message
 from dsh_plugins.kit.redaction import redacted
 
 
+@attrs.define(eq=False)
+class _Waiting:
+    target: Target
+    message: Message
+    held: bool
+
+
 class LoggedInbox:
+    """The log does not say what is held: after a restart, every waiting message of the user is."""
+
     def __init__(self, ctx: Context, session: Session) -> None:
         self._ctx, self._session = ctx, session
-        self._queues: dict[Target, list[Message]] = {"next-step": [], "next-turn": []}
+        self._waiting = _left_waiting(session)
 
-    def put(self, target: Target, message: Message) -> None:
-        logged = encode_message(message)
-        for block in logged["content"]:
-            if "text" in block:
-                block["text"] = redacted(self._ctx, block["text"])
-        self._session.append("agent/inbox/spliced", {"target": target, "inserted": [logged]})
-        self._queues[target].append(message)
+    def put(self, target: Target, message: Message, *, held: bool = False) -> None:
+        self._session.log(events.InboxChanged(target=target, inserted=[self._loggable(message)]))
+        self._waiting.append(_Waiting(target, message, held))
+
+    def replace(self, message_id: str, new: Message) -> None:
+        for entry in self._waiting:
+            if entry.message.id == message_id:
+                logged = [self._loggable(new)]
+                self._session.log(
+                    events.InboxChanged(
+                        target=entry.target,
+                        inserted=logged,
+                        removed=[message_id],
+                        outcome="discarded",
+                    )
+                )
+                entry.message = new
 
     def pending(self, target: Target) -> Sequence[Message]:
-        return tuple(self._queues[target])
+        return tuple(entry.message for entry in self._pending(target))
 
     def claim(self, *, new_turn: bool) -> list[Message]:
-        claimed = self._remove("next-step", self._queues["next-step"][:], "claimed")
+        claimed = self._remove(self._pending("next-step"), "claimed")
         if new_turn:
-            claimed += self._remove("next-turn", self._queues["next-turn"][:1], "claimed")
+            claimed += self._remove(self._pending("next-turn")[:1], "claimed")
         return claimed
 
     def discard(self, message_id: str | None = None) -> None:
-        for target, queue in self._queues.items():
-            self._remove(target, [m for m in queue if message_id in (None, m.id)], "discarded")
+        if message_id:
+            self._remove([e for e in self._waiting if e.message.id == message_id], "discarded")
+        else:
+            self._remove(self._pending("next-step"), "discarded")
+            self._remove(self._pending("next-turn"), "discarded")
 
-    def _remove(self, target: Target, messages: list[Message], outcome: str) -> list[Message]:
-        if ids := [message.id for message in messages]:
-            gone = set(ids)
-            self._queues[target] = [m for m in self._queues[target] if m.id not in gone]
-            change = {"target": target, "inserted": [], "removed": ids, "outcome": outcome}
-            self._session.append("agent/inbox/spliced", change)
-        return messages
+    @property
+    def held(self) -> Sequence[tuple[Target, Message]]:
+        return [(entry.target, entry.message) for entry in self._waiting if entry.held]
+
+    def hold(self) -> None:
+        for entry in self._waiting:
+            entry.held |= entry.message.source == "user"
+
+    def release(self, through: str | None = None) -> None:
+        for entry in self._waiting:
+            entry.held = False
+            if entry.message.id == through:
+                break
+
+    def _pending(self, target: Target) -> list[_Waiting]:
+        return [entry for entry in self._waiting if entry.target == target and not entry.held]
+
+    def _remove(
+        self, entries: list[_Waiting], outcome: Literal["claimed", "discarded"]
+    ) -> list[Message]:
+        if entries:
+            gone, target = set(entries), entries[0].target
+            self._waiting = [entry for entry in self._waiting if entry not in gone]
+            ids = [entry.message.id for entry in entries]
+            self._session.log(
+                events.InboxChanged(target=target, inserted=[], removed=ids, outcome=outcome)
+            )
+        return [entry.message for entry in entries]
+
+    def _loggable(self, message: Message) -> Message:
+        content = tuple(
+            attrs.evolve(block, text=redacted(self._ctx, block.text))
+            if isinstance(block, TextBlock)
+            else block
+            for block in message.content
+        )
+        return attrs.evolve(message, content=content)
+
+
+def _left_waiting(session: Session) -> list[_Waiting]:
+    """Find the user's messages that an earlier process queued and never put before the model."""
+    waiting: list[_Waiting] = []
+    claimed: list[_Waiting] = []
+    for event in session.events:
+        if event.seq < session.info.seed_length:  # they wait in the session that was forked
+            continue
+        if change := event.read(events.InboxChanged):
+            gone = [entry for entry in waiting if entry.message.id in change.removed]
+            place = waiting.index(gone[0]) if gone else len(waiting)
+            typed = [message for message in change.inserted if message.source == "user"]
+            waiting = [entry for entry in waiting if entry not in gone]
+            waiting[place:place] = [_Waiting(change.target, message, True) for message in typed]
+            claimed += gone if change.outcome == "claimed" else ()
+        elif event.type == events.StepStarted.type:
+            claimed = []
+        elif end := event.read(events.TurnEnded):
+            if end.reason.kind == "interrupted":  # the process died before they could enter
+                waiting = claimed + waiting
+            claimed = []
+    return waiting

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import trio
 
-from dsh_hookspecs.agents import SystemPrompt
-from dsh_hookspecs.errors import ModelError
+from dsh_core.tasks import unchanged
+from dsh_hookspecs import events
+from dsh_hookspecs.agents import SystemPrompt, Target
+from dsh_hookspecs.errors import Failure, ModelError
 from dsh_hookspecs.messages import ResultBlock, TextBlock
 from dsh_hookspecs.models import Delta, Header, Llm, ModelConfig, Reply, Request
 from dsh_hookspecs.tools import Tools
@@ -29,14 +31,14 @@ class Loop(Service):
         session, hooks = agent.session, agent.ctx.hooks
         cuts = 0
         while True:
-            await agent.ctx.kernel.required_ready()  # no step is built while rows are reloading
+            await agent.ctx.ready()  # no step is built while rows are reloading
             entering = await _admit(agent)
             if isinstance(entering, Reject):
                 return TurnEnd(entering.kind, entering.reason, entering.code)
             if session.step == 0 and not entering:
                 return _COMPLETED
 
-            session.append("step/start", {"turn": session.turn, "step": session.step + 1})
+            session.log(events.StepStarted(turn=session.turn, step=session.step + 1))
             for message in entering:
                 session.append_message(message)
             reply = await self._ask(agent)
@@ -48,24 +50,25 @@ class Loop(Service):
                 return _CUT_OFF
             if goes_on or agent.inbox.pending("next-step"):
                 continue
-            end: TurnEnd | None = await hooks.agent_turn_stopping(agent=agent)
+            end = await hooks.agent_turn_stopping(agent=agent)
             if end or not agent.inbox.pending("next-step"):
                 return end or _COMPLETED
 
     async def _ask(self, agent: Agent) -> Reply:
         hooks = agent.ctx.hooks
         while True:
-            await agent.ctx.kernel.required_ready()
+            await agent.ctx.ready()
             config = await hooks.agent_request(agent=agent, call_next=_no_model)
             schemas = await hooks.tools_offer(
                 agent=agent,
                 schemas=self.tools.schemas(agent),
-                call_next=lambda agent, schemas: schemas,
+                call_next=unchanged("schemas"),
             )
             header = Header(config, await self.system_prompt.assemble(agent), tuple(schemas))
             try:
                 return await self._stream(agent, agent.session.request(header))
             except ModelError as error:
+                agent.session.log(events.RequestFailed(failure=Failure(error.code, str(error))))
                 if not await hooks.agent_request_error(agent=agent, error=error):
                     raise
 
@@ -73,7 +76,7 @@ class Loop(Service):
         session, partial = agent.session, list[str]()
 
         def record(deltas: Sequence[Delta]) -> None:
-            session.append("assistant/chunk", {"deltas": [tuple(delta) for delta in deltas]})
+            session.log(events.ReplyChunk(deltas=deltas))
             for kind, text in deltas:
                 if kind == "restart":
                     partial.clear()
@@ -103,18 +106,21 @@ class Loop(Service):
 
 
 async def _admit(agent: Agent) -> Sequence[Message] | Reject:
-    news = [message for message in agent.inbox.pending("next-step") if message.source != "user"]
+    steering = agent.inbox.pending("next-step")
     claimed = agent.inbox.claim(new_turn=agent.session.step == 0)
     try:
-        entering: Sequence[Message] | Reject = await agent.ctx.hooks.agent_pre_step(
-            agent=agent, messages=claimed, call_next=lambda agent, messages: messages
+        return await agent.ctx.hooks.agent_pre_step(
+            agent=agent, messages=claimed, call_next=unchanged("messages")
         )
-    except BaseException:  # a job's end or a command's output waits for the next step
-        for message in news:
-            agent.inbox.put("next-step", message)
+    except BaseException as error:
+        for message in claimed:
+            target: Target = "next-step" if message in steering else "next-turn"
+            if message.source == "user" and isinstance(error, trio.Cancelled):
+                agent.inbox.put(target, message, held=True)
+            elif message.source != "user" and message in steering:  # such as a job's end
+                agent.inbox.put(target, message)
         raise
-    return entering
 
 
-def _no_model(agent: Agent) -> ModelConfig:
+async def _no_model(agent: Agent) -> ModelConfig:
     raise ModelError("no row chooses a model. Enable agent-default-model.", "UNKNOWN_MODEL")

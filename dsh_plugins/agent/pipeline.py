@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from dsh_core.scopes import Entry
+from dsh_core import Entry
+from dsh_core.tasks import unchanged
 from dsh_core.wording import describe
 from dsh_hookspecs.errors import DshError, ToolError
 from dsh_hookspecs.tools import Allow, Ask, Deny, Tool, ToolCall, ToolResult
@@ -39,7 +40,7 @@ async def execute(call: ToolCall, lookup: Lookup) -> ToolResult:
             result = failure(error, "TOOL_FAILED")
         try:
             result = await hooks.tools_post_execute(
-                call=call, result=result, call_next=lambda call, result: result
+                call=call, result=result, call_next=unchanged("result")
             )
         except Exception as error:
             result = ToolResult.failure(
@@ -55,43 +56,46 @@ def failure(error: Exception, code: str) -> ToolResult:
 
 async def admit(original: ToolCall, lookup: Lookup) -> ToolCall:
     """The call as it may run. If a required row was away meanwhile, it is judged again."""
-    kernel, hooks = original.agent.ctx.kernel, original.agent.ctx.hooks
+    ctx = original.agent.ctx
     while True:
-        await kernel.required_ready()
-        changes = kernel.required_changes
+        version = await ctx.ready()
         call = _checked(original, lookup)
-        decision = await hooks.tools_pre_execute(call=call, call_next=lambda call: Allow(call))
-        replaced = _passed(decision)
-        if replaced and replaced is not call:
-            call = _checked(replaced, lookup)
-        _require_silence(await hooks.tools_guard(call=call))
-        consent = await hooks.tools_authorize(call=call, decision=decision, call_next=_unattended)
+        decision = _unless_denied(await ctx.hooks.tools_pre_execute(call=call, call_next=_allow))
+        if decision.call and decision.call is not call:
+            call = _checked(decision.call, lookup)
+        await _pass_guards(call)
+        consent = await ctx.hooks.tools_authorize(
+            call=call, decision=decision, call_next=_unattended
+        )
         if isinstance(consent, Ask):
-            consent = _unattended(call, consent)
-        replaced = _passed(consent)
+            consent = await _unattended(call, consent)
+        replaced = _unless_denied(consent).call
         if replaced and replaced.arguments != call.arguments:
-            _require_silence(await hooks.tools_guard(call=_checked(replaced, lookup)))
-        if changes == kernel.required_changes:
+            await _pass_guards(_checked(replaced, lookup))
+        if version == await ctx.ready():
             return replaced or call
 
 
-def _passed(decision: object) -> ToolCall | None:
-    """The call that a decision lets go on, if it names one. Raises for a denial."""
+def _unless_denied(decision: object) -> Allow | Ask:
     if isinstance(decision, Deny):
         raise ToolError(f"denied: {decision.reason}", "TOOL_DENIED")
     if not isinstance(decision, Allow | Ask):
         raise TypeError(f"a hook must return Allow, Ask, Deny or None, not {decision!r}")
-    return decision.call
+    return decision
 
 
-def _require_silence(verdict: object) -> None:
-    """Any value ends the round of the guards, so any value must deny."""
-    if verdict is not None:
-        _passed(verdict)
+async def _pass_guards(call: ToolCall) -> None:
+    """Any value stops the guards after it from running, so any value must deny the call."""
+    if (verdict := await call.agent.ctx.hooks.tools_guard(call=call)) is not None:
+        _unless_denied(verdict)
         raise TypeError(f"a guard must return Deny or None, not {verdict!r}")
 
 
-def _unattended(call: ToolCall, decision: Allow | Ask) -> Allow | Deny:
+async def _allow(call: ToolCall) -> Allow:
+    return Allow(call)
+
+
+async def _unattended(call: ToolCall, decision: Allow | Ask) -> Allow | Deny:
     if isinstance(decision, Ask):
         return Deny(f"this needs approval ({decision.reason}), and nobody is there to give it.")
     return Allow(call)

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Awaitable, Callable, Sequence
 
-from dsh_core.effects import settle
+from dsh_core.tasks import settle, unchanged
 from dsh_core.wording import nearest
 from dsh_hookspecs import Undo
 from dsh_hookspecs.agents import Fact, Text
+from dsh_hookspecs.execution import SandboxPolicy
 from dsh_hookspecs.models import Section
 from dsh_plugins.kit import (
     Agent,
@@ -75,10 +76,10 @@ class Prompt(Service):
             Section(name, self._render(entries[name].value.text, agent), entries[name].owner.name)
             for name in names
         ]
-        sections = await agent.ctx.hooks.system_prompt_assemble(
-            agent=agent, sections=sections, call_next=lambda agent, sections: sections
+        final = await agent.ctx.hooks.system_prompt_assemble(
+            agent=agent, sections=sections, call_next=unchanged("sections")
         )
-        return tuple(section for section in sections if section.text)
+        return tuple(section for section in final if section.text)
 
     def _render(self, text: Text, agent: Agent) -> str:
         if not (isinstance(text, str) and "{{" in text):
@@ -121,7 +122,7 @@ class Prompt(Service):
 
 def _workspace(agent: Agent) -> str:
     """Not `agent.cwd`, which can change, and would cost the cache when it does."""
-    policies = agent.ctx.get("sandbox_policy")
+    policies = agent.ctx.get(SandboxPolicy)
     return policies.for_agent(agent).workspace if policies else agent.session.info.cwd
 
 

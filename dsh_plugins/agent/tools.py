@@ -7,13 +7,13 @@ from functools import lru_cache
 
 import trio
 
-from dsh_core.scopes import Entry
+from dsh_core import Entry
 from dsh_core.tasks import open_nursery
 from dsh_core.wording import nearest
-from dsh_hookspecs import Json, Undo
+from dsh_hookspecs import Json, Undo, events
 from dsh_hookspecs.messages import CallBlock, ResultBlock
 from dsh_hookspecs.models import ToolSchema
-from dsh_hookspecs.tools import Tool
+from dsh_hookspecs.tools import Action, Tool
 from dsh_plugins.agent import pipeline
 from dsh_plugins.kit import (
     Agent,
@@ -29,6 +29,7 @@ from dsh_plugins.kit import (
     plugin,
     with_caller,
 )
+from dsh_plugins.kit.calls import guess_action
 
 _VALID_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 _MAX_NESTING = 64
@@ -42,6 +43,7 @@ class ToolRegistry(Service):
     max_parallel_tool_calls: int = 10
 
     def apply(self, ctx: Context) -> None:
+        self._ctx = ctx
         self._tools = Registry[Tool]("tool")
         self._sources = Registry[Source]("source of tools")
         self._masks = Registry[Mask]("mask")
@@ -69,6 +71,13 @@ class ToolRegistry(Service):
 
     def available(self, agent: Agent) -> Mapping[str, Tool]:
         return {name: entry.value for name, entry in self._entries(agent).items()}
+
+    def describe(self, name: str, arguments: Json, agent: Agent | None = None) -> Action:
+        entry = self._tools.entries(agent.ctx if agent else self._ctx).get(name)
+        if entry is None and agent:
+            entry = self._entries(agent).get(name)
+        describe = getattr(entry.value, "describe", guess_action) if entry else guess_action
+        return describe(arguments)
 
     def schemas(self, agent: Agent) -> tuple[ToolSchema, ...]:
         entries = self._entries(agent).items()
@@ -98,14 +107,23 @@ class ToolRegistry(Service):
         session = agent.session
         await trio.lowlevel.checkpoint_if_cancelled()
         for block in batch:
-            data = {"callId": block.id, "name": block.name, "arguments": block.arguments}
-            session.append("tool/call", {"turn": session.turn, "step": session.step, **data})
+            session.log(
+                events.ToolStarted(
+                    turn=session.turn,
+                    step=session.step,
+                    call_id=block.id,
+                    name=block.name,
+                    arguments=block.arguments,
+                )
+            )
         await session.flush()
         results: dict[str, ToolResult] = {}
         unlogged = list(batch)
 
         async def run(block: CallBlock) -> None:
             results[block.id] = await self._run_block(agent, block)
+            if block is not unlogged[0]:
+                session.log(events.ToolFinishedEarly(call_id=block.id))
             while unlogged and unlogged[0].id in results:
                 first = unlogged.pop(0)
                 _log_result(agent, first, results[first.id])

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import attrs
 
-from dsh_core.config.files import read_bytes
+from dsh_core.files import read_bytes
 from dsh_hookspecs.messages import Block, ImageBlock, TextBlock
+from dsh_hookspecs.models import Llm, Models
 from dsh_plugins.kit import Agent, ConfigError, Message, ToolError, images
 
 MAX_IMAGE_BYTES = 20 * 1024 * 1024
@@ -23,8 +24,8 @@ async def with_files(task: Message, names: Sequence[str]) -> Message:
 async def check_model(agent: Agent, task: Message) -> None:
     """An answer about an image that the model never saw would look like a real one."""
     if any(isinstance(block, ImageBlock) for block in task.content):
-        config = agent.ctx.get("models").current(agent)
-        if not agent.ctx.get("llm").route(config).model.images:
+        config = agent.ctx.require(Models).current(agent)
+        if not agent.ctx.require(Llm).route(config).model.images:
             raise ConfigError(f"{config.name} takes no images. Choose another model.")
 
 

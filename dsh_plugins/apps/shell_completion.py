@@ -3,9 +3,8 @@
 import argparse
 from collections.abc import Iterator
 
-from dsh_core import boot
-from dsh_core.config.profiles import known_profiles
-from dsh_core.launcher import DEFAULT_PROFILE
+from dsh_core import Loader, boot
+from dsh_core.profiles import DEFAULT_PROFILE, known_profiles
 from dsh_plugins.kit import ConfigError, Context, Service, hookimpl, inject, plugin
 
 _SCRIPTS = {
@@ -56,7 +55,7 @@ class Completion(Service):
         return 0
 
     async def _words(self, before: list[str], typed: str) -> list[str]:
-        installed = self.ctx.get("loader").installed
+        installed = self.ctx.require(Loader).installed
         if before[:1] == ["--profile"]:
             before = before[1:]
         if not before and not typed.startswith("-"):

@@ -57,7 +57,7 @@ class CommandRegistry(Service):
         except Exception as error:
             outcome = CommandResult(describe(error), failed=True)
         result = outcome if isinstance(outcome, CommandResult) else CommandResult(outcome or "")
-        if agent.ctx.fiber.open:
+        if agent.ctx.loaded:
             data = {"name": command.name, "text": result.text, "failed": result.failed}
             agent.session.append("command/done", data)
         return result

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from weakref import WeakKeyDictionary, WeakSet
 
 from dsh_hookspecs.errors import DshError, ModelError
+from dsh_hookspecs.models import Models
 from dsh_plugins.kit import Agent, Context, Message, hookimpl, inject, plugin
 
 if TYPE_CHECKING:
@@ -140,7 +141,7 @@ class Compaction:
 
     def _model(self, agent: Agent) -> ModelConfig:
         """That of the next request: the last one's may be a provider that the user has left."""
-        if models := self.ctx.get("models"):
+        if models := self.ctx.get(Models):
             config: ModelConfig = models.current(agent)
             return config
         if agent.session.header is None:

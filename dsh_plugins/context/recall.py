@@ -1,9 +1,9 @@
 """The `recall` tool, which fetches from the log what a compaction has cut."""
 
+from dsh_hookspecs.codec import decode_message
 from dsh_hookspecs.events import SURFACE_EVENTS
 from dsh_plugins.context.summary import transcript
 from dsh_plugins.kit import ToolCall, ToolError, tool
-from dsh_plugins.kit.codec import decode_message
 from dsh_plugins.kit.rewinds import standing
 
 _PAGE_CHARS = 8000

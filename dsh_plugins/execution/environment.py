@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from dsh_core.config.secrets import names_a_secret
+from dsh_core.secrets import names_a_secret
 from dsh_hookspecs.execution import Policy
 
 _SOCKET_VARIABLES = frozenset({"SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "DOCKER_HOST", "TMUX"})

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 import trio
 
+from dsh_hookspecs.execution import SandboxPolicy
+from dsh_hookspecs.models import Credentials
+
 if TYPE_CHECKING:
     from dsh_core import Context
     from dsh_hookspecs import Next
     from dsh_hookspecs.agents import Agent
-    from dsh_hookspecs.execution import Command, Mode, Policy, Process, SandboxPolicy
+    from dsh_hookspecs.execution import Command, Mode, Policy, Process
     from dsh_hookspecs.tools import ToolCall, ToolResult
     from dsh_plugins.execution.access import Access
     from dsh_plugins.execution.cell import Cell, Inodes
@@ -33,10 +36,10 @@ Occasion = Literal["call", "pause", "consent"]
 
 def apply(ctx: Context) -> None:
     def spawn(task: Callable[[], Awaitable[None]]) -> bool:
-        return ctx.fiber.open and bool(ctx.spawn(task))
+        return ctx.loaded and bool(ctx.spawn(task))
 
     def is_key(value: str) -> bool:
-        credentials = ctx.get("credentials")
+        credentials = ctx.get(Credentials)
         return bool(credentials and credentials.redact(value) != value)
 
     service = LocalSubprocess(ctx.sandbox, ctx.scratch, ctx.launch.env, spawn, ctx.notice, is_key)
@@ -61,7 +64,7 @@ class Watched(Protocol):
 def watch_agents(ctx: Context, service: Watched) -> None:
     async def around(call: ToolCall, call_next: Next[ToolResult]) -> ToolResult:
         """A shell that lasts over many calls never exits, so look after each."""
-        policies = call.agent.ctx.get("sandbox_policy") if service.has_run() else None
+        policies = call.agent.ctx.get(SandboxPolicy) if service.has_run() else None
         unconfined = policies is not None and _is_unconfined(call, policies)
         notices = [*await service.inspect("pause")] if unconfined else []
         result = await call_next()
@@ -70,7 +73,7 @@ def watch_agents(ctx: Context, service: Watched) -> None:
         return result._replace(text="\n".join([result.text, *notes])) if notes else result
 
     def after_turn(agent: Agent) -> None:
-        if agent.status == "idle" and service.has_run() and ctx.fiber.open:
+        if agent.status == "idle" and service.has_run() and ctx.loaded:
             ctx.spawn(service.inspect, "pause")
 
     def narrowed(session: str, mode: Mode) -> None:

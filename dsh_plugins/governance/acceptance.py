@@ -1,5 +1,7 @@
 """Holds an agent to the choices `verify` (a command) and `output_schema` (a JSON Schema)."""
 
+from dsh_hookspecs.agents import Agents
+from dsh_hookspecs.subagents import Subagents
 from dsh_plugins.kit import Agent, Context
 
 inject = ("tools", "fs", "subprocess", "sandbox_policy")
@@ -18,12 +20,12 @@ def apply(ctx: Context) -> None:
             Verification(ctx.within(agent.ctx), choices).attach()
 
     ctx.on("agent/session-start", set_up)
-    for agent in agents.live.values() if (agents := ctx.get("agents")) else ():
+    for agent in agents.live.values() if (agents := ctx.get(Agents)) else ():
         set_up(agent)  # this row was reloaded under it
 
 
 def work_goes_on(agent: Agent) -> bool:
     """The model has stopped, but a message or a subagent will set it going again."""
-    subagents = agent.ctx.get("subagents")
+    subagents = agent.ctx.get(Subagents)
     children = subagents.children(agent) if subagents else ()
     return bool(agent.inbox.pending("next-step")) or any(c.status == "running" for c in children)

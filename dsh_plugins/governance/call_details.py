@@ -5,7 +5,7 @@ import json
 import shlex
 
 from dsh_hookspecs.approval import DetailKind
-from dsh_hookspecs.execution import Fs
+from dsh_hookspecs.execution import Fs, SandboxPolicy
 from dsh_plugins.governance.rules import family_of
 from dsh_plugins.kit import ToolCall, ToolError
 from dsh_plugins.kit.diffs import hunks
@@ -14,7 +14,7 @@ _MAX_COMPARED_BYTES = 200_000
 
 
 async def detail_of(call: ToolCall) -> tuple[DetailKind, str]:
-    arguments, fs = call.arguments, call.agent.ctx.get("fs")
+    arguments, fs = call.arguments, call.agent.ctx.get(Fs)
     if family_of(call) == "bash" and (command := arguments.get("command") or arguments.get("text")):
         if workdir := arguments.get("workdir"):
             command = f"cd {shlex.quote(await fs.resolve(workdir, call.agent.cwd))}\n{command}"
@@ -47,7 +47,7 @@ async def _diff(call: ToolCall, fs: Fs) -> str:
 
 async def _content(call: ToolCall, fs: Fs, path: str) -> str | None:
     """Read with the agent's present rights, so that asking puts no secret into the log."""
-    policy = call.agent.ctx.get("sandbox_policy").for_agent(call.agent)
+    policy = call.agent.ctx.require(SandboxPolicy).for_agent(call.agent)
     with contextlib.suppress(ToolError):
         if (info := await fs.stat(path, policy)) is None:
             return ""

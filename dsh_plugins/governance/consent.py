@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from dsh_hookspecs.approval import Rule
+from dsh_hookspecs.approval import Approval, Permission, Rule
+from dsh_hookspecs.execution import SandboxPolicy
 from dsh_plugins.governance import rules
 from dsh_plugins.governance.permission import is_unconfined_change
 from dsh_plugins.kit import Allow, Ask, Deny, ToolCall
@@ -19,7 +20,7 @@ async def authorize(call: ToolCall, decision: Allow | Ask, known: Sequence[Rule]
     ctx, subject = call.agent.ctx, await rules.subject_of(call)
     reasons = []
     if call.granted:
-        if (mode := ctx.get("sandbox_policy").for_call(call).mode) != call.granted:
+        if (mode := ctx.require(SandboxPolicy).for_call(call).mode) != call.granted:
             return Deny(f"you are held to {mode} for now, and cannot ask for more.")
         rule = rules.decide(known, call, subject, call.granted)
         if rule and rule.verdict == "deny":
@@ -35,9 +36,9 @@ async def authorize(call: ToolCall, decision: Allow | Ask, known: Sequence[Rule]
     # No rule silences a hook, and one about leaving the sandbox settles nothing else.
     futile = isinstance(decision, Ask) or (call.granted and doubt)
     offer = None if futile else rules.exact_rule(call, subject)
-    answer = await ctx.get("approval").ask(call, "; ".join(reasons), rule=offer)
+    answer = await ctx.require(Approval).ask(call, "; ".join(reasons), rule=offer)
     if answer.outcome == "always" and offer:
-        ctx.get("permission").remember(ancestry(call.agent)[-1].session.info.cwd, "allow", offer)
+        ctx.require(Permission).remember(ancestry(call.agent)[-1].session.info.cwd, "allow", offer)
     if answer.allowed:
         return Allow(call)
     if answer.outcome == "unanswered":

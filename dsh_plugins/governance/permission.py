@@ -129,7 +129,7 @@ def is_unconfined_change(call: ToolCall) -> bool:
         return False
     ctx = call.agent.ctx
     tool = ctx.tools.available(call.agent)[call.name]
-    return not tool.read_only and ctx.get("sandbox_policy").for_call(call).mode == "read-only"
+    return not tool.read_only and ctx.require(SandboxPolicy).for_call(call).mode == "read-only"
 
 
 @lru_cache(maxsize=10_000)

@@ -2,6 +2,7 @@
 
 from dsh_core.wording import nearest
 from dsh_hookspecs.approval import Permission
+from dsh_hookspecs.execution import SandboxPolicy
 from dsh_plugins.governance.permission import VERDICTS
 from dsh_plugins.governance.sandbox_policy import PRESETS
 from dsh_plugins.kit import Agent, ConfigError
@@ -23,7 +24,7 @@ def run(permission: Permission, agent: Agent, line: str) -> str:
         raise ConfigError(f"/permission does not know {word!r}.{hint}")
     preset = permission.preset(agent)
     lines = [f"Preset: {preset}"]
-    policy = agent.ctx.get("sandbox_policy").for_agent(agent)
+    policy = agent.ctx.require(SandboxPolicy).for_agent(agent)
     if policy.mode != preset:
         lines.append(f"Held to {policy.mode} for now")
     if policy.writable:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from dsh_core.config.files import parse_yaml, read_bytes
+from dsh_core.files import parse_yaml, read_bytes
 from dsh_hookspecs.trust import ProjectFile
 from dsh_plugins.kit import ConfigError
 from dsh_plugins.kit.scripts import is_program, named_paths, scripts_in

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from dsh_core.config.files import replace_file
+from dsh_core.files import replace_file
 from dsh_plugins.kit import ConfigError, json
 
 Record = dict[str, str]

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from dsh_core.wording import nearest, snake_case
 from dsh_hookspecs.approval import Rule
-from dsh_hookspecs.execution import Mode
+from dsh_hookspecs.execution import Fs, Mode, SandboxPolicy
 from dsh_plugins.kit import ConfigError, ToolCall, shell
 
 _RULE = re.compile(r"(?:([\w-]+):)?([\w*.-]+)(?:\((.+)\))?", re.DOTALL)
@@ -84,9 +84,9 @@ async def subject_of(call: ToolCall) -> Subject:
         return Subject(family, url, (f"domain:{_host_of(url)}",))
     if not (given := argument("file_path", "path")):
         return Subject(family)
-    workspace = ctx.get("sandbox_policy").for_agent(call.agent).workspace
+    workspace = ctx.require(SandboxPolicy).for_agent(call.agent).workspace
     real, home, workspace = [
-        await ctx.get("fs").resolve(path, call.agent.cwd) for path in (given, "~", workspace)
+        await ctx.require(Fs).resolve(path, call.agent.cwd) for path in (given, "~", workspace)
     ]
 
     def names(path: str) -> tuple[str, ...]:
@@ -109,9 +109,9 @@ def _host_of(url: str) -> str:
 
 async def _starts_in_workspace(call: ToolCall, workdir: str) -> bool:
     agent = call.agent
-    workspace = agent.ctx.get("sandbox_policy").for_agent(agent).workspace
+    workspace = agent.ctx.require(SandboxPolicy).for_agent(agent).workspace
     start, workspace = [
-        await agent.ctx.get("fs").resolve(path, agent.cwd) for path in (workdir or ".", workspace)
+        await agent.ctx.require(Fs).resolve(path, agent.cwd) for path in (workdir or ".", workspace)
     ]
     return f"{start}/".startswith(f"{workspace.rstrip('/')}/")
 

@@ -8,9 +8,11 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import get_args
 
+from dsh_core import Loader
 from dsh_hookspecs import Undo
 from dsh_hookspecs.agents import SystemPrompt
 from dsh_hookspecs.execution import Mode, Policy
+from dsh_hookspecs.trust import Trust
 from dsh_plugins.kit import (
     Agent,
     ConfigError,
@@ -136,7 +138,7 @@ class Policies(Service):
         return self._policy(call.agent, checked_preset(call.granted) if call.granted else None)
 
     def _policy(self, agent: Agent, granted: Mode | None) -> Policy:
-        home, trust = str(self.ctx.launch.home), self.ctx.get("trust")
+        home, trust = str(self.ctx.launch.home), self.ctx.get(Trust)
         root = ancestry(agent)[-1]
         choices = root.options.choices
         mode = granted or self.preset(agent)
@@ -168,7 +170,7 @@ class Policies(Service):
 
     def _own_code(self) -> tuple[str, ...]:
         """All that the harness runs, which matters if it is installed inside the workspace."""
-        loader = self.ctx.get("loader")
+        loader = self.ctx.get(Loader)
         if loader and self._sources[0] is not loader.composition:
             python = [os.path.dirname(sys.executable), f"{sys.prefix}/pyvenv.cfg"]
             python += [sys.executable, os.path.dirname(os.__file__)]

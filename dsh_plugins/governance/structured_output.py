@@ -3,6 +3,7 @@
 from typing import Any
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.agents import SystemPrompt
 from dsh_plugins.governance.acceptance import work_goes_on
 from dsh_plugins.kit import (
     Agent,
@@ -40,7 +41,7 @@ class StructuredOutput:
         )
         ctx.on("tools/result", self._count_refusal)
         ctx.on("agent/turn-stopping", self._require_value)
-        ctx.get("system_prompt").fact("output", _ORDER)
+        ctx.require(SystemPrompt).fact("output", _ORDER)
 
     async def _accept(self, call: ToolCall) -> ToolResult:
         value = call.arguments["value"] if self._wrapped else call.arguments

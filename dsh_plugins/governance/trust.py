@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
+from dsh_core import Loader
+from dsh_hookspecs.agents import Agents
 from dsh_plugins.governance.project_records import ProjectRecords
 from dsh_plugins.kit import Agent, ConfigError, Context, Service, hookimpl
 
@@ -61,7 +63,7 @@ class ProjectTrust(Service):
 
     @hookimpl
     def cli_options(self, parser: ArgumentParser) -> None:
-        if self._ctx.get("agents"):
+        if self._ctx.get(Agents):
             help = "use this project's patch, hooks and MCP servers, as they are now, for this run"
             parser.add_argument("--trust", action="store_true", help=help)
 
@@ -86,7 +88,7 @@ class ProjectTrust(Service):
             self._for_this_run[folder] = _digests(self.files(folder))
 
     async def _add_patch(self) -> None:
-        folder, loader = self._ctx.launch.cwd, self._ctx.get("loader")
+        folder, loader = self._ctx.launch.cwd, self._ctx.get(Loader)
 
         def trusted() -> bool:
             return self.read(folder, PROJECT_PATCH) is not None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.agents import SystemPrompt
 from dsh_hookspecs.execution import Command
 from dsh_plugins.governance.acceptance import work_goes_on
 from dsh_plugins.kit import Agent, ConfigError, Context, Message, TurnEnd, processes
@@ -25,7 +26,7 @@ class Verification:
 
     def attach(self) -> None:
         promise = f"When you are done, this command is run, and it must pass: {self._command}"
-        self._ctx.get("system_prompt").fact("verify", promise)
+        self._ctx.require(SystemPrompt).fact("verify", promise)
         # Last, so that nothing changes the files after the verdict.
         self._ctx.on("agent/turn-stopping", self._verify, trylast=True)
 

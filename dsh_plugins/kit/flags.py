@@ -1,8 +1,9 @@
 """The flags that apps share."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from typing import cast
 
-from dsh_hookspecs.agents import AgentOptions
+from dsh_hookspecs.agents import AgentOptions, Choices
 
 
 def add_session_flags(parser: ArgumentParser) -> None:
@@ -19,7 +20,12 @@ def hide_agent_flags(parser: ArgumentParser, *, but: str = "") -> None:
             action.help = SUPPRESS
 
 
+def choices_of(args: Namespace) -> Choices:
+    """Turn every flag into a choice, for the plugin that added the flag."""
+    return cast("Choices", dict(vars(args)))
+
+
 def agent_options(args: Namespace) -> AgentOptions:
-    """Every flag becomes a choice, for the plugin that added it."""
+    """Read the options of the first agent from a command line that has the session flags."""
     resume = args.resume or args.session_id is not None
-    return AgentOptions(session_id=args.session_id, resume=resume, choices=vars(args))
+    return AgentOptions(session_id=args.session_id, resume=resume, choices=choices_of(args))

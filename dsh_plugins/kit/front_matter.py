@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_core.config.files import parse_yaml, read_bytes
+from dsh_core.files import parse_yaml, read_bytes
 from dsh_core.wording import printable
 from dsh_hookspecs.errors import ConfigError
 

@@ -18,8 +18,9 @@ from dsh_core.listeners import plain_parameters
 from dsh_core.wording import nearest
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError, ToolError
-from dsh_hookspecs.tools import ToolCall, ToolResult
+from dsh_hookspecs.tools import Action, ToolCall, ToolKind, ToolResult
 from dsh_plugins.kit import json
+from dsh_plugins.kit.calls import guess_action
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
@@ -30,6 +31,10 @@ class _Options(TypedDict, total=False):
     concurrent: bool
     read_only: bool
     timeout: float | None
+    kind: ToolKind
+    subject: str
+    describe: Callable[[Json], Action]
+    on_demand: bool
 
 
 class FunctionTool(Contribution):
@@ -47,7 +52,13 @@ class FunctionTool(Contribution):
         concurrent: bool = False,
         read_only: bool = False,
         timeout: float | None = None,
+        kind: ToolKind = "other",
+        subject: str | None = None,
+        describe: Callable[[Json], Action] | None = None,
+        on_demand: bool = False,
     ) -> None:
+        self.describe = describe or partial(guess_action, kind=kind, subject=subject)
+        self.on_demand = on_demand
         self.run, self.parameters = run, parameters
         self.name, self.description = name, description
         self.concurrent, self.read_only, self.timeout = concurrent, read_only, timeout
@@ -106,7 +117,7 @@ class SignatureTool(FunctionTool):
             return int(value)  # to JSON Schema, 5.0 is an integer
         if not isinstance(value, dict | list):
             return value
-        from dsh_core.config.convert import convert
+        from dsh_core.convert import convert
 
         return convert(value, typing.get_type_hints(self.function).get(name, Any), name)
 
@@ -128,6 +139,9 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[_Optio
 
     `Annotated[int, "text"]` describes a parameter, and one of type `ToolCall` gets the call.
     Return text, JSON values or a `ToolResult`. A plain `def` runs in a thread.
+
+    `kind` says what the tool does, and `subject` names the parameter with its path, command or
+    URL: `@tool(kind="edit", subject="target")`. Where that depends on the call, pass `describe`.
     """
     return partial(SignatureTool, **options) if function is None else SignatureTool(function)
 

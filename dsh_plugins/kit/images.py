@@ -8,6 +8,7 @@ import imagesize
 import trio
 
 from dsh_hookspecs.messages import ImageBlock
+from dsh_hookspecs.models import Llm, Models
 from dsh_plugins.kit import Agent, ToolError
 
 MAX_BYTES = 3_750_000
@@ -18,7 +19,7 @@ _MAX_PIXELS = 64_000_000
 
 
 def require_sight(agent: Agent) -> None:
-    models, llm = agent.ctx.get("models"), agent.ctx.get("llm")
+    models, llm = agent.ctx.get(Models), agent.ctx.get(Llm)
     if models and llm and not llm.route(config := models.current(agent)).model.images:
         raise ToolError(f"the model {config.name} takes no images.", "IMAGES_UNSUPPORTED")
 

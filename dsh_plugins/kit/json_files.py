@@ -4,7 +4,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from dsh_core.config.files import read_bytes
+from dsh_core.files import read_bytes
 from dsh_hookspecs.errors import ConfigError
 from dsh_plugins.kit.json import levels, number
 

@@ -8,68 +8,24 @@ The agent's choices `verify` and `output_schema` show in the summary as `verific
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.agents import Agent, TurnEnd
+from dsh_hookspecs.conversations import Summary
 from dsh_hookspecs.errors import SessionError
-from dsh_hookspecs.metering import Spend
+from dsh_hookspecs.metering import Meter, Spend
 from dsh_hookspecs.models import Usage
+from dsh_hookspecs.session_query import Checkpoints
 from dsh_hookspecs.tools import ToolCall, ToolResult
 from dsh_plugins.kit.lineage import ancestry
 
 if TYPE_CHECKING:
     from dsh_core import Context
 
+__all__ = ["Run", "Summary"]
+
 _DENIALS = ("TOOL_DENIED", "FS_SANDBOX_DENIED")
-_EXIT_CODES = {"completed": 0, "unverified": 3, "limit": 4}
-
-
-class Summary(NamedTuple):
-    session_id: str
-    end: TurnEnd
-    answer: str
-    value: Any
-    """What fits the output schema. It is None unless the run completed."""
-    verification: Json | None
-    """The data of the last turn's last `verify/result`."""
-    spend: Spend
-    changed_files: list[str]
-    """Relative to the workspace, if they are in it."""
-    denied_calls: list[Json]
-    """`callId`, `tool`, `input`, `reason` and `sessionId`, which may be a subagent's."""
-
-    @property
-    def outcome(self) -> str:
-        """The kind of the turn's end, or `unverified`."""
-        return "unverified" if self.end.code == "VERIFY_FAILED" else self.end.kind
-
-    @property
-    def exit_code(self) -> int:
-        return _EXIT_CODES.get(self.outcome, 1)
-
-    def as_json(self) -> Json:
-        from dsh_plugins.kit.codec import encode_turn_end
-
-        usage = self.spend.usage
-        return {
-            "text": self.answer,
-            "outcome": self.outcome,
-            "error": encode_turn_end(self.end).get("error"),
-            "sessionId": self.session_id,
-            "value": self.value,
-            "verification": self.verification,
-            "usage": {
-                "inputTokens": usage.input_tokens,
-                "outputTokens": usage.output_tokens,
-                "cachedTokens": usage.cached_tokens,
-                "totalTokens": self.spend.tokens,
-                "requests": self.spend.requests,
-            },
-            "cost": self.spend.cost,
-            "changedFiles": self.changed_files,
-            "deniedCalls": self.denied_calls,
-        }
 
 
 class Run:
@@ -82,7 +38,7 @@ class Run:
         self._written: set[str] = set()
         self._denied: list[Json] = []
         # At the root, where subagents are heard too, and for no longer than the agent lives.
-        self._stop_watching = agent.ctx.within(ctx.kernel.ctx).on("tools/result", self._note)
+        self._stop_watching = agent.ctx.within(ctx.root).on("tools/result", self._note)
 
     async def finish(self, end: TurnEnd, *, files: bool = True) -> Summary:
         """Call it before the agent is closed. Without `files`, no time is spent to list them."""
@@ -115,15 +71,17 @@ class Run:
         return data if data.get("turn") == session.turn >= self._first_turn else {}
 
     def _spent(self) -> Spend:
-        meter = self._ctx.get("meter")
+        meter = self._ctx.get(Meter)
         spend: Spend = meter.run(self._agent) if meter else Spend(cost=None)
         return spend
 
     async def _changed_files(self) -> list[str]:
         """Checkpoints know what commands did; the file tools also what lies beyond their reach."""
-        session, checkpoints = self._agent.session, self._ctx.get("checkpoints")
+        session, checkpoints = self._agent.session, self._ctx.get(Checkpoints)
         paths = {path.removeprefix(f"{session.info.cwd}/") for path in self._written}
-        for turn in range(self._first_turn, session.turn + 1) if checkpoints else ():
+        if checkpoints is None:
+            return sorted(paths)
+        for turn in range(self._first_turn, session.turn + 1):
             try:
                 paths |= {change.path for change in await checkpoints.changes(session.id, turn)}
             except SessionError as error:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable
 
 from dsh_core import Loader
-from dsh_core.config.profiles import profile_files
+from dsh_core.profiles import profile_files
 from dsh_core.wording import nearest, tell
 from dsh_plugins.kit import ConfigError, Context, Service, hookimpl, inject, plugin
 

@@ -8,8 +8,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dsh_core.config.profiles import PROFILE_FILE, bundle_ids, find_profile, profile_files
-from dsh_core.discovery import BUNDLES, PLUGINS, PROFILES, Entry, Installed, patch_of
+from dsh_core.profiles import (
+    BUNDLES,
+    PLUGINS,
+    PROFILE_FILE,
+    PROFILES,
+    Entry,
+    Installed,
+    bundle_ids,
+    find_profile,
+    patch_of,
+    profile_files,
+)
 from dsh_core.wording import nearest, printable, tell
 from dsh_hookspecs.errors import ConfigError, DshError
 from dsh_hookspecs.launch import Launch

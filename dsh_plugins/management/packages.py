@@ -18,7 +18,7 @@ from typing import Any
 
 import importlib_metadata
 
-from dsh_core.discovery import PACKAGES, packages_folder, sites_in
+from dsh_core.profiles import PACKAGES, packages_folder, sites_in
 from dsh_hookspecs.errors import ConfigError, DshError
 from dsh_hookspecs.launch import Launch
 from dsh_plugins.management.pip import pip

@@ -3,8 +3,7 @@
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
 from dsh_core import Loader
-from dsh_core.config.profiles import bundle_ids
-from dsh_core.discovery import BUNDLES, PLUGINS, patch_of
+from dsh_core.profiles import BUNDLES, PLUGINS, bundle_ids, patch_of
 from dsh_plugins.kit import Context, Service, hookimpl, inject, plugin
 from dsh_plugins.management.installing import HARNESS, Plugins
 from dsh_plugins.management.trial_start import DEFAULT_PROFILE

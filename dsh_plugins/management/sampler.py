@@ -8,7 +8,7 @@ from types import FrameType
 
 import trio
 
-from dsh_core.code import HARNESS
+from dsh_core.profiles import HARNESS
 
 INTERVAL_SECONDS = 0.1
 SAMPLES_THAT_BLOCK = 3

@@ -43,4 +43,4 @@ async def _use(caller: Context, work: "Callable[[Shelf], T]") -> T:
     from dsh_plugins.management.shelf import transact
 
     folder = caller.launch.home / "storages"
-    return await trio.to_thread.run_sync(transact, folder, caller.fiber.name, work)
+    return await trio.to_thread.run_sync(transact, folder, caller.name, work)

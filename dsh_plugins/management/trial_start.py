@@ -12,10 +12,10 @@ from typing import NamedTuple
 import trio
 
 from dsh_core import Context, Loader, launch_from, open_kernel
-from dsh_core.config.profiles import find_profile
-from dsh_core.discovery import Installed
+from dsh_core.profiles import Installed, find_profile
 from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.launch import Launch
+from dsh_hookspecs.session_query import SessionQuery
 
 DEFAULT_PROFILE = "headless"
 PATIENCE_SECONDS = 60
@@ -46,7 +46,7 @@ async def lenient_boot(
 
 async def discard_session(ctx: Context, id: str) -> None:
     """Or `--continue` would take it for the user's newest."""
-    if query := ctx.get("session_query"):
+    if query := ctx.get(SessionQuery):
         with trio.CancelScope(shield=True):
             await query.delete(id)
 

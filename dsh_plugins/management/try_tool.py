@@ -8,7 +8,7 @@ import trio
 from dsh_core import boot
 from dsh_core.wording import printable
 from dsh_hookspecs import Json
-from dsh_hookspecs.agents import AgentOptions
+from dsh_hookspecs.agents import AgentOptions, Agents
 from dsh_hookspecs.launch import Launch
 from dsh_plugins.kit import ConfigError, Context, ToolCall, json
 from dsh_plugins.management.trial_start import discard_session
@@ -33,7 +33,7 @@ async def try_tool(
 
 
 async def _call(ctx: Context, name: str, texts: dict[str, str]) -> int:
-    if (agents := ctx.get("agents")) is None:
+    if (agents := ctx.get(Agents)) is None:
         raise ConfigError("that profile has no agents. Choose another with --profile.")
     agent = await agents.start(AgentOptions())
     try:

@@ -1,7 +1,7 @@
 """Names a plugin whose blocking call holds up the whole harness."""
 
 from dsh_core import Context, Fiber
-from dsh_core.code import HARNESS
+from dsh_core.profiles import HARNESS
 
 
 def apply(ctx: Context) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from dsh_core.config.files import read_bytes, read_yaml, replace_file
+from dsh_core.files import read_bytes, read_yaml, replace_file
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
 

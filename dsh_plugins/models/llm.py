@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import attrs
 
 from dsh_core.wording import nearest
+from dsh_hookspecs.codec import encode_message
 from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.messages import Block, CallBlock
 from dsh_hookspecs.models import (
@@ -20,7 +21,7 @@ from dsh_hookspecs.models import (
     Route,
 )
 from dsh_plugins.kit import Context, Service, inject, plugin
-from dsh_plugins.kit.codec import encode_header, encode_message, encode_outcome
+from dsh_plugins.kit.codec import encode_header, encode_outcome
 from dsh_plugins.models.sizes import header_tokens, text_tokens
 
 

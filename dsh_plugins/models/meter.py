@@ -13,11 +13,21 @@ import attrs
 import trio
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.codec import decode_usage, encode_usage
 from dsh_hookspecs.errors import ConfigError, ModelError
 from dsh_hookspecs.metering import Spend
-from dsh_hookspecs.models import Delta, Header, Llm, ModelConfig, OnDeltas, Reply, Request, Usage
+from dsh_hookspecs.models import (
+    Delta,
+    Header,
+    Llm,
+    ModelConfig,
+    Models,
+    OnDeltas,
+    Reply,
+    Request,
+    Usage,
+)
 from dsh_plugins.kit import Agent, Context, Message, Reject, Service, hookimpl, inject, plugin
-from dsh_plugins.kit.codec import decode_usage, encode_usage
 from dsh_plugins.kit.folds import EventFold
 from dsh_plugins.models import sizes
 from dsh_plugins.models.budgets import LIMITS, Ledger, checked, flag
@@ -112,7 +122,7 @@ class TokenMeter(Service):
         return self._account(agent).ledgers[0].spent
 
     def window(self, agent: Agent) -> tuple[int, int]:
-        models, header = self.ctx.get("models"), agent.session.header
+        models, header = self.ctx.get(Models), agent.session.header
         config = models.current(agent) if models else header and header.config
         if config is None:
             raise ModelError("no row chooses a model. Enable agent-default-model.", "UNKNOWN_MODEL")
@@ -145,14 +155,14 @@ class TokenMeter(Service):
             checked(name, getattr(args, name))
         # A refusal now leaves no empty session behind, which --continue would take for the last.
         is_new = not (getattr(args, "resume", False) or getattr(args, "session_id", None))
-        if args.max_cost and is_new and (models := self.ctx.get("models")):
+        if args.max_cost and is_new and (models := self.ctx.get(Models)):
             default = models.default
             for name in (args.model or default.name, *(args.fallback_model or ())):
                 self._require_price(name if "/" in name else f"{default.provider}/{name}")
 
     @hookimpl
     async def agent_session_start(self, agent: Agent) -> None:
-        if self._account(agent).limits_cost and (models := self.ctx.get("models")):
+        if self._account(agent).limits_cost and (models := self.ctx.get(Models)):
             for name in (models.current(agent).name, *models.fallbacks(agent)):
                 self._require_price(name)
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import attrs
 
-from dsh_core.config.convert import convert
+from dsh_core.convert import convert
 from dsh_core.wording import snake_case
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import trio
 
-from dsh_core.config.files import read_bytes
+from dsh_core import Loader
+from dsh_core.files import read_bytes
 from dsh_core.wording import nearest
 from dsh_hookspecs import Undo
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.events import Event
+from dsh_hookspecs.execution import SandboxPolicy
 from dsh_hookspecs.sessions import Sessions
 from dsh_plugins.kit import (
     Agent,
@@ -126,7 +128,7 @@ class ModeFiles(Service):
     async def _mount(self, files: Iterable[Path]) -> Context:
         scope = await self.ctx.branch()
         try:
-            mount = await self.ctx.get("loader").attach(scope, *files)
+            mount = await self.ctx.require(Loader).attach(scope, *files)
         except BaseException as error:
             with trio.CancelScope(shield=True):
                 await scope.fiber.dispose()
@@ -134,7 +136,7 @@ class ModeFiles(Service):
                 raise ConfigError(f"{error} {_OWN_ROWS_ONLY}") from None
             raise
         code = [row.code.source for row, _ in mount.walk() if row.code and row.code.source]
-        if policy := self.ctx.get("sandbox_policy"):
+        if policy := self.ctx.get(SandboxPolicy):
             for path in (*files, *code):
                 scope.on_unload(policy.protect(str(path)))
         return scope

@@ -2,12 +2,13 @@
 
 from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from dsh_hookspecs import Next
 from dsh_hookspecs.agents import SystemPrompt
+from dsh_hookspecs.approval import Approval
 from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.execution import Policy, SandboxPolicy
+from dsh_hookspecs.subagents import Subagents
 from dsh_hookspecs.tools import Decision, Tools
 from dsh_plugins.kit import (
     Agent,
@@ -22,9 +23,6 @@ from dsh_plugins.kit import (
     tool,
 )
 from dsh_plugins.kit.lineage import ancestry
-
-if TYPE_CHECKING:
-    from dsh_hookspecs.approval import Approval
 
 _CONFINED = (
     *("bash", "run_code", "workflow", "str_replace_editor"),
@@ -70,7 +68,7 @@ class PlanMode(Service):
             raise ToolError("plan mode is off, so go ahead.", "NOT_PLANNING")
         if not plan.strip():
             raise ToolError("the plan is empty.", "INVALID_ARGS")
-        approval: Approval | None = self.ctx.get("approval")
+        approval = self.ctx.get(Approval)
         reason = "Carry out this plan?"
         answer = await approval.ask(call, reason, plan, kind="plan") if approval else None
         if answer is None or answer.outcome == "unanswered":
@@ -109,7 +107,7 @@ class PlanMode(Service):
 
     def _stop_writers(self, agent: Agent) -> None:
         """A process keeps the sandbox that it began in."""
-        subagents = self.ctx.get("subagents")
+        subagents = self.ctx.get(Subagents)
         for child in subagents.children(agent) if subagents else ():
             if child.status == "running":
                 child.interrupt()

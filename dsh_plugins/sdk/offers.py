@@ -49,7 +49,7 @@ class Offer:
             return data
         if hasattr(self._output, "model_validate"):
             return self._output.model_validate(data)
-        from dsh_core.config.convert import convert
+        from dsh_core.convert import convert
 
         return convert(data, self._output, "the answer")
 

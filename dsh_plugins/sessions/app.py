@@ -12,10 +12,10 @@ import trio
 
 from dsh_core.wording import printable
 from dsh_hookspecs import Json
+from dsh_hookspecs.codec import encode_usage
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.session_query import SessionQuery, Summary
 from dsh_plugins.kit import ConfigError, Context, Service, hookimpl, inject, json, plugin
-from dsh_plugins.kit.codec import encode_usage
 from dsh_plugins.sessions import command_line, log_file, reports, requests, transcript
 from dsh_plugins.sessions.reports import counted
 from dsh_plugins.sessions.store import SessionStore

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_core.config.files import replace_file
+from dsh_core.files import replace_file
 from dsh_hookspecs import Json
+from dsh_hookspecs.codec import decode_message, decode_usage, encode_message
 from dsh_hookspecs.errors import ConfigError, SessionError
 from dsh_hookspecs.events import EVENT_TYPES, SURFACE_EVENTS, Event
 from dsh_hookspecs.messages import ResultBlock
 from dsh_hookspecs.sessions import SessionInfo
-from dsh_plugins.kit.codec import decode_header, decode_message, decode_usage, encode_message
+from dsh_plugins.kit.codec import decode_header
 from dsh_plugins.sessions import log_file
 from dsh_plugins.sessions.checkpoints import journal
 from dsh_plugins.sessions.requests import is_reply

@@ -9,6 +9,7 @@ import trio
 
 from dsh_hookspecs.commands import CommandResult
 from dsh_hookspecs.errors import ConfigError, SessionError
+from dsh_hookspecs.metering import Meter
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolResult
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ class Query:
     async def cost(self, id: str) -> Breakdown:
         from dsh_plugins.sessions.cost import break_down
 
-        if (meter := self._ctx.get("meter")) is None:
+        if (meter := self._ctx.get(Meter)) is None:
             raise ConfigError("no enabled row provides the service 'meter'.")
         return await trio.to_thread.run_sync(break_down, self._store, meter, id)
 

@@ -3,12 +3,12 @@
 import zlib
 from collections.abc import Iterable
 
+from dsh_hookspecs.codec import encode_message
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.messages import Message
 from dsh_hookspecs.models import Header
 from dsh_hookspecs.session_query import LoggedRequest
-from dsh_plugins.kit.codec import encode_message
 from dsh_plugins.sessions.state import SessionState
 
 

@@ -6,12 +6,14 @@ from collections import deque
 from dsh_core import Context
 from dsh_hookspecs import Json
 from dsh_hookspecs.agents import TurnEnd
+from dsh_hookspecs.codec import decode_message, encode_message, encode_turn_end
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.events import EVENT_TYPES, SURFACE_EVENTS, Event
 from dsh_hookspecs.messages import Message, ResultBlock
 from dsh_hookspecs.models import Header, Request
+from dsh_hookspecs.payloads import Payload
 from dsh_hookspecs.sessions import SessionInfo
-from dsh_plugins.kit.codec import decode_message, encode_header, encode_message, encode_turn_end
+from dsh_plugins.kit.codec import encode_header
 from dsh_plugins.sessions.log_file import LogWriter, event_line, parse_event
 from dsh_plugins.sessions.state import TAKING_BACK, SessionState
 
@@ -47,6 +49,9 @@ class OpenSession(SessionState):
     @property
     def id(self) -> str:
         return self.info.id
+
+    def log(self, payload: Payload) -> Event:
+        return self.append(payload.type, payload.to_json(), ignorable=payload.ignorable)
 
     def append(self, type: str, data: Json, *, ignorable: bool = False) -> Event:
         if type not in EVENT_TYPES and not ignorable:

@@ -2,17 +2,21 @@
 
 import hashlib
 from functools import lru_cache
+from typing import TypeVar
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.codec import decode_message
 from dsh_hookspecs.events import SURFACE_EVENTS, Event
 from dsh_hookspecs.messages import Message, ResultBlock
 from dsh_hookspecs.models import Header
+from dsh_hookspecs.payloads import Payload
 from dsh_plugins.kit import json
-from dsh_plugins.kit.codec import decode_header, decode_message
+from dsh_plugins.kit.codec import decode_header
 from dsh_plugins.kit.history import Messages
 from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.sessions.surface import Surface
 
+P = TypeVar("P", bound=Payload)
 TAKING_BACK = ("history/restore", "session/rewind")
 
 
@@ -39,6 +43,10 @@ class SessionState:
 
     def latest(self, type: str) -> Json | None:
         return self._latest.get(type)
+
+    def last(self, kind: type[P]) -> P | None:
+        data = self._latest.get(kind.type)
+        return None if data is None else kind.from_json(data)
 
     def has_call(self, call_id: str) -> bool:
         return call_id in self._call_ids

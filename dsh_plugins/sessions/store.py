@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from dsh_core import Loader
 from dsh_hookspecs.agents import TurnEnd
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.events import Event
@@ -55,7 +56,7 @@ class SessionStore(Service):
             message = f"{folder} cannot be made: {error.strerror}. Set DSH_HOME to another folder."
             raise SessionError(message, "SESSION_IO") from error
         copies = _without_gaps(seed)
-        loader = self.ctx.get("loader")
+        loader = self.ctx.get(Loader)
         profile = loader.profile.name if loader else None
         info = SessionInfo(id, folder / LOG_NAME, cwd, now(), parent, origin, len(copies), profile)
         writer = log_file.LogWriter(info.path, create=True)

@@ -8,12 +8,12 @@ import attrs
 import trio
 
 from dsh_hookspecs import Json, Next
+from dsh_hookspecs.codec import decode_message
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.messages import CallBlock, Message, ReasoningBlock, ResultBlock, TextBlock
-from dsh_hookspecs.models import Reply, Request
+from dsh_hookspecs.models import Credentials, Reply, Request
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import ConfigError, Context, hookimpl, inject, json, plugin
-from dsh_plugins.kit.codec import decode_message
 
 try:
     from opentelemetry import trace
@@ -142,7 +142,7 @@ class Telemetry:
     def _add_content(self, span: trace.Span, key: str, value: Any) -> None:
         if self.capture_content:
             text = value if isinstance(value, str) else json.dumps(value).decode()
-            credentials = self.ctx.get("credentials")
+            credentials = self.ctx.get(Credentials)
             span.set_attribute(key, credentials.redact(text) if credentials else text)
 
 

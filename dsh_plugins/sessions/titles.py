@@ -26,7 +26,7 @@ def apply(ctx: Context) -> None:
         session = agent.session
         words = next(filter(None, map(users_words, session.events)), "")[:_MAX_CHARACTERS]
         config = header.config._replace(max_tokens=_MAX_TOKENS)
-        header = Header(config, (Section("title", _INSTRUCTIONS, ctx.fiber.name),))
+        header = Header(config, (Section("title", _INSTRUCTIONS, ctx.name),))
         request = Request(session, header, Messages([Message.user(words, "title")]), "title")
         # If this fails, the start of the first message stays the title.
         with contextlib.suppress(DshError), trio.move_on_after(_PATIENCE_SECONDS):
@@ -40,7 +40,7 @@ def apply(ctx: Context) -> None:
         end = session.latest("turn/end")
         is_due = agent.status == "idle" and end and end["reason"]["kind"] == "completed"
         is_new = session.turn == 1 and not (session.latest("session/title") or session.info.parent)
-        if is_due and is_new and session.header and agent.ctx.fiber.open:
+        if is_due and is_new and session.header and agent.ctx.loaded:
             ctx.within(agent.ctx).spawn(name, agent, session.header)
 
     ctx.on("agent/status", on_status)

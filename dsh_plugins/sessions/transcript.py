@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dsh_core.wording import printable
+from dsh_hookspecs.codec import decode_message
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.events import SURFACE_EVENTS, Event
 from dsh_hookspecs.messages import (
@@ -15,7 +16,6 @@ from dsh_hookspecs.messages import (
     TextBlock,
 )
 from dsh_plugins.kit import json
-from dsh_plugins.kit.codec import decode_message
 from dsh_plugins.kit.rewinds import standing
 
 TITLE_LENGTH = 80

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import trio
 
 from dsh_core import Context, boot, launch_from
-from dsh_core.config.profiles import Profile
+from dsh_core.profiles import Profile
 from dsh_hookspecs.agents import Agent, AgentOptions, TurnEnd
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.tools import ToolCall, ToolResult

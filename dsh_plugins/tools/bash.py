@@ -3,6 +3,7 @@
 from typing import Annotated
 from weakref import WeakSet
 
+from dsh_hookspecs.agents import Agents
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Context, ToolCall, hookimpl, tool
@@ -20,7 +21,7 @@ class Bash(Shell):
         is_command = event.type == "tool/call" and event.data["name"] == "bash"
         if is_command and session not in self._announced:
             self._announced.add(session)
-            if agent := self.ctx.get("agents").live.get(session.id):
+            if agent := self.ctx.require(Agents).live.get(session.id):
                 agent.ctx.hooks.subprocess_expected(policy=self.sandbox_policy.for_agent(agent))
 
     @tool

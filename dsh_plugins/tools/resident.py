@@ -6,8 +6,7 @@ import signal
 
 import trio
 
-from dsh_core.effects import settle
-from dsh_core.tasks import Signal
+from dsh_core.tasks import Signal, settle
 from dsh_hookspecs.execution import Command, Policy, Process
 from dsh_plugins.kit import Context, processes
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subprocess
+from dsh_hookspecs.jobs import Jobs
 from dsh_plugins.kit import (
     Agent,
     Context,
@@ -75,7 +76,7 @@ class Shell:
 
 
 def start_job(ctx: Context, agent: Agent, kind: str, label: str, work: "Work") -> ToolResult:
-    if (jobs := ctx.get("jobs")) is None:
+    if (jobs := ctx.get(Jobs)) is None:
         raise ToolError("background jobs are turned off here.", "JOBS_UNAVAILABLE")
     id = jobs.start(agent, kind, label, work).id
     return ToolResult(f"Started job {id}.", {"jobId": id}, meta={"jobId": id})

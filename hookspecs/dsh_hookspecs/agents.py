@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypedDict
 
 if TYPE_CHECKING:
     from dsh_core import Context
-    from dsh_hookspecs import Undo
+    from dsh_hookspecs import Json, Undo
     from dsh_hookspecs.events import Event
+    from dsh_hookspecs.execution import Mode
     from dsh_hookspecs.messages import Message
+    from dsh_hookspecs.metering import Budget
     from dsh_hookspecs.models import Section
     from dsh_hookspecs.sessions import Session
 
@@ -29,7 +31,45 @@ class Reject(NamedTuple):
     code: str = "REJECTED"
 
 
+class Choices(TypedDict, total=False):
+    """What the user chose for an agent. A missing value, or None, leaves the default.
+
+    A flag that a plugin adds with `cli_options` arrives here too, under its `dest`.
+    """
+
+    model: str | None
+    """`PROVIDER/ID`."""
+    reasoning_effort: str | None
+    fallback_model: Sequence[str] | None
+    mode: str | None
+    plan: bool | None
+    permission: Mode | None
+    writable: Sequence[str] | None
+    """Folders beside the workspace that commands may change."""
+    no_network: bool | None
+    trust: bool | None
+    """Use the project's own hooks and settings for this run, without asking."""
+    hooks: Sequence[str] | None
+    """The paths of more hook files."""
+    verify: str | None
+    """A command that must pass before the work counts as done."""
+    verify_attempts: int | None
+    verify_timeout: float | None
+    output_schema: Json | None
+    """A JSON Schema that the answer must fit."""
+    max_steps: int | None
+    max_tokens: int | None
+    max_cost: float | None
+    max_time: float | None
+    budget: Budget | None
+    """Limits that it shares with other agents."""
+    cleared: bool
+    """Whether it replaces a session that the user has just left with `/new`."""
+
+
 class AgentOptions(NamedTuple):
+    """How to start an agent."""
+
     cwd: str | None = None
     """The workspace. Default: the resumed session's, the parent's or the launch folder."""
     session_id: str | None = None
@@ -38,8 +78,7 @@ class AgentOptions(NamedTuple):
     parent: Agent | None = None
     seed: Sequence[Event] = ()
     """The events that a new session starts with."""
-    choices: Mapping[str, Any] = {}
-    """For the plugins that own them: `model`, `permission`, `mode` and so on."""
+    choices: Choices = {}  # noqa: RUF012
 
 
 Target = Literal["next-turn", "next-step"]
@@ -48,7 +87,11 @@ Target = Literal["next-turn", "next-step"]
 class Inbox(Protocol):
     """What waits to enter the conversation. Every change is logged."""
 
-    def put(self, target: Target, message: Message) -> None: ...
+    def put(self, target: Target, message: Message, *, held: bool = False) -> None:
+        """Add a message at the end of a queue, or of the held messages."""
+
+    def replace(self, message_id: str, new: Message) -> None:
+        """Put a message in the place of a waiting or held one."""
 
     def pending(self, target: Target) -> Sequence[Message]: ...
 
@@ -56,7 +99,17 @@ class Inbox(Protocol):
         """Take all of `next-step` and, for a turn's first step, one of `next-turn`."""
 
     def discard(self, message_id: str | None = None) -> None:
-        """Drop one waiting message, or all."""
+        """Drop one message, even a held one. Without an id, drop all that are not held."""
+
+    @property
+    def held(self) -> Sequence[tuple[Target, Message]]:
+        """The user's messages that an interrupt or a restart set aside. They start no turn."""
+
+    def hold(self) -> None:
+        """Set the user's waiting messages aside."""
+
+    def release(self, through: str | None = None) -> None:
+        """Put the held messages back in their queues: all, or those up to and including an id."""
 
 
 class Agent(Protocol):
@@ -78,6 +131,10 @@ class Agent(Protocol):
     def answer(self) -> str:
         """The text of the latest turn's last reply."""
 
+    @property
+    def working(self) -> bool:
+        """Whether `idle` would wait."""
+
     def followup(self, message: Message | str) -> Message:
         """Queue a turn of its own, and wake the agent."""
 
@@ -87,8 +144,14 @@ class Agent(Protocol):
     def inject(self, message: Message | str) -> Message:
         """Queue for the next step without waking the agent."""
 
+    def wake(self) -> None:
+        """Start a turn if messages are waiting in the inbox."""
+
     def cancel(self, end: TurnEnd | None = None, *, keep_inbox: bool = False) -> None:
-        """Stop the present turn, which ends as `end` or else as `aborted`."""
+        """Stop the present turn, which ends as `end` or else as `aborted`.
+
+        Unless the inbox is kept, the user's waiting messages are held and all others dropped.
+        """
 
     def hold(self, stop: Callable[[], object] | None = None) -> Undo:
         """Keep `idle` from returning, while work elsewhere may yet wake this agent.

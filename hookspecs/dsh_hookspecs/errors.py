@@ -1,5 +1,14 @@
 """The failures that are told to a user or a model in words, without a traceback."""
 
+from typing import NamedTuple
+
+
+class Failure(NamedTuple):
+    """A failure as it is logged."""
+
+    code: str
+    message: str = ""
+
 
 class DshError(Exception):
     """An expected failure. The message gives the cause and the way out; `code` is for programs."""

@@ -65,5 +65,9 @@ class Message:
         return "".join(b.text for b in self.content if isinstance(b, TextBlock | ResultBlock))
 
     @property
+    def reasoning(self) -> str:
+        return "".join(block.text for block in self.content if isinstance(block, ReasoningBlock))
+
+    @property
     def calls(self) -> list[CallBlock]:
         return [block for block in self.content if isinstance(block, CallBlock)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 if TYPE_CHECKING:
     from dsh_core import Context
@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from dsh_hookspecs.events import Event
     from dsh_hookspecs.messages import Message
     from dsh_hookspecs.models import Header, Request
+    from dsh_hookspecs.payloads import Payload
+
+_P = TypeVar("_P", bound="Payload")
 
 
 class History(Protocol):
@@ -69,13 +72,20 @@ class Session(Protocol):
     @property
     def header(self) -> Header | None: ...
 
-    def latest(self, type: str) -> Json | None:
-        """The data of the last event of a type."""
+    def last(self, kind: type[_P]) -> _P | None:
+        """Return the data of the newest event of a type, such as `events.PlanMode`."""
 
-    def has_call(self, call_id: str) -> bool: ...
+    def log(self, payload: Payload) -> Event:
+        """Write an event, and call the hook `session_event`."""
+
+    def latest(self, type: str) -> Json | None:
+        """Do the same as `last`, for a type that has no class."""
 
     def append(self, type: str, data: Json, *, ignorable: bool = False) -> Event:
-        """Write an event and tell `session_event`. A plugin's own types must be `ignorable`."""
+        """Do the same as `log`, for a type that has no class. It must be `ignorable`."""
+
+    def has_call(self, call_id: str) -> bool:
+        """Say whether the model has used this id for a call."""
 
     def append_message(self, message: Message, **data: object) -> Event:
         """Write the surface event that fits the message's role, with more data if given."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from dsh_hookspecs import Json, Undo
@@ -40,8 +40,30 @@ class ToolResult(NamedTuple):
         return cls(f"Error: {message}", error=code)
 
 
+ToolKind = Literal[
+    "read", "search", "edit", "execute", "fetch", "delegate", "think", "switch_mode", "other"
+]
+
+
+class Action(NamedTuple):
+    """What one call does, as its tool describes it. Rules, plan mode and the apps rely on this."""
+
+    kind: ToolKind = "other"
+    subject: str = ""
+    """The text that best tells this call from others, for a heading."""
+    paths: tuple[str, ...] = ()
+    """The files or folders that it reads or changes, as the model gave them."""
+    command: str = ""
+    """The shell command that it runs."""
+    url: str = ""
+    code: str = ""
+    """A text to show in full, such as a command, a script or a plan."""
+    language: str = ""
+    """The language of `code`, such as `bash`, `python` or `markdown`."""
+
+
 class Tool(Protocol):
-    """Usually made with `@tool`."""
+    """Something that the model can call. It is usually made with `@tool`."""
 
     name: str
     description: str
@@ -52,6 +74,10 @@ class Tool(Protocol):
     read_only: bool
     """It changes no file and starts no command of the model's choosing."""
     timeout: float | None
+    on_demand: bool
+    """Whether its definition may be left out of requests until the model asks for it."""
+    describe: Callable[[Json], Action]
+    """Says what a call would do. The arguments are unchecked, and may be wrong."""
 
 
 class Allow(NamedTuple):
@@ -84,6 +110,9 @@ class Tools(Protocol):
         """Mask inherited tools in the caller's scope. Masks intersect."""
 
     def available(self, agent: Agent) -> Mapping[str, Tool]: ...
+
+    def describe(self, name: str, arguments: Json, agent: Agent | None = None) -> Action:
+        """Ask a tool what a call does. For a tool that is not loaded, guess from the arguments."""
 
     def schemas(self, agent: Agent) -> tuple[ToolSchema, ...]:
         """Sorted by name."""

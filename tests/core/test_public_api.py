@@ -11,8 +11,8 @@ from dsh_plugins.testing import Harness
 from support import ROOT
 
 EXPORTS = {
-    "dsh_core": "Context Contribution Fiber Kernel Loader Registry Service State boot hookimpl"
-    " hookspec inject launch_from open_kernel plugin with_caller",
+    "dsh_core": "Context Contribution Entry Fiber Kernel Loader Registry Service State boot"
+    " hookimpl hookspec inject launch_from open_kernel plugin with_caller",
     "dsh_plugins.kit": "Agent Allow Ask ConfigError Context Deny FunctionTool Message Registry"
     " Reject Service ToolCall ToolError ToolResult TurnEnd hookimpl hookspec inject plugin tool"
     " with_caller",
@@ -28,8 +28,8 @@ KIT_MODULES = {
     "sse": "EventStream",
 }
 METHODS = {
-    Context: "branch declare effect enter fork get inject launch notice on on_unload plugin provide"
-    " registration spawn within",
+    Context: "branch declare effect enter fork get has_listeners inject launch loaded name notice"
+    " on on_unload plugin provide ready registration require root spawn within",
     Loader: "add_patch attach compose inventory load reload sources stamps",
     Harness: "agent boot events file logs patch requests run script settings start turn",
 }

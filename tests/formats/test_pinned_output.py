@@ -113,7 +113,8 @@ def test_the_sdk_wire(scene):
     for message in client.received:
         if event := message.get("params", {}).get("event"):
             message["params"]["event"] = without_seq(event)
-        if not is_chunk(event or {}):
+        # The session's last status and the answer to the run may come in either order.
+        if not is_chunk(event or {}) and message.get("params", {}).get("status") != "idle":
             messages.append(message)
     assert_pinned(scene, "sdk.jsonl", messages)
 

@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dsh_hookspecs.codec import decode_message, encode_message
 from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.messages import Message
 from dsh_hookspecs.models import Usage
-from dsh_plugins.kit.codec import decode_message, encode_message, encode_outcome
+from dsh_plugins.kit.codec import encode_outcome
 from dsh_plugins.kit.json import dumps, loads, well_formed
 from dsh_plugins.kit.sse import EventStream
 from dsh_plugins.models.transport import understanding

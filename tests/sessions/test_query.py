@@ -6,10 +6,10 @@ import pytest
 import trio
 
 from dsh_hookspecs.agents import AgentOptions
+from dsh_hookspecs.codec import encode_message
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.messages import ImageBlock, Message, TextBlock
-from dsh_plugins.kit.codec import encode_message
 from dsh_plugins.sessions.transcript import retitled
 from dsh_plugins.testing import call, execute, say
 

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.approval import Answer
+from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.events import Event
+from dsh_hookspecs.metering import Meter
 from dsh_plugins.apps.acp import calls, forms, settings, updates
 from dsh_plugins.apps.fences import fenced
 from dsh_plugins.apps.rpc.content import message_of
@@ -105,7 +107,7 @@ class EditorSession(Hosted):
             return None
 
     def tell_commands(self) -> None:
-        commands = self.ctx.get("commands")
+        commands = self.ctx.get(Commands)
         listed = [
             {"name": command.name, "description": command.description}
             | ({"input": {"hint": command.hint}} if command.hint else {})
@@ -114,7 +116,7 @@ class EditorSession(Hosted):
         self._tell("available_commands_update", {"availableCommands": listed})
 
     def tell_usage(self) -> None:
-        if meter := self.ctx.get("meter"):
+        if meter := self.ctx.get(Meter):
             (used, size), dollars = meter.window(self.agent), meter.run(self.agent).cost
             cost = {} if dollars is None else {"cost": {"amount": dollars, "currency": "USD"}}
             self._tell("usage_update", {"used": used, "size": size, **cost})

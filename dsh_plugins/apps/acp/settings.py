@@ -2,7 +2,9 @@
 
 from dsh_core.wording import nearest
 from dsh_hookspecs import Json
-from dsh_hookspecs.models import EFFORTS
+from dsh_hookspecs.approval import Permission
+from dsh_hookspecs.models import EFFORTS, Llm, Models
+from dsh_hookspecs.orchestration import Plan
 from dsh_plugins.apps.rpc.params import invalid
 from dsh_plugins.kit import Agent
 
@@ -43,7 +45,7 @@ def config_options(agent: Agent) -> list[Json]:
         config = models.current(agent)
         ready = [name for name, has_key in models.configured().items() if has_key]
         options.append(_select("model", "model", config.name, _named([*ready, config.name])))
-        efforts = agent.ctx.get("llm").route(config).model.efforts
+        efforts = agent.ctx.require(Llm).route(config).model.efforts
         effort = config.reasoning_effort or "default"
         levels = _named(["default", *(EFFORTS if efforts is None else efforts), effort])
         options.append(_select("effort", "thought_level", effort, levels))
@@ -58,11 +60,11 @@ def choose(agent: Agent, id: str, value: str) -> None:
     if value not in known and id != "model":  # a provider has more models than are listed
         raise invalid(f"there is no {id} {value!r}.{nearest(value, known)}")
     if id != "mode":
-        agent.ctx.get("models").select(agent, **{id: value})
+        agent.ctx.require(Models).select(agent, **{id: value})
         return
     if value in _PRESETS:
-        agent.ctx.get("permission").choose(agent, value)
-    if plan := agent.ctx.get("plan"):
+        agent.ctx.require(Permission).choose(agent, value)
+    if plan := agent.ctx.get(Plan):
         plan.set(agent, value == "plan")
 
 

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from dsh_hookspecs.session_query import FileChange
+from dsh_hookspecs.session_query import Checkpoints, FileChange
 from dsh_plugins.kit import Agent, Context, ToolError
 from dsh_plugins.kit.redaction import redacted
 
@@ -17,7 +17,7 @@ _SPOILED = ("\ufffd", "[redacted]")
 
 async def saved_changes(ctx: Context, agent: Agent, changed: Sequence[str]) -> dict[str, bytes]:
     """`changes.diff`, and below `files/` each file that a diff cannot show."""
-    checkpoints, policy = ctx.get("checkpoints"), ctx.sandbox_policy.for_agent(agent)
+    checkpoints, policy = ctx.get(Checkpoints), ctx.sandbox_policy.for_agent(agent)
     changes = await checkpoints.changes(agent.id) if checkpoints and changed else ()
     diffs = {
         change.path: _header(change, policy.workspace) + change.diff

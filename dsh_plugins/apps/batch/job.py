@@ -13,10 +13,8 @@ from typing import NamedTuple
 
 import trio
 
-from dsh_core import Context, open_kernel
-from dsh_core.config.profiles import Profile
-from dsh_core.discovery import Installed
-from dsh_core.loader import Loader
+from dsh_core import Context, Loader, open_kernel
+from dsh_core.profiles import Installed, Profile
 from dsh_core.wording import describe
 from dsh_hookspecs import Json
 from dsh_hookspecs.agents import AgentOptions
@@ -25,6 +23,7 @@ from dsh_hookspecs.events import Event
 from dsh_hookspecs.execution import Policy
 from dsh_hookspecs.launch import Launch
 from dsh_hookspecs.metering import Budget, Spend
+from dsh_hookspecs.session_query import Checkpoints
 from dsh_plugins.apps.batch import workspaces
 from dsh_plugins.apps.batch.changes import saved_changes
 from dsh_plugins.apps.batch.thrift import Thrift
@@ -157,6 +156,6 @@ async def _work(
         return summary, files
     finally:
         with trio.CancelScope(shield=True):
-            if checkpoints := ctx.get("checkpoints"):
+            if checkpoints := ctx.get(Checkpoints):
                 await checkpoints.forget(str(workspace))
             await trio.to_thread.run_sync(shutil.rmtree, workspace, True)

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dsh_core.config.files import read_bytes
+from dsh_core.files import read_bytes
 from dsh_core.wording import nearest, snake_case
 from dsh_hookspecs import Json
 from dsh_plugins.kit import ConfigError

@@ -8,9 +8,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, NoReturn
 
 from dsh_core import Context
-from dsh_core.code import is_path
-from dsh_core.config.profiles import compose
-from dsh_core.config.rows import walk
+from dsh_core.profiles import compose, is_path, walk
 
 USAGE = "NAME [--patch FILE]... [--model PROVIDER/ID] [--mode NAME] [--effort LEVEL]"
 

@@ -8,6 +8,7 @@ import trio
 
 from dsh_core.wording import printable
 from dsh_hookspecs.agents import Agents
+from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.errors import DshError
 from dsh_plugins.kit import (
     Agent,
@@ -104,7 +105,7 @@ class Headless(Service):
 
     async def _work(self, agent: Agent, task: Message, args: Namespace) -> tuple[TurnEnd, str]:
         """How it ended and, for a slash command that started no turn, what that has to say."""
-        commands, turn = self.ctx.get("commands"), agent.session.turn
+        commands, turn = self.ctx.get(Commands), agent.session.turn
         # What is piped in or attached may be a stranger's text, and is never a command.
         is_typed = task.text == " ".join(args.task) and not args.attach
         result = await commands.run(agent, task.text) if commands and is_typed else None

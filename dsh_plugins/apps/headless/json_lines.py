@@ -4,11 +4,11 @@ import re
 import sys
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.codec import decode_message
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.messages import ReasoningBlock, TextBlock
 from dsh_plugins.kit import Agent, json
 from dsh_plugins.kit.calls import arguments_of
-from dsh_plugins.kit.codec import decode_message
 
 MAX_RESULT_BYTES = 8192
 _PHASES = ("turn/start", "step/start", "step/end", "turn/end")

@@ -4,9 +4,9 @@ import contextlib
 from typing import TextIO
 
 from dsh_core.wording import printable
+from dsh_hookspecs.codec import decode_message
 from dsh_hookspecs.events import Event
 from dsh_plugins.kit.calls import arguments_of, subject_of
-from dsh_plugins.kit.codec import decode_message
 
 _WIDTH = 100
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 import trio
 
 from dsh_core.tasks import Signal
+from dsh_hookspecs.commands import Commands
+from dsh_hookspecs.mcp import Mcp
 from dsh_plugins.kit import Agent, ConfigError, Context, TurnEnd
 from dsh_plugins.kit.jsonrpc import Peer
 
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from dsh_hookspecs.approval import Answer, Request
     from dsh_hookspecs.commands import CommandResult
     from dsh_hookspecs.events import Event
-    from dsh_hookspecs.mcp import Mcp, McpServer
+    from dsh_hookspecs.mcp import McpServer
 
 Work = Callable[[], Awaitable[tuple[TurnEnd, str]]]
 _CANCELLED = TurnEnd("aborted", "the turn was cancelled.", "CANCELLED")
@@ -57,7 +59,7 @@ class Hosted:
 
     async def command(self, line: str) -> tuple[TurnEnd, str] | None:
         """How a slash command ended and, if it started no turn, what it says. None: it is none."""
-        commands, turn = self.ctx.get("commands"), self.agent.session.turn
+        commands, turn = self.ctx.get(Commands), self.agent.session.turn
         result: CommandResult | None = commands and await commands.run(self.agent, line)
         if result is None:
             return None
@@ -71,7 +73,7 @@ class Hosted:
 
     def mount(self, name: str, entry: Json) -> McpServer:
         """Connect an MCP server for this session alone."""
-        mcp: Mcp | None = self.ctx.get("mcp")
+        mcp = self.ctx.get(Mcp)
         if mcp is None:
             raise ConfigError("MCP servers cannot be used, since the row `mcp` is off.")
         return mcp.mount(name, {"cwd": self.agent.session.info.cwd, **entry})

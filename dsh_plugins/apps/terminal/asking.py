@@ -5,7 +5,10 @@ from collections.abc import Sequence
 
 from dsh_hookspecs.approval import Answer, Request
 from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.models import Credentials
 from dsh_hookspecs.questions import Question, UserAnswer
+from dsh_hookspecs.session_query import SessionQuery
+from dsh_hookspecs.trust import Trust
 from dsh_plugins.apps.terminal import text
 from dsh_plugins.apps.terminal.dialog import Dialog
 from dsh_plugins.apps.terminal.screen import Screen
@@ -54,7 +57,7 @@ async def questions(screen: Screen, asked: Sequence[Question]) -> list[UserAnswe
 
 
 async def trust(screen: Screen, ctx: Context) -> None:
-    service, folder = ctx.get("trust"), ctx.launch.cwd
+    service, folder = ctx.get(Trust), ctx.launch.cwd
     pending = [file for file in service.files(folder) if file.state != "trusted"] if service else []
     if not pending:
         return
@@ -81,17 +84,17 @@ async def wants_demo(screen: Screen, ctx: Context, key_name: str) -> bool:
         dialog = await screen.ask(Dialog(f"{key_name}:", own_words="or paste it", secret=True))
         if dialog.typed:
             try:
-                ctx.get("credentials").store(key_name, dialog.typed)
+                ctx.require(Credentials).store(key_name, dialog.typed)
             except DshError as error:
                 screen.show(text.lines(str(error), BAD), gap=True)
             else:
-                stored = f"The key is stored in {ctx.get('credentials').source(key_name)}."
+                stored = f"The key is stored in {ctx.require(Credentials).source(key_name)}."
                 screen.show(text.lines(stored, DIM), gap=True)
                 return False
 
 
 async def session(screen: Screen, ctx: Context) -> str | None:
-    live, query = ctx.agents.live, ctx.get("session_query")
+    live, query = ctx.agents.live, ctx.get(SessionQuery)
     if query is None:
         raise DshError("listing sessions needs the row session-query-sqlite. Enable it.")
     listed = await query.list(str(ctx.launch.cwd), limit=_MAX_SESSIONS)

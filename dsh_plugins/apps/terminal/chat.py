@@ -16,7 +16,8 @@ import trio
 from dsh_core.tasks import open_nursery
 from dsh_core.wording import describe, printable
 from dsh_hookspecs.agents import AgentOptions, Target
-from dsh_hookspecs.commands import CommandResult
+from dsh_hookspecs.approval import Permission
+from dsh_hookspecs.commands import CommandResult, Commands
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.events import Event
 from dsh_plugins.apps.demo import script as demo
@@ -172,7 +173,7 @@ class Chat:
         self._nursery.start_soon(self._run, errand, line)
 
     async def _deliver(self, agent: Agent, line: str, *, queue: bool) -> None:
-        commands = agent.ctx.get("commands")
+        commands = agent.ctx.get(Commands)
         result = await commands.run(agent, line) if commands else None
         if result:
             await self._report(agent, line, result)
@@ -209,7 +210,7 @@ class Chat:
             self._notice(f"The work goes on here. Later: /resume {result.open_session}")
         elif result.open_session:
             # As in a fork: what the user has chosen since the start outranks its flags.
-            permission = agent.ctx.get("permission")
+            permission = agent.ctx.get(Permission)
             chosen = dict.fromkeys(("model", "reasoning_effort", "plan"))
             await self._go_on_in(
                 result.open_session, **chosen, permission=permission and permission.preset(agent)
@@ -247,7 +248,7 @@ class Chat:
 
     def _update(self) -> None:
         screen, agent = self._screen, self.agent
-        if agent is None or not agent.ctx.fiber.open:
+        if agent is None or not agent.ctx.loaded:
             return
         working = agent.status == "running" or self._errands
         screen.working_since = (screen.working_since or time.monotonic()) if working else None

@@ -9,8 +9,9 @@ import trio
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
+from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.errors import DshError
-from dsh_hookspecs.execution import Command
+from dsh_hookspecs.execution import Command, SandboxPolicy, Subprocess
 from dsh_plugins.apps.terminal.text import plain
 from dsh_plugins.kit import Agent, processes
 
@@ -47,7 +48,7 @@ class Suggestions(Completer):
             async def keep(chunk: bytes) -> None:
                 listing.extend(chunk[: _MAX_LIST_BYTES - len(listing)])
 
-            subprocess, policies = agent.ctx.get("subprocess"), agent.ctx.get("sandbox_policy")
+            subprocess, policies = agent.ctx.get(Subprocess), agent.ctx.get(SandboxPolicy)
             argv = [subprocess.program("rg"), "--files", "--hidden", "--no-messages", "-g!.git/"]
             try:
                 command = Command(argv, agent.cwd)
@@ -60,7 +61,7 @@ class Suggestions(Completer):
 
 
 def _commands(agent: Agent) -> list[tuple[str, str]]:
-    commands = agent.ctx.get("commands")
+    commands = agent.ctx.get(Commands)
     return [(c.name, c.description) for c in commands.available(agent).values()] if commands else []
 
 

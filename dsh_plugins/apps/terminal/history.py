@@ -7,7 +7,7 @@ from pathlib import Path
 
 from prompt_toolkit.history import FileHistory
 
-from dsh_core.config.files import replace_file
+from dsh_core.files import replace_file
 from dsh_plugins.apps.terminal.pastes import Pastes
 from dsh_plugins.kit import ConfigError
 

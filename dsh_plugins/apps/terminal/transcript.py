@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from dsh_core.wording import describe
 from dsh_hookspecs import Json
+from dsh_hookspecs.codec import decode_message
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.messages import ReasoningBlock
 from dsh_plugins.apps.terminal import text
@@ -13,7 +14,6 @@ from dsh_plugins.apps.terminal.screen import Screen
 from dsh_plugins.apps.terminal.text import ACCENT, BAD, DIM, GOOD, WARN, Line
 from dsh_plugins.kit import Agent
 from dsh_plugins.kit.calls import arguments_of, subject_of
-from dsh_plugins.kit.codec import decode_message
 from dsh_plugins.kit.rewinds import standing
 
 _OUTPUT_ROWS = 4

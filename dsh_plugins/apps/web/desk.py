@@ -17,8 +17,10 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.agents import AgentOptions, Agents
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Mode
+from dsh_hookspecs.jobs import Jobs
 from dsh_hookspecs.models import EFFORTS
 from dsh_hookspecs.sessions import Sessions
+from dsh_hookspecs.subagents import Subagents
 from dsh_hookspecs.web import Web
 from dsh_plugins.apps.web.records.transcript import Transcript
 from dsh_plugins.apps.web.server.exchange import Fields
@@ -140,7 +142,7 @@ class Desk(Service):
     def _is_busy(self, id: str) -> bool:
         if (agent := self.agents.live.get(id)) is None:
             return False
-        jobs, subagents = self.ctx.get("jobs"), self.ctx.get("subagents")
+        jobs, subagents = self.ctx.get(Jobs), self.ctx.get(Subagents)
         children = subagents.children(agent) if subagents else ()
         work = [agent, *children, *(jobs.list(agent) if jobs else ())]
         return bool(agent.options.parent) or any(part.status == "running" for part in work)

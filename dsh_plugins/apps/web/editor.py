@@ -14,8 +14,8 @@ import trio
 from starlette.requests import Request
 
 from dsh_core import Loader
-from dsh_core.config.files import replace_file
-from dsh_core.config.profiles import user_files
+from dsh_core.files import replace_file
+from dsh_core.profiles import user_files
 from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.web import Web
 from dsh_plugins.apps.web.server.exchange import Fields

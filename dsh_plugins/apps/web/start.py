@@ -6,9 +6,11 @@ from pathlib import Path
 from starlette.requests import Request
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.errors import DshError, ModelError
 from dsh_hookspecs.models import EFFORTS, Llm, ModelConfig, Models
-from dsh_hookspecs.trust import ProjectFile
+from dsh_hookspecs.orchestration import Modes, Plan
+from dsh_hookspecs.trust import ProjectFile, Trust
 from dsh_hookspecs.web import Page, Web
 from dsh_plugins.apps.demo import script as demo_script
 from dsh_plugins.apps.web.desk import Desk, choices_in
@@ -38,7 +40,7 @@ class Start:
             return None
         page.memory["setup"] = True
         flags, default = self.web_desk.flags, self.models.default
-        permission, modes = self.ctx.get("permission"), self.ctx.get("modes")
+        permission, modes = self.ctx.get(Permission), self.ctx.get(Modes)
         first = _config(flags["model"], default) if flags.get("model") else default
         ready = self.models.configured()
         has_demo = ready.pop(demo_script.MODEL, False)
@@ -51,7 +53,7 @@ class Start:
             "permission": permission and (flags.get("permission") or permission.default),
             "mode": modes and (flags.get("mode") or modes.default),
             "modes": dict(modes.list()) if modes else {},
-            "plan": self.ctx.get("plan") is not None,
+            "plan": self.ctx.get(Plan) is not None,
             "demo": has_demo,
         }
 
@@ -84,7 +86,7 @@ class Start:
         return {"id": agent.id}
 
     def _pending(self, folder: Path) -> list[ProjectFile]:
-        trust = self.ctx.get("trust")
+        trust = self.ctx.get(Trust)
         return [file for file in (trust.files(folder) if trust else ()) if file.state != "trusted"]
 
     async def _untrusted(self, request: Request) -> list[Json]:

@@ -142,7 +142,7 @@ class Bridge:
                 await trio.sleep(PATIENCE_SECONDS[kind])
                 self.announce(Occasion("Notification", agent, fields))
 
-        if self.hooks(agent, "Notification") and agent.ctx.fiber.open:
+        if self.hooks(agent, "Notification") and agent.ctx.loaded:
             state = self.state(agent)
             state.stop_waiting()
             waiting = trio.CancelScope()
@@ -170,6 +170,6 @@ class Bridge:
                 self.state(agent).background -= 1
                 self._quiet.notify()
 
-        if agent.ctx.fiber.open:
+        if agent.ctx.loaded:
             self.state(agent).background += 1
             self.ctx.within(agent.ctx).spawn(run)

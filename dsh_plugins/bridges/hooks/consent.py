@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from dsh_core.config.files import replace_file
+from dsh_core.files import replace_file
 from dsh_plugins.kit import ConfigError, json
 from dsh_plugins.kit.json_files import read_json
 

@@ -9,7 +9,8 @@ import trio
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
-from dsh_hookspecs.models import Header, ModelConfig, Request, Section
+from dsh_hookspecs.mcp import Mcp
+from dsh_hookspecs.models import Header, Llm, ModelConfig, Request, Section
 from dsh_plugins.bridges.hooks.commands import MAX_OUTPUT_BYTES, run_command
 from dsh_plugins.bridges.hooks.config import Hook
 from dsh_plugins.bridges.hooks.payloads import model_of
@@ -67,7 +68,7 @@ async def _post(handler: Json, payload: Json, env: Mapping[str, str]) -> Output:
 
 
 async def _call_tool(handler: Json, agent: Agent, payload: Json) -> Output:
-    if (mcp := agent.ctx.get("mcp")) is None:
+    if (mcp := agent.ctx.get(Mcp)) is None:
         return Output(None, failure="no enabled row connects MCP servers")
     arguments = _filled(handler.get("input", {}), payload)
     result = await mcp.call(agent, handler["server"], handler["tool"], arguments)
@@ -108,7 +109,7 @@ async def _ask_model(handler: Json, agent: Agent, payload: Json) -> Output:
     # A name without a provider, such as `haiku`, is one of Claude Code's.
     header = Header(ModelConfig(provider, model) if model else config, (Section("hook", _JUDGE),))
     request = Request(agent.session, header, Messages([Message.user(prompt, "hook")]), "hook")
-    text = (await agent.ctx.get("llm").stream(request)).message.text
+    text = (await agent.ctx.require(Llm).stream(request)).message.text
     try:
         answer = json.loads(text[text.find("{") : text.rfind("}") + 1])
     except ValueError:

@@ -3,6 +3,7 @@
 import trio
 
 from dsh_hookspecs import Json, Next
+from dsh_hookspecs.agents import Agents
 from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.models import Reply, Request, Usage
@@ -38,7 +39,7 @@ class ObserverEvents:
         bridge.ctx.on("llm/stream", self._around_request)
 
     def _agent(self, session: Session) -> Agent | None:
-        agents = self._bridge.ctx.get("agents")
+        agents = self._bridge.ctx.get(Agents)
         agent: Agent | None = agents.live.get(session.id) if agents else None
         return agent
 

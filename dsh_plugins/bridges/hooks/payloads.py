@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from dsh_hookspecs import Json
-from dsh_hookspecs.models import ModelConfig
-from dsh_hookspecs.subagents import Subagent
+from dsh_hookspecs.execution import SandboxPolicy
+from dsh_hookspecs.models import ModelConfig, Models
+from dsh_hookspecs.orchestration import Plan
+from dsh_hookspecs.subagents import Subagent, Subagents
 from dsh_plugins.bridges.hooks import responses, tool_shapes
 from dsh_plugins.bridges.hooks.config import Hook
 from dsh_plugins.bridges.hooks.dialects import CLAUDE, EVENTS, Dialect
@@ -67,7 +69,7 @@ def payload(occasion: Occasion, dialect: Dialect, transcript: str) -> Json:
     if model.reasoning_effort:
         fields["effort"] = {"level": model.reasoning_effort}
     if parent := agent.options.parent:
-        children = agent.ctx.get("subagents").children(parent) if agent.ctx.get("subagents") else ()
+        children = agent.ctx.require(Subagents).children(parent) if agent.ctx.get(Subagents) else ()
         fields |= {"agent_id": agent.id, "agent_type": tool_shapes.GENERAL_AGENT}
         fields |= next((identity(child) for child in children if child.agent is agent), {})
     if occasion.call:
@@ -114,11 +116,11 @@ def root_of(agent: Agent) -> Agent:
 
 
 def model_of(agent: Agent) -> ModelConfig:
-    models, header = agent.ctx.get("models"), agent.session.header
+    models, header = agent.ctx.get(Models), agent.session.header
     return models.current(agent) if models else header.config if header else ModelConfig("", "")
 
 
 def _permission_mode(agent: Agent) -> str:
-    if (plan := agent.ctx.get("plan")) and plan.active(agent):
+    if (plan := agent.ctx.get(Plan)) and plan.active(agent):
         return "plan"
-    return _PERMISSION_MODES.get(agent.ctx.get("sandbox_policy").for_agent(agent).mode, "default")
+    return _PERMISSION_MODES.get(agent.ctx.require(SandboxPolicy).for_agent(agent).mode, "default")

@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from dsh_hookspecs.agents import Agents
 from dsh_plugins.kit import Agent, Context
 from dsh_plugins.kit.markdown_files import project_root
 
@@ -44,7 +45,7 @@ def apply(ctx: Context) -> None:
             await active.session_start(agent)
 
     def enlist_live() -> None:
-        for agent in agents.live.values() if (agents := ctx.get("agents")) else ():
+        for agent in agents.live.values() if (agents := ctx.get(Agents)) else ():
             enlist(agent)
 
     ctx.on("cli/options", add_flag)

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dsh_core.config.files import read_bytes
+from dsh_core.files import read_bytes
 from dsh_hookspecs import Json
+from dsh_hookspecs.trust import Trust
 from dsh_plugins.bridges.hooks import installed_plugins
 from dsh_plugins.bridges.hooks.config import Hook, Origin, parse_hooks
 from dsh_plugins.bridges.hooks.consent import Consent
@@ -116,7 +117,7 @@ def _from_project(ctx: Context, folder: str, name: str) -> Source:
         untrusted = Source(origin, "project", "untrusted", {}, [], [str(error)])
     # Most of these files hold other settings only, and need no word about trust.
     matters = untrusted.hooks or untrusted.problems or _has_switches(untrusted.settings)
-    trust = ctx.get("trust")
+    trust = ctx.get(Trust)
     if matters and trust and (approved := trust.read(folder, name)) is not None:
         return _source(path, dialect, "project", approved)
     return untrusted

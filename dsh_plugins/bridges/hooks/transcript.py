@@ -7,12 +7,12 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.codec import decode_message, decode_usage
 from dsh_hookspecs.events import SURFACE_EVENTS, Event
 from dsh_hookspecs.messages import Block, CallBlock, ImageBlock, ReasoningBlock, ResultBlock
 from dsh_plugins.bridges.hooks.tool_shapes import claude_input, shape_of
 from dsh_plugins.kit import Agent, ToolCall, json
 from dsh_plugins.kit.calls import arguments_of
-from dsh_plugins.kit.codec import decode_message, decode_usage
 
 
 class Transcripts:

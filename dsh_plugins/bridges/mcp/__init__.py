@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from dsh_hookspecs.agents import Agents
 from dsh_plugins.kit import Agent, Context, ToolResult, with_caller
 
 if TYPE_CHECKING:
@@ -51,5 +52,5 @@ def apply(ctx: Context) -> None:
     mcp = Mcp(ctx)
     ctx.provide("mcp", mcp)
     ctx.on("agent/session-start", mcp.read_files)
-    for agent in agents.live.values() if (agents := ctx.get("agents")) else ():  # after a reload
+    for agent in agents.live.values() if (agents := ctx.get(Agents)) else ():  # after a reload
         ctx.spawn(mcp.read_files, agent)

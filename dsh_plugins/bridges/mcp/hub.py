@@ -9,10 +9,11 @@ from weakref import WeakSet
 
 import trio
 
-from dsh_core.effects import settle
+from dsh_core.tasks import settle
 from dsh_core.wording import nearest
 from dsh_hookspecs import Json, Undo
 from dsh_hookspecs.tools import Tool
+from dsh_hookspecs.trust import Trust
 from dsh_plugins.bridges.mcp import PROJECT_FILE, USER_FILE
 from dsh_plugins.bridges.mcp.config import ServerConfig, entries, expanded, is_turned_off, parse
 from dsh_plugins.bridges.mcp.content import MAX_DESCRIPTION_CHARS
@@ -107,7 +108,7 @@ class Hub:
             return read_json(own) if own.exists() else None
 
         def read_project() -> Any:
-            trust = self._ctx.get("trust")
+            trust = self._ctx.get(Trust)
             return parse_json((trust and trust.read(folder, PROJECT_FILE)) or b"", project)
 
         for path, read in ((str(own), read_own), (str(project), read_project)):

@@ -3,3 +3,4 @@
     - {id: tools, name: tools}
     - {id: agent-loop, name: agent-loop}
     - {id: agent, name: agent}
+    - {id: conversations, name: conversations}

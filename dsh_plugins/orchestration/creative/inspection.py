@@ -5,7 +5,7 @@ import inspect
 import pkgutil
 
 import dsh_hookspecs
-from dsh_core import Context
+from dsh_core import Context, Loader
 from dsh_core.wording import nearest, snake_case
 from dsh_plugins.kit import Agent, ToolError, json
 
@@ -15,7 +15,9 @@ def overview(agent: Agent) -> str:
         "Services": _services(agent),
         "Hooks": _hooks(agent),
         "Tools": agent.ctx.tools.available(agent),
-        "Rows": [f"{row.id} ({row.state.lower()})" for row in agent.ctx.get("loader").inventory()],
+        "Rows": [
+            f"{row.id} ({row.state.lower()})" for row in agent.ctx.require(Loader).inventory()
+        ],
     }
     return "\n\n".join(f"{title}: {', '.join(sorted(names))}" for title, names in sections.items())
 
@@ -32,7 +34,7 @@ def details(agent: Agent, name: str) -> str:
         parts.append(f"The {spec.mode} hook {signature}\n{inspect.getdoc(spec.function) or ''}")
     if tool := agent.ctx.tools.available(agent).get(name):
         parts.append(f"The tool {name}: {tool.description}\n{json.dumps(tool.parameters).decode()}")
-    for row in agent.ctx.get("loader").inventory():
+    for row in agent.ctx.require(Loader).inventory():
         if row.id == name:
             parts.append(f"The row {name}: {json.dumps(_plain(row)).decode()}")
     if name in types:

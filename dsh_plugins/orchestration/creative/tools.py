@@ -2,18 +2,16 @@
 
 import re
 from importlib.resources import files
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from dsh_core.wording import printable
+from dsh_hookspecs.approval import Approval
 from dsh_hookspecs.commands import Commands, Skills
 from dsh_hookspecs.execution import SandboxPolicy
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, inject, plugin, tool
 from dsh_plugins.orchestration.creative import inspection, packaging
 from dsh_plugins.orchestration.creative.workshop import Workshop
 from dsh_plugins.orchestration.inner_calls import dispatch
-
-if TYPE_CHECKING:
-    from dsh_hookspecs.approval import Approval
 
 Version = Annotated[int, "Default: the latest"]
 
@@ -102,7 +100,7 @@ class SelfModification:
     async def _get_consent(self, call: ToolCall, name: str, code: str) -> None:
         if call.agent.options.parent:
             raise ToolError("a subagent cannot leave its parent's sandbox.", "DELEGATED_CALLER")
-        approval: Approval | None = self.ctx.get("approval")
+        approval = self.ctx.get(Approval)
         reason = f"Run the plugin {name} with all your rights, outside the sandbox?"
         answer = await approval.ask(call, reason, code, kind="source") if approval else None
         if answer is None or answer.outcome == "unanswered":

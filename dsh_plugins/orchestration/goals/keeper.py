@@ -4,7 +4,8 @@ import os
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.events import Event
-from dsh_hookspecs.orchestration import Goal
+from dsh_hookspecs.orchestration import Goal, Plan
+from dsh_hookspecs.subagents import Subagents
 from dsh_plugins.kit import Agent, Context, Message, ToolCall, ToolError, TurnEnd
 from dsh_plugins.orchestration.goals.check import objection
 
@@ -123,14 +124,14 @@ class Keeper:
 
     def _has_other_work(self) -> bool:
         """Such work ends in a turn of its own, after which the goal goes on."""
-        inbox, subagents = self._agent.inbox, self._ctx.get("subagents")
+        inbox, subagents = self._agent.inbox, self._ctx.get(Subagents)
         children = subagents.children(self._agent) if subagents else ()
         return bool(inbox.pending("next-turn")) or any(c.status == "running" for c in children)
 
     async def _turn_stopping(self) -> TurnEnd | None:
         if not self.armed or self._has_other_work() or self._agent.inbox.pending("next-step"):
             return None
-        if (plan := self._ctx.get("plan")) and plan.active(self._agent):
+        if (plan := self._ctx.get(Plan)) and plan.active(self._agent):
             self.update("pause", reason="plan mode is on, so no round could change anything.")
             return None
         goal = self._existing()

@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.models import Usage
 from dsh_hookspecs.subagents import Conversation, Outcome, Subagent
 from dsh_plugins.kit import ConfigError, Context, ToolError, TurnEnd
@@ -98,7 +99,7 @@ class _Talk:
         except ToolError as error:
             end = TurnEnd("error", str(error), error.code)
         finally:
-            if meter := self._ctx.get("meter"):
+            if meter := self._ctx.get(Meter):
                 cost = None if self._dollars is None else max(0.0, self._dollars - before)
                 meter.charge(self._child.parent, f"{self._config.name}/default", Usage(), cost)
         return Outcome(end, self._ctx.credentials.redact("".join(self._words)))

@@ -11,11 +11,11 @@ import trio
 from dsh_core.tasks import Signal
 from dsh_core.wording import describe
 from dsh_hookspecs import Undo
+from dsh_hookspecs.codec import encode_turn_end
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Mode, Policy
 from dsh_hookspecs.subagents import Conversation, Outcome, Role
 from dsh_plugins.kit import Agent, Message, TurnEnd, json
-from dsh_plugins.kit.codec import encode_turn_end
 from dsh_plugins.orchestration.subagents.worktrees import Worktree
 
 if TYPE_CHECKING:

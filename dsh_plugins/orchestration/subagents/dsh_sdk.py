@@ -10,6 +10,7 @@ import attrs
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.events import Event
+from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.subagents import Conversation, Outcome, Subagent
 from dsh_plugins.kit import Context, TurnEnd
 from dsh_plugins.kit.jsonrpc import Peer
@@ -89,6 +90,6 @@ class _Talk:
 
     def hear(self, params: Any) -> None:
         """Each request is charged as it ends, so that an interrupted child is paid for too."""
-        if meter := self._ctx.get("meter"):
+        if meter := self._ctx.get(Meter):
             for _, model, spend in meter.charges([Event(**params["event"])]):
                 meter.charge(self._child.parent, model, spend.usage, spend.cost)

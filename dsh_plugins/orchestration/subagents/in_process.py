@@ -6,8 +6,9 @@ import contextlib
 from collections.abc import AsyncIterator, Sequence
 from fnmatch import fnmatchcase
 
-from dsh_hookspecs.agents import AgentOptions
+from dsh_hookspecs.agents import AgentOptions, Agents
 from dsh_hookspecs.events import Event
+from dsh_hookspecs.execution import SandboxPolicy
 from dsh_hookspecs.subagents import Conversation, Outcome, Subagent
 from dsh_plugins.kit import Agent, Deny, Message, ToolCall, ToolError, TurnEnd, tool
 
@@ -39,7 +40,7 @@ class InProcess:
     @contextlib.asynccontextmanager
     async def open(self, child: Subagent) -> AsyncIterator[Conversation]:
         is_fork, is_new = self.name == "fork", child.session_id is None
-        agent = await child.parent.ctx.get("agents").start(_options(child, is_fork and is_new))
+        agent = await child.parent.ctx.require(Agents).start(_options(child, is_fork and is_new))
         try:
             child.agent, child.session_id = agent, agent.id
             _confine(agent, child, is_fork)
@@ -132,7 +133,7 @@ def _confine(agent: Agent, child: Subagent, is_fork: bool) -> None:
     if (workspace := child.policy().workspace) != agent.session.info.cwd:
         # Its log stays with the project, and so do the project's hooks and rules.
         agent.cwd = child.cwd
-        agent.ctx.get("sandbox_policy").adjust(lambda _, own: own._replace(workspace=workspace))
+        agent.ctx.require(SandboxPolicy).adjust(lambda _, own: own._replace(workspace=workspace))
 
 
 def _offer_report(agent: Agent, child: Subagent) -> None:

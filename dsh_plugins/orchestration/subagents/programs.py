@@ -13,6 +13,7 @@ import attrs
 from dsh_core.tasks import open_nursery
 from dsh_hookspecs import Json
 from dsh_hookspecs.execution import Command, Fs, Policy, Process, Subprocess
+from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.models import Credentials, Usage
 from dsh_hookspecs.subagents import Conversation, Outcome, Subagent, Subagents
 from dsh_plugins.kit import Context, ToolError, TurnEnd, inject, json, plugin, processes
@@ -140,7 +141,7 @@ class _Runs:
             nursery.start_soon(_feed, process, prompt)
             exit = await processes.follow(process, read, stderr.add, math.inf)
             nursery.cancel_scope.cancel()
-        if transcript.usage and (meter := program.ctx.get("meter")):
+        if transcript.usage and (meter := program.ctx.get(Meter)):
             model = f"{program.name}/{child.role.model or program.model or 'default'}"
             meter.charge(child.parent, model, transcript.usage, transcript.cost)
         text = program.credentials.redact(transcript.text)

@@ -6,7 +6,7 @@ import os
 import trio
 
 from dsh_hookspecs.errors import DshError
-from dsh_hookspecs.execution import Command, Policy
+from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subprocess
 from dsh_plugins.kit import Agent, ToolError, processes
 
 FOLDER = ".dsh-worktrees"
@@ -42,7 +42,7 @@ class Worktree:
     def __init__(self, parent: Agent, name: str | None, lock: trio.Lock) -> None:
         self.name = name or os.urandom(4).hex()
         self._ctx, self._lock = parent.ctx, lock
-        self._policy: Policy = parent.ctx.get("sandbox_policy").for_agent(parent)
+        self._policy: Policy = parent.ctx.require(SandboxPolicy).for_agent(parent)
         self._branch = f"dsh/{self.name}"
         self._path = self.cwd = f"{self._policy.workspace}/{FOLDER}/{self.name}"
         self.note = f"Its changes are in the worktree {self._path}, on the branch {self._branch}."
@@ -74,7 +74,7 @@ class Worktree:
     async def _shell(self, script: str, policy: Policy, *more: str) -> str:
         argv = ["/bin/sh", "-c", script, "sh", self._path, self._branch, *more]
         command = Command(argv, policy.workspace)
-        fs, subprocess = self._ctx.get("fs"), self._ctx.get("subprocess")
+        fs, subprocess = self._ctx.get(Fs), self._ctx.get(Subprocess)
         async with processes.Capture(fs, 8192) as out, processes.Capture(fs, 2000) as err:
             exit = await processes.run(subprocess, command, policy, out.add, err.add, math.inf)
         if exit.code:

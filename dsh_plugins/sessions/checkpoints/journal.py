@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from dsh_core.config.files import replace_file
+from dsh_core.files import replace_file
 from dsh_hookspecs import Json
 from dsh_hookspecs.sessions import SessionInfo
 from dsh_plugins.kit.json import loads

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import attrs
 import trio
 
+from dsh_hookspecs.execution import SandboxPolicy
 from dsh_hookspecs.sessions import Session, Sessions
 from dsh_plugins.kit import (
     Agent,
@@ -75,7 +76,7 @@ class CheckpointService(Service):
         if tool is None or tool.read_only or owner is None or not self.max_files:
             return
         watch = self._watches.get(owner.id)
-        policies = None if watch and watch.is_open else call.agent.ctx.get("sandbox_policy")
+        policies = None if watch and watch.is_open else call.agent.ctx.get(SandboxPolicy)
         policy = policies.for_call(call) if policies else None
         if policy and policy.mode == "read-only":
             return
@@ -99,7 +100,7 @@ class CheckpointService(Service):
     def _rewinder(self, session: Session, force: bool) -> Rewinder:
         from dsh_plugins.sessions.checkpoints.rewind import Rewinder
 
-        policies = self.ctx.get("sandbox_policy")
+        policies = self.ctx.get(SandboxPolicy)
         secrets = policies.secret_paths() if policies else ()
         return Rewinder(session, self._workspace(session.info.cwd, secrets), force)
 

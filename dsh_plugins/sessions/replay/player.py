@@ -9,14 +9,14 @@ from dsh_hookspecs import Json, Next
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.approval import Answer
 from dsh_hookspecs.approval import Request as ApprovalRequest
+from dsh_hookspecs.codec import decode_message
 from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.events import Event
-from dsh_hookspecs.execution import Policy
+from dsh_hookspecs.execution import Policy, SandboxPolicy
 from dsh_hookspecs.messages import ResultBlock
 from dsh_hookspecs.models import ModelConfig, Reply, Request
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Agent, Context, Reject, ToolCall, ToolResult, TurnEnd, json
-from dsh_plugins.kit.codec import decode_message
 from dsh_plugins.sessions.replay.comparison import Comparison
 from dsh_plugins.sessions.replay.recording import Recording, Step
 from dsh_plugins.sessions.state import TAKING_BACK
@@ -204,7 +204,7 @@ class Player:
 
         old, new = (json.dumps(folder)[1:-1] for folder in self._folders)
         arguments = json.loads(json.dumps(call.arguments).replace(old, new))
-        release = call.agent.ctx.get("sandbox_policy").adjust(confine)
+        release = call.agent.ctx.require(SandboxPolicy).adjust(confine)
         try:
             return await call_next(call=call._replace(arguments=arguments))
         finally:

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 import attrs
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.codec import decode_message, decode_usage
 from dsh_hookspecs.events import SURFACE_EVENTS, Event
 from dsh_hookspecs.messages import Message
 from dsh_hookspecs.models import Header, Reply
 from dsh_hookspecs.sessions import History
-from dsh_plugins.kit.codec import decode_message, decode_usage
 from dsh_plugins.sessions.query import REPLAYED_CHOICES
 from dsh_plugins.sessions.requests import is_reply
 from dsh_plugins.sessions.state import TAKING_BACK, SessionState

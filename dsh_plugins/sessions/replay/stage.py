@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import time_machine
 
-from dsh_core import Context, boot
-from dsh_core.config.profiles import Profile, compose, find_profile, profile_files
-from dsh_core.config.rows import walk
-from dsh_core.discovery import Installed
+from dsh_core import Context, Loader, boot
+from dsh_core.profiles import Installed, Profile, compose, find_profile, profile_files, walk
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.events import Event
+from dsh_hookspecs.execution import SandboxPolicy
 from dsh_hookspecs.sessions import SessionInfo
 from dsh_plugins.kit import json
 from dsh_plugins.sessions.checkpoints.rewind import set_back_copy
@@ -58,7 +57,7 @@ async def replay(
         installed = Installed.for_profile(name, launch)
         is_known = name in profile_files(launch, installed)
         profile = find_profile(name, launch, installed) if is_known else Profile(name, ["base"])
-        patches = [ctx.launch.cwd / patch for patch in ctx.get("loader").patches]
+        patches = [ctx.launch.cwd / patch for patch in ctx.require(Loader).patches]
         ids = [row.id for row in walk(compose(profile, patches, launch, installed).rows)]
         changes = [{"id": id, "disabled": True} for id in ids if id.startswith(_LEFT_OUT)]
         changes += [{"id": id, "merge": {"maxFiles": 0}} for id in ids if id == "checkpoints"]
@@ -81,7 +80,7 @@ def _copy(
     """The folder as it was when the session began, as far as its checkpoints know."""
     copy = scratch / "folder" / os.path.basename(source)
 
-    policies = ctx.get("sandbox_policy")
+    policies = ctx.get(SandboxPolicy)
     # The sandbox would not know a secret at its new place.
     closed = {str(scratch), *secret_places(ctx.launch, policies.secret_paths() if policies else ())}
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from dsh_hookspecs.execution import SandboxPolicy
+from dsh_hookspecs.search import WebSearch
+from dsh_hookspecs.tools import Tools
 from dsh_plugins.kit import Context, ToolCall, ToolError, ToolResult, inject, plugin, tool
 
 
@@ -31,7 +33,7 @@ class Web:
         async def admit(target: str) -> str:
             hop = call._replace(arguments={**call.arguments, "url": target})
             try:
-                return str((await call.agent.ctx.get("tools").admit(hop)).arguments["url"])
+                return str((await call.agent.ctx.require(Tools).admit(hop)).arguments["url"])
             except ToolError as error:
                 raise ToolError(f"the redirect to {target[:200]} is {error}", error.code) from error
 
@@ -48,7 +50,7 @@ class Web:
         from dsh_plugins.tools.web.findings import search_all
 
         self._require_network(call)
-        if (engine := self.ctx.get("web_search")) is None:
+        if (engine := self.ctx.get(WebSearch)) is None:
             raise ToolError("no search provider is enabled.", "WEB_UNAVAILABLE")
         return await search_all(engine, queries, self.max_results)
 

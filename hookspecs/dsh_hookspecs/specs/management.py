@@ -1,22 +1,16 @@
-"""Plugins, their reloading and their data: services, hooks and log events."""
+"""The hooks about the commands that plugins add to `dsh`."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from dsh_hookspecs import hookspec, service
+from dsh_hookspecs import hookspec
 
 if TYPE_CHECKING:
-    from dsh_hookspecs.management import AddCommand, Storage
-
-EVENTS: dict[str, str] = {}
+    from dsh_hookspecs.management import AddCommand
 
 
-@service
-def storage() -> Storage:
-    """Keeps a plugin's own data between runs."""
-
-
-@hookspec
-def cli_commands(add: AddCommand) -> None:
-    """Add commands. Asked when `dsh NAME` names no profile, with the rows of `base` up."""
+class ManagementHooks:
+    @hookspec
+    def cli_commands(self, add: AddCommand) -> None:
+        """Add commands. Asked when `dsh NAME` names no profile, with the rows of `base` up."""

@@ -1,4 +1,4 @@
-"""The terminal app: services, hooks and log events."""
+"""The hooks about the terminal app."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ if TYPE_CHECKING:
 
     from dsh_hookspecs import Json
 
-EVENTS: dict[str, str] = {}
 
-
-@first
-def terminal_tool_lines(name: str, arguments: Json, text: str, meta: Json) -> Sequence[str] | None:
-    """Give the plain lines to draw below a finished call, from its result's text and meta."""
+class TerminalHooks:
+    @first
+    def terminal_tool_lines(
+        self, name: str, arguments: Json, text: str, meta: Json
+    ) -> Sequence[str] | None:
+        """Give the plain lines to draw below a finished call, from its result's text and meta."""

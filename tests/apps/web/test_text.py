@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_core.config.files import parse_yaml
+from dsh_core.files import parse_yaml
 from dsh_plugins.apps.web import STATIC
 from dsh_plugins.apps.web.settings.patch_file import Setting, with_settings
 from dsh_plugins.apps.web.text import code, markup

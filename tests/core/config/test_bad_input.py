@@ -14,12 +14,12 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_core.config import files
-from dsh_core.config.convert import convert
+from dsh_core import files
 from dsh_core.config.dump import dump
-from dsh_core.config.files import parse_yaml, read_bytes, replace_file
 from dsh_core.config.rows import Composition, Layer, merged
 from dsh_core.config.variables import interpolate
+from dsh_core.convert import convert
+from dsh_core.files import parse_yaml, read_bytes, replace_file
 from dsh_hookspecs.errors import ConfigError
 
 PIECES = [

@@ -1,6 +1,6 @@
 import pytest
 
-from dsh_core.config.hiding import without_secrets
+from dsh_core.hiding import without_secrets
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ _LIBRARIES = ("trio", "attr", "attrs", "idna", "outcome", "pluggy", "sniffio", "
 _OWN = (
     "dsh_hookspecs",
     "dsh_plugins.execution",
-    "dsh_core.config.secrets",
+    "dsh_core.secrets",
     "dsh_core.tasks",
     "dsh_core.wording",
     "dsh_plugin_remote.server",

@@ -5,6 +5,8 @@ from typing import get_args
 from starlette.requests import Request
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.codec import decode_message
+from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Mode
 from dsh_hookspecs.messages import Block, TextBlock
@@ -16,7 +18,6 @@ from dsh_plugins.apps.web.desk import Desk, choices_in
 from dsh_plugins.apps.web.records.captions import split_attachments
 from dsh_plugins.apps.web.server.exchange import Fields
 from dsh_plugins.kit import Agent, Context, Message, inject, plugin
-from dsh_plugins.kit.codec import decode_message
 
 _EMPTY = "the message is empty."
 
@@ -49,7 +50,7 @@ class Actions:
         text, files = fields.need("text", str), fields.get("files", list) or []
         if not (text.strip() or files):
             raise DshError(_EMPTY, "INVALID_REQUEST")
-        agent, commands = await self.web_desk.agent_of(request), self.ctx.get("commands")
+        agent, commands = await self.web_desk.agent_of(request), self.ctx.get(Commands)
         logged = len(agent.session.events)
         if commands and not files and (result := await commands.run(agent, text)):
             if result.failed and len(agent.session.events) == logged:  # the chat cannot show it

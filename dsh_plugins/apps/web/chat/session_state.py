@@ -5,9 +5,13 @@ from weakref import WeakKeyDictionary
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.agents import Target
+from dsh_hookspecs.approval import Permission
+from dsh_hookspecs.jobs import Jobs
 from dsh_hookspecs.metering import Meter
-from dsh_hookspecs.models import Header, Llm
+from dsh_hookspecs.models import Header, Llm, Models
+from dsh_hookspecs.orchestration import Goals
 from dsh_hookspecs.sessions import SessionInfo, Sessions
+from dsh_hookspecs.subagents import Subagents
 from dsh_hookspecs.web import Page, Web
 from dsh_plugins.apps.web.chat.tally import Tally
 from dsh_plugins.apps.web.desk import Desk
@@ -64,18 +68,18 @@ class SessionState:
         if agent is None and (chosen := latest.get("model/selected")):
             name = f"{chosen['provider']}/{chosen['model']}"
             choices |= {"model": name, "effort": chosen.get("reasoningEffort")}
-        elif models := self.ctx.get("models"):
+        elif models := self.ctx.get(Models):
             last_used = header.config if header else models.default
             config = models.current(agent) if agent else last_used
             choices |= {"model": config.name, "effort": config.reasoning_effort}
-        if permission := self.ctx.get("permission"):
+        if permission := self.ctx.get(Permission):
             logged = latest.get("permission/preset", {}).get("preset", permission.default)
             choices["permission"] = permission.preset(agent) if agent else logged
         return choices
 
     def _goal(self, latest: dict[str, Json], agent: Agent | None) -> Json | None:
         goal: Json | None = latest.get("goal/change", {}).get("goal")
-        goals = self.ctx.get("goals")
+        goals = self.ctx.get(Goals)
         is_pursued = agent and goals and goals.armed(agent)
         if goal and goal["phase"] == "active" and not is_pursued:
             return goal | {"phase": "paused"}
@@ -84,7 +88,7 @@ class SessionState:
     def _work(self, agent: Agent | None, tally: Tally) -> Json:
         if agent is None:
             return {"queue": [], "jobs": [], "children": []}
-        jobs, subagents = self.ctx.get("jobs"), self.ctx.get("subagents")
+        jobs, subagents = self.ctx.get(Jobs), self.ctx.get(Subagents)
         return {
             "queue": [
                 {

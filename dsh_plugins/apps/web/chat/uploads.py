@@ -10,7 +10,7 @@ from pathlib import Path
 
 import trio
 
-from dsh_core.config.files import replace_file
+from dsh_core.files import replace_file
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError, DshError
 from dsh_hookspecs.messages import Block, ImageBlock, TextBlock

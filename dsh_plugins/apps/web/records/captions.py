@@ -4,10 +4,10 @@ import re
 from typing import NamedTuple
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.codec import decode_message
 from dsh_hookspecs.messages import Block, Message, TextBlock
 from dsh_plugins.apps.web.records.transcript import Record
 from dsh_plugins.kit import calls, json
-from dsh_plugins.kit.codec import decode_message
 
 _SUMMARY_CHARS = 160
 _ATTACHED = re.compile(r'<file path="(.*)">\n')

@@ -3,6 +3,7 @@
 from itertools import takewhile
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.codec import decode_message
 from dsh_plugins.apps.web.records.captions import (
     arguments_of,
     attached_name,
@@ -15,7 +16,6 @@ from dsh_plugins.apps.web.records.captions import (
 from dsh_plugins.apps.web.records.transcript import Record, Transcript
 from dsh_plugins.apps.web.text.code import highlight
 from dsh_plugins.apps.web.text.markup import markdown
-from dsh_plugins.kit.codec import decode_message
 
 _PAGE_ROWS, _PAGE_BYTES = 60, 300_000
 _KINDS = {"user", "context", "assistant", "tool", "turn", "subagent", "command", "compaction"}

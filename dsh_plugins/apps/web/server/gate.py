@@ -17,7 +17,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dsh_core.config.files import replace_file
+from dsh_core.files import replace_file
 from dsh_hookspecs.errors import DshError
 from dsh_plugins.apps.web.server.exchange import refusal
 

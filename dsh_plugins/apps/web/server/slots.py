@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
 
-from dsh_core.effects import settle
+from dsh_core.tasks import settle
 from dsh_core.wording import describe, nearest
 from dsh_hookspecs import Json, Undo
 from dsh_hookspecs.errors import DshError

@@ -10,8 +10,7 @@ import time
 import trio
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from dsh_core.effects import settle
-from dsh_core.tasks import open_nursery
+from dsh_core.tasks import open_nursery, settle
 from dsh_core.wording import describe
 from dsh_hookspecs import Json
 from dsh_plugins.apps.web.server.slots import Slots

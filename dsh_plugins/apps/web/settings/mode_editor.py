@@ -6,7 +6,7 @@ from pathlib import Path
 
 from starlette.requests import Request
 
-from dsh_core.config.files import read_bytes
+from dsh_core.files import read_bytes
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.orchestration import Modes

@@ -15,9 +15,8 @@ import trio
 import yaml
 
 from dsh_core import Loader
-from dsh_core.config.files import parse_yaml, read_bytes, replace_file
-from dsh_core.config.profiles import user_files
-from dsh_core.config.rows import Row, merged, walk
+from dsh_core.files import parse_yaml, read_bytes, replace_file
+from dsh_core.profiles import Row, merged, user_files, walk
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
 

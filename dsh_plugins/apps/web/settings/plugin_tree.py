@@ -3,10 +3,10 @@
 from starlette.requests import Request
 
 from dsh_core import Loader
-from dsh_core.config.files import parse_yaml
-from dsh_core.config.hiding import without_secrets
-from dsh_core.config.profiles import user_files
+from dsh_core.files import parse_yaml
+from dsh_core.hiding import without_secrets
 from dsh_core.inventory import RowInfo
+from dsh_core.profiles import user_files
 from dsh_core.wording import snake_case
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError, DshError

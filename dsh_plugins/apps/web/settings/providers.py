@@ -5,7 +5,7 @@ import re
 from starlette.requests import Request
 
 from dsh_core import Loader
-from dsh_core.config.hiding import without_secrets
+from dsh_core.hiding import without_secrets
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.models import Credentials, Llm, ModelConfig, Provider

@@ -19,6 +19,7 @@ from dsh_core.classes import config_fields
 from dsh_core.config.variables import FromEnvironment
 from dsh_core.wording import nearest, snake_case
 from dsh_hookspecs import Json
+from dsh_hookspecs.checks import Check
 from dsh_hookspecs.errors import ConfigError
 
 _NOUNS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
@@ -113,6 +114,15 @@ def _literal(value: Any, kind: Any) -> Any:
     raise _Mismatch(f"must be one of: {', '.join(map(str, get_args(kind)))}.")
 
 
+def _annotated(value: Any, kind: Any) -> Any:
+    inner, *notes = get_args(kind)
+    converted = _converter().structure(value, inner)
+    for note in notes:
+        if isinstance(note, Check) and not note.holds(converted):
+            raise _Mismatch(f"must be {note.expected}.")
+    return converted
+
+
 def _union(value: Any, kind: Any) -> Any:
     if value is None and types.NoneType in get_args(kind):
         return None
@@ -160,10 +170,7 @@ def _converter() -> cattrs.BaseConverter:
         (lambda kind: get_origin(kind) in (typing.Union, types.UnionType), _union),
         (lambda kind: (get_origin(kind) or kind) in _LISTS, _list),
         (lambda kind: (get_origin(kind) or kind) in (dict, Mapping), _mapping),
-        (
-            lambda kind: get_origin(kind) is typing.Annotated,
-            lambda value, kind: converter.structure(value, get_args(kind)[0]),
-        ),
+        (lambda kind: get_origin(kind) is typing.Annotated, _annotated),
     ]
     for applies, hook in hooks:
         converter.register_structure_hook_func(applies, hook)

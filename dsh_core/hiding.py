@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from dsh_core.config.secrets import names_a_secret
 from dsh_core.config.variables import REFERENCE
+from dsh_core.secrets import names_a_secret
 from dsh_core.wording import snake_case
 
 _HIDDEN = "${env.HIDDEN_BY_DUMP}"
