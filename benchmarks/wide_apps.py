@@ -10,7 +10,7 @@ import threading
 import time
 from pathlib import Path
 
-from dsh_plugins.apps.batch.noise import p_value
+from dsh_plugins.batch.significance import p_value
 from dsh_plugins.sdk import Dsh
 from dsh_plugins.testing import Harness, call, say
 from dsh_plugins.testing.model_server import ScriptedModel

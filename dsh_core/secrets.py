@@ -1,5 +1,6 @@
 """Tells from a name whether its value is a secret."""
 
+import os
 import re
 
 from dsh_core.wording import snake_case
@@ -14,3 +15,10 @@ def names_a_secret(name: str) -> bool:
     """True of `apiKey`, `GH_TOKEN` and `PGPASSWORD`; not of `KEYBOARD` or `maxTokens`."""
     parts = re.split(r"[\W_]+|(?<=\D)(?=\d)", snake_case(name))
     return snake_case(name) == "mysql_pwd" or any(map(_SECRET_PART.fullmatch, parts))
+
+
+def is_env_file(path: str) -> bool:
+    """Say whether a file holds variables, as `.env.local` and `prod.env` do, and is no sample."""
+    name = os.path.basename(path).lower()
+    is_sample = name.endswith((".example", ".sample", ".template"))
+    return (name.startswith(".env") or name.endswith(".env")) and not is_sample

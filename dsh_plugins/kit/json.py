@@ -1,5 +1,6 @@
 """JSON that never trips over half a surrogate pair, as odd file names and some streams hold."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,6 +33,12 @@ def dumps(value: object) -> bytes:
         return orjson.dumps(value)
     except TypeError:
         return orjson.dumps(well_formed(value))
+
+
+def line(value: object) -> bytes:
+    """Encode a line of a JSON Lines file that no reader splits and no terminal acts on."""
+    text = dumps(value).decode()
+    return re.sub("[\u2028\u2029\x7f-\x9f]", lambda c: f"\\u{ord(c[0]):04x}", text).encode() + b"\n"
 
 
 def levels(value: Any) -> Iterator[list[Any]]:

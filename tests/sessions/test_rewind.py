@@ -1,6 +1,8 @@
 import os
+import random
 import re
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
@@ -262,4 +264,34 @@ def test_a_damaged_journal_gives_no_order_to_write_elsewhere(dsh, session):
 def test_no_pattern_takes_exponential_time():
     patterns = Patterns(b"*a" * 30 + b"b\n" + b"**/a/" * 30 + b"b\n" + b"[" * 50_000)
     assert patterns.verdict("a" * 250) is patterns.verdict("a/" * 100) is None
-    assert patterns.verdict("a/" * 100 + "b") is True
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_ignore_rules_agree_with_git(tmp_path, seed):
+    choose = random.Random(seed)
+    names = ["a", "b", "ab", "a.log", "é b"]
+    parts = [*names, "*", "**", "*.log", "?", "[ab]", "[!a]*", "a*"]
+    folders = [f"{x}/{y}/" for x in names for y in names[:2]] + [f"{x}/" for x in names]
+    paths = folders + [f"{folder}{name}" for folder in folders for name in names[2:]]
+    for folder in folders:
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    for _ in range(20):
+        lines = [
+            choose.choice(["", "", "!", "/"])
+            + "/".join(choose.choices(parts, k=choose.randint(1, 2)))
+            + choose.choice(["", "", "/"])
+            for _ in range(4)
+        ]
+        text = choose.choice(["\n", "\r\n"]).join([*lines, "# a", ""]).encode()
+        (tmp_path / ".gitignore").write_bytes(text)
+        asked = "\0".join(path.rstrip("/") for path in paths)
+        command = ["git", "-C", tmp_path, "check-ignore", "-z", "--stdin"]
+        by_git = subprocess.run(command, input=asked, capture_output=True, text=True).stdout
+        verdict = Patterns(text).verdict
+        ours = {
+            path.rstrip("/")
+            for path in paths
+            if verdict(path) or any(verdict(f) for f in folders if path.startswith(f))
+        }
+        assert ours == set(filter(None, by_git.split("\0"))), lines

@@ -10,7 +10,7 @@ from pathlib import Path
 from dsh_core.wording import printable
 from dsh_hookspecs.agents import AgentOptions, Agents
 from dsh_hookspecs.execution import Fs
-from dsh_plugins.bridges.hooks import inspection, rehearsal
+from dsh_plugins.bridges.hooks import dry_run, inspection
 from dsh_plugins.bridges.hooks.consent import IGNORED, Consent
 from dsh_plugins.bridges.hooks.row import add_flag
 from dsh_plugins.bridges.hooks.sources import Source, find_sources
@@ -45,7 +45,7 @@ class HooksCommand(Service):
         try:
             sources = find_sources(self.ctx, agent)
             if args.action == "test":
-                lines = await rehearsal.rehearse(self.ctx, agent, sources, args.words, args.input)
+                lines = await dry_run.run_example(self.ctx, agent, sources, args.words, args.input)
             elif args.action == "list":
                 lines = list(_listing(agent, sources))
             else:

@@ -1,10 +1,10 @@
 """What a session's turns did to its files, as unified diffs."""
 
 import io
-import os
 from collections.abc import Iterable
 from typing import Literal
 
+from dsh_core.secrets import is_env_file
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.session_query import FileChange
 from dsh_hookspecs.sessions import SessionInfo
@@ -18,7 +18,6 @@ from dsh_plugins.sessions.checkpoints.rewind import records_of_turns
 from dsh_plugins.sessions.transcript import start_of_turn
 
 MAX_DIFF_LINES = 20_000
-_SAMPLES = (".example", ".sample", ".template")
 
 
 def changes(
@@ -35,15 +34,10 @@ def changes(
         kind: Literal["added", "changed", "deleted"]
         kind = "added" if not before else "changed" if after else "deleted"
         name = json.well_formed(path)
-        diff = "" if _is_dotenv(path) else _diff(name, before, after, packs)
+        # An old copy may hold a key that is no longer known, and so would not be redacted.
+        diff = "" if is_env_file(path) else _diff(name, before, after, packs)
         found.append(FileChange(name, kind, diff))
     return found
-
-
-def _is_dotenv(path: str) -> bool:
-    """Its old copy may hold a key that is no longer known, and so would not be redacted."""
-    name = os.path.basename(path).lower()
-    return (name.startswith(".env") or name.endswith(".env")) and not name.endswith(_SAMPLES)
 
 
 def _diff(name: str, before: State, after: State, packs: Packs) -> str:

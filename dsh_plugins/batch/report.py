@@ -7,8 +7,8 @@ from statistics import fmean
 
 from dsh_core.wording import printable
 from dsh_hookspecs import Json
-from dsh_plugins.apps.batch.comparison import Comparison, Difference, Standing
-from dsh_plugins.apps.batch.results import dollars
+from dsh_plugins.batch.comparison import Comparison, Difference, Standing
+from dsh_plugins.batch.results import dollars
 
 HEAD = ("Variant", "Passed", "Rate", "95% interval", "Cost/pass", "Cache hits", "Steps", "Time")
 _FORMATS: dict[str, Callable[[float], str]] = {

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_plugins.apps.batch.tasks import Task, read_tasks
+from dsh_plugins.batch.tasks import Task, read_tasks
 from dsh_plugins.kit import ConfigError
 
 

@@ -4,8 +4,8 @@ import contextlib
 import os
 import stat
 from collections.abc import Sequence
-from pathlib import PurePath
 
+from dsh_core.secrets import is_env_file
 from dsh_hookspecs.session_query import Checkpoints, FileChange
 from dsh_plugins.kit import Agent, Context, ToolError
 from dsh_plugins.kit.redaction import redacted
@@ -26,7 +26,7 @@ async def saved_changes(ctx: Context, agent: Agent, changed: Sequence[str]) -> d
     }
     files = {"changes.diff": "".join(diffs.values()).encode()} if diffs else {}
     for path in changed:
-        if path in diffs or os.path.isabs(path) or _holds_secrets(PurePath(path)):
+        if path in diffs or os.path.isabs(path) or is_env_file(path):
             continue
         with contextlib.suppress(ToolError):  # it was deleted, or is no regular file
             async with ctx.fs.open(f"{policy.workspace}/{path}", policy) as file:
@@ -38,7 +38,7 @@ async def saved_changes(ctx: Context, agent: Agent, changed: Sequence[str]) -> d
 
 def _can_be_applied(change: FileChange) -> bool:
     is_whole = bool(change.diff) and not any(mark in change.diff for mark in _SPOILED)
-    return is_whole and change.path.isprintable() and not _holds_secrets(PurePath(change.path))
+    return is_whole and change.path.isprintable() and not is_env_file(change.path)
 
 
 def _header(change: FileChange, workspace: str) -> str:
@@ -51,8 +51,3 @@ def _header(change: FileChange, workspace: str) -> str:
         return ""
     kind = "120000" if stat.S_ISLNK(mode) else "100755" if mode & stat.S_IXUSR else "100644"
     return f"diff --git a/{change.path} b/{change.path}\nnew file mode {kind}\n"
-
-
-def _holds_secrets(path: PurePath) -> bool:
-    is_pattern = path.suffix in (".example", ".sample", ".template")
-    return f"{path.name}.".startswith(".env.") and not is_pattern

@@ -17,7 +17,7 @@ from dsh_hookspecs.errors import ConfigError, DshError
 from dsh_hookspecs.launch import Launch
 from dsh_hookspecs.metering import Spend
 from dsh_hookspecs.models import Usage
-from dsh_plugins.apps.batch.job import Host, Job, Result, failure, result_of, run_job
+from dsh_plugins.batch.job import Host, Job, Result, failure, result_of, run_job
 
 MAX_ARCHIVE_BYTES = 256 * 1024 * 1024
 _CONNECT_SECONDS = 10

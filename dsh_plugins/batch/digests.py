@@ -3,7 +3,7 @@
 import hashlib
 
 from dsh_hookspecs import Json
-from dsh_plugins.apps.batch.tasks import Repository, Task
+from dsh_plugins.batch.tasks import Repository, Task
 from dsh_plugins.kit import Context, json
 
 _DECISIVE = ("model", "mode", "reasoning_effort", "verify")

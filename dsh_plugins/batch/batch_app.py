@@ -3,11 +3,11 @@
 from argparse import Namespace
 from collections import Counter
 
-from dsh_plugins.apps.batch.flags import add_batch_flags, results_path
-from dsh_plugins.apps.batch.results import dollars, total_cost
-from dsh_plugins.apps.batch.runner import Batch, Entry
-from dsh_plugins.apps.batch.tasks import read_tasks
-from dsh_plugins.apps.batch.variants import Variant
+from dsh_plugins.batch.flags import add_batch_flags, results_path
+from dsh_plugins.batch.results import dollars, total_cost
+from dsh_plugins.batch.runner import Batch, PlannedRun
+from dsh_plugins.batch.tasks import read_tasks
+from dsh_plugins.batch.variants import Variant
 from dsh_plugins.kit import Context
 
 inject = ("loader", "meter", "sandbox_policy", "scratch")
@@ -27,7 +27,7 @@ class BatchApp:
     async def main(self, args: Namespace) -> int:
         tasks = read_tasks(args.tasks, self._ctx.launch.cwd)
         out = results_path(args, _SUFFIX)
-        batch = Batch(self._ctx, args, out, [Entry(task, Variant()) for task in tasks])
+        batch = Batch(self._ctx, args, out, [PlannedRun(task, Variant()) for task in tasks])
         stopped = await batch.run()
         scores = list(batch.scores.values())
         outcomes = Counter(score.outcome for score in scores)

@@ -14,8 +14,7 @@ import trio
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
-from dsh_plugins.apps.batch.job import Result
-from dsh_plugins.apps.headless.json_lines import json_line
+from dsh_plugins.batch.job import Result
 from dsh_plugins.kit import ConfigError, json
 
 _LINE_START = b'{"id":'
@@ -75,7 +74,7 @@ class Results:
             path = (folder / name).relative_to(self.path.parent)
             line[field] = str(path) if name in result.files else None
         line["digest"] = digest
-        self._file.write(json_line(line).encode())
+        self._file.write(json.line(line))
         self._file.flush()
         os.fsync(self._file.fileno())
         return line

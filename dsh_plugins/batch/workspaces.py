@@ -12,7 +12,7 @@ from pathlib import Path
 import trio
 
 from dsh_hookspecs.errors import ConfigError, DshError
-from dsh_plugins.apps.batch.tasks import Repository
+from dsh_plugins.batch.tasks import Repository
 
 MAX_BYTES = 2 * 1024**3
 _FETCH_SECONDS = 600

@@ -54,7 +54,7 @@ _TOOLS = {shape.name.lower(): tool for tool, shape in reversed(tool_shapes.SHAPE
 _TOOLS |= {"apply_patch": "edit", "task": "subagent", "spawn_agent": "subagent"}
 
 
-async def rehearse(
+async def run_example(
     ctx: Context, agent: Agent, sources: Sequence[Source], words: Sequence[str], input: str | None
 ) -> list[str]:
     occasion, runner = _made_up(agent, words, _object(input)), Runner(ctx)

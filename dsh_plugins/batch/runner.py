@@ -17,13 +17,13 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.metering import Spend
-from dsh_plugins.apps.batch import cluster, flags, workspaces
-from dsh_plugins.apps.batch.digests import default_model, digest, digest_of_run
-from dsh_plugins.apps.batch.job import Host, Job, Result, open_tree, run_job
-from dsh_plugins.apps.batch.progress import progress_bar
-from dsh_plugins.apps.batch.results import Key, Results, Score, dollars, folder_of, open_results
-from dsh_plugins.apps.batch.tasks import Task
-from dsh_plugins.apps.batch.variants import Variant, files_of
+from dsh_plugins.batch import cluster, flags, workspaces
+from dsh_plugins.batch.digests import default_model, digest, digest_of_run
+from dsh_plugins.batch.job import Host, Job, Result, open_tree, run_job
+from dsh_plugins.batch.progress import progress_bar
+from dsh_plugins.batch.results import Key, Results, Score, dollars, folder_of, open_results
+from dsh_plugins.batch.tasks import Task
+from dsh_plugins.batch.variants import Variant, files_of
 from dsh_plugins.kit import ConfigError, Context
 
 LIMIT_EXIT_CODE = 4
@@ -33,7 +33,7 @@ _MAX_OUTAGES_IN_A_ROW = 10
 _TOTALS = {"MAX_COST": "cost", "MAX_TOKENS_SPENT": "tokens", "MAX_TIME": "time"}
 
 
-class Entry(NamedTuple):
+class PlannedRun(NamedTuple):
     task: Task
     variant: Variant
     repeat: int | None = None
@@ -49,7 +49,7 @@ class Batch:
         ctx: Context,
         args: Namespace,
         out: Path,
-        entries: Sequence[Entry],
+        entries: Sequence[PlannedRun],
         hidden: Sequence[Path] = (),
     ) -> None:
         self._ctx, self._args, self._entries = ctx, args, entries
@@ -106,13 +106,13 @@ class Batch:
         """A broken patch or a mistyped name is found before anything is paid for."""
         for name, variant in self._variants.items():
             try:
-                job = self._job(Entry(self._entries[0].task, variant))
+                job = self._job(PlannedRun(self._entries[0].task, variant))
                 async with open_tree(job, self._host) as (ctx, choices):
                     await ctx.hooks.agent_scope(options=AgentOptions(choices=choices))
             except ConfigError as error:
                 raise ConfigError(f"variant {name}: {error}" if name else str(error)) from error
 
-    def _recall(self, entry: Entry, results: Results) -> bool:
+    def _recall(self, entry: PlannedRun, results: Results) -> bool:
         if (score := results.scores.get(entry.key)) is None:
             return False
         if score.digest != self._digest(entry):
@@ -123,11 +123,11 @@ class Batch:
         self._count(entry, score)
         return True
 
-    def _count(self, entry: Entry, score: Score) -> None:
+    def _count(self, entry: PlannedRun, score: Score) -> None:
         self.scores[entry.key] = score
         self._passed += score.passed
 
-    async def _pack(self, entries: Sequence[Entry]) -> None:
+    async def _pack(self, entries: Sequence[PlannedRun]) -> None:
         """Every run starts from the folder as it is now, whatever happens to it later."""
         launch, scratch = self._ctx.launch, Path(self._ctx.scratch.output)
         home = launch.env.get("HOME") or os.path.expanduser("~")
@@ -146,7 +146,7 @@ class Batch:
 
     # Running
 
-    async def _run_all(self, entries: Sequence[Entry], results: Results) -> None:
+    async def _run_all(self, entries: Sequence[PlannedRun], results: Results) -> None:
         async with contextlib.AsyncExitStack() as stack:
             if address := self._args.scheduler:
                 connection = cluster.connect(address, self._charge, self._tell)
@@ -166,7 +166,7 @@ class Batch:
                         nursery.start_soon(self._take_from, queue, results, show)
 
     async def _take_from(
-        self, queue: Iterator[Entry], results: Results, show: Callable[[int, str], None]
+        self, queue: Iterator[PlannedRun], results: Results, show: Callable[[int, str], None]
     ) -> None:
         for entry in queue:
             if self._budget.exceeded() or self._outages_in_a_row >= _MAX_OUTAGES_IN_A_ROW:
@@ -194,12 +194,12 @@ class Batch:
         self._outages_in_a_row = 0
         return bool(end and error.get("message") == end.message)
 
-    async def _run_one(self, entry: Entry) -> Result:
+    async def _run_one(self, entry: PlannedRun) -> Result:
         if self._cluster:
             return await self._cluster.run(self._job(entry), self._files[entry.variant.name])
         return await run_job(self._job(entry), self._host)
 
-    def _job(self, entry: Entry) -> Job:
+    def _job(self, entry: PlannedRun) -> Job:
         task, profile = entry.task, self._ctx.loader.profile
         bundles = [name for name in profile.bundles if name not in ("batch", "compare")]
         source = self._archives.get(task.source) if isinstance(task.source, Path) else None
@@ -212,14 +212,14 @@ class Batch:
             list(map(str, self._hidden)),
         )
 
-    def _choices_for(self, entry: Entry) -> Json:
+    def _choices_for(self, entry: PlannedRun) -> Json:
         return {**self._choices, **entry.variant.choices, **entry.task.choices}
 
     def _patches(self, variant: Variant) -> list[Path]:
         paths = (*self._ctx.loader.patches, *variant.patches)
         return [(self._ctx.launch.cwd / path).resolve() for path in paths]
 
-    def _digest(self, entry: Entry) -> str:
+    def _digest(self, entry: PlannedRun) -> str:
         choices, patches = self._choices_for(entry), self._versions[entry.variant.name]
         return digest_of_run(entry.task, choices, patches, self._default_model)
 

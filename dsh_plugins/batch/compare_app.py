@@ -3,12 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from dsh_plugins.apps.batch import report
-from dsh_plugins.apps.batch.comparison import compare
-from dsh_plugins.apps.batch.flags import add_batch_flags, count, results_path
-from dsh_plugins.apps.batch.runner import Batch, Entry
-from dsh_plugins.apps.batch.tasks import read_tasks
-from dsh_plugins.apps.batch.variants import USAGE, parse_variant
+from dsh_plugins.batch import report
+from dsh_plugins.batch.comparison import compare
+from dsh_plugins.batch.flags import add_batch_flags, count, results_path
+from dsh_plugins.batch.runner import Batch, PlannedRun
+from dsh_plugins.batch.tasks import read_tasks
+from dsh_plugins.batch.variants import USAGE, parse_variant
 from dsh_plugins.kit import ConfigError, Context
 
 inject = ("loader", "meter", "sandbox_policy", "scratch")
@@ -51,7 +51,7 @@ class CompareApp:
             raise ConfigError(f"the page would overwrite {page}. Name another with --html.")
         # Variants take turns to go first, so that a warm cache or a slow hour favours none.
         entries = [
-            Entry(task, variants[(place + number + repeat) % len(variants)], repeat)
+            PlannedRun(task, variants[(place + number + repeat) % len(variants)], repeat)
             for repeat in range(1, repeats + 1)
             for number, task in enumerate(tasks)
             for place in range(len(variants))

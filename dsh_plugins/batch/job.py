@@ -24,9 +24,9 @@ from dsh_hookspecs.execution import Policy
 from dsh_hookspecs.launch import Launch
 from dsh_hookspecs.metering import Budget, Spend
 from dsh_hookspecs.session_query import Checkpoints
-from dsh_plugins.apps.batch import workspaces
-from dsh_plugins.apps.batch.changes import saved_changes
-from dsh_plugins.apps.batch.thrift import Thrift
+from dsh_plugins.batch import workspaces
+from dsh_plugins.batch.changes import saved_changes
+from dsh_plugins.batch.sandbox_limit import SandboxLimit
 from dsh_plugins.kit import Agent, ConfigError, TurnEnd
 from dsh_plugins.kit.runs import Run, Summary
 
@@ -138,15 +138,15 @@ async def _work(
         return policy._replace(secrets=(*policy.secrets, *hidden), readable=(*policy.readable, own))
 
     ctx.sandbox_policy.adjust(keep_apart)
-    thrift = Thrift(ctx, host.sandboxes) if host.sandboxes else None
+    sandbox_limit = SandboxLimit(ctx, host.sandboxes) if host.sandboxes else None
     try:
         await workspaces.fill(workspace, job.source, host.launch.env)
         options = AgentOptions(str(workspace), choices={**choices, "budget": host.budget})
         agent = await ctx.agents.start(options)
         run = Run(ctx, agent)
         end = await agent.run(job.text)
-        if thrift:
-            await thrift.rest()  # or the sandbox would outlast its place while the tree unloads
+        if sandbox_limit:
+            await sandbox_limit.stop_sandbox()  # or it would outlast its slot
         summary = await run.finish(end)
         files = await saved_changes(ctx, agent, summary.changed_files)
         await agent.close()
