@@ -11,7 +11,7 @@ _MAX_HITS = 20
 _AROUND = 100
 
 
-@tool(concurrent=True, read_only=True)
+@tool(concurrent=True, read_only=True, kind="search")
 async def recall(call: ToolCall, query: str = "", id: str = "", offset: int = 0) -> str:
     """Search what was cut from this conversation for a text, or fetch a message by its id."""
     session = call.agent.session

@@ -9,7 +9,7 @@ from dsh_core.wording import nearest
 from dsh_hookspecs import Undo
 from dsh_hookspecs.agents import SystemPrompt
 from dsh_hookspecs.commands import Commands, Skill, SlashCommand
-from dsh_hookspecs.tools import Tools
+from dsh_hookspecs.tools import Action, Tools
 from dsh_plugins.kit import (
     Agent,
     Context,
@@ -22,6 +22,7 @@ from dsh_plugins.kit import (
     tool,
     with_caller,
 )
+from dsh_plugins.kit.calls import text_of
 from dsh_plugins.kit.markdown_files import catalog, existing_folders
 
 _OPENING = "When a task fits one of these skills, load it with the skill tool first:"
@@ -58,7 +59,11 @@ class SkillCatalog(Service):
             skills |= find_skills(agent, folders)
         return {name: skill for name, skill in sorted(skills.items()) if skill}
 
-    @tool(concurrent=True, read_only=True)
+    @tool(
+        concurrent=True,
+        read_only=True,
+        describe=lambda arguments: Action("read", text_of(arguments, "name")),
+    )
     async def skill(self, call: ToolCall, name: str) -> str:
         """Load a listed skill's instructions."""
         skills = {key: s for key, s in self.available(call.agent).items() if s.for_model}

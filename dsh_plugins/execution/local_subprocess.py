@@ -6,18 +6,18 @@ import contextlib
 import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol, Unpack
 
 import trio
 
-from dsh_hookspecs.execution import SandboxPolicy
+from dsh_hookspecs.execution import Fs, SandboxPolicy
 from dsh_hookspecs.models import Credentials
 
 if TYPE_CHECKING:
     from dsh_core import Context
     from dsh_hookspecs import Next
     from dsh_hookspecs.agents import Agent
-    from dsh_hookspecs.execution import Command, Mode, Policy, Process
+    from dsh_hookspecs.execution import Command, Completed, Mode, Policy, Process, RunOptions
     from dsh_hookspecs.tools import ToolCall, ToolResult
     from dsh_plugins.execution.access import Access
     from dsh_plugins.execution.cell import Cell, Inodes
@@ -42,7 +42,9 @@ def apply(ctx: Context) -> None:
         credentials = ctx.get(Credentials)
         return bool(credentials and credentials.redact(value) != value)
 
-    service = LocalSubprocess(ctx.sandbox, ctx.scratch, ctx.launch.env, spawn, ctx.notice, is_key)
+    service = LocalSubprocess(
+        ctx.sandbox, ctx.scratch, ctx.launch.env, spawn, ctx.notice, is_key, lambda: ctx.require(Fs)
+    )
     ctx.provide("subprocess", service)
     ctx.on_unload(service.close)
     ctx.on("subprocess/expected", service.prepare)
@@ -100,10 +102,12 @@ class LocalSubprocess:
         env: Mapping[str, str],
         spawn_task: Callable[[Callable[[], Awaitable[None]]], bool],
         notice: Callable[[str], None],
-        is_key: Callable[[str], bool] = lambda value: False,
+        is_key: Callable[[str], bool],
+        fs: Callable[[], Fs],
     ) -> None:
         self._sandbox, self._scratch, self._env = sandbox, scratch, env
         self._spawn_task, self._notice, self._is_key = spawn_task, notice, is_key
+        self._fs = fs
         self._home = env.get("HOME") or os.path.expanduser("~")
         self._cells: list[Cell] = []
         self._warden: Warden | None = None
@@ -112,6 +116,13 @@ class LocalSubprocess:
 
     def program(self, name: Literal["python", "rg"]) -> str:
         return sys.executable if name == "python" else own_ripgrep() or name
+
+    async def run(
+        self, command: Command, policy: Policy, **options: Unpack[RunOptions]
+    ) -> Completed:
+        from dsh_plugins.kit.processes import collect
+
+        return await collect(self, self._fs(), command, policy, **options)
 
     @contextlib.asynccontextmanager
     async def spawn(self, command: Command, policy: Policy) -> AsyncIterator[Process]:

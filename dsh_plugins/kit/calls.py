@@ -1,4 +1,6 @@
-"""A logged tool call, for showing it."""
+"""Reads the arguments of a tool call, to describe what the call does."""
+
+from collections.abc import Callable
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.tools import Action, ToolKind
@@ -8,7 +10,7 @@ _SUBJECTS = ("command", "pattern", "query", "url", "file_path", "path", "descrip
 
 
 def arguments_of(raw: str | Json) -> Json:
-    """Nothing, if the model wrote no JSON object."""
+    """Parse a call's arguments. They are empty if the model did not write a JSON object."""
     try:
         arguments = json.loads(raw) if isinstance(raw, str) else raw
     except (ValueError, RecursionError):
@@ -18,28 +20,40 @@ def arguments_of(raw: str | Json) -> Json:
 
 def subject_of(arguments: Json) -> str:
     """Pick the argument that best tells one call from another."""
-    values = [*map(arguments.get, _SUBJECTS), *arguments.values()]
+    return text_of(arguments, *_SUBJECTS, *arguments)
+
+
+def text_of(arguments: Json, *names: str | None) -> str:
+    """Return the first of these arguments that is a non-empty string, or else an empty one."""
+    values = (arguments.get(name) for name in names if name)
     return next((value for value in values if value and isinstance(value, str)), "")
 
 
-def guess_action(arguments: Json, kind: ToolKind = "other", subject: str | None = None) -> Action:
+def guess_action(
+    arguments: Json, kind: ToolKind = "other", subject: str | None = None, language: str = "bash"
+) -> Action:
     """Describe a call from its tool's kind, and from the parameter that names its subject.
 
     Without a `subject`, the usual names of parameters decide, such as `file_path` and `url`.
     """
-
-    def text(*names: str | None) -> str:
-        values = (arguments.get(name) for name in names if name)
-        return next((value for value in values if value and isinstance(value, str)), "")
-
-    path = text(subject if kind in ("read", "edit") else None, "file_path", "path")
-    command = text(subject, "command") if kind == "execute" else ""
+    given = arguments.get(subject) if subject and kind in ("read", "edit") else None
+    given = given or text_of(arguments, "file_path", "path")
+    listed = given if isinstance(given, list) else [given]
+    paths = tuple(path for path in listed if path and isinstance(path, str))
+    command = text_of(arguments, subject, "command") if kind == "execute" else ""
     return Action(
         kind,
-        text(subject) or subject_of(arguments),
-        paths=(path,) if path else (),
+        text_of(arguments, subject) or (subject and ", ".join(paths)) or subject_of(arguments),
+        paths=paths,
         command=command,
-        url=text(subject if kind == "fetch" else None, "url"),
+        url=text_of(arguments, subject if kind == "fetch" else None, "url"),
         code=command,
-        language="bash" if command else "",
+        language=language if command else "",
+    )
+
+
+def with_code(kind: ToolKind, parameter: str, language: str) -> Callable[[Json], Action]:
+    """Make the `describe` of a tool whose `parameter` holds a script or a document to show."""
+    return lambda arguments: Action(
+        kind, subject_of(arguments), code=text_of(arguments, parameter), language=language
     )

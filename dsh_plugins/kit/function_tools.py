@@ -30,6 +30,7 @@ class _Options(TypedDict, total=False):
     description: str
     concurrent: bool
     read_only: bool
+    sandboxed: bool
     timeout: float | None
     kind: ToolKind
     subject: str
@@ -51,6 +52,7 @@ class FunctionTool(Contribution):
         description: str,
         concurrent: bool = False,
         read_only: bool = False,
+        sandboxed: bool = False,
         timeout: float | None = None,
         kind: ToolKind = "other",
         subject: str | None = None,
@@ -58,7 +60,7 @@ class FunctionTool(Contribution):
         on_demand: bool = False,
     ) -> None:
         self.describe = describe or partial(guess_action, kind=kind, subject=subject)
-        self.on_demand = on_demand
+        self.on_demand, self.sandboxed = on_demand, sandboxed
         self.run, self.parameters = run, parameters
         self.name, self.description = name, description
         self.concurrent, self.read_only, self.timeout = concurrent, read_only, timeout
@@ -73,7 +75,7 @@ class SignatureTool(FunctionTool):
         options.setdefault("name", function.__name__)
         options.setdefault("description", " ".join((function.__doc__ or "").split()))
         if not options["description"]:
-            raise ConfigError(f"the tool {function.__name__} needs a docstring, for the model.")
+            raise ConfigError(f"the tool {function.__name__} needs a docstring to describe it.")
         hints = typing.get_type_hints(function, include_extras=True)
         self.returns = hints.pop("return", Any)
         self._call_names = [name for name, hint in hints.items() if hint is ToolCall]
@@ -84,6 +86,16 @@ class SignatureTool(FunctionTool):
                 if is_required:
                     required.append(name)
         super().__init__(self._run, _object_schema(self._kinds, required), **options)
+        if (subject := options.get("subject")) and subject not in self._kinds:
+            problem = f"the subject {subject!r} is not a parameter of the tool {self.name}."
+            raise ConfigError(problem + nearest(subject, self._kinds))
+        if subject and subject not in required:
+            # Rules must also see the path or command of a call that leaves it to the default.
+            default, describe = (
+                inspect.signature(function).parameters[subject].default,
+                self.describe,
+            )
+            self.describe = lambda arguments: describe({subject: default, **arguments})
 
     def __get__(self, instance: object | None, owner: type) -> SignatureTool:
         if instance is None:
@@ -106,7 +118,7 @@ class SignatureTool(FunctionTool):
         return as_result(await trio.to_thread.run_sync(body, abandon_on_cancel=True))
 
     def typed(self, arguments: Json) -> Json:
-        """Checked JSON values, as the types that the function declares."""
+        """Convert checked JSON values to the types that the function declares."""
         return {key: self._typed(key, value) for key, value in arguments.items()}
 
     def _typed(self, name: str, value: Any) -> Any:
@@ -123,7 +135,7 @@ class SignatureTool(FunctionTool):
 
 
 def _parameters(function: Callable[..., Any]) -> dict[str, bool]:
-    """Each with whether it is required. `inspect` is slow, so it is only for the odd function."""
+    """Say which parameters are required. `inspect` is slow, so only unusual functions use it."""
     if (names := plain_parameters(function)) is None:
         return {n: p.default is p.empty for n, p in inspect.signature(function).parameters.items()}
     first_optional = len(names) - len(function.__defaults__ or ())
@@ -135,13 +147,14 @@ def tool(function: Callable[..., Any], /) -> SignatureTool: ...
 @overload
 def tool(**options: Unpack[_Options]) -> Callable[[Callable[..., Any]], SignatureTool]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[_Options]) -> Any:
-    """The signature gives the schema, and the docstring the description.
+    """Make a tool of a function: its signature is the schema, its docstring the description.
 
     `Annotated[int, "text"]` describes a parameter, and one of type `ToolCall` gets the call.
     Return text, JSON values or a `ToolResult`. A plain `def` runs in a thread.
 
     `kind` says what the tool does, and `subject` names the parameter with its path, command or
-    URL: `@tool(kind="edit", subject="target")`. Where that depends on the call, pass `describe`.
+    URL: `@tool(kind="edit", subject="target")`. For anything more, pass `describe`, a function
+    from the arguments to an `Action`. The fields of `Tool` explain the other options.
     """
     return partial(SignatureTool, **options) if function is None else SignatureTool(function)
 

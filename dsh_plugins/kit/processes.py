@@ -1,14 +1,24 @@
 """Runs a command to its end, and keeps what it prints within bounds."""
 
 import signal
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from typing import Unpack
 
 import trio
 
 from dsh_core.tasks import open_nursery
-from dsh_hookspecs.execution import Command, FileWriter, Fs, Output, Policy, Process, Subprocess
+from dsh_hookspecs.execution import (
+    Command,
+    Completed,
+    FileWriter,
+    Fs,
+    Output,
+    Policy,
+    Process,
+    RunOptions,
+    Subprocess,
+)
 
 Sink = Callable[[bytes], Awaitable[None]]
 GRACE_SECONDS = 3
@@ -21,10 +31,32 @@ _KEY_CHARACTERS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ01234567
 _MAX_WORD_BYTES = 256
 
 
-class Exit(NamedTuple):
-    code: int
-    timed_out: bool
-    notices: Sequence[str]
+async def collect(
+    subprocess: Subprocess,
+    fs: Fs,
+    command: Command,
+    policy: Policy,
+    **options: Unpack[RunOptions],
+) -> Completed:
+    """Implement `Subprocess.run` on top of a provider's `spawn`."""
+    limit, on_output = options.get("max_bytes", 30_000), options.get("on_output")
+
+    async def send_input(process: Process) -> None:
+        with suppress(BrokenPipeError):  # a command need not read all of its input
+            await process.send(options["input"].encode())
+            await process.close_stdin()
+
+    async with (
+        Capture(fs, limit, "stdout", on_output) as out,
+        Capture(fs, limit // 2, "stderr", on_output) as err,
+        subprocess.spawn(command._replace(stdin="input" in options), policy) as process,
+        open_nursery() as nursery,
+    ):
+        if "input" in options:
+            nursery.start_soon(send_input, process)
+        done = await follow(process, out.add, err.add, options.get("timeout", 120))
+        nursery.cancel_scope.cancel()
+    return done._replace(stdout=out.text(), stderr=err.text())
 
 
 async def run(
@@ -34,12 +66,13 @@ async def run(
     stdout: Sink,
     stderr: Sink,
     seconds: float,
-) -> Exit:
+) -> Completed:
+    """Run a command to its end, and hand its output to two sinks in place of the result."""
     async with subprocess.spawn(command, policy) as process:
         return await follow(process, stdout, stderr, seconds)
 
 
-async def follow(process: Process, stdout: Sink, stderr: Sink, seconds: float) -> Exit:
+async def follow(process: Process, stdout: Sink, stderr: Sink, seconds: float) -> Completed:
     """Return soon after the process does, even if a child in the background keeps its pipes."""
     pumps = [_Pump(process.stdout, stdout), _Pump(process.stderr, stderr)]
     async with open_nursery() as nursery:
@@ -52,11 +85,11 @@ async def follow(process: Process, stdout: Sink, stderr: Sink, seconds: float) -
         code = await process.wait()
         for pump in pumps:
             pump.wind_down()
-    return Exit(code, limit.cancelled_caught, process.notices)
+    return Completed(code, limit.cancelled_caught, process.notices)
 
 
 async def terminate(process: Process, grace: float = GRACE_SECONDS) -> None:
-    """End its whole group: politely, then by force."""
+    """End a process's group with SIGTERM and, after `grace` seconds, with SIGKILL."""
     await process.signal(signal.SIGTERM)
     with trio.move_on_after(grace):
         await process.wait()
@@ -98,8 +131,14 @@ class _Pump:
 class Capture:
     """Keeps both ends of a stream. If that is not all, the whole goes to a scratch file."""
 
-    def __init__(self, fs: Fs, limit: int, name: str = "output") -> None:
-        self._fs, self._name = fs, name
+    def __init__(
+        self,
+        fs: Fs,
+        limit: int,
+        name: str = "output",
+        on_output: Callable[[bytes], None] | None = None,
+    ) -> None:
+        self._fs, self._name, self._on_output = fs, name, on_output
         self._head_limit, self._tail_limit = limit // 3, limit - limit // 3
         self._head, self._tail = bytearray(), b""
         self.size = 0
@@ -116,6 +155,8 @@ class Capture:
         await self._stack.aclose()
 
     async def add(self, chunk: bytes) -> None:
+        if self._on_output:
+            self._on_output(chunk)
         if self._file is None and self.size + len(chunk) > self._head_limit + self._tail_limit:
             self._file = await self._stack.enter_async_context(self._fs.scratch_file(self._name))
             await self._file.write(bytes(self._head) + self._tail)
@@ -137,7 +178,7 @@ class Capture:
 
 
 def _without_cut_word(data: bytes) -> bytes:
-    """A part of a key would not be recognised, and so not redacted."""
+    """Drop the word that a cut has split, since part of an API key would escape redaction."""
     rest = data.rstrip(_KEY_CHARACTERS)
     return rest if rest and len(data) - len(rest) <= _MAX_WORD_BYTES else data
 

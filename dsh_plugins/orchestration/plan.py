@@ -22,6 +22,7 @@ from dsh_plugins.kit import (
     plugin,
     tool,
 )
+from dsh_plugins.kit.calls import with_code
 from dsh_plugins.kit.lineage import ancestry
 
 _CONFINED = (
@@ -59,7 +60,7 @@ class PlanMode(Service):
             if active:
                 self._stop_writers(agent)
 
-    @tool(read_only=True)
+    @tool(read_only=True, describe=with_code("switch_mode", "plan", "markdown"))
     async def exit_plan_mode(self, call: ToolCall, plan: str) -> str:
         """In plan mode only: show the user your plan, in Markdown. Approval lets you write."""
         if call.agent.options.parent:

@@ -14,7 +14,7 @@ from dsh_plugins.kit import ToolCall, ToolError, inject, plugin, tool
 
 Neighbours = Annotated[int, {"minimum": 0, "maximum": 50}]
 MAX_HITS = 100
-_query = tool(read_only=True, concurrent=True, timeout=30)
+_query = tool(read_only=True, concurrent=True, timeout=30, kind="search")
 
 
 @plugin

@@ -24,7 +24,7 @@ class Bash(Shell):
             if agent := self.ctx.require(Agents).live.get(session.id):
                 agent.ctx.hooks.subprocess_expected(policy=self.sandbox_policy.for_agent(agent))
 
-    @tool
+    @tool(kind="execute", sandboxed=True)
     async def bash(
         self,
         call: ToolCall,

@@ -2,14 +2,15 @@
 
 from typing import Annotated, Literal
 
+from dsh_hookspecs import Json
 from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subprocess
+from dsh_hookspecs.tools import Action, ToolKind
 from dsh_plugins.kit import ToolCall, ToolError, ToolResult, inject, plugin, processes, tool
+from dsh_plugins.kit.calls import guess_action
 from dsh_plugins.tools import changes
 from dsh_plugins.tools.files import Files, changed
 from dsh_plugins.tools.line_reader import require_text
 
-_MAX_LISTING_BYTES = 16_000
-_LISTING_SECONDS = 30
 _LIST = "find . -mindepth 1 -maxdepth 2 -name '.*' -prune -o -print | cut -c3- | LC_ALL=C sort"
 _NEEDS = {
     "view": (),
@@ -19,13 +20,18 @@ _NEEDS = {
 }
 
 
+def _describe(arguments: Json) -> Action:
+    kind: ToolKind = "read" if arguments.get("command") == "view" else "edit"
+    return guess_action(arguments, kind, "path")
+
+
 @plugin
 class Editor:
     fs: Fs = inject()
     subprocess: Subprocess = inject()
     sandbox_policy: SandboxPolicy = inject()
 
-    @tool
+    @tool(sandboxed=True, describe=_describe)
     async def str_replace_editor(
         self,
         call: ToolCall,
@@ -66,11 +72,10 @@ class Editor:
 
     async def _list(self, folder: str, policy: Policy) -> ToolResult:
         command = Command(["sh", "-c", _LIST], folder)
-        async with processes.Capture(self.fs, _MAX_LISTING_BYTES, "listing") as listing:
-            await processes.run(
-                self.subprocess, command, policy, listing.add, listing.add, _LISTING_SECONDS
-            )
-        text = listing.text().rstrip()
+        done = await processes.collect(
+            self.subprocess, self.fs, command, policy, timeout=30, max_bytes=16_000
+        )
+        text = (done.stdout + done.stderr).rstrip()
         return ToolResult(f"{folder}, two levels deep, without hidden files:\n{text}", text)
 
 

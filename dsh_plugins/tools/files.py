@@ -4,7 +4,9 @@ from typing import Annotated
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.execution import FileInfo, FileReader, Fs, Policy, SandboxPolicy
+from dsh_hookspecs.tools import Action
 from dsh_plugins.kit import ToolCall, ToolError, ToolResult, inject, plugin, tool
+from dsh_plugins.kit.calls import guess_action, text_of
 from dsh_plugins.tools import WiderMode
 from dsh_plugins.tools.line_reader import LineReader, require_text
 
@@ -15,12 +17,21 @@ _NUMBERING_BYTES = 8
 Change = Annotated[ToolResult, "{path, created, diff}"]
 
 
+def _describe_write(arguments: Json) -> Action:
+    return guess_action(arguments, "edit")._replace(new_text=text_of(arguments, "content"))
+
+
+def _describe_edit(arguments: Json) -> Action:
+    old, new = text_of(arguments, "old_string"), text_of(arguments, "new_string")
+    return guess_action(arguments, "edit")._replace(old_text=old, new_text=new)
+
+
 @plugin
 class Files:
     fs: Fs = inject()
     sandbox_policy: SandboxPolicy = inject()
 
-    @tool(concurrent=True, read_only=True)
+    @tool(concurrent=True, read_only=True, kind="read")
     async def read(
         self,
         call: ToolCall,
@@ -50,7 +61,7 @@ class Files:
         value = {"path": path, "content": "\n".join(lines), "offset": first, "lines": len(lines)}
         return ToolResult(text, {**value, "more": more}, meta=_observed(file.info))
 
-    @tool(concurrent=True, read_only=True)
+    @tool(concurrent=True, read_only=True, kind="read")
     async def read_image(self, call: ToolCall, file_path: str) -> ToolResult:
         """Look at a PNG, JPEG, WebP or GIF file."""
         from dsh_plugins.kit import images
@@ -63,7 +74,7 @@ class Files:
         value = {"path": path, "mediaType": image.media_type}
         return ToolResult(f"{path}: {note}", value, images=(image,))
 
-    @tool
+    @tool(describe=_describe_write)
     async def write(
         self,
         call: ToolCall,
@@ -86,7 +97,7 @@ class Files:
             text += ", keeping its BOM or CRLF line ends"
         return changed(text, info, before, after, created=version is None)
 
-    @tool
+    @tool(describe=_describe_edit)
     async def edit(
         self,
         call: ToolCall,

@@ -8,6 +8,7 @@ import trio
 
 from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subprocess
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolResult, inject, plugin, processes, tool
+from dsh_plugins.kit.progress import live_output
 from dsh_plugins.tools import shell
 from dsh_plugins.tools.resident import Resident
 
@@ -79,7 +80,7 @@ class PersistentBash:
         self._shells: WeakKeyDictionary[Agent, _Bash] = WeakKeyDictionary()
         self._turns: WeakKeyDictionary[Agent, trio.Lock] = WeakKeyDictionary()
 
-    @tool
+    @tool(kind="execute", sandboxed=True)
     async def bash(self, call: ToolCall, command: str) -> shell.ShellResult:
         """Run a command in a bash that keeps its folder and variables. It gets no input. Start
         what runs long in the background, with &."""
@@ -98,7 +99,10 @@ class PersistentBash:
         if bash is None:
             bash = self._shells[call.agent] = _Bash(self.ctx.within(call.agent.ctx), call, policy)
         code = None
-        async with processes.Capture(self.fs, self.max_output_bytes) as output:
+        async with (
+            live_output(call) as show,
+            processes.Capture(self.fs, self.max_output_bytes, on_output=show) as output,
+        ):
             try:
                 with trio.move_on_after(seconds):
                     code = await bash.run(command, output.add)
@@ -109,7 +113,9 @@ class PersistentBash:
             del self._shells[call.agent]
             notes.append("[the shell has ended; the next call gets a new one]")
         exit = bash.exit._replace(
-            code=bash.exit.code if code is None else code, timed_out=code is None
+            code=bash.exit.code if code is None else code,
+            timed_out=code is None,
+            stdout=output.text(),
         )
-        result = shell.report(output.text(), "", exit, seconds, policy, "ask the user to allow it")
+        result = shell.report(exit, seconds, policy, "ask the user to allow it")
         return result._replace(text="\n".join(filter(None, [result.text, *notes])))

@@ -1,8 +1,10 @@
 """The `pwsh` tool."""
 
+from functools import partial
 from typing import Annotated
 
 from dsh_plugins.kit import ToolCall, tool
+from dsh_plugins.kit.calls import guess_action
 from dsh_plugins.tools import WiderMode
 from dsh_plugins.tools.shell import Shell, ShellResult
 
@@ -16,7 +18,7 @@ _PASS_EXIT_CODE = "\nif (-not $?) { exit ($LASTEXITCODE ? $LASTEXITCODE : 1) }"
 
 
 class Pwsh(Shell):
-    @tool
+    @tool(sandboxed=True, describe=partial(guess_action, kind="execute", language="powershell"))
     async def pwsh(
         self,
         call: ToolCall,

@@ -7,7 +7,7 @@ import signal
 import trio
 
 from dsh_core.tasks import Signal, settle
-from dsh_hookspecs.execution import Command, Policy, Process
+from dsh_hookspecs.execution import Command, Completed, Policy, Process
 from dsh_plugins.kit import Context, processes
 
 
@@ -18,7 +18,7 @@ class Resident:
         self.policy = policy
         self.changes = Signal()
         self.ended = False
-        self.exit = processes.Exit(-signal.SIGHUP, False, ())
+        self.exit = Completed(-signal.SIGHUP, timed_out=False)
         self._process: Process | None = None
         self._failure: Exception | None = None
         self._sending = trio.StrictFIFOLock()

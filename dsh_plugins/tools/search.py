@@ -9,7 +9,9 @@ import trio
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.execution import Command, Fs, SandboxPolicy, Subprocess
+from dsh_hookspecs.tools import Action
 from dsh_plugins.kit import ToolCall, ToolError, ToolResult, inject, plugin, processes, tool
+from dsh_plugins.kit.calls import text_of
 
 MAX_RAW_BYTES = 20_000_000
 MAX_SHOWN_CHARS = 40_000
@@ -27,6 +29,10 @@ class _Found(NamedTuple):
     """Where the paths in the output start."""
 
 
+def _describe(arguments: Json) -> Action:
+    return Action("search", text_of(arguments, "pattern"), (text_of(arguments, "path") or ".",))
+
+
 @plugin
 class Search:
     fs: Fs = inject()
@@ -36,7 +42,7 @@ class Search:
     max_matches: int = 250
     timeout_ms: int = 30_000
 
-    @tool(concurrent=True, read_only=True)
+    @tool(concurrent=True, read_only=True, describe=_describe)
     async def glob(
         self, call: ToolCall, pattern: str, path: str = ""
     ) -> Annotated[ToolResult, "list[str]"]:
@@ -62,7 +68,7 @@ class Search:
             text += await self._overflow(f"{len(paths)} of {len(names):,} files", listing, found)
         return ToolResult(text, paths)
 
-    @tool(concurrent=True, read_only=True)
+    @tool(concurrent=True, read_only=True, describe=_describe)
     async def grep(
         self,
         call: ToolCall,

@@ -5,7 +5,7 @@ import signal
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
-from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subprocess
+from dsh_hookspecs.execution import Command, Completed, Fs, Policy, SandboxPolicy, Subprocess
 from dsh_hookspecs.jobs import Jobs
 from dsh_plugins.kit import (
     Agent,
@@ -17,6 +17,7 @@ from dsh_plugins.kit import (
     plugin,
     processes,
 )
+from dsh_plugins.kit.progress import live_output
 
 if TYPE_CHECKING:
     from dsh_hookspecs.jobs import Job
@@ -56,13 +57,18 @@ class Shell:
         if in_background:
             return self._start_job(call, command, policy)
         seconds = min(timeout_ms or self.timeout_ms, self.max_timeout_ms) / 1000
-        async with (
-            processes.Capture(self.fs, self.max_output_bytes, "stdout") as out,
-            processes.Capture(self.fs, self.max_output_bytes // 2, "stderr") as err,
-        ):
-            exit = await processes.run(self.subprocess, command, policy, out.add, err.add, seconds)
+        async with live_output(call) as show:
+            done = await processes.collect(
+                self.subprocess,
+                self.fs,
+                command,
+                policy,
+                timeout=seconds,
+                max_bytes=self.max_output_bytes,
+                on_output=show,
+            )
         advice = "call again with sandbox_permissions and a justification"
-        return report(out.text(), err.text(), exit, seconds, policy, advice)
+        return report(done, seconds, policy, advice)
 
     def _start_job(self, call: ToolCall, command: Command, policy: Policy) -> ToolResult:
         async def work(job: "Job") -> str:
@@ -93,11 +99,9 @@ def environment(call: ToolCall) -> dict[str, str]:
     return {**_QUIET, "DSH_SESSION_ID": call.agent.id}
 
 
-def report(
-    stdout: str, stderr: str, exit: processes.Exit, seconds: float, policy: Policy, advice: str
-) -> ToolResult:
-    """`advice` says how to get past the sandbox."""
-    notes = _notes(exit, seconds)
+def report(exit: Completed, seconds: float, policy: Policy, advice: str) -> ToolResult:
+    """Word a command's outcome for the model. `advice` says what to do if the sandbox refused."""
+    stdout, stderr, notes = exit.stdout, exit.stderr, _notes(exit, seconds)
     if exit.code and policy.mode != "danger-full-access":
         output = (stdout + stderr).lower()
         if any(refusal in output for refusal in _REFUSALS):
@@ -109,7 +113,7 @@ def report(
     return ToolResult(text, {"stdout": stdout, "stderr": stderr, **meta}, meta=meta)
 
 
-def _notes(exit: processes.Exit, seconds: float) -> list[str]:
+def _notes(exit: Completed, seconds: float) -> list[str]:
     notes = [f"sandbox: {notice}" for notice in exit.notices]
     if exit.timed_out:
         notes.append(f"timed out after {seconds:g} s")

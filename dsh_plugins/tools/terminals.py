@@ -2,12 +2,14 @@
 
 import itertools
 import math
+from functools import partial
 from signal import Signals
 from typing import Annotated, Literal
 
 from dsh_hookspecs.execution import Fs, SandboxPolicy, Subprocess
 from dsh_hookspecs.jobs import Job
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, ToolResult, inject, plugin, tool
+from dsh_plugins.kit.calls import guess_action
 from dsh_plugins.tools.shell import start_job
 from dsh_plugins.tools.terminal import Pause, Terminal
 
@@ -57,7 +59,8 @@ class Terminals:
         greeting = _shown(terminal, await terminal.type("", math.inf, self.timeout_ms / 1000))
         return ToolResult(f"Opened {id}.\n{greeting.text}", {"sessionId": id})
 
-    @tool
+    # The text may go to any program, so it has no language, and no pattern of bash allows it.
+    @tool(describe=partial(guess_action, kind="execute", subject="text", language=""))
     async def terminal_send(
         self,
         call: ToolCall,

@@ -36,4 +36,5 @@ todo_write = FunctionTool(
     name="todo_write",
     description="Replace the task list that the user sees. Keep it current in work of many steps.",
     read_only=True,
+    kind="think",
 )

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypedDict, Unpack
 
 if TYPE_CHECKING:
     from dsh_hookspecs import Undo
@@ -150,7 +150,38 @@ class Process(Protocol):
         """Its exit code, or minus the signal that ended it."""
 
 
+class Completed(NamedTuple):
+    """The outcome of a command that has ended."""
+
+    code: int
+    """The exit code, or minus the signal that ended the command."""
+    timed_out: bool
+    notices: Sequence[str] = ()
+    """What the sandbox reports about it, such as a change that was undone."""
+    stdout: str = ""
+    stderr: str = ""
+
+
+class RunOptions(TypedDict, total=False):
+    """The keyword arguments of `Subprocess.run`."""
+
+    timeout: float
+    """Seconds after which the command is stopped. The default is 120."""
+    input: str
+    """The text for its standard input. The default is no input."""
+    max_bytes: int
+    """How much of stdout to keep (default: 30,000), with half as much of stderr. Longer output
+    loses its middle, where a note names a file that holds all of it."""
+    on_output: Callable[[bytes], None]
+    """Called with each piece of either stream as it arrives."""
+
+
 class Subprocess(Protocol):
+    async def run(
+        self, command: Command, policy: Policy, **options: Unpack[RunOptions]
+    ) -> Completed:
+        """Run a confined command to its end. A failure or a timeout is a result, not an error."""
+
     def spawn(self, command: Command, policy: Policy) -> AbstractAsyncContextManager[Process]:
         """Start a confined command. Leaving the block ends its group if it still runs."""
 

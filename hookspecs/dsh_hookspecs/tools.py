@@ -60,6 +60,10 @@ class Action(NamedTuple):
     """A text to show in full, such as a command, a script or a plan."""
     language: str = ""
     """The language of `code`, such as `bash`, `python` or `markdown`."""
+    new_text: str | None = None
+    """The text that an edit writes, if known beforehand. A request for approval shows it."""
+    old_text: str | None = None
+    """The text that `new_text` replaces. None stands for the whole file."""
 
 
 class Tool(Protocol):
@@ -73,6 +77,8 @@ class Tool(Protocol):
     """Its calls may overlap with those of other such tools."""
     read_only: bool
     """It changes no file and starts no command of the model's choosing."""
+    sandboxed: bool
+    """It acts only through `fs`, `subprocess` and other tools, so plan mode can let it run."""
     timeout: float | None
     on_demand: bool
     """Whether its definition may be left out of requests until the model asks for it."""

@@ -58,7 +58,7 @@ class Lsp:
     def apply(self, ctx: Context) -> None:
         self._running: dict[tuple[Agent, Policy, int], LanguageServer] = {}
 
-    @tool(read_only=True, timeout=60)
+    @tool(read_only=True, timeout=60, kind="search")
     async def lsp(
         self,
         call: ToolCall,

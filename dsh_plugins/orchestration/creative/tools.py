@@ -9,6 +9,7 @@ from dsh_hookspecs.approval import Approval
 from dsh_hookspecs.commands import Commands, Skills
 from dsh_hookspecs.execution import SandboxPolicy
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, inject, plugin, tool
+from dsh_plugins.kit.calls import with_code
 from dsh_plugins.orchestration.creative import inspection, packaging
 from dsh_plugins.orchestration.creative.workshop import Workshop
 from dsh_plugins.orchestration.inner_calls import dispatch
@@ -44,7 +45,7 @@ class SelfModification:
             return workshop.source(name)[1]
         return inspection.details(call.agent, name)
 
-    @tool
+    @tool(describe=with_code("other", "code", "python"))
     async def cordis_define(
         self, call: ToolCall, pluginId: str, code: str, purpose: str = ""
     ) -> str:

@@ -32,7 +32,7 @@ class Ralph:
     subagents: "Subagents" = inject()
     max_rounds: int = 64
 
-    @tool
+    @tool(kind="delegate")
     async def ralph(
         self,
         call: ToolCall,

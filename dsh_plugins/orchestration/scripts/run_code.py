@@ -19,6 +19,7 @@ from dsh_plugins.kit import (
     plugin,
     tool,
 )
+from dsh_plugins.kit.calls import with_code
 from dsh_plugins.orchestration.scripts.declarations import declare
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class RunCode:
         self._declared = WeakKeyDictionary[Agent, tuple[list[Tool], str]]()
         self.system_prompt.section("run_code", self._declarations, order=150)
 
-    @tool
+    @tool(sandboxed=True, describe=with_code("execute", "code", "python"))
     async def run_code(self, call: ToolCall, code: str, description: str = "") -> ToolResult:
         """Run the body of an async Python function in the sandbox."""
         return await self.code_runtime.run(call, code, may_write=True)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from dsh_hookspecs import Json
 from dsh_hookspecs.execution import Fs, SandboxPolicy, Subprocess
 from dsh_plugins.kit import Service, ToolCall, ToolResult, inject, plugin, tool
+from dsh_plugins.kit.calls import with_code
 
 
 @plugin
@@ -29,7 +30,7 @@ class Workflow(Service):
 
         return await Script(self, call).run(code, args, may_write=may_write)
 
-    @tool
+    @tool(sandboxed=True, describe=with_code("execute", "script", "python"))
     async def workflow(
         self, call: ToolCall, script: str, meta: Json | None = None, args: Json | None = None
     ) -> Annotated[ToolResult, "str"]:

@@ -83,7 +83,7 @@ class Delegation(Service):
         if agent.session.latest("subagent/start"):
             self._family(agent)
 
-    @tool(concurrent=True)
+    @tool(concurrent=True, kind="delegate", sandboxed=True)
     async def subagent(
         self,
         call: ToolCall,
@@ -113,7 +113,7 @@ class Delegation(Service):
         )
         return await self._family(call.agent).delegate(role, description, prompt, run_in_background)
 
-    @tool(concurrent=True)
+    @tool(concurrent=True, kind="delegate", sandboxed=True)
     async def subagent_fork(
         self, call: ToolCall, prompt: str, description: str = "", run_in_background: bool = False
     ) -> Annotated[ToolResult, "str"]:
@@ -123,7 +123,7 @@ class Delegation(Service):
         role = Role("fork", "fork")
         return await self._family(call.agent).delegate(role, description, prompt, run_in_background)
 
-    @tool
+    @tool(kind="delegate", sandboxed=True)
     async def send_message(self, call: ToolCall, subagent_id: str, message: str) -> str:
         """Steer a running subagent, or give an idle one more work. Its answer comes later."""
         self._family(call.agent).find(subagent_id, deep=False).send(message)

@@ -74,9 +74,8 @@ class Worktree:
     async def _shell(self, script: str, policy: Policy, *more: str) -> str:
         argv = ["/bin/sh", "-c", script, "sh", self._path, self._branch, *more]
         command = Command(argv, policy.workspace)
-        fs, subprocess = self._ctx.get(Fs), self._ctx.get(Subprocess)
-        async with processes.Capture(fs, 8192) as out, processes.Capture(fs, 2000) as err:
-            exit = await processes.run(subprocess, command, policy, out.add, err.add, math.inf)
-        if exit.code:
-            raise ToolError(err.text().strip(), "WORKTREE_FAILED")
-        return out.text()
+        fs, subprocess = self._ctx.require(Fs), self._ctx.require(Subprocess)
+        done = await processes.collect(subprocess, fs, command, policy, timeout=math.inf)
+        if done.code:
+            raise ToolError(done.stderr.strip(), "WORKTREE_FAILED")
+        return done.stdout

@@ -23,7 +23,7 @@ class Web:
 
             networks(self.allow_networks)
 
-    @tool(concurrent=True, read_only=True)
+    @tool(concurrent=True, read_only=True, kind="fetch")
     async def web_fetch(
         self, call: ToolCall, url: str, offset: Annotated[int, {"minimum": 0}] = 0
     ) -> Annotated[ToolResult, "{url, status, content, more}"]:
@@ -42,7 +42,7 @@ class Web:
         page = await pages.fetch(url, allowed, self.ctx.launch.env, admit)
         return pages.window(page, offset)
 
-    @tool(concurrent=True, read_only=True)
+    @tool(concurrent=True, read_only=True, kind="search")
     async def web_search(
         self, call: ToolCall, queries: list[str]
     ) -> Annotated[ToolResult, "list[{url, title, snippet, date}]"]:

@@ -49,8 +49,9 @@ class Remote:
         )
         await connector.connection()
         self._workspace: str = connector.facts["folder"]
-        subprocess = RemoteSubprocess(connector)
-        ctx.provide("fs", RemoteFs(connector, partial(redacted, ctx)))
+        fs = RemoteFs(connector, partial(redacted, ctx))
+        subprocess = RemoteSubprocess(connector, fs)
+        ctx.provide("fs", fs)
         ctx.provide("subprocess", subprocess)
         watch_agents(ctx, subprocess)
         ctx.inject(["sandbox_policy"], lambda ctx: ctx.sandbox_policy.adjust(self._move))

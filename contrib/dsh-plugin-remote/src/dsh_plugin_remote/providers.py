@@ -2,10 +2,11 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from dsh_hookspecs.execution import (
     Command,
+    Completed,
     FileInfo,
     FileReader,
     FileWriter,
@@ -13,12 +14,14 @@ from dsh_hookspecs.execution import (
     Output,
     Policy,
     Process,
+    RunOptions,
 )
 from dsh_plugin_remote.connection import Connection, Connector, Request
 from dsh_plugin_remote.wire import Frame
 from dsh_plugins.execution.local_subprocess import Occasion
 from dsh_plugins.execution.redacted_file import RedactedFile
 from dsh_plugins.kit import ToolError
+from dsh_plugins.kit.processes import collect
 
 
 class _Held:
@@ -145,8 +148,13 @@ class _Process(_Held):
 
 
 class RemoteSubprocess:
-    def __init__(self, connector: Connector) -> None:
-        self._connector = connector
+    def __init__(self, connector: Connector, fs: RemoteFs) -> None:
+        self._connector, self._fs = connector, fs
+
+    async def run(
+        self, command: Command, policy: Policy, **options: Unpack[RunOptions]
+    ) -> Completed:
+        return await collect(self, self._fs, command, policy, **options)
 
     def program(self, name: Literal["python", "rg"]) -> str:
         return self._connector.facts[name] or name

@@ -132,7 +132,13 @@ class Server:
 
         sandbox = Sandbox(backend, os.environ, os.getcwd())
         self._subprocess = LocalSubprocess(
-            sandbox, self._scratch, os.environ, self._spawn_task, notice
+            sandbox,
+            self._scratch,
+            os.environ,
+            self._spawn_task,
+            notice,
+            lambda _: False,
+            lambda: self._fs,
         )
         self._cleanup.callback(self._subprocess.close)
         if not os.path.isdir(folder := await self._fs.resolve(folder, os.path.expanduser("~"))):
