@@ -35,3 +35,9 @@ def backend(request, dsh):
         unavailable("bubblewrap")
     dsh.patch(f"- {{id: sandbox, merge: {{backend: {request.param}}}}}")
     return request.param
+
+
+@pytest.fixture
+async def agent(dsh):
+    async with dsh.agent() as agent:
+        yield agent

@@ -1,117 +1,15 @@
-"""Posts a request and feeds the events of the response to a protocol's reader."""
+"""The `llm_transport` service: how the built-in protocols connect, and how long they wait."""
 
-from __future__ import annotations
-
-import itertools
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from operator import itemgetter
-from typing import TYPE_CHECKING, Any
-
-import trio
-
-from dsh_hookspecs.errors import ModelError
-from dsh_hookspecs.models import Delta, OnDeltas
-from dsh_plugins.kit import Context, Service, json, plugin
-from dsh_plugins.kit.http import HttpClient, HttpError, Response, host_of
-from dsh_plugins.kit.sse import EventStream
-
-if TYPE_CHECKING:
-    from dsh_plugins.models.protocols.wire import Reader
-
-_MAX_ERROR_BYTES = 64 * 1024
-_MAX_LISTING_BYTES = 32 * 1024 * 1024
-_LISTING_SECONDS = 30
-_LINGER_SECONDS = 0.25
+from dsh_hookspecs.checks import PositiveInt
+from dsh_hookspecs.http import Http
+from dsh_plugins.kit import Service, inject, plugin
 
 
 @plugin
 class Transport(Service):
     name = "llm_transport"
-    idle_timeout_ms: int = 300_000
+    http: Http = inject()
+    idle_timeout_ms: PositiveInt = 300_000
     """How long a server may send nothing at all."""
-    progress_timeout_ms: int = 660_000
+    progress_timeout_ms: PositiveInt = 660_000
     """How long it may send only keep-alives. DeepSeek queues a request for up to ten minutes."""
-
-    def apply(self, ctx: Context) -> None:
-        self.http = HttpClient(ctx.launch.env)
-        ctx.on_unload(self.http.aclose)
-
-    async def stream(
-        self, url: str, headers: Mapping[str, str], body: bytes, reader: Reader, on_deltas: OnDeltas
-    ) -> None:
-        headers = {"content-type": "application/json", "accept": "text/event-stream", **headers}
-        patience = self.progress_timeout_ms / 1000
-        events = EventStream()
-
-        def read(batch: list[bytes]) -> None:
-            with understanding(url):
-                for data in batch:
-                    if data and not reader.done:
-                        reader.read(data)
-                deltas = _joined(reader.deltas)
-            if reader.done:  # reading on to the end lets the connection be used again
-                limit.deadline = min(limit.deadline, trio.current_time() + _LINGER_SECONDS)
-            elif deltas:
-                limit.deadline = trio.current_time() + patience
-            if deltas:
-                reader.deltas.clear()
-                on_deltas(deltas)
-
-        try:
-            with trio.move_on_after(patience) as limit:
-                silence = self.idle_timeout_ms / 1000
-                async with self.http.request(
-                    "POST", url, headers, body, silence=silence
-                ) as response:
-                    kind = response.headers.get("content-type", "")
-                    if response.status != 200 or kind.startswith(("text/html", "application/json")):
-                        raise await _refusal(response, url)
-                    await response.receive(lambda data: read(events.feed(data)))
-                    read(events.end())
-        except HttpError as error:
-            if not reader.done:
-                raise _unreachable(error) from error
-        if limit.cancelled_caught and not reader.done:
-            problem = f"{host_of(url)} made no progress for {patience:g} s."
-            raise ModelError(problem, "TIMEOUT", retryable=True)
-
-    async def get(self, url: str, headers: Mapping[str, str]) -> Any:
-        """The JSON at an address, or None if it holds something else."""
-        try:
-            async with self.http.request("GET", url, headers, silence=_LISTING_SECONDS) as response:
-                if response.status != 200:
-                    raise await _refusal(response, url)
-                return json.loads(await response.read(_MAX_LISTING_BYTES))
-        except HttpError as error:
-            raise _unreachable(error) from error
-        except ValueError:
-            return None
-
-
-@contextmanager
-def understanding(url: str) -> Iterator[None]:
-    """Readers take the shape of an event on trust. One of another shape fails the attempt."""
-    try:
-        yield
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        problem = f"{host_of(url)} sent an event that cannot be read ({error})."
-        raise ModelError(problem, "TRANSPORT", retryable=True) from error
-
-
-async def _refusal(response: Response, url: str) -> ModelError:
-    from dsh_plugins.models import failures
-
-    body = await response.read(_MAX_ERROR_BYTES)
-    if response.status == 200:
-        return failures.from_page(host_of(url), body)
-    return failures.from_response(response.status, response.headers, body)
-
-
-def _unreachable(error: HttpError) -> ModelError:
-    return ModelError(f"{error}.", error.code, retryable=error.code in ("TIMEOUT", "TRANSPORT"))
-
-
-def _joined(pieces: list[tuple[str, str]]) -> list[Delta]:
-    runs = itertools.groupby(pieces, itemgetter(0))
-    return [Delta._make((kind, "".join(map(itemgetter(1), run)))) for kind, run in runs]

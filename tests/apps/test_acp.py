@@ -219,7 +219,7 @@ async def test_commands_models_failures_and_cancelling(dsh):
 @pytest.mark.slow
 @on_asyncio
 async def test_the_editors_mcp_servers_serve_that_session_and_its_subagents(dsh):
-    sample = [str(ROOT / "tests/tools/mcp_sample.py"), "stdio"]
+    sample = [str(ROOT / "tests/bridges/mcp_sample.py"), "stdio"]
     server = schema.McpServerStdio(name="sample", command=sys.executable, args=sample, env=[])
     async with editing(dsh) as editor:
         await editor.new(server)

@@ -13,7 +13,7 @@ BODY = b'{"model": "m", "stream": true, "tools": [{"function": {"name": "a"}}], 
 @pytest.fixture
 async def post(dsh):
     real = Endpoint(dsh.model.url, KEY)
-    async with relayed(real, [PATH], {}) as relay, contextlib.aclosing(HttpClient({})) as http:
+    async with contextlib.aclosing(HttpClient({})) as http, relayed(real, [PATH], http) as relay:
         assert KEY not in relay.key
 
         async def post(path=PATH, key=relay.key):

@@ -9,6 +9,7 @@ import trio
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.http import Http
 from dsh_hookspecs.mcp import Mcp
 from dsh_hookspecs.models import Header, Llm, ModelConfig, Request, Section
 from dsh_plugins.bridges.hooks.commands import MAX_OUTPUT_BYTES, run_command
@@ -35,7 +36,7 @@ async def run_hook(hook: Hook, agent: Agent, payload: Json, env: Mapping[str, st
             return await run_command(hook, json.dumps(payload) + b"\n", env, cwd)
         with trio.move_on_after(hook.seconds):
             if hook.type == "http":
-                return await _post(hook.handler, payload, env)
+                return await _post(agent.ctx.require(Http), hook.handler, payload, env)
             if hook.type == "prompt":
                 return await _ask_model(hook.handler, agent, payload)
             return await _call_tool(hook.handler, agent, payload)
@@ -44,8 +45,8 @@ async def run_hook(hook: Hook, agent: Agent, payload: Json, env: Mapping[str, st
     return Output(None, failure=f"timed out after {hook.seconds:g} s")
 
 
-async def _post(handler: Json, payload: Json, env: Mapping[str, str]) -> Output:
-    from dsh_plugins.kit.http import HttpClient
+async def _post(http: Http, handler: Json, payload: Json, env: Mapping[str, str]) -> Output:
+    from dsh_plugins.kit.http import request
 
     def fill(match: re.Match[str]) -> str:
         name = match[1] or match[2]
@@ -55,13 +56,9 @@ async def _post(handler: Json, payload: Json, env: Mapping[str, str]) -> Output:
     for name, value in handler.get("headers", {}).items():
         text = re.sub(r"\$(\w+)|\$\{(\w+)\}", fill, str(value))
         headers[name.lower()] = re.sub(r"[\r\n\0]", "", text).strip()
-    client, body = HttpClient(env), json.dumps(payload)
-    try:
-        async with client.request("POST", handler["url"], headers, body, silence=1e9) as response:
-            text = (await response.read(MAX_OUTPUT_BYTES)).decode(errors="replace")
-    finally:
-        with trio.CancelScope(shield=True):
-            await client.aclose()
+    url, body = handler["url"], json.dumps(payload)
+    async with request(http, "POST", url, headers, body, silence=1e9) as response:
+        text = (await response.read(MAX_OUTPUT_BYTES)).decode(errors="replace")
     if not 200 <= response.status < 300:
         return Output(None, text, failure=f"the server answered with status {response.status}")
     return Output(0, text)

@@ -9,6 +9,8 @@ from dsh_hookspecs import Json
 from dsh_plugins.kit import ConfigError
 
 MAX_SERVERS = 100
+UNDELIVERED, SESSION_EXPIRED, REFUSED = -1, -2, -3
+"""The JSON-RPC error numbers that dsh reports when a server gives no answer of its own."""
 _VARIABLE = re.compile(r"\$\{(?:env[:.])?(\w+)(?::-((?:(?!\$\{)[^}])*))?\}")
 _NOUNS: dict[type, str] = {str: "text", list: "a list", dict: "an object", bool: "true or false"}
 _TRANSPORTS = {"stdio": "stdio", "sse": "sse", "http": "http", "streamablehttp": "http"}

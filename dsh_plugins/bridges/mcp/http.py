@@ -11,13 +11,13 @@ import trio
 from dsh_core.tasks import open_nursery
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.http import Http
+from dsh_plugins.bridges.mcp.config import REFUSED, SESSION_EXPIRED, UNDELIVERED
 from dsh_plugins.kit import json
-from dsh_plugins.kit.http import HttpClient, Response, host_of
+from dsh_plugins.kit.http import Response, host_of, request
 from dsh_plugins.kit.jsonrpc import MAX_MESSAGE_BYTES, Method, Peer, RpcClosed
 from dsh_plugins.kit.sse import EventStream
 
-UNDELIVERED, SESSION_EXPIRED, REFUSED = -1, -2, -3
-"""The numbers of the errors that this end gives in the server's place."""
 _ACCEPT = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
 _SILENCE_SECONDS = 24 * 3600
 _MAX_REDIRECTS = 3
@@ -30,14 +30,14 @@ class HttpLink:
 
     def __init__(
         self,
-        client: HttpClient,
+        http: Http,
         url: str,
         headers: Mapping[str, str],
         describe: Callable[[Json], dict[str, str]],
     ) -> None:
         """`describe` gives the headers that the protocol's version wants for a message."""
         self._url, self._headers, self._describe = url, {**_ACCEPT, **headers}, describe
-        self._client = client
+        self._http = http
         self._inbound, self._unread = trio.open_memory_channel[bytes](math.inf)
         self._exchanges: dict[object, trio.CancelScope] = {}
 
@@ -55,8 +55,6 @@ class HttpLink:
                 if "mcp-session-id" in self._headers:
                     async with self._request("DELETE", {}):
                         pass
-            with trio.CancelScope(shield=True):
-                await self._client.aclose()
 
     async def _prepare(self) -> None:
         """What must happen before the first message."""
@@ -126,8 +124,8 @@ class HttpLink:
         headers = self._headers | {k: _field(v) for k, v in self._describe(message).items()}
         body = json.dumps(message) if message else b""
         for left in reversed(range(_MAX_REDIRECTS + 1)):
-            async with self._client.request(
-                verb, self._url, headers, body, silence=_SILENCE_SECONDS
+            async with request(
+                self._http, verb, self._url, headers, body, silence=_SILENCE_SECONDS
             ) as response:
                 if not (left and response.status in (307, 308)):
                     yield response

@@ -12,8 +12,7 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.tools import Tool
 from dsh_plugins.bridges.mcp import content
-from dsh_plugins.bridges.mcp.config import ServerConfig
-from dsh_plugins.bridges.mcp.http import SESSION_EXPIRED
+from dsh_plugins.bridges.mcp.config import SESSION_EXPIRED, ServerConfig
 from dsh_plugins.bridges.mcp.session import McpSession
 from dsh_plugins.kit import Agent, Context, ToolError, ToolResult
 from dsh_plugins.kit.jsonrpc import RpcClosed, RpcError

@@ -7,11 +7,10 @@ from typing import Any
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Policy
-from dsh_plugins.bridges.mcp.config import ServerConfig
+from dsh_hookspecs.http import Http
+from dsh_plugins.bridges.mcp.config import UNDELIVERED, ServerConfig
 from dsh_plugins.bridges.mcp.content import objects
-from dsh_plugins.bridges.mcp.http import UNDELIVERED, HttpLink, SseLink
 from dsh_plugins.kit import Context
-from dsh_plugins.kit.http import HttpClient
 from dsh_plugins.kit.jsonrpc import Method, Peer, RpcError
 from dsh_plugins.kit.rpc_process import open_program
 
@@ -50,8 +49,10 @@ class McpSession:
             command = Command(config.argv, config.cwd, config.env)
             connection = open_program(ctx.subprocess, command, policy, self._methods)
         else:
+            from dsh_plugins.bridges.mcp.http import HttpLink, SseLink
+
             kind = SseLink if config.transport == "sse" else HttpLink
-            link = kind(HttpClient(ctx.launch.env), config.url, config.headers, self._headers)
+            link = kind(ctx.require(Http), config.url, config.headers, self._headers)
             connection = link.open(self._methods)
         async with connection as self.peer:
             reply = await self._greet()

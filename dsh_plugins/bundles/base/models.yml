@@ -1,5 +1,6 @@
 - insert:
     - {id: credentials, name: credentials, required: true}
+    - {id: http, name: http}
     - {id: llm, name: llm}
     - {id: llm-transport, name: llm-transport}
     - {id: llm-protocols, name: llm-protocols}

@@ -7,6 +7,7 @@ from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.messages import Block, CallBlock, ImageBlock, Message, ReasoningBlock, TextBlock
 from dsh_hookspecs.models import Header, Request, Route, Usage
 from dsh_plugins.kit import json
+from dsh_plugins.models import failures
 from dsh_plugins.models.protocols import wire
 from dsh_plugins.models.protocols.wire import count
 
@@ -118,7 +119,7 @@ class ChunkReader(wire.Reader):
             return
         chunk = json.loads(data)
         if error := chunk.get("error"):
-            raise wire.stream_failure(error)
+            raise failures.from_stream(error)
         if usage := chunk.get("usage"):
             self._read_usage(usage)
         for choice in chunk.get("choices") or ():

@@ -8,6 +8,7 @@ from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.messages import Block, CallBlock, ImageBlock, Message, ReasoningBlock, TextBlock
 from dsh_hookspecs.models import Header, OnDeltas, Reply, Request, Route, Usage
 from dsh_plugins.kit import json
+from dsh_plugins.models import failures
 from dsh_plugins.models.protocols import wire
 from dsh_plugins.models.protocols.wire import count
 from dsh_plugins.models.transport import Transport
@@ -141,7 +142,7 @@ class EventReader(wire.Reader):
             case "message_stop":
                 self.done, self.ending = True, _ENDINGS.get(self._stop_reason, "stop")
             case _ if "error" in event:
-                raise wire.stream_failure(event["error"])
+                raise failures.from_stream(event["error"])
 
     def _extend(self, pieces: list[str], kind: str, text: str | None) -> None:
         if text:

@@ -7,6 +7,7 @@ from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.messages import Block, CallBlock, ImageBlock, Message, ReasoningBlock, TextBlock
 from dsh_hookspecs.models import Request, Route, Usage
 from dsh_plugins.kit import json
+from dsh_plugins.models import failures
 from dsh_plugins.models.protocols import wire
 from dsh_plugins.models.protocols.wire import count
 
@@ -95,9 +96,9 @@ class ItemReader(wire.Reader):
         elif type in ("response.completed", "response.incomplete"):
             self._end(event["response"], complete=type == "response.completed")
         elif type == "response.failed":
-            raise wire.stream_failure(event["response"].get("error") or "the response failed")
+            raise failures.from_stream(event["response"].get("error") or "the response failed")
         elif type == "error" or event.get("error"):
-            raise wire.stream_failure(event.get("error") or event)
+            raise failures.from_stream(event.get("error") or event)
 
     def _end(self, response: Json, *, complete: bool) -> None:
         reason = (response.get("incomplete_details") or {}).get("reason") or "max_output_tokens"

@@ -35,7 +35,8 @@ from dsh_hookspecs.models import (
 )
 from dsh_plugins.kit import json
 from dsh_plugins.kit.folds import HistoryFold
-from dsh_plugins.models.transport import Transport, understanding
+from dsh_plugins.models.protocols import exchange
+from dsh_plugins.models.transport import Transport
 
 NO_IMAGES = "[An image is left out here, since this model takes none.]"
 _ABSURD_COUNT = 10**12
@@ -151,12 +152,13 @@ class Wire(ABC):
     ) -> Reply:
         body, reader = self.prepare(request, route)
         url, headers = self._address(route.provider, self.path, key)
-        await self._transport.stream(url, headers, body, reader, on_deltas)
-        with understanding(url):
+        await exchange.stream(self._transport, url, headers, body, reader, on_deltas)
+        with exchange.reading_events(url):
             return reader.reply(request.header.config.name)
 
     async def offered(self, provider: Provider, key: str | None) -> list[str]:
-        listing = await self._transport.get(*self._address(provider, self.listing, key))
+        url, headers = self._address(provider, self.listing, key)
+        listing = await exchange.get_json(self._transport, url, headers)
         try:
             return sorted(str(model["id"]).removeprefix("models/") for model in listing["data"])
         except (LookupError, TypeError):
@@ -250,9 +252,3 @@ def count(data: Any, *path: str) -> int:
     for key in path:
         data = data.get(key) if isinstance(data, dict) else None
     return int(data) if isinstance(data, int | float) and 0 < data < _ABSURD_COUNT else 0
-
-
-def stream_failure(error: object) -> ModelError:
-    from dsh_plugins.models import failures
-
-    return failures.from_stream(error)

@@ -1,6 +1,6 @@
-"""Keeps an API key from a program, and so from its commands, which can read its process.
+"""Hides an API key from another program, and so from the commands that it runs.
 
-The program gets an address on loopback and a stand-in for the key. Both end with its work.
+The program gets an address on loopback and a temporary key. Both stop working when it ends.
 """
 
 import contextlib
@@ -12,13 +12,14 @@ import h11
 import trio
 
 from dsh_core.tasks import open_nursery
+from dsh_hookspecs.http import Http
 from dsh_plugins.kit import json
-from dsh_plugins.kit.http import HttpClient, HttpError
+from dsh_plugins.kit.http import HttpError, request
 
 _MAX_REQUEST_BYTES = 64 * 1024 * 1024
 _SILENCE_SECONDS = 600
 _KEY_HEADERS = ("authorization", "x-api-key")
-_OF_ONE_HOP = ("host", "connection", "content-length", "transfer-encoding", "accept-encoding")
+_HOP_HEADERS = ("host", "connection", "content-length", "transfer-encoding", "accept-encoding")
 
 
 class Endpoint(NamedTuple):
@@ -27,15 +28,13 @@ class Endpoint(NamedTuple):
 
 
 @contextlib.asynccontextmanager
-async def relayed(
-    real: Endpoint, paths: Collection[str], env: Mapping[str, str]
-) -> AsyncIterator[Endpoint]:
-    """Only a POST to one of the paths is passed on."""
+async def relayed(real: Endpoint, paths: Collection[str], http: Http) -> AsyncIterator[Endpoint]:
+    """Serve an endpoint that forwards a POST to one of `paths`, with the real key added."""
     [listener] = await trio.open_tcp_listeners(0, host="127.0.0.1")
-    async with listener, contextlib.aclosing(HttpClient(env)) as http, open_nursery() as nursery:
+    async with listener, open_nursery() as nursery:
         relay = _Relay(real, paths, http)
         nursery.start_soon(trio.serve_listeners, relay.serve, [listener])
-        yield Endpoint(f"http://127.0.0.1:{listener.socket.getsockname()[1]}", relay.stand_in)
+        yield Endpoint(f"http://127.0.0.1:{listener.socket.getsockname()[1]}", relay.temporary_key)
         nursery.cancel_scope.cancel()
 
 
@@ -74,43 +73,43 @@ class _Exchange:
 
 
 class _Relay:
-    def __init__(self, real: Endpoint, paths: Collection[str], http: HttpClient) -> None:
+    def __init__(self, real: Endpoint, paths: Collection[str], http: Http) -> None:
         self._real, self._paths, self._http = real, paths, http
-        self.stand_in = f"dsh-{secrets.token_hex(24)}"
+        self.temporary_key = f"dsh-{secrets.token_hex(24)}"
 
     async def serve(self, stream: trio.SocketStream) -> None:
         exchange = _Exchange(stream)
         # Once a response has begun, a failure can only cut it off. The program then tries again.
         with contextlib.suppress(h11.ProtocolError, trio.BrokenResourceError):
-            if isinstance(request := await exchange.next_event(), h11.Request):
+            if isinstance(head := await exchange.next_event(), h11.Request):
                 try:
-                    await self._answer(request, exchange)
+                    await self._answer(head, exchange)
                 except HttpError as error:
                     await exchange.refuse(502, str(error))
 
-    async def _answer(self, request: h11.Request, exchange: _Exchange) -> None:
-        headers = {name.decode(): value.decode("latin-1") for name, value in request.headers}
-        signed = [name for name in _KEY_HEADERS if self._is_stand_in(headers.get(name, ""))]
-        target = request.target.decode()
+    async def _answer(self, head: h11.Request, exchange: _Exchange) -> None:
+        headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
+        signed = [name for name in _KEY_HEADERS if self._is_temporary_key(headers.get(name, ""))]
+        target = head.target.decode()
         if not signed:
             await exchange.refuse(401, "dsh did not give out that key.")
-        elif request.method != b"POST" or target.partition("?")[0] not in self._paths:
-            await exchange.refuse(403, "dsh passes on only requests to the model.")
+        elif head.method != b"POST" or target.partition("?")[0] not in self._paths:
+            await exchange.refuse(403, "dsh only forwards requests to the model.")
         else:
             for name in signed:
-                headers[name] = headers[name].replace(self.stand_in, self._real.key)
-            await self._pass_on(target, _without(headers, _OF_ONE_HOP), exchange)
+                headers[name] = headers[name].replace(self.temporary_key, self._real.key)
+            await self._forward(target, _without(headers, _HOP_HEADERS), exchange)
 
-    def _is_stand_in(self, value: str) -> bool:
+    def _is_temporary_key(self, value: str) -> bool:
         given = value.removeprefix("Bearer ").encode()
-        return secrets.compare_digest(given, self.stand_in.encode())
+        return secrets.compare_digest(given, self.temporary_key.encode())
 
-    async def _pass_on(self, target: str, headers: Mapping[str, str], exchange: _Exchange) -> None:
+    async def _forward(self, target: str, headers: Mapping[str, str], exchange: _Exchange) -> None:
         url, body = self._real.url.rstrip("/") + target, await exchange.body()
-        sending = self._http.request("POST", url, headers, body, silence=_SILENCE_SECONDS)
+        sending = request(self._http, "POST", url, headers, body, silence=_SILENCE_SECONDS)
         arrived, waiting = trio.open_memory_channel[bytes](float("inf"))
 
-        async def forward() -> None:
+        async def send_body() -> None:
             async for data in waiting:
                 await exchange.send(h11.Data(data))
             await exchange.send(h11.EndOfMessage())
@@ -119,10 +118,10 @@ class _Relay:
             if response.status >= 400:  # a refusal may quote the key
                 text = await response.read(_MAX_REQUEST_BYTES)
                 arrived.send_nowait(text.replace(self._real.key.encode(), b"[key]"))
-            fields = _without(response.headers, (*_OF_ONE_HOP, "content-encoding"))
+            fields = _without(response.headers, (*_HOP_HEADERS, "content-encoding"))
             await exchange.begin(response.status, fields)
             async with open_nursery() as nursery:
-                nursery.start_soon(forward)
+                nursery.start_soon(send_body)
                 if response.status < 400:
                     await response.receive(arrived.send_nowait)
                 arrived.close()

@@ -13,6 +13,7 @@ import attrs
 from dsh_core.tasks import open_nursery
 from dsh_hookspecs import Json
 from dsh_hookspecs.execution import Command, Fs, Policy, Process, Subprocess
+from dsh_hookspecs.http import Http
 from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.models import Credentials, Usage
 from dsh_hookspecs.subagents import Conversation, Outcome, Subagent, Subagents
@@ -109,7 +110,7 @@ class Program:
         real = Endpoint(
             self.base_url or self.vendor_url, self.credentials.resolve(self.api_key_env)
         )
-        relay = relayed(real, self.model_paths, self.ctx.launch.env)
+        relay = relayed(real, self.model_paths, self.ctx.require(Http))
         async with relay if self.hide_key else contextlib.nullcontext(real) as endpoint:
             yield _Runs(self, child, endpoint)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from dsh_hookspecs.execution import SandboxPolicy
+from dsh_hookspecs.http import Http
 from dsh_hookspecs.search import WebSearch
 from dsh_hookspecs.tools import Tools
 from dsh_plugins.kit import Context, ToolCall, ToolError, ToolResult, inject, plugin, tool
@@ -39,7 +40,7 @@ class Web:
 
         self._require_network(call)
         allowed = addresses.networks(self.allow_networks)
-        page = await pages.fetch(url, allowed, self.ctx.launch.env, admit)
+        page = await pages.fetch(url, allowed, self.ctx.require(Http), admit)
         return pages.window(page, offset)
 
     @tool(concurrent=True, read_only=True, kind="search")

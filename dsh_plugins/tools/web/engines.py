@@ -1,13 +1,13 @@
 """The wire formats of the search providers."""
 
-import contextlib
 from collections.abc import Callable
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.http import Http
 from dsh_hookspecs.search import Findings, Source
 from dsh_plugins.kit import Context, json
-from dsh_plugins.kit.http import HttpClient, host_of
+from dsh_plugins.kit.http import host_of, request
 
 _MAX_REPLY_BYTES = 8_000_000
 
@@ -18,14 +18,14 @@ async def deepseek(ctx: Context, query: str, model: str) -> Findings:
     if provider is None or not provider.api_key_env:
         raise DshError("DeepSeek is not configured. Enable the row web-search-exa instead.")
     root = provider.base_url.rstrip("/").removesuffix("/v1").removesuffix("/anthropic")
-    request = {
+    body = {
         "model": model,
         "max_tokens": 4096,
         "messages": [{"role": "user", "content": f"Search the web, and answer briefly: {query}"}],
         "tools": [{"type": "web_search_20250305", "name": "web_search", "max_uses": 3}],
     }
     url, version = f"{root}/anthropic/v1/messages", {"anthropic-version": "2023-06-01"}
-    return await _post(ctx, url, provider.api_key_env, version, request, _read_message)
+    return await _post(ctx, url, provider.api_key_env, version, body, _read_message)
 
 
 def _read_message(reply: Json) -> Findings:
@@ -45,8 +45,8 @@ def _read_message(reply: Json) -> Findings:
 
 
 async def exa(ctx: Context, query: str, limit: int, base_url: str, key_name: str) -> Findings:
-    request = {"query": query, "numResults": limit, "contents": {"highlights": True}}
-    return await _post(ctx, f"{base_url.rstrip('/')}/search", key_name, {}, request, _read_results)
+    body = {"query": query, "numResults": limit, "contents": {"highlights": True}}
+    return await _post(ctx, f"{base_url.rstrip('/')}/search", key_name, {}, body, _read_results)
 
 
 def _read_results(reply: Json) -> Findings:
@@ -62,14 +62,13 @@ async def _post(
     url: str,
     key_name: str,
     headers: dict[str, str],
-    request: Json,
+    query: Json,
     read: Callable[[Json], Findings],
 ) -> Findings:
     own = {"x-api-key": ctx.credentials.resolve(key_name), "content-type": "application/json"}
-    async with (
-        contextlib.aclosing(HttpClient(ctx.launch.env)) as client,
-        client.request("POST", url, headers | own, json.dumps(request)) as response,
-    ):
+    async with request(
+        ctx.require(Http), "POST", url, headers | own, json.dumps(query)
+    ) as response:
         body = await response.read(_MAX_REPLY_BYTES)
     if response.status != 200:
         words = ctx.credentials.redact(body.decode(errors="replace"))[:300]

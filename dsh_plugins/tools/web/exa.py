@@ -3,7 +3,6 @@
 from dsh_hookspecs.models import Credentials
 from dsh_hookspecs.search import Findings
 from dsh_plugins.kit import Context, Service, inject, plugin
-from dsh_plugins.tools.web import engines
 
 
 @plugin
@@ -15,4 +14,6 @@ class ExaSearch(Service):
     api_key_env: str = "EXA_API_KEY"
 
     async def search(self, query: str, limit: int) -> Findings:
+        from dsh_plugins.tools.web import engines
+
         return await engines.exa(self.ctx, query, limit, self.base_url, self.api_key_env)

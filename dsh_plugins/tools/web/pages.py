@@ -9,8 +9,9 @@ from urllib.parse import urljoin, urlsplit
 
 import trio
 
+from dsh_hookspecs.http import Http
 from dsh_plugins.kit import ToolError, ToolResult
-from dsh_plugins.kit.http import HttpClient, HttpError
+from dsh_plugins.kit.http import HttpError, request
 from dsh_plugins.tools.web.addresses import Network, resolve
 
 MAX_URL_CHARS = 2048
@@ -33,14 +34,14 @@ class Page(NamedTuple):
 async def fetch(
     url: str,
     allowed: Sequence[Network],
-    env: Mapping[str, str],
+    http: Http,
     admit: Callable[[str], Awaitable[str]],
 ) -> Page:
     """`admit` judges the target of each redirect, and may take its time to ask the user."""
     for redirects in range(MAX_REDIRECTS + 1):
         url = (await admit(url) if redirects else url).strip()
         with trio.move_on_after(_SECONDS_A_HOP):
-            status, headers, body = await _get(url, await resolve(_host(url), allowed), env)
+            status, headers, body = await _get(url, await resolve(_host(url), allowed), http)
             if status in _REDIRECTS and "location" in headers:
                 url = _joined(url, headers["location"])
                 continue
@@ -83,21 +84,18 @@ def _joined(base: str, link: str) -> str:
 
 
 async def _get(
-    url: str, addresses: Sequence[str], env: Mapping[str, str]
+    url: str, addresses: Sequence[str], http: Http
 ) -> tuple[int, Mapping[str, str], bytes]:
     """From an address that was checked, since a second look-up might give another."""
     try:
-        async with (
-            contextlib.aclosing(HttpClient(env)) as client,
-            client.request(
-                "GET", url, _HEADERS, silence=_SILENCE_SECONDS, address=addresses[0]
-            ) as response,
-        ):
+        async with request(
+            http, "GET", url, _HEADERS, silence=_SILENCE_SECONDS, address=addresses[0]
+        ) as response:
             return response.status, response.headers, await response.read(MAX_BODY_BYTES)
     except HttpError as error:
         if len(addresses) == 1:
             raise ToolError(f"{error}.", "WEB_FAILED") from error
-    return await _get(url, addresses[1:], env)
+    return await _get(url, addresses[1:], http)
 
 
 @lru_cache(maxsize=1)  # a long page is fetched again for each window

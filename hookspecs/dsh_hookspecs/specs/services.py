@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from dsh_hookspecs.commands import Commands, Skills
     from dsh_hookspecs.conversations import Conversations
     from dsh_hookspecs.execution import Fs, SandboxPolicy, Subprocess
+    from dsh_hookspecs.http import Http
     from dsh_hookspecs.jobs import Jobs
     from dsh_hookspecs.launch import App
     from dsh_hookspecs.management import Storage
@@ -96,6 +97,10 @@ class Services:
     @service
     def credentials(self) -> Credentials:
         """Turns the name of a key into its value."""
+
+    @service
+    def http(self) -> Http:
+        """Gives out httpx clients that use the user's proxies and certificates."""
 
     @service
     def fs(self) -> Fs:

@@ -192,7 +192,10 @@ def test_an_http_hook(dsh, hooks, status, result):
 
 @pytest.mark.slow
 async def test_a_hook_that_is_the_tool_of_a_server(dsh, hooks):
-    server = {"command": sys.executable, "args": [str(ROOT / "tests/tools/mcp_sample.py"), "stdio"]}
+    server = {
+        "command": sys.executable,
+        "args": [str(ROOT / "tests/bridges/mcp_sample.py"), "stdio"],
+    }
     answer = '{"decision": "block", "reason": "not ${tool_input.command}"}'
     handler = {"type": "mcp_tool", "server": "sample", "tool": "odd.name"}
     hooks.add("PreToolUse", matcher="Bash", input={"text": answer}, **handler)

@@ -1,7 +1,0 @@
-import pytest
-
-
-@pytest.fixture
-async def agent(dsh):
-    async with dsh.agent() as agent:
-        yield agent
