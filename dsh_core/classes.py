@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
+import sys
 from typing import Any, TypeVar, dataclass_transform
 
 import attrs
 
 from dsh_core.wording import snake_case
 from dsh_hookspecs import Json
+from dsh_hookspecs.errors import ConfigError
 
 T = TypeVar("T")
 _MARKERS: tuple[type, ...] = (type(attrs.field()), type(attrs.Factory(list)))
@@ -38,6 +41,18 @@ def plugin(cls: type[T]) -> type[T]:
 def config_fields(cls: type) -> list[attrs.Attribute[Any]]:
     fields = attrs.fields(cls) if attrs.has(_with_attrs(cls) if _waits(cls) else cls) else ()
     return [f for f in fields if f.init and "inject" not in f.metadata and f.name[0] != "_"]
+
+
+def field_type(cls: type, field: attrs.Attribute[Any]) -> Any:
+    """Return a field's type. Only this one is resolved, since others may name what is absent."""
+    if not isinstance(field.type, str):
+        return field.type or Any
+    owner = next((c for c in cls.__mro__ if field.name in inspect.get_annotations(c)), cls)
+    try:
+        return eval(field.type, vars(sys.modules[owner.__module__]))
+    except NameError as error:
+        problem = f"the type of the config key {field.name!r} cannot be resolved: {error}."
+        raise ConfigError(f"{problem} Import it at the top of its module.") from None
 
 
 def injected_fields(cls: Any) -> dict[str, str]:

@@ -64,6 +64,18 @@ class Context(Services):
         await self.kernel.required_ready()
         return self.kernel.required_changes
 
+    async def settled(self) -> None:
+        """Wait until no plugin is loading or unloading. Do not call it while yours is loading."""
+        await self.kernel.settled()
+
+    async def dispose(self) -> None:
+        """Unload this context's plugin for good, or end a scope that `branch` has made."""
+        await self.fiber.dispose()
+
+    def calling(self) -> AbstractContextManager[None]:
+        """Mark a call into this plugin with `with owner.calling():`. Unloading waits for it."""
+        return self.fiber.calls
+
     def notice(self, text: str) -> None:
         """Tell the user something, through the app or else on stderr."""
         self.kernel.notice(text)
@@ -153,11 +165,9 @@ class Context(Services):
     def on(self, hook: str, listener: Callable[..., Any], **options: bool) -> Undo:
         """Listen to a hook. Options: `tryfirst`, `trylast`, `wrapper`, `optionalhook`."""
         self._check_open()
-        entry = Listener(snake_case(hook), listener, self.fiber, **options)
-        table = self.kernel.listeners
-        return self.registration(
-            table.add(self.scope, entry, spec_may_follow=not self.fiber.active)
-        )
+        name = snake_case(hook)
+        listeners = {name: Listener(self, name, listener, options)}
+        return self.registration(self.kernel.listeners.add(listeners))
 
     def has_listeners(self, hook: str) -> bool:
         """Say whether a call of this hook from here would reach any plugin."""

@@ -1,10 +1,8 @@
 """Strict conversion of plain data into the types that fields declare."""
 
 import contextlib
-import inspect
 import math
 import os
-import sys
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence, Set
@@ -15,12 +13,14 @@ from typing import Any, Literal, get_args, get_origin
 import attrs
 import cattrs
 
-from dsh_core.classes import config_fields
+from dsh_core.classes import config_fields, field_type
+from dsh_core.config.rows import BadValue
 from dsh_core.config.variables import FromEnvironment
 from dsh_core.wording import nearest, snake_case
 from dsh_hookspecs import Json
 from dsh_hookspecs.checks import Check
-from dsh_hookspecs.errors import ConfigError
+
+__all__ = ["convert"]
 
 _NOUNS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _PARSERS: dict[type, Callable[[str], object]] = {
@@ -33,19 +33,20 @@ _LISTS = {list: list, Sequence: tuple, tuple: tuple, set: set, frozenset: frozen
 
 
 class _Mismatch(Exception):
-    """The value is left out of the message, since it may be a secret."""
+    """A value has the wrong type or range. The message leaves it out, since it may be a secret."""
 
     def __init__(self, problem: str, *path: object) -> None:
         self.problem, self.path = problem, path
 
 
 def convert(value: Any, kind: Any, name: str = "config") -> Any:
+    """Convert JSON data to the type `kind`, or raise ConfigError with the key below `name`."""
     with _located(name):
         return _converter().structure(value, kind)
 
 
 def convert_fields(cls: type, config: Json) -> Json:
-    """The keyword arguments for an attrs class. Keys may be in camelCase or snake_case."""
+    """Return the keyword arguments for an attrs class, from keys in camelCase or snake_case."""
     with _located("config"):
         return _fields(config, cls)
 
@@ -55,7 +56,8 @@ def _located(name: str) -> typing.Iterator[None]:
     try:
         yield
     except _Mismatch as error:
-        raise ConfigError(f"{'.'.join(map(str, (name, *error.path)))} {error.problem}") from None
+        key = ".".join(map(str, (name, *error.path)))
+        raise BadValue(f"{key} {error.problem}", error.path) from None
 
 
 def _at(key: object, value: Any, kind: Any) -> Any:
@@ -63,7 +65,7 @@ def _at(key: object, value: Any, kind: Any) -> Any:
         return _converter().structure(value, kind)
     except _Mismatch as error:
         raise _Mismatch(error.problem, key, *error.path) from None
-    except (TypeError, ValueError, OverflowError) as error:  # an enum, or an attrs validator
+    except (TypeError, ValueError, OverflowError) as error:  # from an enum or an attrs validator
         raise _Mismatch(f"is not valid: {next(iter(error.args), 'refused')}", key) from None
 
 
@@ -75,14 +77,10 @@ def _fields(data: Any, cls: type) -> Json:
     for key, value in data.items():
         field = fields.get(snake_case(str(key)))
         if field is None:
-            raise _Mismatch(f"is no known key.{nearest(snake_case(str(key)), fields)}", key)
+            raise _Mismatch(f"is not a known key.{nearest(snake_case(str(key)), fields)}", key)
         if field.alias in values:
             raise _Mismatch("is given twice, in two spellings. Remove one.", key)
-        kind = field.type or Any
-        if isinstance(kind, str):
-            owner = next((c for c in cls.__mro__ if field.name in inspect.get_annotations(c)), cls)
-            kind = eval(kind, vars(sys.modules[owner.__module__]))
-        values[field.alias] = _at(key, value, kind)
+        values[field.alias] = _at(key, value, field_type(cls, field))
     for field in fields.values():
         if field.default is attrs.NOTHING and field.alias not in values:
             raise _Mismatch("is required. Add it.", field.name)

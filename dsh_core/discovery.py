@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 import site
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import importlib_metadata
 
 from dsh_core.code import Code, is_path, package_path
 from dsh_core.wording import nearest
@@ -21,15 +25,29 @@ PACKAGES = "dsh-packages"
 
 
 class Entry(NamedTuple):
+    """One entry point, `name = module:attr`, of an installed package."""
+
+    group: str
     name: str
     module: str
     attr: str
-    metadata: str
-    """The `.dist-info` folder that it is from."""
+    dist: importlib_metadata.Distribution
 
     @property
     def distribution(self) -> str:
-        return _distribution_name(os.path.basename(self.metadata))
+        """The normalized name of the package that declares it."""
+        with suppress(KeyError, OSError, TypeError):  # its metadata may be damaged
+            return re.sub(r"[-_.]+", "-", self.dist.name).lower()
+        return self.module.partition(".")[0]
+
+    @property
+    def metadata(self) -> str:
+        return str(vars(self.dist)["_path"])
+
+    @property
+    def site(self) -> Path:
+        """The folder that its package is installed in."""
+        return Path(str(self.dist.locate_file("")))
 
 
 class Installed:
@@ -43,9 +61,9 @@ class Installed:
             if folder not in sys.path:
                 site.addsitedir(folder)
             folders.append(folder)
-        for metadata in _distributions(folders):
-            for group, entry in _entry_points(metadata):
-                self._groups[group].setdefault(entry.name, []).append(entry)
+        for entries in _declared_in(folders):
+            for entry in entries:
+                self._groups[entry.group].setdefault(entry.name, []).append(entry)
 
     @classmethod
     def for_profile(cls, name: str | None, launch: Launch) -> Installed:
@@ -80,8 +98,8 @@ class Installed:
         """Those that apply by being installed: the ones without a stem."""
         entries = [entry for entry in self.entries(BUNDLES) if not entry.attr]
         if launch.env.get("DSH_AUTOLOAD", "").lower() in ("0", "false", "no", "off"):
-            profiles = os.path.join(launch.home, "profiles", "")
-            entries = [entry for entry in entries if entry.metadata.startswith(profiles)]
+            profiles = launch.home / "profiles"
+            entries = [entry for entry in entries if entry.site.is_relative_to(profiles)]
         return list(dict.fromkeys(entry.name for entry in entries))
 
     def profiles(self) -> dict[str, Path]:
@@ -102,6 +120,27 @@ class Installed:
     def load(self, name: str) -> object:
         """The plugin that a row names: an entry point, `/a/file.py` or `a.module[:attribute]`."""
         return Code(*self.target(name)).plugin
+
+
+def _declared_in(folders: list[str]) -> list[list[Entry]]:
+    """Return the `dsh.*` entry points of each package that has any."""
+    packages = []
+    for dist in importlib_metadata.distributions(path=list(dict.fromkeys(folders))):
+        with suppress(OSError, ValueError, TypeError):  # a damaged package must not stop dsh
+            if "[dsh." in (dist.read_text("entry_points.txt") or ""):
+                packages.append([_entry(point, dist) for point in dist.entry_points])
+    packages = list(filter(None, packages))
+    if len({entries[0].site for entries in packages}) < 2:
+        return packages
+    first: dict[str, list[Entry]] = {}  # of two copies of a package, Python imports the first
+    for entries in packages:
+        first.setdefault(entries[0].distribution, entries)
+    return list(first.values())
+
+
+def _entry(point: importlib_metadata.EntryPoint, dist: Any) -> Entry:
+    module, _, attr = point.value.partition("[")[0].partition(":")  # a stem may have a hyphen
+    return Entry(point.group, point.name, module.strip(), attr.strip(), dist)
 
 
 def packages_folder(launch: Launch, profile: str | None) -> Path:
@@ -125,41 +164,7 @@ def patch_of(bundle: Entry) -> Path:
 
 def _folder_of(entry: Entry) -> str | None:
     top, _, inner = entry.module.replace(".", "/").partition("/")
-    if os.path.isdir(beside := f"{entry.metadata.rpartition('/')[0]}/{top}/{inner}"):
+    if os.path.isdir(beside := f"{entry.site}/{top}/{inner}"):
         return beside
     package = package_path(top)
     return f"{package}/{inner}" if package and (package / inner).is_dir() else None
-
-
-# importlib.metadata would do the next three, but it takes a twentieth of a whole start.
-
-
-def _distributions(folders: Sequence[str]) -> Iterator[str]:
-    """Of two with one name, the first, as Python would import it."""
-    seen = set()
-    for folder in filter(os.path.isdir, folders):
-        for name in os.listdir(folder) if os.access(folder, os.R_OK) else ():
-            if name.endswith((".dist-info", ".egg-info")) and name[0] != "~":
-                if (distribution := _distribution_name(name)) not in seen:
-                    yield f"{folder}/{name}"
-                seen.add(distribution)
-
-
-def _distribution_name(folder: str) -> str:
-    return folder.rpartition(".")[0].partition("-")[0].lower().replace("_", "-").replace(".", "-")
-
-
-def _entry_points(metadata: str) -> Iterator[tuple[str, Entry]]:
-    try:
-        with open(f"{metadata}/entry_points.txt", "rb", buffering=0) as file:
-            lines = file.read().decode(errors="replace").splitlines()
-    except OSError:
-        return
-    group = ""
-    for line in map(str.strip, lines):
-        if line.startswith("["):
-            group = line.strip("[]")
-        elif group.startswith("dsh.") and "=" in line and line[0] not in "#;":
-            name, _, value = line.partition("=")
-            module, _, attr = value.partition("[")[0].partition(":")
-            yield group, Entry(name.strip(), module.strip(), attr.strip(), metadata)

@@ -1,7 +1,8 @@
-"""Calls a hook's listeners in the way that its spec asks for."""
+"""Calls a hook's listeners in the mode of its spec. pluggy's own caller cannot await them."""
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Awaitable, Callable, Generator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from dsh_core.scopes import Scope
 from dsh_core.tasks import open_nursery, settle
 from dsh_core.wording import describe, nearest
 from dsh_hookspecs import Json
+from dsh_hookspecs.errors import DshError
 
 if TYPE_CHECKING:
     from dsh_core.kernel import Kernel
@@ -51,8 +53,30 @@ def _emit(listeners: Listeners, arguments: Json) -> None:
 
 def _bail(listeners: Listeners, arguments: Json) -> Any:
     for listener in listeners:
-        if listener.live and (value := listener.call(arguments)) is not None:
+        if listener.live and (value := _checked(listener, listener.call(arguments))) is not None:
             return value
+    return None
+
+
+def _checked(listener: Listener, value: Any) -> Any:
+    """Return a listener's result, or raise an error that names its plugin if the type is wrong.
+
+    If the hook has no use for a result, the mistake is only reported and the next listener runs.
+    """
+    if value is None or listener.spec.accepts(value):
+        return value
+    expected = listener.spec.function.__annotations__["return"]
+    expected = expected if isinstance(expected, str) else inspect.formatannotation(expected)
+    found = type(value).__name__
+    if type(value) in (list, tuple):
+        found += f"[{' | '.join(sorted({type(item).__name__ for item in value}))}]"
+    problem = listener.fault(
+        f"{listener.owner.label} returned {found} from the hook {listener.hook},"
+        f" which expects {expected}."
+    )
+    if expected != "None":
+        raise DshError(f"{problem} Return that type, or None to pass.", "WRONG_HOOK_RESULT")
+    listener.owner.kernel.notice(f"{problem} The value is ignored.")
     return None
 
 
@@ -65,7 +89,7 @@ async def _await(listener: Listener, arguments: Json) -> Any:
 
 async def _serial(listeners: Listeners, arguments: Json) -> Any:
     for listener in listeners:
-        if (value := await _await(listener, arguments)) is not None:
+        if (value := _checked(listener, await _await(listener, arguments))) is not None:
             return value
     return None
 
@@ -89,22 +113,22 @@ async def _parallel(listeners: Listeners, arguments: Json) -> None:
 
 async def _waterfall(listeners: Listeners, arguments: Json) -> Any:
     for index, listener in enumerate(listeners, 1):
-        if listener.live and (listener.wrapper or listener.takes_next):
+        if listener.live and (listener.wrapper or "call_next" in listener.parameters[1]):
             rest = _Rest(listeners[index:], arguments)
             if listener.wrapper:
                 with listener.owner.calls:
                     value = await _wrap(listener.call(arguments), rest)
             else:
                 value = await _await(listener, {**arguments, "call_next": rest})
-            return await rest.outcome() if value is None else value
-        if (value := await _await(listener, arguments)) is not None:
+            return await rest.outcome() if _checked(listener, value) is None else value
+        if (value := _checked(listener, await _await(listener, arguments))) is not None:
             return value
     values = dict(arguments)
     return await settle(values.pop("call_next")(**values))
 
 
 class _Rest:
-    """`call_next`: the listeners after one, and how their latest run ended."""
+    """The `call_next` of one listener. It runs the later ones and remembers how that ended."""
 
     def __init__(self, listeners: Listeners, arguments: Json) -> None:
         self._listeners, self._arguments = listeners, arguments

@@ -177,6 +177,18 @@ class Fiber:
             raise self.error
         return self
 
+    async def problems(self) -> list[str]:
+        """Wait until it and the plugins that it mounts are at rest, and explain any that failed."""
+        kernel = self.kernel
+        await kernel.changes.until(lambda: kernel.busy.isdisjoint([self, *self.walk()]))
+        kernel.listeners.fail_undeclared()
+        await kernel.changes.until(lambda: kernel.busy.isdisjoint([self, *self.walk()]))
+        return [part.explain() for part in (self, *self.walk()) if part.error]
+
+    def explain(self) -> str:
+        """Say why it is not active."""
+        return self.kernel.explain(self)
+
     def __await__(self) -> Generator[Any, None, Fiber]:
         return self.wait().__await__()
 

@@ -11,6 +11,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 from dsh_hookspecs.errors import ConfigError
 
+__all__ = ["Document", "parse_yaml", "read_bytes", "read_yaml", "replace_file"]
+
 MAX_BYTES = 4 * 1024 * 1024
 WRITER_PATIENCE_MS = 1000
 
@@ -31,7 +33,7 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
     except ValueError as error:
-        raise ConfigError(f"{str(path)!r} is no path: {error}. Correct it.") from error
+        raise ConfigError(f"{str(path)!r} is not a valid path: {error}. Correct it.") from error
     if len(data) > limit:
         raise ConfigError(f"{path} is larger than {limit:,} bytes. Is it the right file?")
     return data
@@ -81,6 +83,6 @@ def read_yaml(path: Path) -> Document:
 
 
 def parse_yaml(data: bytes | str, origin: str) -> Document:
-    from dsh_core.config.yaml_text import parse  # a start with no file of the user's needs no YAML
+    from dsh_core.config.yaml_text import parse  # which imports this module
 
     return parse(data, origin)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import attrs
 
 from dsh_core.classes import checked_config, injected_fields
-from dsh_core.listeners import plain_parameters
+from dsh_core.listeners import Listener
 from dsh_core.tasks import settle
 from dsh_core.wording import snake_case
 from dsh_hookspecs import Json
@@ -64,7 +64,7 @@ def define(source: Any, specs: Mapping[str, Spec]) -> Definition:
     ]
     if not (is_class or apply or hooks or contributions):
         raise ConfigError(
-            f"{getattr(source, '__file__', source)} is no plugin."
+            f"{getattr(source, '__file__', source)} is not a plugin."
             " It needs `apply(ctx)`, a @hookimpl, a @tool or one @plugin class."
         )
     takes = ["self", "ctx"] if is_class else ["ctx"]
@@ -88,11 +88,14 @@ def define(source: Any, specs: Mapping[str, Spec]) -> Definition:
             await _apply(apply, ctx, config, config_class)
         for name in own_service:
             ctx.provide(name, instance)
-        for key, options in hooks.items():
-            if key in served:
-                ctx.provide(served[key], getattr(instance, key)())
-            else:
-                ctx.on(names[key], getattr(instance, key), **options)
+        for key, name in served.items():
+            ctx.provide(name, getattr(instance, key)())
+        if listeners := {
+            key: Listener(ctx, names[key], getattr(instance, key), options)
+            for key, options in hooks.items()
+            if key not in served
+        }:
+            ctx.registration(ctx.kernel.listeners.add(listeners, instance))
         for contribution in contributions:
             contribution.mount(ctx, instance if is_class else None)
 
@@ -166,7 +169,7 @@ def _is_function(source: object) -> bool:
 
 
 def _arity(function: Callable[..., object]) -> int:
-    return len(plain_parameters(function) or inspect.signature(function).parameters)
+    return len(inspect.signature(function).parameters)
 
 
 def _is_hookimpl(member: object) -> bool:

@@ -7,6 +7,8 @@ from dsh_core.config.variables import REFERENCE
 from dsh_core.secrets import names_a_secret
 from dsh_core.wording import snake_case
 
+__all__ = ["without_secrets"]
+
 _HIDDEN = "${env.HIDDEN_BY_DUMP}"
 _SCHEME = r"(?:[Bb]earer|Basic|[Tt]oken) +"
 _VALUE = rf"""(?:{_SCHEME})?(?:"[^"]*"|'[^']*'|(?:\$\{{env\.\w+\}}|[^\s&;"'])+)"""

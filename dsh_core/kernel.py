@@ -29,7 +29,8 @@ class Kernel:
     def __init__(self, nursery: trio.Nursery, launch: Launch) -> None:
         self.nursery, self.launch = nursery, launch
         self.listeners = ListenerTable()
-        self.listeners.declare(specs.Services, *specs.Hooks.__bases__)
+        for namespace in (specs.Services, *specs.Hooks.__bases__):
+            self.listeners.declare(namespace)
         self.services = ServiceTable()
         self.busy: set[Fiber] = set()
         self.changes = Signal()

@@ -1,229 +1,280 @@
-"""Hook specs, and the listeners that pluggy stores for them."""
+"""Keeps the hook specs and the listeners of one plugin tree in a pluggy `PluginManager`.
+
+pluggy reads the specs, registers the plugin objects and validates them. This module adds what
+pluggy has no notion of: the order of rows, scopes, and hooks that are awaited.
+"""
 
 from __future__ import annotations
 
 import inspect
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from types import FunctionType, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakKeyDictionary
 
 import pluggy
 
+from dsh_core.returns import return_check
 from dsh_core.scopes import Scope
 from dsh_core.wording import nearest
 from dsh_hookspecs import Json, Undo
 from dsh_hookspecs.errors import ConfigError
 
 if TYPE_CHECKING:
-    from dsh_core.fiber import Fiber
+    from dsh_core.context import Context
 
 Mode = Literal["emit", "bail", "parallel", "serial", "waterfall", "service"]
-_Parameter = inspect.Parameter
 
 
-class Spec(NamedTuple):
-    name: str
-    mode: Mode
-    arguments: tuple[str, ...]
-    function: Callable[..., object]
+class Spec:
+    """A declared hook or service: its `name`, `arguments`, `function` and dispatch `mode`."""
 
+    def __init__(self, caller: pluggy.HookCaller) -> None:
+        assert caller.spec
+        self.name, self.function = caller.name, caller.spec.function
+        keyword_only = inspect.getargs(self.function.__code__).args[len(caller.spec.argnames) :]
+        names = dict.fromkeys([*caller.spec.argnames, *keyword_only])
+        self.arguments = tuple(name for name in names if name != "self")
+        first = caller.spec.opts["firstresult"]
+        self.mode: Mode = "emit"
+        if "call_next" in self.arguments:
+            self.mode = "waterfall"
+        elif inspect.iscoroutinefunction(self.function):
+            self.mode = "serial" if first else "parallel"
+        elif first:
+            self.mode = "bail" if self.arguments else "service"
 
-def read_specs(*namespaces: ModuleType | type) -> Iterator[Spec]:
-    """The functions that pluggy's marker is on. Its own reader is ten times slower."""
-    for namespace in namespaces:
-        for name, function in vars(namespace).items():
-            if inspect.isfunction(function) and (options := getattr(function, "dsh_spec", None)):
-                code = function.__code__
-                names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-                arguments = tuple(name for name in names if name != "self")
-                mode = _mode_of(function, arguments, options["firstresult"])
-                yield Spec(name, mode, arguments, function)
-
-
-def _mode_of(function: object, arguments: tuple[str, ...], first: bool) -> Mode:
-    if "call_next" in arguments:
-        return "waterfall"
-    if inspect.iscoroutinefunction(function):
-        return "serial" if first else "parallel"
-    if first:
-        return "bail" if arguments else "service"
-    return "emit"
-
-
-def plain_parameters(function: object) -> tuple[str, ...] | None:
-    """Those of a function or method that has only the ordinary kind, read without `inspect`."""
-    inner = function.__func__ if isinstance(function, MethodType) else function
-    if not isinstance(inner, FunctionType) or hasattr(inner, "__wrapped__"):
-        return None
-    code, starred = inner.__code__, inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
-    if code.co_posonlyargcount or code.co_kwonlyargcount or code.co_flags & starred:
-        return None
-    names = code.co_varnames[: code.co_argcount]
-    return names if inner is function else names[1:]
+    @cached_property
+    def accepts(self) -> Callable[[object], bool]:
+        """Test whether a listener's result has the type that the spec's annotation gives."""
+        return return_check(self.function)
 
 
 class Listener:
-    """One callable on one hook. To pluggy it is a plugin with a single implementation."""
+    """One callable that listens to one hook, with the options of its `@hookimpl` marker."""
 
-    def __init__(self, hook: str, function: Callable[..., Any], owner: Fiber, **options: Any):
-        self.hook, self.function, self.owner = hook, function, owner
-        self.options = options
+    spec: Spec
+
+    def __init__(self, ctx: Context, hook: str, function: Callable[..., Any], options: Json):
+        self.hook, self.function, self.owner, self.scope = hook, function, ctx.fiber, ctx.scope
+        self.options = options | {"specname": hook}
         self.wrapper = bool(options.get("wrapper"))
         self.live = True
-        self._positional: tuple[str, ...] = ()
-        self._named: tuple[str, ...] = ()
 
-    def __dir__(self) -> list[str]:
-        return ["call"]  # pluggy inspects every name that it is shown
+    def attach(self, spec: Spec) -> None:
+        """Take the hook's spec, and check what pluggy cannot know about its dispatch mode."""
+        self.spec = spec
+        vars(self).pop("parameters", None)
+        if spec.mode == "service":
+            raise self.fault(f"{spec.name!r} is a service, not a hook. Use ctx.provide.")
+        if spec.mode in ("emit", "bail") and inspect.iscoroutinefunction(self.function):
+            raise self.fault(f"{spec.name!r} is not awaited. Use `def`, and ctx.spawn if needed.")
+        if self.options.get("hookwrapper") or (self.wrapper and spec.mode != "waterfall"):
+            raise self.fault("a wrapper needs wrapper=True and a hook that takes `call_next`.")
+
+    @cached_property
+    def parameters(self) -> tuple[list[str], list[str]]:
+        """The arguments that it gets in order, since it has no names for them, and by name."""
+        known = self.spec.arguments
+        values = [name for name in known if name != "call_next"]
+        try:
+            parameters = inspect.signature(self.function).parameters.values()
+        except ValueError:  # some built-ins, such as print, have no signature
+            return values, []
+        count, named = 0, []
+        for parameter in parameters:
+            if parameter.kind is parameter.POSITIONAL_ONLY:
+                count += 1
+            elif parameter.kind is parameter.VAR_POSITIONAL:
+                count = len(values)
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                named += values
+            elif parameter.name in known:
+                named.append(parameter.name)
+            elif parameter.default is parameter.empty:
+                hint = nearest(parameter.name, known)
+                raise self.fault(f"{self.hook!r} has no argument {parameter.name!r}.{hint}")
+        return values[:count], [name for name in named if name not in values[:count]]
 
     def call(self, arguments: Json) -> Any:
-        return self.function(
-            *[arguments[name] for name in self._positional],
-            **{name: arguments[name] for name in self._named},
-        )
-
-    @property
-    def takes_next(self) -> bool:
-        return "call_next" in self._named
-
-    def fit(self, spec: Spec) -> None:
-        """Work out which arguments it gets: by name, or in order where it has no names."""
-        is_async = inspect.iscoroutinefunction(self.function)
-        if spec.mode == "service":
-            raise self.fault(f"{spec.name!r} is a service. Use ctx.provide.")
-        if is_async and spec.mode in ("emit", "bail"):
-            raise self.fault(f"{spec.name!r} is not awaited. Use `def`, and ctx.spawn if needed.")
-        if self.wrapper and not (
-            spec.mode == "waterfall" and inspect.isgeneratorfunction(self.function)
-        ):
-            raise self.fault("wrapper=True needs a plain generator on a waterfall hook.")
-        plain = plain_parameters(self.function)
-        if plain is not None and all(name in spec.arguments for name in plain):
-            self._named = plain
-        else:
-            self._fit_signature(spec)
-
-    def _fit_signature(self, spec: Spec) -> None:
-        """The slow way, for any callable."""
-        values = tuple(name for name in spec.arguments if name != "call_next")
-        try:
-            parameters = list(inspect.signature(self.function).parameters.values())
-        except ValueError:  # some built-ins, such as print, do not tell
-            self._positional = values
-            return
-        kinds = [parameter.kind for parameter in parameters]
-        count = (
-            None if _Parameter.VAR_POSITIONAL in kinds else kinds.count(_Parameter.POSITIONAL_ONLY)
-        )
-        self._positional = values[:count]
-        named = values if _Parameter.VAR_KEYWORD in kinds else ()
-        for parameter in parameters:
-            if parameter.kind not in (_Parameter.POSITIONAL_OR_KEYWORD, _Parameter.KEYWORD_ONLY):
-                continue
-            if parameter.name in spec.arguments:
-                named += (parameter.name,)
-            elif parameter.default is _Parameter.empty:
-                hint = nearest(parameter.name, spec.arguments)
-                raise self.fault(f"{spec.name!r} has no argument {parameter.name!r}.{hint}")
-        self._named = tuple(name for name in named if name not in self._positional)
+        ordered, named = self.parameters
+        return self.function(*[arguments[n] for n in ordered], **{n: arguments[n] for n in named})
 
     def fault(self, problem: str) -> ConfigError:
+        """Make an error that starts with the listener's file and line."""
         code = getattr(self.function, "__code__", None)
-        return ConfigError(
-            f"{code.co_filename}:{code.co_firstlineno}: {problem}" if code else problem
-        )
+        place = f"{code.co_filename}:{code.co_firstlineno}: " if code else ""
+        return ConfigError(place + problem)
 
 
-class _Manager(pluggy.PluginManager):
-    def parse_hookimpl_opts(self, plugin: Any, name: str) -> Any:
-        return {**plugin.options, "wrapper": False, "specname": plugin.hook}
+class _Functions:
+    """The plugin object for listeners that have none of their own, such as those of `ctx.on`."""
+
+    def __init__(self, listeners: Mapping[str, Listener]) -> None:
+        for key, listener in listeners.items():
+            setattr(self, key, _as_function(listener.function))
 
 
-def _rank(impl: Any) -> tuple[object, ...]:
-    """`tryfirst` and `trylast` around the order of rows, then the order of registration."""
-    return int(impl.trylast) - int(impl.tryfirst), impl.plugin.owner.order, int(impl.plugin_name)
+def _as_function(listener: Callable[..., Any]) -> Callable[..., Any]:
+    """pluggy takes only functions and methods, and matches all their parameters by name."""
+    code = getattr(listener, "__code__", None)
+    if inspect.isroutine(listener) and code and not code.co_posonlyargcount:
+        return listener
+    if inspect.isgeneratorfunction(listener):
+        return lambda *values, **named: (yield from listener(*values, **named))
+    return lambda *values, **named: listener(*values, **named)
 
 
-class ListenerTable:
-    """The specs of one tree, and a plugin manager for each fiber that listens in a scope.
-
-    With one manager for all, pluggy would go through every listener to add or remove one.
-    """
+class ListenerTable(pluggy.PluginManager):
+    """The plugin manager of one tree. Each registration belongs to a fiber and a scope."""
 
     def __init__(self) -> None:
+        super().__init__("dsh")
         self.specs: dict[str, Spec] = {}
-        self._managers: WeakKeyDictionary[Scope, dict[Fiber, _Manager]] = WeakKeyDictionary()
+        self._registered: dict[str, Mapping[str, Listener]] = {}
+        """The listeners of each plugin object, by its name in pluggy and then by attribute."""
+        self._adding: Mapping[str, Listener] = {}
         self._sorted: dict[str, WeakKeyDictionary[Scope, tuple[Listener, ...]]]
         self._sorted = defaultdict(WeakKeyDictionary)
         self._numbers = itertools.count()
-        self._undeclared: list[Listener] = []
 
-    def declare(self, *namespaces: ModuleType | type) -> Undo:
-        specs: dict[str, Spec] = {}
-        for spec in read_specs(*namespaces):
-            if spec.name in specs or spec.name in self.specs:
-                raise ConfigError(f"the hook {spec.name!r} is declared already. Prefix yours.")
-            specs[spec.name] = spec
-        self.specs.update(specs)
-        for listener in self.everyone():
-            if listener.hook in specs:
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
+        """Give pluggy the options of the listeners that `add` is registering."""
+        return self._adding[name].options if name in self._adding else None
+
+    def parse_hookspec_opts(self, module_or_class: Any, name: str) -> Any:
+        """Skip the attributes that every object has."""
+        return None if name[:2] == "__" else super().parse_hookspec_opts(module_or_class, name)
+
+    def declare(self, namespace: ModuleType | type) -> Undo:
+        """Add the specs of a module or class. Listeners that came early are validated now."""
+        for name in self.specs.keys() & dir(namespace):
+            if self.parse_hookspec_opts(namespace, name):
+                raise ConfigError(f"the hook {name!r} is already declared. Give yours a prefix.")
+
+        def declared() -> list[pluggy.HookCaller]:
+            callers = vars(self.hook).values()
+            return [caller for caller in callers if caller.spec and caller.name not in self.specs]
+
+        while True:
+            try:
+                self.add_hookspecs(namespace)
+                break
+            except pluggy.PluginValidationError as error:  # the listener's fault, so try again
+                self._fail(error.plugin, self._explain(error, self._of(error.plugin)))
+                for caller in declared():
+                    caller.spec = None
+        callers = declared()
+        self.specs.update({caller.name: Spec(caller) for caller in callers})
+        for caller in callers:
+            for listener in self._listening(caller.name):
                 try:
-                    listener.fit(specs[listener.hook])
+                    listener.attach(self.specs[caller.name])
                 except ConfigError as error:
                     listener.live = False
                     listener.owner.fail(error)
-        return lambda: [self.specs.pop(name) for name in specs]
 
-    def add(self, scope: Scope, listener: Listener, *, spec_may_follow: bool) -> Undo:
-        if spec := self.specs.get(listener.hook):
-            listener.fit(spec)
-        elif not listener.options.get("optionalhook"):
-            if not spec_may_follow:
-                raise self._unknown(listener)
-            self._undeclared.append(listener)
-        managers = self._managers.setdefault(scope, {})
-        if listener.owner not in managers:
-            managers[listener.owner] = _Manager("dsh")
-        manager = managers[listener.owner]
-        name = manager.register(listener, str(next(self._numbers)))
-        self._sorted.pop(listener.hook, None)
+        def withdraw() -> None:
+            for caller in callers:
+                del self.specs[caller.name]
+                caller.spec = None
+                for impl in caller.get_hookimpls():  # they wait for the hook to come back
+                    impl.optionalhook = True  # type: ignore[misc]
+
+        return withdraw
+
+    def add(self, listeners: Mapping[str, Listener], plugin: object = None) -> Undo:
+        """Register a plugin object, whose listeners are given by the names of its attributes."""
+        for listener in listeners.values():
+            if spec := self.specs.get(listener.hook):
+                listener.attach(spec)
+            elif listener.owner.active and not listener.options.get("optionalhook"):
+                raise self._unknown(listener)  # while it loads, a later row may declare the hook
+        if plugin is None or self.is_registered(plugin):  # several rows may mount one module
+            plugin = _Functions(listeners)
+        name, self._adding = str(next(self._numbers)), listeners
 
         def remove() -> None:
-            listener.live = False
-            manager.unregister(listener, name)
-            if not manager.get_plugins():
-                del managers[listener.owner]
-            self._sorted.pop(listener.hook, None)  # or it would keep its scope alive
+            self.unregister(name=name)
+            self._registered.pop(name, None)
+            for listener in listeners.values():
+                listener.live = False
+                self._sorted.pop(listener.hook, None)  # or it would keep its scope alive
 
+        try:
+            self.register(plugin, name)
+        except pluggy.PluginValidationError as error:
+            remove()
+            raise self._explain(error, list(listeners.values())) from None
+        finally:
+            self._adding = {}
+        self._registered[name] = listeners
+        for listener in listeners.values():
+            self._sorted.pop(listener.hook, None)
         return remove
 
     def listeners(self, scope: Scope, hook: str) -> tuple[Listener, ...]:
+        """Return the listeners that a call from `scope` reaches, in the order in which they run."""
         if (listeners := self._sorted[hook].get(scope)) is None:
-            managers = [m for s in scope.chain for m in self._managers.get(s, {}).values()]
-            callers = [getattr(manager.hook, hook, None) for manager in managers]
-            impls: list[Any] = [i for caller in callers if caller for i in caller.get_hookimpls()]
-            impls.sort(key=_rank)
-            listeners = self._sorted[hook][scope] = tuple(impl.plugin for impl in impls)
+            chain = scope.chain
+            reached = [listener for listener in self._listening(hook) if listener.scope in chain]
+            listeners = self._sorted[hook][scope] = tuple(sorted(reached, key=_rank))
         return listeners
 
     def everyone(self) -> list[Listener]:
-        managers = [m for of_scope in self._managers.values() for m in of_scope.values()]
-        return [listener for manager in managers for listener in manager.get_plugins()]
+        return [listener for group in self._registered.values() for listener in group.values()]
 
     def reorder(self) -> None:
-        """Rows have moved."""
+        """Forget the order of the listeners, because rows have moved."""
         self._sorted.clear()
 
     def fail_undeclared(self) -> None:
-        """Once all rows are up, a listener that still has no spec is a mistake."""
-        waiting, self._undeclared = self._undeclared, []
-        for listener in waiting:
-            if listener.live and listener.hook not in self.specs:
-                listener.owner.fail(self._unknown(listener))
+        """Fail each plugin that listens to a hook that no row has declared."""
+        while True:
+            try:
+                return self.check_pending()
+            except pluggy.PluginValidationError as error:
+                unknown = [each for each in self._of(error.plugin) if each.hook not in self.specs]
+                first = min(unknown, key=lambda each: bool(each.options.get("optionalhook")))
+                self._fail(error.plugin, self._unknown(first))
+
+    def _listening(self, hook: str) -> list[Listener]:
+        caller = getattr(self.hook, hook, None)
+        names = {impl.plugin_name for impl in caller.get_hookimpls()} if caller else ()
+        groups = [self._registered[name] for name in sorted(names, key=int)]
+        return [each for group in groups for each in group.values() if each.hook == hook]
+
+    def _of(self, plugin: object) -> list[Listener]:
+        return list(self._registered[str(self.get_name(plugin))].values())
+
+    def _fail(self, plugin: object, error: ConfigError) -> None:
+        for listener in self._of(plugin):
+            listener.live = False
+            listener.owner.fail(error)
+        self.unregister(plugin)
+
+    def _explain(self, error: Exception, listeners: list[Listener]) -> ConfigError:
+        """Put pluggy's validation error into words that name the place and the remedy."""
+        for listener in listeners:
+            if (caller := getattr(self.hook, listener.hook, None)) and caller.spec:
+                listener.spec = Spec(caller)
+                try:
+                    _ = listener.parameters
+                except ConfigError as fault:
+                    return fault
+                if listener.wrapper and not inspect.isgeneratorfunction(listener.function):
+                    return listener.fault("wrapper=True needs a plain generator that yields once.")
+        return listeners[0].fault(str(error).splitlines()[-1])
 
     def _unknown(self, listener: Listener) -> ConfigError:
         hooks = [name for name, spec in self.specs.items() if spec.mode != "service"]
         return listener.fault(f"there is no hook {listener.hook!r}.{nearest(listener.hook, hooks)}")
+
+
+def _rank(listener: Listener) -> tuple[int, tuple[int, ...]]:
+    """Put `tryfirst` before the order of rows and `trylast` after it."""
+    first, last = (bool(listener.options.get(key)) for key in ("tryfirst", "trylast"))
+    return last - first, listener.owner.order

@@ -26,8 +26,6 @@ if TYPE_CHECKING:
     from dsh_core.inventory import RowInfo
     from dsh_core.reload import Reloaded
 
-__all__ = ["Loader", "Mount", "boot"]
-
 
 class Loader:
     """The service `loader`: the profile that runs, its rows and their fibers."""
@@ -36,6 +34,8 @@ class Loader:
         self, kernel: Kernel, profile: Profile, patches: Sequence[Path], installed: Installed
     ) -> None:
         self.kernel, self.profile, self.installed = kernel, profile, installed
+        self.ctx = kernel.ctx
+        """The context of the whole tree."""
         self.patches = list(patches)
         self.composition = self._latest = Composition()
         self.mount = Mount(kernel.ctx, installed)

@@ -77,7 +77,7 @@ class Mount:
         causes += islice(filter(kernel.cycle_from, down), 1)
         return {
             fiber: kernel.explain(fiber)
-            + (f" (row set in {rows[fiber].origin})" if fiber in rows else "")
+            + (f" {rows[fiber].place_of(fiber.error)}" if fiber in rows else "")
             for fiber in causes or down
         }
 

@@ -29,4 +29,5 @@ async def _added_commands(launch: Launch, installed: Installed) -> dict[str, str
     if not (installed.automatic_bundles(launch) or home_patch.exists()):
         return {}
     async with boot(profile, launch=launch, installed=installed) as ctx:
-        return {name: summary or "(from a plugin)" for name, summary in ctx.app.summaries().items()}
+        summaries: dict[str, str] = ctx.get("app").summaries()
+        return {name: summary or "(from a plugin)" for name, summary in summaries.items()}

@@ -161,7 +161,7 @@ class _Change:
                 if definition.config_class:
                     checked_config(definition.config_class, config)
             except (Exception, SystemExit) as error:
-                problem = f"plugin {row.id!r} failed: {describe(error)} (row set in {row.origin})"
+                problem = f"plugin {row.id!r} failed: {describe(error)} {row.place_of(error)}"
                 raise ConfigError(problem) from error
             if self.needed.intersection(definition.provides) and row in self.new.rows:
                 row.disabled = True

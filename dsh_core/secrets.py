@@ -5,6 +5,8 @@ import re
 
 from dsh_core.wording import snake_case
 
+__all__ = ["names_a_secret"]
+
 _SECRET_PART = re.compile(
     r"(api|access|secret|private|license|ssh|gpg)?keys?|auth|authorization|cookie|pat|pass"
     r"|.*(token|secrets?|password|passwd|passphrase|credentials?)"

@@ -5,6 +5,8 @@ import io
 import os
 import sys
 
+__all__ = ["reserve_stdio"]
+
 
 @functools.cache
 def reserve_stdio() -> tuple[int, int]:

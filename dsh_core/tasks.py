@@ -7,6 +7,8 @@ from typing import Any
 
 import trio
 
+__all__ = ["Signal", "open_nursery", "settle", "unchanged"]
+
 
 class Signal:
     """Wakes the tasks that wait for a condition, so that they look again."""

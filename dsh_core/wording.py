@@ -9,6 +9,8 @@ from functools import lru_cache
 
 from dsh_hookspecs.errors import DshError
 
+__all__ = ["describe", "nearest", "place_of", "printable", "snake_case", "tell"]
+
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-/]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LIBRARY_FOLDERS = (os.path.dirname(os.__file__), os.path.dirname(__file__), "<")

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dsh_core.config.cache import ParsedFiles
 from dsh_core.config.rows import Composition, Layer, row_id
 from dsh_core.discovery import BUNDLES, Installed, patch_of
-from dsh_core.files import Document, read_yaml
+from dsh_core.files import read_yaml
 from dsh_core.wording import nearest
 from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.launch import Launch
@@ -42,15 +41,14 @@ def profile_files(launch: Launch, installed: Installed) -> dict[str, Path]:
 
 def known_profiles(installed: Installed) -> list[Profile]:
     paths = installed.profiles()
-    return [_profile(name, paths[name], paths, read_yaml) for name in sorted(paths)]
+    return [_profile(name, paths[name], paths) for name in sorted(paths)]
 
 
 def find_profile(name: str, launch: Launch, installed: Installed) -> Profile:
     paths = profile_files(launch, installed)
     if name not in paths:
         raise ConfigError(f"there is no command or profile {name!r}.{nearest(name, paths)}")
-    with ParsedFiles(launch.home) as files:
-        return _profile(name, paths[name], installed.profiles(), files.read)
+    return _profile(name, paths[name], installed.profiles())
 
 
 def command_profile(name: str, launch: Launch, installed: Installed) -> Profile:
@@ -60,16 +58,16 @@ def command_profile(name: str, launch: Launch, installed: Installed) -> Profile:
     return find_profile("command", launch, installed)._replace(name=name)
 
 
-def _profile(
-    name: str, path: Path, bases: dict[str, Path], read: Callable[[Path], Document]
-) -> Profile:
-    fields = read(path).value
+def _profile(name: str, path: Path, bases: dict[str, Path]) -> Profile:
+    fields = read_yaml(path).value
     if not isinstance(fields, dict) or not fields.keys() & {"bundles", "extends"}:
         raise ConfigError(f"{path}: a profile needs a line such as `extends: headless`.")
     fields = {key: value for key, value in fields.items() if value is not None}
     for key, value in fields.items():
         if key not in _KEYS:
-            raise ConfigError(f"{path}: {key!r} is no key of a profile.{nearest(str(key), _KEYS)}")
+            raise ConfigError(
+                f"{path}: unknown key {key!r} in a profile.{nearest(str(key), _KEYS)}"
+            )
         if not isinstance(value, _KEYS[key]):
             raise ConfigError(f"{path}: {key} must be {'a list' if key == 'bundles' else 'text'}.")
         if key in _CHOICES and value not in _CHOICES[key]:
@@ -80,7 +78,7 @@ def _profile(
         if parent not in others:
             hint = nearest(parent, others)
             raise ConfigError(f"{path}: no installed profile is called {parent!r}.{hint}")
-        base = _profile(name, others[parent], others, read)
+        base = _profile(name, others[parent], others)
     bundles = [*base.bundles, *map(str, fields.pop("bundles", ()))]
     return base._replace(bundles=bundles, **fields)
 
@@ -95,7 +93,7 @@ def compose(
     profile: Profile, patches: Sequence[Path], launch: Launch, installed: Installed
 ) -> Composition:
     """Its bundles, installed bundles, the profile's patch, the home one, settings, `--patch`."""
-    files, adds_rows = ParsedFiles(launch.home), profile.layers == "all"
+    adds_rows = profile.layers == "all"
     layered = profile.layers in ("all", "changes")
 
     @cache
@@ -103,15 +101,14 @@ def compose(
         ids: set[str] = set()
         for entry in installed.entries(BUNDLES):
             with suppress(ConfigError):  # it is reported where it is used
-                ids.update(bundle_ids(patch_of(entry), files.read))
+                ids.update(bundle_ids(patch_of(entry)))
         return ids
 
-    composition = Composition(all_ids, files.read)
-    with files:
-        for name in profile.bundles:
-            composition.apply(Layer(name, installed.bundle(name)))
-        for name in installed.automatic_bundles(launch) if layered else ():
-            composition.apply(Layer(name, installed.bundle(name), adds_rows=adds_rows))
+    composition = Composition(all_ids)
+    for name in profile.bundles:
+        composition.apply(Layer(name, installed.bundle(name)))
+    for name in installed.automatic_bundles(launch) if layered else ():
+        composition.apply(Layer(name, installed.bundle(name), adds_rows=adds_rows))
     if layered:
         own, shared, settings = user_files(profile, launch)
         if _is_there(own):
@@ -135,7 +132,7 @@ def _is_there(path: Path) -> bool:
     return False
 
 
-def bundle_ids(path: Path, read: Callable[[Path], Document] = read_yaml) -> list[str]:
+def bundle_ids(path: Path) -> list[str]:
     """The rows that a patch file adds, whatever else it asks for."""
     ids: list[str] = []
     files = [path]
@@ -152,5 +149,5 @@ def bundle_ids(path: Path, read: Callable[[Path], Document] = read_yaml) -> list
                 files.extend({included} - {*files})
 
     for file in files:
-        collect(read(file).value, file, new=False)
+        collect(read_yaml(file).value, file, new=False)
     return ids

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dsh_core.code import Code, is_path
-from dsh_core.files import Document, read_yaml
+from dsh_core.config.yaml_text import line_of
+from dsh_core.files import read_yaml
 from dsh_core.wording import nearest, snake_case
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
@@ -31,6 +32,14 @@ _PATCH_SHAPES = _SHAPES | {
 }
 MAX_INCLUDE_DEPTH = 16
 _ORIGINAL_PREFIX = "@deepseek-ai/dsh-"
+
+
+class BadValue(ConfigError):
+    """A config value was refused. `keys` lead from the top of the config to that value."""
+
+    def __init__(self, problem: str, keys: Sequence[object]) -> None:
+        super().__init__(problem)
+        self.keys = keys
 
 
 class Layer(NamedTuple):
@@ -58,6 +67,18 @@ class Row:
         self.layers: list[str] = []
         self.code: Code | None = None
         """Its plugin, once imported."""
+        self.config_origins: list[tuple[str, Json]] = []
+        """Each file and line that gave it config, with what was given there."""
+
+    def place_of(self, error: BaseException | None) -> str:
+        """Say where the value that an error refuses was set, or else where the row was."""
+        if isinstance(error, BadValue):
+            for origin, given in reversed(self.config_origins):
+                if error.keys and folded(error.keys[0]) in map(folded, given):
+                    file, _, start = origin.rpartition(":")
+                    if line := line_of(Path(file), int(start), given, error.keys, folded):
+                        return f"(set in {file}:{line})"
+        return f"(row set in {self.origin})"
 
 
 def row_id(fields: Json) -> str:
@@ -75,18 +96,14 @@ def walk(rows: list[Row]) -> Iterator[Row]:
 class Composition:
     """The rows so far. `elsewhere` names those of other profiles, which a patch may mention."""
 
-    def __init__(
-        self,
-        elsewhere: Callable[[], Collection[str]] = tuple,
-        read_bundle: Callable[[Path], Document] = read_yaml,
-    ) -> None:
+    def __init__(self, elsewhere: Callable[[], Collection[str]] = tuple) -> None:
         self.rows: list[Row] = []
         self.layers: list[Layer] = []
         self.warnings: list[str] = []
         self._by_id: dict[str, Row] = {}
         self._applied: set[Path] = set()
         self._left_out: set[str] = set()
-        self._elsewhere, self._read_bundle = elsewhere, read_bundle
+        self._elsewhere = elsewhere
 
     def apply(self, layer: Layer) -> None:
         """Apply a patch file, once: a list of entries in either spelling."""
@@ -94,7 +111,7 @@ class Composition:
             return
         self._applied.add(layer.path)
         self.layers.append(layer)
-        entries, lines, inner = (read_yaml if layer.from_user else self._read_bundle)(layer.path)
+        entries, lines, inner = read_yaml(layer.path)
         if not isinstance(entries, list | None):
             raise ConfigError(f"{layer.path} must be a list. Start each entry with `- `.")
         for whole, first_line, row_lines in zip(entries or [], lines, inner, strict=True):
@@ -151,7 +168,7 @@ class Composition:
         elif new is None:
             self._patch(row, entry, layer, origin)
         elif row.rows is None:
-            raise ConfigError(f"{id!r} is no group. Leave `id` out to insert at the top level.")
+            raise ConfigError(f"{id!r} is not a group. Leave `id` out to insert at the top level.")
         else:
             self._insert(row.rows, new, layer, origin)
 
@@ -204,6 +221,7 @@ class Composition:
             if isinstance(config, list):
                 raise ConfigError(f"the config of {row.id!r} must be a mapping.")
             row.config = merged(config, fields.get("merge", {}))
+            row.config_origins += [(origin, fields[k]) for k in ("config", "merge") if k in fields]
         elif fields.get("merge"):
             raise ConfigError(f"{row.id!r} is a group. Change one of its rows, by that row's id.")
         elif "config" in fields:
@@ -227,9 +245,9 @@ def _row_by_row(entry: Any, line: int, row_lines: list[int]) -> list[tuple[Any, 
 def merged(config: Json, changes: Json) -> Json:
     """Change single keys, at any depth and in either spelling. Null restores the default."""
     result = dict(config)
-    spellings = {_folded(key): key for key in config} if changes else {}
+    spellings = {folded(key): key for key in config} if changes else {}
     for key, value in changes.items():
-        spelled = key if key in config else spellings.get(_folded(key), key)
+        spelled = key if key in config else spellings.get(folded(key), key)
         before = result.get(spelled)
         if value is None:
             result.pop(spelled, None)
@@ -240,7 +258,7 @@ def merged(config: Json, changes: Json) -> Json:
     return result
 
 
-def _folded(key: object) -> str:
+def folded(key: object) -> str:
     """A name in capitals has no other spelling: NO_PROXY and no_proxy are two variables."""
     return str(key) if str(key).isupper() else snake_case(str(key))
 
@@ -253,7 +271,7 @@ def _checked(entry: Any, shapes: dict[str, Any]) -> Json:
         key = "name" if spelled == "plugin" else spelled
         if key not in shapes:
             raise ConfigError(
-                f"{key!r} is no key of a row.{nearest(str(key), [*shapes, 'plugin'])}"
+                f"unknown key {key!r} in a row.{nearest(str(key), [*shapes, 'plugin'])}"
             )
         kinds, noun = shapes[key]
         if key in fields:
@@ -275,5 +293,5 @@ def _locate(name: str, layer: Layer) -> str:
 
 def _beside(layer: Layer, name: str) -> Path:
     if "\0" in name:
-        raise ConfigError(f"{name!r} is no path. In double quotes, write each \\ twice.")
+        raise ConfigError(f"{name!r} is not a valid path. In double quotes, write each \\ twice.")
     return Path(os.path.abspath(layer.path.parent / os.path.expanduser(name)))

@@ -1,11 +1,14 @@
 """YAML, read strictly and within limits."""
 
 import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
-from dsh_core.files import MAX_BYTES, Document
+from dsh_core.files import MAX_BYTES, Document, read_bytes
 from dsh_hookspecs.errors import ConfigError
 
 # All three hold with every alias written out.
@@ -87,6 +90,40 @@ def parse(data: bytes | str, origin: str) -> Document:
     items = node.value if isinstance(node, yaml.SequenceNode) else []
     inner = [[*map(_line, _first_list_in(item))] for item in items]
     return Document(value, [*map(_line, items)], inner)
+
+
+def line_of(
+    path: Path, start: int, config: object, keys: Sequence[object], fold: Callable[[object], str]
+) -> int | None:
+    """Find the line of a nested key in `config`, which a file holds at or after line `start`."""
+    with suppress(ConfigError, yaml.YAMLError, ValueError):  # it may have been edited since
+        loader = _Loader(read_bytes(path))
+        waiting = [loader.get_single_node()]
+        while waiting:
+            node = waiting.pop()
+            if isinstance(node, yaml.MappingNode) and node.end_mark.line + 1 >= start:
+                if loader.construct_document(node) == config:
+                    return _line_below(node, keys, fold)
+                waiting += reversed([value for _, value in node.value])
+            elif isinstance(node, yaml.SequenceNode):
+                waiting += reversed(node.value)
+    return None
+
+
+def _line_below(node: yaml.Node, keys: Sequence[object], fold: Callable[[object], str]) -> int:
+    """Follow the keys as far as they exist. A missing key is blamed on what should hold it."""
+    line = _line(node)
+    for key in keys:
+        children = {}
+        if isinstance(node, yaml.MappingNode):
+            children = {fold(name.value): (name, value) for name, value in node.value}
+        elif isinstance(node, yaml.SequenceNode):
+            children = {str(index): (item, item) for index, item in enumerate(node.value)}
+        if fold(key) not in children:
+            break
+        name, node = children[fold(key)]
+        line = _line(name)
+    return line
 
 
 def _line(node: yaml.Node) -> int:

@@ -19,6 +19,8 @@ from dsh_plugins.agent.inbox import LoggedInbox
 from dsh_plugins.kit import Agent, Context, Message
 
 ABORTED = TurnEnd("aborted", "the turn was cancelled.", "CANCELLED")
+DISPOSAL_SECONDS = 5.0
+"""How long the listeners of `agent_disposed` may take."""
 
 
 class LiveAgent:
@@ -32,6 +34,8 @@ class LiveAgent:
         self._woken = self._closing = False
         self._holds: dict[Undo, Callable[[], object] | None] = {}
         self._changes = Signal()
+        self._closed = trio.Event()
+        ctx.on_unload(self._closed.set)
         self._turn: trio.CancelScope | None = None
         self._cancelled_as: TurnEnd | None = None
         self._last_end = TurnEnd("completed")
@@ -105,19 +109,20 @@ class LiveAgent:
     async def close(self) -> None:
         with trio.CancelScope(shield=True):
             if self._closing:
-                await self.ctx.kernel.changes.until(lambda: self.ctx.fiber.disposed)
+                await self._closed.wait()
+                await self.ctx.dispose()  # already under way, so this only waits for its end
                 return
             self._closing = True
             self.cancel()
             await self.idle()
             while self.children:
                 await self.children.pop().close()
-            with trio.move_on_after(self.ctx.kernel.deadline):
+            with trio.move_on_after(DISPOSAL_SECONDS):
                 try:
                     await self.ctx.hooks.agent_disposed(agent=self)
                 except Exception as error:
                     self.ctx.notice(f"a plugin failed as an agent ended: {describe(error)}")
-            await self.ctx.fiber.dispose()
+            await self.ctx.dispose()
 
     async def drive(self) -> None:
         try:
@@ -149,7 +154,7 @@ class LiveAgent:
         try:
             self.session.log(events.TurnStarted(turn=self.session.turn + 1))
             if self.ctx.get(AgentLoop) is None:
-                await self.ctx.kernel.settled()  # it may be reloading
+                await self.ctx.settled()  # it may be reloading
             if (loop := self.ctx.get(AgentLoop)) is None:
                 raise DshError("no enabled row provides the service 'agent_loop'.", "NO_LOOP")
             end: TurnEnd | None = await loop.run_turn(self)

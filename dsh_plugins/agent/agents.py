@@ -33,7 +33,7 @@ class AgentRegistry(Service):
             await scope.hooks.agent_session_start(agent=agent)
         except BaseException:
             with trio.CancelScope(shield=True):
-                await (close_unused(self.ctx, agent) if agent else scope.fiber.dispose())
+                await (close_unused(self.ctx, agent) if agent else scope.dispose())
             raise
         scope.spawn(agent.drive)
         scope.hooks.agent_created(agent=agent)

@@ -11,7 +11,7 @@ from dsh_core import Entry
 from dsh_core.tasks import unchanged
 from dsh_core.wording import describe
 from dsh_hookspecs.errors import DshError, ToolError
-from dsh_hookspecs.tools import Allow, Ask, Deny, Tool, ToolCall, ToolResult
+from dsh_hookspecs.tools import Allow, Ask, Decision, Deny, Tool, ToolCall, ToolResult
 from dsh_plugins.kit import json
 
 if TYPE_CHECKING:
@@ -51,7 +51,9 @@ async def execute(call: ToolCall, lookup: Lookup) -> ToolResult:
 
 
 def failure(error: Exception, code: str) -> ToolResult:
-    return ToolResult.failure(describe(error), error.code if isinstance(error, DshError) else code)
+    if isinstance(error, DshError) and error.code != "WRONG_HOOK_RESULT":
+        code = error.code
+    return ToolResult.failure(describe(error), code)
 
 
 async def admit(original: ToolCall, lookup: Lookup) -> ToolCall:
@@ -76,19 +78,15 @@ async def admit(original: ToolCall, lookup: Lookup) -> ToolCall:
             return replaced or call
 
 
-def _unless_denied(decision: object) -> Allow | Ask:
-    if isinstance(decision, Deny):
-        raise ToolError(f"denied: {decision.reason}", "TOOL_DENIED")
-    if not isinstance(decision, Allow | Ask):
-        raise TypeError(f"a hook must return Allow, Ask, Deny or None, not {decision!r}")
-    return decision
+def _unless_denied(decision: Decision) -> Allow | Ask:
+    if isinstance(decision, Allow | Ask):
+        return decision
+    raise ToolError(f"denied: {decision.reason}", "TOOL_DENIED")
 
 
 async def _pass_guards(call: ToolCall) -> None:
-    """Any value stops the guards after it from running, so any value must deny the call."""
-    if (verdict := await call.agent.ctx.hooks.tools_guard(call=call)) is not None:
-        _unless_denied(verdict)
-        raise TypeError(f"a guard must return Deny or None, not {verdict!r}")
+    if (denial := await call.agent.ctx.hooks.tools_guard(call=call)) is not None:
+        raise ToolError(f"denied: {denial.reason}", "TOOL_DENIED")
 
 
 async def _allow(call: ToolCall) -> Allow:

@@ -11,6 +11,7 @@ from dsh_core import Entry
 from dsh_core.tasks import open_nursery
 from dsh_core.wording import nearest
 from dsh_hookspecs import Json, Undo, events
+from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.messages import CallBlock, ResultBlock
 from dsh_hookspecs.models import ToolSchema
 from dsh_hookspecs.tools import Action, Tool
@@ -40,7 +41,8 @@ Mask = tuple[Collection[str] | None, Collection[str]]
 @plugin
 class ToolRegistry(Service):
     name = "tools"
-    max_parallel_tool_calls: int = 10
+    max_parallel_tool_calls: PositiveInt = 10
+    """How many calls of `concurrent` tools may run at the same time."""
 
     def apply(self, ctx: Context) -> None:
         self._ctx = ctx
@@ -52,10 +54,10 @@ class ToolRegistry(Service):
     @with_caller
     def register(self, caller: Context, tool: Tool) -> Undo:
         if not hasattr(tool, "parameters"):
-            raise ConfigError(f"{tool!r} is no tool. Put @tool above it.")
+            raise ConfigError(f"{tool!r} is not a tool. Put @tool above it.")
         if not _VALID_NAME.fullmatch(tool.name):
             raise ConfigError(
-                f"{tool.name!r} is no tool name. Use up to 64 letters, digits, _ or -."
+                f"{tool.name!r} is not a valid tool name. Use up to 64 letters, digits, _ or -."
             )
         return self._tools.add(caller, tool.name, tool)
 
@@ -99,7 +101,7 @@ class ToolRegistry(Service):
     def _batches(self, agent: Agent, calls: Sequence[CallBlock]) -> Iterator[list[CallBlock]]:
         safe = {name for name, tool in self.available(agent).items() if tool.concurrent}
         for overlap, neighbours in itertools.groupby(calls, lambda call: call.name in safe):
-            size = max(1, self.max_parallel_tool_calls) if overlap else 1
+            size = self.max_parallel_tool_calls if overlap else 1
             while batch := list(itertools.islice(neighbours, size)):
                 yield batch
 

@@ -14,7 +14,6 @@ import attrs
 import trio
 
 from dsh_core import Context, Contribution
-from dsh_core.listeners import plain_parameters
 from dsh_core.wording import nearest
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError, ToolError
@@ -80,10 +79,10 @@ class SignatureTool(FunctionTool):
         self.returns = hints.pop("return", Any)
         self._call_names = [name for name, hint in hints.items() if hint is ToolCall]
         self._kinds, required = {}, []
-        for name, is_required in _parameters(function).items():
+        for name, parameter in inspect.signature(function).parameters.items():
             if name != "self" and name not in self._call_names:
                 self._kinds[name] = hints.get(name, Any)
-                if is_required:
+                if parameter.default is parameter.empty:
                     required.append(name)
         super().__init__(self._run, _object_schema(self._kinds, required), **options)
         if (subject := options.get("subject")) and subject not in self._kinds:
@@ -132,14 +131,6 @@ class SignatureTool(FunctionTool):
         from dsh_core.convert import convert
 
         return convert(value, typing.get_type_hints(self.function).get(name, Any), name)
-
-
-def _parameters(function: Callable[..., Any]) -> dict[str, bool]:
-    """Say which parameters are required. `inspect` is slow, so only unusual functions use it."""
-    if (names := plain_parameters(function)) is None:
-        return {n: p.default is p.empty for n, p in inspect.signature(function).parameters.items()}
-    first_optional = len(names) - len(function.__defaults__ or ())
-    return {name: index < first_optional for index, name in enumerate(names)}
 
 
 @overload

@@ -1,8 +1,11 @@
+from types import ModuleType
+
 import pytest
 import trio
 
-from dsh_core import State, hookspec, open_kernel
-from dsh_hookspecs.errors import ConfigError
+from dsh_core import State, hookimpl, hookspec, open_kernel
+from dsh_core.inventory import hook_specs
+from dsh_hookspecs.errors import ConfigError, DshError
 
 
 class Specs:
@@ -114,3 +117,59 @@ async def test_a_hook_that_nobody_declares_fails_its_listener_once_all_are_up(ct
     ctx.plugin(lambda ctx: ctx.declare(Later))
     await ctx.kernel.settled()
     assert (patient.state, mistaken.state) == (State.ACTIVE, State.FAILED)
+
+
+@pytest.mark.parametrize(
+    ("hook", "value", "expected"),
+    [
+        ("tools_post_execute", "text", "returned str .* expects ToolResult"),
+        ("tools_guard", True, r"returned bool .* expects Deny \| None"),
+        ("tools_offer", ["read"], r"returned list\[str\] .* expects Sequence\[ToolSchema\]"),
+    ],
+)
+async def test_a_result_of_the_wrong_type_names_the_plugin(ctx, hook, value, expected):
+    await ctx.plugin(lambda ctx: ctx.on(hook, lambda: value), id="mine")
+    with pytest.raises(DshError, match=f"plugin 'mine' {expected}"):
+        await getattr(ctx.hooks, hook)(**dict.fromkeys(hook_specs(ctx)[hook].arguments))
+
+
+async def test_a_result_that_nobody_wants_does_not_stop_the_other_listeners(ctx, capsys):
+    heard = []
+    ctx.on("cli_parsed", lambda: 1)
+    ctx.on("cli_parsed", heard.append)
+    await ctx.hooks.cli_parsed(args="flags")
+    assert heard == ["flags"]
+    assert "returned int from the hook cli_parsed" in capsys.readouterr().err
+
+
+async def test_pluggy_holds_the_plugin_object_and_a_module_can_be_mounted_twice(ctx):
+    module, heard = ModuleType("twice"), []
+    module.rung = hookimpl(lambda tone: heard.append(tone))
+    first, _ = await ctx.plugin(module), await ctx.plugin(module)
+    assert ctx.kernel.listeners.hook.rung.get_hookimpls()[0].plugin is module
+    ctx.hooks.rung(tone="both", times=1)
+    await first.dispose()
+    ctx.hooks.rung(tone="one", times=1)
+    assert heard == ["both", "both", "one"]
+
+
+async def test_a_late_spec_fails_only_the_listener_that_does_not_fit(ctx):
+    class Later:
+        @hookspec
+        def early(self): ...
+
+        @hookspec
+        def later(self, value): ...
+
+    async def declare(ctx):
+        await trio.testing.wait_all_tasks_blocked()
+        ctx.declare(Later)
+
+    right = ctx.plugin(lambda ctx: ctx.on("later", lambda value: None))
+    wrong = ctx.plugin(lambda ctx: ctx.on("later", lambda valu: None))
+    declarer = ctx.plugin(declare)
+    await ctx.settled()
+    assert right.active and declarer.active and "Did you mean 'value'" in str(wrong.error)
+    await declarer.dispose()
+    await ctx.settled()
+    assert right.active

@@ -28,8 +28,9 @@ KIT_MODULES = {
     "sse": "EventStream",
 }
 METHODS = {
-    Context: "branch declare effect enter fork get has_listeners inject launch loaded name notice"
-    " on on_unload plugin provide ready registration require root spawn within",
+    Context: "branch calling declare dispose effect enter fork get has_listeners inject"
+    " launch loaded name notice on on_unload plugin provide ready registration require"
+    " root settled spawn within",
     Loader: "add_patch attach compose inventory load reload sources stamps",
     Harness: "agent boot events file logs patch requests run script settings start turn",
 }

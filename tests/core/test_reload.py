@@ -275,6 +275,6 @@ async def test_the_inventory_describes_fields_and_hides_secrets(dsh, edit):
     async with dsh.boot(profile=[]) as ctx:
         clock, bell, _ = ctx.loader.inventory()
     assert (clock.state, clock.provides, bell.inject) == ("ACTIVE", ["clock"], ["clock"])
-    assert clock.fields[0] == ("time", "str", "noon", False, "When it is.")
+    assert clock.fields[0] == ("time", "str", "noon", False, "When it is.", "")
     assert clock.fields[1].type == "str | None"
     assert "hunter2" not in repr(clock)

@@ -56,3 +56,40 @@ async def test_a_blocking_call_in_a_hook_is_pointed_out(dsh):
             await trio.testing.wait_all_tasks_blocked()
     (notice,) = notices
     assert all(part in notice for part in ("plugin 'mine'", "mine.py:6", "trio.to_thread"))
+
+
+CHECKED = """\
+from dsh_hookspecs.checks import PositiveInt, Ratio
+from dsh_plugins.kit import plugin
+
+@plugin
+class Mine:
+    wait_ms: PositiveInt | None = None
+    shares: dict[str, list[Ratio]] | None = None
+"""
+
+
+@pytest.mark.parametrize(
+    ("config", "problem", "line"),
+    [
+        ("waitMs: -1", "config.waitMs must be above 0", 4),
+        ("shares:\n      a:\n      - 0.5\n      - 80", "config.shares.a.1 must be above 0", 7),
+        ("wait_ms: 1\n    wat: 2", "config.wat is not a known key", 5),
+    ],
+)
+async def test_a_refused_value_names_its_own_file_and_line(dsh, config, problem, line):
+    dsh.file(dsh.user_home / "mine.py", CHECKED)
+    entries = f"- insert: [{{name: ./mine.py}}]\n- id: mine\n  config:\n    {config}\n"
+    dsh.patch(entries + "- {id: mine, required: true}")
+    with pytest.raises(ConfigError, match=rf"{problem}.*\(set in \S+patch.yml:{line}\)"):
+        async with dsh.boot(profile=[]):
+            pass
+
+
+async def test_the_inventory_gives_the_type_and_the_check_apart(dsh):
+    dsh.file(dsh.user_home / "mine.py", CHECKED)
+    dsh.patch("- insert: [{name: ./mine.py}]")
+    async with dsh.boot(profile=[]) as ctx:
+        (wait, shares) = ctx.loader.inventory()[-1].fields
+    assert (wait.type, wait.expected) == ("int | None", "above 0")
+    assert shares.type == "dict[str, list[float]] | None"

@@ -65,7 +65,7 @@ async def test_a_faulty_version_is_explained_and_the_last_good_one_stays(dsh):
         "raise SystemExit": "sys.exit",
         "inject = ['tols']\ndef apply(ctx): pass": "Did you mean 'tools'",
         "def apply(ctx): ctx.on('tools/gaurd', print)": "tools_guard",
-        "x = 1": "is no plugin",
+        "x = 1": "is not a plugin",
     }
     async with dsh.agent(**FREE) as agent:
         await mount(agent, WORD_COUNT)

@@ -82,7 +82,9 @@ class AgentHooks:
         """An agent has stopped. Its scope and its log are open until this returns."""
 
     @first
-    async def tools_pre_execute(self, call: ToolCall, call_next: Next[Decision]) -> Decision:
+    async def tools_pre_execute(
+        self, call: ToolCall, call_next: Next[Decision]
+    ) -> Allow | Ask | Deny:
         """Allow, deny or question a call, or replace its arguments. An error denies it."""
 
     @first
@@ -92,7 +94,7 @@ class AgentHooks:
     @first
     async def tools_authorize(
         self, call: ToolCall, decision: Allow | Ask, call_next: Next[Allow | Deny]
-    ) -> Allow | Deny:
+    ) -> Allow | Ask | Deny:
         """Get the user's consent where it is needed. Unanswered, an `Ask` is denied."""
 
     @first

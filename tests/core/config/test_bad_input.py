@@ -7,6 +7,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
+from unittest import mock
 
 import attrs
 import pytest
@@ -85,8 +86,9 @@ def test_any_text(text):
 @given(st.lists(st.dictionaries(st.sampled_from(KEYS), WORDS | VALUES, max_size=3), max_size=2))
 def test_any_patch(entries):
     texts = {Path("base"): BASE, Path("patch"): yaml.safe_dump(entries)}
-    composition = Composition(read_bundle=lambda path: parse_yaml(texts.get(path, ""), "file"))
-    with contextlib.suppress(ConfigError):
+    composition = Composition()
+    reader = mock.patch.object(files, "read_bytes", lambda path: texts.get(path, ""))
+    with reader, contextlib.suppress(ConfigError):
         for path in texts:
             composition.apply(Layer("layer", path))
     assert yaml.safe_load(dump(composition.rows))[0]["id"] == "a"

@@ -32,13 +32,3 @@ async def test_a_bad_profile_says_why(dsh, text, advice):
     dsh.file(dsh.home / "profiles/mine/profile.yml", text)
     with pytest.raises(ConfigError, match=advice):
         await ids(dsh, "mine")
-
-
-async def test_a_damaged_cache_is_made_anew(dsh):
-    expected = await ids(dsh, "plugin")
-    (cache,) = dsh.home.glob("cache/bundles*")
-    whole = cache.read_bytes()
-    middle = len(whole) * 3 // 4
-    for damaged in (b"", whole[:middle], whole[:middle] + b"\0" * 8 + whole[middle + 8 :]):
-        cache.write_bytes(damaged)
-        assert await ids(dsh, "plugin") == expected
