@@ -11,6 +11,7 @@ from dsh_hookspecs.messages import Message, TextBlock
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Context
 from dsh_plugins.kit.redaction import redacted
+from dsh_plugins.kit.waiting import WaitingMessages
 
 
 @attrs.define(eq=False)
@@ -102,22 +103,9 @@ class LoggedInbox:
 
 def _left_waiting(session: Session) -> list[_Waiting]:
     """Find the user's messages that an earlier process queued and never put before the model."""
-    waiting: list[_Waiting] = []
-    claimed: list[_Waiting] = []
+    waiting = WaitingMessages()
+    kinds = events.InboxChanged.type, events.StepStarted.type, events.TurnEnded.type
     for event in session.events:
-        if event.seq < session.info.seed_length:  # they wait in the session that was forked
-            continue
-        if change := event.read(events.InboxChanged):
-            gone = [entry for entry in waiting if entry.message.id in change.removed]
-            place = waiting.index(gone[0]) if gone else len(waiting)
-            typed = [message for message in change.inserted if message.source == "user"]
-            waiting = [entry for entry in waiting if entry not in gone]
-            waiting[place:place] = [_Waiting(change.target, message, True) for message in typed]
-            claimed += gone if change.outcome == "claimed" else ()
-        elif event.type == events.StepStarted.type:
-            claimed = []
-        elif end := event.read(events.TurnEnded):
-            if end.reason.kind == "interrupted":  # the process died before they could enter
-                waiting = claimed + waiting
-            claimed = []
-    return waiting
+        if event.type in kinds and event.seq >= session.info.seed_length:
+            waiting.apply(event.seq, event.payload)
+    return [_Waiting(entry.target, entry.message, held=True) for entry in waiting.entries]

@@ -18,6 +18,7 @@ from dsh_hookspecs.messages import CallBlock
 from dsh_hookspecs.payloads import Payload
 from dsh_hookspecs.tools import Action
 from dsh_plugins.kit.calls import arguments_of, guess_action
+from dsh_plugins.kit.waiting import WaitingMessages
 
 _I = TypeVar("_I", bound=Item)
 _P = TypeVar("_P", bound=Payload)
@@ -49,6 +50,7 @@ class Transcript:
         self.reply: ReplyItem | None = None
         """The latest attempt of the present turn to get a reply."""
         self.rewinds = 0
+        self.waiting = WaitingMessages()
         self._describe = describe or (lambda name, arguments: guess_action(arguments))
         self._event = Event("", -1, 0, {})
         self._updates: list[Update] = []
@@ -83,12 +85,13 @@ class Transcript:
         self._updates = []
         if event.seq > self._event.seq:
             self._event = event
-            self._fold(event.payload)
+            self._fold(payload := event.payload)
+            self.waiting.apply(event.seq, payload)
         return self._updates
 
     def show_output(self, call_id: str, output: str) -> list[Update]:
         """Note what a running call has printed, as the hook `tools_progress` reports it."""
-        if not isinstance(call := self._open.get((CallItem, call_id)), CallItem):
+        if not isinstance(call := self._open.get((CallItem, call_id)), CallItem) or call.cut_off:
             return []
         call.output = output
         return [Update("changed", call)]
@@ -98,10 +101,9 @@ class Transcript:
         self._updates, last = [], self._event
         self._event = last._replace(seq=last.seq + 1)  # the resume will use it for a closing event
         self._cut_off(lambda item: True)
-        if self.reply and self.reply.end is None:
-            self._end_reply(None)
         if self.in_turn:
-            self._end_turn(TurnEnd("interrupted"))
+            self._end_turn(outcome := TurnEnd("interrupted"))
+            self.waiting.apply(last.seq, events.TurnEnded(turn=self.turn, reason=outcome))
         self._event, self._asked_at = last, None
         self._announced.clear()
         return self._updates
@@ -168,8 +170,14 @@ class Transcript:
         self._end(item)
         return item
 
+    def _keep_open(self, key: tuple[type, object], item: Item) -> None:
+        earlier = self._open.get(key)  # such as a side request that failed, which logs no end
+        if earlier:
+            self._cut_off(lambda other: other is earlier)
+        self._open[key] = item
+
     def _cut_off(self, applies: Callable[[Item], bool]) -> None:
-        for item in filter(applies, self.running()):
+        for item in [item for item in self._open.values() if applies(item) and not item.cut_off]:
             item.cut_off = True
             if isinstance(item, CallItem) and item.approval == "asked":
                 item.approval = "cancelled"
@@ -195,10 +203,11 @@ class Transcript:
         self._end(self._stamp(boundary))
 
     def _end_turn(self, outcome: TurnEnd) -> None:
+        if self.reply and self.reply.end is None:
+            self._end_reply(None)
         if self.reply and self.reply.cut_off and outcome.kind == "error":
-            self.reply.failure = Failure(
-                outcome.code, outcome.message
-            )  # older logs say it only here
+            # An older log records the failure only at the end of the turn.
+            self.reply.failure, self.reply.cut_off = Failure(outcome.code, outcome.message), False
             self._updates.append(Update("changed", self.reply))
         self._cut_off(lambda item: not isinstance(item, _OUTLAST_A_TURN))
         self.in_turn, self.reply = False, None
@@ -242,7 +251,8 @@ class Transcript:
     ) -> None:
         reply, now = self.reply, self._event.time
         if not isinstance(payload, events.FallbackChosen):
-            if self._asked_at is None and isinstance(payload, events.RequestRetried):
+            is_compacting = any(isinstance(item, items.CompactionItem) for item in self.running())
+            if is_compacting or self._asked_at is None:
                 return self._add_notice(payload)  # of a side request
             reply = self._end_reply(payload.failure)
         elif reply and reply.step == self.step and not (reply.message or reply.retry_in_ms):
@@ -263,7 +273,7 @@ class Transcript:
         call = self._begin(CallItem(call_id, name, arguments, self._describe(name, arguments)))
         if not arguments and isinstance(given, str) and given.strip() not in ("", "{}"):
             call.malformed = given
-        self._open[CallItem, call_id] = call
+        self._keep_open((CallItem, call_id), call)
         return call
 
     def _end_call(self, payload: events.ToolMessage | events.ScriptCallEnded) -> None:
@@ -286,7 +296,7 @@ class Transcript:
         key = kind, getattr(payload, field, None)
         if payload.type in _BEGINS:
             span: Item | None = self._begin(kind(payload))
-            self._open[key] = self.items[-1]
+            self._keep_open(key, self.items[-1])
         elif isinstance(span := self._open.pop(key, None), Span):
             span.ended, span.end, span.cut_off = payload, None, False
             self._end(span)
@@ -296,6 +306,8 @@ class Transcript:
             self._note_approval(span)
         elif isinstance(span, items.CompactionItem) and self.reply and self.reply.failure:
             self._asked_at = self._event.time  # the refused request is sent again
+        if isinstance(payload, events.CompactionEnded) and payload.error:
+            self._cut_off(lambda item: isinstance(item, items.SideRequestItem))
 
     def _note_approval(self, approval: items.ApprovalItem) -> None:
         if isinstance(call := self._open.get((CallItem, approval.began.call_id)), CallItem):
@@ -313,14 +325,14 @@ class Transcript:
                 self._cut_off(lambda item: True)
             case events.Rewound():
                 self._mark_rewound()
-            case events.TurnRated(rating=rating) if rating:
+            case events.TurnRated(rating=rating) if rating or not payload.note:  # not a bare remark
                 turns = (item for item in reversed(self.items) if isinstance(item, TurnItem))
                 if rated := next((item for item in turns if item.turn == payload.turn), None):
                     rated.rating = rating
                     self._updates.append(Update("changed", rated))
 
     def _mark_rewound(self) -> None:
-        """A rewind can void earlier rewinds, so every item is judged again."""
+        """Judge every item again, since a rewind can void earlier rewinds."""
         self.rewinds += 1
         void_from = self._event.seq + 1
         for item in reversed(self.items):

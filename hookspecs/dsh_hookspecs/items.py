@@ -155,8 +155,10 @@ class CallItem(Item):
 
     @property
     def change(self) -> Change | None:
-        data = self.meta.get("change")
-        return Change(data["path"], data["diff"], data.get("created", False)) if data else None
+        match self.meta.get("change"):  # any plugin's tool may have written it
+            case {"path": str(path), "diff": str(diff), **others}:
+                return Change(path, diff, bool(others.get("created")))
+        return None
 
     @property
     def failed(self) -> bool:
