@@ -11,16 +11,19 @@ import trio
 
 from dsh_core import Loader
 from dsh_core.inventory import RowInfo
+from dsh_core.profiles import Installed
 from dsh_core.wording import describe, printable
 from dsh_hookspecs.errors import DshError
-from dsh_hookspecs.events import Event
-from dsh_hookspecs.models import Header, ModelConfig, Request
+from dsh_hookspecs.events import Event, FallbackChosen, RequestRetried
+from dsh_hookspecs.models import Credentials, Header, Llm, ModelConfig, Models, Request
+from dsh_hookspecs.sandbox import Sandbox
+from dsh_hookspecs.sessions import Sessions
 from dsh_plugins.kit import Context, Message, Service, hookimpl, inject, plugin
 from dsh_plugins.kit.history import Messages
 from dsh_plugins.management.tables import table
 from dsh_plugins.management.trial_start import DEFAULT_PROFILE, discard_session, lenient_boot
 
-MODEL_PATIENCE_SECONDS = 60
+MODEL_TIMEOUT_SECONDS = 60
 
 
 @plugin
@@ -28,7 +31,6 @@ class Doctor(Service):
     name = "app"
     ctx: Context = inject()
     loader: Loader = inject()
-    _failed: bool = False
 
     @hookimpl
     def cli_options(self, parser: ArgumentParser) -> None:
@@ -36,34 +38,41 @@ class Doctor(Service):
         parser.add_argument("--profile", metavar="NAME", default=DEFAULT_PROFILE, help=help)
         parser.add_argument("--model", metavar="PROVIDER/ID", help="check this, not the default")
         parser.add_argument("--offline", action="store_true", help="send the model no request")
+        parser.add_argument("--rows", action="store_true", help="list every row and its load time")
 
     async def main(self, args: Namespace) -> int:
         launch, version = self.ctx.launch, importlib_metadata.version("dsh-harness")
-        async with lenient_boot(args.profile, self.loader.patches, launch) as (loader, problem):
+        self._findings: list[tuple[str, str, str]] = []
+        installed = Installed.for_profile(args.profile, launch)
+        booting = lenient_boot(args.profile, self.loader.patches, installed, launch)
+        async with booting as (loader, problem):
             rows = loader.inventory()
-            if rows:
-                print(table(("ROW", "STATE", "LOAD", "NOTE"), [*map(_line, rows)]), end="\n\n")
-            print(f"dsh {version}, Python {platform.python_version()}, home {launch.home}")
             self._check_plugins(rows, problem)
             await self._check_sandbox(loader.kernel.ctx)
             await self._check_model(loader.kernel.ctx, args.model, offline=args.offline)
-        return int(self._failed)
+        failed = [topic for verdict, topic, _ in self._findings if verdict == "FAIL"]
+        print(f"Problems found with: {', '.join(failed)}.\n" if failed else "No problems found.\n")
+        for verdict, topic, text in self._findings:
+            print(printable(f"{verdict:<6}{topic:<9}{text}"))
+        print(f"\ndsh {version}, Python {platform.python_version()}, home {launch.home}")
+        if lines := [_line(row) for row in rows if args.rows or row.problem]:
+            print(f"\n{table(('ROW', 'STATE', 'LOAD', 'NOTE'), lines)}")
+        return 1 if failed else 0
 
     def _say(self, verdict: Literal["ok", "note", "FAIL"], topic: str, text: str) -> None:
-        self._failed |= verdict == "FAIL"
-        print(printable(f"{verdict:<6}{topic:<9}{text}"), flush=True)
+        self._findings.append((verdict, topic, text))
 
     def _check_plugins(self, rows: Sequence[RowInfo], problem: str) -> None:
         if problem:
-            self._say("FAIL", "plugins", f"a start would stop: {problem}")
+            self._say("FAIL", "plugins", f"dsh would not start: {problem}")
         elif down := [row.id for row in rows if row.problem]:
-            self._say("FAIL", "plugins", f"not working: {', '.join(down)}. See the notes above.")
+            self._say("FAIL", "plugins", f"not working: {', '.join(down)}. See the notes below.")
         else:
             active = sum(row.state == "ACTIVE" for row in rows)
-            self._say("ok", "plugins", f"{active} rows are active")
+            self._say("ok", "plugins", f"{active} rows are active; --rows lists them")
 
     async def _check_sandbox(self, tree: Context) -> None:
-        if (sandbox := tree.get("sandbox")) is None:
+        if (sandbox := tree.get(Sandbox)) is None:
             return self._say("note", "sandbox", "not checked: no row provides it")
         reports = await sandbox.report()
         if working := next((report for report in reports if not report.problem), None):
@@ -77,7 +86,7 @@ class Doctor(Service):
         return None
 
     async def _check_model(self, tree: Context, chosen: str | None, *, offline: bool) -> None:
-        if not all(map(tree.get, ("models", "llm", "credentials", "sessions"))):
+        if not all(tree.get(kind) for kind in (Models, Llm, Credentials, Sessions)):
             return self._say("note", "model", "not checked: the rows for models are not up")
         config, topic = tree.models.default, "model"
         if chosen:
@@ -91,7 +100,7 @@ class Doctor(Service):
             elif key and not provider.key_optional:
                 tree.credentials.resolve(key)  # raises, with the ways to set it
             else:
-                self._say("ok", topic, f"{provider.id} needs none")
+                self._say("ok", topic, f"{provider.id} needs no key")
             topic = "model"
             if offline:
                 return self._say("note", topic, f"{config.name} was not asked")
@@ -102,22 +111,22 @@ class Doctor(Service):
 
 
 async def _ping(tree: Context, config: ModelConfig) -> float:
-    """One request of a few tokens. The first failure is the verdict."""
-    problem = f"{config.name} gave no answer in {MODEL_PATIENCE_SECONDS} s."
+    """Send one request of a few tokens, with no retry, and return how long it took."""
+    problem = f"{config.name} gave no answer in {MODEL_TIMEOUT_SECONDS} s."
     scope, began = await tree.branch(), time.monotonic()
-    session = scope.get("sessions").create(str(tree.launch.cwd))
+    session = scope.require(Sessions).create(str(tree.launch.cwd))
     history = Messages([Message.user("Reply with OK.", "doctor")])
     request = Request(session, Header(config._replace(max_tokens=16)), history, "doctor")
 
     def stop_at_failure(event: Event) -> None:
         nonlocal problem
-        if event.type in ("llm/retry", "llm/fallback"):
-            problem = f"{config.name}: {event.data['failure']['message']}"
-            patience.cancel()
+        if isinstance(payload := event.payload, RequestRetried | FallbackChosen):
+            problem = f"{config.name}: {payload.failure.message}"
+            deadline.cancel()
 
     scope.on("session/event", stop_at_failure)
     try:
-        with trio.move_on_after(MODEL_PATIENCE_SECONDS) as patience:
+        with trio.move_on_after(MODEL_TIMEOUT_SECONDS) as deadline:
             await tree.llm.stream(request)
             return time.monotonic() - began
         raise DshError(problem)

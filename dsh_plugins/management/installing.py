@@ -1,4 +1,4 @@
-"""`dsh plugin add`, `remove` and `list`."""
+"""`dsh plugin add`, `update`, `remove` and `list`."""
 
 import re
 import shutil
@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from dsh_core.files import replace_file
 from dsh_core.profiles import (
     BUNDLES,
     PLUGINS,
     PROFILE_FILE,
     PROFILES,
-    Entry,
     Installed,
     bundle_ids,
     find_profile,
@@ -26,12 +26,13 @@ from dsh_hookspecs.launch import Launch
 from dsh_plugins.management.packages import (
     Packages,
     canonical,
+    distributions_in,
     host_sites,
+    pip,
+    release_of,
     requirement,
-    version_in,
-    versions_in,
+    source_of,
 )
-from dsh_plugins.management.pip import pip
 from dsh_plugins.management.tables import table
 from dsh_plugins.management.trial_start import DEFAULT_PROFILE, Trial, try_start
 
@@ -43,7 +44,9 @@ class Plugins:
 
     def __init__(self, launch: Launch, profile: str | None, patches: Sequence[Path]) -> None:
         if profile is not None and not re.fullmatch(r"\w[\w.-]{0,63}", profile):
-            raise ConfigError(f"{profile!r} is no profile name. Use letters, digits, - and _.")
+            raise ConfigError(
+                f"{profile!r} is not a valid profile name. Use letters, digits, - and _."
+            )
         self.launch, self.profile, self.patches = launch, profile, patches
         self.packages, self._shared = Packages(launch, profile), Packages(launch, None)
 
@@ -51,45 +54,88 @@ class Plugins:
         arguments = [part for spec in specs for part in requirement(spec, self.launch.cwd)]
         with self._profile_made_from(base), self.packages.transaction():
             # The new one may be fine itself, and take the name of another's tool.
-            others = await self._try_start() if self._entries() and not force else Trial("", {})
-            added = await self.packages.install(arguments)
-            if not added:
-                raise ConfigError(f"{', '.join(specs)}: installed already. See `dsh plugin list`.")
-            wider = versions_in(host_sites()) | (self._shared.versions() if self.profile else {})
-            if twice := sorted(added.keys() & wider.keys()):
-                raise ConfigError(
-                    f"{twice[0]} is there for all profiles. First run: dsh plugin remove {twice[0]}"
-                )
+            before = (
+                await self._try_start() if self._plugin_names() and not force else Trial("", {})
+            )
+            if not (added := await self.packages.install(arguments)):
+                advice = "To fetch a newer version, run `dsh plugin update`."
+                raise ConfigError(f"{', '.join(specs)} is installed already. {advice}")
+            wider = distributions_in([*host_sites(), *(self._shared.sites if self.profile else ())])
+            if twice := next((name for name in added if name in wider), None):
+                advice = f"First run: dsh plugin remove {twice}"
+                raise ConfigError(f"{twice} is installed for all profiles. {advice}")
             if not force:
-                self._insist_on_start(await self._try_start(), added, others)
+                await self._require_start(added, before, "added")
         where = f"the profile {self.profile}" if self.profile else "all profiles"
-        for name, version in added.items():
+        for name in added:
+            release = release_of(distributions_in(self.packages.sites)[name])
             rows = ", ".join(self._rows()[name]) or "none until a patch names one"
-            print(printable(f"Added {name} {version} to {where}. Rows: {rows}"))
+            print(printable(f"Added {name} {release} to {where}. Rows: {rows}"))
+
+    async def update(self, names: Sequence[str], *, force: bool) -> int:
+        """Update the named plugins, or all. One that fails stays as it was, and stops no other."""
+        chosen = dict.fromkeys(map(self._distribution, names)) or self.packages.requested()
+        if not chosen:
+            print("There are no plugins to update here. See `dsh plugin list`.")
+        failed = False
+        for name in chosen:
+            try:
+                print(printable(await self._update(name, force)), flush=True)
+            except DshError as error:
+                failed = True
+                tell(f"{name}: {error}")
+        return int(failed)
+
+    async def _update(self, name: str, force: bool) -> str:
+        if (package := distributions_in(self.packages.sites).get(name)) is None:
+            if name in distributions_in(self._shared.sites):
+                raise ConfigError("it is installed for all profiles. Leave out --profile.")
+            raise ConfigError("it is in dsh's own environment. Update it with pip or uv there.")
+        old, source = release_of(package), source_of(package)
+        with self.packages.transaction():
+            before = Trial("", {}) if force else await self._try_start()
+            if source:  # or pip would skip a new commit that has the same version number
+                await self.packages.uninstall(name)
+            if await self.packages.install(source or [name]) and not force:
+                await self._require_start([name], before, "updated")
+            if (package := distributions_in(self.packages.sites).get(name)) is None:
+                raise ConfigError("its source now has another name. Remove it, and add that.")
+            new = release_of(package)
+        return f"Updated {name} from {old} to {new}." if new != old else f"{name} {old} is current."
 
     async def remove(self, names: Sequence[str]) -> None:
         for name in dict.fromkeys(map(self._distribution, names)):
-            if name in self.packages.versions():
+            if name in distributions_in(self.packages.sites):
                 with self.packages.transaction():
-                    await self.packages.uninstall(name)
+                    if self.packages.requested().keys() - {name}:
+                        await self.packages.uninstall(name)
+                    else:
+                        self.packages.clear()  # all the rest was only there for it
             elif self.profile:
                 raise ConfigError(f"{name} is installed for all profiles. Leave out --profile.")
             else:
-                await pip(sys.executable, (), self.launch, "uninstall", "--yes", name)
+                await pip(sys.executable, self.launch, "uninstall", "--yes", name)
             print(f"Removed {name}.")
         if error := (await self._try_start()).error:
-            tell(f"a start would fail until this is put right: {error}")
+            tell(f"dsh will not start until this is fixed: {error}")
 
     async def show(self) -> None:
         find_profile(self.profile or DEFAULT_PROFILE, self.launch, self._installed())
-        entries, rows, trial = self._entries(), self._rows(), await self._try_start()
-        unstarted = "BLOCKED" if trial.error else "UNUSED"
-        lines, problems = [], [trial.error]
-        for name, own in sorted(entries.items()):
-            version = version_in(own[0].metadata)
+        trial, lines = await self._try_start(), []
+        unstarted, problems = "BLOCKED" if trial.error else "UNUSED", [trial.error]
+        places: dict[str, Sequence[str | Path]]
+        places = {"environment": sys.path, "home": self._shared.sites}
+        places |= {"profile": self.packages.sites} if self.profile else {}
+        found = {
+            name: (release_of(package), place)
+            for place, sites in places.items()
+            for name, package in distributions_in(sites).items()
+        }
+        rows = self._rows()
+        for name in sorted(self._plugin_names()):
             for row in rows[name] or ["-"]:
                 state, problem = trial.rows.get(row, (unstarted, ""))
-                lines.append((name, version, self._place(own[0]), row, state))
+                lines.append((name, *found.get(name, ("?", "?")), row, state))
                 if problem not in trial.error:
                     problems.append(problem)
         print(table(("PLUGIN", "VERSION", "FROM", "ROW", "STATE"), lines) or "No plugins.")
@@ -99,14 +145,16 @@ class Plugins:
         if others:
             print(f"\nProfiles with plugins of their own (see --profile): {', '.join(others)}")
 
-    def _insist_on_start(self, trial: Trial, added: dict[str, str], before: Trial) -> None:
-        watched = {row for name in added for row in self._rows()[name]}
+    async def _require_start(self, names: Sequence[str], before: Trial, verb: str) -> None:
+        """Raise if these plugins' rows do not start, or if a row that worked no longer does."""
+        trial, rows = await self._try_start(), self._rows()
+        watched = {row for name in names for row in rows[name]}
         watched |= {row for row, (_, problem) in before.rows.items() if not problem}
         problems = [problem for row, (_, problem) in trial.rows.items() if row in watched]
         if problem := trial.error or "\n".join(filter(None, problems)):
             raise DshError(
-                f"{', '.join(added)} was not added, since a trial start of"
-                f" {self.profile or DEFAULT_PROFILE} failed. --force adds it anyway.\n{problem}"
+                f"{', '.join(names)} was not {verb}, because a trial start of"
+                f" {self.profile or DEFAULT_PROFILE} failed. --force skips the trial.\n{problem}"
             )
 
     @contextmanager
@@ -119,7 +167,8 @@ class Plugins:
         folder = self.packages.folder.parent
         file, is_new = folder / PROFILE_FILE, not folder.exists()
         folder.mkdir(parents=True, exist_ok=True)
-        file.write_text(f"extends: {base}\nsummary: Your own profile, made from {base}\n")
+        text = f"extends: {base}\nsummary: Your own profile, made from {base}\n"
+        replace_file(file, text.encode())
         try:
             yield
         except BaseException:
@@ -130,43 +179,40 @@ class Plugins:
         print(f"Made the profile {self.profile} from {base}: {file}")
 
     def _distribution(self, name: str) -> str:
-        """From its own name, or that without the usual prefix."""
-        known = {*self._entries(), *self.packages.versions()}
+        """Find an installed plugin by its name, with or without the prefix `dsh-plugin-`."""
+        known = {*self._plugin_names(), *distributions_in(self.packages.sites)}
         for candidate in (canonical(name), f"dsh-plugin-{canonical(name)}"):
             if candidate in known:
                 return candidate
             for profile in self._profiles_with_packages():
-                if candidate in Packages(self.launch, profile).versions():
+                if candidate in distributions_in(Packages(self.launch, profile).sites):
                     raise ConfigError(f"{candidate} is in one profile. Add --profile {profile}.")
         raise ConfigError(f"no plugin {name!r} is installed.{nearest(name, known)}")
 
     def _installed(self) -> Installed:
-        return Installed.for_profile(self.profile, self.launch)
+        return Installed(self._sites())
 
-    def _entries(self) -> dict[str, list[Entry]]:
-        installed, found = self._installed(), dict[str, list[Entry]]()
-        for group in (BUNDLES, PLUGINS, PROFILES):
-            for entry in installed.entries(group):
-                if entry.distribution != HARNESS:
-                    found.setdefault(entry.distribution, []).append(entry)
-        return found
+    def _sites(self) -> list[Path]:
+        return [*self.packages.sites, *(self._shared.sites if self.profile else ())]
+
+    def _plugin_names(self) -> set[str]:
+        """Return the names of the packages that extend dsh."""
+        groups = map(self._installed().entries, (BUNDLES, PLUGINS, PROFILES))
+        return {entry.distribution for entries in groups for entry in entries} - {HARNESS}
 
     def _rows(self) -> defaultdict[str, list[str]]:
-        """The ids of the rows that each distribution adds."""
+        """Return the ids of the rows that each distribution adds."""
         rows = defaultdict[str, list[str]](list)
         for bundle in self._installed().entries(BUNDLES):
             with suppress(ConfigError):  # the trial start reports it
                 rows[bundle.distribution] += bundle_ids(patch_of(bundle))
         return rows
 
-    def _place(self, entry: Entry) -> str:
-        if Path(entry.metadata).is_relative_to(self.launch.home / "profiles"):
-            return "profile"
-        return "home" if Path(entry.metadata).is_relative_to(self._shared.folder) else "environment"
-
     def _profiles_with_packages(self) -> list[str]:
         folders = self.launch.home.glob(f"profiles/*/{self.packages.folder.name}")
         return sorted(folder.parent.name for folder in folders)
 
     async def _try_start(self) -> Trial:
-        return await try_start(self.profile or DEFAULT_PROFILE, self.patches, self.launch)
+        name = self.profile or DEFAULT_PROFILE
+        others = [] if self.profile else Packages(self.launch, name).sites
+        return await try_start(name, self.patches, [*others, *self._sites()], self.launch)

@@ -4,6 +4,7 @@ import trio
 
 from dsh_core import Loader
 from dsh_core.wording import describe
+from dsh_hookspecs.checks import PositiveInt
 from dsh_plugins.kit import Context, inject, plugin
 
 
@@ -11,7 +12,7 @@ from dsh_plugins.kit import Context, inject, plugin
 class LiveReload:
     ctx: Context = inject()
     loader: Loader = inject()
-    interval_ms: int = 300
+    interval_ms: PositiveInt = 300
     """How often the files are looked at. An edit applies once they have been still that long."""
 
     def apply(self, ctx: Context) -> None:
@@ -34,7 +35,9 @@ class LiveReload:
             changed, deferred = await self.loader.reload()
         except Exception as error:
             if self._complaint != (problem := describe(error)):
-                self.ctx.notice(f"the edit was not applied, and all runs as before: {problem}")
+                self.ctx.notice(
+                    f"the edit was not applied, so everything runs as before: {problem}"
+                )
             self._complaint = problem
             return
         self._complaint = ""

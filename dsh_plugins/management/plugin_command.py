@@ -31,12 +31,15 @@ class PluginCommand(Service):
             inner.add_argument("--profile", metavar="NAME", default=SUPPRESS, help=profile_help)
             return inner
 
-        add = action("add", "install, try a start, and undo it all if that fails")
+        add = action("add", "install a plugin, if a trial start with it succeeds")
         add.add_argument("specs", nargs="+", metavar="SPEC", help="a name, ./path or git URL")
-        add.add_argument("--force", action="store_true", help="keep it without a trial start")
         help = f"what a new --profile is made from (default: {DEFAULT_PROFILE})"
         add.add_argument("--from", dest="base", default=DEFAULT_PROFILE, help=help)
-        action("remove", "uninstall").add_argument("names", nargs="+", metavar="NAME")
+        update = action("update", "fetch newer versions, from where each plugin was added")
+        update.add_argument("names", nargs="*", metavar="NAME", help="default: all plugins")
+        for inner in (add, update):
+            inner.add_argument("--force", action="store_true", help="skip the trial start")
+        action("remove", "uninstall a plugin").add_argument("names", nargs="+", metavar="NAME")
         action("list", "show each plugin's version, rows and state")
         new = actions.add_parser("new", help="make the package dsh-plugin-NAME in this folder")
         new.add_argument("name", metavar="NAME")
@@ -47,7 +50,7 @@ class PluginCommand(Service):
         call = action("try", "call a tool through all guards and hooks, with no model")
         call.add_argument("tool", metavar="TOOL")
         call.add_argument("arguments", nargs="*", metavar="NAME=VALUE")
-        call.add_argument("--watch", action="store_true", help="again after each edit")
+        call.add_argument("--watch", action="store_true", help="call it again after each edit")
 
     async def main(self, args: Namespace) -> int:
         launch, patches = self.ctx.launch, self.loader.patches
@@ -55,6 +58,8 @@ class PluginCommand(Service):
         match args.action:
             case "add":
                 await plugins.add(args.specs, base=args.base, force=args.force)
+            case "update":
+                return await plugins.update(args.names, force=args.force)
             case "remove":
                 await plugins.remove(args.names)
             case "new":

@@ -49,11 +49,9 @@ def _url(harness: str, cwd: Path) -> str:
 
 
 def _own_origin() -> str:
-    """Where this dsh was installed from, since an index has no package of its name."""
-    record = importlib_metadata.distribution("dsh-harness").read_text("direct_url.json")
-    if not record:
+    """Return where this dsh was installed from, since no package index has it."""
+    if (origin := importlib_metadata.distribution("dsh-harness").origin) is None:
         raise ConfigError("say where dsh comes from, with --harness FOLDER or --harness GIT_URL.")
-    origin = json.loads(record)
-    if vcs := origin.get("vcs_info"):
-        return f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
-    return str(origin["url"])
+    if vcs := getattr(origin, "vcs_info", None):
+        return f"{vcs.vcs}+{origin.url}@{vcs.commit_id}"
+    return str(origin.url)

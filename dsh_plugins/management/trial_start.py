@@ -18,7 +18,7 @@ from dsh_hookspecs.launch import Launch
 from dsh_hookspecs.session_query import SessionQuery
 
 DEFAULT_PROFILE = "headless"
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 
 class Trial(NamedTuple):
@@ -30,10 +30,9 @@ class Trial(NamedTuple):
 
 @asynccontextmanager
 async def lenient_boot(
-    name: str, patches: Sequence[Path], launch: Launch
+    name: str, patches: Sequence[Path], installed: Installed, launch: Launch
 ) -> AsyncIterator[tuple[Loader, str]]:
-    """As much of the tree as will come up, and the error that would have stopped a start."""
-    installed = Installed.for_profile(name, launch)
+    """Load as much of the tree as possible, and yield any error that would stop a start."""
     profile = find_profile(name, launch, installed)
     async with open_kernel(launch) as kernel:
         loader, problem = Loader(kernel, profile, patches, installed), ""
@@ -45,20 +44,22 @@ async def lenient_boot(
 
 
 async def discard_session(ctx: Context, id: str) -> None:
-    """Or `--continue` would take it for the user's newest."""
+    """Delete a session, so that `--continue` does not take it for the user's newest."""
     if query := ctx.get(SessionQuery):
         with trio.CancelScope(shield=True):
             await query.delete(id)
 
 
-async def try_start(name: str, patches: Sequence[Path], launch: Launch) -> Trial:
-    """In another process, where a plugin that hangs or crashes does no harm."""
+async def try_start(
+    name: str, patches: Sequence[Path], sites: Sequence[Path], launch: Launch
+) -> Trial:
+    """Start with the plugins in `sites`, in another process, where a crash does no harm."""
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
-        command = [sys.executable, "-P", "-m", __name__, name, str(report), *map(str, patches)]
-        with trio.move_on_after(PATIENCE_SECONDS):
+        job = json.dumps([name, report, [*patches], sites], default=str)
+        with trio.move_on_after(TIMEOUT_SECONDS):
             done = await trio.run_process(
-                command,
+                [sys.executable, "-P", "-m", __name__, job],
                 cwd=launch.cwd,
                 env=launch.env,
                 check=False,
@@ -69,14 +70,18 @@ async def try_start(name: str, patches: Sequence[Path], launch: Launch) -> Trial
                 return Trial(*json.loads(report.read_bytes()))
             output = done.stdout.decode(errors="replace").strip().rpartition("\n")[2]
             return Trial(f"the start ended with exit code {done.returncode}. {output}", {})
-    return Trial(f"the start took more than {PATIENCE_SECONDS} s. A plugin hangs.", {})
+    return Trial(f"the start took more than {TIMEOUT_SECONDS} s. A plugin hangs.", {})
 
 
-async def _report(name: str, report: str, patches: list[str]) -> None:
-    async with lenient_boot(name, [*map(Path, patches)], launch_from()) as (loader, problem):
+async def _report(name: str, report: str, patches: list[str], sites: list[str]) -> None:
+    installed = Installed([*map(Path, sites)])
+    async with lenient_boot(name, [*map(Path, patches)], installed, launch_from()) as (
+        loader,
+        problem,
+    ):
         rows = {row.id: (row.state, row.problem) for row in loader.inventory()}
     Path(report).write_text(json.dumps(Trial(problem, rows)))
 
 
 if __name__ == "__main__":
-    trio.run(_report, sys.argv[1], sys.argv[2], sys.argv[3:])
+    trio.run(_report, *json.loads(sys.argv[1]))

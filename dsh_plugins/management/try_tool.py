@@ -19,7 +19,7 @@ async def try_tool(
 ) -> int:
     tool, *assignments = words
     if odd := [word for word in assignments if "=" not in word]:
-        raise ConfigError(f"{odd[0]!r} is no argument. Write NAME=VALUE.")
+        raise ConfigError(f"{odd[0]!r} is not a tool argument. Write it as NAME=VALUE.")
     texts = dict(word.split("=", 1) for word in assignments)
     layers = [*patches, *([Path(__file__).with_name("watch.patch.yml")] if watch else [])]
     async with boot(profile, layers, launch=launch) as ctx:

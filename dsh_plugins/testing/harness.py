@@ -10,15 +10,16 @@ import textwrap
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import trio
 
 from dsh_core import Context, boot, launch_from
 from dsh_core.profiles import Profile
-from dsh_hookspecs.agents import Agent, AgentOptions, TurnEnd
+from dsh_hookspecs.agents import Agent, AgentOptions, Choices, TurnEnd
+from dsh_hookspecs.commands import CommandResult, Commands
 from dsh_hookspecs.events import Event
-from dsh_hookspecs.tools import ToolCall, ToolResult
+from dsh_hookspecs.tools import ToolCall, ToolResult, Tools
 from dsh_plugins.sessions.log_file import read_events
 from dsh_plugins.testing.leaks import assert_released, held_now
 from dsh_plugins.testing.model_server import Reply, Request, ScriptedModel, fail
@@ -28,6 +29,8 @@ Step = Reply | Callable[[Request], Reply]
 
 
 class Turn(NamedTuple):
+    """What came of `Harness.turn`."""
+
     end: TurnEnd
     answer: str
     results: list[str]
@@ -36,6 +39,8 @@ class Turn(NamedTuple):
 
 
 class Harness:
+    """The fixture `dsh`. It has `home`, `user_home`, `workspace`, `env` and a scripted `model`."""
+
     def __init__(self, folder: Path) -> None:
         self.user_home = folder.resolve()
         self.home, self.workspace = self.user_home / ".dsh", self.user_home / "workspace"
@@ -94,7 +99,7 @@ class Harness:
     async def boot(
         self, *plugins: object, profile: str | Sequence[str] = ("base",)
     ) -> AsyncIterator[Context]:
-        """A profile, or a list of bundles, with more plugins: each one, or (plugin, config)."""
+        """Load a profile or a list of bundles, and `plugins`. Each may be `(plugin, config)`."""
         chosen = profile if isinstance(profile, str) else Profile("test", profile)
         before = held_now()
         async with boot(chosen, self.patches, launch=launch_from(self.env, self.workspace)) as ctx:
@@ -113,8 +118,11 @@ class Harness:
     async def agent(
         self, *plugins: object, resume: bool = False, **choices: Any
     ) -> AsyncIterator[Agent]:
+        """Load the bundle `base` and `plugins`, and start an idle agent with these `Choices`."""
         async with self.boot(*plugins) as ctx:
-            yield await ctx.agents.start(AgentOptions(resume=resume, choices=choices))
+            yield await ctx.agents.start(
+                AgentOptions(resume=resume, choices=cast(Choices, choices))
+            )
 
     def turn(
         self,
@@ -142,6 +150,7 @@ class Harness:
 
     @contextlib.contextmanager
     def start(self, *arguments: str, **options: Any) -> Iterator[subprocess.Popen[str]]:
+        """Start the real `dsh` command, and kill it when the block ends. `options` go to Popen."""
         patches = [f"--patch={path}" for path in self.patches]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         settings = {"cwd": self.workspace, "env": self.env, "encoding": "utf-8", **pipes, **options}
@@ -155,6 +164,7 @@ class Harness:
     def run(
         self, *arguments: str, input: str = "", **options: Any
     ) -> subprocess.CompletedProcess[str]:
+        """Run the real `dsh` command to its end."""
         with self.start(*arguments, **options) as process:
             stdout, stderr = process.communicate(input)
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
@@ -163,16 +173,16 @@ class Harness:
 
     @property
     def requests(self) -> list[Request]:
-        """Those that offered tools. Others, such as summaries, are in `model.side_requests`."""
+        """The requests that offered tools. All others are in `model.side_requests`."""
         return self.model.requests
 
     @property
     def logs(self) -> list[Path]:
-        """The last written comes last."""
+        """The paths of the session logs, the most recently written last."""
         return sorted(self.home.glob("sessions/*/*/session.jsonl"), key=os.path.getmtime)
 
     def events(self, type: str = "") -> list[Event]:
-        """The events of the last log whose type starts so."""
+        """Return the events of the newest log whose type starts with `type`."""
         with self.logs[-1].open("rb") as file:
             return [
                 event for event in read_events(file, self.logs[-1]) if event.type.startswith(type)
@@ -187,5 +197,12 @@ class Harness:
 
 async def execute(agent: Agent, tool: str, /, **arguments: Any) -> ToolResult:
     """Make one call through the agent's guards and hooks, with no model."""
-    result: ToolResult = await agent.ctx.tools.execute(ToolCall("test", tool, arguments, agent))
+    return await agent.ctx.require(Tools).execute(ToolCall("test", tool, arguments, agent))
+
+
+async def run_command(agent: Agent, line: str) -> CommandResult:
+    """Run a slash command, such as `/plan off`, and wait for any turn that it starts."""
+    result = await agent.ctx.require(Commands).run(agent, line)
+    assert result is not None, f"{line!r} is not a slash command"
+    await agent.idle()
     return result

@@ -1,3 +1,5 @@
+import shutil
+import subprocess
 import sys
 import zipfile
 
@@ -11,6 +13,14 @@ def {tool}() -> str:
     "A tool."
     return "{name} {version}"
 """
+BACKEND = """
+import shutil
+from pathlib import Path
+
+def build_wheel(folder, *_, **__):
+    return Path(shutil.copy(next(Path().glob("*.whl")), folder)).name
+"""
+PYPROJECT = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']"
 
 
 class Packager:
@@ -47,6 +57,17 @@ class Packager:
             for member, text in files.items():
                 archive.writestr(member, text)
         return str(path)
+
+    def commit(self, name, version_text="1.0", source=TOOL):
+        """Commit a plugin to its git repository, and return the URL and the short commit id."""
+        folder = self.dsh.user_home / f"{name}-repository"
+        self.dsh.file(folder / "pyproject.toml", PYPROJECT)
+        self.dsh.file(folder / "backend.py", BACKEND)
+        shutil.copy(self.wheel(name, source=source.replace("{version}", version_text)), folder)
+        git = ["git", "-C", folder, "-c", "user.name=T", "-c", "user.email=t@example.org"]
+        for arguments in ("init -q", "add .", "commit -qm change", "rev-parse --short=8 HEAD"):
+            said = subprocess.check_output([*git, *arguments.split()], text=True)
+        return folder.as_uri(), said.strip()
 
     def install(self, name, added=False, **options):
         """As `pip install` would leave it, or `dsh plugin add`."""

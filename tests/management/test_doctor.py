@@ -2,7 +2,8 @@ from dsh_plugins.testing import fail
 
 
 def test_all_is_well(dsh):
-    done = dsh.run("doctor")
+    done = dsh.run("doctor", "--rows")
+    assert done.stdout.startswith("No problems found.\n")
     assert (done.returncode, done.stderr) == (0, "")
     passed = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("ok ")]
     assert passed == ["plugins", "sandbox", "key", "model"]
@@ -19,6 +20,8 @@ def test_every_fault_is_named_in_one_run(dsh):
     dsh.patch("- insert: [{name: ./broken.py}, {name: ./waiting.py}]")
     done = dsh.run("doctor")
     assert done.returncode == 1
+    assert done.stdout.startswith("Problems found with: plugins, key.\n")
+    assert "agent-loop" not in done.stdout
     lines = {line.split()[0]: line for line in done.stdout.splitlines() if line}
     assert "FAILED" in lines["broken"] and "broken.py:1" in lines["broken"]
     assert "PENDING" in lines["waiting"] and "'weather'" in lines["waiting"]

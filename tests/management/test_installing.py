@@ -6,8 +6,6 @@ from dsh_hookspecs.errors import ConfigError
 from dsh_plugins.management.packages import requirement
 from dsh_plugins.testing import call, say
 
-NO_PIP = "import sys\nif sys.argv[0].endswith('dsh'): sys.modules['pip'] = None"
-
 
 def test_installing_is_all_it_takes_and_uninstalling_undoes_it(dsh, packager):
     packager.install("apple")
@@ -98,11 +96,36 @@ def test_a_second_plugin_that_breaks_the_first_is_not_added(dsh, packager):
 
 
 @pytest.mark.slow
-def test_an_environment_with_no_pip_borrows_one(dsh, packager):
-    dsh.file(packager.site / "sitecustomize.py", NO_PIP)
-    added = dsh.run("plugin", "add", packager.wheel("apple"), "--force")
-    assert "Added dsh-plugin-apple 1.0" in added.stdout, added.stderr
-    assert [*dsh.home.glob("cache/pip-*/pip/__main__.py")]
+def test_update_fetches_a_new_commit_and_keeps_the_old_one_if_it_is_broken(dsh, packager):
+    def listed():
+        return dsh.run("plugin", "list").stdout.splitlines()[1]
+
+    url, first = packager.commit("apple")
+    assert f"1.0 ({first})" in dsh.run("plugin", "add", url, "--force").stdout
+    _, second = packager.commit("apple", version_text="ripe")
+    done = dsh.run("plugin", "update")
+    assert done.stdout == f"Updated dsh-plugin-apple from 1.0 ({first}) to 1.0 ({second}).\n"
+    packager.commit("apple", source="import absent_module")
+    refused = dsh.run("plugin", "update", "apple")
+    assert refused.returncode == 1 and "absent_module" in refused.stderr
+    assert second in listed()
+    dsh.script(call("apple"), say("Done."))
+    dsh.run("headless", "Go.")
+    assert dsh.events("tool/result")[0].payload.result.text == "apple ripe"
+
+
+@pytest.mark.slow
+def test_a_killed_add_leaves_the_old_plugins_working(dsh, packager):
+    packager.install("pear", added=True)  # in the layout that has no link
+    kill = "import os; os.kill(os.getppid(), 9); os._exit(1)"  # during the trial start
+    assert dsh.run("plugin", "add", packager.wheel("apple", source=kill)).returncode == -9
+    listed = dsh.run("plugin", "list").stdout.splitlines()[1:]
+    assert [line.split()[3:] for line in listed] == [["pear", "ACTIVE"]]
+
+    assert dsh.run("plugin", "add", packager.wheel("apple"), "--force").returncode == 0
+    assert dsh.run("plugin", "list").stdout.count("ACTIVE") == 2
+    assert len([*dsh.home.glob("dsh-packages/env-*")]) == 1
+    assert [path.name for path in dsh.home.glob("dsh-packages/lib/*")] == ["current"]
 
 
 def test_listing_survives_a_plugin_that_ends_the_process(dsh, packager):
