@@ -1,59 +1,16 @@
 """The catalogs, each a function from the facts to its paragraphs."""
 
 import argparse
-import ast
-import inspect
 import json
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from pathlib import Path
 
+import api
+from markup import Page, codes, table
+from sources import modules as all_modules
 from survey import Facts
 
-from dsh_core.code import HARNESS, package_path
 from dsh_core.inventory import fields_of
-from dsh_core.listeners import Spec
-from dsh_hookspecs import specs
-
-Page = Iterator[str]
-
-
-def hooks(facts: Facts) -> Page:
-    yield "# Hooks"
-    yield inspect.getdoc(specs) or ""
-    for module in specs.MODULES:
-        own = [spec for spec in _specs_in(module, facts) if spec.mode != "service"]
-        if own:
-            yield f"## {_layer_title(module)}"
-        for spec in own:
-            yield f"### `{spec.name}` ({spec.mode})"
-            yield f"```python\n{_signature(spec)}\n```"
-            yield inspect.getdoc(spec.function) or ""
-            if listeners := facts.listeners[spec.name]:
-                yield f"Rows that listen: {_codes(listeners)}."
-
-
-def services(facts: Facts) -> Page:
-    yield "# Services"
-    yield "Consumers that only look a service up with `ctx.get` are not listed."
-    protocols = {
-        node.name: f"../../hookspecs/{name.replace('.', '/')}.py"
-        for name, tree in _modules().items()
-        for node in tree.body
-        if name.startswith("dsh_hookspecs.") and isinstance(node, ast.ClassDef)
-    }
-    declared = {name: spec for name, spec in facts.specs.items() if spec.mode == "service"}
-    lines = []
-    for name in sorted({*declared, *filter(facts.providers.get, facts.providers)}):
-        contract, doc = "", "Private to its layer."
-        if spec := declared.get(name):
-            kind, doc = spec.function.__annotations__["return"], _first_paragraph(spec.function)
-            contract = f"[{kind}]({protocols[kind]})" if kind in protocols else f"`{kind}`"
-        users = _codes(facts.providers[name]), _codes(facts.consumers[name])
-        lines.append((f"`{name}`", contract, doc, *users))
-    yield _table(("Service", "Contract", "What it does", "Providers", "Consumers"), lines)
+from dsh_core.profiles import HARNESS
 
 
 def tools(facts: Facts) -> Page:
@@ -74,7 +31,7 @@ def tools(facts: Facts) -> Page:
             for name, inner in schema.get("properties", {}).items()
         ]
         if lines:
-            yield _table(("Parameter", "Type", "Required", "Meaning"), lines)
+            yield table(("Parameter", "Type", "Required", "Meaning"), lines)
 
 
 def rows(facts: Facts) -> Page:
@@ -86,10 +43,10 @@ def rows(facts: Facts) -> Page:
     for bundle in sorted(bundles, key=lambda name: (name != "base", name)):
         yield f"## The bundle `{bundle}`"
         for row, definition in bundles[bundle]:
-            module = facts.module_of(row.id)
+            module = all_modules()[facts.module_of(row.id)]
             marks = [word for word in ("required", "disabled") if getattr(row, word)]
             yield f"### `{row.id}`" + (f" ({', '.join(marks)})" if marks else "")
-            yield f"{_summary(_modules()[module])} [Source]({_link(module)})."
+            yield f"{module.summary} [Source]({module.link})."
             lines = [
                 (
                     f"`{f.name}`",
@@ -100,16 +57,7 @@ def rows(facts: Facts) -> Page:
                 for f in fields_of(definition.config_class)
             ]
             if lines:
-                yield _table(("Key", "Type", "Default", "Meaning"), lines)
-
-
-def events(facts: Facts) -> Page:
-    yield "# Log events"
-    yield "`?` marks what may be absent. [The session log](../session-log.md) gives the format."
-    for module in specs.MODULES:
-        if module.EVENTS:
-            yield f"## {_layer_title(module)}"
-            yield _table(("Type", "Data"), [(f"`{k}`", v) for k, v in module.EVENTS.items()])
+                yield table(("Key", "Type", "Default", "Meaning"), lines)
 
 
 def command_line(facts: Facts) -> Page:
@@ -117,7 +65,7 @@ def command_line(facts: Facts) -> Page:
     yield "Every command also takes `--patch FILE`, `--dump-config` and `--help`."
     shared = {*_flags(facts.commands["demo"][1])} & {*_flags(facts.commands["headless"][1])}
     yield "## Where an agent runs"
-    yield _table(("Flag", "Meaning"), sorted(shared))
+    yield table(("Flag", "Meaning"), sorted(shared))
     for name, (profile, parser) in facts.commands.items():
         left_out = shared if "base" in profile.bundles else set()
         yield from _command(f"dsh {name}", profile.summary, parser, left_out)
@@ -131,7 +79,7 @@ def _command(line: str, summary: str, parser: argparse.ArgumentParser, left_out:
     if summary:
         yield f"{summary[0].upper()}{summary[1:].rstrip('.')}.{also}"
     if own := [flag for flag in flags if flag not in left_out]:
-        yield _table(("Argument", "Meaning"), own)
+        yield table(("Argument", "Meaning"), own)
     for action in parser._actions:
         if isinstance(action, argparse._SubParsersAction):
             helps = {choice.dest: choice.help for choice in action._choices_actions}
@@ -165,80 +113,27 @@ def modules(facts: Facts) -> Page:
     arrows = [f'  {a} -->|"{", ".join(sorted(edges[a, b]))}"| {b}' for a, b in sorted(edges)]
     yield "\n".join(["```mermaid", "flowchart TD", *arrows, "```"])
     folders = defaultdict(dict)
-    for name, tree in _modules().items():
-        folders[_folder(name)][name] = tree
+    for name, module in all_modules().items():
+        folders[_folder(name)][name] = module
     for folder, members in folders.items():
         yield f"## `{folder}`"
-        used = {_folder(name) for tree in members.values() for name in _imports(tree)} - {folder}
-        yield f"Imports: {_codes(used) or 'none of the others'}."
+        imported = {name for module in members.values() for name, _ in module.imports.values()}
+        used = {_folder(name) for name in imported if name.startswith(HARNESS)} - {folder}
+        yield f"Imports: {codes(used) or 'none of the others'}."
         lines = [
-            (f"[{n.removeprefix(folder + '.')}]({_link(n)})", _summary(t))
-            for n, t in members.items()
+            (f"[{name.removeprefix(folder + '.')}]({module.link})", module.summary)
+            for name, module in members.items()
         ]
-        yield _table(("Module", "Job"), lines)
-
-
-@cache
-def _modules() -> dict[str, ast.Module]:
-    found = {}
-    for root in map(package_path, HARNESS):
-        for file in root.rglob("*.py"):
-            parts = file.relative_to(root.parent).with_suffix("").parts
-            found[".".join(parts).removesuffix(".__init__")] = ast.parse(file.read_bytes())
-    return dict(sorted(found.items()))
-
-
-def _imports(tree: ast.Module) -> list[str]:
-    names = [node.module or "" for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
-    return [name for name in names if name.startswith(HARNESS)]
+        yield table(("Module", "Job"), lines)
 
 
 def _folder(module: str) -> str:
     return ".".join(module.split(".")[: 2 if module.startswith("dsh_plugins") else 1])
 
 
-def _link(module: str) -> str:
-    top, *inner = module.split(".")
-    is_package = package_path(top).joinpath(*inner).is_dir()
-    path = Path("hookspecs" if top == "dsh_hookspecs" else "", top, *inner)
-    return f"../../{path / '__init__.py' if is_package else path.with_suffix('.py')}"
-
-
-def _summary(tree: ast.Module) -> str:
-    return " ".join((ast.get_docstring(tree) or "").split("\n\n")[0].split())
-
-
-def _specs_in(module: object, facts: Facts) -> list[Spec]:
-    return [spec for spec in facts.specs.values() if inspect.getmodule(spec.function) is module]
-
-
-def _layer_title(module: object) -> str:
-    return (module.__doc__ or "").partition(":")[0].strip(".\n")
-
-
-def _signature(spec: Spec) -> str:
-    source = inspect.getsource(spec.function)
-    return re.search(r"(async )?def .*?:(?=\n +\"\"\")", source, re.DOTALL)[0]
-
-
-def _first_paragraph(function: object) -> str:
-    return (inspect.getdoc(function) or "").split("\n\n")[0]
-
-
 def _short(value: object) -> str:
     text = json.dumps(value, ensure_ascii=False)
     return f"`{text}`" if len(text) <= 60 and "`" not in text else "see the source"
-
-
-def _codes(names: Iterable[str]) -> str:
-    return ", ".join(f"`{name}`" for name in sorted(names))
-
-
-def _table(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
-    def line(cells: Sequence[str]) -> str:
-        return "| " + " | ".join(" ".join(c.split()).replace("|", "\\|") for c in cells) + " |"
-
-    return "\n".join([line(head), "|" + "---|" * len(head), *map(line, lines)])
 
 
 def index(facts: Facts) -> Page:
@@ -249,11 +144,15 @@ def index(facts: Facts) -> Page:
 
 PAGES = {
     "README.md": index,
-    "hooks.md": hooks,
-    "services.md": services,
+    "hooks.md": api.hooks,
+    "services.md": api.services,
     "tools.md": tools,
     "rows.md": rows,
-    "events.md": events,
+    "events.md": api.events,
+    "contracts.md": api.contracts,
+    "kernel.md": api.kernel,
+    "kit.md": api.kit,
+    "test-kit.md": api.test_kit,
     "command-line.md": command_line,
     "modules.md": modules,
 }
