@@ -6,7 +6,7 @@ MAX_EVENT_BYTES = 64 * 1024 * 1024
 
 
 class EventStream:
-    """Splits bytes into the data of events. It works on bytes, so U+2028 ends no line."""
+    """A parser that yields the data of each event. It works on bytes, so U+2028 ends no line."""
 
     def __init__(self) -> None:
         self._line = bytearray()
@@ -44,5 +44,5 @@ class EventStream:
         return events
 
     def end(self) -> list[bytes]:
-        """A last event whose lines are whole, though no blank line follows it."""
+        """Return the last event if its lines are complete, even without a blank line after it."""
         return [b"\n".join(self._data)] if self._data else []

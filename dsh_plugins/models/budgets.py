@@ -26,7 +26,7 @@ def flag(name: str) -> str:
 
 
 def checked(name: str, value: Any) -> float:
-    """A limit from a flag, a setting or a program. None is no limit."""
+    """Check a limit that a flag or a program gave. None means that there is no limit."""
     if value is None:
         return math.inf
     whole = LIMITS[name][0] == "N"
@@ -41,7 +41,7 @@ def checked(name: str, value: Any) -> float:
 
 
 class Ledger:
-    """A `Budget`. One without limits only counts."""
+    """A `Budget`: what has been spent, and the limits on it, if there are any."""
 
     def __init__(self, **limits: Any) -> None:
         self.max_steps, self.max_tokens, self.max_cost, self.max_time = (
@@ -58,8 +58,8 @@ class Ledger:
         if trio.current_time() >= self.deadline:
             return _reached("max_time", self.max_time, "MAX_TIME")
         if self.spent.cost is None and self.max_cost < math.inf:
-            told = "a model without a price was used, so --max-cost cannot hold. Add the price."
-            return TurnEnd("limit", told, "UNKNOWN_PRICE")
+            problem = "--max-cost cannot be enforced, because a model has no price. Add its price."
+            return TurnEnd("limit", problem, "UNKNOWN_PRICE")
         if (self.spent.cost or 0) >= self.max_cost:
             return _reached("max_cost", self.max_cost, "MAX_COST")
         if self.spent.tokens >= self.max_tokens:
@@ -69,7 +69,7 @@ class Ledger:
         return None
 
     def affordable(self, cost: Callable[[Usage], float | None]) -> float:
-        """The output tokens that would use up what is left."""
+        """Return how many output tokens would use up the rest of the budget."""
         tokens = self.max_tokens - self.spent.tokens
         if self.max_cost < math.inf and (million := cost(Usage(0, 1_000_000))):
             return min(tokens, (self.max_cost - (self.spent.cost or 0)) / million * 1e6)
@@ -77,7 +77,5 @@ class Ledger:
 
 
 def _reached(name: str, limit: float, code: str) -> TurnEnd:
-    told = (
-        f"the run has reached {flag(name)} {limit:.15g}. The session is saved; --continue goes on."
-    )
-    return TurnEnd("limit", told, code)
+    reached = f"the run has reached {flag(name)} {limit:.15g}."
+    return TurnEnd("limit", f"{reached} The session is saved; resume it with --continue.", code)

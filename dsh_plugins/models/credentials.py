@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 
+from dsh_hookspecs.checks import is_key_name
 from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.messages import TextBlock
 from dsh_hookspecs.models import Provider
@@ -42,7 +43,7 @@ class CredentialStore(Service):
         self._has_hidden = False
 
     def resolve(self, name: str) -> str:
-        check_name(name)
+        _check_name(name)
         self._unusable.clear()
         _, value = self._find(name)
         if not value:
@@ -50,13 +51,13 @@ class CredentialStore(Service):
             notes = self._unusable.values() or ["`dsh demo` needs no key."]
             raise ModelError(" ".join([problem, *notes]), "MISSING_CREDENTIAL")
         if not _is_sendable(value):
-            problem = f"{name} holds a character that no key has. Copy the key again."
+            problem = f"{name} contains a character that is not valid in a key. Copy the key again."
             raise ModelError(problem, "MISSING_CREDENTIAL")
         self._resolved.add(value)
         return value
 
     def source(self, name: str) -> str | None:
-        check_name(name)
+        _check_name(name)
         return self._find(name)[0]
 
     def stored(self) -> list[str]:
@@ -65,9 +66,9 @@ class CredentialStore(Service):
     def store(self, name: str, value: str | None) -> None:
         from dsh_plugins.models import key_files
 
-        check_name(name)
+        _check_name(name)
         if value is not None and not _is_sendable(value := value.strip()):
-            raise ConfigError("that is empty, or holds a character that no key has. Copy it again.")
+            raise ConfigError("the key is empty or contains an invalid character. Copy it again.")
         key_files.write_stored(self._path, name, value)
 
     def redact(self, text: str) -> str:
@@ -77,7 +78,7 @@ class CredentialStore(Service):
     async def tools_post_execute(
         self, result: ToolResult, call_next: Callable[..., Awaitable[ToolResult]]
     ) -> ToolResult:
-        """Before other listeners, which may save a result or show it to someone."""
+        """Hide keys before other listeners can save a result or show it to someone."""
         shown = {"text": result.text, "value": result.value, "meta": result.meta}
         clean = _without(shown, self._secrets())
         if clean is not shown:
@@ -89,13 +90,13 @@ class CredentialStore(Service):
     async def agent_pre_step(
         self, call_next: Callable[[], Awaitable[Sequence[Message] | Reject]]
     ) -> Sequence[Message] | Reject:
-        """What others add to a step may hold a key too: a hook's output, or an attached file."""
+        """Hide keys in what other plugins add, such as a hook's output or an attached file."""
         entering = await call_next()
         return entering if isinstance(entering, Reject) else [*map(self._cleaned, entering)]
 
     @hookimpl
     async def tools_guard(self, call: ToolCall) -> Deny | None:
-        """A model that writes back a file as it saw it would destroy the key in it."""
+        """Refuse to write back a redacted text, which would destroy the key in the file."""
         if not any(HIDDEN in str(call.arguments.get(name)) for name in _WRITTEN_TEXT):
             return None
         earlier = call.agent.session.history if call.agent.resumed else ()
@@ -143,7 +144,7 @@ class CredentialStore(Service):
         return self._read[path][1]
 
     def _secrets(self) -> list[str]:
-        """Every provider's key, used or not, in every place. The longest comes first."""
+        """List every provider's key from every source, used or not, with the longest first."""
         registered: list[object] = []
         self.ctx.hooks.llm_register(register=registered.append)
         names = {item.api_key_env or "" for item in registered if isinstance(item, Provider)}
@@ -157,7 +158,7 @@ class CredentialStore(Service):
 
 
 def _looks_like_a_key(text: str) -> bool:
-    """Local servers are given words such as `placeholder`, which other text holds too."""
+    """Rule out the dummy keys of local servers, such as `placeholder`: they are common words."""
     return len(text) >= 20 or (len(text) >= 8 and any(map(str.isdigit, text))) or text[:3] == "sk-"
 
 
@@ -165,18 +166,15 @@ def _is_sendable(value: str) -> bool:
     return bool(value) and value.isascii() and value.isprintable()
 
 
-def check_name(name: str, place: str = "that") -> None:
-    """A key that is given in place of its name must not be repeated in a message."""
-    random_looking = len(name) >= 24 and name != name.upper() and any(map(str.isdigit, name))
-    if not (name.isascii() and name.isidentifier()) or random_looking:
-        problem = (
-            f"{place} must be the name of a key, such as MY_API_KEY, and never the key itself."
-        )
+def _check_name(name: str) -> None:
+    """The message leaves the name out, since it may be a key that was given in its place."""
+    if not is_key_name(name):
+        problem = "give the name of a key, such as MY_API_KEY, and never the key itself."
         raise ConfigError(problem, "MISSING_CREDENTIAL")
 
 
 def _without(value: Any, secrets: list[str]) -> Any:
-    """The very same value if it holds no secret."""
+    """Redact the secrets in a JSON value. Return the same object if it contains none."""
     if isinstance(value, str):
         for secret in secrets:
             if secret in value:

@@ -1,23 +1,23 @@
 """DeepSeek as a provider."""
 
 from collections.abc import Callable
+from typing import Literal
 
+from dsh_hookspecs.checks import HttpUrl, KeyName, PositiveInt
 from dsh_hookspecs.models import Provider
 from dsh_plugins.kit import Context, hookimpl, plugin
-from dsh_plugins.models.credentials import check_name
 from dsh_plugins.models.presets import presets
 
 
 @plugin
 class DeepSeek:
-    base_url: str | None = None
+    base_url: HttpUrl | Literal[""] | None = None
     """Default: `DEEPSEEK_BASE_URL`, else DeepSeek's own."""
-    api_key_env: str = "DEEPSEEK_API_KEY"
-    context_window: int = 1_000_000
-    max_tokens: int = 256_000
+    api_key_env: KeyName = "DEEPSEEK_API_KEY"
+    context_window: PositiveInt = 1_000_000
+    max_tokens: PositiveInt = 256_000
 
     def apply(self, ctx: Context) -> None:
-        check_name(self.api_key_env, "config.apiKeyEnv")
         preset = presets(ctx.launch.env)["deepseek"]
         window, most = self.context_window, self.max_tokens
         provider = preset._replace(
@@ -25,7 +25,7 @@ class DeepSeek:
             api_key_env=self.api_key_env,
             models=[m._replace(context_window=window, max_tokens=most) for m in preset.models],
         )
-        # The second is its name in the original's settings.
+        # DeepSeek Harness's settings use the second name.
         self._providers = provider, provider._replace(id="deepseek-official")
 
     @hookimpl

@@ -1,13 +1,16 @@
 """The `models` service: which model an agent uses, and which take over when that one is down."""
 
+import contextlib
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 from dsh_core.wording import nearest
+from dsh_hookspecs import events
 from dsh_hookspecs.agents import SystemPrompt
-from dsh_hookspecs.errors import ConfigError, ModelError
-from dsh_hookspecs.models import EFFORTS, Llm, ModelConfig
+from dsh_hookspecs.checks import NonEmptyText
+from dsh_hookspecs.errors import ConfigError, Failure, ModelError
+from dsh_hookspecs.models import EFFORTS, Delta, Llm, ModelConfig
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Agent, Context, Service, hookimpl, inject, plugin
 
@@ -21,14 +24,21 @@ class DefaultModel(Service):
     ctx: Context = inject()
     llm: Llm = inject()
     system_prompt: SystemPrompt = inject()
-    provider: str = "deepseek"
-    model: str = "deepseek-flash"
+    provider: NonEmptyText = "deepseek"
+    model: NonEmptyText = "deepseek-flash"
     reasoning_effort: str | None = None
-    fallback: Sequence[str] = ()
-    """Each a `PROVIDER/ID`. In turn, they finish a turn whose model stays down."""
+    fallback: Sequence[NonEmptyText] = ()
+    """Models, as `PROVIDER/ID`, that take over in this order when the chosen one stays down."""
 
     def apply(self, ctx: Context) -> None:
-        self._stand_ins: WeakKeyDictionary[Session, tuple[int, ModelConfig]] = WeakKeyDictionary()
+        # A model may have efforts of its own, and a later row may add the model.
+        if (effort := self.reasoning_effort) and effort not in EFFORTS:
+            with contextlib.suppress(ModelError):
+                if effort not in (own := self.llm.route(self.default).model.efforts or ()):
+                    known = ", ".join(own or EFFORTS)
+                    raise ConfigError(f"config.reasoningEffort must be one of: {known}.")
+        self._in_use: WeakKeyDictionary[Session, tuple[int, ModelConfig]] = WeakKeyDictionary()
+        """The fallback model that has taken over in a session, and the turn that it finishes."""
         self.system_prompt.variable("model", lambda agent: self.current(agent).model)
         description = "Show or switch the model and its reasoning effort"
         ctx.inject(
@@ -43,13 +53,13 @@ class DefaultModel(Service):
         return ModelConfig(self.provider, self.model, self.reasoning_effort)
 
     def current(self, agent: Agent) -> ModelConfig:
-        return self._stand_in(agent) or self._chosen(agent)
+        return self._active_fallback(agent) or self._chosen(agent)
 
     def select(
         self, agent: Agent, model: str | None = None, effort: str | None = None
     ) -> ModelConfig:
         config = self._changed(self._chosen(agent), model, effort)
-        self._stand_ins.pop(agent.session, None)
+        self._in_use.pop(agent.session, None)
         _log_choice(agent.session, config)
         return config
 
@@ -72,14 +82,14 @@ class DefaultModel(Service):
     def cli_options(self, parser: ArgumentParser) -> None:
         help = f"the model to use (default: {self.default.name})".replace("%", "%%")
         parser.add_argument("--model", metavar="PROVIDER/ID", help=help)
-        help = f"how hard it thinks: {', '.join(EFFORTS)}"
+        help = f"how much the model reasons: {', '.join(EFFORTS)}"
         parser.add_argument("--reasoning-effort", "--effort", metavar="LEVEL", help=help)
-        help = "takes over when the model stays down; repeat for more"
+        help = "a model that takes over when the chosen one stays down; can be repeated"
         parser.add_argument("--fallback-model", action="append", metavar="PROVIDER/ID", help=help)
 
     @hookimpl
     async def cli_parsed(self, args: Namespace) -> None:
-        """A mistyped name is found before a session is made, and before it is needed."""
+        """Refuse a mistyped name now, before a session is created."""
         if args.model is not None or args.reasoning_effort:
             self._changed(self.default, args.model, args.reasoning_effort)
         for name in args.fallback_model or self.fallback:
@@ -87,7 +97,8 @@ class DefaultModel(Service):
 
     @hookimpl(tryfirst=True)
     async def agent_session_start(self, agent: Agent) -> None:
-        model, effort = map(agent.options.choices.get, ("model", "reasoning_effort"))
+        choices = agent.options.choices
+        model, effort = choices.get("model"), choices.get("reasoning_effort")
         if model or effort:
             self.select(agent, model, effort)
 
@@ -97,9 +108,9 @@ class DefaultModel(Service):
 
     @hookimpl(trylast=True)
     async def agent_request_error(self, agent: Agent, error: ModelError) -> bool | None:
-        """A wrong key for the chosen model is the user's to mend, so no other is tried."""
-        session, stand_in = agent.session, self._stand_in(agent)
-        if error.code not in _DOWN and not (stand_in and error.code in _UNUSABLE):
+        """Switch to the next fallback, but not over a wrong key, which the user must correct."""
+        session, fallback = agent.session, self._active_fallback(agent)
+        if error.code not in _DOWN and not (fallback and error.code in _UNUSABLE):
             return None
         chosen, failed = self._chosen(agent), self.current(agent).name
         others = [self._changed(chosen, name, None) for name in self.fallbacks(agent)]
@@ -107,18 +118,18 @@ class DefaultModel(Service):
         names = list(line)
         if not (waiting := names[names.index(failed) + 1 :] if failed in line else names[1:]):
             return None
-        _log_choice(session, chosen)  # the header will name the stand-in, but the choice stays
-        self._stand_ins[session] = session.turn, line[waiting[0]]
-        failure = {"message": str(error), "code": error.code}
-        session.append("assistant/chunk", {"deltas": [("restart", "")]})
-        session.append("llm/fallback", {"from": failed, "to": waiting[0], "failure": failure})
+        _log_choice(session, chosen)  # the header will name the fallback, but the choice stays
+        self._in_use[session] = session.turn, line[waiting[0]]
+        failure = Failure(error.code, str(error))
+        session.log(events.ReplyChunk(deltas=[Delta("restart")]))
+        session.log(events.FallbackChosen(from_=failed, to=waiting[0], failure=failure))
         self.ctx.notice(f"{waiting[0]} takes over from {failed}: {error}")
         return True
 
     async def _command(self, agent: Agent, text: str) -> str:
         words = text.split()
         if len(words) > 2:
-            raise ConfigError("write /model [PROVIDER/ID] [EFFORT].")
+            raise ConfigError("usage: /model [PROVIDER/ID] [EFFORT].")
         if len(words) == 1 and words[0].lower() in (*EFFORTS, "default"):
             config = self.select(agent, effort=words[0])
         else:
@@ -127,19 +138,19 @@ class DefaultModel(Service):
         ready = [f"  {name}" for name, has_key in self.configured().items() if has_key]
         return said if words or not ready else "\n".join([said, "Ready to use:", *ready])
 
-    def _stand_in(self, agent: Agent) -> ModelConfig | None:
-        turn, config = self._stand_ins.get(agent.session, (0, None))
+    def _active_fallback(self, agent: Agent) -> ModelConfig | None:
+        turn, config = self._in_use.get(agent.session, (0, None))
         return config if turn == agent.session.turn and agent.status == "running" else None
 
     def _chosen(self, agent: Agent) -> ModelConfig:
-        if data := agent.session.latest("model/selected"):
-            return ModelConfig(data["provider"], data["model"], data.get("reasoningEffort"))
+        if selected := _selected(agent.session):
+            return selected
         if agent.session.header:
             return agent.session.header.config
         return self.current(agent.options.parent) if agent.options.parent else self.default
 
     def _changed(self, config: ModelConfig, model: str | None, effort: str | None) -> ModelConfig:
-        """An effort that is not given anew is kept, if the model takes it."""
+        """Apply a new model or effort. The old effort stays if the new model supports it."""
         if model is not None:
             provider, id = model.split("/", 1) if "/" in model else (self.provider, model)
             config = ModelConfig(provider.strip(), id.strip(), config.reasoning_effort)
@@ -154,9 +165,12 @@ class DefaultModel(Service):
         return config._replace(reasoning_effort=kept if kept in efforts else None)
 
 
+def _selected(session: Session) -> ModelConfig | None:
+    last = session.last(events.ModelSelected)
+    return ModelConfig(last.provider, last.model, last.reasoning_effort) if last else None
+
+
 def _log_choice(session: Session, config: ModelConfig) -> None:
-    data = {"provider": config.provider, "model": config.model}
-    if config.reasoning_effort:
-        data["reasoningEffort"] = config.reasoning_effort
-    if data != session.latest("model/selected"):
-        session.append("model/selected", data)
+    provider, model, effort = config.provider, config.model, config.reasoning_effort or None
+    if ModelConfig(provider, model, effort) != _selected(session):
+        session.log(events.ModelSelected(provider=provider, model=model, reasoning_effort=effort))

@@ -1,4 +1,4 @@
-"""Tells from a provider's answer what went wrong, and whether to try again."""
+"""Classifies a provider's error, and decides whether the request is worth trying again."""
 
 import math
 import re
@@ -49,25 +49,24 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Model
     elif status >= 500 or status in (408, 409):
         code, advice = "SERVER", ""
     else:
-        code, advice = (
-            "INVALID_REQUEST",
-            " Check the base URL and the model." if status == 404 else "",
-        )
-    if 300 <= status < 400:
-        advice = " A key is never sent on to another address. Correct the base URL."
-    passes = code in ("RATE_LIMIT", "SERVER")
-    told = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passes)
+        code, advice = "INVALID_REQUEST", ""
+    if status == 404 and code == "INVALID_REQUEST":
+        advice = " Check the base URL and the model."
+    elif 300 <= status < 400:
+        advice = " dsh does not send a key to another address. Correct the base URL."
+    temporary = code in ("RATE_LIMIT", "SERVER")
+    retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), temporary)
     return ModelError(
         f"the provider answered {status}: {_shortened(detail, 2000).rstrip('.')}.{advice}",
         code,
         status=status,
-        retryable=code not in ("AUTH", "QUOTA") and told,
+        retryable=code not in ("AUTH", "QUOTA") and retry,
         retry_after=retry_after,
     )
 
 
 def from_stream(error: Any) -> ModelError:
-    """An error that arrived inside a response of status 200."""
+    """Classify an error that arrived as an event in a response with status 200."""
     fields = error if isinstance(error, dict) else {}
     code, kind = fields.get("code"), str(fields.get("type"))
     named = _STATUS_OF_TYPE.get(kind) or _STATUS_OF_TYPE.get(str(code), 500)
@@ -76,7 +75,7 @@ def from_stream(error: Any) -> ModelError:
 
 
 def from_page(host: str, body: bytes) -> ModelError:
-    """A response of status 200 that is no stream: an error, or some other server's page."""
+    """Classify a response with status 200 that is not a stream: an error or a web page."""
     try:
         return from_stream(json.loads(body)["error"])
     except (ValueError, LookupError, TypeError, RecursionError):

@@ -38,7 +38,7 @@ class KeyApp(Service):
             case ["remove", name]:
                 self._remove(self._key_name(name))
             case ["set", _, *_]:
-                raise ConfigError("leave the key out: arguments show in `ps`. It is asked for.")
+                raise ConfigError("do not pass the key, since `ps` shows arguments. dsh will ask.")
             case _:
                 raise ConfigError(f"usage: {_USAGE}")
         return 0
@@ -68,7 +68,7 @@ class KeyApp(Service):
         self.credentials.store(name, data.decode("utf-8-sig", errors="replace"))
         print(f"Stored {name}.")
         if self.credentials.source(name) == "environment":
-            self.ctx.notice(f"the environment sets {name} too, and comes first. Unset it there.")
+            self.ctx.notice(f"{name} is also set in the environment, which wins. Unset it there.")
 
     def _remove(self, name: str) -> None:
         if name not in self.credentials.stored():
@@ -78,7 +78,7 @@ class KeyApp(Service):
 
 
 async def _ask(prompt: str) -> bytes:
-    """Unlike `getpass`, this can be cancelled, and turns the echo back on when it is."""
+    """Read a line without echo. Unlike `getpass`, this can be cancelled."""
     before, silent = termios.tcgetattr(0), termios.tcgetattr(0)
     silent[3] &= ~termios.ECHO
     termios.tcsetattr(0, termios.TCSADRAIN, silent)
@@ -95,7 +95,7 @@ async def _read(*, until_newline: bool) -> bytes:
     while part := await trio.to_thread.run_sync(os.read, 0, 4096, abandon_on_cancel=True):
         data += part
         if len(data) > _MAX_KEY_BYTES:
-            raise ConfigError(f"that is over {_MAX_KEY_BYTES:,} bytes, so it is no key.")
+            raise ConfigError(f"the input is over {_MAX_KEY_BYTES:,} bytes, too long for a key.")
         if until_newline and data.endswith(b"\n"):
             break
     return data

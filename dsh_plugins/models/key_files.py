@@ -20,21 +20,21 @@ def read_dotenv(path: Path) -> Json:
 
     text = read_bytes(path).decode("utf-8-sig", errors="replace")
     if "\0" in text:
-        raise ConfigError(f"{path} is not UTF-8. Save it as that.")
+        raise ConfigError(f"{path} is not UTF-8. Save it with that encoding.")
     return {line.key: line.value for line in parse_stream(io.StringIO(text)) if line.key}
 
 
 def read_stored(path: Path) -> Json:
     if not path.is_file():
-        raise ConfigError(f"{path} is no file. Move it away.")
+        raise ConfigError(f"{path} is not a regular file. Move it away.")
     if path.stat().st_mode & 0o077:
-        raise ConfigError(f"{path} is open to other users. Run: chmod 600 {path}")
+        raise ConfigError(f"{path} can be accessed by other users. Run: chmod 600 {path}")
     refs: Json = _document(path)["refs"]
     return refs
 
 
 def write_stored(path: Path, name: str, value: str | None) -> None:
-    """Change one key, all at once and one writer at a time."""
+    """Change one key atomically, under a lock that keeps other writers out."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder = os.open(path.parent, os.O_RDONLY)
@@ -61,7 +61,7 @@ def _document(path: Path) -> Json:
         document = read_yaml(path).value or {}
     except ConfigError as error:  # the parser's own words may quote a key
         line = re.match(r":(\d+)", str(error).removeprefix(str(path)))
-        problem = f"Line {line[1]} is no YAML" if line else "It cannot be read as YAML"
+        problem = f"Line {line[1]} is not valid YAML" if line else "It cannot be read as YAML"
         raise ConfigError(
             f"{shape} {problem}: indent with spaces, and put keys in quotes."
         ) from None

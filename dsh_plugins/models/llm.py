@@ -1,4 +1,4 @@
-"""The `llm` service: routes a request to its provider, once it is sure to be in the log."""
+"""The `llm` service: makes sure that a request is logged, and sends it to its provider."""
 
 import os
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import attrs
 
 from dsh_core.wording import nearest
+from dsh_hookspecs import events
 from dsh_hookspecs.codec import encode_message
 from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.messages import Block, CallBlock
@@ -21,7 +22,7 @@ from dsh_hookspecs.models import (
     Route,
 )
 from dsh_plugins.kit import Context, Service, inject, plugin
-from dsh_plugins.kit.codec import encode_header, encode_outcome
+from dsh_plugins.kit.codec import encode_header
 from dsh_plugins.models.sizes import header_tokens, text_tokens
 
 
@@ -61,8 +62,7 @@ class Router(Service):
             request=request, on_deltas=on_deltas or (lambda deltas: None), call_next=self._send
         )
         if request.purpose != "step":
-            data = {"purpose": request.purpose, "message": encode_message(reply.message)}
-            session.append("request/side-reply", data | encode_outcome(reply))
+            session.log(events.SideReply(purpose=request.purpose, **reply._asdict()))
         return _with_usable_call_ids(reply, request)
 
     async def _send(self, request: Request, on_deltas: OnDeltas) -> Reply:
@@ -88,7 +88,7 @@ class Router(Service):
     def _adapter(self, provider: Provider) -> Adapter:
         adapters = {item.api: item for item in self._registered() if not isinstance(item, Provider)}
         if (api := provider.api) not in adapters:
-            problem = f"{provider.id} has the api {api!r}, which no enabled row speaks."
+            problem = f"{provider.id} has the api {api!r}, which no enabled row supports."
             raise ModelError(problem + nearest(api, adapters), "UNKNOWN_MODEL")
         return adapters[api]
 
@@ -100,7 +100,7 @@ class Router(Service):
 
     @contextmanager
     def _keys_hidden(self, unsaved: str | None = None) -> Iterator[None]:
-        """Servers quote the key that they refuse."""
+        """Redact keys in errors, since servers quote the key that they refuse."""
         try:
             yield
         except ModelError as error:
@@ -115,15 +115,14 @@ class Router(Service):
 
 
 def _ensure_logged(request: Request) -> None:
-    """Model-visible means logged. Histories and headers are immutable, so identity proves it."""
+    """Log a side request, or check that a step's request is the one that the log stands for."""
     session = request.session
     if request.purpose != "step":
         known = {message.id: message for message in session.history}
         messages = [m.id if known.get(m.id) == m else encode_message(m) for m in request.history]
         header = encode_header(request.header, session.header)
-        session.append(
-            "request/side", {"purpose": request.purpose, "header": header, "messages": messages}
-        )
+        session.log(events.SideRequest(purpose=request.purpose, header=header, messages=messages))
+    # Histories and headers are immutable, so their identity proves that they are unchanged.
     elif request.history is not session.history or request.header is not session.header:
         raise ModelError(
             "a plugin changed the request without logging the change. Add messages in"
@@ -133,7 +132,7 @@ def _ensure_logged(request: Request) -> None:
 
 
 def _ensure_whole(request: Request, counted: int) -> None:
-    """Ollama drops what does not fit its window, and only its count of tokens tells."""
+    """Fail if the token count shows that Ollama dropped what did not fit its window."""
     sent = header_tokens(request.header) + sum(text_tokens(m.text) for m in request.history)
     if 0 < counted < sent / 2:
         raise ModelError(
@@ -144,7 +143,7 @@ def _ensure_whole(request: Request, counted: int) -> None:
 
 
 def _with_usable_call_ids(reply: Reply, request: Request) -> Reply:
-    """Some servers leave ids out, or number their calls from 0 in every reply."""
+    """Replace missing and repeated ids. Some servers number the calls of each reply from 0."""
     taken = {""}
     blocks: list[Block] = []
     for block in reply.message.content:

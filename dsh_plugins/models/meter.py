@@ -1,20 +1,20 @@
-"""The `meter` service: counts each attempt, and holds it to the window and to the run's limits."""
-
-from __future__ import annotations
+"""The `meter` service: counts each attempt, and enforces the context window and the budgets."""
 
 import math
 import weakref
 from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any
 
 import attrs
 import trio
 
 from dsh_hookspecs import Json
-from dsh_hookspecs.codec import decode_usage, encode_usage
+from dsh_hookspecs.agents import TurnEnd
+from dsh_hookspecs.checks import Check, PositiveInt
 from dsh_hookspecs.errors import ConfigError, ModelError
+from dsh_hookspecs.events import AssistantMessage, Event, SideReply, UsageEstimated
 from dsh_hookspecs.metering import Spend
 from dsh_hookspecs.models import (
     Delta,
@@ -27,21 +27,17 @@ from dsh_hookspecs.models import (
     Request,
     Usage,
 )
+from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Agent, Context, Message, Reject, Service, hookimpl, inject, plugin
 from dsh_plugins.kit.folds import EventFold
 from dsh_plugins.models import sizes
 from dsh_plugins.models.budgets import LIMITS, Ledger, checked, flag
 from dsh_plugins.models.prices import Price, cost_of
 
-if TYPE_CHECKING:
-    from dsh_hookspecs.agents import TurnEnd
-    from dsh_hookspecs.events import Event
-    from dsh_hookspecs.sessions import Session
-
 _LEAST_OUTPUT = 1024
-"""Asked for even if the window seems full, so that the provider judges, not an estimate."""
+"""Requested even if the window seems full, so that the provider decides and not an estimate."""
 _MARGIN = 256
-_CHARGED = ("assistant/message", "request/side-reply", "llm/estimated")
+_Limit = Annotated[float, Check(lambda value: 0 < value < math.inf, "a number above 0")]
 
 
 class _Account:
@@ -72,11 +68,11 @@ class TokenMeter(Service):
     llm: Llm = inject()
     prices: Json = attrs.field(factory=dict)
     """By `PROVIDER/ID`, dollars for a million tokens: `input`, `output`, `cached`, `cacheWrite`."""
-    max_steps: int | None = None
-    max_tokens: int | None = None
-    max_cost: float | None = None
-    max_time: float | None = None
-    """These four hold for a run that names no limit of its own."""
+    max_steps: PositiveInt | None = None
+    max_tokens: PositiveInt | None = None
+    max_cost: _Limit | None = None
+    max_time: _Limit | None = None
+    """These four limits apply to a run that does not set its own."""
 
     def apply(self, ctx: Context) -> None:
         self._prices: dict[str, Price] = {}
@@ -84,8 +80,6 @@ class TokenMeter(Service):
             from dsh_plugins.models.settings import read_prices
 
             self._prices = read_prices(self.prices)
-        for name in LIMITS:
-            checked(name, getattr(self, name))
         self._sizes = sizes.PromptSizes()
         self._totals = EventFold(lambda: [Spend()], self._add_up)
         self._accounts: weakref.WeakKeyDictionary[Session, _Account] = weakref.WeakKeyDictionary()
@@ -105,15 +99,16 @@ class TokenMeter(Service):
 
     def charges(self, events: Iterable[Event]) -> Iterator[tuple[Event, str, Spend]]:
         for event in events:
-            data = event.data
-            if event.type in _CHARGED and data.get("usage") and not data.get("replaces"):
-                model = data.get("model") or data["message"]["source"]
-                usage = decode_usage(data["usage"])
-                cost = data["cost"] if "cost" in data else self.cost(model, usage, event.time)
-                yield event, model, Spend(usage, cost, 1)
+            paid = (
+                event.read(AssistantMessage) or event.read(SideReply) or event.read(UsageEstimated)
+            )
+            if paid and paid.usage and not (isinstance(paid, AssistantMessage) and paid.replaces):
+                model = paid.model if isinstance(paid, UsageEstimated) else paid.message.source
+                cost = self.cost(model, paid.usage, event.time) if paid.cost is None else paid.cost
+                yield event, model, Spend(paid.usage, cost, 1)
 
     def charge(self, agent: Agent, model: str, usage: Usage, cost: float | None = None) -> None:
-        self._charge_apart(agent.session, model, usage, cost)
+        self._charge_and_log(agent.session, model, usage, cost)
 
     def session(self, session: Session) -> Spend:
         return self._totals(session)[0]
@@ -168,7 +163,7 @@ class TokenMeter(Service):
 
     @hookimpl(tryfirst=True)
     async def agent_pre_step(self, agent: Agent, messages: Sequence[Message]) -> Reject | None:
-        """Waiting messages are let in, so that none is lost. Their request is stopped instead."""
+        """End the turn at a limit. Waiting messages enter first, so that none is lost."""
         account = self._account(agent)
         if agent.session.step and not messages and (end := account.exceeded(new_step=True)):
             return Reject(end.message, "limit", end.code)
@@ -178,12 +173,14 @@ class TokenMeter(Service):
         if (account := self._accounts.get(agent.session)) is None:
             choices, parent = agent.options.choices, agent.options.parent
             defaults = {} if parent else {name: getattr(self, name) for name in LIMITS}
-            chosen = {name: choices[name] for name in LIMITS if choices.get(name) is not None}
-            ledgers = [Ledger(**defaults | chosen), *filter(None, [choices.get("budget")])]
+            chosen = {name: value for name in LIMITS if (value := choices.get(name)) is not None}
+            ledgers = [Ledger(**defaults | chosen)]
+            if isinstance(shared := choices.get("budget"), Ledger):
+                ledgers.append(shared)
             ledgers += self._account(parent).ledgers if parent else []
             account = self._accounts[agent.session] = _Account(agent, ledgers)
             deadline = min(ledger.deadline for ledger in ledgers)
-            if deadline < math.inf and not agent.ctx.fiber.disposed:
+            if deadline < math.inf and agent.ctx.loaded:
                 self.ctx.within(agent.ctx).spawn(_stop_at, deadline, account)
         return account
 
@@ -192,7 +189,7 @@ class TokenMeter(Service):
             raise ConfigError(
                 f"--max-cost needs a price for {model}, and it is unknown. Use --max-tokens, or add"
                 f" to settings.yaml: token-meter: {{prices: {{{model}: {{input: 1, output: 4}}}}}}"
-                " with its dollars for a million tokens.",
+                " with its prices in dollars per million tokens.",
                 "UNKNOWN_PRICE",
             )
 
@@ -202,7 +199,7 @@ class TokenMeter(Service):
     async def llm_stream(
         self, request: Request, on_deltas: OnDeltas, call_next: Callable[..., Awaitable[Reply]]
     ) -> Reply:
-        """This row comes after `llm-retry`, so that it sees every attempt."""
+        """Meter one attempt. This row comes after `llm-retry`, so it sees every one."""
         session, model = request.session, request.header.config.name
         account = self._accounts.get(session)
         if account:
@@ -219,7 +216,7 @@ class TokenMeter(Service):
             reply = await call_next(request=request._replace(output_limit=limit), on_deltas=watch)
         except (ModelError, trio.Cancelled) as error:
             if written or getattr(error, "code", "") in ("EMPTY_RESPONSE", "REFUSED"):
-                self._charge_apart(session, model, Usage(known + estimated, sum(written) // 4))
+                self._charge_and_log(session, model, Usage(known + estimated, sum(written) // 4))
             raise
         if reply.usage and any(reply.usage):
             cost = self.cost(model, reply.usage)
@@ -227,7 +224,7 @@ class TokenMeter(Service):
             _charge(account, Spend(reply.usage or Usage(), reply.cost, 1))
         else:
             usage = Usage(known + estimated, sizes.message_tokens(reply.message))
-            self._charge_apart(session, model, usage)
+            self._charge_and_log(session, model, usage)
             reply = reply._replace(usage=None)
         is_cut = request.purpose == "step" and reply.finish == "max-tokens"
         if is_cut and account and (end := account.exceeded(new_step=False)):
@@ -259,14 +256,13 @@ class TokenMeter(Service):
             limits.append(ledger.affordable(partial(self.cost, config.name)))
         return math.ceil(min(limits))
 
-    def _charge_apart(
+    def _charge_and_log(
         self, session: Session, model: str, usage: Usage, cost: float | None = None
     ) -> None:
-        """Count and log what no logged reply accounts for."""
+        """Count and log tokens that no logged reply reports."""
         cost = self.cost(model, usage) if cost is None else cost
         _charge(self._accounts.get(session), Spend(usage, cost, 1))
-        data = {"model": model, "usage": encode_usage(usage)}
-        session.append("llm/estimated", data if cost is None else data | {"cost": cost})
+        session.log(UsageEstimated(model=model, usage=usage, cost=cost))
 
 
 def _charge(account: _Account | None, spend: Spend) -> None:

@@ -51,7 +51,7 @@ class ModelsApp(Service):
             print(json.dumps({"model": name}).decode() if as_json else _one_line(name))
 
     def _listed(self) -> list[tuple[Provider, Model]]:
-        """`*` stands for the models of a provider that lists none."""
+        """List the models to show. `*` stands for those of a provider that lists none."""
         configured = self.models.configured()
         return [
             (provider, model)

@@ -121,7 +121,7 @@ _PRESETS = (
 
 
 def presets(env: Mapping[str, str]) -> dict[str, Provider]:
-    """`ID_BASE_URL` moves one. Only the environment is asked, never a `.env`."""
+    """Return the presets, each with the address from `ID_BASE_URL` if that variable is set."""
     found = {}
     for preset in _PRESETS:
         url = env.get(f"{preset.id.upper()}_BASE_URL", "").strip()

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dsh_hookspecs.models import Usage
 
 Price = Mapping[str, float]
-# DeepSeek's, in UTC on weekdays. Chinese holidays are cheap too, but are counted as dear.
+# DeepSeek's peak hours, in UTC on weekdays. Chinese holidays are off-peak, which is ignored here.
 _PEAK_HOURS = (1, 2, 3, 6, 7, 8, 9)
 
 

@@ -13,7 +13,7 @@ from dsh_plugins.models.presets import presets
 @plugin
 class Providers:
     providers: Json = attrs.field(factory=dict)
-    """By id: `api`, `baseURL`, `apiKeyEnv`, `models` and more. A preset's id changes it."""
+    """By id: `api`, `baseURL`, `apiKeyEnv`, `models` and more. A preset's id edits it."""
 
     def apply(self, ctx: Context) -> None:
         known = presets(ctx.launch.env)

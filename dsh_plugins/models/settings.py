@@ -1,6 +1,5 @@
 """Providers, models and prices as users write them."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -8,28 +7,18 @@ import attrs
 
 from dsh_core.convert import convert
 from dsh_core.wording import snake_case
-from dsh_hookspecs import Json
+from dsh_hookspecs import Json, checks
 from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.models import Model, Provider
-from dsh_plugins.models.credentials import check_name
-
-
-def _not_negative(_: object, field: "attrs.Attribute[Any]", value: float | None) -> None:
-    if value is not None and not 0 <= value < math.inf:
-        raise ValueError(f"{field.name} must be 0 or more.")
-
-
-def _positive(_: object, field: "attrs.Attribute[Any]", value: int | None) -> None:
-    if value is not None and value <= 0:
-        raise ValueError(f"{field.name} must be above 0.")
+from dsh_plugins.models.retry import JitterRatio
 
 
 @attrs.define
 class _Price:
-    input: float = attrs.field(validator=_not_negative)
-    output: float = attrs.field(validator=_not_negative)
-    cached: float | None = attrs.field(default=None, validator=_not_negative)
-    cache_write: float | None = attrs.field(default=None, validator=_not_negative)
+    input: checks.NonNegativeNumber
+    output: checks.NonNegativeNumber
+    cached: checks.NonNegativeNumber | None = None
+    cache_write: checks.NonNegativeNumber | None = None
 
 
 _SWITCHES: Json = {
@@ -57,10 +46,10 @@ _SWITCHES: Json = {
 
 @attrs.define
 class _Model:
-    id: str
+    id: checks.NonEmptyText
     name: str = ""
-    context_window: int | None = attrs.field(default=None, validator=_positive)
-    max_tokens: int | None = attrs.field(default=None, validator=_positive)
+    context_window: checks.PositiveInt | None = None
+    max_tokens: checks.PositiveInt | None = None
     input: list[Literal["text", "image"]] | None = None
     reasoning_efforts: dict[str, str | None] | list[str] | Literal[False] | None = None
     price: _Price | None = None
@@ -69,15 +58,15 @@ class _Model:
 
 @attrs.define
 class _Backoff:
-    initial_delay_ms: int | None = attrs.field(default=None, validator=_not_negative)
-    max_delay_ms: int | None = attrs.field(default=None, validator=_not_negative)
-    jitter_ratio: float | None = attrs.field(default=None, validator=_not_negative)
+    initial_delay_ms: checks.NonNegativeInt | None = None
+    max_delay_ms: checks.NonNegativeInt | None = None
+    jitter_ratio: JitterRatio | None = None
 
 
 @attrs.define
 class _RetryPolicy(_Backoff):
     mode: Literal["normal", "always"] = "normal"
-    max_retries: int | None = attrs.field(default=None, validator=_not_negative)
+    max_retries: checks.NonNegativeInt | None = None
     backoff: _Backoff | None = None
 
 
@@ -85,30 +74,25 @@ class _RetryPolicy(_Backoff):
 class _Provider:
     display_name: str | None = None
     api: str | None = None
-    base_url: str | None = None
-    api_key_env: str | None = None
+    base_url: checks.HttpUrl | Literal[""] | None = None
+    api_key_env: checks.KeyName | Literal[""] | None = None
     headers: dict[str, str] | None = None
-    models: list[_Model | str] | None = None
-    default_context_window: int | None = attrs.field(default=None, validator=_positive)
-    default_max_tokens: int | None = attrs.field(default=None, validator=_positive)
+    models: list[_Model | checks.NonEmptyText] | None = None
+    default_context_window: checks.PositiveInt | None = None
+    default_max_tokens: checks.PositiveInt | None = None
     compat: Json | None = None
     retry_policy: _RetryPolicy | None = None
 
 
 def read_provider(id: str, data: object, preset: Provider | None) -> Provider:
-    """What is not given comes from the preset of that id, if there is one."""
+    """Check a provider's settings. Missing values come from the preset of that id, if any."""
     place = f"config.providers.{id}"
     given: _Provider = convert({} if data is None else data, _Provider, place)
     if "/" in id:
-        raise ConfigError(f"{place}: an id cannot hold '/', which ends it in PROVIDER/ID.")
-    if given.api_key_env:
-        check_name(given.api_key_env, f"{place}.apiKeyEnv")
+        raise ConfigError(f"{place}: an id cannot contain '/', the separator in PROVIDER/ID.")
     base = preset or Provider(id, "openai-completions", any_model=not given.models)
-    url = (given.base_url or base.base_url).strip()
-    if not url.lower().startswith(("http://", "https://")):
-        raise ConfigError(
-            f"{place}.baseURL must be an address that starts with https:// or http://."
-        )
+    if not (url := (given.base_url or base.base_url).strip()):
+        raise ConfigError(f"{place}.baseURL is required. Add the provider's address.")
     limits = _given(
         context_window=given.default_context_window, max_tokens=given.default_max_tokens
     )
@@ -135,9 +119,7 @@ def read_prices(data: Json) -> dict[str, Mapping[str, float]]:
     prices = convert(data, dict[str, _Price], "config.prices")
     for name in prices:
         if "/" not in name:
-            raise ConfigError(
-                f"config.prices.{name} must name its provider, as in PROVIDER/{name}."
-            )
+            raise ConfigError(f"config.prices.{name} needs its provider: write PROVIDER/{name}.")
     return {name: _given(**attrs.asdict(price)) for name, price in prices.items()}
 
 
@@ -155,7 +137,7 @@ def _model(given: _Model, base: Model, place: str) -> Model:
 
 
 def _compat(given: Json | None, place: str) -> Json:
-    """Switches that are not known here pass unchecked: a plugin's protocol may read them."""
+    """Check the known switches. Others are kept, since a plugin's protocol may read them."""
     spellings, switches = {snake_case(name): name for name in _SWITCHES}, {}
     for key, value in (given or {}).items():
         name = spellings.get(snake_case(str(key)), key)

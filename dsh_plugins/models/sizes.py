@@ -1,24 +1,19 @@
 """How many tokens a prompt has: what the provider last counted, plus an estimate of the rest."""
 
-from __future__ import annotations
-
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
+from dsh_hookspecs import events
 from dsh_hookspecs.messages import CallBlock, ImageBlock, Message, ResultBlock
+from dsh_hookspecs.models import Header
+from dsh_hookspecs.sessions import History, Session
 from dsh_plugins.kit.folds import EventFold, HistoryFold
-
-if TYPE_CHECKING:
-    from dsh_hookspecs.events import Event
-    from dsh_hookspecs.models import Header
-    from dsh_hookspecs.sessions import History, Session
 
 _IMAGE_TOKENS = 1600
 _FRAME_TOKENS = 4
 
 
 def text_tokens(text: str) -> int:
-    """By bytes, which suits Chinese as well as code."""
+    """Estimate from the number of bytes, which suits Chinese as well as code."""
     return (len(text) if text.isascii() else len(text.encode(errors="replace"))) // 4
 
 
@@ -60,13 +55,15 @@ class _Count:
     def __init__(self) -> None:
         self.reply_id, self.tokens = "", 0
 
-    def update(self, event: Event) -> None:
-        if event.type == "request/header" or event.data.get("replaces"):
+    def update(self, event: events.Event) -> None:
+        added = event.payload if event.type in events.SURFACE_EVENTS else None
+        replaces = isinstance(added, events.MessageEvent) and added.replaces
+        if replaces or event.type == events.HeaderChanged.type:
             self.reply_id = ""
-        elif event.type == "assistant/message" and (
-            tokens := event.data.get("usage", {}).get("inputTokens")
+        elif (
+            isinstance(added, events.AssistantMessage) and added.usage and added.usage.input_tokens
         ):
-            self.reply_id, self.tokens = event.data["message"]["id"], tokens
+            self.reply_id, self.tokens = added.message.id, added.usage.input_tokens
 
 
 class PromptSizes:
@@ -75,7 +72,7 @@ class PromptSizes:
         self._counts = EventFold(_Count, _Count.update)
 
     def measure(self, session: Session, header: Header | None, history: History) -> tuple[int, int]:
-        """The tokens that are known, and those that are estimated."""
+        """Return the tokens that the provider has counted, and an estimate of the others."""
         tally, count = self._tallies(history), self._counts(session)
         counted = tally.before.get(count.reply_id) if history is session.history else None
         if counted is None or header != session.header:

@@ -16,7 +16,7 @@ from dsh_hookspecs.models import Usage
 from dsh_plugins.kit.codec import encode_outcome
 from dsh_plugins.kit.json import dumps, loads, well_formed
 from dsh_plugins.kit.sse import EventStream
-from dsh_plugins.models.transport import understanding
+from dsh_plugins.models.protocols.exchange import reading_events
 from dsh_plugins.testing import Reply, call, fail, say
 from dsh_plugins.testing.model_streams import SIGNATURE
 from model_support import (
@@ -254,7 +254,7 @@ def test_a_stream_of_any_shape_gives_a_reply_that_can_be_logged_or_a_failure(api
             for data in spoiled(sound, random.Random(seed))
         )
         with contextlib.suppress(ModelError):
-            with understanding("http://host"):
+            with reading_events("http://host"):
                 reply = parse(api, body, reportsCost=True)
             logged = dumps([encode_message(reply.message), encode_outcome(reply)])
             assert decode_message(loads(logged)[0]).text == well_formed(reply.message.text), seed

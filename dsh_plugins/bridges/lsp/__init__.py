@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import attrs
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.checks import Check, NonEmptyText
 from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subprocess
 from dsh_plugins.bridges.lsp.server import LanguageServer, path_of
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, ToolResult, inject, plugin, tool
@@ -20,12 +21,16 @@ _METHODS = {
     "goToImplementation": "implementation",
     "hover": "hover",
 }
+_Extension = Annotated[
+    str,
+    Check(lambda text: text[:1] == "." and text == text.lower(), "like .py, in lower case"),
+]
 
 
 @attrs.frozen
 class Server:
-    command: str
-    extension_to_language: Mapping[str, str]
+    command: NonEmptyText
+    extension_to_language: Mapping[_Extension, NonEmptyText]
     args: Sequence[str] = ()
     env: Mapping[str, str] = attrs.field(factory=dict)
     initialization_options: Any = None
@@ -53,12 +58,12 @@ class Lsp:
     subprocess: Subprocess = inject()
     sandbox_policy: SandboxPolicy = inject()
     servers: Mapping[str, Server] = attrs.field(factory=dict)
-    """Tried before the known ones. The first that is installed serves a file."""
+    """Servers to try before the known ones. The first that is installed handles a file."""
 
     def apply(self, ctx: Context) -> None:
         self._running: dict[tuple[Agent, Policy, int], LanguageServer] = {}
 
-    @tool(read_only=True, timeout=60, kind="search")
+    @tool(read_only=True, timeout=60, kind="search", subject="file_path")
     async def lsp(
         self,
         call: ToolCall,
@@ -127,7 +132,7 @@ class Lsp:
 
 
 def _row(place: Json, cwd: str) -> str:
-    """From a Location or a LocationLink."""
+    """Format a Location or a LocationLink as `path:line:column`."""
     path = path_of(place.get("targetUri") or place["uri"]).removeprefix(f"{cwd}/")
     start = (place.get("targetSelectionRange") or place["range"])["start"]
     return f"{path}:{start['line'] + 1}:{start['character'] + 1}"

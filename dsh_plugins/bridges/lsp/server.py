@@ -75,7 +75,7 @@ class LanguageServer:
             self._settled.set()
 
     async def installed(self) -> bool:
-        """Waits for the start. Raises if it is there and does not work."""
+        """Wait for the start, and say whether the program exists. Raises if it does not work."""
         await self._settled.wait()
         if isinstance(self._failure, ProgramEnded) and self._failure.status == NOT_FOUND:
             return False
@@ -84,7 +84,7 @@ class LanguageServer:
         return True
 
     async def ask(self, method: str, path: str, language: str, text: str, position: Json) -> Any:
-        """The file is open only meanwhile, so that the server never holds an old version of it."""
+        """Send a query. The file is opened just for it, so the server never has a stale copy."""
         name, peer, document = self._command.argv[0], self._peer, {"uri": uri_of(path)}
         if self._capabilities.get(f"{method}Provider") in (None, False):
             raise ToolError(f"{name} cannot look for the {method}.", "LSP_UNSUPPORTED")

@@ -21,7 +21,7 @@ PROJECT_FILE, USER_FILE = ".mcp.json", "mcp.json"
 
 
 class Mcp:
-    """Most runs have no server, so all the rest is loaded when the first one turns up."""
+    """The service. Most runs have no server, so the rest is only loaded for the first one."""
 
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx

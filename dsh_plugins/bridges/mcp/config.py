@@ -27,7 +27,7 @@ class ServerConfig(NamedTuple):
 
 
 def entries(document: Any, path: str) -> Json:
-    """The servers of a file, by name."""
+    """Return the servers in a file, by name."""
     if document is None:
         return {}
     servers = document
@@ -47,7 +47,7 @@ def is_turned_off(entry: Any) -> bool:
 
 
 def expanded(value: Any, env: Mapping[str, str]) -> Any:
-    """With `${NAME}` and `${NAME:-default}` filled in."""
+    """Fill in `${NAME}` and `${NAME:-default}` everywhere in a JSON value."""
 
     def fill(match: re.Match[str]) -> str:
         name, default = match.groups()
@@ -63,7 +63,7 @@ def expanded(value: Any, env: Mapping[str, str]) -> Any:
 
 
 def parse(entry: Any) -> ServerConfig:
-    """Keys that are meant for other programs are passed over."""
+    """Check a server's entry. Unknown keys are ignored, since other programs may use them."""
     if not isinstance(entry, dict):
         raise ConfigError("it must be an object with a command or a url.")
     command, url = _field(entry, "command", str).strip(), _field(entry, "url", str).strip()
@@ -85,7 +85,7 @@ def parse(entry: Any) -> ServerConfig:
 
 
 def _seconds(timeout: Any) -> float:
-    """It is in milliseconds, but some programs count it in seconds."""
+    """Convert a timeout from milliseconds. A small number is in seconds, as some programs do."""
     with contextlib.suppress(TypeError, ValueError, OverflowError):
         if (number := float(timeout)) > 0:
             return number / 1000 if number >= 1000 else number

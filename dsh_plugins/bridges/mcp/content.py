@@ -9,6 +9,7 @@ from typing import Any
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.messages import ImageBlock
+from dsh_hookspecs.tools import ToolKind
 from dsh_plugins.kit import Agent, FunctionTool, ToolCall, ToolError, ToolResult, images, json
 from dsh_plugins.kit.json_files import MAX_DEPTH, is_too_deep
 from dsh_plugins.kit.schemas import Schema
@@ -20,7 +21,7 @@ _REFUSED_AT_THE_TOP = (*_BRANCHES, "not", "enum", "const")
 
 
 def public_name(server: str, name: str) -> str:
-    """`mcp__SERVER__NAME`. One that providers would refuse is altered, and ends in a hash."""
+    """Return `mcp__SERVER__NAME`. A name that providers would refuse is altered and hashed."""
     full = f"mcp__{server}__{name}"
     safe = re.sub(r"[^\w-]", "_", full, flags=re.ASCII)
     if safe == full and len(full) <= MAX_NAME_CHARS:
@@ -32,7 +33,7 @@ def public_name(server: str, name: str) -> str:
 def as_tool(
     server: str, entry: Json, invoke: Callable[[Agent, str, Json], Awaitable[ToolResult]]
 ) -> FunctionTool:
-    """Raises `DshError`, since a provider refuses the whole request over one bad schema."""
+    """Wrap a listed tool. Raises `DshError` for a bad schema, which would fail every request."""
     name, given = entry.get("name"), entry.get("inputSchema") or {}
     if not isinstance(name, str) or not isinstance(given, dict):
         raise DshError("it has no name or no schema.")
@@ -41,8 +42,10 @@ def as_tool(
     async def run(call: ToolCall) -> ToolResult:
         return await invoke(call.agent, name, call.arguments)
 
-    hints = entry.get("annotations")
-    read_only = isinstance(hints, dict) and hints.get("readOnlyHint") is True
+    hints = notes if isinstance(notes := entry.get("annotations"), dict) else {}
+    read_only = hints.get("readOnlyHint") is True
+    # No hint says that a tool changes only files, so none is of the kind `edit`.
+    kind: ToolKind = "fetch" if hints.get("openWorldHint") is True else "read"
     return FunctionTool(
         run,
         schema,
@@ -50,11 +53,12 @@ def as_tool(
         description=str(entry.get("description") or name)[:MAX_DESCRIPTION_CHARS],
         concurrent=read_only,
         read_only=read_only,
+        kind=kind if read_only else "other",
     )
 
 
 def _offered_schema(given: Json, origin: str) -> Json:
-    """Providers take only a plain object, so branches are joined. The server judges the rest."""
+    """Merge top-level branches, since providers accept only a plain object schema."""
     if is_too_deep(given):
         raise DshError(f"{origin} nests over {MAX_DEPTH} levels deep.")
     schema = Schema({"type": "object", "properties": {}, **given}, origin).json
@@ -70,7 +74,7 @@ def _offered_schema(given: Json, origin: str) -> Json:
 
 
 def objects(value: Any) -> list[Json]:
-    """The objects in what should be a list of them."""
+    """Return the objects in a list, and nothing for any other value."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
@@ -86,7 +90,7 @@ async def tool_result(agent: Agent, reply: Json) -> ToolResult:
 
 
 async def rendered(agent: Agent, blocks: Any) -> tuple[str, tuple[ImageBlock, ...]]:
-    """Content blocks, or the contents of a resource, as text and images."""
+    """Convert content blocks, or the contents of a resource, to text and images."""
     texts, pictures = [], []
     for block in objects([outer.get("resource", outer) for outer in objects(blocks)]):
         kind = str(block.get("mimeType") or block.get("type") or "binary")

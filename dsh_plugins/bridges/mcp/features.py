@@ -24,13 +24,13 @@ from dsh_plugins.kit import (
 from dsh_plugins.kit.jsonrpc import RpcError
 
 
-class Extras:
+class Features:
     def __init__(
         self, servers: Callable[[Agent], Mapping[str, Server]], find: Callable[[Agent, str], Server]
     ) -> None:
         self._servers, self._find = servers, find
 
-    @tool(concurrent=True, read_only=True)
+    @tool(concurrent=True, read_only=True, kind="search", subject="server")
     async def list_mcp_resources(self, call: ToolCall, server: str = "") -> str:
         """List the resources and URI templates of one MCP server, or of all."""
         everyone = [each for each in self._servers(call.agent).values() if each.has_resources]
@@ -42,27 +42,28 @@ class Extras:
                 lines.append(f"[{error}]")
         return "\n".join(lines) or "There are no resources."
 
-    @tool(concurrent=True, read_only=True)
+    @tool(concurrent=True, read_only=True, kind="fetch", subject="uri")
     async def read_mcp_resource(self, call: ToolCall, server: str, uri: str) -> ToolResult:
         """Read a resource of an MCP server."""
         reply = await self._find(call.agent, server).request("resources/read", {"uri": uri})
         text, pictures = await rendered(call.agent, reply.get("contents"))
         return ToolResult(text, text, images=pictures)
 
-    def waiter(self, names: list[str]) -> FunctionTool:
-        """Stands in for the tools of servers that are slow to start."""
+    def waiting_tool(self, names: list[str]) -> FunctionTool:
+        """Make the tool with which the model waits for a server that is slow to start."""
 
         async def wait(call: ToolCall) -> ToolResult:
             async with self._find(call.agent, call.arguments["server"]).session():
-                return ToolResult("It is ready, and you have its tools.")
+                return ToolResult("The server is ready, and its tools are available now.")
 
         server = {"type": "string", "description": f"One of: {', '.join(names)}"}
         return FunctionTool(
             wait,
             {"type": "object", "properties": {"server": server}, "required": ["server"]},
             name="wait_for_mcp_server",
-            description="Wait for a slow MCP server whose tools you need and lack.",
+            description="Wait for an MCP server that is still starting, if you need its tools.",
             read_only=True,
+            subject="server",
         )
 
     def add_commands(self, ctx: Context) -> None:
@@ -102,7 +103,7 @@ def _resource_line(server: str, item: Json) -> str:
 
 
 def _parameters(prompt: Json) -> dict[str, bool]:
-    """Their names, and whether each is required."""
+    """Return the names of a prompt's parameters, and whether each is required."""
     listed = objects(prompt.get("arguments"))
     return {str(item.get("name")): bool(item.get("required")) for item in listed}
 
@@ -121,7 +122,7 @@ async def _run_prompt(server: Server, prompt: Json, agent: Agent, text: str) -> 
 
 
 def _words(text: str, count: int) -> Iterator[str]:
-    """Quotes hold words together, and the last parameter takes all that is left."""
+    """Split text into arguments. Quotes group words, and the last argument takes the rest."""
     rest = text.strip()
     for _ in range(count - 1):
         if not (word := re.match(r"\"([^\"]*)\"\s*|(\S+)\s*", rest)):

@@ -22,7 +22,7 @@ _ACCEPT = {"accept": "application/json, text/event-stream", "content-type": "app
 _SILENCE_SECONDS = 24 * 3600
 _MAX_REDIRECTS = 3
 _MAX_PAUSE_SECONDS = 30
-_PARTING_SECONDS = 1
+_CLOSING_SECONDS = 1
 
 
 class HttpLink:
@@ -51,13 +51,13 @@ class HttpLink:
                 yield peer
                 self._nursery.cancel_scope.cancel()
         finally:
-            with trio.move_on_after(_PARTING_SECONDS, shield=True), contextlib.suppress(DshError):
+            with trio.move_on_after(_CLOSING_SECONDS, shield=True), contextlib.suppress(DshError):
                 if "mcp-session-id" in self._headers:
                     async with self._request("DELETE", {}):
                         pass
 
     async def _prepare(self) -> None:
-        """What must happen before the first message."""
+        """Do whatever the transport needs before the first message."""
 
     async def _send(self, data: bytes) -> None:
         message = json.loads(data)
@@ -81,7 +81,7 @@ class HttpLink:
                     error = await self._take(response)
             except DshError as failure:
                 error = {"code": UNDELIVERED, "message": str(failure)}
-            if error:  # the peer passes over this if it has had the real answer
+            if error:  # the peer ignores this if it has had the real answer
                 self._deliver(json.dumps({"id": id, "error": error}))
         del self._exchanges[id]
 
@@ -109,7 +109,7 @@ class HttpLink:
         return {"code": REFUSED, "message": text}
 
     async def _listen(self) -> None:
-        """Hear what the server says unasked, if it offers a stream for that."""
+        """Receive the server's notifications, if it offers a stream for them."""
         pause = 0.5
         while True:
             with contextlib.suppress(DshError):
@@ -133,7 +133,7 @@ class HttpLink:
                 self._move(response.headers.get("location", ""))
 
     def _move(self, link: str) -> None:
-        """Only within the origin, since the headers may hold a token."""
+        """Switch to a new address. It must have the same origin, as headers may hold a token."""
         with contextlib.suppress(ValueError):
             if urlsplit(url := urljoin(self._url, link))[:2] == urlsplit(self._url)[:2]:
                 self._url = url
@@ -170,7 +170,7 @@ class SseLink(HttpLink):
         return await self._refusal(response) if response.status >= 300 else None
 
     async def _listen(self) -> None:
-        """The one stream carries that too."""
+        """Do nothing, since notifications arrive on the main stream."""
 
 
 def _streams(response: Response) -> bool:
@@ -190,7 +190,7 @@ async def _each_event(response: Response, take: Callable[[bytes], None]) -> None
 
 
 def _field(value: str) -> str:
-    """A header's value, wrapped as the specification says if HTTP would not keep it."""
+    """Encode a header's value as the specification says, if HTTP cannot carry it as it is."""
     plain = value.isascii() and value.isprintable() and value == value.strip()
     if plain and not value.startswith("=?base64?"):
         return value

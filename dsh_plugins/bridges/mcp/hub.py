@@ -17,14 +17,14 @@ from dsh_hookspecs.trust import Trust
 from dsh_plugins.bridges.mcp import PROJECT_FILE, USER_FILE
 from dsh_plugins.bridges.mcp.config import ServerConfig, entries, expanded, is_turned_off, parse
 from dsh_plugins.bridges.mcp.content import MAX_DESCRIPTION_CHARS
-from dsh_plugins.bridges.mcp.features import Extras
+from dsh_plugins.bridges.mcp.features import Features
 from dsh_plugins.bridges.mcp.server import Server
 from dsh_plugins.kit import Agent, ConfigError, Context, Registry, ToolError
 from dsh_plugins.kit.json_files import parse_json, read_json
 from dsh_plugins.kit.lineage import ancestry
 
 HEAD_START_SECONDS = 3.0
-"""While a user is there, a turn waits for a server only until that is this old."""
+"""When a user is present, a turn waits for a server only until this long after its start."""
 
 
 class Hub:
@@ -32,17 +32,17 @@ class Hub:
         self._ctx = ctx
         self._mounted = Registry[Server]("MCP server")
         self._from_files: dict[str, dict[str, tuple[Server, Undo]]] = {}
-        """By workspace: its agents share them."""
+        """The servers from files, by workspace. The agents of a workspace share them."""
         self._workspaces: dict[str, str] = {}
-        """Where each folder of this machine is in the world that programs run in."""
+        """The path of each local folder where programs run, which may be another machine."""
         self._late: WeakSet[Server] = WeakSet()
-        """A turn began without them. The model may ask to wait for one that is ready by then."""
-        self._extras = Extras(self.servers, self.find)
+        """The servers that were not ready when a turn began. The model may wait for them."""
+        self._features = Features(self.servers, self.find)
         ctx.tools.source("mcp", self._tools)
         ctx.system_prompt.fact("mcp", self._explain)
         ctx.on("agent/pre-step", self._await_servers, tryfirst=True)
         ctx.on("trust/changed", self._read_again)
-        ctx.inject(["commands"], self._extras.add_commands)
+        ctx.inject(["commands"], self._features.add_commands)
 
     def mount(self, caller: Context, name: str, entry: Json) -> Server:
         try:
@@ -55,7 +55,7 @@ class Hub:
         return server
 
     def servers(self, agent: Agent) -> Mapping[str, Server]:
-        """A subagent has those of its parent too."""
+        """Return an agent's servers, including those of its parent."""
         inherited = self.servers(agent.options.parent) if agent.options.parent else {}
         from_files = self._from_files.get(agent.session.info.cwd, {})
         own = {name: server for name, (server, _) in from_files.items()}
@@ -103,17 +103,14 @@ class Hub:
 
     def _files(self, folder: str) -> Iterator[tuple[str, Json]]:
         own, project = self._ctx.launch.home / USER_FILE, Path(folder, PROJECT_FILE)
-
-        def read_own() -> Any:
-            return read_json(own) if own.exists() else None
-
-        def read_project() -> Any:
-            trust = self._ctx.get(Trust)
-            return parse_json((trust and trust.read(folder, PROJECT_FILE)) or b"", project)
-
-        for path, read in ((str(own), read_own), (str(project), read_project)):
+        for path in (own, project):
             try:
-                yield path, entries(read(), path)
+                if path is own:
+                    document = read_json(own) if own.exists() else None
+                else:
+                    trust = self._ctx.get(Trust)
+                    document = parse_json((trust and trust.read(folder, PROJECT_FILE)) or b"", path)
+                yield str(path), entries(document, str(path))
             except ConfigError as error:
                 self._ctx.notice(f"{error} Its MCP servers are skipped.")
 
@@ -126,9 +123,9 @@ class Hub:
         for server in servers:
             yield from server.tools
         if any(server.has_resources for server in servers):
-            yield from (self._extras.list_mcp_resources, self._extras.read_mcp_resource)
+            yield from (self._features.list_mcp_resources, self._features.read_mcp_resource)
         if slow := [server.name for server in servers if server in self._late]:
-            yield self._extras.waiter(slow)
+            yield self._features.waiting_tool(slow)
 
     def _explain(self, agent: Agent) -> str:
         offered = self._ctx.tools.available(agent)
@@ -139,7 +136,7 @@ class Hub:
         )
 
     async def _await_servers(self, agent: Agent) -> None:
-        """A run that nobody watches has no next turn in which to use what came late."""
+        """Wait for starting servers. Without a user, there is no later turn to use them in."""
         if agent.session.step != 0:
             return
         for server in filter(_is_awaited, self.servers(agent).values()):
@@ -153,8 +150,7 @@ class Hub:
 
 
 def _has_user(agent: Agent) -> bool:
-    root = ancestry(agent)[-1].ctx
-    return bool(root.kernel.listeners.listeners(root.scope, "user_questions"))
+    return ancestry(agent)[-1].ctx.has_listeners("user_questions")
 
 
 def _is_awaited(server: Server) -> bool:

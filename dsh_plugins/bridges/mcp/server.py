@@ -26,7 +26,7 @@ class _SessionExpired(ToolError):
 
 
 class Server:
-    """A connection that is lost is made anew by the next call, so its tools stay on offer."""
+    """An MCP server. The next call restores a lost connection, so the tools stay available."""
 
     def __init__(self, ctx: Context, name: str, config: ServerConfig) -> None:
         self.name, self.config = name, config
@@ -45,7 +45,7 @@ class Server:
     async def run(self) -> None:
         with contextlib.ExitStack() as ending:
             ending.callback(self._stop)
-            # They run outside the sandbox, again after each crash.
+            # Its scripts run outside the sandbox at every restart, so the agent must not edit them.
             for script in named_scripts(self.config.argv, [self.config.cwd]):
                 ending.callback(self._ctx.sandbox_policy.protect(script))
             while True:
@@ -87,7 +87,7 @@ class Server:
 
     @contextlib.asynccontextmanager
     async def session(self) -> AsyncIterator[McpSession]:
-        """The connection, for as long as one call may take."""
+        """Lend out the connection for one call, within the timeout of a call."""
         with trio.move_on_after(self.config.seconds):
             if self._session and self._session.peer.closed:
                 await self._changes.until(lambda: self.status != "ready")
@@ -122,7 +122,7 @@ class Server:
                 await session.peer.wait_closed()
                 raise session.peer.closed or RpcClosed()
         if self._connection.deadline < math.inf:
-            raise DshError(f"it did not start in {seconds:g} s. MCP_TIMEOUT sets that, in ms.")
+            raise DshError(f"it did not start in {seconds:g} s. Raise MCP_TIMEOUT (in ms).")
 
     def _note_change(self) -> None:
         self._stale = True

@@ -5,6 +5,7 @@ from typing import Literal
 
 import attrs
 
+from dsh_hookspecs.checks import HttpUrl, NonEmptyText, PositiveInt
 from dsh_hookspecs.mcp import Mcp
 from dsh_plugins.kit import Context, inject, plugin
 
@@ -12,7 +13,7 @@ from dsh_plugins.kit import Context, inject, plugin
 @plugin
 class McpClient:
     mcp: Mcp = inject()
-    server_name: str
+    server_name: NonEmptyText
     """Its tools are called `mcp__NAME__TOOL`."""
     transport: Literal["stdio", "streamable-http", "sse"] | None = None
     """Default: `stdio` for a command, `streamable-http` for a URL."""
@@ -20,13 +21,14 @@ class McpClient:
     args: Sequence[str] = ()
     env: Mapping[str, str] = attrs.field(factory=dict)
     cwd: str = ""
-    url: str = ""
+    url: HttpUrl | Literal[""] = ""
     headers: Mapping[str, str] = attrs.field(factory=dict)
-    tool_call_timeout_ms: int = 60_000
+    tool_call_timeout_ms: PositiveInt = 60_000
     fail_on_startup_error: bool = False
     """Wait for the server, and fail as a row if it does not come up."""
 
     async def apply(self, ctx: Context) -> None:
+        ms = self.tool_call_timeout_ms
         entry = {
             "type": self.transport,
             "command": self.command,
@@ -35,7 +37,7 @@ class McpClient:
             "cwd": self.cwd,
             "url": self.url,
             "headers": dict(self.headers),
-            "timeout": self.tool_call_timeout_ms,
+            "timeout": ms if ms >= 1000 else ms / 1000,  # an entry takes small numbers as seconds
         }
         server = self.mcp.mount(self.server_name, entry)
         if self.fail_on_startup_error:

@@ -34,7 +34,7 @@ class McpSession:
         self.version = self.instructions = ""
         self.capabilities: Json = {}
         self.schemas: dict[str, Json] = {}
-        """Of each tool's input, for the arguments that it wants repeated in headers."""
+        """Each tool's input schema, which marks the arguments to repeat in headers."""
         self._methods: dict[str, Method] = {
             "ping": lambda params: {},
             "notifications/tools/list_changed": lambda params: on_change(),
@@ -75,7 +75,7 @@ class McpSession:
         return result
 
     async def listing(self, method: str, key: str) -> list[Json]:
-        """Every page of a list; none if the server has nothing of that kind."""
+        """Fetch every page of a list. It is empty if the server lacks that capability."""
         items: list[Json] = []
         if method.partition("/")[0] not in self.capabilities:
             return items
@@ -89,14 +89,14 @@ class McpSession:
         raise DshError(f"its {key} go on for over {MAX_PAGES} pages")
 
     async def subscribe(self) -> None:
-        """Without a handshake, a server tells of changes only while this request is open."""
+        """Listen for changes. A stateless server reports them only while this request is open."""
         if self.version == STATELESS_VERSION:
             wanted = {"toolsListChanged": True, "promptsListChanged": True}
             with contextlib.suppress(DshError):
                 await self.request("subscriptions/listen", {"notifications": wanted})
 
     async def _greet(self) -> Json:
-        """The handshake comes first, since few servers do without it."""
+        """Agree on a version. Try the handshake first, since few servers are stateless."""
         offer = {
             "protocolVersion": HANDSHAKE_VERSIONS[0],
             "capabilities": {},
@@ -111,7 +111,7 @@ class McpSession:
                     return await self.request("server/discover", {})
             raise
         if (version := reply.get("protocolVersion")) not in HANDSHAKE_VERSIONS:
-            raise DshError(f"it speaks version {version} of the protocol, which dsh does not")
+            raise DshError(f"it uses protocol version {version}, which dsh does not support")
         self.version = version
         self.peer.notify("notifications/initialized")
         return reply

@@ -22,7 +22,7 @@ _MODULES = {
 }
 
 
-class _OnDemand:
+class _LazyAdapter:
     def __init__(self, api: str, transport: Transport) -> None:
         self.api, self._transport = api, transport
 
@@ -41,7 +41,7 @@ class _OnDemand:
 
 
 def apply(ctx: Context) -> None:
-    adapters = [_OnDemand(api, ctx.llm_transport) for api in _MODULES]
+    adapters = [_LazyAdapter(api, ctx.llm_transport) for api in _MODULES]
 
     def offer(register: Callable[[Adapter], None]) -> None:
         for adapter in adapters:

@@ -18,7 +18,7 @@ _TEXT_OF_DETAIL = {"reasoning.text": "text", "reasoning.summary": "summary"}
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-class ChatTranscript(wire.Transcript):
+class ChatHistory(wire.EncodedHistory):
     def __init__(self, header: Header, route: Route) -> None:
         super().__init__(header, route)
         self._unanswered = 0
@@ -200,7 +200,7 @@ def _in_one_piece(detail: Json) -> Json:
 
 class ChatCompletions(wire.Wire):
     path = "/chat/completions"
-    transcript_class = ChatTranscript
+    history_class = ChatHistory
 
     def prepare(self, request: Request, route: Route) -> tuple[bytes, ChunkReader]:
         settings = {
@@ -215,7 +215,7 @@ class ChatCompletions(wire.Wire):
         if route.compat("cacheControl") and "claude" in route.model.id:
             settings["cache_control"] = {"type": "ephemeral"}
         tools = wire.encode_tools(request.header.tools, _tool)
-        messages = self.transcript(request, route).encoded
+        messages = self.encode_history(request, route).encoded
         return wire.body(settings, tools, "messages", messages), ChunkReader(route)
 
 

@@ -27,14 +27,14 @@ _CACHE = {"type": "ephemeral"}
 _THINKING_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384}
 
 
-class MessagesTranscript(wire.Transcript):
+class MessagesHistory(wire.EncodedHistory):
     """Neighbours of one role share a message, so the last one in `encoded` is still open."""
 
     def __init__(self, header: Header, route: Route) -> None:
         super().__init__(header, route)
         tools = [(tool.name, tool.description, tool.parameters) for tool in header.tools]
         self.prefix = zlib.crc32(json.dumps([header.system, tools]))
-        """A checksum of all so far. Claude refuses a signature that was made after another."""
+        """A checksum of the history so far. Claude refuses a signature made for another one."""
         self._binds = route.compat("signaturesBind", "claude" in route.model.id.lower())
         self._role = ""
         self._user_ends: list[int] = []
@@ -58,7 +58,7 @@ class MessagesTranscript(wire.Transcript):
             self._role = role
 
     def pieces(self, *, marked: bool) -> Iterator[bytes | memoryview]:
-        """A cache marker ends this request, and one the last, which may be many blocks back."""
+        """Yield the encoded messages, with cache markers where this request and the last end."""
         start, encoded = 0, memoryview(self.encoded)
         for end in self._user_ends if marked else ():
             yield encoded[start:end]
@@ -181,7 +181,7 @@ class EventReader(wire.Reader):
 class Messages(wire.Wire):
     path = "/v1/messages"
     listing = "/v1/models?limit=1000"
-    transcript_class = MessagesTranscript
+    history_class = MessagesHistory
 
     def __init__(self, transport: Transport) -> None:
         super().__init__(transport)
@@ -196,7 +196,7 @@ class Messages(wire.Wire):
     async def stream(
         self, request: Request, route: Route, key: str | None, on_deltas: OnDeltas
     ) -> Reply:
-        """A gateway may serve Claude under a name that does not tell. Its refusal does."""
+        """Retry without old signatures if a refusal reveals Claude under another name."""
         name = request.header.config.name
         if name not in self._found_to_bind:
             try:
@@ -218,10 +218,10 @@ class Messages(wire.Wire):
         if header.system.strip():
             marker = {"cache_control": _CACHE} if marked else {}
             settings["system"] = [_part(header.system) | marker]
-        transcript: MessagesTranscript = self.transcript(request, route)
+        history: MessagesHistory = self.encode_history(request, route)
         tools = wire.encode_tools(header.tools, _tool)
-        body = wire.body(settings, tools, "messages", *transcript.pieces(marked=marked))
-        return body, EventReader(route, transcript.prefix)
+        body = wire.body(settings, tools, "messages", *history.pieces(marked=marked))
+        return body, EventReader(route, history.prefix)
 
 
 def _thinking(effort: str | None, format: str, limit: int) -> Json:

@@ -22,7 +22,7 @@ _ENDINGS = {"max_output_tokens": "max-tokens", "content_filter": "refused"}
 _LEAST_OUTPUT = 16
 
 
-class ItemTranscript(wire.Transcript):
+class ItemHistory(wire.EncodedHistory):
     def add(self, message: Message) -> None:
         if message.role == "assistant":
             items = [item for block in message.content if (item := self._item(message, block))]
@@ -38,7 +38,7 @@ class ItemTranscript(wire.Transcript):
             self.put({"type": "message", "role": "user", "content": _content(parts)})
 
     def _item(self, message: Message, block: Block) -> Json | None:
-        """An item's id ties it to the reasoning before it, so only their own model gets either."""
+        """Encode a block. Item ids and reasoning go back only to the model that made them."""
         match block:
             case ReasoningBlock():
                 item: Json | None = self.replay(message, block).get("item")
@@ -145,7 +145,7 @@ class ItemReader(wire.Reader):
 
 class Responses(wire.Wire):
     path = "/responses"
-    transcript_class = ItemTranscript
+    history_class = ItemHistory
 
     def prepare(self, request: Request, route: Route) -> tuple[bytes, ItemReader]:
         header = request.header
@@ -166,7 +166,7 @@ class Responses(wire.Wire):
         elif effort:
             settings["reasoning"] = {"effort": effort, "summary": "auto"}
         tools = wire.encode_tools(header.tools, _tool)
-        items = self.transcript(request, route).encoded
+        items = self.encode_history(request, route).encoded
         return wire.body(settings, tools, "input", items), ItemReader(route)
 
 

@@ -38,12 +38,12 @@ from dsh_plugins.kit.folds import HistoryFold
 from dsh_plugins.models.protocols import exchange
 from dsh_plugins.models.transport import Transport
 
-NO_IMAGES = "[An image is left out here, since this model takes none.]"
+NO_IMAGES = "[An image is left out here, since this model does not accept images.]"
 _ABSURD_COUNT = 10**12
 
 
-class Transcript(ABC):
-    """A history as one model is sent it. Messages are only ever added."""
+class EncodedHistory(ABC):
+    """A history in the form that one model receives. Messages are only ever added."""
 
     def __init__(self, header: Header, route: Route) -> None:
         self.route, self.model = route, header.config.name
@@ -59,14 +59,14 @@ class Transcript(ABC):
         self.encoded += json.dumps(item)
 
     def replay(self, message: Message, block: TextBlock | ReasoningBlock | CallBlock) -> Json:
-        """What was kept for this model in this protocol. Any other would refuse it."""
+        """Return the data that this model left in a block. Other models would refuse it."""
         if not block.replay or message.source != self.model:
             return {}
         kept: Json = json.loads(block.replay).get(self.route.provider.api, {})
         return kept
 
     def call_id(self, message: Message, call: CallBlock) -> str:
-        """A model gets its own ids back, and those of others in a shape that all accept."""
+        """Return a call's id. Another model's id is changed to a form that all accept."""
         if message.source != self.model and not re.fullmatch(r"[\w-]{1,40}", call.id, re.ASCII):
             self._renamed[call.id] = f"call_{message.id[:16]}_{zlib.crc32(call.id.encode()):x}"
         return self._renamed.get(call.id, call.id)
@@ -76,7 +76,7 @@ class Transcript(ABC):
         return [(self._renamed.get(block.call_id, block.call_id), block) for block in blocks]
 
     def parts(self, blocks: Iterable[Block]) -> list[str | ImageBlock]:
-        """The texts and images that the model can take, none of them blank."""
+        """Return the texts and images that the model can take, leaving out blank texts."""
         parts: list[str | ImageBlock] = []
         for block in blocks:
             if isinstance(block, TextBlock | ResultBlock) and block.text.strip():
@@ -108,7 +108,7 @@ class Reader(ABC):
     def blocks(self) -> Iterable[Block]: ...
 
     def keep(self, **values: Any) -> str:
-        """The `replay` of a block."""
+        """Encode values as a block's `replay`, to be sent back with the next request."""
         kept = present(values)
         return json.dumps({self.route.provider.api: kept}).decode() if kept else ""
 
@@ -120,7 +120,7 @@ class Reader(ABC):
         blocks = tuple(self.blocks())
         for block in blocks:
             if not all(isinstance(value, str) for value in attrs.astuple(block, recurse=False)):
-                raise TypeError("a name, an id or a text is no string")
+                raise TypeError("a name, an id or a text is not a string")
         message, is_cut = Message("assistant", blocks, model), self.ending == "max-tokens"
         return Reply(message, "max-tokens" if is_cut else "stop", self.usage, self.cost)
 
@@ -130,7 +130,7 @@ class Wire(ABC):
 
     path: str
     listing = "/models"
-    transcript_class: type[Transcript]
+    history_class: type[EncodedHistory]
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
@@ -139,7 +139,7 @@ class Wire(ABC):
 
     @abstractmethod
     def prepare(self, request: Request, route: Route) -> tuple[bytes, Reader]:
-        """The body to send, and who reads the answer."""
+        """Return the body to send, and a reader for the response."""
 
     def base(self, address: str) -> str:
         return address.rstrip("/")
@@ -165,8 +165,8 @@ class Wire(ABC):
             problem = f"{provider.id} sent no list of models. Check its base URL."
             raise ModelError(problem, "INVALID_REQUEST") from None
 
-    def transcript(self, request: Request, route: Route) -> Any:
-        """Brought up to date at the cost of the new messages, unless the header has changed."""
+    def encode_history(self, request: Request, route: Route) -> Any:
+        """Encode the history. Only new messages cost time, unless the header has changed."""
         lineage, variant = request.history.lineage, (request.header, route)
         known = self._folds.get(lineage)
         if known is None or known[0] != variant:
@@ -174,8 +174,8 @@ class Wire(ABC):
             self._folds[lineage] = known
         return known[1](request.history)
 
-    def _fold(self, header: Header, route: Route) -> HistoryFold[Transcript]:
-        kind = self.transcript_class
+    def _fold(self, header: Header, route: Route) -> HistoryFold[EncodedHistory]:
+        kind = self.history_class
         return HistoryFold(lambda: kind(header, route), kind.add)
 
     def _address(
@@ -195,7 +195,7 @@ def present(values: Json) -> Json:
 
 
 def body(settings: Json, tools: bytes, key: str, *items: bytes | bytearray | memoryview) -> bytes:
-    """The settings and the tools, then under `key` the list of the encoded items."""
+    """Join the settings, the tools and, under `key`, the encoded items into one JSON object."""
     return b"".join(
         [json.dumps(present(settings))[:-1], tools, b',"%b":[' % key.encode(), *items, b"]}"]
     )
@@ -212,7 +212,7 @@ def output_limit(request: Request, route: Route) -> int:
 
 
 def effort(request: Request, route: Route) -> str | None:
-    """The reasoning effort by the model's name for it, or None to leave it to the model."""
+    """Return the model's name for the reasoning effort, or None to leave it to the model."""
     wanted, known = request.header.config.reasoning_effort, route.model.efforts
     if wanted is None or known is None:
         return wanted
@@ -220,7 +220,7 @@ def effort(request: Request, route: Route) -> str | None:
 
 
 def thinking_format(route: Route) -> str:
-    """Gateways seldom say whose model they serve, but its id does."""
+    """Return how reasoning is sent. The default follows from the model's id."""
     guess = "deepseek" if "deepseek" in route.model.id.lower() else "standard"
     return str(route.compat("thinkingFormat", guess))
 
@@ -234,12 +234,12 @@ def parsed(arguments: str) -> Json | None:
 
 
 def valid_arguments(call: CallBlock) -> str:
-    """Servers parse the arguments of old calls too, and refuse a history with broken ones."""
+    """Replace broken arguments with `{}`, since servers refuse a history that has any."""
     return "{}" if parsed(call.arguments) is None else call.arguments
 
 
 def as_text(arguments: object) -> str:
-    """Some servers send a call's arguments as an object."""
+    """Return a call's arguments as JSON text. Some servers send them as an object."""
     return arguments if isinstance(arguments, str) else json.dumps(arguments).decode()
 
 
@@ -248,7 +248,7 @@ def data_url(image: ImageBlock) -> str:
 
 
 def count(data: Any, *path: str) -> int:
-    """A number of tokens from a report of usage, in which anything may be missing or null."""
+    """Read a number of tokens from a usage report, in which anything may be missing or null."""
     for key in path:
         data = data.get(key) if isinstance(data, dict) else None
     return int(data) if isinstance(data, int | float) and 0 < data < _ABSURD_COUNT else 0

@@ -2,11 +2,11 @@
 
 import ipaddress
 import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import trio
 
-from dsh_plugins.kit import ConfigError, ToolError
+from dsh_plugins.kit import ToolError
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
@@ -15,15 +15,8 @@ _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
 _PROTOCOL_ASSIGNMENTS = ipaddress.IPv4Network("192.0.0.0/24")
 
 
-def networks(texts: Iterable[str]) -> list[Network]:
-    try:
-        return [ipaddress.ip_network(text, strict=False) for text in texts]
-    except ValueError as error:
-        raise ConfigError(f"allowNetworks: {error}. Write one as 10.1.0.0/16.") from error
-
-
 def is_public(text: str) -> bool:
-    """An IPv6 address that wraps an IPv4 one is judged by that."""
+    """Say whether an address is public. An IPv6 address is judged by any IPv4 one in it."""
     address = ipaddress.ip_address(text)
     if isinstance(address, ipaddress.IPv4Address):
         return (
@@ -37,7 +30,7 @@ def is_public(text: str) -> bool:
 
 
 async def resolve(host: str, allowed: Sequence[Network]) -> list[str]:
-    """A host's addresses, if every one of them may be reached."""
+    """Look up a host's addresses. Raises ToolError if any of them is not allowed."""
     try:
         found = await trio.socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:

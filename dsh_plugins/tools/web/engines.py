@@ -13,7 +13,7 @@ _MAX_REPLY_BYTES = 8_000_000
 
 
 async def deepseek(ctx: Context, query: str, model: str) -> Findings:
-    """DeepSeek searches on its side, as a server tool of its Anthropic-style API."""
+    """Search with the server-side tool of DeepSeek's Anthropic-style API."""
     provider = ctx.llm.providers().get("deepseek")
     if provider is None or not provider.api_key_env:
         raise DshError("DeepSeek is not configured. Enable the row web-search-exa instead.")
@@ -32,7 +32,7 @@ def _read_message(reply: Json) -> Findings:
     blocks = reply["content"]
     searches = [block["content"] for block in blocks if block["type"] == "web_search_tool_result"]
     hits = [search for search in searches if isinstance(search, list)]
-    if not hits:  # what the model says without a search is no finding
+    if not hits:  # what the model says without a search is not a search result
         raise DshError(searches[0]["error_code"] if searches else "DeepSeek made no search.")
     texts = [block for block in blocks if block["type"] == "text"]
     quotes = {c.get("url"): c.get("cited_text") for b in texts for c in b.get("citations") or ()}

@@ -16,7 +16,7 @@ _MAX_SNIPPET_CHARS = 600
 
 
 async def search_all(engine: WebSearch, queries: Sequence[str], limit: int) -> ToolResult:
-    """A query that fails is named, and costs the others nothing."""
+    """Run the queries at once. One that fails is reported beside the results of the others."""
     queries = list(dict.fromkeys(filter(None, map(str.strip, queries))))
     if not 0 < len(queries) <= MAX_QUERIES:
         raise ToolError(f"give 1 to {MAX_QUERIES} queries.", "INVALID_ARGS")

@@ -32,7 +32,7 @@ _CONTAINERS = {"ul", "ol", "dl", "table", "select", *_UNREAD}
 
 
 def as_markdown(html: bytes, charset: str | None, absolute: Callable[[str], str]) -> str:
-    """`absolute` completes a link."""
+    """Convert a page to Markdown. `absolute` turns a relative link into a full address."""
     text = UnicodeDammit(html, [charset] if charset else [], is_html=True).unicode_markup or ""
     parser = _Parser(absolute)
     # Python's parser raises at `<![`, and its `close` is quadratic in what is left unfinished.
@@ -97,7 +97,7 @@ class _Parser(HTMLParser):
 
 class _Converter(MarkdownConverter):
     def convert_li(self, el: Tag, text: str, parent_tags: Any) -> str:
-        """The library's counts all earlier items anew for each."""
+        """Convert a list item. The library's version takes quadratic time to number them."""
         bullet = f"{el['number']}. " if el.has_attr("number") else "- "
         body = textwrap.indent(text.strip(), " " * len(bullet)).lstrip()
         return f"{bullet}{body}\n" if body else ""

@@ -37,7 +37,7 @@ async def fetch(
     http: Http,
     admit: Callable[[str], Awaitable[str]],
 ) -> Page:
-    """`admit` judges the target of each redirect, and may take its time to ask the user."""
+    """Fetch a page. `admit` checks the target of each redirect, and may ask the user first."""
     for redirects in range(MAX_REDIRECTS + 1):
         url = (await admit(url) if redirects else url).strip()
         with trio.move_on_after(_SECONDS_A_HOP):
@@ -50,7 +50,7 @@ async def fetch(
             if len(body) >= MAX_BODY_BYTES:
                 text += "\n[the page goes on past the limit of 5 MB]"
             return Page(url, status, text)
-        raise ToolError(f"{url} did not come in {_SECONDS_A_HOP} s.", "TOOL_TIMEOUT")
+        raise ToolError(f"{url} did not load within {_SECONDS_A_HOP} s.", "TOOL_TIMEOUT")
     raise ToolError(f"there were over {MAX_REDIRECTS} redirects.", "WEB_FAILED")
 
 
@@ -86,7 +86,7 @@ def _joined(base: str, link: str) -> str:
 async def _get(
     url: str, addresses: Sequence[str], http: Http
 ) -> tuple[int, Mapping[str, str], bytes]:
-    """From an address that was checked, since a second look-up might give another."""
+    """Get a page from the addresses that were checked. A second look-up might give others."""
     try:
         async with request(
             http, "GET", url, _HEADERS, silence=_SILENCE_SECONDS, address=addresses[0]
