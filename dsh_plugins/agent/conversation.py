@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from itertools import takewhile
+from typing import TYPE_CHECKING, Literal
 
 import trio
 
@@ -27,14 +28,15 @@ if TYPE_CHECKING:
     from dsh_plugins.kit.transcript import Transcript
 
 _TARGETS: tuple[Target, Target] = ("next-step", "next-turn")
+_SECONDS_TO_STOP = 5
 
 
 class OpenConversation:
     def __init__(self, ctx: Context, agent: Agent, lock: trio.Lock) -> None:
         self.agent, self.id = agent, agent.id
         self._ctx, self._lock = ctx, lock
-        self._runs: list[trio.CancelScope] = []
-        """The calls of `run`, in order. Only the first is at work."""
+        self._runs: dict[trio.CancelScope, str] = {}
+        """The calls of `run` in order, each with the id of its message while that waits for it."""
         self._changes = Signal()
         self._interrupted_as = ABORTED
 
@@ -65,13 +67,13 @@ class OpenConversation:
     def queued(self) -> Sequence[Queued]:
         inbox = self.agent.inbox
         waiting = [(target, m, False) for target in _TARGETS for m in inbox.pending(target)]
-        waiting += [(target, message, True) for target, message in inbox.held]
+        waiting += [(target, m, not self._awaits_run(m)) for target, m in inbox.held]
         queued = [Queued(m, t == "next-step", held) for t, m, held in waiting if m.source == "user"]
         return sorted(queued, key=lambda entry: not entry.steering)
 
     def send(self, message: Message | str, *, steer: bool = False) -> Message:
         agent = self.agent
-        agent.inbox.release()
+        self._release()
         return (agent.steer if steer and agent.working else agent.followup)(message)
 
     async def submit(self, line: str, *, steer: bool = False) -> CommandResult | Message:
@@ -90,9 +92,18 @@ class OpenConversation:
         return old.message
 
     def release(self) -> None:
-        self.agent.inbox.release()
+        self._release()
         if self.queued:
             self.agent.wake()
+
+    def _release(self) -> None:
+        """Release the held messages, except those that their own `run` will release in turn."""
+        held = (message for _, message in self.agent.inbox.held)
+        if free := list(takewhile(lambda message: not self._awaits_run(message), held)):
+            self.agent.inbox.release(through=free[-1].id)
+
+    def _awaits_run(self, message: Message) -> bool:
+        return any(id == message.id and not run.cancel_called for run, id in self._runs.items())
 
     def interrupt(self, end: TurnEnd | None = None) -> None:
         inbox = self.agent.inbox
@@ -105,7 +116,7 @@ class OpenConversation:
             for message in news:  # such as the end of a job, which the model has yet to hear of
                 inbox.put("next-step", message)
 
-    async def close(self, reason: LeaveReason | None = None) -> None:
+    async def close(self, reason: LeaveReason | None = None, *, keep: bool = False) -> None:
         with trio.CancelScope(shield=True):
             async with self._lock:
                 if not self.agent.ctx.loaded:
@@ -115,42 +126,50 @@ class OpenConversation:
                 if self._runs:
                     self.interrupt()
                     await self._changes.until(lambda: not self._runs)
-                await close_unused(self._ctx, self.agent)
+                await (self.agent.close() if keep else close_unused(self._ctx, self.agent))
 
     async def run(
         self,
         message: Message | Callable[[], Awaitable[Message]],
         *,
-        command: bool = False,
+        command: bool | Literal["only"] = False,
         files: bool = False,
     ) -> Summary:
-        self._runs.append(scope := trio.CancelScope())
-        was_first = len(self._runs) == 1
+        was_first = all(earlier.cancel_called for earlier in self._runs)
+        self._runs[scope := trio.CancelScope()] = ""
         try:
             message = message if isinstance(message, Message) else await message()
-            command = command and message.text.startswith("/")
+            if command is True and not message.text.lstrip().startswith("/"):
+                command = False
             if not command:  # logged at once, so that it outlasts a crash while it waits
+                self._runs[scope] = message.id
                 self.agent.inbox.put("next-turn", message, held=True)
-            await self._changes.until(lambda: self._runs[0] is scope)
+            await self._changes.until(lambda: next(iter(self._runs)) is scope)
             run, reply, skipped = Run(self._ctx, self.agent), "", scope.cancel_called
             with scope:
                 await trio.lowlevel.checkpoint_if_cancelled()
+                self._runs[scope] = ""
                 end, reply = await self._work(message, command)
             if scope.cancelled_caught:
-                await self.agent.idle()  # so that the turn's last events come before the answer
+                with trio.move_on_after(_SECONDS_TO_STOP):
+                    await self.agent.idle()  # so that the turn's last events precede the answer
                 end = self._interrupted_as
                 if was_first or not skipped:  # the interrupt was meant for this very message
-                    self.agent.inbox.discard(message.id)
+                    with contextlib.suppress(SessionError):
+                        self.agent.inbox.discard(message.id)
             summary = await run.finish(end, files=files)
-            return summary._replace(end=end, answer=reply) if reply else summary
+            return summary._replace(end=end, answer=reply, from_command=True) if reply else summary
         finally:
-            self._runs.remove(scope)
+            del self._runs[scope]
             self._changes.notify()
 
-    async def _work(self, message: Message, command: bool) -> tuple[TurnEnd, str]:
+    async def _work(self, message: Message, command: bool | Literal["only"]) -> tuple[TurnEnd, str]:
         """Return how it ended and, for a slash command that started no turn, what that says."""
         agent, turn = self.agent, self.agent.session.turn
         result = await self._command(message.text) if command else None
+        if result is None and command == "only":
+            problem = f"{message.text!r} is not a command. /help lists the commands."
+            result = CommandResult(problem, failed=True)
         if result is None:
             if command:
                 agent.inbox.put("next-turn", message, held=True)

@@ -1,4 +1,4 @@
-"""What a run came to, in one shape for every app.
+"""Sums up a run of an agent. For a user's conversation, `Conversation.run` does this.
 
     run = Run(ctx, agent)
     summary = await run.finish(await agent.run(task))
@@ -8,9 +8,9 @@ The agent's choices `verify` and `output_schema` show in the summary as `verific
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-from dsh_hookspecs import Json
+from dsh_hookspecs import Json, events
 from dsh_hookspecs.agents import Agent, TurnEnd
 from dsh_hookspecs.conversations import Summary
 from dsh_hookspecs.errors import SessionError
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Run", "Summary"]
 
+_Check = TypeVar("_Check", events.Verified, events.OutputGiven)
 _DENIALS = ("TOOL_DENIED", "FS_SANDBOX_DENIED")
 
 
@@ -38,19 +39,19 @@ class Run:
         self._written: set[str] = set()
         self._denied: list[Json] = []
         # At the root, where subagents are heard too, and for no longer than the agent lives.
-        self._stop_watching = agent.ctx.within(ctx.root).on("tools/result", self._note)
+        self._stop_watching = agent.ctx.within(ctx.root).on("tools_result", self._note)
 
     async def finish(self, end: TurnEnd, *, files: bool = True) -> Summary:
-        """Call it before the agent is closed. Without `files`, no time is spent to list them."""
+        """Sum the run up, before the agent is closed. Without `files`, changes are not listed."""
         self._stop_watching()
         agent = self._agent
-        verification, output = (
-            self._of_last_turn("verify/result"),
-            self._of_last_turn("output/value"),
+        verified, output = (
+            self._of_last_turn(events.Verified),
+            self._of_last_turn(events.OutputGiven),
         )
         choices = agent.options.choices
         # A plugin may end a turn before the checks have had their say.
-        if end.kind == "completed" and choices.get("verify") and not verification.get("passed"):
+        if end.kind == "completed" and choices.get("verify") and not (verified and verified.passed):
             end = TurnEnd("blocked", "the turn ended before it was verified.", "VERIFY_FAILED")
         if end.kind == "completed" and choices.get("output_schema") is not None and not output:
             end = TurnEnd("error", "the turn ended without a structured answer.", "INVALID_OUTPUT")
@@ -58,25 +59,24 @@ class Run:
             agent.id,
             end,
             agent.answer if agent.session.turn >= self._first_turn else "",
-            output.get("value") if end.kind == "completed" else None,
-            verification or None,
+            output.value if output and end.kind == "completed" else None,
+            verified.to_json() if verified else None,
             _since(self._spent_before, self._spent()),
             await self._changed_files() if files else [],
             self._denied,
         )
 
-    def _of_last_turn(self, type: str) -> Json:
+    def _of_last_turn(self, kind: type[_Check]) -> _Check | None:
         session = self._agent.session
-        data = session.latest(type) or {}
-        return data if data.get("turn") == session.turn >= self._first_turn else {}
+        latest = session.last(kind)
+        return latest if latest and latest.turn == session.turn >= self._first_turn else None
 
     def _spent(self) -> Spend:
         meter = self._ctx.get(Meter)
-        spend: Spend = meter.run(self._agent) if meter else Spend(cost=None)
-        return spend
+        return meter.run(self._agent) if meter else Spend(cost=None)
 
     async def _changed_files(self) -> list[str]:
-        """Checkpoints know what commands did; the file tools also what lies beyond their reach."""
+        """List what the file tools wrote anywhere, and what checkpoints saw commands change."""
         session, checkpoints = self._agent.session, self._ctx.get(Checkpoints)
         paths = {path.removeprefix(f"{session.info.cwd}/") for path in self._written}
         if checkpoints is None:

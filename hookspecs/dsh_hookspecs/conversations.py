@@ -46,6 +46,8 @@ class Summary(NamedTuple):
     """Relative to the workspace, if they are in it."""
     denied_calls: list[Json]
     """`callId`, `tool`, `input`, `reason` and `sessionId`, which may be a subagent's."""
+    from_command: bool = False
+    """Whether `answer` is the text of a slash command that started no turn."""
 
     @property
     def outcome(self) -> str:
@@ -116,13 +118,14 @@ class Conversation(Protocol):
         self,
         message: Message | Callable[[], Awaitable[Message]],
         *,
-        command: bool = False,
+        command: bool | Literal["only"] = False,
         files: bool = False,
     ) -> Summary:
         """Send a message once earlier runs have ended, and wait for all that follows from it.
 
         A function is called at once to make the message. With `command`, the message may be a
-        slash command; one that fails ends as INVALID_COMMAND. `files` lists the changed files.
+        slash command, and with `"only"` it must be one; one that fails ends as INVALID_COMMAND.
+        `files` lists the changed files.
         """
 
     def edit(self, message_id: str, new: Message | None, *, steer: bool | None = None) -> Message:
@@ -137,8 +140,8 @@ class Conversation(Protocol):
     def interrupt(self, end: TurnEnd | None = None) -> None:
         """Stop the turn and every run. The user's waiting messages are held, and news is kept."""
 
-    async def close(self, reason: LeaveReason | None = None) -> None:
-        """Interrupt it and close its agent. A new session in which nothing was said is deleted."""
+    async def close(self, reason: LeaveReason | None = None, *, keep: bool = False) -> None:
+        """Interrupt it and close its agent. Without `keep`, a new, empty session is deleted."""
 
 
 class Conversations(Protocol):

@@ -49,7 +49,7 @@ def test_a_turn_streams_and_sums_up_and_a_failed_one_raises(dsh, sdk):
     assert (failure.code, failure.result.outcome, failure.result.text) == ("AUTH", "error", "")
     assert session.run("/help").text == "Up"
     assert "/model" in session.command("/help")
-    with pytest.raises(TurnFailed, match="is no command"):
+    with pytest.raises(TurnFailed, match="is not a command"):
         session.command("hello")
 
 
@@ -190,9 +190,9 @@ def test_mistakes_are_named_before_any_request(dsh, sdk):
 
     for options, words in [
         ({"tools": [later]}, "AsyncDsh"),
-        ({"max_cots": 1}, "Did you mean 'maxCost'"),
+        ({"max_cots": 1}, "Did you mean 'max_cost'"),
         ({"max_steps": 0}, "above 0"),
-        ({"verify": ""}, "is empty"),
+        ({"verify": ""}, "not empty"),
         ({"max_cost": float("nan")}, "finite"),
         ({"max_steps": "3"}, "whole number"),
         ({"permission": "readonly"}, "read-only"),

@@ -1,66 +1,69 @@
 """Tool calls, their results and requests for approval, as an editor shows them."""
 
-from __future__ import annotations
-
 import os
 import re
-from typing import TYPE_CHECKING
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.approval import Request
+from dsh_hookspecs.items import CallItem, Change
+from dsh_hookspecs.tools import Action
 from dsh_plugins.apps.fences import fenced
-from dsh_plugins.kit.calls import subject_of
-
-if TYPE_CHECKING:
-    from dsh_hookspecs.approval import Request
+from dsh_plugins.kit import Agent
 
 _MAX_TITLE_CHARS = 200
-_KINDS = {
-    **dict.fromkeys(("read", "read_image", "skill"), "read"),
-    **dict.fromkeys(("write", "edit", "str_replace_editor"), "edit"),
-    **dict.fromkeys(("glob", "grep", "lsp", "web_search"), "search"),
-    **dict.fromkeys(("bash", "pwsh", "run_code", "workflow"), "execute"),
-    **dict.fromkeys(("subagent", "subagent_fork", "todo_write"), "think"),
-    "web_fetch": "fetch",
-    "exit_plan_mode": "switch_mode",
-}
 _LANGUAGES = {"command": "sh", "source": "python", "arguments": "json", "diff": "diff"}
 
 
-def described(name: str, arguments: Json, cwd: str) -> Json:
-    subject = " ".join(subject_of(arguments)[:_MAX_TITLE_CHARS].split()).removeprefix(f"{cwd}/")
-    title = subject if name == "bash" and subject else f"{name} {subject}".strip()
-    call: Json = {"title": title, "kind": _KINDS.get(name, "other"), "rawInput": arguments}
-    if isinstance(path := arguments.get("file_path"), str):
-        place: Json = {"path": os.path.normpath(os.path.join(cwd, os.path.expanduser(path)))}
-        line = arguments.get("offset")
-        call["locations"] = [place | ({"line": line} if type(line) is int and line > 0 else {})]
+def call_id(agent: Agent, id: str) -> Json:
+    """Identify a call. A subagent's calls are shown among its parent's, and may share their ids."""
+    return {"toolCallId": f"{agent.id}/{id}" if agent.options.parent else id}
+
+
+def update_of(agent: Agent, call: CallItem, phase: str) -> Json | None:
+    """Return what the editor is told when a call begins, prints something or ends."""
+    if not call.started or (phase == "changed" and not call.output):
+        return None
+    if phase == "began":
+        about = _described(call.name, call.arguments, call.action, agent.cwd)
+        fields = about | {"status": "in_progress"}
+    elif phase == "changed":
+        fields = {"status": "in_progress", "content": [_code(call.output)]}
+    else:
+        content = (call.change and _diffs(call.change)) or [_code(call.text)]
+        fields = {"status": "failed" if call.failed else "completed", "content": content}
+    kind = "tool_call" if phase == "began" else "tool_call_update"
+    return {"sessionUpdate": kind, **call_id(agent, call.call_id), **fields}
+
+
+def _described(name: str, arguments: Json, action: Action, cwd: str) -> Json:
+    subject = " ".join(action.subject[:_MAX_TITLE_CHARS].split()).removeprefix(f"{cwd}/")
+    title = subject if action.command and subject else f"{name} {subject}".strip()
+    kind = "think" if action.kind == "delegate" else action.kind  # ACP has no kind for that
+    call: Json = {"title": title, "kind": kind, "rawInput": arguments}
+    if action.paths and action.kind in ("read", "edit"):
+        offset = arguments.get("offset")
+        line = {"line": offset} if type(offset) is int and offset > 0 else {}
+        paths = (os.path.join(cwd, os.path.expanduser(path)) for path in action.paths)
+        call["locations"] = [{"path": os.path.normpath(path), **line} for path in paths]
     return call
 
 
-def finished(text: str, data: Json) -> Json:
-    """`data` is that of the event with the result."""
-    meta = data.get("meta") or {}
-    failed = "error" in data or meta.get("exitCode") or meta.get("timedOut")
-    change = meta.get("change")
-    content = change and _diffs(change["path"], change["diff"], created=change["created"])
-    return {"status": "failed" if failed else "completed", "content": content or [_code(text)]}
-
-
 def asked(request: Request) -> Json:
-    """All that would run or change. As a diff, it would lose the remarks in its header."""
-    call = request.call
+    """Show all that would run or change, as text: a diff would lose the remarks in its header."""
+    call, agent = request.call, request.call.agent
     detail = (
         _text(request.detail)
         if request.kind == "plan"
         else _code(request.detail, _LANGUAGES[request.kind])
     )
-    content = [_code(request.reason), detail]
-    return described(call.name, call.arguments, call.agent.cwd) | {"content": content}
+    action = agent.ctx.tools.describe(call.name, call.arguments, agent)
+    about = _described(call.name, call.arguments, action, agent.cwd)
+    return about | {"content": [_code(request.reason), detail]}
 
 
-def _diffs(path: str, diff: str, *, created: bool) -> list[Json]:
-    """One for each hunk, since the log does not keep whole files."""
-    content = []
+def _diffs(change: Change) -> list[Json]:
+    """Make a diff of each hunk, since the log does not keep whole files."""
+    (path, diff, created), content = change, []
     for hunk in re.split(r"(?m)^@@.*\n", diff)[1:]:
         lines = hunk.split("\n")
         old, new = (

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.questions import Question, UserAnswer
-from dsh_plugins.apps.rpc.params import Params
 
 
 def form_of(questions: Sequence[Question]) -> Json:
-    """Each question has a field for its options, if it has any, and one for the user's words."""
+    """Make a form with a field for each question's options, and one for the user's words."""
     fields: Json = {}
     for number, question in enumerate(questions, 1):
         title = ": ".join(filter(None, (question.header, question.question)))
@@ -31,15 +30,16 @@ def _choice(question: Question) -> Json:
 
 
 def answers_in(response: object, questions: Sequence[Question]) -> list[UserAnswer]:
-    """Empty if the user declined, or filled in nothing."""
-    reply = Params(response, "result")
-    if reply.get("action", str) != "accept":
-        return []
-    content, answers = reply.inner("content"), []
+    """Read the editor's response. There are no answers if the user declined or left it empty."""
+    match response:
+        case {"action": "accept", "content": dict(content)}:
+            answers = []
+        case _:
+            return []
     for number, question in enumerate(questions, 1):
-        choice = content.data.get(f"choice{number}")
+        choice = content.get(f"choice{number}")
         picked = choice if isinstance(choice, list) else [choice]
         labels = tuple(option.label for option in question.options if option.label in picked)
-        words = content.get(f"words{number}", str) or ""
+        words = str(content.get(f"words{number}") or "")
         answers.append(UserAnswer(question.id, labels, words))
     return answers if any(answer.selected or answer.custom for answer in answers) else []

@@ -1,21 +1,17 @@
 """The methods that an editor calls."""
 
-from __future__ import annotations
-
 import time
-from typing import TYPE_CHECKING
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.agents import AgentOptions
-from dsh_plugins.apps.acp import settings
+from dsh_hookspecs.session_query import SessionQuery
+from dsh_plugins.apps.acp import requests, settings
 from dsh_plugins.apps.acp.session import EditorSession
-from dsh_plugins.apps.rpc.host import Host, Methods, identity
-from dsh_plugins.apps.rpc.params import Params, invalid
+from dsh_plugins.apps.rpc.requests import NoParams, SessionRequest
+from dsh_plugins.apps.rpc.server import Methods, RpcServer, identity
+from dsh_plugins.kit import Context
 
-if TYPE_CHECKING:
-    from dsh_core import Context
-
-inject = ("agents",)
+inject = ("agents", "conversations")
 provides = ("app",)
 
 PROTOCOL_VERSION = 1
@@ -32,74 +28,66 @@ def apply(ctx: Context) -> None:
     AcpServer(ctx).attach()
 
 
-class AcpServer(Host[EditorSession]):
+class AcpServer(RpcServer[EditorSession]):
     _shows_forms = False
 
     def methods(self) -> Methods:
         return {
-            "initialize": self._initialize,
-            "authenticate": lambda params: {},
-            "session/new": self._new,
-            "session/load": lambda params: self._reopen(params, replay=True),
-            "session/resume": lambda params: self._reopen(params, replay=False),
-            "session/fork": self._fork,
-            "session/list": self._list,
-            "session/close": self.close_named,
-            "session/prompt": lambda params: self.session(params).prompt(params),
-            "session/cancel": self.cancel,
-            "session/set_mode": self._set_mode,
-            "session/set_config_option": self._set_option,
+            "initialize": (requests.Initialize, self._initialize),
+            "authenticate": (NoParams, lambda _: None),
+            "session/new": (requests.New, self._new),
+            "session/load": (requests.Reopen, lambda request: self._reopen(request, replay=True)),
+            "session/resume": (requests.Reopen, self._reopen),
+            "session/fork": (requests.Reopen, self._fork),
+            "session/list": (requests.ListSessions, self._list),
+            "session/close": (SessionRequest, self.close),
+            "session/prompt": (requests.Prompt, lambda p: self.session(p).prompt(p.prompt)),
+            "session/cancel": (SessionRequest, self.cancel),
+            "session/set_mode": (requests.SetMode, self._set_mode),
+            "session/set_config_option": (requests.SetOption, self._set_option),
         }
 
-    def _initialize(self, params: Params) -> Json:
-        elicitation = params.inner("clientCapabilities").inner("elicitation")
-        self._shows_forms = elicitation.get("form", dict) is not None
+    def _initialize(self, request: requests.Initialize) -> Json:
+        forms = request.client_capabilities.get("elicitation")
+        self._shows_forms = isinstance(forms, dict) and forms.get("form") is not None
         about = {"agentInfo": identity(), "agentCapabilities": _CAPABILITIES, "authMethods": []}
         return {"protocolVersion": PROTOCOL_VERSION, **about}
 
-    async def _new(self, params: Params) -> Json:
-        session = await self._start(params, None)
-        return {"sessionId": session.agent.id, **settings.settings(session.agent)}
+    async def _new(self, request: requests.New) -> Json:
+        agent = (await self._start(request, None)).agent
+        return {"sessionId": agent.id, **settings.settings(agent)}
 
-    async def _reopen(self, params: Params, *, replay: bool) -> Json:
-        id = self.stored(params, _workspace(params))
+    async def _reopen(self, request: requests.Reopen, *, replay: bool = False) -> Json:
+        id = self.stored_id(request.session_id, request.cwd)
         if earlier := self.open.pop(id, None):  # the editor may have other servers for it now
-            await earlier.stop()
-            await earlier.agent.close()
-        session = await self._start(params, id)
+            await earlier.conversation.close(keep=True)
+        session = await self._start(request, id)
         if replay:
             session.replay()
         return settings.settings(session.agent)
 
-    async def _fork(self, params: Params) -> Json:
-        _servers(params)  # or a mistake in them would leave a fork behind
-        id = self.service("session_query").fork(self.stored(params, _workspace(params))).id
-        return {"sessionId": id, **settings.settings((await self._start(params, id)).agent)}
+    async def _fork(self, request: requests.Reopen) -> Json:
+        request.servers()  # checked first, or a mistake in them would leave a fork behind
+        id = self.ctx.require(SessionQuery).fork(self.stored_id(request.session_id, request.cwd)).id
+        return {"sessionId": id, **settings.settings((await self._start(request, id)).agent)}
 
-    async def _start(self, params: Params, id: str | None) -> EditorSession:
-        servers = _servers(params)
-        options = AgentOptions(_workspace(params), id, id is not None, choices=self.choices)
-        async with self.starting(options) as agent:
-            session = EditorSession(self.ctx, self.peer, agent)
+    async def _start(self, request: requests.New, id: str | None) -> EditorSession:
+        servers = request.servers()
+        options = AgentOptions(request.cwd, id, id is not None, choices=self.choices)
+        async with self.opening(options) as conversation:
+            session = EditorSession(self.ctx, self.peer, conversation)
             if self._shows_forms:
-                session.ctx.on("user/questions", session.ask)
+                session.ctx.on("user_questions", session.ask)
             for name, entry in servers.items():
                 session.mount(name, entry)
-            settings.settings(agent)  # an unknown model fails here, and leaves nothing open
-        self.open[agent.id] = session
-
-        async def greet() -> None:
-            session.tell_commands()
-
-        session.ctx.spawn(greet)  # after the response, from which the editor learns the id
+            settings.settings(session.agent)  # an unknown model fails here, and leaves nothing open
+        self.open[conversation.id] = session
+        session.ctx.spawn(session.greet)  # after the response, from which the editor learns the id
         return session
 
-    async def _list(self, params: Params) -> Json:
-        cursor = params.get("cursor", str) or "0"
-        if not (cursor.isdecimal() and len(cursor) < 10):
-            raise invalid("params.cursor must be the nextCursor of an earlier answer.")
-        end = int(cursor) + _PAGE_SIZE
-        found = await self.service("session_query").list(params.folder("cwd"), limit=end + 1)
+    async def _list(self, request: requests.ListSessions) -> Json:
+        end = int(request.cursor) + _PAGE_SIZE
+        found = await self.ctx.require(SessionQuery).list(request.cwd, limit=end + 1)
         rows = [
             {
                 "sessionId": summary.info.id,
@@ -107,31 +95,14 @@ class AcpServer(Host[EditorSession]):
                 "title": summary.title or None,
                 "updatedAt": time.strftime("%FT%TZ", time.gmtime(summary.updated_at / 1000)),
             }
-            for summary in found[int(cursor) : end]
+            for summary in found[int(request.cursor) : end]
         ]
         return {"sessions": rows} | ({"nextCursor": str(end)} if found[end:] else {})
 
-    def _set_mode(self, params: Params) -> Json:
-        settings.choose(self.session(params).agent, "mode", params.need("modeId", str))
-        return {}
+    def _set_mode(self, request: requests.SetMode) -> None:
+        settings.choose(self.session(request).agent, "mode", request.mode_id)
 
-    def _set_option(self, params: Params) -> Json:
-        agent = self.session(params).agent
-        settings.choose(agent, params.need("configId", str), params.need("value", str))
+    def _set_option(self, request: requests.SetOption) -> Json:
+        agent = self.session(request).agent
+        settings.choose(agent, request.config_id, request.value)
         return {"configOptions": settings.config_options(agent)}
-
-
-def _workspace(params: Params) -> str:
-    return params.folder("cwd") or params.need("cwd", str)
-
-
-def _servers(params: Params) -> dict[str, Json]:
-    return {server.need("name", str): _entry(server) for server in params.each("mcpServers")}
-
-
-def _entry(server: Params) -> Json:
-    """As in `.mcp.json`, which has objects where the protocol has lists of pairs."""
-    return server.data | {
-        key: {pair.need("name", str): pair.need("value", str) for pair in server.each(key)}
-        for key in ("env", "headers")
-    }

@@ -1,70 +1,69 @@
 """A session that an editor shows."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from functools import partial
 
 from dsh_hookspecs import Json
-from dsh_hookspecs.approval import Answer
+from dsh_hookspecs.approval import Answer, Request
 from dsh_hookspecs.commands import Commands
+from dsh_hookspecs.conversations import Conversation
 from dsh_hookspecs.errors import DshError
-from dsh_hookspecs.events import Event
+from dsh_hookspecs.items import Boundary, CallItem, Notice, Update
 from dsh_hookspecs.metering import Meter
+from dsh_hookspecs.questions import Question, UserAnswer
 from dsh_plugins.apps.acp import calls, forms, settings, updates
 from dsh_plugins.apps.fences import fenced
 from dsh_plugins.apps.rpc.content import message_of
-from dsh_plugins.apps.rpc.hosted import Hosted
-from dsh_plugins.apps.rpc.params import Params
-from dsh_plugins.kit import Agent, Context, TurnEnd
+from dsh_plugins.apps.rpc.server import ClientSession
+from dsh_plugins.kit import Agent, Context
 from dsh_plugins.kit.jsonrpc import Peer, RpcClosed, RpcError
-from dsh_plugins.kit.rewinds import standing
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from dsh_hookspecs.approval import Request
-    from dsh_hookspecs.questions import Question, UserAnswer
 
 _STOP_REASONS = {"max-tokens": "max_tokens", "limit": "max_turn_requests", "aborted": "cancelled"}
 
 
-class EditorSession(Hosted):
-    def __init__(self, ctx: Context, peer: Peer, agent: Agent) -> None:
-        super().__init__(ctx, peer, agent)
-        self._conversation = updates.Conversation()
+class EditorSession(ClientSession):
+    def __init__(self, ctx: Context, peer: Peer, conversation: Conversation) -> None:
+        super().__init__(ctx, peer, conversation)
         self._told: dict[str, Json] = {}
+        self._told_held: set[str] = set()
+        conversation.watch(self._show)
+
+    async def greet(self) -> None:
+        self._tell_commands()
+        self._tell_held()
 
     def replay(self) -> None:
-        for event in standing(self.agent.session.events):
-            for update in (
-                *self._conversation.replayed(event),
-                *updates.of_calls(self.agent, event),
-            ):
-                self._send(update)
+        """Show the history, with the starts and ends of its items in their original order."""
+        history = list(self.conversation.transcript.standing())
+        moments = [(item.seq, Update("began", item)) for item in history]
+        moments += [(item.last_seq, Update("ended", item)) for item in history]
+        for _, update in sorted(moments, key=lambda moment: moment[0]):
+            self._show(self.agent, update, replay=True)
 
-    def forward(self, agent: Agent, event: Event) -> None:
-        for update in updates.of_calls(agent, event):
-            self._send(update)
-        if agent is self.agent:
-            for update in self._conversation.live(event):
-                self._send(update)
-            if event.type in settings.CHANGED_BY:
+    def _show(self, agent: Agent, update: Update, *, replay: bool = False) -> None:
+        match update.item:
+            case CallItem() as call:
+                if news := calls.update_of(agent, call, update.phase):
+                    self._send(news)
+            case _ if agent is not self.agent:
+                pass
+            case Boundary(kind="step_end"):
+                self._tell_usage()
+            case Notice(payload=payload) if isinstance(payload, settings.CHANGED_BY) and not replay:
                 self._tell_settings()
-            elif event.type == "step/end":
-                self.tell_usage()
+            case _:
+                for news in updates.of_item(update, replay=replay):
+                    self._send(news)
 
-    async def prompt(self, params: Params) -> Json:
-        async def work() -> tuple[TurnEnd, str]:
-            message = await message_of(self.agent, params, "prompt")
-            # Only what the user typed can be a command, never the text of an attached file.
-            typed = params.each("prompt")[0].get("text", str) or ""
-            ran = await self.command(message.text) if typed.startswith("/") else None
-            return ran or (await self.agent.run(message), "")
-
-        async with self.working() as scope:
-            end, reply = await self.unless_cancelled(scope, work)
-            self.tell_commands()
-            self.tell_usage()
+    async def prompt(self, blocks: Sequence[Json]) -> Json:
+        # Only what the user typed can be a command, never the text of an attached file.
+        typed = str(blocks[0].get("text")) if blocks else ""
+        message = partial(message_of, self.agent, blocks)
+        summary = await self.conversation.run(message, command=typed.startswith("/"))
+        self._tell_commands()
+        self._tell_usage()
+        self._tell_held()
+        end, reply = summary.end, summary.answer if summary.from_command else ""
         if end.code == "INVALID_COMMAND":
             reply = end.message
         elif end.kind == "error":
@@ -81,7 +80,7 @@ class EditorSession(Hosted):
             name = f"Always allow {request.rule}"
             options.append({"optionId": "always", "kind": "allow_always", "name": name})
         options.append({"optionId": "rejected", "kind": "reject_once", "name": "Reject"})
-        call = {"toolCallId": updates.call_id(request.call.agent, request.call.id)}
+        call = calls.call_id(request.call.agent, request.call.id)
         asked = {"toolCall": call | calls.asked(request), "options": options}
         try:
             reply = await self.peer.request(
@@ -106,7 +105,14 @@ class EditorSession(Hosted):
         except (RpcError, RpcClosed):
             return None
 
-    def tell_commands(self) -> None:
+    def _tell_held(self) -> None:
+        for message, _, is_held in self.conversation.queued:
+            if is_held and message.id not in self._told_held:
+                self._told_held.add(message.id)
+                note = "This queued message is kept, and goes before your next one:"
+                self._send(updates.said(f"\n\n*{note}*\n\n{fenced(message.text)}\n"))
+
+    def _tell_commands(self) -> None:
         commands = self.ctx.get(Commands)
         listed = [
             {"name": command.name, "description": command.description}
@@ -115,7 +121,7 @@ class EditorSession(Hosted):
         ]
         self._tell("available_commands_update", {"availableCommands": listed})
 
-    def tell_usage(self) -> None:
+    def _tell_usage(self) -> None:
         if meter := self.ctx.get(Meter):
             (used, size), dollars = meter.window(self.agent), meter.run(self.agent).cost
             cost = {} if dollars is None else {"cost": {"amount": dollars, "currency": "USD"}}
@@ -128,7 +134,7 @@ class EditorSession(Hosted):
             self._tell("current_mode_update", {"currentModeId": modes["currentModeId"]})
 
     def _tell(self, kind: str, state: Json) -> None:
-        """Unless the editor knows it already."""
+        """Send a state, unless the editor knows it already."""
         if self._told.get(kind) != state:
             self._told[kind] = state
             self._send({"sessionUpdate": kind, **state})

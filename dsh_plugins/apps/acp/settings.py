@@ -1,15 +1,18 @@
 """What an editor lets its user pick: the mode, the model and its reasoning effort."""
 
+from typing import cast
+
 from dsh_core.wording import nearest
-from dsh_hookspecs import Json
+from dsh_hookspecs import Json, events
 from dsh_hookspecs.approval import Permission
+from dsh_hookspecs.execution import Mode
 from dsh_hookspecs.models import EFFORTS, Llm, Models
 from dsh_hookspecs.orchestration import Plan
-from dsh_plugins.apps.rpc.params import invalid
+from dsh_plugins.apps.rpc.requests import invalid
 from dsh_plugins.kit import Agent
 
-CHANGED_BY = ("permission/preset", "plan/mode", "model/selected")
-_PRESETS = {
+CHANGED_BY = (events.PresetChosen, events.PlanMode, events.ModelSelected)
+_PRESETS: dict[Mode, tuple[str, str]] = {
     "read-only": ("Read only", "Asks before it changes anything"),
     "workspace-write": ("Workspace", "Changes this folder, and asks for anything beyond"),
     "danger-full-access": ("Full access", "No sandbox"),
@@ -18,7 +21,7 @@ _PLAN = {"plan": ("Plan", "Changes nothing until you approve a plan")}
 
 
 def settings(agent: Agent) -> Json:
-    """Older editors know only `modes`."""
+    """Return the options, and the modes once more for older editors, which know only those."""
     options = config_options(agent)
     state: Json = {"configOptions": options}
     for option in options:
@@ -32,12 +35,13 @@ def settings(agent: Agent) -> Json:
 
 
 def config_options(agent: Agent) -> list[Json]:
-    permission, plan, models = map(agent.ctx.get, ("permission", "plan", "models"))
+    ctx = agent.ctx
+    permission, plan, models = ctx.get(Permission), ctx.get(Plan), ctx.get(Models)
     options = []
     if permission:
         modes = [
             {"value": id, "name": name, "description": description}
-            for id, (name, description) in (_PRESETS | (_PLAN if plan else {})).items()
+            for id, (name, description) in (*_PRESETS.items(), *(_PLAN.items() if plan else ()))
         ]
         mode = "plan" if plan and plan.active(agent) else permission.preset(agent)
         options.append(_select("mode", "mode", mode, modes))
@@ -63,7 +67,7 @@ def choose(agent: Agent, id: str, value: str) -> None:
         agent.ctx.require(Models).select(agent, **{id: value})
         return
     if value in _PRESETS:
-        agent.ctx.require(Permission).choose(agent, value)
+        agent.ctx.require(Permission).choose(agent, cast("Mode", value))
     if plan := agent.ctx.get(Plan):
         plan.set(agent, value == "plan")
 

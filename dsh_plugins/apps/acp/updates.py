@@ -1,86 +1,42 @@
-"""A session's events as `session/update`s."""
+"""Turns the words, plans and notices of a conversation into `session/update`s."""
 
 from collections.abc import Iterator
 
-from dsh_hookspecs import Json
-from dsh_hookspecs.events import Event
-from dsh_plugins.apps.acp import calls
-from dsh_plugins.kit import Agent
-from dsh_plugins.kit.calls import arguments_of
+from dsh_hookspecs import Json, events
+from dsh_hookspecs.items import MessageItem, Notice, ReplyItem, TurnItem, Update
+from dsh_hookspecs.messages import ImageBlock, ReasoningBlock, TextBlock
 
 _CHUNKS = {"text": "agent_message_chunk", "reasoning": "agent_thought_chunk"}
-_BROKE_OFF = "\n\n*That reply broke off, and is discarded.*\n\n"
 
 
 def said(text: str, kind: str = "agent_message_chunk") -> Json:
     return {"sessionUpdate": kind, "content": {"type": "text", "text": text}}
 
 
-def call_id(agent: Agent, id: str) -> str:
-    """A subagent's calls are shown among its parent's, whose ids they may share."""
-    return f"{agent.id}/{id}" if agent.options.parent else id
-
-
-def of_calls(agent: Agent, event: Event) -> Iterator[Json]:
-    data = event.data
-    match event.type:
-        case "tool/call" | "tool/code-dispatch-start":
-            id, kind = data["callId"], "tool_call"
-            fields = calls.described(data["name"], arguments_of(data["arguments"]), agent.cwd)
-            fields["status"] = "in_progress"
-        case "tool/result" if "replaces" not in data and not _never_started(data):
-            block = data["message"]["content"][0]
-            id, kind = block["callId"], "tool_call_update"
-            fields = calls.finished(block["text"], data)
-        case "tool/code-dispatch":
-            id, kind = data["callId"], "tool_call_update"
-            fields = calls.finished(data["text"], data)
-        case _:
-            return
-    yield {"sessionUpdate": kind, "toolCallId": call_id(agent, id), **fields}
-
-
-class Conversation:
-    """The words and the plan. A reply that was streamed is not told a second time."""
-
-    def __init__(self) -> None:
-        self._streamed = False
-
-    def replayed(self, event: Event) -> Iterator[Json]:
-        """The editor knows what the user says just now, but not what they said before."""
-        if event.type == "user/message" and "replaces" not in event.data:
-            message = event.data["message"]
-            for block in message["content"] if message["source"] == "user" else ():
-                if block["type"] == "text":
-                    yield said(block["text"], "user_message_chunk")
-                elif block["type"] == "image":
-                    image = {"type": "image", "data": block["data"], "mimeType": block["mediaType"]}
+def of_item(update: Update, *, replay: bool) -> Iterator[Json]:
+    """Yield what the editor does not know. Only a replay repeats the user and streamed replies."""
+    for delta in update.deltas:
+        if delta.kind in _CHUNKS:
+            yield said(delta.text, _CHUNKS[delta.kind])
+    match update.item if update.phase == "ended" else None:
+        case MessageItem(kind="user", message=message) if replay:
+            for block in message.content:
+                if isinstance(block, TextBlock):
+                    yield said(block.text, "user_message_chunk")
+                elif isinstance(block, ImageBlock):
+                    image = {"type": "image", "data": block.data, "mimeType": block.media_type}
                     yield {"sessionUpdate": "user_message_chunk", "content": image}
-        yield from self.live(event)
-
-    def live(self, event: Event) -> Iterator[Json]:
-        data = event.data
-        match event.type:
-            case "step/start":
-                self._streamed = False
-            case "assistant/chunk":
-                for kind, text in data["deltas"]:
-                    if kind in _CHUNKS:
-                        self._streamed = True
-                        yield said(text, _CHUNKS[kind])
-                    elif kind == "restart" and self._streamed:
-                        self._streamed = False
-                        yield said(_BROKE_OFF)
-            case "assistant/message" if "replaces" not in data and not self._streamed:
-                for block in data["message"]["content"]:
-                    if block["type"] in _CHUNKS and block["text"]:
-                        yield said(block["text"], _CHUNKS[block["type"]])
-            case "todo/write":
-                entries = [{**todo, "priority": "medium"} for todo in data["todos"]]
-                yield {"sessionUpdate": "plan", "entries": entries}
-            case "session/title":
-                yield {"sessionUpdate": "session_info_update", "title": data["title"]}
-
-
-def _never_started(result: Json) -> bool:
-    return bool(result.get("error", {}).get("code") == "TOOL_NOT_STARTED")
+        case ReplyItem(message=reply) as item if reply and (replay or not item.first_token_at):
+            for block in reply.content:
+                if isinstance(block, TextBlock | ReasoningBlock) and block.text:
+                    kind = "text" if isinstance(block, TextBlock) else "reasoning"
+                    yield said(block.text, _CHUNKS[kind])
+        case ReplyItem(message=None) as item if item.text and not replay:
+            yield said("\n\n*That reply broke off, and is discarded.*\n\n")
+        case TurnItem(outcome=outcome) if outcome.kind == "interrupted":
+            yield said("\n\n*This turn was cut off, because dsh stopped unexpectedly.*\n\n")
+        case Notice(payload=events.TodosWritten(todos=todos)):
+            entries = [{**todo, "priority": "medium"} for todo in todos]
+            yield {"sessionUpdate": "plan", "entries": entries}
+        case Notice(payload=events.TitleSet(title=title)):
+            yield {"sessionUpdate": "session_info_update", "title": title}

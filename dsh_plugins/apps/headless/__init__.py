@@ -6,12 +6,11 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
 import trio
 
+from dsh_core.tasks import open_nursery
 from dsh_core.wording import printable
-from dsh_hookspecs.agents import Agents
-from dsh_hookspecs.commands import Commands
+from dsh_hookspecs.conversations import Conversation, Conversations, Summary
 from dsh_hookspecs.errors import DshError
 from dsh_plugins.kit import (
-    Agent,
     ConfigError,
     Context,
     Message,
@@ -24,18 +23,16 @@ from dsh_plugins.kit import (
 )
 from dsh_plugins.kit.acceptance_flags import add_acceptance_flags
 from dsh_plugins.kit.flags import add_session_flags, agent_options
-from dsh_plugins.kit.runs import Run, Summary
 
 MAX_TASK_BYTES = 16 * 1024 * 1024
 _SIGNALLED = TurnEnd("aborted", "the run was stopped by a signal.", "CANCELLED")
-_SECONDS_TO_REPORT = 5
 
 
 @plugin
 class Headless(Service):
     name = "app"
     ctx: Context = inject()
-    agents: Agents = inject()
+    conversations: Conversations = inject()
 
     @hookimpl
     def cli_options(self, parser: ArgumentParser) -> None:
@@ -51,76 +48,66 @@ class Headless(Service):
 
     async def main(self, args: Namespace) -> int:
         try:
-            agent, task = await self._prepare(args)
+            conversation, task = await self._prepare(args)
         except DshError as error:
             if args.json:
                 from dsh_plugins.apps.headless import json_lines
 
                 json_lines.write({"type": "error", "message": str(error)})
             raise
-        self._show_work(agent, args)
-        run, end, reply = Run(self.ctx, agent), _SIGNALLED, ""
-        try:
-            end, reply = await self._work(agent, task, args)
-        finally:  # a job that is cancelled or out of time still gets its report
-            with trio.CancelScope(shield=True):
-                if end is _SIGNALLED:
-                    agent.cancel(end)
-                    with trio.move_on_after(_SECONDS_TO_REPORT):
-                        await agent.idle()
-                code = await self._report(run, end, reply, args)
-                if not (agent.session.turn or args.json):  # as after `/help`
-                    await self._retire(agent)
-        return code
+        self._show_work(conversation, args)
+        # What is piped in or attached may be a stranger's text, and is never a command.
+        is_typed = task.text == " ".join(args.task) and not args.attach
+        page, done = self.ctx.launch.env.get("GITHUB_STEP_SUMMARY"), trio.Event()
 
-    async def _prepare(self, args: Namespace) -> tuple[Agent, Message]:
+        async def interrupt_on_signal() -> None:
+            try:
+                await done.wait()
+            finally:
+                if not done.is_set():
+                    conversation.interrupt(_SIGNALLED)
+
+        async with open_nursery() as nursery:
+            nursery.start_soon(interrupt_on_signal)
+            with trio.CancelScope(shield=True):  # a job that is cancelled still gets its report
+                files = bool(page or args.json)
+                summary = await conversation.run(task, command=is_typed, files=files)
+                done.set()
+                self._report(summary, page, args)
+                if not (conversation.agent.session.turn or args.json):  # as after `/help`
+                    await conversation.close()
+        return ConfigError.exit_code if summary.end.code == "INVALID_COMMAND" else summary.exit_code
+
+    async def _prepare(self, args: Namespace) -> tuple[Conversation, Message]:
         task = Message.user(await _task(args.task))
         if not args.attach:
-            return await self.agents.start(agent_options(args)), task
+            return await self.conversations.open(agent_options(args)), task
         from dsh_plugins.apps import attachments
 
         task = await attachments.with_files(task, args.attach)
-        agent = await self.agents.start(agent_options(args))
+        conversation = await self.conversations.open(agent_options(args))
         try:
-            await attachments.check_model(agent, task)
+            await attachments.check_model(conversation.agent, task)
         except DshError:
-            await self._retire(agent)
+            await conversation.close()
             raise
-        return agent, task
+        return conversation, task
 
-    async def _retire(self, agent: Agent) -> None:
-        from dsh_plugins.kit.retiring import retire
-
-        await retire(self.ctx, agent)
-
-    def _show_work(self, agent: Agent, args: Namespace) -> None:
+    def _show_work(self, conversation: Conversation, args: Namespace) -> None:
+        for waiting in conversation.queued:
+            words = " ".join(waiting.message.text[:100].split())
+            self.ctx.notice(f"a message that was queued earlier goes before the task: {words}")
         if args.json:
             from dsh_plugins.apps.headless import json_lines
 
-            json_lines.follow(agent)
+            json_lines.follow(conversation)
         if sys.stderr.isatty() if args.progress is None else args.progress:
-            from dsh_plugins.apps.headless import progress
+            from dsh_plugins.apps.headless.progress import Progress
 
-            agent.ctx.on("session/event", lambda event: progress.show(event, sys.stderr))
+            conversation.watch(Progress(sys.stderr).show)
 
-    async def _work(self, agent: Agent, task: Message, args: Namespace) -> tuple[TurnEnd, str]:
-        """How it ended and, for a slash command that started no turn, what that has to say."""
-        commands, turn = self.ctx.get(Commands), agent.session.turn
-        # What is piped in or attached may be a stranger's text, and is never a command.
-        is_typed = task.text == " ".join(args.task) and not args.attach
-        result = await commands.run(agent, task.text) if commands and is_typed else None
-        if result is None:
-            return await agent.run(task), ""
-        if result.failed:
-            return TurnEnd("error", result.text, "INVALID_COMMAND"), ""
-        end = await agent.idle()
-        return end, result.text if agent.session.turn == turn else ""
-
-    async def _report(self, run: Run, end: TurnEnd, reply: str, args: Namespace) -> int:
-        page = self.ctx.launch.env.get("GITHUB_STEP_SUMMARY")
-        summary = await run.finish(end, files=bool(page or args.json))
-        summary = summary._replace(answer=reply or summary.answer)
-        if args.output_schema is not None:
+    def _report(self, summary: Summary, page: str | None, args: Namespace) -> None:
+        if getattr(args, "output_schema", None) is not None and not summary.from_command:
             fits = summary.outcome == "completed"
             summary = summary._replace(answer=json.dumps(summary.value).decode() if fits else "")
         if page:
@@ -131,16 +118,10 @@ class Headless(Service):
             from dsh_plugins.apps.headless import json_lines
 
             json_lines.write({"type": "final", **summary.as_json()})
-        else:
-            _print_answer(summary)
+        elif summary.outcome in ("completed", "max-tokens", "unverified") and summary.answer:
+            print(printable(summary.answer) if sys.stdout.isatty() else summary.answer, flush=True)
         if summary.outcome != "completed":
             self.ctx.notice(f"{summary.end.code or summary.end.kind}: {summary.end.message}")
-        return ConfigError.exit_code if end.code == "INVALID_COMMAND" else summary.exit_code
-
-
-def _print_answer(summary: Summary) -> None:
-    if summary.outcome in ("completed", "max-tokens", "unverified") and summary.answer:
-        print(printable(summary.answer) if sys.stdout.isatty() else summary.answer, flush=True)
 
 
 async def _task(words: list[str]) -> str:

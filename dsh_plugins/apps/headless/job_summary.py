@@ -2,10 +2,10 @@
 
 import re
 
+from dsh_hookspecs.conversations import Summary
 from dsh_plugins.apps.fences import fenced
 from dsh_plugins.kit import Context, json
 from dsh_plugins.kit.redaction import redacted
-from dsh_plugins.kit.runs import Summary
 
 _MAX_BLOCK_CHARS = 40_000
 """GitHub drops a summary of over 1 MiB."""

@@ -2,16 +2,16 @@
 
 import re
 import sys
+from collections.abc import Iterator
 
-from dsh_hookspecs import Json
-from dsh_hookspecs.codec import decode_message
-from dsh_hookspecs.events import Event
+from dsh_hookspecs import Json, events
+from dsh_hookspecs.codec import encode_turn_end
+from dsh_hookspecs.conversations import Conversation
+from dsh_hookspecs.items import Boundary, CallItem, Notice, ReplyItem, TurnItem, Update
 from dsh_hookspecs.messages import ReasoningBlock, TextBlock
 from dsh_plugins.kit import Agent, json
-from dsh_plugins.kit.calls import arguments_of
 
 MAX_RESULT_BYTES = 8192
-_PHASES = ("turn/start", "step/start", "step/end", "turn/end")
 # Many readers split lines on some of these, and terminals take orders from others.
 _AWKWARD = re.compile("[\u2028\u2029\x7f-\x9f]")
 
@@ -25,55 +25,47 @@ def write(line: Json) -> None:
     sys.stdout.flush()
 
 
-def follow(agent: Agent) -> None:
-    usage: Json = {}
-
-    def show(event: Event) -> None:
+def follow(conversation: Conversation) -> None:
+    def show(agent: Agent, update: Update) -> None:
         try:
-            for line in _lines(event, usage):
+            for line in _lines(update) if agent is conversation.agent else ():
                 write(line)
         except BrokenPipeError:  # nobody reads any more, so spend no more
-            agent.cancel()
+            conversation.interrupt()
 
-    write({"type": "session", "sessionId": agent.id, "cwd": agent.session.info.cwd})
-    agent.ctx.on("session/event", show)
-
-
-def _lines(event: Event, usage: Json) -> list[Json]:
-    """`usage` carries a reply's tokens over to the end of its step."""
-    data = event.data
-    if "replaces" in data:
-        return []
-    if event.type in _PHASES:
-        status = {"type": "status", "phase": event.type.replace("/", "_"), **data}
-        return [status | {"usage": usage.pop("step")} if usage else status]
-    match event.type:
-        case "assistant/message":
-            if used := data.get("usage"):
-                counts = {key: used[key] for key in ("inputTokens", "outputTokens")}
-                usage["step"] = {**counts, "totalTokens": sum(counts.values())}
-            return [
-                {"type": "text" if isinstance(block, TextBlock) else "thinking", "text": block.text}
-                for block in decode_message(data["message"]).content
-                if isinstance(block, TextBlock | ReasoningBlock) and block.text
-            ]
-        case "tool/call":
-            call = {"callId": data["callId"], "tool": data["name"]}
-            return [{"type": "tool_call", **call, "input": arguments_of(data["arguments"])}]
-        case "tool/result":
-            return [_result(data)]
-        case "verify/result":
-            return [{"type": "verify", **data}]
-    return []
+    cwd = conversation.agent.session.info.cwd
+    write({"type": "session", "sessionId": conversation.id, "cwd": cwd})
+    conversation.watch(show)
 
 
-def _result(data: Json) -> Json:
-    block = data["message"]["content"][0]
-    text = json.well_formed(block["text"]).encode()
-    line = {
-        "type": "tool_result",
-        "callId": block["callId"],
-        "status": "error" if block.get("isError") else "completed",
-        "result": text[:MAX_RESULT_BYTES].decode(errors="ignore"),
-    }
-    return line | {"truncated": True} if len(text) > MAX_RESULT_BYTES else line
+def _lines(update: Update) -> Iterator[Json]:
+    match update.phase, update.item:
+        case "ended", Boundary(kind=kind, usage=usage) as item:
+            line: Json = {"type": "status", "phase": kind, "turn": item.turn}
+            if kind != "turn_start":
+                line["step"] = item.step
+            if usage:
+                counts = {"inputTokens": usage.input_tokens, "outputTokens": usage.output_tokens}
+                line["usage"] = {**counts, "totalTokens": sum(counts.values())}
+            yield line
+        case "ended", TurnItem() as turn:
+            reason = encode_turn_end(turn.outcome)
+            yield {"type": "status", "phase": "turn_end", "turn": turn.turn, "reason": reason}
+        case "ended", ReplyItem(message=message) if message:
+            for block in message.content:
+                if isinstance(block, TextBlock | ReasoningBlock) and block.text:
+                    type = "text" if isinstance(block, TextBlock) else "thinking"
+                    yield {"type": type, "text": block.text}
+        case "began", CallItem(parent_call_id=None, started=True) as call:
+            named = {"callId": call.call_id, "tool": call.name}
+            yield {"type": "tool_call", **named, "input": call.arguments}
+        case "ended", CallItem(parent_call_id=None) as call:
+            text = json.well_formed(call.text).encode()
+            yield {
+                "type": "tool_result",
+                "callId": call.call_id,
+                "status": "error" if call.error else "completed",
+                "result": text[:MAX_RESULT_BYTES].decode(errors="ignore"),
+            } | ({"truncated": True} if len(text) > MAX_RESULT_BYTES else {})
+        case "ended", Notice(payload=events.Verified() as verified):
+            yield {"type": "verify", **verified.to_json()}

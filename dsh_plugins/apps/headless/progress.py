@@ -1,43 +1,54 @@
 """A line for each thing that an agent does, for a person who is watching."""
 
 import contextlib
+import time
 from typing import TextIO
 
 from dsh_core.wording import printable
-from dsh_hookspecs.codec import decode_message
-from dsh_hookspecs.events import Event
-from dsh_plugins.kit.calls import arguments_of, subject_of
+from dsh_hookspecs import events
+from dsh_hookspecs.items import CallItem, HookItem, Notice, ReplyItem, Update
+from dsh_plugins.kit import Agent
 
 _WIDTH = 100
+_QUIET_SECONDS = 2
+"""A running command's last line is shown only after this much silence."""
 
 
-def show(event: Event, out: TextIO) -> None:
-    for line in _lines(event):
-        line = printable(line)
-        with contextlib.suppress(BrokenPipeError):  # the work does not depend on its audience
-            print(line if len(line) <= _WIDTH else f"{line[: _WIDTH - 1]}…", file=out, flush=True)
+class Progress:
+    def __init__(self, out: TextIO) -> None:
+        self._out, self._printed_at = out, 0.0
+
+    def show(self, agent: Agent, update: Update) -> None:
+        for line in self._lines(update):
+            line = printable(f"    | {line}" if agent.options.parent else line)
+            line = line if len(line) <= _WIDTH else f"{line[: _WIDTH - 1]}…"
+            self._printed_at = time.monotonic()
+            with contextlib.suppress(BrokenPipeError):  # the work does not depend on its audience
+                print(line, file=self._out, flush=True)
+
+    def _lines(self, update: Update) -> list[str]:
+        match update.phase, update.item:
+            case "ended", ReplyItem(message=message) if message and message.calls:
+                return message.text.strip().splitlines()[:3]
+            case "ended", ReplyItem(failure=failure, retry_in_ms=ms) if failure and ms is not None:
+                return [f"  retrying in {ms / 1000:.1f} s: {failure.message}"]
+            case "began", CallItem(started=True) as call:
+                return [f"  > {call.name} {' '.join(call.action.subject.split())}"]
+            case "changed", CallItem() as call if (
+                time.monotonic() > self._printed_at + _QUIET_SECONDS
+            ):
+                return [f"    {line}" for line in call.output.strip().splitlines()[-1:]]
+            case "ended", CallItem() as call:
+                return [f"    {line}" for line in _result(call) if line]
+            case "began", HookItem(began=hook) if hook.status:
+                return [f"  {hook.status}"]
+            case "ended", Notice(payload=events.Verified() as check):
+                return [f"  verify: {'passed' if check.passed else 'failed'}: {check.command}"]
+        return []
 
 
-def _lines(event: Event) -> list[str]:
-    data = event.data
-    match event.type:
-        case "assistant/message":
-            message = decode_message(data["message"])
-            return message.text.strip().splitlines()[:3] if message.calls else []
-        case "tool/call":
-            subject = subject_of(arguments_of(data["arguments"]))
-            return [f"  > {data['name']} {' '.join(subject.split())}"]
-        case "tool/result":
-            meta, text = data.get("meta") or {}, decode_message(data["message"]).text
-            if "change" in meta:
-                return [f"    {line}" for line in meta["change"]["diff"].splitlines()[1:13]]
-            lines = text.strip().splitlines()
-            worth = lines[:1] if "error" in data else lines[-2:] if "exitCode" in meta else []
-            return [f"    {line}" for line in worth if line]
-        case "llm/retry":
-            return [f"  retrying in {data['delayMs'] / 1000:.1f} s: {data['failure']['message']}"]
-        case "verify/result":
-            return [f"  verify: {'passed' if data['passed'] else 'failed'}: {data['command']}"]
-        case "hook/invoked" if data.get("status"):
-            return [f"  {data['status']}"]
-    return []
+def _result(call: CallItem) -> list[str]:
+    if call.change:
+        return call.change.diff.splitlines()[1:13]
+    lines = call.text.strip().splitlines()
+    return lines[:1] if call.error else lines[-2:] if call.action.command else []

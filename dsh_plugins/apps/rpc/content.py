@@ -1,60 +1,52 @@
-"""A prompt's content blocks as a message. Both protocols spell them as MCP does."""
+"""Turns a prompt's content blocks into a message. Both protocols spell them as MCP does."""
 
 import base64
+from collections.abc import Sequence
 from urllib.parse import unquote, urlsplit
 
+from dsh_hookspecs import Json
 from dsh_hookspecs.messages import Block, TextBlock
-from dsh_plugins.apps.rpc.params import Params, invalid
+from dsh_plugins.apps import attachments
+from dsh_plugins.apps.rpc.requests import invalid
 from dsh_plugins.kit import Agent, Message
 
 
-async def message_of(agent: Agent, params: Params, name: str) -> Message:
-    blocks = [await _block(block) for block in params.each(name)]
+async def message_of(agent: Agent, prompt: Sequence[Json]) -> Message:
+    blocks = [await _block(block, f"block {n} of the prompt") for n, block in enumerate(prompt, 1)]
     content = tuple(b for b in blocks if not isinstance(b, TextBlock) or b.text)
     message = Message("user", content, "user")
-    if not all(isinstance(block, TextBlock) for block in content):
-        from dsh_plugins.apps.attachments import check_model
-
-        await check_model(agent, message)
-    elif not message.text.strip():
-        raise invalid(f"the prompt is empty. Put text in {params.place}.{name}.")
+    if not message.text.strip() and all(isinstance(block, TextBlock) for block in content):
+        raise invalid("the prompt is empty. Put text or an image in it.")
+    await attachments.check_model(agent, message)
     return message
 
 
-async def _block(block: Params) -> Block:
-    match kind := block.need("type", str):
-        case "text":
-            return TextBlock(block.need("text", str))
-        case "image":
-            from dsh_plugins.apps.attachments import image_block
-
-            return await image_block(block.place, _decoded(block, "data"))
-        case "resource_link":
-            return TextBlock(f"[{block.need('name', str)}]({_place(block)})")
-        case "resource":
-            from dsh_plugins.apps.attachments import file_block
-
-            resource = block.inner("resource")
-            text = resource.get("text", str)
-            data = _decoded(resource, "blob") if text is None else text.encode(errors="replace")
-            return await file_block(_place(resource), data)
-    raise invalid(f"{block.place} is {kind!r}. Send text, image, resource or resource_link.")
-
-
-def _decoded(block: Params, name: str) -> bytes:
+async def _block(block: Json, place: str) -> Block:
     try:
-        return base64.b64decode("".join(block.need(name, str).split()), validate=True)
+        match block:
+            case {"type": "text", "text": str(text)}:
+                return TextBlock(text)
+            case {"type": "image", "data": str(data)}:
+                return await attachments.image_block(place, _decoded(data))
+            case {"type": "resource_link", "name": str(name), "uri": str(uri)}:
+                return TextBlock(f"[{name}]({_path(uri)})")
+            case {"type": "resource", "resource": {"uri": str(uri), "text": str(text)}}:
+                return await attachments.file_block(_path(uri), text.encode(errors="replace"))
+            case {"type": "resource", "resource": {"uri": str(uri), "blob": str(data)}}:
+                return await attachments.file_block(_path(uri), _decoded(data))
     except ValueError as error:
-        raise invalid(f"{block.place}.{name} is not Base64: {error}.") from error
+        raise invalid(f"{place} has invalid Base64 data or an invalid URI: {error}.") from error
+    kinds = "text (text), image (data), resource_link (name, uri) or resource (uri, text or blob)"
+    raise invalid(f"{place} must have one of these types, with its fields: {kinds}.")
 
 
-def _place(resource: Params) -> str:
-    """A file as the path that tools take, with the lines that were selected."""
-    uri = resource.need("uri", str)
+def _decoded(data: str) -> bytes:
+    return base64.b64decode("".join(data.split()), validate=True)
+
+
+def _path(uri: str) -> str:
+    """Turn a file's URI into the path that tools take, with the lines that were selected."""
     if not uri.startswith("file:"):
         return uri
-    try:
-        parts = urlsplit(uri)
-    except ValueError as error:
-        raise invalid(f"{resource.place}.uri is no URI: {error}.") from error
+    parts = urlsplit(uri)
     return unquote(parts.path) + (f"#{parts.fragment}" if parts.fragment else "")

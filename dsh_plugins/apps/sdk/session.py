@@ -1,131 +1,169 @@
-"""A session that a program drives, and what that program is told of it."""
+"""A session that a program drives: what that program is told, and what it is asked."""
 
-from __future__ import annotations
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
-from typing import TYPE_CHECKING
-
-from dsh_hookspecs import Json, Next
-from dsh_hookspecs.events import Event
+from dsh_hookspecs import Json, Next, events
+from dsh_hookspecs.approval import Answer, Request
+from dsh_hookspecs.conversations import Conversation
+from dsh_hookspecs.models import ModelConfig
+from dsh_hookspecs.questions import Question, UserAnswer
 from dsh_plugins.apps.rpc.content import message_of
-from dsh_plugins.apps.rpc.hosted import Hosted
-from dsh_plugins.apps.rpc.params import Params
-from dsh_plugins.apps.sdk.caller import Caller
-from dsh_plugins.kit import Agent, Context, Message, TurnEnd
-from dsh_plugins.kit.jsonrpc import Peer
-from dsh_plugins.kit.runs import Run
-
-if TYPE_CHECKING:
-    from dsh_hookspecs.approval import Answer, Request
-    from dsh_hookspecs.models import ModelConfig
+from dsh_plugins.apps.rpc.requests import invalid, parse
+from dsh_plugins.apps.rpc.server import ClientSession
+from dsh_plugins.apps.sdk.requests import OfferedTool, Options, Prompt
+from dsh_plugins.kit import Agent, Context, FunctionTool, Message, ToolCall, ToolError, ToolResult
+from dsh_plugins.kit.function_tools import as_result
+from dsh_plugins.kit.jsonrpc import Peer, RpcClosed, RpcError
 
 
-class ProgramSession(Hosted):
-    def __init__(self, ctx: Context, peer: Peer, agent: Agent, options: Params) -> None:
-        super().__init__(ctx, peer, agent)
-        self._caller = Caller(peer, agent.id, options)
-        self._busy = False
-        self._offer_tools(agent)
-        if instructions := options.get("instructions", str):
-            agent.ctx.system_prompt.section("caller", lambda agent: instructions, order=900)
-        if options.get("questions", bool):
-            self.ctx.on("user/questions", self._caller.ask)
-        self.ctx.on("agent/status", self._on_status)
+class ProgramSession(ClientSession):
+    """The program is asked only what it has offered to answer, since some ignore requests."""
 
-    async def connect_servers(self, options: Params) -> None:
-        """A program would not notice that a server is missing, so that fails the start."""
-        entries = options.inner("mcpServers")
-        for server in [self.mount(name, entries.need(name, dict)) for name in entries.data]:
-            await server.ready()
+    def __init__(
+        self, ctx: Context, peer: Peer, conversation: Conversation, options: Options
+    ) -> None:
+        super().__init__(ctx, peer, conversation)
+        self._approves, self._reported_running = options.approvals, False
+        self._tools = [self._tool(parse(OfferedTool, entry, "tool")) for entry in options.tools]
+        self._offer_tools(self.agent)
+        if instructions := options.instructions:
+            self.agent.ctx.system_prompt.section("caller", lambda agent: instructions, order=900)
+        if options.questions:
+            self.ctx.on("user_questions", self._ask)
+        self.ctx.on("agent_status", self.report_running)
 
     def limit_replies(self, tokens: int) -> None:
         async def limit(call_next: Next[ModelConfig]) -> ModelConfig:
             return (await call_next())._replace(max_tokens=tokens)
 
-        self.ctx.on("agent/request", limit)
+        self.ctx.on("agent_request", limit)
 
-    async def run(self, params: Params) -> Json:
-        """Work on a prompt or a slash command until all is idle, and sum that up."""
-        line = params.get("command", str)
-
-        async def work() -> tuple[TurnEnd, str]:
-            if line is not None:
-                problem = f"{line!r} is no command. /help lists them."
-                unknown = TurnEnd("error", problem, "INVALID_COMMAND")
-                return await self.command(line) or (unknown, "")
-            self.queue(await message_of(self.agent, params, "contentBlocks"))
-            return await self.agent.idle(), ""
-
-        async with self.working() as scope:
-            run, end, reply = Run(self.ctx, self.agent), TurnEnd("error"), ""
-            try:
-                end, reply = await self.unless_cancelled(scope, work)
-            finally:
-                summary = await run.finish(end, files=False)
-        if reply:  # no turn ran, so there was nothing to verify
-            summary = summary._replace(end=end, answer=reply)
+    async def run(self, prompt: Prompt) -> Json:
+        """Work on a prompt or a slash command until all is idle, and return the summary."""
+        if prompt.command is None:
+            message = partial(message_of, self.agent, prompt.content_blocks)
+            summary = await self.conversation.run(message)
+        else:
+            summary = await self.conversation.run(Message.user(prompt.command), command="only")
         result = summary.as_json() | {"turn": self.agent.session.turn}
         del result["changedFiles"]  # finding them reads the whole log, so it is done on request
         return result
 
-    def queue(self, message: Message) -> None:
-        self.agent.followup(message)
-        self._mark_busy()
-
-    async def steer(self, params: Params) -> Json:
-        """Words that come too late wait for the next turn, and start none that nobody watches."""
-        message = await message_of(self.agent, params, "contentBlocks")
-        (self.agent.steer if self._busy else self.agent.inject)(message)
+    async def steer(self, prompt: Prompt) -> Json:
+        """Add to the running turn. Late words wait for the next, and start none unwatched."""
+        message = await message_of(self.agent, prompt.content_blocks)
+        if self.agent.working:
+            self.conversation.send(message, steer=True)
+        else:
+            self.agent.inject(message)
         return {"messageId": message.id}
 
-    async def approve(self, request: Request) -> Answer | None:
-        return await self._caller.approve(request)
+    # Notifications
 
-    def adopt(self, child: Agent) -> None:
-        assert child.options.parent
+    def add_subagent(self, parent: Agent, child: Agent) -> None:
         self._offer_tools(child)
-        family = {"parentSessionId": child.options.parent.id, "childSessionId": child.id}
+        family = {"parentSessionId": parent.id, "childSessionId": child.id}
         self.peer.notify("subagent.started", family)
 
-    def forward(self, agent: Agent, event: Event) -> None:
-        data = event.data
-        record = {"type": event.type, "seq": event.seq, "time": event.time, "data": data}
+    def forward(self, agent: Agent, event: events.Event) -> None:
+        record = {"type": event.type, "seq": event.seq, "time": event.time, "data": event.data}
         origin = {"sessionId": agent.id, "rootSessionId": self.agent.id}
         self.peer.notify("session.event", {**origin, "event": record})
-        if event.type == "subagent/end":
-            kind = data["reason"]["kind"]
+        if ended := event.read(events.SubagentEnded):
             finished = {
                 "parentSessionId": agent.id,
-                "childSessionId": data.get("sessionId"),
-                "provider": data["provider"],
-                "agentId": data["id"],
-                "status": "ok" if kind == "completed" else "error",
-                "stopReason": kind,
-                "lastAssistantMessage": [{"type": "text", "text": data["text"]}],
+                "childSessionId": ended.session_id,
+                "provider": ended.provider,
+                "agentId": ended.id,
+                "status": "ok" if ended.reason.kind == "completed" else "error",
+                "stopReason": ended.reason.kind,
+                "lastAssistantMessage": [{"type": "text", "text": ended.text}],
             }
             self.peer.notify("subagent.finished", finished)
 
-    def _offer_tools(self, agent: Agent) -> None:
-        for tool in self._caller.tools:
-            agent.ctx.tools.register(tool)
+    def report_running(self) -> None:
+        """Report the status `running`, and `idle` once no subagent or goal may wake the agent."""
 
-    def _on_status(self) -> None:
-        if self.agent.status == "running":
-            self._mark_busy()
-
-    def _mark_busy(self) -> None:
-        """It stays so between turns, for as long as a subagent or a goal may wake it."""
+        def report(status: str) -> None:
+            self._reported_running = status == "running"
+            self.peer.notify("session.status", {"sessionId": self.agent.id, "status": status})
 
         async def until_idle() -> None:
             try:
                 await self.agent.idle()
             finally:
-                self._set_busy(False)
+                report("idle")
 
-        if not self._busy:
-            self._set_busy(True)
+        if self.agent.working and not self._reported_running:
+            report("running")
             self.ctx.spawn(until_idle)
 
-    def _set_busy(self, busy: bool) -> None:
-        self._busy = busy
-        status = {"sessionId": self.agent.id, "status": "running" if busy else "idle"}
-        self.peer.notify("session.status", status)
+    # Requests to the program
+
+    async def approve(self, request: Request) -> Answer | None:
+        if not self._approves:
+            return None
+        shown = {key: getattr(request, key) for key in ("reason", "kind", "detail", "rule")}
+        try:
+            reply = await self._request("approval/request", _described(request.call) | shown)
+        except (RpcError, RpcClosed):
+            return None
+        outcome, feedback = reply.get("outcome"), str(reply.get("feedback") or "")
+        if outcome == "always" and request.rule:
+            return Answer("always", feedback)
+        return Answer("once" if outcome in ("once", "always") else "rejected", feedback)
+
+    async def _ask(self, questions: Sequence[Question]) -> Sequence[UserAnswer]:
+        answers = []
+        for item in questions:
+            labels = [option.label for option in item.options]
+            asked = {"question": item.question, "options": labels, "multiSelect": item.multi_select}
+            text = (await self._request("user/question", asked)).get("answer")
+            if not isinstance(text, str):
+                raise invalid("result.answer must be text.")
+            is_option = text in labels
+            answers.append(
+                UserAnswer(item.id, (text,)) if is_option else UserAnswer(item.id, (), text)
+            )
+        return answers
+
+    def _offer_tools(self, agent: Agent) -> None:
+        for tool in self._tools:
+            agent.ctx.tools.register(tool)
+
+    def _tool(self, offer: OfferedTool) -> FunctionTool:
+        from dsh_plugins.kit.schemas import Schema
+
+        parameters = Schema(offer.parameters, f"the schema of {offer.name}").json
+        if parameters.get("type") != "object":
+            raise invalid(f'the schema of {offer.name} must have "type": "object".')
+        return FunctionTool(
+            self._call,
+            parameters,
+            name=offer.name,
+            description=offer.description,
+            read_only=offer.read_only,
+            timeout=offer.timeout,
+        )
+
+    async def _call(self, call: ToolCall) -> ToolResult:
+        try:
+            return as_result((await self._request("tool/call", _described(call))).get("value"))
+        except RpcError as error:
+            raise ToolError(str(error), "TOOL_FAILED") from error
+
+    async def _request(self, method: str, params: Json) -> dict[str, Any]:
+        def withdraw(id: int) -> None:
+            self.peer.notify("request.cancelled", {"sessionId": self.agent.id, "id": id})
+
+        params = {"sessionId": self.agent.id, **params}
+        result = await self.peer.request(method, params, on_cancel=withdraw)
+        if not isinstance(result, dict):
+            raise invalid(f"the result of {method} must be an object.")
+        return result
+
+
+def _described(call: ToolCall) -> Json:
+    return {"callId": call.id, "tool": call.name, "arguments": call.arguments}

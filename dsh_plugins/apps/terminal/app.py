@@ -3,7 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from dsh_hookspecs.agents import Agents
+from dsh_hookspecs.conversations import Conversations
 from dsh_plugins.kit import ConfigError, Context, Service, hookimpl, inject, plugin
 from dsh_plugins.kit.flags import add_session_flags
 
@@ -12,7 +12,7 @@ from dsh_plugins.kit.flags import add_session_flags
 class Terminal(Service):
     name = "app"
     ctx: Context = inject()
-    agents: Agents = inject()
+    conversations: Conversations = inject()
 
     @hookimpl
     def cli_options(self, parser: ArgumentParser) -> None:

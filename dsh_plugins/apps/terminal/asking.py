@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from dsh_hookspecs.approval import Answer, Request
+from dsh_hookspecs.conversations import Conversations
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.models import Credentials
 from dsh_hookspecs.questions import Question, UserAnswer
@@ -59,7 +60,7 @@ async def questions(screen: Screen, asked: Sequence[Question]) -> list[UserAnswe
 async def trust(screen: Screen, ctx: Context) -> None:
     service, folder = ctx.get(Trust), ctx.launch.cwd
     pending = [file for file in service.files(folder) if file.state != "trusted"] if service else []
-    if not pending:
+    if not (service and pending):
         return
     names = ", ".join(f"{file.name} ({file.state})" for file in pending)
     question = f"This folder brings files that can run code or redirect your key: {names}"
@@ -75,7 +76,7 @@ async def trust(screen: Screen, ctx: Context) -> None:
 
 
 async def wants_demo(screen: Screen, ctx: Context, key_name: str) -> bool:
-    """The first run: take a key, or offer the demo."""
+    """Ask for the missing key, and return whether the user chose the demo instead."""
     options = ["Enter a key", "Watch the demo, which needs none", "Go on without, to use /model"]
     while True:
         choice = (await screen.ask(Dialog(f"{key_name} is not set.", options))).choice
@@ -94,9 +95,7 @@ async def wants_demo(screen: Screen, ctx: Context, key_name: str) -> bool:
 
 
 async def session(screen: Screen, ctx: Context) -> str | None:
-    live, query = ctx.agents.live, ctx.get(SessionQuery)
-    if query is None:
-        raise DshError("listing sessions needs the row session-query-sqlite. Enable it.")
+    live, query = ctx.require(Conversations).live, ctx.require(SessionQuery)
     listed = await query.list(str(ctx.launch.cwd), limit=_MAX_SESSIONS)
     found = [summary for summary in listed if summary.info.id not in live]
     if not found:

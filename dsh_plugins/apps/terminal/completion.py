@@ -48,7 +48,7 @@ class Suggestions(Completer):
             async def keep(chunk: bytes) -> None:
                 listing.extend(chunk[: _MAX_LIST_BYTES - len(listing)])
 
-            subprocess, policies = agent.ctx.get(Subprocess), agent.ctx.get(SandboxPolicy)
+            subprocess, policies = agent.ctx.require(Subprocess), agent.ctx.require(SandboxPolicy)
             argv = [subprocess.program("rg"), "--files", "--hidden", "--no-messages", "-g!.git/"]
             try:
                 command = Command(argv, agent.cwd)
@@ -66,7 +66,7 @@ def _commands(agent: Agent) -> list[tuple[str, str]]:
 
 
 def best_matches(paths: list[str], typed: str) -> list[str]:
-    """A file whose name starts so comes first, then the shorter path."""
+    """Rank the matching paths: first files whose name starts with `typed`, then short paths."""
     typed = typed.lower()
 
     def rank(path: str) -> tuple[bool, int, str]:

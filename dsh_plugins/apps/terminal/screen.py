@@ -48,7 +48,7 @@ _STYLE = Style.from_dict(
 class Screen:
     def __init__(self, history: Path, completer: Completer, *, colour: bool) -> None:
         self.preview = ""
-        """The part of a reply that is not whole yet."""
+        """The unfinished part of a reply, or the last lines of a running command."""
         self.activity = ""
         self.working_since: float | None = None
         self.waiting: Sequence[Line] = ()
@@ -150,7 +150,13 @@ class Screen:
 
     def restore(self, draft: str) -> None:
         """Put text back into the composer."""
-        self._in_thread(lambda: self.composer.insert_text(self.pastes.fold(draft)))
+
+        def insert() -> None:
+            self.composer.insert_text(
+                ("\n" if self.composer.text else "") + self.pastes.fold(draft)
+            )
+
+        self._in_thread(insert)
 
     async def ask(self, dialog: Dialog, before: Callable[[], object] = tuple) -> Dialog:
         """Wait until the user has answered. `before` runs when it is this dialog's turn."""

@@ -1,4 +1,4 @@
-"""`!COMMAND`: the user's own command, and so not confined."""
+"""`!COMMAND`: runs the user's own command, outside the sandbox."""
 
 import math
 
@@ -9,12 +9,12 @@ _MAX_OUTPUT_BYTES = 30_000
 
 
 async def run_for_user(agent: Agent, line: str) -> str:
-    """Returns the output. Unless the line starts with `!!`, the model gets it too."""
+    """Run a line and return its output. The model gets that too, unless the line starts `!!`."""
     script = line.lstrip("!").strip()
     policy = agent.ctx.require(SandboxPolicy).for_agent(agent)._replace(mode="danger-full-access")
     command = Command(["bash", "-c", script], agent.cwd, {"PAGER": "cat", "GIT_PAGER": "cat"})
-    async with processes.Capture(agent.ctx.get(Fs), _MAX_OUTPUT_BYTES) as capture:
-        subprocess, keep = agent.ctx.get(Subprocess), capture.add
+    async with processes.Capture(agent.ctx.require(Fs), _MAX_OUTPUT_BYTES) as capture:
+        subprocess, keep = agent.ctx.require(Subprocess), capture.add
         exit = await processes.run(subprocess, command, policy, keep, keep, math.inf)
     output = capture.text().strip("\n")
     if exit.code:

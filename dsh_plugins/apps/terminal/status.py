@@ -1,23 +1,27 @@
 """The status line."""
 
+from dsh_hookspecs.approval import Permission
+from dsh_hookspecs.metering import Meter
+from dsh_hookspecs.models import Models
+from dsh_hookspecs.orchestration import Goals, Modes, Plan
 from dsh_plugins.kit import Agent
 
 
 def status_line(agent: Agent) -> str:
-    """Each part is there only if its service is."""
+    """Describe the agent's state, leaving out the parts whose service is off."""
     get, parts = agent.ctx.get, []
-    if models := get("models"):
+    if models := get(Models):
         config = models.current(agent)
         parts.append(" ".join(filter(None, (config.name, config.reasoning_effort))))
-    if modes := get("modes"):
+    if modes := get(Modes):
         parts.append(modes.of(agent))
-    if permission := get("permission"):
+    if permission := get(Permission):
         parts.append(permission.preset(agent))
-    if (plan := get("plan")) and plan.active(agent):
+    if (plan := get(Plan)) and plan.active(agent):
         parts.append("planning")
-    if (goals := get("goals")) and (goal := goals.get(agent)):
+    if (goals := get(Goals)) and (goal := goals.get(agent)):
         parts.append(f"goal {goal.phase}")
-    if meter := get("meter"):
+    if meter := get(Meter):
         (used, window), cost = meter.window(agent), meter.session(agent.session).cost
         parts += [
             f"{used / window:.0%} context",
