@@ -1,7 +1,5 @@
 """What an editor lets its user pick: the mode, the model and its reasoning effort."""
 
-from typing import cast
-
 from dsh_core.wording import nearest
 from dsh_hookspecs import Json, events
 from dsh_hookspecs.approval import Permission
@@ -67,7 +65,7 @@ def choose(agent: Agent, id: str, value: str) -> None:
         agent.ctx.require(Models).select(agent, **{id: value})
         return
     if value in _PRESETS:
-        agent.ctx.require(Permission).choose(agent, cast("Mode", value))
+        agent.ctx.require(Permission).choose(agent, value)
     if plan := agent.ctx.get(Plan):
         plan.set(agent, value == "plan")
 
