@@ -1,4 +1,4 @@
-"""What any plugin may import."""
+"""The names that most plugins need. Every module of this package is public too."""
 
 from dsh_core import Context, Registry, Service, hookimpl, hookspec, inject, plugin, with_caller
 from dsh_hookspecs.agents import Agent, Reject, TurnEnd

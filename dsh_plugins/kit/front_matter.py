@@ -1,4 +1,4 @@
-"""Reads Markdown that opens with fields. Prose is read leniently, and limits strictly."""
+"""Reads Markdown files that begin with YAML front matter, such as skills and agent definitions."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,29 +18,34 @@ _ANSWERS = {"true": True, "yes": True, "on": True, "false": False, "no": False, 
 
 
 class MarkdownFile(NamedTuple):
+    """A parsed file. Its methods find a field however its key is spelled."""
+
     path: str
     head: str
     """The front matter as it was typed."""
     fields: Mapping[str, Value]
-    """By their `plain_key`."""
+    """The values, each under the `plain_key` of its name."""
     body: str
 
     def value(self, key: str) -> Value:
+        """Return a field's text or list, or an empty text if it is missing."""
         return self.fields.get(plain_key(key), "")
 
     def text(self, key: str) -> str:
+        """Return a field as one printable line."""
         value = self.value(key)
         text = value if isinstance(value, str) else f"[{', '.join(value)}]"
         return printable(" ".join(text.split()))
 
     def choice(self, key: str, choices: Sequence[str]) -> str:
-        """In lower case; nothing if it is not given."""
+        """Return a field in lower case, or an empty text. Raises ConfigError for other values."""
         value = self.text(key).lower()
         if value and value not in map(str.lower, choices):
             raise ConfigError(f"{self.path}: {key} must be one of {', '.join(choices)}.")
         return value
 
     def flag(self, key: str, default: bool) -> bool:
+        """Return a field that says true, false, yes, no, on or off."""
         return _ANSWERS.get(self.choice(key, list(_ANSWERS)), default)
 
     def check_limits(self, limits: Sequence[str], mistaken: str = "") -> None:
@@ -63,24 +68,25 @@ class MarkdownFile(NamedTuple):
         for key in sorted({*outermost, *self.fields} - names.keys() - {""}):
             if re.fullmatch(mistaken, key) or misspelling_of(key, tuple(names), 0.8):
                 raise ConfigError(
-                    f"{self.path}: {key!r} is no key. Use one of {', '.join(limits)}."
+                    f"{self.path}: unknown key {key!r}. Use one of {', '.join(limits)}."
                 )
 
 
 def plain_key(key: str) -> str:
-    """`maxTurns`, `max-turns` and `MAX_TURNS` are one."""
+    """Normalize a key, so that `maxTurns`, `max-turns` and `MAX_TURNS` are the same."""
     return re.sub(r"[\W_]", "", key.lower())
 
 
 @lru_cache(maxsize=1024)
 def misspelling_of(name: str, known: tuple[str, ...], likeness: float = 0.75) -> str | None:
+    """Return the known name that `name` most resembles, or None if none is close."""
     from difflib import get_close_matches
 
     return next(iter(get_close_matches(name, known, 1, likeness)), None)
 
 
 def read_markdown(path: str) -> MarkdownFile:
-    """Raises ConfigError."""
+    """Read and parse a file. Raises ConfigError if it is unreadable, too large or not UTF-8."""
     try:
         text = read_bytes(Path(path), MAX_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -98,9 +104,9 @@ def read_markdown(path: str) -> MarkdownFile:
 
 @lru_cache(maxsize=4096)  # each turn reads the files again
 def _fields(head: str) -> dict[str, Value]:
-    """Published files say `description: Use when: ...`, which other agents accept and YAML not.
+    """Parse the front matter, and read an entry that is not valid YAML as plain text.
 
-    So an entry that is no YAML counts as the text that it is, and the others keep their meaning.
+    Published files say `description: Use when: ...`, which other agents accept and YAML does not.
     """
     whole, fields = _simple_values(head), dict[str, Value]()
     _, *parts = re.split(r"^([\w-]+)[ \t]*:", head, flags=re.MULTILINE)
@@ -111,7 +117,7 @@ def _fields(head: str) -> dict[str, Value]:
 
 
 def _simple_values(text: str) -> dict[str, Value]:
-    """Texts and lists without repeats, so that no alias makes a value longer than its file."""
+    """Parse texts and lists. Repeats are dropped, since YAML aliases could multiply them."""
     try:
         document = parse_yaml(text, "front matter").value
     except ConfigError:
@@ -130,7 +136,7 @@ def _is_scalar(value: object) -> bool:
 
 
 def _typed_keys(head: str) -> tuple[list[str], list[str]]:
-    """All that a person might take for the key of a line: the outermost, and the indented."""
+    """Return all that a person might take for a key: the outermost ones, and the indented."""
     outermost, indented = list[str](), list[str]()
     for line in head.split("\n"):
         if line.lstrip().startswith("#"):

@@ -1,4 +1,4 @@
-"""Makes an image fit to send. One that a provider refuses would spoil every later request."""
+"""Checks and scales images. One that a provider refuses would spoil every later request."""
 
 import base64
 import io
@@ -19,13 +19,14 @@ _MAX_PIXELS = 64_000_000
 
 
 def require_sight(agent: Agent) -> None:
+    """Raise ToolError unless the agent's model accepts images."""
     models, llm = agent.ctx.get(Models), agent.ctx.get(Llm)
     if models and llm and not llm.route(config := models.current(agent)).model.images:
         raise ToolError(f"the model {config.name} takes no images.", "IMAGES_UNSUPPORTED")
 
 
 async def prepare(data: bytes, name: str) -> tuple[ImageBlock, str]:
-    """The image, and a few words on its kind and size."""
+    """Return an image that is fit to send, and a note of its type and size. Raises ToolError."""
     kind = _kind(data)
     try:
         width, height = imagesize.get(io.BytesIO(data)) if kind else (0, 0)
@@ -43,7 +44,7 @@ async def prepare(data: bytes, name: str) -> tuple[ImageBlock, str]:
 
 
 def _kind(data: bytes) -> str | None:
-    """By the content, whatever the file is called. None also if its end is missing."""
+    """Detect the format from the content. Return None if it is unknown or the file is cut off."""
     if data.startswith(b"\x89PNG\r\n\x1a\n") and b"IEND\xaeB`\x82" in data:
         return "png"
     if data.startswith(b"\xff\xd8\xff") and data.rfind(b"\xff\xd9") > data.find(b"\xff\xda") > 0:

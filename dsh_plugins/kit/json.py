@@ -1,4 +1,4 @@
-"""JSON that never trips over half a surrogate pair, as odd file names and some streams hold."""
+"""Reads and writes JSON, also with the lone surrogates that some file names and streams hold."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import orjson
 
 
 def loads(data: bytes | str, *, mend: bool = False) -> Any:
-    """Raises ValueError. Halves of pairs are kept, for the other half to come, unless mended."""
+    """Parse JSON, or raise ValueError. Lone surrogates are kept, or with `mend` replaced."""
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError as error:
@@ -24,11 +24,12 @@ def loads(data: bytes | str, *, mend: bool = False) -> Any:
 
 
 def number(digits: str) -> int | float:
-    """As orjson reads them, since it cannot write an integer of over 64 bits."""
+    """Parse an integer. One of over 64 bits becomes a float, since `dumps` cannot write it."""
     return int(digits) if len(digits) <= 20 and -(2**63) <= int(digits) < 2**64 else float(digits)
 
 
 def dumps(value: object) -> bytes:
+    """Encode a value as compact UTF-8 JSON, with lone surrogates replaced."""
     try:
         return orjson.dumps(value)
     except TypeError:
@@ -42,7 +43,7 @@ def line(value: object) -> bytes:
 
 
 def levels(value: Any) -> Iterator[list[Any]]:
-    """The value, then all that it holds, then all that those hold, with no recursion."""
+    """Yield the nested values level by level, starting with `[value]`, without recursion."""
     level = [value]
     while level:
         yield level
@@ -52,7 +53,7 @@ def levels(value: Any) -> Iterator[list[Any]]:
 
 
 def well_formed(value: Any) -> Any:
-    """The value with surrogates paired up where they can be, and replaced where not."""
+    """Return a copy in which surrogates are paired up where possible, and otherwise replaced."""
     if isinstance(value, str):
         return value.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Reads the JSON files that users type, and bounds the JSON of other programs."""
+"""Reads the JSON files that users write, and limits how deeply JSON may nest."""
 
 from itertools import islice
 from pathlib import Path
@@ -12,15 +12,16 @@ MAX_DEPTH = 100
 
 
 def read_json(path: Path) -> Any:
-    """The file's value, or None if it is blank. Raises ConfigError."""
+    """Return a file's value, or None if the file is blank. Raises ConfigError."""
     return parse_json(read_bytes(path), path)
 
 
 def parse_json(data: bytes, path: Path) -> Any:
+    """Do the same as `read_json` for bytes that were read from `path`."""
     import json  # unlike orjson, it takes a BOM and UTF-16, as Windows saves them
 
     def as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        """A second `"Stop": [...]` would replace the first in silence."""
+        """Refuse a repeated key, whose second value would silently replace the first."""
         found: dict[str, Any] = {}
         for key, item in pairs:
             if isinstance(first := found.get(key), dict | list) and first and first != item:
@@ -46,6 +47,6 @@ def parse_json(data: bytes, path: Path) -> Any:
 
 
 def is_too_deep(value: Any) -> bool:
-    """Such a value can be read, but neither logged nor sent."""
+    """Say whether a value nests too deeply to be logged or sent to a model."""
     last_allowed = next(islice(levels(value), MAX_DEPTH, None), ())
     return any(isinstance(item, dict | list) for item in last_allowed)

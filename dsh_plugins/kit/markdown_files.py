@@ -1,4 +1,4 @@
-"""Where users and repositories keep skills, commands and agent definitions."""
+"""Finds the Markdown files in which users and projects keep skills, commands and agents."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dsh_hookspecs.agents import Agent
 
 Folder = tuple[str, str | None]
-"""A path, and the project that links in it must not leave, so that none leads to a secret."""
+"""A path and its project, if any. Links must stay in that project, away from secrets."""
 
 _DESCRIPTION_CHARS, _FEWEST_CHARS, _CATALOG_CHARS = 500, 40, 40_000
 
 
 def project_root(cwd: str) -> str:
-    """The nearest folder upwards that holds `.git`, else the folder itself."""
+    """Return the nearest folder at or above `cwd` that holds `.git`, or else `cwd`."""
     folder = cwd
     while not os.path.exists(f"{folder}/.git"):
         if folder == os.path.dirname(folder):
@@ -22,7 +22,7 @@ def project_root(cwd: str) -> str:
 
 
 def existing_folders(agent: Agent, own: Sequence[str], project: Sequence[str]) -> list[Folder]:
-    """The user's, of which relative ones start at their home, and then the project's."""
+    """Return those that exist: `own` from the user's home, then `project` from its root."""
     home = agent.ctx.launch.env.get("HOME") or os.path.expanduser("~")
     root = project_root(agent.session.info.cwd)
     folders: list[Folder] = [(os.path.join(home, name), None) for name in own]
@@ -31,7 +31,7 @@ def existing_folders(agent: Agent, own: Sequence[str], project: Sequence[str]) -
 
 
 def markdown_in(folders: Sequence[Folder], levels: int) -> Iterator[tuple[Sequence[str], str]]:
-    """The `.md` files down to so many subfolders, each with the names that lead to it."""
+    """Yield each `.md` file down to `levels` subfolders: the names leading to it, and its path."""
     for folder, inside in folders:
         if _is_inside(folder, inside):
             yield from _walk(folder, (), levels, inside)
@@ -62,7 +62,7 @@ def _is_inside(path: str, project: str | None) -> bool:
 
 
 def catalog(opening: str, descriptions: Mapping[str, str]) -> str:
-    """A list for the model. The more entries it has, the shorter each gets."""
+    """Format a list for the model. The more entries it has, the shorter each description gets."""
     share = max(_FEWEST_CHARS, min(_DESCRIPTION_CHARS, _CATALOG_CHARS // len(descriptions)))
     lines = [f"- {name}: {text[:share]}" for name, text in descriptions.items()]
     return "\n".join([opening, *lines])

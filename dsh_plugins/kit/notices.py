@@ -1,4 +1,4 @@
-"""What the user needs to hear only once."""
+"""Tells the user something without repeating it."""
 
 from weakref import WeakKeyDictionary
 
@@ -9,7 +9,7 @@ _told: WeakKeyDictionary[Agent, set[str]] = WeakKeyDictionary()
 
 
 def notice_once(agent: Agent, text: str) -> None:
-    """Once for a session and all its subagents."""
+    """Show a notice, unless this session or one of its subagents has shown it already."""
     root = ancestry(agent)[-1]
     if text not in (told := _told.setdefault(root, set())):
         told.add(text)

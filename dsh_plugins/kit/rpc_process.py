@@ -1,4 +1,4 @@
-"""A program that speaks JSON-RPC on its standard streams."""
+"""Starts a program that speaks JSON-RPC on its standard input and output."""
 
 import contextlib
 from collections.abc import AsyncIterator, Mapping
@@ -10,14 +10,16 @@ from dsh_hookspecs.execution import Command, Policy, Subprocess
 from dsh_plugins.kit.jsonrpc import Framing, Method, Peer, RpcClosed
 
 NOT_FOUND = 127
-_LAST_WORDS_BYTES = 600
-_LAST_WORDS_SECONDS = 1
-_PARTING_SECONDS = 1
+_STDERR_BYTES = 600
+_STDERR_SECONDS = 1
+_EXIT_SECONDS = 1
 
 
 class ProgramEnded(RpcClosed):
-    def __init__(self, code: int, last_words: str) -> None:
-        words = " ".join(last_words.split())
+    """The program exited. The message has its exit code and the end of its stderr."""
+
+    def __init__(self, code: int, stderr: str) -> None:
+        words = " ".join(stderr.split())
         ending = f"it ended with exit code {code}"
         super().__init__(f"{ending}: {words}" if words else ending)
         self.status = code
@@ -31,22 +33,22 @@ async def open_program(
     methods: Mapping[str, Method],
     framing: Framing | None = None,
 ) -> AsyncIterator[Peer]:
-    """A served peer. Once the program has gone, `peer.closed` says what it last complained of."""
-    complaints = bytearray()
-    silent = trio.Event()
+    """Run a program and yield its peer. If it exits, `peer.closed` holds a `ProgramEnded`."""
+    stderr = bytearray()
+    stderr_closed = trio.Event()
 
-    async def keep_complaints() -> None:
+    async def keep_stderr() -> None:
         while chunk := await process.stderr.receive_some():
-            complaints[:] = (complaints + chunk)[-_LAST_WORDS_BYTES:]
-        silent.set()
+            stderr[:] = (stderr + chunk)[-_STDERR_BYTES:]
+        stderr_closed.set()
 
     async def receive() -> bytes:
         if chunk := await process.stdout.receive_some():
             return chunk
-        with trio.move_on_after(_LAST_WORDS_SECONDS):
-            await silent.wait()
-        with trio.move_on_after(_LAST_WORDS_SECONDS):
-            raise ProgramEnded(await process.wait(), complaints.decode(errors="replace"))
+        with trio.move_on_after(_STDERR_SECONDS):
+            await stderr_closed.wait()
+        with trio.move_on_after(_STDERR_SECONDS):
+            raise ProgramEnded(await process.wait(), stderr.decode(errors="replace"))
         return b""
 
     async def send(data: bytes) -> None:
@@ -57,12 +59,12 @@ async def open_program(
         peer = Peer(receive, send, methods, framing=framing, strict=False)
         try:
             async with open_nursery() as nursery:
-                nursery.start_soon(keep_complaints)
+                nursery.start_soon(keep_stderr)
                 nursery.start_soon(peer.serve)
                 yield peer
                 nursery.cancel_scope.cancel()
-        finally:  # the end of its input is its cue to leave in good order
-            with trio.move_on_after(_PARTING_SECONDS, shield=True):
+        finally:  # closing its input asks it to exit
+            with trio.move_on_after(_EXIT_SECONDS, shield=True):
                 await process.close_stdin()
                 if peer.heard:
                     await process.wait()

@@ -1,4 +1,4 @@
-"""JSON Schemas: those of tools, and those that users bring."""
+"""Validates JSON Schemas, and values against them."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -16,7 +16,7 @@ _MAX_CHECKS = 10_000
 
 
 class Schema:
-    """A schema that is known to be sound. It can refer to no other file or address."""
+    """A valid schema that refers to no other file or URL. Any other raises ConfigError."""
 
     def __init__(self, schema: Any, origin: str = "the output schema") -> None:
         if not isinstance(schema, dict):
@@ -25,14 +25,16 @@ class Schema:
             self._validator = jsonschema_rs.validator_for(schema, retriever=_refuse)
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             cause = str(error).partition("\n")[0]
-            raise ConfigError(f"{origin} is no JSON Schema: {cause}. Correct it.") from error
+            raise ConfigError(
+                f"{origin} is not a valid JSON Schema: {cause}. Correct it."
+            ) from error
         if _checks_of_one_value(schema) > _MAX_CHECKS:
             problem = f"{origin} has references that multiply into over {_MAX_CHECKS:,} checks."
             raise ConfigError(f"{problem} Simplify it.")
         self.json: Json = schema
 
     def problems(self, value: Any) -> str:
-        """What is wrong with a value; nothing if it fits."""
+        """Describe what is wrong with a value. The result is empty if the value fits."""
         return "; ".join(
             f"{'.'.join(map(str, error.instance_path)) or 'the value'}: {error.message[-200:]}"
             for error in islice(self._validator.iter_errors(value), _MAX_PROBLEMS)
@@ -40,13 +42,14 @@ class Schema:
 
 
 def read_schema(path: str | Path) -> Json:
+    """Read and validate a schema file. Raises ConfigError."""
     from dsh_plugins.kit.json_files import read_json
 
     return Schema(read_json(Path(path)), str(path)).json
 
 
 def _checks_of_one_value(root: Json) -> int:
-    """At most. Twenty definitions that each name the next twice make a million."""
+    """Return an upper bound. Twenty definitions that each name the next twice make a million."""
     counts: dict[int, int] = {}
 
     def count(node: Any) -> int:

@@ -1,4 +1,4 @@
-"""The files that a command runs, as far as can be told without running it."""
+"""Finds the files that a command runs, as far as can be told without running it."""
 
 import contextlib
 import os
@@ -36,7 +36,7 @@ def _commands(line: str) -> list[list[str]]:
 
 
 def scripts_in(line: str, env: Mapping[str, str], cwd: str) -> Iterator[str]:
-    """They need not exist yet. What it only reads or writes stays the agent's to change."""
+    """Yield the paths of the scripts that a shell line runs. They need not exist yet."""
     line = re.sub(r"\$\(git rev-parse --show-toplevel[^)]{0,200}\)", "${GIT_TOP}", line)
     known = {**env, "GIT_TOP": project_root(cwd), "PWD": cwd}
     for words in _commands(line):
@@ -71,20 +71,22 @@ def _programs(words: list[str], cwd: str) -> Iterator[str]:
 
 
 def has_inline_python(line: str) -> bool:
+    """Say whether a shell line runs Python code from `-c` or from standard input."""
     return re.search(r"(?<!-)\bpython[\d.]*(\s+-\w+)*\s+(-c\b|-\s|<<)", line) is not None
 
 
 def named_scripts(texts: Iterable[str], folders: Collection[str]) -> list[str]:
-    """For arguments and settings, of which it is not known which are run."""
+    """Return the programs among `named_paths`, where it is unknown which texts are run."""
     return sorted(filter(is_program, named_paths(texts, folders)))
 
 
 def named_paths(texts: Iterable[str], folders: Collection[str]) -> set[str]:
-    """Each text, and each word of it, as a path from each folder. `${ANY}/x` counts as `x`."""
+    """Read each text and each word of it as a path from each folder. `${ANY}/x` counts as `x`."""
     words = {word for text in texts if "\0" not in text for word in (text, *text.split())}
     names = {word.rpartition("=")[2].rpartition("}/")[2].partition(":")[0] for word in words}
     return {os.path.normpath(os.path.join(folder, name)) for folder in folders for name in names}
 
 
 def is_program(path: str) -> bool:
+    """Say whether a file is executable or has the suffix of a script."""
     return os.path.isfile(path) and (path.endswith(_SUFFIXES) or os.access(path, os.X_OK))

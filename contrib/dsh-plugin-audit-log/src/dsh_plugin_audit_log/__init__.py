@@ -27,8 +27,8 @@ class AuditLog:
         descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         self._file = await ctx.enter(os.fdopen(descriptor, "ab", buffering=0))
         self.sandbox_policy.protect(str(path))
-        ctx.on("tools/result", lambda call, result: self._write(call, result.error or "ok"))
-        ctx.on("tools/execute", self._note_interruption, wrapper=True)
+        ctx.on("tools_result", lambda call, result: self._write(call, result.error or "ok"))
+        ctx.on("tools_execute", self._note_interruption, wrapper=True)
 
     def _note_interruption(self, call: ToolCall) -> Generator[None, ToolResult, ToolResult]:
         try:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import trio
 
+from dsh_hookspecs.checks import NonNegativeNumber
 from dsh_plugin_notify import Notifier
 from dsh_plugins.kit import Agent, Context, hookimpl, inject, plugin
 
@@ -12,8 +13,8 @@ from dsh_plugins.kit import Agent, Context, hookimpl, inject, plugin
 class WhenFinished:
     ctx: Context = inject()
     notifier: Notifier = inject()
-    after_seconds: float | None = None
-    """Notify of tasks that took at least this long. Unset, of none."""
+    after_seconds: NonNegativeNumber | None = None
+    """Notify of tasks that took at least this long. By default, there are no notifications."""
 
     def apply(self, ctx: Context) -> None:
         self._began: dict[str, float] = {}

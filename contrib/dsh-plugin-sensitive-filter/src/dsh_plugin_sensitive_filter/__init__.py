@@ -19,7 +19,9 @@ class SensitiveFilter:
         try:
             self._patterns = [re.compile(pattern) for pattern in self.patterns if pattern]
         except re.error as error:
-            raise ConfigError(f"{error.pattern!r} is no regular expression: {error}.") from None
+            raise ConfigError(
+                f"{error.pattern!r} is not a valid regular expression: {error}."
+            ) from None
 
     @hookimpl(tryfirst=True)
     async def agent_pre_step(self, messages: Sequence[Message]) -> Reject | None:

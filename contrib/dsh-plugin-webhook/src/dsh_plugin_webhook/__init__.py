@@ -3,17 +3,17 @@
 import html
 import re
 from collections.abc import Callable
-from contextlib import aclosing
 from typing import Literal
 
 import trio
 
-from dsh_hookspecs import Json
+from dsh_hookspecs import Json, events
 from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.http import Http
 from dsh_hookspecs.models import Credentials, Header, Llm, Request
 from dsh_plugins.kit import Agent, Context, Message, hookimpl, inject, json, plugin
 from dsh_plugins.kit.history import Messages
-from dsh_plugins.kit.http import HttpClient, host_of
+from dsh_plugins.kit.http import host_of, request
 
 _ASK = "Sum up this task for a team chat in three sentences at most, in the language of the task."
 _FORMATS = {"qyapi.weixin.qq.com": "wecom", "hooks.slack.com": "slack"}
@@ -23,6 +23,7 @@ _FORMATS = {"qyapi.weixin.qq.com": "wecom", "hooks.slack.com": "slack"}
 class Webhook:
     ctx: Context = inject()
     llm: Llm = inject()
+    http: Http = inject()
     credentials: Credentials = inject()
     url: str = ""
     """Where to post. It is a secret, so write `${env.WEBHOOK_URL}`."""
@@ -36,8 +37,8 @@ class Webhook:
 
     async def _report(self, agent: Agent, release: Callable[[], object]) -> None:
         try:
-            outcome = (agent.session.latest("turn/end") or {}).get("reason", {}).get("kind")
-            if outcome not in (None, "aborted"):
+            ended = agent.session.last(events.TurnEnded)
+            if ended and (outcome := ended.reason.kind) != "aborted":
                 with trio.fail_after(60):
                     text = self.credentials.redact(await self._summary(agent, outcome))
                     await self._post(self._payload(text, outcome, agent.id))
@@ -69,11 +70,8 @@ class Webhook:
         return {"text": text, "outcome": outcome, "session": session}
 
     async def _post(self, payload: Json) -> None:
-        client, headers = HttpClient(), {"content-type": "application/json"}
-        async with (
-            aclosing(client),
-            client.request("POST", self.url, headers, json.dumps(payload)) as response,
-        ):
+        headers = {"content-type": "application/json"}
+        async with request(self.http, "POST", self.url, headers, json.dumps(payload)) as response:
             body = await response.read(1000)
         # WeCom refuses with status 200.
         if response.status >= 300 or re.search(rb'"errcode"\s*:\s*-?[1-9]', body):
