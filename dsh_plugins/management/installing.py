@@ -14,6 +14,7 @@ from dsh_core.profiles import (
     PLUGINS,
     PROFILE_FILE,
     PROFILES,
+    Entry,
     Installed,
     bundle_ids,
     find_profile,
@@ -54,9 +55,7 @@ class Plugins:
         arguments = [part for spec in specs for part in requirement(spec, self.launch.cwd)]
         with self._profile_made_from(base), self.packages.transaction():
             # The new one may be fine itself, and take the name of another's tool.
-            before = (
-                await self._try_start() if self._plugin_names() and not force else Trial("", {})
-            )
+            before = await self._try_start() if self._plugins() and not force else Trial("", {})
             if not (added := await self.packages.install(arguments)):
                 advice = "To fetch a newer version, run `dsh plugin update`."
                 raise ConfigError(f"{', '.join(specs)} is installed already. {advice}")
@@ -123,19 +122,13 @@ class Plugins:
         find_profile(self.profile or DEFAULT_PROFILE, self.launch, self._installed())
         trial, lines = await self._try_start(), []
         unstarted, problems = "BLOCKED" if trial.error else "UNUSED", [trial.error]
-        places: dict[str, Sequence[str | Path]]
-        places = {"environment": sys.path, "home": self._shared.sites}
-        places |= {"profile": self.packages.sites} if self.profile else {}
-        found = {
-            name: (release_of(package), place)
-            for place, sites in places.items()
-            for name, package in distributions_in(sites).items()
-        }
         rows = self._rows()
-        for name in sorted(self._plugin_names()):
+        for name, entry in sorted(self._plugins().items()):
+            whole = distributions_in([entry.site]).get(name)
+            version, place = release_of(whole) if whole else "?", self._place(entry.site)
             for row in rows[name] or ["-"]:
                 state, problem = trial.rows.get(row, (unstarted, ""))
-                lines.append((name, *found.get(name, ("?", "?")), row, state))
+                lines.append((name, version, place, row, state))
                 if problem not in trial.error:
                     problems.append(problem)
         print(table(("PLUGIN", "VERSION", "FROM", "ROW", "STATE"), lines) or "No plugins.")
@@ -180,7 +173,7 @@ class Plugins:
 
     def _distribution(self, name: str) -> str:
         """Find an installed plugin by its name, with or without the prefix `dsh-plugin-`."""
-        known = {*self._plugin_names(), *distributions_in(self.packages.sites)}
+        known = {*self._plugins(), *distributions_in(self.packages.sites)}
         for candidate in (canonical(name), f"dsh-plugin-{canonical(name)}"):
             if candidate in known:
                 return candidate
@@ -195,10 +188,15 @@ class Plugins:
     def _sites(self) -> list[Path]:
         return [*self.packages.sites, *(self._shared.sites if self.profile else ())]
 
-    def _plugin_names(self) -> set[str]:
-        """Return the names of the packages that extend dsh."""
+    def _plugins(self) -> dict[str, Entry]:
+        """Return one entry point of each package that extends dsh, by the package's name."""
         groups = map(self._installed().entries, (BUNDLES, PLUGINS, PROFILES))
-        return {entry.distribution for entries in groups for entry in entries} - {HARNESS}
+        return {e.distribution: e for group in groups for e in group if e.distribution != HARNESS}
+
+    def _place(self, site: Path) -> str:
+        if site in self._shared.sites:
+            return "home"
+        return "profile" if site in self.packages.sites else "environment"
 
     def _rows(self) -> defaultdict[str, list[str]]:
         """Return the ids of the rows that each distribution adds."""

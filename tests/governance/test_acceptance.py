@@ -90,8 +90,8 @@ async def test_a_value_from_before_a_failed_check_is_asked_for_again(dsh):
     [
         ("", "must be a JSON object"),
         ('{\n"type": object}', "schema.json:2"),
-        ('{"type": "thing"}', "is no JSON Schema"),
-        ('{"$ref": "other.json"}', "is no JSON Schema"),
+        ('{"type": "thing"}', "is not a valid JSON Schema"),
+        ('{"$ref": "other.json"}', "is not a valid JSON Schema"),
         ("[" * 100_000, "deep"),
     ],
     ids=["blank", "syntax", "type", "reference", "deep"],
