@@ -42,7 +42,9 @@ def write_turn(session: Session, task: str, steps: int) -> None:
         session.append("step/start", place)
         session.append("assistant/chunk", {"deltas": [("call", block.arguments)]})
         session.append_message(Message("assistant", (TextBlock("Next."), block), "model"))
-        session.append("tool/call", place | {"callId": block.id, "name": "bash"})
+        session.append(
+            "tool/call", place | {"callId": block.id, "name": "bash", "arguments": block.arguments}
+        )
         session.append_message(Message("tool", (ResultBlock(block.id, OUTPUT),), "bash"))
         session.end_step()
     session.end_turn(TurnEnd("completed"))

@@ -1,4 +1,4 @@
-"""Runs jobs on a Dask cluster. Each takes along all that it needs, but for keys and settings."""
+"""Runs jobs on a Dask cluster. Each carries all that it needs, except keys and settings."""
 
 import contextlib
 import logging
@@ -47,7 +47,9 @@ class Cluster:
                 future.result, abandon_on_cancel=True, limiter=self._waiters
             )
         except KilledWorker:
-            return result_of(job, failure("each worker that ran it died.", "WORKER_DIED"), 0, {})
+            return result_of(
+                job, failure("every worker that tried to run it died.", "WORKER_DIED"), 0, {}
+            )
         except DshError:
             raise
         except Exception as error:

@@ -1,4 +1,4 @@
-"""What a result depends on, in a few characters. With another digest, it does not count."""
+"""Hashes what a result depends on. A stored result with another hash is not reused."""
 
 import hashlib
 

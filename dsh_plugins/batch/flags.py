@@ -10,15 +10,15 @@ from dsh_plugins.kit.acceptance_flags import add_acceptance_flags
 DEFAULT_JOBS = 4
 _TOTALS = ("total_cost", "total_tokens", "total_time")
 OWN = ("tasks", "out", "jobs", "scheduler", "cluster_network", *_TOTALS)
-"""These are about the whole. Every other flag is a choice for each task's agent."""
+"""These flags apply to the whole batch. Every other flag is a choice for each task's agent."""
 
 
 def add_batch_flags(parser: ArgumentParser, out_suffix: str) -> None:
     help = "a JSON object on each line: id, task, and optionally workspace, git, ref, verify"
     parser.add_argument("tasks", metavar="TASKS.jsonl", type=Path, help=help)
-    group = parser.add_argument_group("the whole batch (other options hold for each task)")
+    group = parser.add_argument_group("the whole batch (other options apply to each task)")
     add = group.add_argument
-    help = f"the results; what it holds is not run again (default: TASKS{out_suffix})"
+    help = f"the results file; runs in it are skipped (default: TASKS{out_suffix})"
     add("--out", metavar="FILE", type=Path, help=help)
     help = f"how many run at once (default: {DEFAULT_JOBS}, or as many as the cluster has threads)"
     add("-j", "--jobs", metavar="N", type=count, help=help)
@@ -33,7 +33,7 @@ def add_batch_flags(parser: ArgumentParser, out_suffix: str) -> None:
 
 def results_path(args: Namespace, suffix: str) -> Path:
     if not (args.out or args.tasks.is_file()):
-        raise ConfigError(f"{args.tasks} is no regular file, so name the results with --out.")
+        raise ConfigError(f"{args.tasks} is not a regular file, so name the results with --out.")
     path: Path = args.out or args.tasks.with_suffix(suffix)
     return path
 

@@ -9,7 +9,7 @@ import shutil
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import trio
 
@@ -17,7 +17,7 @@ from dsh_core import Context, Loader, open_kernel
 from dsh_core.profiles import Installed, Profile
 from dsh_core.wording import describe
 from dsh_hookspecs import Json
-from dsh_hookspecs.agents import AgentOptions
+from dsh_hookspecs.agents import AgentOptions, Choices
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.execution import Policy
@@ -58,9 +58,9 @@ class Host(NamedTuple):
     budget: Budget | None = None
     on_spend: Callable[[Spend], object] | None = None
     starting: trio.Lock | None = None
-    """Held while a tree loads. A hundred at once would all be slow, and say so."""
+    """Held while a job loads its plugins, since a hundred at once would all be slow."""
     sandboxes: trio.Semaphore | None = None
-    """The places that jobs share, if they are too many to keep a sandbox each."""
+    """The sandbox slots that jobs share, if there are too many jobs for one each."""
 
 
 async def run_job(job: Job, host: Host) -> Result:
@@ -108,8 +108,8 @@ def result_of(job: Job, summary: Summary, seconds: float, files: dict[str, bytes
 
 
 @contextlib.asynccontextmanager
-async def open_tree(job: Job, host: Host) -> AsyncIterator[tuple[Context, Json]]:
-    """The job's tree, and its choices with the defaults of any flag that only this tree has."""
+async def open_tree(job: Job, host: Host) -> AsyncIterator[tuple[Context, Choices]]:
+    """Load the job's plugins. Yield them with its choices, plus the defaults of their flags."""
     temp = str(workspaces.common_folder(host.launch.env))
     launch = host.launch._replace(env={**host.launch.env, "TMPDIR": temp})
     trust = ["--trust"] if job.choices.get("trust") else []
@@ -124,11 +124,11 @@ async def open_tree(job: Job, host: Host) -> AsyncIterator[tuple[Context, Json]]
         ctx.hooks.cli_options(parser=parser)
         args = ctx.loader.args = parser.parse_args([], Namespace(**job.choices))
         await ctx.hooks.cli_parsed(args=args)
-        yield ctx, vars(args)
+        yield ctx, cast("Choices", vars(args))
 
 
 async def _work(
-    ctx: Context, job: Job, host: Host, choices: Json
+    ctx: Context, job: Job, host: Host, choices: Choices
 ) -> tuple[Summary, dict[str, bytes]]:
     # The scratch folder goes with the tree or, after a kill, at the next start.
     own = ctx.scratch.output

@@ -104,7 +104,7 @@ class Results:
                     self._file.truncate(self._file.tell() - len(text))
                     return
                 advice = "Remove the line, or name another file with --out."
-                raise ConfigError(f"{self.path}:{number} is no result. {advice}") from error
+                raise ConfigError(f"{self.path}:{number} is not a result. {advice}") from error
         if not text.endswith(b"\n"):
             self._file.write(b"\n")
 
@@ -123,7 +123,7 @@ def _is_torn(line: bytes) -> bool:
 @contextlib.contextmanager
 def open_results(path: Path) -> Iterator[Results]:
     if path.exists() and not path.is_file():
-        raise ConfigError(f"{path} is no regular file. Name one with --out.")
+        raise ConfigError(f"{path} is not a regular file. Name one with --out.")
     with contextlib.ExitStack() as stack:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -78,10 +78,10 @@ class Batch:
         self.scores: dict[Key, Score] = {}
         """Those of this batch's entries, from earlier runs too."""
         self.recalled = 0
-        """How many of them an earlier start has left."""
+        """How many of them were in the results file already."""
 
     async def run(self) -> int | None:
-        """The exit code, if it had to stop before every entry had a result."""
+        """Run what is missing. Return an exit code if it had to stop before the end."""
         if not self._args.scheduler:
             await self._try_variants()
         with open_results(self._out) as results:
@@ -139,7 +139,9 @@ class Batch:
                 continue
             if Path(home).resolve().is_relative_to(folder):
                 advice = 'Start in a project, or give each task a "workspace".'
-                raise ConfigError(f"{folder} holds your home folder, so is not copied. {advice}")
+                raise ConfigError(
+                    f"{folder} contains your home folder, so it is not copied. {advice}"
+                )
             left_out = [*own, *((folder / secret).resolve() for secret in secrets)]
             archive = self._archives[folder] = scratch / f"{len(self._archives)}.tar"
             await trio.to_thread.run_sync(workspaces.pack, folder, archive, left_out)
@@ -185,7 +187,7 @@ class Batch:
             show(len(self.scores), f"{self._passed} passed, cost {cost}")
 
     def _was_cut_short(self, result: Result) -> bool:
-        """Through no fault of its own. A line would make that count as its failure for good."""
+        """Say whether the batch stopped this run, which must then not be stored as a failure."""
         end, error = self._budget.exceeded(), result.fields["error"] or {}
         if error.get("code") in _PROVIDER_DOWN:
             self._outage = DshError(f"{error['code']}: {error['message']}")
@@ -231,7 +233,7 @@ class Batch:
             self._work.cancel()
 
     def _tell(self, text: str) -> None:
-        """Once, though every task's tree would say it of its own copy."""
+        """Show a notice once, although every task may raise it about its own copy."""
         text = re.sub(r"/\S*/dsh-scratch-\w+/output/workspace\b", "WORKSPACE", text)
         if "WORKSPACE/" in text:  # what was granted to the original does not hold for a copy
             text = text.replace("run `dsh trust`", "pass --trust")
@@ -247,7 +249,9 @@ class Batch:
             why = f"--total-{_TOTALS.get(end.code, 'cost')} is reached. "
         elif self._outage:
             why = f"{self._outage}\n"
-        return f"{why}{left} of {len(self._entries)} runs are left; the same command goes on."
+        return (
+            f"{why}{left} of {len(self._entries)} runs are left; run the same command to continue."
+        )
 
 
 def _allow_open_files(wanted: int) -> None:

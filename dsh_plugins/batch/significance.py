@@ -1,4 +1,4 @@
-"""How much of what was measured may be chance."""
+"""Estimates how much of a measured difference may be chance."""
 
 import math
 from collections import defaultdict

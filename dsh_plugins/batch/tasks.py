@@ -76,11 +76,13 @@ def _fields(line: str) -> Json:
     except RecursionError as error:
         raise ValueError("it is nested too deeply. A task holds only text and numbers.") from error
     if not isinstance(written, tuple):
-        raise ValueError('it is no JSON object. Write one on each line: {"id": "a", "task": "..."}')
+        raise ValueError(
+            'it is not a JSON object. Write one on each line: {"id": "a", "task": "..."}'
+        )
     fields: Json = {}
     for spelling, value in written:
         if (key := snake_case(spelling.strip())) not in _KEYS:
-            raise ValueError(f"{spelling!r} is no key of a task.{nearest(key, _KEYS)}")
+            raise ValueError(f"{spelling!r} is not a key of a task.{nearest(key, _KEYS)}")
         if key in fields:
             raise ValueError(f"{key} is given twice. Keep one.")
         fields[key] = None if value is None else _checked(key, value)
@@ -115,7 +117,9 @@ def _task(fields: Json, folder: Path, default_workspace: Path) -> Task:
         return Task(id, text, Repository(_located(url, folder), ref or "HEAD"), fields, url)
     place = os.path.join(folder, os.path.expanduser(workspace)) if workspace else default_workspace
     if not os.path.isdir(place):
-        raise ValueError(f"the workspace {place} is no folder. Paths start at the task file.")
+        raise ValueError(
+            f"the workspace {place} is not a folder. Paths are relative to the task file."
+        )
     return Task(id, text, Path(os.path.realpath(place)), fields, workspace)
 
 
@@ -124,5 +128,5 @@ def _located(url: str, folder: Path) -> str:
     if os.path.exists(local):
         return os.path.realpath(local)
     if ":" not in url:
-        raise ValueError(f"there is no repository {local}. Paths start at the task file.")
+        raise ValueError(f"there is no repository {local}. Paths are relative to the task file.")
     return url

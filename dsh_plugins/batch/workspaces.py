@@ -69,7 +69,7 @@ def _unpack(archive: Path | bytes, folder: Path) -> None:
 
 
 async def _fetch(repository: Repository, folder: Path, env: Mapping[str, str]) -> None:
-    """That commit alone, so that no later one gives a solution away."""
+    """Fetch only that commit, so that no later one gives a solution away."""
     url, ref = repository
     steps = (
         ["init", "--quiet"],
@@ -95,10 +95,10 @@ async def _fetch(repository: Repository, folder: Path, env: Mapping[str, str]) -
             except subprocess.CalledProcessError as error:
                 said = error.stderr.decode(errors="replace").strip()
                 advice = "The ref must be a branch, a tag or a commit's whole hash."
-                raise DshError(f"git could not get {ref}: {said}\n{advice}", "GIT") from error
+                raise DshError(f"git could not fetch {ref}: {said}\n{advice}", "GIT") from error
         (folder / ".git/FETCH_HEAD").unlink()  # it holds the URL
         return
-    raise DshError(f"git did not get {ref} in {_FETCH_SECONDS} s.", "GIT")
+    raise DshError(f"git did not fetch {ref} in {_FETCH_SECONDS} s.", "GIT")
 
 
 def common_folder(env: Mapping[str, str]) -> Path:

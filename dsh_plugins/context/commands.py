@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import re
 from collections.abc import Callable, Iterable
 
 from dsh_core.wording import describe, nearest
-from dsh_hookspecs import Undo
+from dsh_hookspecs import Undo, events
 from dsh_hookspecs.commands import CommandResult, Run, SlashCommand
+from dsh_hookspecs.errors import DshError
 from dsh_plugins.kit import Agent, Context, Registry, Service, plugin, with_caller
 from dsh_plugins.kit.redaction import redacted
 
@@ -29,11 +31,14 @@ class CommandRegistry(Service):
     def register(
         self, caller: Context, name: str, run: Run, description: str, hint: str = ""
     ) -> Undo:
-        return self._commands.add(caller, name, SlashCommand(name, run, description, hint))
+        command = SlashCommand(name, run, description, hint)
+        return self._commands.add(caller, name, _owned(command, caller.name))
 
     @with_caller
     def source(self, caller: Context, name: str, find: Source) -> Undo:
-        return self._sources.add(caller, name, find)
+        return self._sources.add(
+            caller, name, lambda agent: [_owned(command, caller.name) for command in find(agent)]
+        )
 
     def available(self, agent: Agent) -> dict[str, SlashCommand]:
         sources = self._sources.values(agent.ctx).values()
@@ -51,21 +56,45 @@ class CommandRegistry(Service):
         if command is None:
             problem = f"There is no command /{match[1]}.{nearest(match[1], commands)}"
             return CommandResult(problem, failed=True)
-        agent.session.append("command/run", {"name": command.name, "arguments": arguments})
-        try:
-            outcome = await command.run(agent, arguments)
-        except Exception as error:
-            outcome = CommandResult(describe(error), failed=True)
-        result = outcome if isinstance(outcome, CommandResult) else CommandResult(outcome or "")
+        agent.session.log(events.CommandStarted(name=command.name, arguments=arguments))
+        result = await _run(command, agent, arguments)
         if agent.ctx.loaded:
-            data = {"name": command.name, "text": result.text, "failed": result.failed}
-            agent.session.append("command/done", data)
+            ended = events.CommandEnded(name=command.name, text=result.text, failed=result.failed)
+            agent.session.log(ended)
         return result
 
     async def _help(self, agent: Agent, arguments: str) -> str:
         usages = {f"/{c.name} {c.hint}".strip(): c for c in self.available(agent).values()}
         width = min(30, max(map(len, usages)))
         return "\n".join(f"{usage:<{width}}  {c.description}" for usage, c in usages.items())
+
+
+class _OwnedCommand(SlashCommand):
+    plugin: str
+
+
+def _owned(command: SlashCommand, plugin: str) -> SlashCommand:
+    owned = _OwnedCommand(*command)
+    owned.plugin = plugin
+    return owned
+
+
+async def _run(command: SlashCommand, agent: Agent, arguments: str) -> CommandResult:
+    """Run a command, async or not. A bug in it is reported under the name of its plugin."""
+    name = f"The command /{command.name} of the plugin {getattr(command, 'plugin', 'commands')}"
+    try:
+        outcome: object = command.run(agent, arguments)
+        outcome = await outcome if inspect.isawaitable(outcome) else outcome
+    except DshError as error:
+        return CommandResult(str(error), failed=True)
+    except Exception as error:
+        return CommandResult(f"{name} failed: {describe(error)}", failed=True)
+    result = outcome if isinstance(outcome, CommandResult) else None
+    text = result.text if result else "" if outcome is None else outcome
+    if isinstance(text, str):
+        return result or CommandResult(text)
+    expected = "It must return a str, a CommandResult with text, or None."
+    return CommandResult(f"{name} returned {type(text).__name__}. {expected}", failed=True)
 
 
 def _from_files(agent: Agent) -> Iterable[SlashCommand]:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 from weakref import WeakKeyDictionary, WeakSet
 
-from dsh_hookspecs.errors import DshError, ModelError
+from dsh_hookspecs.checks import Check, NonNegativeInt, PositiveInt, Ratio
+from dsh_hookspecs.errors import ConfigError, DshError, ModelError
+from dsh_hookspecs.events import CompactionStarted, WindowLearned
 from dsh_hookspecs.models import Models
+from dsh_hookspecs.tools import Tools
 from dsh_plugins.kit import Agent, Context, Message, hookimpl, inject, plugin
 
 if TYPE_CHECKING:
@@ -22,6 +25,7 @@ _STATED_WINDOW = (
     r"(?:context length is|context size \(|tokens > |tokens allowed \(|limit of) ?(\d{3,})"
 )
 _MAX_OVERFLOWS_A_STEP = 4
+_Share = Annotated[float, Check(lambda value: 0 <= value < 1, "at least 0 and below 1")]
 
 
 @plugin
@@ -32,18 +36,20 @@ class Compaction:
     commands: Commands = inject()
     system_prompt: SystemPrompt = inject()
     auto: bool = True
-    threshold_ratio: float = 0.8
-    """The share of the window at which it starts."""
-    retain_ratio: float = 0.16
+    threshold_ratio: Ratio = 0.8
+    """The share of the context window at which compaction starts."""
+    retain_ratio: _Share = 0.16
     """The share of the window that the newest messages may keep, word for word."""
-    max_tokens: int = 8192
-    """Of a summary."""
-    threshold_chars: int = 8192
+    max_tokens: PositiveInt = 8192
+    """The most tokens that a summary may have."""
+    threshold_chars: PositiveInt = 8192
     """A longer result is pruned to its head and tail."""
-    head_chars: int = 4096
-    tail_chars: int = 1024
+    head_chars: NonNegativeInt = 4096
+    tail_chars: NonNegativeInt = 1024
 
     def apply(self, ctx: Context) -> None:
+        if self.head_chars + self.tail_chars > self.threshold_chars:
+            raise ConfigError("headChars and tailChars must add up to at most thresholdChars.")
         self._not_below = WeakKeyDictionary[Agent, int]()
         self._overflows = WeakKeyDictionary[Agent, tuple[object, int]]()
         self._busy = WeakSet[Agent]()
@@ -57,7 +63,7 @@ class Compaction:
             used, window = self._window(agent)
             used += self.meter.estimate(messages)
             if used > max(window * self.threshold_ratio, self._not_below.get(agent, 0)):
-                await self._relieve(agent, window)
+                await self._try_to_compact(agent, window)
         self._offer_recall(agent)
 
     @hookimpl
@@ -66,7 +72,8 @@ class Compaction:
         config = await call_next()
         if window := _learned_window(agent, config):
             asked = config.max_tokens or self.llm.route(config).model.max_tokens
-            return config._replace(max_tokens=min(asked, int(window * (1 - self.threshold_ratio))))
+            room = int(window * (1 - self.threshold_ratio)) or asked
+            return config._replace(max_tokens=min(asked, room))
         return config
 
     @hookimpl
@@ -86,18 +93,18 @@ class Compaction:
         only_the_reply = match and count == 1 and used < int(match[1]) * self.threshold_ratio
         if not only_the_reply:  # what was refused is too much, whatever our own count says
             window = min(window, used)
-        session.append("compaction/window", {"model": session.header.config.name, "tokens": window})
+        session.log(WindowLearned(model=session.header.config.name, tokens=window))
         if only_the_reply:
             return True
-        if not await self._relieve(agent, window):
+        if not await self._try_to_compact(agent, window):
             return None
         for fact in await self.system_prompt.news(agent):
             session.append_message(fact)
         self._offer_recall(agent)
         return True
 
-    async def _relieve(self, agent: Agent, window: int) -> bool:
-        """True if the history is shorter now."""
+    async def _try_to_compact(self, agent: Agent, window: int) -> bool:
+        """Compact automatically, and say whether the history is shorter now."""
         before = agent.session.history
         try:
             await self._compact(agent, window, "auto")
@@ -115,7 +122,7 @@ class Compaction:
         from dsh_plugins.context.shortening import Shortening
 
         if agent in self._busy:
-            raise DshError("a compaction is under way.")
+            raise DshError("a compaction is already running. Wait for it to end.")
         self._busy.add(agent)
         try:
             await Shortening(self, agent, self._model(agent), window).run(trigger, focus)
@@ -140,23 +147,22 @@ class Compaction:
         return used, min(window, _learned_window(agent, self._model(agent)) or window)
 
     def _model(self, agent: Agent) -> ModelConfig:
-        """That of the next request: the last one's may be a provider that the user has left."""
+        """Return the model of the next request, since the user may have switched."""
         if models := self.ctx.get(Models):
-            config: ModelConfig = models.current(agent)
-            return config
+            return models.current(agent)
         if agent.session.header is None:
             raise DshError("no model has been used yet.")
         return agent.session.header.config
 
     def _offer_recall(self, agent: Agent) -> None:
-        """Only once there is something to fetch back, when the cache is lost anyway."""
-        if agent.session.latest("compaction/start") and agent not in self._can_recall:
+        """Add the `recall` tool after the first compaction, when the cache is lost anyway."""
+        if agent.session.last(CompactionStarted) and agent not in self._can_recall:
             from dsh_plugins.context.recall import recall
 
             self._can_recall.add(agent)
-            self.ctx.within(agent.ctx).get("tools").register(recall)
+            self.ctx.within(agent.ctx).require(Tools).register(recall)
 
 
 def _learned_window(agent: Agent, config: ModelConfig) -> int | None:
-    learned = agent.session.latest("compaction/window")
-    return learned["tokens"] if learned and learned["model"] == config.name else None
+    learned = agent.session.last(WindowLearned)
+    return learned.tokens if learned and learned.model == config.name else None

@@ -27,7 +27,7 @@ class Reader:
         self._imports_left = MAX_IMPORTS
 
     async def read(self, paths: list[str]) -> dict[str, str]:
-        """The text of each by its path, with those that it imports after it."""
+        """Return the text of each file by its path, followed by the files that it imports."""
         for path in paths:
             await self._add(path, MAX_HOPS)
         return self._texts
@@ -43,7 +43,7 @@ class Reader:
         for name in _imports(text):
             if not (hops and self._imports_left):
                 limits = f"imports go {MAX_HOPS} deep, and to {MAX_IMPORTS} files for a folder"
-                notice_once(self._agent, f"{path}: not all that it imports is used: {limits}.")
+                notice_once(self._agent, f"{path}: some of its imports are not used: {limits}.")
                 return
             self._imports_left -= 1
             if imported := await self._locate(name, path):
@@ -53,7 +53,9 @@ class Reader:
         path = await self._fs.resolve(name, posixpath.dirname(importer))
         is_outside = self._project and not Path(path).is_relative_to(self._project)
         if is_outside or not path.lower().endswith(_PROSE):
-            cause = "it leaves the project" if is_outside else "it is a link to no Markdown"
+            cause = (
+                "it leaves the project" if is_outside else "it links to a file that is not Markdown"
+            )
             notice_once(self._agent, f"{importer}: @{name} is not used: {cause}.")
             return None
         return path

@@ -3,9 +3,11 @@
 import os
 import posixpath
 from collections.abc import Sequence
+from typing import Annotated
 from weakref import WeakKeyDictionary
 
 from dsh_hookspecs.agents import SystemPrompt
+from dsh_hookspecs.checks import Check, NonNegativeInt
 from dsh_hookspecs.execution import Fs, Policy, SandboxPolicy
 from dsh_plugins.kit import (
     Agent,
@@ -19,6 +21,7 @@ from dsh_plugins.kit import (
 )
 
 _SOURCE = "fact:instructions:"
+_FileName = Annotated[str, Check(str.strip, "the name of a file, such as AGENTS.md")]
 
 
 class _Known:
@@ -46,9 +49,14 @@ class Instructions:
     fs: Fs = inject()
     sandbox_policy: SandboxPolicy = inject()
     system_prompt: SystemPrompt = inject()
-    file_names: Sequence[str] = ("AGENTS.md", "CLAUDE.md", "AGENTS.local.md", "CLAUDE.local.md")
-    max_bytes: int = 65_536
-    """For all files together. The broadest are cut first."""
+    file_names: Sequence[_FileName] = (
+        "AGENTS.md",
+        "CLAUDE.md",
+        "AGENTS.local.md",
+        "CLAUDE.local.md",
+    )
+    max_bytes: NonNegativeInt = 65_536
+    """The limit for all files together. The most general files are cut first."""
 
     def apply(self, ctx: Context) -> None:
         self._known = WeakKeyDictionary[Agent, _Known]()

@@ -1,8 +1,7 @@
 """The `recall` tool, which fetches from the log what a compaction has cut."""
 
-from dsh_hookspecs.codec import decode_message
-from dsh_hookspecs.events import SURFACE_EVENTS
-from dsh_plugins.context.summary import transcript
+from dsh_hookspecs.events import MessageEvent
+from dsh_plugins.context.summary import message_text
 from dsh_plugins.kit import ToolCall, ToolError, tool
 from dsh_plugins.kit.rewinds import standing
 
@@ -15,19 +14,19 @@ _AROUND = 100
 async def recall(call: ToolCall, query: str = "", id: str = "", offset: int = 0) -> str:
     """Search what was cut from this conversation for a text, or fetch a message by its id."""
     session = call.agent.session
-    events = reversed(standing(session.events))
-    logged = (event.data["message"] for event in events if event.type in SURFACE_EVENTS)
+    payloads = (event.payload for event in reversed(standing(session.events)))
+    logged = (payload.message for payload in payloads if isinstance(payload, MessageEvent))
     if id:
-        if (found := next((data for data in logged if data["id"] == id), None)) is None:
+        if (found := next((message for message in logged if message.id == id), None)) is None:
             raise ToolError(f"there is no message {id!r}. Search with `query`.", "INVALID_ARGS")
-        text, end = transcript(decode_message(found)), max(0, offset) + _PAGE_CHARS
+        text, end = message_text(found), max(0, offset) + _PAGE_CHARS
         page = text[end - _PAGE_CHARS : end]
         return f"{page}\n[More: offset={end}]" if end < len(text) else page
     if not query:
         raise ToolError("give `query` or `id`.", "INVALID_ARGS")
     visible, hits = {message.id for message in session.history}, []
-    for message in (decode_message(data) for data in logged if data["id"] not in visible):
-        text = transcript(message)
+    for message in (message for message in logged if message.id not in visible):
+        text = message_text(message)
         if (at := text.lower().find(query.lower())) >= 0:
             start = max(0, at - _AROUND)
             excerpt = " ".join(text[start : at + len(query) + _AROUND].split())

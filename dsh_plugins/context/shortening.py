@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING, Literal
 
-from dsh_hookspecs import Json
+from dsh_hookspecs import events
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.messages import ResultBlock, TextBlock
 from dsh_hookspecs.models import ModelConfig
@@ -28,7 +28,7 @@ class Shortening:
         self._settings, self._meter, self._model = settings, settings.meter, model
         self._agent, self._session, self._window = agent, agent.session, window
         self._limit = window * settings.threshold_ratio
-        self._done: Json = {"pruned": 0, "summarised": 0}
+        self._pruned = self._summarised = 0
 
     @property
     def _tokens(self) -> int:
@@ -39,17 +39,21 @@ class Shortening:
         agent, hooks = self._agent, self._agent.ctx.hooks
         if veto := await hooks.compaction_before(agent=agent, trigger=trigger, instructions=focus):
             raise DshError(veto.reason)
-        self._session.append("compaction/start", {"trigger": trigger, "tokens": self._tokens})
+        self._session.log(events.CompactionStarted(trigger=trigger, tokens=self._tokens))
+        problem = None
         try:
-            summary = await (self._by_hand(focus) if trigger == "manual" else self._as_needed())
+            summary = await (self._on_request(focus) if trigger == "manual" else self._as_needed())
         except DshError as error:
-            self._done["error"] = str(error)
+            problem = str(error)
             raise
         finally:
-            self._session.append("compaction/end", {"tokens": self._tokens, **self._done})
+            end = events.CompactionEnded(
+                tokens=self._tokens, pruned=self._pruned, summarised=self._summarised, error=problem
+            )
+            self._session.log(end)
         await hooks.compaction_after(agent=agent, trigger=trigger, summary=summary)
 
-    async def _by_hand(self, focus: str) -> str:
+    async def _on_request(self, focus: str) -> str:
         if not any(message.role == "assistant" for message in self._session.history):
             raise DshError("There is nothing to compact yet.")
         return await self._summarise(list(self._session.history), focus)
@@ -70,7 +74,7 @@ class Shortening:
         return summary
 
     def _old(self) -> list[Message]:
-        """All but the newest steps. A call stays with its result, and the last step stays."""
+        """List the messages before the newest steps, never parting a call from its result."""
         messages = list(self._session.history)
         room, cut = self._window * self._settings.retain_ratio, len(messages)
         for index in reversed(range(len(messages))):
@@ -82,7 +86,7 @@ class Shortening:
         return messages[:cut]
 
     def _worth_it(self, span: list[Message]) -> bool:
-        """Facts are told again and the user's words are kept, so neither can be gained."""
+        """Say whether a summary would free enough. Facts and the user's words free nothing."""
         gain = self._meter.estimate(m for m in span if m.role != "user" or _is_context(m))
         return gain > self._window * _WORTH_A_SUMMARY
 
@@ -99,7 +103,7 @@ class Shortening:
                 block = ResultBlock(result.call_id, text, result.is_error)
                 pruned = Message("tool", (block,), message.source)
                 self._session.append_message(pruned, replaces=[message.id, message.id])
-                self._done["pruned"] += 1
+                self._pruned += 1
 
     async def _summarise(self, span: list[Message], focus: str = "") -> str:
         settings = self._settings
@@ -115,7 +119,7 @@ class Shortening:
         if self._meter.estimate([summary]) >= self._meter.estimate(span):
             raise DshError("its summary is no shorter, so the history is kept.")
         self._session.append_message(summary, replaces=[span[0].id, span[-1].id])
-        self._done["summarised"] += len(span)
+        self._summarised += len(span)
         return text
 
     def _what_fills_it(self) -> str:
@@ -127,7 +131,7 @@ class Shortening:
         sizes["the system prompt and tools"] = self._tokens - sizes.total()
         parts = ", ".join(f"{name} ({tokens:,})" for name, tokens in sizes.most_common(3))
         return (
-            f"{self._tokens:,} of {self._window:,} tokens stay, mostly {parts}."
+            f"{self._tokens:,} of {self._window:,} tokens remain, mostly {parts}."
             " Trim those, or choose a model with a larger window."
         )
 
@@ -141,12 +145,12 @@ def undo(session: Session) -> None:
     undoable: list[int] = []
     start = 0
     for event in standing(session.events):
-        if event.type == "compaction/start":
+        if event.read(events.CompactionStarted):
             start = event.seq
-        elif event.type == "compaction/end" and (event.data["pruned"] or event.data["summarised"]):
+        elif (end := event.read(events.CompactionEnded)) and (end.pruned or end.summarised):
             undoable.append(start)
-        elif event.type == "history/restore":
-            undoable = [seq for seq in undoable if seq < event.data["before"]]
+        elif restored := event.read(events.HistoryRestored):
+            undoable = [seq for seq in undoable if seq < restored.before]
     if not undoable:
         raise DshError("There is no compaction to undo.")
-    session.append("history/restore", {"before": undoable[-1]})
+    session.log(events.HistoryRestored(before=undoable[-1]))

@@ -1,6 +1,7 @@
 """Keeps a huge tool result out of the conversation: the model gets both ends and a file."""
 
 from dsh_hookspecs import Next
+from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.execution import Fs
 from dsh_plugins.kit import ToolCall, ToolResult, hookimpl, inject, plugin
 
@@ -10,7 +11,7 @@ _ROOM_FOR_THE_MARKER = 500
 @plugin
 class Spill:
     fs: Fs = inject()
-    max_inline_bytes: int = 50_000
+    max_inline_bytes: PositiveInt = 50_000
 
     @hookimpl
     async def tools_post_execute(self, call: ToolCall, call_next: Next[ToolResult]) -> ToolResult:

@@ -59,7 +59,7 @@ def _fill(messages: deque[Message], room: int) -> list[str]:
     entries: list[str] = []
     most = room // 3  # characters, each of up to three bytes
     for message in messages:
-        text = cut_middle(transcript(message), most * 3 // 4, most // 4, message.id)
+        text = cut_middle(message_text(message), most * 3 // 4, most // 4, message.id)
         entry = f"[{message.role} {message.id}]\n{text}\n\n"
         room -= len(entry.encode())
         if entries and room < 0:
@@ -68,7 +68,7 @@ def _fill(messages: deque[Message], room: int) -> list[str]:
     return entries
 
 
-def transcript(message: Message) -> str:
+def message_text(message: Message) -> str:
     calls = [f"{call.name}({call.arguments})" for call in message.calls]
     return "\n".join(filter(None, [message.text, *calls]))
 

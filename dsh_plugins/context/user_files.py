@@ -15,7 +15,7 @@ _COMMAND_LEVELS = 3
 
 
 def find_skills(agent: Agent, folders: Sequence[Folder]) -> dict[str, Skill | None]:
-    """Of two with one name, the later wins. A faulty one is None, so that no other stands in."""
+    """Find skills by name. A later one wins, and a faulty one is None so that none replaces it."""
     skills: dict[str, Skill | None] = {}
     for (name, *below), path in markdown_in(folders, levels=1):
         if below and below[0].lower() != "skill":
@@ -47,7 +47,7 @@ def _skill(file: MarkdownFile, name: str) -> Skill:
 
 
 def find_commands(agent: Agent) -> Iterator[SlashCommand]:
-    """Of two with one name the later wins: the project's over the user's, ours over others'."""
+    """Find commands. The project's win over the user's, and dsh's over other products'."""
     own = [".codex/prompts", ".claude/commands", f"{agent.ctx.launch.home}/commands"]
     folders = existing_folders(agent, own, [".claude/commands", ".dsh/commands"])
     for names, path in markdown_in(folders, _COMMAND_LEVELS):
@@ -68,7 +68,7 @@ def find_commands(agent: Agent) -> Iterator[SlashCommand]:
 
 
 def _typable(name: str) -> str:
-    """As it can follow a slash."""
+    """Turn a name into one that can follow a slash."""
     return re.sub(r"[^\w:-]", "-", name)
 
 
@@ -84,7 +84,7 @@ async def _send_prompt(template: str, agent: Agent, arguments: str) -> None:
 
 
 def _words(arguments: str) -> dict[int, str]:
-    """By their numbers. Quotes group words, but an apostrophe or a backslash is just text."""
+    """Number the words. Quotes group words, but an apostrophe or a backslash is just text."""
     found = re.finditer(r"""(?<!\S)(?:"([^"]*)"|'([^']*)')(?!\S)|(\S+)""", arguments)
     return {
         number: match[match.lastindex or 0]

@@ -1,4 +1,4 @@
-"""How a request's header and a reply are spelled in a log, for those who write an agent loop."""
+"""Encodes request headers and replies for the log, for those who write an agent loop."""
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.codec import decode_message, encode_message, encode_usage
@@ -11,7 +11,7 @@ _CONFIG_KEYS = ("provider", "model", "reasoningEffort", "temperature", "maxToken
 
 
 def encode_header(header: Header, before: Header | None) -> Json:
-    """Only the parts that differ from `before`."""
+    """Encode the parts of a header that differ from `before`."""
     data: Json = {}
     if before is None or header.config != before.config:
         pairs = zip(_CONFIG_KEYS, header.config, strict=True)
@@ -26,6 +26,7 @@ def encode_header(header: Header, before: Header | None) -> Json:
 
 
 def decode_header(data: Json, before: Header | None) -> Header:
+    """Apply logged changes to the header `before`."""
     header = before or Header(ModelConfig("", ""))
     if "config" in data:
         header = header._replace(config=ModelConfig(*map(data["config"].get, _CONFIG_KEYS)))
@@ -38,7 +39,7 @@ def decode_header(data: Json, before: Header | None) -> Header:
 
 
 def encode_outcome(reply: Reply) -> Json:
-    """What is logged beside a reply's message."""
+    """Encode the finish, usage and cost that are logged beside a reply's message."""
     data: Json = {"finish": reply.finish}
     if reply.usage:
         data["usage"] = encode_usage(reply.usage)

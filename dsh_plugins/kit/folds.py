@@ -1,4 +1,4 @@
-"""State that follows from a session, kept up to date at the cost of what is new."""
+"""Derives state from a session, reading only what is new each time."""
 
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class EventFold(Generic[T]):
-    """`fold(session)` is `start()` after `update` has changed it in place with each event."""
+    """Keeps one state per session. `start` makes it, and `update` changes it for each event."""
 
     def __init__(self, start: Callable[[], T], update: Callable[[T, Event], None]) -> None:
         self._start, self._update = start, update
@@ -27,7 +27,7 @@ class EventFold(Generic[T]):
 
 
 class HistoryFold(Generic[T]):
-    """The same over the messages that the model sees. It starts again after a compaction."""
+    """Keeps such a state over the messages that the model sees, anew after each compaction."""
 
     def __init__(self, start: Callable[[], T], update: Callable[[T, Message], None]) -> None:
         self._start, self._update = start, update

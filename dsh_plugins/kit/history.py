@@ -14,7 +14,7 @@ class _Lineage:
 
 
 class Messages:
-    """A `History`: the start of a shared list that only ever grows, so it never changes."""
+    """An immutable `History`. Longer ones share its list, so adding a message copies nothing."""
 
     __slots__ = ("_length", "lineage")
 

@@ -1,17 +1,17 @@
-"""Which events of a log still stand. A rewind deletes nothing, so readers have to skip."""
+"""Skips the events that were rewound. A rewind deletes nothing from the log."""
 
 from collections.abc import Sequence
 
-from dsh_hookspecs.events import Event
+from dsh_hookspecs.events import Event, Rewound
 
 
 def standing(events: Sequence[Event]) -> list[Event]:
-    """The events without those that a `session/rewind` took back."""
+    """Return the events that no rewind has taken back."""
     kept: list[Event] = []
     limit = float("inf")
     for event in reversed(events):
         if event.seq < limit:
             kept.append(event)
-            if event.type == "session/rewind":
-                limit = event.data["before"]
+            if rewind := event.read(Rewound):
+                limit = rewind.before
     return kept[::-1]

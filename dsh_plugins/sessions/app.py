@@ -4,7 +4,6 @@ import contextlib
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,9 @@ from dsh_core.wording import printable
 from dsh_hookspecs import Json
 from dsh_hookspecs.codec import encode_usage
 from dsh_hookspecs.errors import SessionError
-from dsh_hookspecs.session_query import SessionQuery, Summary
+from dsh_hookspecs.session_query import Checkpoints, SessionQuery, Summary
 from dsh_plugins.kit import ConfigError, Context, Service, hookimpl, inject, json, plugin
-from dsh_plugins.sessions import command_line, log_file, reports, requests, transcript
+from dsh_plugins.sessions import command_line, log_file, reports, requests
 from dsh_plugins.sessions.reports import counted
 from dsh_plugins.sessions.store import SessionStore
 
@@ -37,8 +36,8 @@ class SessionApp(Service):
     async def main(self, args: Namespace) -> int:
         try:
             return await getattr(self, f"_{args.action or 'list'}")(args) or 0
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
-            # An event can be sound JSON and still lack a part. Only a check can tell.
+        except log_file.MALFORMED as error:
+            # Only a check can tell a damaged log from a bug.
             if "id" in args:
                 from dsh_plugins.sessions.check import check
 
@@ -57,7 +56,7 @@ class SessionApp(Service):
         for summary in found[: args.limit]:
             _print(reports.summary_line(summary, args.all))
         if len(found) > args.limit:
-            self.ctx.notice("there are more. Raise --limit.")
+            self.ctx.notice("there are more sessions. Raise --limit to see them.")
         elif not found:
             self.ctx.notice("there is no session" + (f" in {cwd}. Try --all." if cwd else "."))
 
@@ -78,7 +77,7 @@ class SessionApp(Service):
     async def _show(self, args: Namespace) -> None:
         info = self.sessions.find(self._id(args.id))
         if args.diff:
-            for path, kind, diff in await self._service("checkpoints").changes(info.id):
+            for path, kind, diff in await self.ctx.require(Checkpoints).changes(info.id):
                 _print_data(diff or f"{path} was {kind}\n")
         elif args.request:
             turn, _, step = args.request.partition(".")
@@ -88,9 +87,9 @@ class SessionApp(Service):
             _print(requests.header_text(request.header))
             _print("\n".join(map(requests.message_text, request.messages)))
         else:
-            events = list(self.sessions.read(info))
-            _print(f"{reduce(transcript.retitled, events, '')}\n{reports.about(info)}")
-            _print(reports.conversation(transcript.entries(events), args.full))
+            from dsh_plugins.sessions.export import plain_text
+
+            _print(plain_text(self.sessions, info, args.full))
 
     async def _cost(self, args: Namespace) -> None:
         cost = await self.query.cost(self._id(args.id))
@@ -109,7 +108,7 @@ class SessionApp(Service):
         self.query.rename(self._id(args.id), args.title)
 
     async def _rewind(self, args: Namespace) -> None:
-        checkpoints = self._service("checkpoints")
+        checkpoints = self.ctx.require(Checkpoints)
         with self.sessions.writing(self._id(args.id)) as session:
             if args.undo:
                 rewound = await checkpoints.undo(session, force=args.force)
@@ -118,7 +117,7 @@ class SessionApp(Service):
         _print(reports.rewind_report(rewound, args.undo))
 
     async def _replay(self, args: Namespace) -> int:
-        from dsh_plugins.sessions.replay.stage import Options, replay
+        from dsh_plugins.sessions.replay.run import Options, replay
 
         info = log_file.read_info(self._log(args.id))
         events = list(self.sessions.read(info))
@@ -177,7 +176,7 @@ class SessionApp(Service):
         return str(self.ctx.launch.cwd)
 
     def _log(self, given: str | None) -> Path:
-        """That of a stored session, or an exported one."""
+        """Find the log of a stored session, or take the path of an exported one."""
         if given and (os.sep in given or given.lower().endswith(".jsonl")):
             return Path(given)
         return self.sessions.path_of(self._id(given))
@@ -200,13 +199,10 @@ class SessionApp(Service):
             if len(given) < 4 or not like:
                 raise
         if len(like) > 1:
-            raise ConfigError(f"{given} fits {', '.join(reports.some(like, 5))}. Give more of it.")
+            raise ConfigError(
+                f"{given} matches {', '.join(reports.some(like, 5))}. Type more of the id."
+            )
         return like[0]
-
-    def _service(self, name: str) -> Any:
-        if (service := self.ctx.get(name)) is None:
-            raise ConfigError(f"the row {name!r} is disabled. Enable it to use this.")
-        return service
 
 
 def _print(text: str) -> None:

@@ -5,27 +5,34 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from types import UnionType
+from typing import (
+    Any,
+    ClassVar,
+    Literal,
+    NamedTuple,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+    is_typeddict,
+)
 
 from dsh_core.files import replace_file
-from dsh_hookspecs import Json
-from dsh_hookspecs.codec import decode_message, decode_usage, encode_message
-from dsh_hookspecs.errors import ConfigError, SessionError
-from dsh_hookspecs.events import EVENT_TYPES, SURFACE_EVENTS, Event
-from dsh_hookspecs.messages import ResultBlock
+from dsh_hookspecs import Json, events
+from dsh_hookspecs.errors import ConfigError, Failure, SessionError
+from dsh_hookspecs.events import EVENT_TYPES, Event
 from dsh_hookspecs.sessions import SessionInfo
 from dsh_plugins.kit.codec import decode_header
 from dsh_plugins.sessions import log_file
 from dsh_plugins.sessions.checkpoints import journal
-from dsh_plugins.sessions.requests import is_reply
+from dsh_plugins.sessions.requests import as_reply
 from dsh_plugins.sessions.session import missing_result, now
-from dsh_plugins.sessions.state import TAKING_BACK, SessionState
+from dsh_plugins.sessions.state import Boundary, SessionState
 from dsh_plugins.sessions.store import folder_name
-
-_ENDS_OF_CALLS = (*TAKING_BACK, "turn/start", "step/start", "step/end", "turn/end")
-_TEXT_FIELDS = ("text", "id", "name", "arguments", "call_id", "data", "replay")
 
 
 class Findings(NamedTuple):
@@ -39,18 +46,18 @@ class Findings(NamedTuple):
 
 
 def check(path: Path, cwd: str, *, repair: bool) -> Findings:
-    """`cwd` stands in for the folder if the line that names it is lost."""
-    log = _Salvage(path, cwd)
+    """Check a log. `cwd` is used as its workspace if the line that names that is lost."""
+    log = _UsableEvents(path, cwd)
     original = None
     if log.damage and repair:
         with contextlib.closing(log_file.LogWriter(path, create=False)):
-            log = _Salvage(path, cwd)
+            log = _UsableEvents(path, cwd)
             original = _replace(log)
     return Findings(log.matched, log.unverifiable, log.mismatches, log.damage, original)
 
 
-class _Salvage:
-    """All that can be used of a log, as the events of a sound one."""
+class _UsableEvents:
+    """Reads all that can be used of a log, and numbers it as the events of an intact one."""
 
     def __init__(self, path: Path, cwd: str) -> None:
         self.events: list[Event] = []
@@ -91,48 +98,41 @@ class _Salvage:
         except ValueError:
             events = list(_whole_events_in(line))
             if self._line > 1 and not line.isspace():
-                self._note("is no whole event")
+                self._note("is not a complete event")
         for event in events:
             expected = self._old_seqs[-1] + 1 if self._old_seqs else 0
             if event.type not in EVENT_TYPES and not event.ignorable:
                 self._note(f"has the unknown type {event.type!r}")
                 event = event._replace(ignorable=True)
             if event.seq != expected and not self.damage:
-                self._note(f"has seq {event.seq}, where {expected} was due")
+                self._note(f"has seq {event.seq}, where {expected} was expected")
             try:
                 self._take(event)
-            except (LookupError, TypeError, ValueError, AttributeError):
+            except (SessionError, *log_file.MALFORMED):
                 self._note(f"is a {event.type} event that does not fit")
 
     def _take(self, event: Event) -> None:
-        state, data = self._state, event.data
-        _check_kinds(event)
-        if event.type == "request/header":
-            decode_header(data, state.header)
-        elif event.type == "tool/call" and data["callId"] not in state.unanswered:
-            raise ValueError("no reply asked for this call")
-        elif event.type in TAKING_BACK:
-            data = data | {"before": self.renumbered(data["before"])}
-        if event.type in SURFACE_EVENTS:
-            data = self._fit_message(event)
-        elif event.type in _ENDS_OF_CALLS:
-            self._answer_calls(event)
+        state, data, payload = self._state, event.data, event.payload
+        if payload and not _has_type(payload, type(payload)):
+            raise TypeError("a value has the wrong type")
+        match payload:
+            case events.HeaderChanged():
+                decode_header(data, state.header)
+            case events.ToolStarted() if payload.call_id not in state.unanswered:
+                raise ValueError("no reply asked for this call")
+            case events.UserMessage() | events.AssistantMessage() if not payload.replaces:
+                if payload.message.id in state.surface and event.seq <= self._old_seqs[-1]:
+                    raise ValueError("it is there twice")
+                self._answer_calls(event)
+                data = self._compare(data) if as_reply(payload) else data
+            case events.Rewound() | events.HistoryRestored():
+                data = data | {"before": self.renumbered(payload.before)}
+                self._answer_calls(event)
+            case _ if isinstance(payload, Boundary):
+                self._answer_calls(event)
+            case _:
+                state.check_fits(payload)
         self._keep(event._replace(data=data))
-
-    def _fit_message(self, event: Event) -> Json:
-        state, data = self._state, event.data
-        message = decode_message(data["message"])
-        if replaces := data.get("replaces"):
-            state.surface.span(replaces)
-        elif message.role == "tool":
-            results = [block for block in message.content if isinstance(block, ResultBlock)]
-            if any(result.call_id not in state.unanswered for result in results):
-                raise ValueError("it answers no open call")
-        elif message.id in state.surface and event.seq <= self._old_seqs[-1]:
-            raise ValueError("it is there twice")
-        else:
-            self._answer_calls(event)
-        return self._compare(data) if is_reply(event) else data
 
     def _compare(self, data: Json) -> Json:
         state = self._state
@@ -149,9 +149,9 @@ class _Salvage:
         for call_id in list(self._state.unanswered):
             self._note(f"comes before the result of the call {call_id}")
             code, result = missing_result(call_id, started=True)
-            data = {"turn": self._state.turn, "step": self._state.step, "error": {"code": code}}
-            data["message"] = encode_message(result)
-            self._keep(Event("tool/result", before.seq - 1, before.time, data))
+            turn, step = self._state.turn, self._state.step
+            made = events.ToolMessage(turn=turn, step=step, message=result, error=Failure(code))
+            self._keep(Event(made.type, before.seq - 1, before.time, made.to_json()))
 
     def _keep(self, event: Event) -> None:
         kept = event._replace(seq=len(self.events))
@@ -163,43 +163,42 @@ class _Salvage:
         self.damage.append(f"line {self._line} {problem}")
 
 
-def _check_kinds(event: Event) -> None:
-    """Raises where a value that readers rely on is missing or of another kind."""
-    data = event.data
-    texts: list[object] = []
-    numbers: list[object] = []
-    match event.type:
-        case "turn/start":
-            numbers = [data["turn"]]
-        case "step/start":
-            numbers = [data["step"]]
-        case "turn/end":
-            texts = [data["reason"]["kind"], data["reason"].get("error", {}).get("message", "")]
-        case "session/title":
-            texts = [data["title"]]
-        case kind if kind in SURFACE_EVENTS:
-            message = decode_message(data["message"])
-            texts = [message.id, message.role, message.source]
-            for block in message.content:
-                texts += [getattr(block, field, "") for field in _TEXT_FIELDS]
-            numbers = [*decode_usage(data.get("usage", {})), data.get("cost", 0)]
-    if not ({*map(type, texts)} <= {str} and {*map(type, numbers)} <= {int, float}):
-        raise TypeError("a value is of the wrong kind")
+def _has_type(value: object, kind: Any) -> bool:
+    """Check a decoded value, and all its fields, against an annotation."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if kind is Any or origin is ClassVar:
+        return True
+    if origin in (Union, UnionType):
+        return any(_has_type(value, choice) for choice in arguments)
+    if origin is Literal:  # a plugin or a newer dsh may know more choices
+        return isinstance(value, str)
+    if origin in (Sequence, tuple):
+        return isinstance(value, list | tuple) and all(_has_type(v, arguments[0]) for v in value)
+    if origin is dict or is_typeddict(kind):
+        return isinstance(value, dict)
+    return isinstance(value, int | float if kind is float else kind) and all(
+        _has_type(getattr(value, name), field) for name, field in _field_types(kind).items()
+    )
+
+
+@cache
+def _field_types(kind: type) -> dict[str, Any]:
+    return get_type_hints(kind)
 
 
 def _whole_events_in(line: bytes) -> Iterator[Event]:
-    """Where a newline is lost, several stand in one line."""
+    """Split a line that holds several events, because a newline was lost."""
     for piece in re.split(rb'(?=\{"type":"[^"]+","seq":\d+,"time":)', line):
         with contextlib.suppress(ValueError):
             yield log_file.parse_event(piece.rstrip(b"\0\r\n"))
 
 
-def _replace(log: _Salvage) -> Path:
+def _replace(log: _UsableEvents) -> Path:
     path = log.info.path
     original = path.with_name(f"damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}.log")
-    data = {"original": original.name, "problems": log.damage[:100]}
-    events = [*log.events, Event("session/repaired", len(log.events), now(), data)]
-    lines = [log_file.first_line(log.info), *map(log_file.event_line, events)]
+    note = events.SessionRepaired(original=original.name, problems=log.damage[:100])
+    repaired = [*log.events, Event(note.type, len(log.events), now(), note.to_json())]
+    lines = [log_file.first_line(log.info), *map(log_file.event_line, repaired)]
     try:
         replace_file(original, path.read_bytes())
         replace_file(path, b"".join(lines))

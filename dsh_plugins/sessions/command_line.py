@@ -7,7 +7,7 @@ from dsh_plugins.kit.flags import hide_agent_flags
 
 def positive(text: str) -> int:
     if not text.isdecimal() or not 0 < int(text) < 1 << 31:
-        raise ArgumentTypeError(f"{text!r} is no number from 1 up")
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
 
 
@@ -26,12 +26,14 @@ def add_commands(parser: ArgumentParser) -> None:
         return sub
 
     listing = command("list", "list the sessions of this folder", of_one=False, json=True)
-    listing.add_argument("--subagents", action="store_true", help="those of subagents too")
+    listing.add_argument(
+        "--subagents", action="store_true", help="include the sessions of subagents"
+    )
     search = command("search", "find words in messages and tool results", of_one=False, json=True)
     search.add_argument("words", nargs="+", metavar="WORD", help="all must be in one message")
     search.add_argument("--in", dest="within", metavar="ID", help="every match in that session")
     for sub in (listing, search):
-        sub.add_argument("--all", action="store_true", help="those of every folder")
+        sub.add_argument("--all", action="store_true", help="include the sessions of every folder")
         sub.add_argument("--limit", type=positive, default=20, metavar="N", help="default: 20")
 
     show = command("show", "print a conversation")
@@ -49,7 +51,7 @@ def add_commands(parser: ArgumentParser) -> None:
     targets = rewind.add_mutually_exclusive_group()
     targets.add_argument("--turn", type=positive, metavar="N", help="default: the last")
     targets.add_argument("--undo", action="store_true", help="take the last rewind back")
-    rewind.add_argument("--force", action="store_true", help="also over files edited since")
+    rewind.add_argument("--force", action="store_true", help="also restore files edited since")
 
     replay = command("replay", "run a session, or an exported .jsonl, through today's plugins")
     replay.add_argument("--run-tools", action="store_true", help="in a scratch copy of the folder")
@@ -57,7 +59,7 @@ def add_commands(parser: ArgumentParser) -> None:
     replay.add_argument("--trust", action="store_true", help="use the folder's own patch and MCP")
 
     check = command("check", "compare a log with the requests that were sent, and repair damage")
-    check.add_argument("--dry-run", action="store_true", help="name damage, and repair none")
+    check.add_argument("--dry-run", action="store_true", help="report damage without repairing it")
 
     export = command("export", "write a session as Markdown, JSON lines or an HTML page")
     formats = ("markdown", "jsonl", "html")

@@ -4,24 +4,26 @@ Providers count whole requests, so each request's tokens are shared out by the s
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, reduce
 from itertools import takewhile
 from operator import eq
 from typing import Any, NamedTuple
 
-from dsh_hookspecs.events import SURFACE_EVENTS, Event
+from dsh_hookspecs import events
+from dsh_hookspecs.events import Event
 from dsh_hookspecs.messages import ImageBlock, Message, ResultBlock
 from dsh_hookspecs.metering import Meter, Spend
 from dsh_hookspecs.models import Header, Section, ToolSchema, Usage
+from dsh_hookspecs.payloads import Payload
 from dsh_hookspecs.session_query import Breakdown, CacheMiss, Share
 from dsh_hookspecs.sessions import History
 from dsh_plugins.kit.folds import HistoryFold
 from dsh_plugins.sessions.family import Family
-from dsh_plugins.sessions.requests import is_reply
-from dsh_plugins.sessions.state import TAKING_BACK, SessionState
+from dsh_plugins.sessions.reading import retitled
+from dsh_plugins.sessions.requests import as_reply
+from dsh_plugins.sessions.state import SessionState
 from dsh_plugins.sessions.store import SessionStore
-from dsh_plugins.sessions.transcript import retitled
 
 Source = tuple[Any, str, str]
 """The kind, name and plugin of a `Share`."""
@@ -42,15 +44,14 @@ class _Sent(NamedTuple):
 def break_down(store: SessionStore, meter: Meter, id: str) -> Breakdown:
     info = store.find(id)
     ledger = _Ledger(meter)
-    events = list(store.read(info))
-    ledger.read(events, info.seed_length)
-    labels = {
-        e.data.get("sessionId"): e.data["label"] for e in events if e.type == "subagent/start"
-    }
+    log = list(store.read(info))
+    ledger.read(log, info.seed_length)
+    starts = filter(None, (event.read(events.SubagentStarted) for event in log))
+    labels = {start.session_id: start.label for start in starts}
     family = Family(store, info)
     for child in family.children(info):
         title = labels.get(child.id) or reduce(retitled, store.read(child), "") or child.id
-        for member in family.line_of(child):
+        for member in family.with_descendants(child):
             for event, _, spend in meter.charges(list(store.read(member))):
                 if event.seq >= member.seed_length:
                     ledger.add_whole(("subagent", title, ""), spend)
@@ -72,30 +73,19 @@ class _Ledger:
         self._rewrites: list[tuple[str, str]] = []
         self._compacting = self._has_cached = False
 
-    def read(self, events: Sequence[Event], first_own: int) -> None:
-        charges = self._charges(events)
+    def read(self, log: Sequence[Event], first_own: int) -> None:
+        charges = {event.seq: (model, spend) for event, model, spend in self._meter.charges(log)}
+        payloads = [event.payload for event in log]
+        _move_estimates(charges, zip(log, payloads, strict=True))
         state = SessionState()
-        for event in events:
+        for event, payload in zip(log, payloads, strict=True):
             model, spend = charges.get(event.seq, ("", Spend(requests=1)))
-            if is_reply(event) and state.header:
+            if as_reply(payload) and state.header:
                 self._step(state, state.header, event, model, spend, event.seq >= first_own)
             elif event.seq in charges and event.seq >= first_own:
-                self.add_whole(("side", event.data.get("purpose", "failed attempts"), ""), spend)
-            self._note_rewrite(event)
-            state.apply(event)
-
-    def _charges(self, events: Sequence[Event]) -> dict[int, tuple[str, Spend]]:
-        """By seq. A reply that came without usage takes the estimate that was logged for it."""
-        charges = {event.seq: (model, spend) for event, model, spend in self._meter.charges(events)}
-        estimate = None
-        for event in events:
-            if event.type == "llm/estimated" and event.seq in charges:
-                estimate = event.seq
-            elif is_reply(event) or event.type in ("request/side-reply", "step/end"):
-                if estimate is not None and "message" in event.data and event.seq not in charges:
-                    charges[event.seq] = charges.pop(estimate)
-                estimate = None
-        return charges
+                self.add_whole(("side", getattr(payload, "purpose", "failed attempts"), ""), spend)
+            self._note_rewrite(payload)
+            state.apply(event, payload)
 
     def add_whole(self, source: Source, spend: Spend) -> None:
         self.total = self.total.plus(spend)
@@ -129,7 +119,7 @@ class _Ledger:
         self._rewrites.clear()
 
     def _reused(self, last: _Sent, sent: _Sent) -> Sizes:
-        """The start that two requests have in common."""
+        """Measure the start that two requests have in common."""
         if last.header.config.name != sent.header.config.name:
             return Sizes()
         if last.header is not sent.header:
@@ -161,7 +151,7 @@ class _Ledger:
         self._add(_OUTPUT, usage.output_tokens, None if spend.cost is None else output_usd)
 
     def _split_price(self, model: str, spend: Spend, time: int) -> list[float]:
-        """The logged cost in the proportions of today's prices: cached, other input, output."""
+        """Split the logged cost by today's prices into cached input, other input and output."""
         usage = spend.usage
         fresh = usage.input_tokens - usage.cached_tokens
         parts = [
@@ -180,15 +170,15 @@ class _Ledger:
         if usd is None:
             self._unpriced.add(source)
 
-    def _note_rewrite(self, event: Event) -> None:
-        if event.type in ("compaction/start", "compaction/end"):
-            self._compacting = event.type == "compaction/start"
-        elif event.type in TAKING_BACK:
-            is_rewind = event.type == "session/rewind"
-            what = "the session was rewound" if is_rewind else "a compaction was undone"
-            self._rewrites.append((what, "checkpoints" if is_rewind else "compaction"))
-        elif event.type in SURFACE_EVENTS and event.data.get("replaces"):
-            by = "compaction" if self._compacting else event.data["message"]["source"]
+    def _note_rewrite(self, payload: Payload | None) -> None:
+        if isinstance(payload, events.CompactionStarted | events.CompactionEnded):
+            self._compacting = isinstance(payload, events.CompactionStarted)
+        elif isinstance(payload, events.Rewound):
+            self._rewrites.append(("the session was rewound", "checkpoints"))
+        elif isinstance(payload, events.HistoryRestored):
+            self._rewrites.append(("a compaction was undone", "compaction"))
+        elif isinstance(payload, events.MessageEvent) and payload.replaces:
+            by = "compaction" if self._compacting else payload.message.source
             self._rewrites.append(("earlier messages were replaced", by))
 
     def _explain(
@@ -208,6 +198,22 @@ class _Ledger:
         if causes:
             plugins = ", ".join(dict.fromkeys(plugin for _, plugin in causes if plugin))
             self.misses.append(CacheMiss(*place, "; ".join(c for c, _ in causes), plugins, lost))
+
+
+def _move_estimates(
+    charges: dict[int, tuple[str, Spend]], log: Iterable[tuple[Event, Payload | None]]
+) -> None:
+    """Charge each reply that came without usage with the estimate that was logged before it."""
+    estimate = None
+    for event, payload in log:
+        if isinstance(payload, events.UsageEstimated) and event.seq in charges:
+            estimate = event.seq
+        elif as_reply(payload) or isinstance(payload, events.SideReply):
+            if estimate is not None and event.seq not in charges:
+                charges[event.seq] = charges.pop(estimate)
+            estimate = None
+        elif isinstance(payload, events.StepEnded):
+            estimate = None
 
 
 def _header_changes(old: Header, new: Header) -> Iterator[tuple[str, str]]:

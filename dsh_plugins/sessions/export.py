@@ -1,30 +1,110 @@
-"""A session as Markdown, as JSON lines, or as one HTML page that needs nothing else."""
+"""Writes a session as plain text, Markdown, JSON lines or a self-contained HTML page."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from pathlib import Path
+from typing import NamedTuple
 
+from dsh_hookspecs import events, items
 from dsh_hookspecs.errors import SessionError
-from dsh_hookspecs.sessions import Sessions
+from dsh_hookspecs.messages import ImageBlock
+from dsh_hookspecs.sessions import SessionInfo, Sessions
+from dsh_plugins.kit.transcript import Transcript
 from dsh_plugins.sessions import log_file, reports
-from dsh_plugins.sessions.transcript import Entry, entries, retitled
+from dsh_plugins.sessions.reading import arguments_text, retitled
+
+_SHORT_LINES = 6
+_SHORT_WIDTH = 160
+
+
+class _Passage(NamedTuple):
+    kind: str
+    """turn, user, context, reasoning, assistant, call, result, error or note."""
+    label: str
+    text: str = ""
+    images: Sequence[ImageBlock] = ()
 
 
 def export(sessions: Sessions, id: str, format: str) -> str:
     info = sessions.find(id)
-    events = list(sessions.read(info))
     if format == "jsonl":
-        return b"".join([log_file.first_line(info), *map(log_file.event_line, events)]).decode()
+        lines = map(log_file.event_line, sessions.read(info))
+        return b"".join([log_file.first_line(info), *lines]).decode()
     if format not in ("markdown", "html"):
         raise SessionError(f"{format!r} is not markdown, jsonl or html.", "INVALID_ARGS")
-    write = _markdown if format == "markdown" else _html
-    return write(reduce(retitled, events, "") or info.id, reports.about(info), entries(events))
+    return (_markdown if format == "markdown" else _html)(*_read(sessions, info))
 
 
-def _markdown(title: str, about: str, entries: Iterable[Entry]) -> str:
+def plain_text(sessions: Sessions, info: SessionInfo, full: bool) -> str:
+    """Unless `full`, this leaves out context and reasoning, and shortens calls and results."""
+    title, about, passages = _read(sessions, info)
+    lines = [title, about]
+    for kind, label, text, images in passages:
+        if kind == "turn":
+            lines += ["", f"── {label} ──"]
+        elif full or kind not in ("context", "reasoning"):
+            body = text.splitlines() + ["(an image)"] * len(images)
+            if not full and kind in ("call", "result", "error"):
+                body = _shortened(body)
+            lines += [label, *(f"  {line}" for line in body)]
+    return "\n".join(lines)
+
+
+def _read(sessions: Sessions, info: SessionInfo) -> tuple[str, str, list[_Passage]]:
+    is_over = not sessions.in_use(info)
+    log = list(sessions.read(info))
+    transcript = Transcript(log)
+    if is_over:
+        transcript.mark_crashed()
+    passages, turn = list[_Passage](), 0
+    for item in transcript.standing():
+        new = list(_passages(item))
+        if new and item.turn != turn and not isinstance(item, items.Notice):
+            turn = item.turn
+            passages.append(_Passage("turn", f"Turn {turn}"))
+        passages += new
+    return reduce(retitled, log, "") or info.id, reports.about(info), passages
+
+
+def _passages(item: items.Item) -> Iterator[_Passage]:
+    match item:
+        case items.MessageItem(kind=kind, message=message) if message.role == "user":
+            images = [block for block in message.content if isinstance(block, ImageBlock)]
+            labels = {"user": "User", "replacement": "Summary for the model"}
+            label = labels.get(kind, f"Context from {message.source}")
+            yield _Passage("user" if kind == "user" else "context", label, message.text, images)
+        case items.ReplyItem(failure=failure) if failure:
+            yield _Passage("note", f"A request failed with {failure.code}", failure.message)
+        case items.ReplyItem():
+            if item.reasoning:
+                yield _Passage("reasoning", "Reasoning", item.reasoning)
+            if item.text:
+                yield _Passage("assistant", "Assistant", item.text)
+        case items.CallItem():
+            arguments = item.malformed or arguments_text(item.arguments)
+            yield _Passage("call", f"Call of {item.name}", arguments)
+            if item.text or item.images or not (item.cut_off or item.end is None):
+                outcome = "error" if item.failed else "result"
+                yield _Passage(outcome, f"{outcome.title()} of {item.name}", item.text, item.images)
+        case items.TurnItem(outcome=end) if end.kind != "completed":
+            yield _Passage("note", f"The turn ended as {end.kind}", end.message)
+        case items.Notice(payload=events.Rewound(undo=False, turn=turn)):
+            yield _Passage("note", f"Rewound to the start of turn {turn}")
+
+
+def _shortened(lines: Sequence[str]) -> list[str]:
+    kept = [
+        line if len(line) <= _SHORT_WIDTH else line[:_SHORT_WIDTH] + "…"
+        for line in lines[:_SHORT_LINES]
+    ]
+    more = len(lines) - len(kept)
+    return [*kept, f"… {reports.counted(more, 'more line')}"] if more else kept
+
+
+def _markdown(title: str, about: str, passages: Iterable[_Passage]) -> str:
     parts = [f"# {_escaped(title)}", _escaped(about)]
-    for kind, label, text, images in entries:
+    for kind, label, text, images in passages:
         parts.append(f"## {label}" if kind == "turn" else f"**{_escaped(label)}**")
         if text:
             parts.append(text if kind == "assistant" and _is_harmless(text) else _fenced(text))
@@ -50,11 +130,11 @@ def _escaped(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>#]", r"\\\g<0>", " ".join(text.split()))
 
 
-def _html(title: str, about: str, entries: Iterable[Entry]) -> str:
+def _html(title: str, about: str, passages: Iterable[_Passage]) -> str:
     import jinja2
     from markdown_it import MarkdownIt
 
     markdown = MarkdownIt("js-default").disable("image")
     source = Path(__file__).with_name("export.html").read_text("utf-8")
     page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
-    return page.render(title=title, about=about, entries=entries, markdown=markdown.render)
+    return page.render(title=title, about=about, passages=passages, markdown=markdown.render)

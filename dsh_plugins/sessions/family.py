@@ -7,22 +7,23 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dsh_hookspecs.errors import SessionError
+from dsh_hookspecs.events import TurnEnded
 from dsh_hookspecs.sessions import SessionInfo, Sessions
 from dsh_plugins.sessions import log_file
 from dsh_plugins.sessions.checkpoints import journal, packs
+from dsh_plugins.sessions.reading import start_of_turn
 from dsh_plugins.sessions.store import SessionStore
-from dsh_plugins.sessions.transcript import start_of_turn
 
 
 def fork(sessions: Sessions, id: str, turn: int | None) -> SessionInfo:
     info = sessions.find(id)
     events = list(sessions.read(info))
-    start = start_of_turn(events, turn)
-    later = (e.seq + 1 for e in events[start.seq :] if e.type == "turn/end")
+    _, start = start_of_turn(events, turn)
+    later = (e.seq + 1 for e in events[start:] if e.read(TurnEnded))
     if (end := next(later, None)) is None and sessions.in_use(info):
         if turn is not None:
             raise SessionError(f"turn {turn} is still running. Wait for it.", "NO_SUCH_TURN")
-        end = start.seq
+        end = start
     elif turn is None:
         end = None
     with contextlib.closing(
@@ -47,18 +48,17 @@ class Family:
     def children(self, parent: SessionInfo) -> list[SessionInfo]:
         return sorted(self._children[parent.id], key=lambda info: info.created_at)
 
-    def line_of(self, info: SessionInfo) -> Iterator[SessionInfo]:
-        """A session and all below it."""
+    def with_descendants(self, info: SessionInfo) -> Iterator[SessionInfo]:
         yield info
         for child in self.children(info):
-            yield from self.line_of(child)
+            yield from self.with_descendants(child)
 
 
 def delete(store: SessionStore, id: str) -> list[Path]:
     paths = [store.path_of(id)]
     with contextlib.suppress(SessionError):  # one whose first line is lost can be deleted too
         info = store.find(id)
-        paths = [member.path for member in Family(store, info).line_of(info)]
+        paths = [member.path for member in Family(store, info).with_descendants(info)]
     with contextlib.ExitStack() as locks:
         for path in paths:
             locks.callback(log_file.LogWriter(path, create=False).close)

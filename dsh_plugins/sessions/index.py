@@ -9,10 +9,13 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from dsh_hookspecs import events
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.session_query import Hit, Summary
 from dsh_plugins.kit import json
-from dsh_plugins.sessions import log_file, transcript
+from dsh_plugins.kit.calls import arguments_of
+from dsh_plugins.sessions import log_file
+from dsh_plugins.sessions.reading import arguments_text, retitled
 from dsh_plugins.sessions.store import LogFile, SessionStore, folder_name
 
 T = TypeVar("T")
@@ -46,7 +49,7 @@ class _Row(NamedTuple):
 
 
 def ask(store: SessionStore, question: Callable[["Index"], T]) -> T:
-    """An index that is damaged is made anew; one that cannot be written, in memory."""
+    """Query the index. It is rebuilt if it is damaged, and in memory if it cannot be written."""
 
     def ask_at(place: Path | str) -> T:
         with contextlib.closing(
@@ -156,16 +159,12 @@ class Index:
             row = _Row(row.key, row.path, first_line=first_line)
         tail, title, turns = log_file.Tail(Path(path), row.offset, row.seq), row.title, row.turns
         texts = []
-        with contextlib.suppress(SessionError, LookupError, TypeError, ValueError, AttributeError):
+        with contextlib.suppress(SessionError, *log_file.MALFORMED):
             for event in tail.read():
-                title = transcript.retitled(title, event)
-                turns += event.type == "turn/start"
-                message = transcript.said(event)
-                # Instructions and facts are in every session, and would match in all of them.
-                if message and (message.role != "user" or message.source == "user"):
-                    texts.append((event.seq, transcript.whole_text(message)))
-                elif event.type == "session/title":
-                    texts.append((event.seq, title))
+                title = retitled(title, event)
+                turns += event.type == events.TurnStarted.type
+                if text := title if event.read(events.TitleSet) else _searchable_text(event):
+                    texts.append((event.seq, text))
         place = tail.offset, tail.seq
         row = _Row(row.key, row.path, changed, size, inode, *place, row.first_line, title, turns)
         marks = ", ".join("?" * len(row))
@@ -194,6 +193,20 @@ class Index:
         with self._database:
             self._database.execute("BEGIN IMMEDIATE")
             yield
+
+
+def _searchable_text(event: events.Event) -> str:
+    payload = event.payload if event.type in events.SURFACE_EVENTS else None
+    if not isinstance(payload, events.MessageEvent) or payload.replaces:
+        return ""
+    message = payload.message
+    if message.role == "user" and message.source != "user":
+        return ""  # instructions and facts are in every session, and would match in all of them
+    calls = (
+        f"{call.name} {arguments_text(arguments_of(call.arguments)) or call.arguments}"
+        for call in message.calls
+    )
+    return "\n".join(filter(None, [message.text, *calls]))
 
 
 def _version(log: LogFile) -> tuple[bytes, int, int, int]:

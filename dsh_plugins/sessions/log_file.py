@@ -18,6 +18,8 @@ from dsh_hookspecs.sessions import SessionInfo
 from dsh_plugins.kit import json
 
 LOG_NAME = "session.jsonl"
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
+"""What reading an event raises if it is valid JSON but a part is missing or of the wrong type."""
 _EVENT_FIELDS = (str, int, int, dict, bool)
 _LAST_TIME = 10**14
 _sync_data = getattr(os, "fdatasync", os.fsync)
@@ -37,7 +39,7 @@ def event_line(event: Event) -> bytes:
 
 
 def parse_event(line: bytes) -> Event:
-    """Raises ValueError."""
+    """Parse one line. Raises ValueError if it is not an event."""
     try:
         data = json.loads(line, mend=True)
         event = Event(data["type"], data["seq"], data["time"], data["data"], "ignorable" in data)
@@ -80,7 +82,7 @@ def read_info(path: Path) -> SessionInfo:
 
 
 def read_events(file: BinaryIO, path: Path, first_seq: int = 0) -> Iterator[Event]:
-    """The whole events. The file is left at the start of a torn tail, or at its end."""
+    """Yield the complete events, and leave the file at its end or at a half-written last line."""
     if not file.tell():
         file.readline()
     seq = first_seq
@@ -97,7 +99,7 @@ def read_events(file: BinaryIO, path: Path, first_seq: int = 0) -> Iterator[Even
         if event.seq != seq:
             raise damaged(path, seq + 2)
         if event.type not in EVENT_TYPES and not event.ignorable:
-            message = f"{path}:{seq + 2} is a {event.type!r} event from a newer dsh. Upgrade."
+            message = f"{path}:{seq + 2} is a {event.type!r} event from a newer dsh. Upgrade dsh."
             raise SessionError(message, "SESSION_TOO_NEW")
         seq += 1
         yield event
@@ -145,7 +147,7 @@ def _unreadable(path: Path, error: OSError) -> SessionError:
 
 def damaged(path: Path, line: int) -> SessionError:
     repair = f"Repair it with `dsh session check {path.parent.name}`."
-    way_out = repair if path.name == LOG_NAME else "Make it anew with `dsh session export`."
+    way_out = repair if path.name == LOG_NAME else "Export it again with `dsh session export`."
     return SessionError(f"{path}:{line} is damaged. {way_out}", "SESSION_DAMAGED")
 
 
@@ -180,7 +182,7 @@ class LogWriter:
             self.write(b"\n")
 
     def write(self, data: bytes) -> None:
-        """All of it or, as on a full disk, none."""
+        """Write all of the data or, if that fails as on a full disk, none of it."""
         if self._fd < 0:
             raise SessionError(f"{self.path} has been closed.", "SESSION_CLOSED")
         try:
@@ -219,5 +221,5 @@ class LogWriter:
             self._fd = -1
 
     def _failure(self, error: OSError) -> SessionError:
-        message = f"{self.path} cannot be written: {error.strerror}. Put that right, then resume."
+        message = f"{self.path} cannot be written: {error.strerror}. Fix that, then resume."
         return SessionError(message, "SESSION_IO")

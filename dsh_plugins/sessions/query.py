@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import trio
 
+from dsh_hookspecs import events
 from dsh_hookspecs.commands import CommandResult
 from dsh_hookspecs.errors import ConfigError, SessionError
 from dsh_hookspecs.metering import Meter
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 inject = ("sessions",)
 provides = ("session_query",)
-REPLAYED_CHOICES = ("no_network", "output_schema", "verify", "writable")
 
 
 def apply(ctx: Context) -> None:
@@ -34,36 +34,40 @@ def apply(ctx: Context) -> None:
 
 
 def note_choices(agent: Agent) -> None:
-    """So that a replay can make them again."""
+    """Log the flags that shape requests, so that a replay can set them again."""
     choices = agent.options.choices
-    if made := {key: choices[key] for key in REPLAYED_CHOICES if choices.get(key)}:
-        if "writable" in made:
-            made["writable"] = [*map(str, made["writable"])]
-        agent.session.append("agent/choices", made)
+    made = events.ChoicesMade(
+        no_network=bool(choices.get("no_network")),
+        output_schema=choices.get("output_schema") or None,
+        verify=choices.get("verify") or None,
+        writable=tuple(map(str, choices.get("writable") or ())),
+    )
+    if made.to_json():
+        agent.session.log(made)
 
 
 async def note_rewrites(
     call: ToolCall, result: ToolResult, call_next: Next[ToolResult]
 ) -> ToolResult:
-    """A replay has to tell the tool's text from the hooks'. What they removed is never logged."""
+    """Log which part of a result is the tool's own, for a replay. Removed text is never logged."""
     final = await call_next()
     if final.text != result.text:
         start = final.text.find(result.text)
-        span = {"span": [start, start + len(result.text)]} if start >= 0 else {}
-        call.agent.session.append("tool/rewritten", {"callId": call.id, **span})
+        span = (start, start + len(result.text)) if start >= 0 else ()
+        call.agent.session.log(events.ToolRewritten(call_id=call.id, span=span))
     return final
 
 
 def turn_number(text: str) -> int | None:
     if text and not text.isdecimal():
-        raise ConfigError(f"{text!r} is no number of a turn.")
+        raise ConfigError(f"{text!r} is not the number of a turn.")
     return int(text) if text else None
 
 
 class Query:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self._store: SessionStore = ctx.sessions
+        self._store = cast("SessionStore", ctx.sessions)
 
     async def list(
         self, cwd: str | None = None, *, limit: int | None = None, subagents: bool = False
@@ -76,12 +80,12 @@ class Query:
         return await self._ask(lambda index: index.search(query, cwd, id, limit))
 
     def rename(self, id: str, title: str) -> None:
-        from dsh_plugins.sessions.transcript import as_title
+        from dsh_plugins.sessions.reading import as_title
 
         if not as_title(title):
             raise SessionError("the title is empty.", "INVALID_ARGS")
         with self._store.writing(id) as session:
-            session.append("session/title", {"title": as_title(title)})
+            session.log(events.TitleSet(title=as_title(title)))
 
     async def delete(self, id: str) -> None:
         from dsh_plugins.sessions.family import delete
@@ -109,8 +113,7 @@ class Query:
     async def cost(self, id: str) -> Breakdown:
         from dsh_plugins.sessions.cost import break_down
 
-        if (meter := self._ctx.get(Meter)) is None:
-            raise ConfigError("no enabled row provides the service 'meter'.")
+        meter = self._ctx.require(Meter)
         return await trio.to_thread.run_sync(break_down, self._store, meter, id)
 
     async def _ask(self, question: Callable[[Index], T]) -> T:
@@ -120,7 +123,7 @@ class Query:
 
     def add_commands(self, ctx: Context) -> None:
         ctx.commands.register("cost", self._cost, "Show where the tokens and the money went")
-        ctx.commands.register("fork", self._fork, "Go on in a copy of this session", "[TURN]")
+        ctx.commands.register("fork", self._fork, "Continue in a copy of this session", "[TURN]")
         ctx.commands.register("rename", self._rename, "Give this session a title", "TITLE")
 
     async def _cost(self, agent: Agent, arguments: str) -> str:
@@ -130,7 +133,9 @@ class Query:
 
     async def _fork(self, agent: Agent, arguments: str) -> CommandResult:
         copy = self.fork(agent.id, turn_number(arguments))
-        return CommandResult(f"Forked as {copy.id}. Files are shared.", open_session=copy.id)
+        return CommandResult(
+            f"Forked as {copy.id}. Both sessions work on the same files.", open_session=copy.id
+        )
 
     async def _rename(self, agent: Agent, arguments: str) -> str:
         self.rename(agent.id, arguments)

@@ -1,15 +1,12 @@
-"""Sessions, costs and rewinds in words and columns, for a terminal."""
+"""Describes sessions, costs and rewinds for a terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 from dsh_hookspecs.session_query import Breakdown, Rewound, Share, Summary
 from dsh_hookspecs.sessions import SessionInfo
-from dsh_plugins.sessions.transcript import Entry
 
 _BAR_WIDTH = 20
-_SHORT_LINES = 6
-_SHORT_WIDTH = 160
 _KINDS = {
     "section": "prompt",
     "schema": "tool schema",
@@ -38,28 +35,6 @@ def summary_line(summary: Summary, with_folder: bool) -> str:
         notes.append(f"in {info.cwd}")
     when, turns = local_time(summary.updated_at), counted(summary.turns, "turn")
     return "  ".join([info.id, when, f"{turns:<8}", title, *notes])
-
-
-def conversation(entries: Iterable[Entry], full: bool) -> str:
-    lines = []
-    for kind, label, text, images in entries:
-        if kind == "turn":
-            lines += ["", f"── {label} ──"]
-        elif full or kind not in ("context", "reasoning"):
-            body = text.splitlines() + ["(an image)"] * len(images)
-            if not full and kind in ("call", "result", "error"):
-                body = _shortened(body)
-            lines += [label, *(f"  {line}" for line in body)]
-    return "\n".join(lines)
-
-
-def _shortened(lines: Sequence[str]) -> list[str]:
-    kept = [
-        line if len(line) <= _SHORT_WIDTH else line[:_SHORT_WIDTH] + "…"
-        for line in lines[:_SHORT_LINES]
-    ]
-    more = len(lines) - len(kept)
-    return [*kept, f"… {counted(more, 'more line')}"] if more else kept
 
 
 def cost_report(cost: Breakdown) -> str:

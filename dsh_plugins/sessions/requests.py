@@ -5,24 +5,24 @@ from collections.abc import Iterable
 
 from dsh_hookspecs.codec import encode_message
 from dsh_hookspecs.errors import SessionError
-from dsh_hookspecs.events import Event
+from dsh_hookspecs.events import AssistantMessage, Event, StepEnded
 from dsh_hookspecs.messages import Message
 from dsh_hookspecs.models import Header
+from dsh_hookspecs.payloads import Payload
 from dsh_hookspecs.session_query import LoggedRequest
 from dsh_plugins.sessions.state import SessionState
 
 
-def is_reply(event: Event) -> bool:
-    """Just before such an event, the log adds up to the request that it answers."""
-    return event.type == "assistant/message" and not event.data.get("replaces")
+def as_reply(payload: Payload | None) -> AssistantMessage | None:
+    """Return the payload if it answers a request. The log up to it describes that request."""
+    return payload if isinstance(payload, AssistantMessage) and not payload.replaces else None
 
 
 def request_of(events: Iterable[Event], turn: int, step: int) -> LoggedRequest:
     state = SessionState()
     for event in events:
-        if (state.turn, state.step) == (turn, step) and (
-            is_reply(event) or event.type == "step/end"
-        ):
+        is_there = (state.turn, state.step) == (turn, step)
+        if is_there and (as_reply(event.payload) or event.read(StepEnded)):
             break
         state.apply(event)
     if (state.turn, state.step) != (turn, step) or state.header is None:

@@ -4,20 +4,24 @@ import time
 from collections import deque
 
 from dsh_core import Context
-from dsh_hookspecs import Json
+from dsh_hookspecs import Json, events
 from dsh_hookspecs.agents import TurnEnd
-from dsh_hookspecs.codec import decode_message, encode_message, encode_turn_end
+from dsh_hookspecs.codec import encode_message
 from dsh_hookspecs.errors import SessionError
-from dsh_hookspecs.events import EVENT_TYPES, SURFACE_EVENTS, Event
+from dsh_hookspecs.events import EVENT_TYPES, Event
 from dsh_hookspecs.messages import Message, ResultBlock
 from dsh_hookspecs.models import Header, Request
 from dsh_hookspecs.payloads import Payload
 from dsh_hookspecs.sessions import SessionInfo
 from dsh_plugins.kit.codec import encode_header
 from dsh_plugins.sessions.log_file import LogWriter, event_line, parse_event
-from dsh_plugins.sessions.state import TAKING_BACK, SessionState
+from dsh_plugins.sessions.state import SessionState
 
-_EVENT_FOR_ROLE = {"user": "user/message", "assistant": "assistant/message", "tool": "tool/result"}
+_EVENT_FOR_ROLE: dict[str, type[Payload]] = {
+    "user": events.UserMessage,
+    "assistant": events.AssistantMessage,
+    "tool": events.ToolMessage,
+}
 _UNANSWERED = {
     True: (
         "TOOL_OUTCOME_UNKNOWN",
@@ -32,7 +36,7 @@ def now() -> int:
 
 
 def missing_result(call_id: str, started: bool) -> tuple[str, Message]:
-    """The error code and the message that stand in for a result that never came."""
+    """Make the error code and the message that stand in for a result that never came."""
     code, text = _UNANSWERED[started]
     return code, Message("tool", (ResultBlock(call_id, text, is_error=True),), "session")
 
@@ -41,7 +45,7 @@ class OpenSession(SessionState):
     def __init__(self, ctx: Context, info: SessionInfo, writer: LogWriter) -> None:
         super().__init__()
         self.ctx, self.info, self._writer = ctx, info, writer
-        self._untold: deque[Event] = deque()
+        self._unannounced: deque[Event] = deque()
         self._awaited: str | None = None
         """The digest of the request that has no reply yet."""
         self._close = ctx.on_unload(self._release)
@@ -59,17 +63,20 @@ class OpenSession(SessionState):
             raise SessionError(message, "UNKNOWN_EVENT")
         line = event_line(Event(type, self.next_seq, now(), data, ignorable))
         event = parse_event(line)  # so that the state holds just what a resume would find
-        if type in SURFACE_EVENTS:
-            self._check_fits(event)
-        elif type in TAKING_BACK:
-            self._check_can_go_back(event)
+        try:
+            payload = None if type == events.ReplyChunk.type else event.payload
+        except KeyError as error:
+            raise SessionError(f"a {type} event needs the field {error}.", "INVALID_ARGS") from None
+        self.check_fits(payload)
         self._writer.write(line)
-        self.apply(event)
-        self._untold.append(event)
-        if len(self._untold) == 1:  # else a listener is appending, and the loop below is running
-            while self._untold:
-                self.ctx.hooks.session_event(event=self._untold[0], session=self)
-                self._untold.popleft()
+        self.apply(event, payload)
+        self._unannounced.append(event)
+        if (
+            len(self._unannounced) == 1
+        ):  # else a listener is appending, and the loop below is running
+            while self._unannounced:
+                self.ctx.hooks.session_event(event=self._unannounced[0], session=self)
+                self._unannounced.popleft()
         return event
 
     def append_message(self, message: Message, **data: object) -> Event:
@@ -77,29 +84,11 @@ class OpenSession(SessionState):
         encoded = {**place, "message": encode_message(message), **data}
         if message.role == "assistant" and self._awaited and "replaces" not in data:
             encoded["request"], self._awaited = self._awaited, None
-        return self.append(_EVENT_FOR_ROLE[message.role], encoded)
-
-    def _check_fits(self, event: Event) -> None:
-        """Refuse a message that would make every later request invalid."""
-        message = decode_message(event.data["message"])
-        if replaces := event.data.get("replaces"):
-            self.surface.span(replaces)
-        elif message.role == "tool":
-            results = [block for block in message.content if isinstance(block, ResultBlock)]
-            if any(result.call_id not in self.unanswered for result in results):
-                raise SessionError("a result must answer an open call.", "INVALID_HISTORY")
-        elif self.unanswered:
-            problem = "no message can come between a call and its result. Use agent.inject."
-            raise SessionError(problem, "INVALID_HISTORY")
-
-    def _check_can_go_back(self, event: Event) -> None:
-        if self.unanswered or not 0 <= event.data["before"] <= event.seq:
-            problem = f"{event.type} needs an earlier seq, and every call answered."
-            raise SessionError(problem, "INVALID_HISTORY")
+        return self.append(_EVENT_FOR_ROLE[message.role].type, encoded)
 
     def request(self, header: Header) -> Request:
         if changes := encode_header(header, self.header):
-            self.append("request/header", changes)
+            self.log(events.HeaderChanged(**changes))
         assert self.header is not None
         self._awaited = self.digest()
         return Request(self, self.header, self.history)
@@ -110,12 +99,12 @@ class OpenSession(SessionState):
             code, result = missing_result(call_id, started)
             self.append_message(result, error={"code": code})
         if self.in_step:
-            self.append("step/end", {"turn": self.turn, "step": self.step})
+            self.log(events.StepEnded(turn=self.turn, step=self.step))
 
     def end_turn(self, end: TurnEnd) -> None:
         self.end_step()
         if self.in_turn:
-            self.append("turn/end", {"turn": self.turn, "reason": encode_turn_end(end)})
+            self.log(events.TurnEnded(turn=self.turn, reason=end))
 
     async def flush(self) -> None:
         await self._writer.sync()

@@ -1,11 +1,12 @@
-"""What a log amounts to. Live sessions and resumed ones are folded by the same code."""
+"""The state that follows from a log. Live and resumed sessions derive it with the same code."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import TypeVar
+from typing import TypeVar, get_args
 
-from dsh_hookspecs import Json
-from dsh_hookspecs.codec import decode_message
+from dsh_hookspecs import Json, events
+from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.events import SURFACE_EVENTS, Event
 from dsh_hookspecs.messages import Message, ResultBlock
 from dsh_hookspecs.models import Header
@@ -17,7 +18,10 @@ from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.sessions.surface import Surface
 
 P = TypeVar("P", bound=Payload)
-TAKING_BACK = ("history/restore", "session/rewind")
+TakingBack = events.HistoryRestored | events.Rewound
+Boundary = events.TurnStarted | events.TurnEnded | events.StepStarted | events.StepEnded
+_FOLDED = SURFACE_EVENTS | {k.type for k in get_args(Boundary | TakingBack | events.ToolStarted)}
+"""Only these types are decoded when a log is opened."""
 
 
 class SessionState:
@@ -32,8 +36,8 @@ class SessionState:
         """The calls that have no result yet, and whether each was started."""
         self._call_ids: set[str] = set()
         self._latest: dict[str, Json] = {}
-        self._shown: dict[int, Message] = {}
-        """The message of each surface event, by `seq`."""
+        self._shown: dict[int, tuple[Message, Sequence[str]]] = {}
+        """By `seq`, each message of the history and the span that it replaces, if any."""
         self._hash = hashlib.sha256()
         self._hashed: Messages | None = None
 
@@ -52,7 +56,7 @@ class SessionState:
         return call_id in self._call_ids
 
     def digest(self) -> str:
-        """Stands for the request that header and history now make. Each reply is logged with it."""
+        """Hash the request that the header and history now make. Each reply is logged with it."""
         history, hashed = self.history, self._hashed
         if hashed is None or hashed.lineage is not history.lineage:
             hashed, self._hash = Messages(), hashlib.sha256()
@@ -61,63 +65,82 @@ class SessionState:
         self._hashed = history
         return hashlib.sha256(_header_digest(self.header) + self._hash.digest()).hexdigest()[:16]
 
-    def apply(self, event: Event) -> None:
-        self.next_seq = event.seq + 1
-        if event.type == "assistant/chunk":
+    def check_fits(self, payload: Payload | None) -> None:
+        """Raise an error if an event would make every later request invalid."""
+        problem = ""
+        if isinstance(payload, TakingBack):
+            if self.unanswered or not 0 <= payload.before <= self.next_seq:
+                problem = f"{payload.type} needs an earlier seq, and a result for every call."
+        elif not isinstance(payload, events.MessageEvent):
             return
-        data = self._latest[event.type] = event.data
+        elif payload.replaces:
+            self.surface.span(payload.replaces)
+        elif payload.message.role == "tool":
+            if not self.unanswered.keys() >= _answered(payload.message):
+                problem = "a result must answer a call that has none yet."
+        elif self.unanswered:
+            problem = "no message can come between a call and its result. Use agent.inject."
+        if problem:
+            raise SessionError(problem, "INVALID_HISTORY")
+
+    def apply(self, event: Event, payload: Payload | None = None) -> None:
+        """Fold in the next event. A caller that has decoded it already passes its `payload`."""
+        self.next_seq = event.seq + 1
+        if event.type == events.ReplyChunk.type:
+            return
+        self._latest[event.type] = event.data
         self.events.append(event)
-        match event.type:
-            case kind if kind in SURFACE_EVENTS:
-                self._add(event)
-            case "tool/call":
-                self.unanswered[data["callId"]] = True
-            case "step/start":
-                self.step, self.in_step = data["step"], True
-            case "step/end":
+        if event.type == events.HeaderChanged.type:
+            self.header = decode_header(event.data, self.header)
+        elif event.type in _FOLDED:
+            self._fold(event.seq, payload or event.payload)
+
+    def _fold(self, seq: int, payload: Payload | None) -> None:
+        match payload:
+            case events.AssistantMessage() | events.ToolMessage() | events.UserMessage():
+                self._add(seq, payload.message, payload.replaces)
+            case events.ToolStarted():
+                self.unanswered[payload.call_id] = True
+            case events.StepStarted():
+                self.step, self.in_step = payload.step, True
+            case events.StepEnded():
                 self.in_step = False
-            case "turn/start":
-                self.turn, self.step, self.in_turn = data["turn"], 0, True
-            case "turn/end":
+            case events.TurnStarted():
+                self.turn, self.step, self.in_turn = payload.turn, 0, True
+            case events.TurnEnded():
                 self.in_turn = False
-            case "request/header":
-                self.header = decode_header(data, self.header)
-            case kind if kind in TAKING_BACK:
+            case events.HistoryRestored() | events.Rewound():
                 self._rebuild()
 
-    def _add(self, event: Event) -> None:
-        message = decode_message(event.data["message"])
-        if not event.data.get("replaces"):
-            calls = message.calls if message.role == "assistant" else ()
-            for call in calls:
+    def _add(self, seq: int, message: Message, replaces: Sequence[str]) -> None:
+        if not replaces and message.role == "assistant":
+            for call in (calls := message.calls):
                 self._call_ids.add(call.id)
                 self.unanswered[call.id] = False
-            for block in message.content:
-                if isinstance(block, ResultBlock):
-                    self.unanswered.pop(block.call_id, None)
-            if message.role == "assistant" and not (calls or message.text):
+            if not (calls or message.text):
                 return  # providers refuse an empty one
-        self._shown[event.seq] = message
-        self._show(event)
-
-    def _show(self, event: Event) -> None:
-        if replaces := event.data.get("replaces"):
-            self.surface.replace(replaces, self._shown[event.seq])
-        else:
-            self.surface.append(self._shown[event.seq])
+        elif not replaces:
+            for call_id in _answered(message):
+                self.unanswered.pop(call_id, None)
+        self._shown[seq] = message, replaces
+        self.surface.add(message, replaces)
 
     def _rebuild(self) -> None:
         kept = []
         undone_from = self.next_seq
         for event in reversed(standing(self.events)):
             undone = event.seq >= undone_from
-            if event.type == "history/restore" and not undone:
-                undone_from = event.data["before"]
-            elif event.seq in self._shown and not (undone and event.data.get("replaces")):
-                kept.append(event)
+            if not undone and (restored := event.read(events.HistoryRestored)):
+                undone_from = restored.before
+            elif (shown := self._shown.get(event.seq)) and not (undone and shown[1]):
+                kept.append(shown)
         self.surface = Surface()
-        for event in reversed(kept):
-            self._show(event)
+        for message, replaces in reversed(kept):
+            self.surface.add(message, replaces)
+
+
+def _answered(message: Message) -> set[str]:
+    return {block.call_id for block in message.content if isinstance(block, ResultBlock)}
 
 
 def _content(message: Message) -> list[object]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from dsh_core import Loader
 from dsh_hookspecs.agents import TurnEnd
 from dsh_hookspecs.errors import SessionError
-from dsh_hookspecs.events import Event
+from dsh_hookspecs.events import Event, ReplyChunk, SessionReopened
 from dsh_hookspecs.sessions import Session, SessionInfo
 from dsh_plugins.kit import Context, Service, hookimpl, inject, plugin, with_caller
 from dsh_plugins.sessions import log_file
@@ -74,7 +74,7 @@ class SessionStore(Service):
             for event in writer.recover():
                 try:
                     session.apply(event)
-                except (LookupError, TypeError, ValueError, AttributeError) as error:
+                except log_file.MALFORMED as error:
                     raise log_file.damaged(info.path, event.seq + 2) from error
         return session
 
@@ -100,7 +100,7 @@ class SessionStore(Service):
     # For the other plugins of this layer
 
     def logs(self, cwd: str | None = None) -> Sequence[LogFile]:
-        """The last written first. An empty one is of a run that died before its first line."""
+        """List the logs, newest first, without the empty ones of runs that died at once."""
         logs = []
         for path in self.log_paths(cwd):
             try:
@@ -112,7 +112,7 @@ class SessionStore(Service):
         return sorted(logs, key=_last_written, reverse=True)
 
     def log_paths(self, cwd: str | None = None) -> Sequence[str]:
-        """Where there may be a log. This looks at none of them."""
+        """List the paths at which there may be a log, without checking any."""
         folders = [str(self.root / folder_name(cwd))] if cwd else _inside(str(self.root))
         return [f"{session}/{LOG_NAME}" for folder in folders for session in _inside(folder)]
 
@@ -124,7 +124,7 @@ class SessionStore(Service):
 
     @contextlib.contextmanager
     def writing(self, id: str) -> Iterator[Session]:
-        """A session that is open in this tree already, or else opened for the block."""
+        """Use a session that is already open in this tree, or else open it for the block."""
         if id in self._open:
             yield self._open[id]
         else:
@@ -141,7 +141,9 @@ class SessionStore(Service):
 
     def _locate(self, id: str) -> Path | None:
         if not _VALID_ID.fullmatch(id):
-            message = f"{id!r} is no session id. Use up to 128 letters, digits and . : @ - _"
+            message = (
+                f"{id!r} is not a valid session id. Use up to 128 letters, digits and . : @ - _"
+            )
             raise SessionError(message, "SESSION_NOT_FOUND")
         here = self.root / folder_name(str(self.ctx.launch.cwd)) / id / LOG_NAME
         if here.exists():
@@ -160,7 +162,7 @@ def _opening(
         caller.hooks.session_created(session=session)
         if session.next_seq:
             session.end_turn(TurnEnd("interrupted"))
-            session.append("session/end-seed", {})
+            session.log(SessionReopened())
     except BaseException:
         session.close()
         raise
@@ -168,7 +170,7 @@ def _opening(
 
 @contextlib.contextmanager
 def _without_collection() -> Iterator[None]:
-    """All that is read from a log lasts, and looking for garbage in it doubles the time."""
+    """Pause garbage collection, which would find nothing and double the time to open a log."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -182,17 +184,17 @@ def _without_collection() -> Iterator[None]:
 
 
 def _without_gaps(seed: Sequence[Event]) -> list[Event]:
-    """Events cite each other by `seq`, so the chunks that a seed leaves out keep their places."""
+    """Fill the gaps in a seed with empty chunks, since events refer to each other by `seq`."""
     copies: list[Event] = []
     for event in seed:
         gap = range(len(copies), event.seq)
-        copies += [Event("assistant/chunk", seq, event.time, {"deltas": []}) for seq in gap]
+        copies += [Event(ReplyChunk.type, seq, event.time, {"deltas": []}) for seq in gap]
         copies.append(event._replace(seq=len(copies)))
     return copies
 
 
 def folder_name(cwd: str) -> str:
-    """Readable, and with a hash so that /a/b and /a-b stay apart."""
+    """Name the folder for a workspace's logs. A hash ensures that /a/b and /a-b stay apart."""
     readable = re.sub(r"[^\w.]+", "-", cwd, flags=re.ASCII).strip("-")[-80:]
     return f"{readable}-{hashlib.sha256(os.fsencode(cwd)).hexdigest()[:8]}"
 

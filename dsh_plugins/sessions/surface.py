@@ -1,4 +1,6 @@
-"""The messages before the model, as a list in which replacing costs no more than appending."""
+"""The messages that the model sees, as a list in which replacing costs no more than appending."""
+
+from collections.abc import Sequence
 
 from dsh_hookspecs.messages import Message
 from dsh_plugins.kit.history import Messages
@@ -19,23 +21,27 @@ class Surface:
     def __contains__(self, id: str) -> bool:
         return id in self._places
 
-    def append(self, message: Message) -> None:
+    def add(self, message: Message, replaces: Sequence[str]) -> None:
+        """Put a message at the end, or in place of the span between two ids."""
+        if replaces:
+            self._replace(replaces, message)
+            return
         self._places[message.id] = len(self._slots)
         self._slots.append(message)
         if self._history is not None:
             self._history = self._history.plus(message)
 
-    def span(self, replaces: list[str]) -> slice:
+    def span(self, replaces: Sequence[str]) -> slice:
         """Raises ValueError unless the history holds both messages, in that order."""
         first, last = (self._places.get(id, -1) for id in replaces)
         if not 0 <= first <= last:
-            raise ValueError(f"{replaces} is no span of the history")
+            raise ValueError(f"{replaces} is not a span of the history")
         return slice(first, last + 1)
 
-    def within(self, replaces: list[str]) -> list[Message]:
+    def within(self, replaces: Sequence[str]) -> list[Message]:
         return [message for message in self._slots[self.span(replaces)] if message]
 
-    def replace(self, replaces: list[str], message: Message) -> None:
+    def _replace(self, replaces: Sequence[str], message: Message) -> None:
         span = self.span(replaces)
         for old in self.within(replaces):
             self._places.pop(old.id, None)

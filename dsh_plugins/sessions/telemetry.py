@@ -7,13 +7,14 @@ from typing import Any
 import attrs
 import trio
 
-from dsh_hookspecs import Json, Next
-from dsh_hookspecs.codec import decode_message
-from dsh_hookspecs.events import Event
+from dsh_hookspecs import Json, Next, items
+from dsh_hookspecs.checks import HttpUrl
+from dsh_hookspecs.events import Event, TurnStarted
 from dsh_hookspecs.messages import CallBlock, Message, ReasoningBlock, ResultBlock, TextBlock
 from dsh_hookspecs.models import Credentials, Reply, Request
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import ConfigError, Context, hookimpl, inject, json, plugin
+from dsh_plugins.kit.transcript import Transcript
 
 try:
     from opentelemetry import trace
@@ -37,7 +38,7 @@ _USAGE = (
 @plugin
 class Telemetry:
     ctx: Context = inject()
-    endpoint: str | None = None
+    endpoint: HttpUrl | None = None
     """The receiver's base URL. Default: what the `OTEL_EXPORTER_OTLP_` variables say."""
     headers: Mapping[str, str] = attrs.field(factory=dict)
     service_name: str = "dsh"
@@ -59,45 +60,58 @@ class Telemetry:
         provider.add_span_processor(BatchSpanProcessor(exporter))
         self._tracer = provider.get_tracer("dsh")
         self._turns: dict[str, trace.Span] = {}
-        self._calls: dict[tuple[str, str], trace.Span] = {}
-        logger, complaints = logging.getLogger("opentelemetry"), _Complaints()
-        logger.addHandler(complaints)
+        self._transcripts: dict[str, Transcript] = {}
+        """Of the running turn of each session."""
+        logger, warning = logging.getLogger("opentelemetry"), _LastWarning()
+        logger.addHandler(warning)
 
         async def stop() -> None:
             await trio.to_thread.run_sync(provider.shutdown, abandon_on_cancel=True)
-            logger.removeHandler(complaints)
-            if complaints.last:
-                ctx.notice(f"traces could not all be sent: {complaints.last}")
+            logger.removeHandler(warning)
+            if warning.last:
+                ctx.notice(f"traces could not all be sent: {warning.last}")
 
         ctx.on_unload(stop)
 
     @hookimpl
     def session_event(self, event: Event, session: Session) -> None:
-        data = event.data
-        if event.type == "turn/start":
-            about = {"gen_ai.agent.name": "dsh", "dsh.turn": data["turn"]}
-            parent = session.info.parent if session.info.origin == "subagent" else None
-            self._turns[session.id] = self._start("invoke_agent", "dsh", session, parent, about)
-        elif event.type == "turn/end" and (span := self._turns.pop(session.id, None)):
-            span.set_attribute("dsh.turn.end", (reason := data["reason"])["kind"])
-            code = reason.get("error", {}).get("code", "_OTHER")
-            _end(span, code if reason["kind"] == "error" else None)
-        elif event.type == "tool/call":
-            about = {"gen_ai.tool.name": data["name"], "gen_ai.tool.call.id": data["callId"]}
-            about["gen_ai.tool.type"] = "function"
-            span = self._start("execute_tool", data["name"], session, session.id, about)
-            self._calls[session.id, data["callId"]] = span
-            self._add_content(span, "gen_ai.tool.call.arguments", data["arguments"])
-        elif event.type == "tool/result":
-            result = data["message"]["content"][0]
-            if span := self._calls.pop((session.id, result["callId"]), None):
-                text = decode_message(data["message"]).text
-                self._add_content(span, "gen_ai.tool.call.result", text)
-                _end(span, data.get("error", {}).get("code"))
+        if event.read(TurnStarted):
+            self._transcripts[session.id] = Transcript()
+        if transcript := self._transcripts.get(session.id):
+            for update in transcript.apply(event):
+                if update.phase == "ended":
+                    self._report(update.item, session)
+
+    def _report(self, item: items.Item, session: Session) -> None:
+        about: Json
+        match item:
+            case items.Boundary(kind="turn_start"):
+                about = {"gen_ai.agent.name": "dsh", "dsh.turn": item.turn}
+                parent = session.info.parent if session.info.origin == "subagent" else None
+                span = self._start("invoke_agent", "dsh", session, parent, about, item.start)
+                self._turns[session.id] = span
+            case items.TurnItem(outcome=end):
+                del self._transcripts[session.id]
+                span = self._turns.pop(session.id)
+                span.set_attribute("dsh.turn.end", end.kind)
+                _end(span, (end.code or "_OTHER") if end.kind == "error" else None)
+            case items.CallItem(started=True):
+                about = {"gen_ai.tool.name": item.name, "gen_ai.tool.call.id": item.call_id}
+                about["gen_ai.tool.type"] = "function"
+                start = item.approved_at or item.start
+                span = self._start("execute_tool", item.name, session, session.id, about, start)
+                arguments = item.malformed or item.arguments
+                self._add_content(span, "gen_ai.tool.call.arguments", arguments)
+                self._add_content(span, "gen_ai.tool.call.result", item.text)
+                _end(span, item.error, item.end)
+            case items.ReplyItem(failure=failure) if failure and session.header:
+                model, about = session.header.config.model, {"dsh.retry_in_ms": item.retry_in_ms}
+                span = self._start("failed_request", model, session, session.id, about, item.start)
+                _end(span, failure.code, item.end)
 
     @hookimpl(tryfirst=True)
     async def llm_stream(self, request: Request, call_next: Next[Reply]) -> Reply:
-        """One span for a request with all its retries."""
+        """Make one span for a request with all its retries."""
         config, session = request.header.config, request.session
         about = {
             "gen_ai.provider.name": config.provider,
@@ -129,7 +143,13 @@ class Telemetry:
         return reply
 
     def _start(
-        self, operation: str, subject: str, session: Session, parent: str | None, about: Json
+        self,
+        operation: str,
+        subject: str,
+        session: Session,
+        parent: str | None,
+        about: Json,
+        start_ms: int | None = None,
     ) -> trace.Span:
         about = {"gen_ai.operation.name": operation, "gen_ai.conversation.id": session.id, **about}
         return self._tracer.start_span(
@@ -137,6 +157,7 @@ class Telemetry:
             trace.set_span_in_context(self._turns.get(parent or "", trace.INVALID_SPAN)),
             trace.SpanKind.CLIENT if operation == "chat" else trace.SpanKind.INTERNAL,
             {key: value for key, value in about.items() if value is not None},
+            start_time=start_ms and start_ms * 1_000_000,
         )
 
     def _add_content(self, span: trace.Span, key: str, value: Any) -> None:
@@ -146,7 +167,7 @@ class Telemetry:
             span.set_attribute(key, credentials.redact(text) if credentials else text)
 
 
-class _Complaints(logging.Handler):
+class _LastWarning(logging.Handler):
     """The exporter logs each failed try from its thread. The user is told once, at the end."""
 
     last = ""
@@ -156,12 +177,12 @@ class _Complaints(logging.Handler):
             self.last = record.getMessage()
 
 
-def _end(span: trace.Span, error: str | None) -> None:
+def _end(span: trace.Span, error: str | None, end_ms: int | None = None) -> None:
     """Only the code of an error is sent: its words may quote a prompt or a file."""
     if error:
         span.set_attribute("error.type", error)
         span.set_status(trace.StatusCode.ERROR)
-    span.end()
+    span.end(end_ms and end_ms * 1_000_000)
 
 
 def _message(message: Message) -> Json:

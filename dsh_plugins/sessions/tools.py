@@ -7,7 +7,7 @@ import trio
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import SessionError
-from dsh_hookspecs.events import SURFACE_EVENTS, Event
+from dsh_hookspecs.events import Event, MessageEvent, ReplyChunk
 from dsh_hookspecs.session_query import Hit, SessionQuery
 from dsh_hookspecs.sessions import SessionInfo, Sessions
 from dsh_plugins.kit import ToolCall, ToolError, inject, plugin, tool
@@ -64,15 +64,15 @@ class SessionTools:
         state, seqs = SessionState(), dict[str, int]()
         trace: Json = {"seq": seq, "type": events[seq].type, "replaces": [], "replaced_by": []}
         for event in events:
-            if event.type in SURFACE_EVENTS and (replaces := event.data.get("replaces")):
-                replaced = [seqs[message.id] for message in state.surface.within(replaces)]
+            if isinstance(payload := event.payload, MessageEvent):
+                old = state.surface.within(payload.replaces) if payload.replaces else ()
+                replaced = [seqs[message.id] for message in old]
                 if event.seq == seq:
                     trace["replaces"] = replaced
                 if seq in replaced:
                     trace["replaced_by"].append(event.seq)
-            if isinstance(message := event.data.get("message"), dict):
-                seqs[message.get("id", "")] = event.seq
-            state.apply(event)
+                seqs[payload.message.id] = event.seq
+            state.apply(event, payload)
         return trace
 
     @_query
@@ -87,7 +87,7 @@ class SessionTools:
         """Read an event of a session in full, with some of its neighbours."""
         events = await self._events(call, session_id, seq)
         earlier, later = (
-            [event for event in side if event.type != "assistant/chunk"]
+            [event for event in side if event.type != ReplyChunk.type]
             for side in (events[:seq], events[seq + 1 :])
         )
         chosen = [*earlier[max(0, len(earlier) - before) :], events[seq], *later[:after]]

@@ -18,8 +18,9 @@ class CommandResult(NamedTuple):
     """A stored session that the app should go on in, as after a fork."""
 
 
-Run = Callable[["Agent", str], Awaitable[CommandResult | str | None]]
-"""Gets the text after the name. A `DshError` becomes a failed result."""
+_Outcome = CommandResult | str | None
+Run = Callable[["Agent", str], Awaitable[_Outcome] | _Outcome]
+"""A function, async or not, that gets the text after the name. An error fails the command."""
 
 
 class SlashCommand(NamedTuple):

@@ -128,8 +128,8 @@ def test_bad_input_is_named_before_anything_runs(dsh, tasks):
     file = Path(tasks("true"))
     good = file.read_text()
     done = dsh.run("batch", str(file), "--out", str(file))
-    assert "tasks.jsonl:1 is no result" in done.stderr and file.read_text() == good
-    assert "holds your home folder" in dsh.run("batch", str(file), cwd=dsh.user_home).stderr
+    assert "tasks.jsonl:1 is not a result" in done.stderr and file.read_text() == good
+    assert "contains your home folder" in dsh.run("batch", str(file), cwd=dsh.user_home).stderr
     file.write_text(f"{good}\n{{oops\n")
     done = dsh.run("batch", str(file))
     assert done.returncode == 2 and "tasks.jsonl:3: " in done.stderr

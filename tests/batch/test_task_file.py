@@ -22,7 +22,7 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("line", "fault"),
     [
-        ("[]", "no JSON object"),
+        ("[]", "not a JSON object"),
         ("[" * 100_000, "nested too deeply"),
         ('{"id": "b"}', '"task" is missing'),
         ('{"id": "a", "task": "x"}', "line 1 has the id 'a' too"),
@@ -32,7 +32,7 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
         ('{"id": "b", "task": "x", "verfy": "y"}', "Did you mean 'verify'"),
         ('{"id": "b", "task": "x", "max_steps": 1.5}', "whole number"),
         ('{"id": "b", "task": "x", "max_cost": NaN}', "number above 0"),
-        ('{"id": "b", "task": "x", "workspace": "gone"}', "is no folder"),
+        ('{"id": "b", "task": "x", "workspace": "gone"}', "is not a folder"),
         ('{"id": "b", "task": "x", "ref": "main"}', '"ref" needs "git"'),
     ],
     ids=lambda text: text[:40],

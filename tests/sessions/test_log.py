@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from dsh_core import launch_from, open_kernel
 from dsh_hookspecs.agents import TurnEnd
 from dsh_hookspecs.errors import SessionError
+from dsh_hookspecs.events import ToolStarted
 from dsh_hookspecs.messages import CallBlock, Message, ResultBlock
 from dsh_plugins.sessions.store import SessionStore
 
@@ -22,7 +23,9 @@ def write_turn(session, text):
     session.append_message(Message.user(text))
     call = CallBlock(f"call-{session.turn}", "bash", "{}")
     session.append_message(Message("assistant", (call,), "model"))
-    session.append("tool/call", {"callId": call.id})
+    session.log(
+        ToolStarted(turn=session.turn, step=1, call_id=call.id, name="bash", arguments="{}")
+    )
     session.append_message(Message("tool", (ResultBlock(call.id, text),), "bash"))
     session.end_turn(TurnEnd("completed"))
 
@@ -85,6 +88,13 @@ async def test_a_plugins_own_events_are_ignorable_and_kept(sessions):
     assert sessions.open(session.id).latest("notes/added") == {"text": "mine"}
 
 
+async def test_an_event_that_lacks_a_field_is_refused_before_it_is_written(sessions):
+    session = sessions.create("/work")
+    with pytest.raises(SessionError, match="plan/mode event needs the field 'active'"):
+        session.append("plan/mode", {})
+    assert not list(sessions.read(session.info))
+
+
 async def test_nothing_can_come_between_a_call_and_its_result(sessions):
     session = sessions.create("/work")
     session.append_message(Message("assistant", (CallBlock("1", "bash", "{}"),), "model"))
@@ -107,7 +117,7 @@ async def test_a_span_can_be_replaced(sessions):
 async def test_folders_with_like_names_stay_apart_and_ids_are_no_paths(sessions):
     one, _ = sessions.create("/a/b"), sessions.create("/a-b")
     assert list(sessions.list("/a/b")) == [one.info]
-    with pytest.raises(SessionError, match="no session id"):
+    with pytest.raises(SessionError, match="not a valid session id"):
         sessions.create("/work", id="../outside")
 
 

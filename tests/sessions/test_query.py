@@ -10,8 +10,8 @@ from dsh_hookspecs.codec import encode_message
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.messages import ImageBlock, Message, TextBlock
-from dsh_plugins.sessions.transcript import retitled
-from dsh_plugins.testing import call, execute, say
+from dsh_plugins.sessions.reading import retitled
+from dsh_plugins.testing import call, execute, fail, say
 
 
 def id_of(dsh):
@@ -205,3 +205,14 @@ def test_what_is_attached_is_no_part_of_a_title():
 
     assert title(TextBlock("Fix it."), TextBlock("<file>")) == "Fix it."
     assert title(TextBlock(""), ImageBlock("image/png", "")) == "An image"
+
+
+def test_show_pairs_calls_with_results_and_marks_failures_and_crashes(dsh, session):
+    dsh.turn(fail(503), call("bash", command="exit 3"), say("done"))
+    shown = session("show").out
+    marks = ["── Turn 1", "User", "A request failed with SERVER", "Call of bash", "Error of bash"]
+    assert sorted(marks, key=shown.index) == marks and "ended as" not in shown
+    log = dsh.logs[-1].read_bytes()
+    dsh.logs[-1].write_bytes(log[: log.index(b'{"type":"tool/result"')])
+    shown = session("show").out
+    assert "The turn ended as interrupted" in shown and "Result of" not in shown

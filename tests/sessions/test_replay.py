@@ -1,10 +1,12 @@
 import json
 import shutil
+import sys
 
 import time_machine
 import trio
 
 from dsh_hookspecs.agents import AgentOptions
+from dsh_hookspecs.messages import Message
 from dsh_plugins.testing import Reply, call, fail, say
 
 
@@ -152,3 +154,33 @@ def test_what_shell_hooks_said_is_replayed_without_running_them(dsh, session):
     ran.unlink()
     assert session("replay") == (0, "3 requests replayed, with no difference.\n", "")
     assert not ran.exists()
+
+
+def test_held_messages_and_failed_requests_replay(dsh, session):
+    async def hold_two():
+        async with dsh.agent() as agent:
+            await agent.run("first")
+            for text in ("sent after a restart", "never sent"):
+                agent.inbox.put("next-turn", Message.user(text), held=True)
+
+    async def release_one():
+        async with dsh.agent(resume=True) as agent:
+            agent.inbox.release(agent.inbox.held[0][1].id)
+            await agent.run("last")
+
+    dsh.script(fail(400), say("two"), say("three"))
+    trio.run(hold_two)
+    trio.run(release_one)
+    assert (
+        b"after a restart" in dsh.requests[-1].body and b"never sent" not in dsh.requests[-1].body
+    )
+    assert b'"request/failed"' in dsh.logs[-1].read_bytes()
+    assert session("replay") == (0, "2 requests replayed, with no difference.\n", "")
+
+
+def test_without_the_clock_a_difference_names_the_extra(dsh, session, monkeypatch):
+    monkeypatch.setitem(sys.modules, "time_machine", None)
+    dsh.turn(say("done"))
+    assert session("replay").code == 0
+    plugin(dsh, "inject = ['system_prompt']\ndef apply(c): c.system_prompt.section('x', 'Rhyme.')")
+    assert "replay-clock" in session("replay").out

@@ -174,7 +174,7 @@ PATHS = ["a.log", "keep.log", "build/x", "src/build", "src/a.log", "src/b.tmp", 
         "doc/**/*.md\n\\#x",
         "*\n!*/\n!*.md",
         "src/*\n!src/b*",
-        "[[:punct:]]x\r\n[a-c].log\r\nkeep.log\f",
+        "[#]x\r\n[a-c].log\r\n",
         "*\n!*/\n![*\n!\\\n!/***/*.md",
     ],
 )

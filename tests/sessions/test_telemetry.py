@@ -5,7 +5,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from dsh_hookspecs.errors import ConfigError
-from dsh_plugins.testing import call, say
+from dsh_plugins.testing import Reply, call, fail, say
 from dsh_plugins.testing.harness import API_KEY
 
 
@@ -63,6 +63,33 @@ def test_a_turn_is_a_trace_without_content(dsh, receiver):
     for path, body in receiver.posts:
         assert path == "/v1/traces" and b"private" not in body
         assert bytes(dsh.workspace) not in body
+
+
+def test_a_failed_request_has_a_span_of_its_own(dsh, receiver):
+    dsh.patch("- {id: session-telemetry-otel, disabled: false}")
+    dsh.turn(fail(503), say("done"))
+    failed, chat, _ = spans(receiver)
+    assert failed.name == "failed_request deepseek-flash" and failed.status.code == 2
+    assert 0 < failed.start_time_unix_nano <= failed.end_time_unix_nano <= chat.end_time_unix_nano
+
+
+def test_calls_side_by_side_have_their_own_ends(dsh, receiver):
+    source = """
+import trio
+from dsh_plugins.kit import tool
+inject = ["tools"]
+@tool(concurrent=True, read_only=True)
+async def wait(seconds: float) -> str:
+    "Wait."
+    await trio.sleep(seconds)
+    return "done"
+def apply(ctx): ctx.tools.register(wait)
+"""
+    dsh.patch(f"- insert: [{{id: wait, name: {dsh.file(dsh.user_home / 'wait.py', source)}}}]")
+    dsh.patch("- {id: session-telemetry-otel, disabled: false}")
+    dsh.turn(Reply(calls=[("wait", {"seconds": 0.3}), ("wait", {"seconds": 0})]), say("done"))
+    slow, quick = (span for span in spans(receiver) if span.name == "execute_tool wait")
+    assert quick.end_time_unix_nano < slow.end_time_unix_nano
 
 
 def test_content_is_sent_on_request_but_never_a_key(dsh, receiver):

@@ -6,9 +6,10 @@ import textwrap
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 from dsh_core.wording import printable
-from dsh_hookspecs.agents import AgentOptions, Agents
+from dsh_hookspecs.agents import AgentOptions, Agents, Choices
 from dsh_hookspecs.execution import Fs
 from dsh_plugins.bridges.hooks import dry_run, inspection
 from dsh_plugins.bridges.hooks.consent import IGNORED, Consent
@@ -18,7 +19,7 @@ from dsh_plugins.kit import Agent, ConfigError, Context, Service, hookimpl, inje
 from dsh_plugins.kit.flags import hide_agent_flags
 
 _ACTIONS = """list: every hook, with its source and trust (the default). test EVENT [SUBJECT]:
-fire a made-up event. trust or ignore [FILE]...: decide on your Claude Code and Codex hooks"""
+fire an example event. trust or ignore [FILE]...: decide on your Claude Code and Codex hooks"""
 
 
 @plugin
@@ -41,7 +42,7 @@ class HooksCommand(Service):
 
     async def main(self, args: Namespace) -> int:
         # Hooks are given a session, so there is one, though nobody will want to go on with it.
-        agent = await self.agents.start(AgentOptions(choices=vars(args)))
+        agent = await self.agents.start(AgentOptions(choices=cast("Choices", vars(args))))
         try:
             sources = find_sources(self.ctx, agent)
             if args.action == "test":
@@ -87,5 +88,5 @@ def _listing(agent: Agent, sources: Sequence[Source]) -> Iterator[str]:
             yield f"  {hook.event} [{hook.matcher.text}]{condition}"
             kind = f"async {hook.type}" if hook.in_background else hook.type
             yield textwrap.indent(f"{kind}: {hook.label}", "    ")
-            yield from (f"    warning: {text}" for text in inspection.doubts(hook, agent))
+            yield from (f"    warning: {text}" for text in inspection.warnings_about(hook, agent))
         yield from (f"  warning: {problem}" for problem in source.problems)

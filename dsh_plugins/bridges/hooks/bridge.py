@@ -12,7 +12,7 @@ from dsh_hookspecs import Json
 from dsh_plugins.bridges.hooks import inspection, payloads
 from dsh_plugins.bridges.hooks.commands import scripts_of
 from dsh_plugins.bridges.hooks.config import Hook
-from dsh_plugins.bridges.hooks.payloads import Occasion
+from dsh_plugins.bridges.hooks.payloads import HookEvent
 from dsh_plugins.bridges.hooks.runner import Runner, select
 from dsh_plugins.bridges.hooks.sources import Source, find_sources, stamp
 from dsh_plugins.bridges.hooks.verdicts import Verdict
@@ -25,7 +25,7 @@ _NOTHING = Verdict()
 class Loaded:
     def __init__(self, sources: Sequence[Source], paths: Sequence[Path] = ()) -> None:
         self.paths = paths or [source.origin.path for source in sources]
-        """Those that had hooks at the start. One may be gone or empty for a while."""
+        """The files that had hooks at the start. One may be missing or empty for a while."""
         self.stamp = stamp(self.paths)
         self.hooks: dict[str, list[Hook]] = {}
         for source in sources:
@@ -79,7 +79,7 @@ class Bridge:
         self._loaded[agent] = Loaded(sources, only)
 
     def follow_edits(self, agent: Agent) -> None:
-        """A file that is new since the start waits for the next: an agent may have written it."""
+        """Reload changed files. A new one waits for the next start: an agent may have made it."""
         loaded = self._loaded.get(agent)
         if loaded and loaded.stamp != (now := stamp(loaded.paths)):
             loaded.stamp = now
@@ -105,33 +105,33 @@ class Bridge:
         loaded = self._loaded.get(payloads.root_of(agent))
         return loaded.hooks.get(event, ()) if loaded else ()
 
-    async def fire(self, occasion: Occasion) -> Verdict:
-        """Its contexts are the caller's to deliver."""
-        if not (hooks := select(self.hooks(occasion.agent, occasion.event), occasion)):
+    async def fire(self, fired: HookEvent) -> Verdict:
+        """Run the hooks of an event. The caller delivers any context that they add."""
+        if not (hooks := select(self.hooks(fired.agent, fired.event), fired)):
             return _NOTHING
         for hook in hooks:
             if hook.in_background:
-                self._spawn(occasion.agent, self._run_late, hook, occasion)
-        return await self.runner.run_all([h for h in hooks if not h.in_background], occasion)
+                self._spawn(fired.agent, self._run_late, hook, fired)
+        return await self.runner.run_all([h for h in hooks if not h.in_background], fired)
 
-    async def heed(self, occasion: Occasion) -> Verdict:
-        """Fire, and keep contexts and an order to halt for the agent's next step."""
-        verdict = await self.fire(occasion)
+    async def fire_for_next_step(self, fired: HookEvent) -> Verdict:
+        """Fire an event, and keep its contexts and any order to halt for the next step."""
+        verdict = await self.fire(fired)
         if verdict is not _NOTHING:
-            state = self.state(occasion.agent)
+            state = self.state(fired.agent)
             state.contexts += verdict.contexts
             state.halt = state.halt or verdict.halt
         return verdict
 
-    def announce(self, occasion: Occasion) -> None:
+    def announce(self, fired: HookEvent) -> None:
         """Fire an event that decides nothing, without waiting."""
 
         async def fire() -> None:
-            verdict = await self.fire(occasion)
-            self.state(occasion.agent).contexts += verdict.contexts
+            verdict = await self.fire(fired)
+            self.state(fired.agent).contexts += verdict.contexts
 
-        if select(self.hooks(occasion.agent, occasion.event), occasion):
-            self._spawn(occasion.agent, fire)
+        if select(self.hooks(fired.agent, fired.event), fired):
+            self._spawn(fired.agent, fire)
 
     def notify(self, agent: Agent, kind: str, message: str) -> None:
         """Fire a Notification if the user does not answer soon."""
@@ -140,7 +140,7 @@ class Bridge:
         async def wait() -> None:
             with waiting:
                 await trio.sleep(PATIENCE_SECONDS[kind])
-                self.announce(Occasion("Notification", agent, fields))
+                self.announce(HookEvent("Notification", agent, fields))
 
         if self.hooks(agent, "Notification") and agent.ctx.loaded:
             state = self.state(agent)
@@ -154,11 +154,11 @@ class Bridge:
         with trio.move_on_after(seconds):
             await self._quiet.until(lambda: not self.state(agent).background)
 
-    async def _run_late(self, hook: Hook, occasion: Occasion) -> None:
-        verdict = await self.runner.run_all([hook], occasion)
-        self.state(occasion.agent).contexts += verdict.contexts
+    async def _run_late(self, hook: Hook, fired: HookEvent) -> None:
+        verdict = await self.runner.run_all([hook], fired)
+        self.state(fired.agent).contexts += verdict.contexts
         if verdict.blocks and hook.handler.get("asyncRewake"):
-            occasion.agent.steer(Message.user(verdict.reason, "hook"))
+            fired.agent.steer(Message.user(verdict.reason, "hook"))
 
     def _spawn(self, agent: Agent, work: Callable[..., Awaitable[None]], *args: object) -> None:
         async def run() -> None:

@@ -1,4 +1,4 @@
-"""The hooks that one file declares. A faulty entry is named, and the sound ones are kept."""
+"""The hooks that one file declares. A faulty entry is reported, and the others are kept."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -21,7 +21,7 @@ _REQUIRED = {
 }
 _TEXTS = ("if", "model", "shell", "statusMessage", "onFailure")
 _DISPENSABLE = ("timeout", "additionalContextLimit", "statusMessage")
-"""A slip in one of these must not turn a guard off."""
+"""A mistake in one of these must not turn a guard off."""
 _KINDS: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(_TEXTS, (str, "text")),
     **dict.fromkeys(("async", "asyncRewake"), (bool, "true or false")),
@@ -60,7 +60,7 @@ class Hook(NamedTuple):
 
     @property
     def identity(self) -> object:
-        """Equal for two that would do just the same."""
+        """Return a key that is equal for hooks that would do the same."""
         return repr(sorted(self.handler.items())), self.dialect.name, *self.origin.env.items()
 
     @property
@@ -83,7 +83,7 @@ def event_named(name: str) -> str:
 
 
 def parse_hooks(table: Any, origin: Origin) -> tuple[list[Hook], list[str]]:
-    """The hooks in the value of a file's `hooks` key, and what is wrong with the rest."""
+    """Parse the value of a file's `hooks` key into hooks and a list of problems."""
     hooks: list[Hook] = []
     problems: list[str] = []
     for place, found in _entries(table, origin):
@@ -147,7 +147,7 @@ def _handler(entry: Any) -> Json:
         raise ValueError(f"there is no type {kind!r}.{nearest(kind, _REQUIRED)}")
     for key in _REQUIRED[kind]:
         if not (isinstance(text := handler.get(key), str) and text.strip() and "\0" not in text):
-            raise ValueError(f'it needs text under "{key}".')
+            raise ValueError(f'it needs a string under "{key}".')
     for key, value in handler.items():
         if key not in _DISPENSABLE and (fault := _fault(key, value)):
             raise ValueError(fault)

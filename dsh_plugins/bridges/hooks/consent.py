@@ -1,4 +1,4 @@
-"""Which of the user's hooks for other products are to run here too."""
+"""Records which of the user's Claude Code and Codex hook files may run in dsh."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The events, and all in which the two products differ, as data."""
+"""Lists the hook events, and the ways in which Claude Code and Codex differ."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -9,7 +9,7 @@ class EventKind(NamedTuple):
     """The field that a matcher is tried on. With none, matchers are ignored."""
     blocks: bool = False
     values: Collection[str] = ()
-    """All that the subject can be here, if that is known."""
+    """Every value that the subject can have in dsh, if these are known."""
 
 
 _TOOL = EventKind("tool_name", blocks=True)
@@ -74,9 +74,9 @@ class Dialect(NamedTuple):
     plain_context: Collection[str]
     """The events on which output that is not JSON is for the model."""
     needs_json: Collection[str]
-    """Those on which such output is an error."""
+    """The events on which such output is an error."""
     deaf_to_block: Collection[str]
-    """Those on which exit code 2 and `decision: block` do nothing."""
+    """The events on which exit code 2 and `decision: block` do nothing."""
     lenient: bool
     """JSON counts whatever the exit code, and exit code 2 blocks even without a reason."""
     allow_approves: bool

@@ -1,4 +1,4 @@
-"""`dsh hooks test`: fires a made-up event. The hooks really run; the tool does not."""
+"""`dsh hooks test`: fires an example event. The hooks really run; the tool does not."""
 
 import json
 import textwrap
@@ -9,7 +9,7 @@ from dsh_plugins.bridges.hooks import inspection, tool_shapes
 from dsh_plugins.bridges.hooks.bridge import Loaded
 from dsh_plugins.bridges.hooks.config import event_named
 from dsh_plugins.bridges.hooks.dialects import CLAUDE, EVENTS
-from dsh_plugins.bridges.hooks.payloads import Occasion
+from dsh_plugins.bridges.hooks.payloads import HookEvent
 from dsh_plugins.bridges.hooks.runner import Runner, select
 from dsh_plugins.bridges.hooks.sources import Source
 from dsh_plugins.bridges.hooks.verdicts import Verdict, merge
@@ -57,16 +57,16 @@ _TOOLS |= {"apply_patch": "edit", "task": "subagent", "spawn_agent": "subagent"}
 async def run_example(
     ctx: Context, agent: Agent, sources: Sequence[Source], words: Sequence[str], input: str | None
 ) -> list[str]:
-    occasion, runner = _made_up(agent, words, _object(input)), Runner(ctx)
+    fired, runner = _made_up(agent, words, _object(input)), Runner(ctx)
     lines = [problem for s in sources if s.state == "trusted" for problem in s.problems]
     for source in sources:
-        if source.state != "trusted" and select(source.hooks, occasion):
+        if source.state != "trusted" and select(source.hooks, fired):
             lines.append(f"Not run: {inspection.heading(source)}")
-    if not (hooks := select(Loaded(sources).hooks.get(occasion.event, ()), occasion)):
+    if not (hooks := select(Loaded(sources).hooks.get(fired.event, ()), fired)):
         return [*lines, "No hook ran."]
     verdicts: list[Verdict] = []
     for hook in hooks:
-        payload, output, verdict = await runner.run(hook, occasion)
+        payload, output, verdict = await runner.run(hook, fired)
         verdicts += [] if hook.in_background else [verdict]
         parts = {
             "payload": json.dumps(payload, indent=2, ensure_ascii=False),
@@ -80,24 +80,26 @@ async def run_example(
     return [*lines, *_conclusion(merge(verdicts))]
 
 
-def _made_up(agent: Agent, words: Sequence[str], input: Json) -> Occasion:
+def _made_up(agent: Agent, words: Sequence[str], input: Json) -> HookEvent:
     if not 1 <= len(words) <= 2:
-        raise ConfigError("name an event, and perhaps its subject: dsh hooks test PreToolUse Bash")
+        raise ConfigError(
+            "name an event, and optionally its subject: dsh hooks test PreToolUse Bash"
+        )
     try:
         event = event_named(words[0])
     except ValueError as error:
         raise ConfigError(str(error)) from error
     if event not in EVENTS:
-        raise ConfigError(f"dsh has nothing like {event}, so it never fires.")
+        raise ConfigError(f"dsh has no equivalent of {event}, so it never fires.")
     fields, subject = _FIELDS.get(event, {}), EVENTS[event].subject
     if subject != "tool_name":
         chosen = {subject: words[1]} if subject and words[1:] else {}
-        return Occasion(event, agent, fields | chosen | input)
+        return HookEvent(event, agent, fields | chosen | input)
     name = words[1] if words[1:] else "Bash"
     tool = _TOOLS.get(name.lower(), name)
     call = ToolCall("example", tool, _ARGUMENTS.get(tool, {}), agent)
     call = tool_shapes.with_input(call, tool_shapes.claude_input(call) | input, CLAUDE)
-    return Occasion(
+    return HookEvent(
         event, agent, fields, call, ToolResult("ok") if event == "PostToolUse" else None
     )
 

@@ -1,4 +1,4 @@
-"""What can be said of hooks without running them."""
+"""Finds problems in hooks without running them."""
 
 import os
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def heading(source: Source) -> str:
 
 
 def warnings(source: Source) -> Iterator[str]:
-    """What a run says when it loads a file."""
+    """Yield the warnings that a run shows when it loads a file."""
     path = source.origin.path
     if source.state == "untrusted" and source.layer != "project":  # `trust` names those
         choice = "Run `dsh hooks trust` to use them, or `dsh hooks ignore`."
@@ -42,7 +42,7 @@ def warnings(source: Source) -> Iterator[str]:
 
 
 def _slips(matcher: Matcher) -> Iterator[str]:
-    """With one of these a guard would never fire, and nobody would know."""
+    """Find mistakes in a matcher that would silently keep a guard from firing."""
     for name in matcher.names:
         right = _SPELLINGS.get(name.lower(), name)
         if right != name and name not in tool_shapes.SHAPES:
@@ -53,7 +53,7 @@ def _slips(matcher: Matcher) -> Iterator[str]:
         yield f"the matcher {matcher.text!r} matches no tool. {advice}"
 
 
-def doubts(hook: Hook, agent: Agent) -> Iterator[str]:
+def warnings_about(hook: Hook, agent: Agent) -> Iterator[str]:
     if reason := _why_it_never_fires(hook, agent):
         yield f"it never fires: {reason}"
     if hook.type == "command":
@@ -69,15 +69,15 @@ def doubts(hook: Hook, agent: Agent) -> Iterator[str]:
 
 def _why_it_never_fires(hook: Hook, agent: Agent) -> str:
     if (kind := EVENTS.get(hook.event)) is None:
-        return f"dsh has nothing like {hook.event}."
+        return f"dsh has no equivalent of {hook.event}."
     if hook.type not in hook.dialect.handlers:
         return f"the type {hook.type} is not run."
     if kind.subject == "tool_name":
         return _why_no_tool_matches(hook, agent)
     if hook.condition:
-        return '"if" holds only for tool events.'
+        return '"if" applies only to tool events.'
     if kind.values and not hook.matcher.matches(list(kind.values)):
-        return f"here, {kind.subject} is one of {', '.join(kind.values)}."
+        return f"in dsh, {kind.subject} is one of {', '.join(kind.values)}."
     return ""
 
 

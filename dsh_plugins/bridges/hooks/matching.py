@@ -1,4 +1,4 @@
-"""Whether a hook is meant for an event: its group's `matcher`, and its own `if`."""
+"""Decides whether a hook applies to an event, by its group's `matcher` and its own `if`."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,9 @@ class Matcher:
             try:  # JavaScript and Rust name their groups in a way that Python does not know
                 self._pattern = re.compile(re.sub(r"\(\?<(?=\w)", "(?P<", self.text))
             except (re.error, RecursionError, OverflowError) as error:
-                raise ValueError(f"its matcher is no regular expression ({error}).") from error
+                raise ValueError(
+                    f"its matcher is not a valid regular expression ({error})."
+                ) from error
 
     def matches(self, names: Sequence[str], own_name: str = "") -> bool:
         """`own_name` is what dsh calls a tool. It counts only where it is spelled out."""

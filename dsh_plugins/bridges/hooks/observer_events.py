@@ -2,14 +2,14 @@
 
 import trio
 
-from dsh_hookspecs import Json, Next
-from dsh_hookspecs.agents import Agents
+from dsh_hookspecs import Json, Next, events
+from dsh_hookspecs.agents import Agents, TurnEnd
 from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.models import Reply, Request, Usage
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.bridges.hooks.bridge import Bridge
-from dsh_plugins.bridges.hooks.payloads import Occasion
+from dsh_plugins.bridges.hooks.payloads import HookEvent
 from dsh_plugins.kit import Agent
 
 _INSTRUCTIONS = "fact:instructions:"
@@ -40,13 +40,12 @@ class ObserverEvents:
 
     def _agent(self, session: Session) -> Agent | None:
         agents = self._bridge.ctx.get(Agents)
-        agent: Agent | None = agents.live.get(session.id) if agents else None
-        return agent
+        return agents.live.get(session.id) if agents else None
 
     async def _around_request(self, request: Request, call_next: Next[Reply]) -> Reply | None:
         if request.purpose != "step" or (agent := self._agent(request.session)) is None:
             return None
-        await self._bridge.fire(Occasion("PreModelRequest", agent))
+        await self._bridge.fire(HookEvent("PreModelRequest", agent))
         fields: Json = {"status": "failed", "error": None, "token_usage": None}
         try:
             reply = await call_next()
@@ -59,54 +58,52 @@ class ObserverEvents:
             fields["status"] = "interrupted"
             raise
         finally:
-            self._bridge.announce(Occasion("PostModelRequest", agent, fields))
+            self._bridge.announce(HookEvent("PostModelRequest", agent, fields))
 
     def _on_event(self, event: Event, session: Session) -> None:
-        if event.type.startswith(("assistant/", "hook/")) or not (agent := self._agent(session)):
+        if event.type == events.ReplyChunk.type or not (agent := self._agent(session)):
             return
-        state, data = self._bridge.state(agent), event.data
+        state = self._bridge.state(agent)
 
         def announce(name: str, **fields: object) -> None:
-            self._bridge.announce(Occasion(name, agent, fields))
+            self._bridge.announce(HookEvent(name, agent, fields))
 
-        match event.type:
-            case "turn/start" | "approval/decided":
+        match payload := event.payload:
+            case events.TurnStarted() | events.ApprovalDecided():
                 state.stop_waiting()
-            case "turn/end":
+            case events.TurnEnded():
                 state.end_turn()
                 if not agent.options.parent:
-                    self._turn_ended(agent, data["reason"])
-            case "agent/cwd":
-                before = [e.data["cwd"] for e in session.events if e.type == event.type][-2:-1]
-                old = before[0] if before else session.info.cwd
-                announce("CwdChanged", old_cwd=old, new_cwd=data["cwd"])
-            case "model/selected":
+                    self._turn_ended(agent, payload.reason)
+            case events.CwdChanged():
+                moves = filter(None, (e.read(events.CwdChanged) for e in session.events))
+                old = [session.info.cwd, *(move.cwd for move in moves)][-2]
+                announce("CwdChanged", old_cwd=old, new_cwd=payload.cwd)
+            case events.ModelSelected():
                 old = session.header.config.model if session.header else ""
-                announce("PostModelSwitch", from_model=old, to_model=data["model"])
-            case "user/message" if data["message"]["source"].startswith(_INSTRUCTIONS):
-                path = data["message"]["source"].removeprefix(_INSTRUCTIONS)
+                announce("PostModelSwitch", from_model=old, to_model=payload.model)
+            case events.UserMessage(message=message) if message.source.startswith(_INSTRUCTIONS):
+                path = message.source.removeprefix(_INSTRUCTIONS)
                 reason = "session_start" if session.step == 1 else "nested_traversal"
                 announce("InstructionsLoaded", file_path=path, load_reason=reason)
-            case "command/run":
-                line = f"/{data['name']} {data['arguments']}".strip()
-                names = {"command_name": data["name"], "command_args": data["arguments"]}
-                state.command = {**names, "prompt": line}
-            case "command/done":
+            case events.CommandStarted(name=name, arguments=arguments):
+                line = f"/{name} {arguments}".strip()
+                state.command = {"command_name": name, "command_args": arguments, "prompt": line}
+            case events.CommandEnded():
                 state.command = None
-            case "agent/inbox/spliced" if state.command:
-                state.expansions |= {message["id"]: state.command for message in data["inserted"]}
+            case events.InboxChanged() if state.command:
+                state.expansions |= {message.id: state.command for message in payload.inserted}
 
-    def _turn_ended(self, agent: Agent, reason: Json) -> None:
-        if reason["kind"] == "aborted":
-            self._bridge.announce(Occasion("Interrupt", agent))
-        elif reason["kind"] in ("error", "max-tokens"):
-            error = reason.get("error", {})
+    def _turn_ended(self, agent: Agent, end: TurnEnd) -> None:
+        if end.kind == "aborted":
+            self._bridge.announce(HookEvent("Interrupt", agent))
+        elif end.kind in ("error", "max-tokens"):
             fields = {
-                "error": _FAILURES.get(error.get("code", ""), "unknown"),
-                "error_details": error.get("message", ""),
+                "error": _FAILURES.get(end.code, "unknown"),
+                "error_details": end.message,
                 "last_assistant_message": agent.answer,
             }
-            self._bridge.announce(Occasion("StopFailure", agent, fields))
+            self._bridge.announce(HookEvent("StopFailure", agent, fields))
         self._bridge.notify(agent, "idle_prompt", "dsh is waiting for your input")
 
 

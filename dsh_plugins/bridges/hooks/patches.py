@@ -1,4 +1,4 @@
-"""A write or an edit as the text of Codex's `apply_patch`, and back."""
+"""Converts a write or an edit to the text of Codex's `apply_patch`, and back."""
 
 import re
 
@@ -20,7 +20,7 @@ def as_patch(change: Json, cwd: str) -> str:
 
 
 def from_patch(text: str) -> Json | None:
-    """None unless it adds one file, or changes one place in one."""
+    """Parse a patch that adds one file or changes one place. Return None for any other."""
     if not (match := _ONE_FILE.fullmatch(text)):
         return None
     lines = match[3].split("\n")[:-1]

@@ -20,8 +20,8 @@ ENV_FILE_EVENTS = ("SessionStart", "CwdChanged")
 _PERMISSION_MODES = {"workspace-write": "acceptEdits", "danger-full-access": "bypassPermissions"}
 
 
-class Occasion(NamedTuple):
-    """An event, before it is put into a dialect."""
+class HookEvent(NamedTuple):
+    """An event for hooks, before it is written in Claude Code's or Codex's format."""
 
     event: str
     agent: Agent
@@ -31,14 +31,14 @@ class Occasion(NamedTuple):
     original: str | None = None
     """What a file held before the call changed it."""
     dialect: Dialect | None = None
-    """Set if it is only for the hooks of one."""
+    """Set if the event is only for the hooks of one product."""
 
 
-def applies(hook: Hook, occasion: Occasion) -> bool:
-    if hook.event != occasion.event or occasion.dialect not in (None, hook.dialect):
+def applies(hook: Hook, fired: HookEvent) -> bool:
+    if hook.event != fired.event or fired.dialect not in (None, hook.dialect):
         return False
-    if (call := occasion.call) is None:
-        subject = occasion.fields.get(EVENTS[hook.event].subject or "", "")
+    if (call := fired.call) is None:
+        subject = fired.fields.get(EVENTS[hook.event].subject or "", "")
         return hook.condition is None and hook.matcher.matches([str(subject)])
     if not hook.matcher.matches(
         tool_shapes.names(call.name, call.arguments, hook.dialect), call.name
@@ -52,15 +52,15 @@ def applies(hook: Hook, occasion: Occasion) -> bool:
     )
 
 
-def payload(occasion: Occasion, dialect: Dialect, transcript: str) -> Json:
-    agent, root = occasion.agent, root_of(occasion.agent)
+def payload(fired: HookEvent, dialect: Dialect, transcript: str) -> Json:
+    agent, root = fired.agent, root_of(fired.agent)
     model = model_of(agent)
     turn = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{root.id}/{root.session.turn}"))
     fields: Json = {
         "session_id": root.id,
         "transcript_path": transcript,
         "cwd": agent.cwd,
-        "hook_event_name": occasion.event,
+        "hook_event_name": fired.event,
         "permission_mode": _permission_mode(agent),
         "model": model.model,
     }
@@ -72,23 +72,23 @@ def payload(occasion: Occasion, dialect: Dialect, transcript: str) -> Json:
         children = agent.ctx.require(Subagents).children(parent) if agent.ctx.get(Subagents) else ()
         fields |= {"agent_id": agent.id, "agent_type": tool_shapes.GENERAL_AGENT}
         fields |= next((identity(child) for child in children if child.agent is agent), {})
-    if occasion.call:
-        fields |= tool_fields(occasion, occasion.call, dialect)
-    fields |= occasion.fields
-    is_kept = {"model"} if occasion.event == "SessionStart" else ()
+    if fired.call:
+        fields |= tool_fields(fired, fired.call, dialect)
+    fields |= fired.fields
+    is_kept = {"model"} if fired.event == "SessionStart" else ()
     return {key: item for key, item in fields.items() if key not in dialect.omits or key in is_kept}
 
 
-def tool_fields(occasion: Occasion, call: ToolCall, dialect: Dialect) -> Json:
+def tool_fields(fired: HookEvent, call: ToolCall, dialect: Dialect) -> Json:
     fields: Json = {
         "tool_name": tool_shapes.names(call.name, call.arguments, dialect)[0],
         "tool_input": tool_shapes.tool_input(call, dialect),
     }
-    if occasion.event != "PermissionRequest":
+    if fired.event != "PermissionRequest":
         fields["tool_use_id"] = call.id
-    if occasion.result:
-        facts = {**occasion.fields, "original": occasion.original}
-        fields["tool_response"] = responses.tool_response(call, occasion.result, dialect, facts)
+    if fired.result:
+        facts = {**fired.fields, "original": fired.original}
+        fields["tool_response"] = responses.tool_response(call, fired.result, dialect, facts)
     return fields
 
 

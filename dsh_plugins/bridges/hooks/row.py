@@ -25,10 +25,10 @@ def apply(ctx: Context) -> None:
     flagged: list[str] = []
 
     async def keep_flag(args: Namespace) -> None:
-        """For the apps that start agents without handing their flags on."""
+        """Remember `--hooks`, for apps that start agents without passing their flags on."""
         flagged[:] = args.hooks
 
-    def enlist(agent: Agent) -> TurnEvents | None:
+    def load_hooks(agent: Agent) -> TurnEvents | None:
         nonlocal events
         if agent.options.parent:
             return None  # it runs under the hooks of its parent
@@ -41,18 +41,18 @@ def apply(ctx: Context) -> None:
         return events
 
     async def start(agent: Agent) -> None:
-        if active := enlist(agent):
+        if active := load_hooks(agent):
             await active.session_start(agent)
 
-    def enlist_live() -> None:
+    def load_hooks_live() -> None:
         for agent in agents.live.values() if (agents := ctx.get(Agents)) else ():
-            enlist(agent)
+            load_hooks(agent)
 
     ctx.on("cli/options", add_flag)
     ctx.on("cli/parsed", keep_flag)
     ctx.on("agent/session-start", start)
-    ctx.on("trust/changed", enlist_live)
-    enlist_live()  # this row may have been reloaded under them
+    ctx.on("trust/changed", load_hooks_live)
+    load_hooks_live()  # this row may have been reloaded under them
 
 
 def _listen(ctx: Context, flagged: Sequence[str]) -> TurnEvents:
@@ -70,7 +70,7 @@ def add_flag(parser: ArgumentParser) -> None:
 
 
 def user_files(launch: Launch) -> Sequence[tuple[str, str]]:
-    """The folder and the name of each."""
+    """List the user's hook files, each as a folder and a name."""
     home = launch.env.get("HOME") or os.path.expanduser("~")
     claude = launch.env.get("CLAUDE_CONFIG_DIR") or f"{home}/.claude"
     codex = launch.env.get("CODEX_HOME") or f"{home}/.codex"

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import trio
 
 from dsh_core.tasks import open_nursery
-from dsh_hookspecs import Json
+from dsh_hookspecs import Json, events
 from dsh_plugins.bridges.hooks import payloads
 from dsh_plugins.bridges.hooks.config import Hook
 from dsh_plugins.bridges.hooks.handlers import run_hook
-from dsh_plugins.bridges.hooks.payloads import Occasion
-from dsh_plugins.bridges.hooks.transcript import Transcripts
+from dsh_plugins.bridges.hooks.payloads import HookEvent
+from dsh_plugins.bridges.hooks.transcript import TranscriptFiles
 from dsh_plugins.bridges.hooks.verdicts import Output, Verdict, judge, merge
 from dsh_plugins.kit import Context
 from dsh_plugins.kit.processes import Capture
@@ -31,11 +31,11 @@ class HookRun(NamedTuple):
     verdict: Verdict
 
 
-def select(hooks: Sequence[Hook], occasion: Occasion) -> list[Hook]:
-    """Those that apply. A handler that several files repeat runs once."""
+def select(hooks: Sequence[Hook], fired: HookEvent) -> list[Hook]:
+    """Return the hooks that apply. A handler that several files repeat runs once."""
     chosen: dict[object, Hook] = {}
     for hook in hooks:
-        if payloads.applies(hook, occasion):
+        if payloads.applies(hook, fired):
             chosen.setdefault(hook.identity, hook)
     return [*chosen.values()]
 
@@ -43,15 +43,15 @@ def select(hooks: Sequence[Hook], occasion: Occasion) -> list[Hook]:
 class Runner:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self.transcripts = Transcripts()
+        self.transcripts = TranscriptFiles()
 
-    async def run_all(self, hooks: Sequence[Hook], occasion: Occasion) -> Verdict:
+    async def run_all(self, hooks: Sequence[Hook], fired: HookEvent) -> Verdict:
         verdicts: list[Verdict] = []
         room = trio.Semaphore(MAX_AT_ONCE)
 
         async def run(hook: Hook) -> None:
             async with room:
-                verdict = (await self.run(hook, occasion)).verdict
+                verdict = (await self.run(hook, fired)).verdict
             verdicts.append(verdict)
             if verdict.failure:
                 name = f"the {hook.event} hook `{hook.label[:80]}` of {hook.origin.path}"
@@ -65,49 +65,44 @@ class Runner:
             self._ctx.notice(message)
         return verdict
 
-    async def run(self, hook: Hook, occasion: Occasion) -> HookRun:
-        agent, started = occasion.agent, trio.current_time()
+    async def run(self, hook: Hook, fired: HookEvent) -> HookRun:
+        agent, start_time = fired.agent, trio.current_time()
         transcript = self.transcripts.update(payloads.root_of(agent))
-        payload = payloads.payload(occasion, hook.dialect, transcript)
-        common = {"id": os.urandom(6).hex(), "event": hook.event}
-        invoked = {
-            "source": str(hook.origin.path),
-            "handler": redacted(self._ctx, hook.label),
-            "callId": occasion.call and occasion.call.id,
-            "status": hook.handler.get("statusMessage"),
-        }
-        agent.session.append("hook/invoked", common | _present(invoked))
+        payload = payloads.payload(fired, hook.dialect, transcript)
+        started = events.HookStarted(
+            id=os.urandom(6).hex(),
+            event=hook.event,
+            source=str(hook.origin.path),
+            handler=redacted(self._ctx, hook.label),
+            call_id=fired.call.id if fired.call else None,
+            status=hook.handler.get("statusMessage"),
+        )
+        agent.session.log(started)
         output, verdict = Output(None), Verdict(failure="cancelled")
         try:
             output = await run_hook(hook, agent, payload, payloads.environment(hook, agent))
             verdict = await self._shortened(judge(hook, output), hook)
         finally:
-            duration = round((trio.current_time() - started) * 1000)
-            result = self._outcome(output, verdict) | {"durationMs": duration}
-            agent.session.append("hook/result", common | result)
+            ended = events.HookEnded(
+                id=started.id,
+                event=hook.event,
+                exit_code=output.code,
+                decision="halt" if verdict.halt is not None else verdict.decision,
+                updated_input=verdict.updated_input.input if verdict.updated_input else None,
+                reason=self._loggable(verdict.reason),
+                failure=self._loggable(verdict.failure),
+                stdout=self._loggable(output.stdout),
+                stderr=self._loggable(output.stderr),
+                duration_ms=round((trio.current_time() - start_time) * 1000),
+            )
+            agent.session.log(ended)
         return HookRun(payload, output, verdict)
 
-    def _outcome(self, output: Output, verdict: Verdict) -> Json:
-        texts = {
-            "reason": verdict.reason,
-            "failure": verdict.failure,
-            "stdout": output.stdout,
-            "stderr": output.stderr,
-        }
-        outcome = {
-            "exitCode": output.code,
-            "decision": "halt" if verdict.halt is not None else verdict.decision,
-            "updatedInput": verdict.updated_input and verdict.updated_input.input,
-        }
-        shown = {
-            key: redacted(self._ctx, text)[:_MAX_LOGGED_CHARS]
-            for key, text in texts.items()
-            if text
-        }
-        return _present(outcome) | shown
+    def _loggable(self, text: str) -> str:
+        return redacted(self._ctx, text)[:_MAX_LOGGED_CHARS]
 
     async def _shortened(self, verdict: Verdict, hook: Hook) -> Verdict:
-        """Of a long text the model gets both ends, and the path of the whole."""
+        """Cut each long text to its two ends and the path of a file that holds all of it."""
         tokens = hook.handler.get("additionalContextLimit")
         limit = MAX_TEXT_BYTES if tokens is None else int(tokens * _BYTES_IN_A_TOKEN)
 
@@ -121,7 +116,3 @@ class Runner:
 
         contexts = tuple([await shorten(text) for text in verdict.contexts])
         return verdict._replace(reason=await shorten(verdict.reason), contexts=contexts)
-
-
-def _present(data: Json) -> Json:
-    return {key: value for key, value in data.items() if value is not None}

@@ -37,7 +37,7 @@ class Source(NamedTuple):
 
     @property
     def digest(self) -> str:
-        """Of its hooks alone, since the products keep rewriting the rest of these files."""
+        """Hash the hooks alone, since the products keep rewriting the rest of these files."""
         entries = [(hook.event, hook.matcher.text, hook.handler) for hook in self.hooks]
         return hashlib.sha256(repr(entries).encode(errors="replace")).hexdigest()
 
@@ -161,7 +161,7 @@ def _settings(path: Path, data: bytes) -> Json:
 
 
 def _dialect_of(path: Path, settings: Json) -> Dialect:
-    """For a file that is in neither product's place."""
+    """Choose the format of a file that is in neither product's usual place."""
     if "dialect" in settings:
         if (name := str(settings["dialect"]).lower()) not in DIALECTS:
             raise ConfigError(f'{path}: "dialect" must be "claude" or "codex".')
@@ -184,5 +184,5 @@ def _matchers(events: Json) -> Iterator[str]:
 
 
 def stamp(paths: Sequence[Path]) -> list[int]:
-    """Differs once one of the files has changed."""
+    """Return a value that changes when any of the files does."""
     return [path.stat().st_ctime_ns if path.exists() else 0 for path in paths]

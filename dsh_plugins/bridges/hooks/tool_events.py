@@ -12,7 +12,7 @@ from dsh_hookspecs.tools import Decision
 from dsh_plugins.bridges.hooks import payloads, responses, tool_shapes
 from dsh_plugins.bridges.hooks.bridge import Bridge
 from dsh_plugins.bridges.hooks.dialects import CLAUDE, CODEX
-from dsh_plugins.bridges.hooks.payloads import Occasion
+from dsh_plugins.bridges.hooks.payloads import HookEvent
 from dsh_plugins.bridges.hooks.runner import select
 from dsh_plugins.bridges.hooks.transcript import beside_log
 from dsh_plugins.bridges.hooks.verdicts import Verdict, merge
@@ -39,7 +39,9 @@ class ToolEvents:
     async def _before(self, call: ToolCall, call_next: Next[Decision]) -> Decision:
         verdict, state = Verdict(), self._bridge.state(call.agent)
         if not state.halt:
-            verdict = await self._bridge.heed(Occasion("PreToolUse", call.agent, call=call))
+            verdict = await self._bridge.fire_for_next_step(
+                HookEvent("PreToolUse", call.agent, call=call)
+            )
         if state.halt or verdict.blocks:
             self._notes(call)["blocked"] = True
             return Deny(verdict.reason if verdict.blocks else state.halt or "")
@@ -57,7 +59,9 @@ class ToolEvents:
 
     async def _answer(self, request: Request) -> Answer | None:
         call, fields = request.call, {"permission_suggestions": list[Json]()}
-        verdict = await self._bridge.heed(Occasion("PermissionRequest", call.agent, fields, call))
+        verdict = await self._bridge.fire_for_next_step(
+            HookEvent("PermissionRequest", call.agent, fields, call)
+        )
         if verdict.blocks or verdict.halt:
             self._notes(call)["blocked"] = True
             return Answer("rejected", verdict.reason or verdict.halt or "")
@@ -81,7 +85,7 @@ class ToolEvents:
         hooks = self._bridge.hooks(call.agent, "PostToolUse")
         is_change = tool_shapes.shape_of(call.name, call.arguments).name in ("Edit", "Write")
         if is_change and select(
-            hooks, Occasion("PostToolUse", call.agent, call=call, dialect=CLAUDE)
+            hooks, HookEvent("PostToolUse", call.agent, call=call, dialect=CLAUDE)
         ):
             notes["original"] = await self._file_text(call)
         try:
@@ -116,7 +120,7 @@ class ToolEvents:
         occasions = _occasions_after(call, result, self._notes(call))
         if not any(select(self._bridge.hooks(call.agent, o.event), o) for o in occasions):
             return result
-        verdict = merge([await self._bridge.heed(occasion) for occasion in occasions])
+        verdict = merge([await self._bridge.fire_for_next_step(fired) for fired in occasions])
         if verdict.updated_output is not None:
             result = responses.with_output(result, verdict.updated_output)
         remarks = [f"A hook objects: {verdict.reason}"] if verdict.blocks else []
@@ -138,21 +142,21 @@ class ToolEvents:
             state.blocks_in_a_row = 0
         if result.error == "TOOL_DENIED" and not notes.get("blocked"):
             fields = {"reason": result.text.removeprefix("Error: ")}
-            self._bridge.announce(Occasion("PermissionDenied", call.agent, fields, call))
+            self._bridge.announce(HookEvent("PermissionDenied", call.agent, fields, call))
         if self._bridge.hooks(call.agent, "PostToolBatch"):
-            fields = payloads.tool_fields(Occasion("PostToolBatch", call.agent), call, CLAUDE)
+            fields = payloads.tool_fields(HookEvent("PostToolBatch", call.agent), call, CLAUDE)
             state.batch.append(fields | {"tool_response": result.text})
 
 
-def _occasions_after(call: ToolCall, result: ToolResult, notes: Json) -> Sequence[Occasion]:
+def _occasions_after(call: ToolCall, result: ToolResult, notes: Json) -> Sequence[HookEvent]:
     agent: Agent = call.agent
     fields = {"duration_ms": notes.get("duration_ms", 0)}
-    success = Occasion("PostToolUse", agent, fields, call, result, notes.get("original"))
+    success = HookEvent("PostToolUse", agent, fields, call, result, notes.get("original"))
     code = (result.meta or {}).get("exitCode")
     if not (result.error or code):
         return [success]
     error = f"Exit code {code}\n{result.text}" if code else result.text.removeprefix("Error: ")
     fields = {**fields, "error": error, "is_interrupt": False}
-    failure = Occasion("PostToolUseFailure", agent, fields, call)
+    failure = HookEvent("PostToolUseFailure", agent, fields, call)
     # To Codex, a command that fails is still a call that worked.
     return [failure] if result.error else [failure, success._replace(dialect=CODEX)]

@@ -1,4 +1,4 @@
-"""Calls and results as the other products' hooks know them, and the way back."""
+"""Converts calls to the form that Claude Code and Codex hooks expect, and back."""
 
 import posixpath
 from collections.abc import Mapping, Sequence
@@ -114,7 +114,9 @@ def with_input(call: ToolCall, updated: Json, dialect: Dialect) -> ToolCall:
     if name == "apply_patch":
         rewritten = patches.from_patch(str(updated.get("command")))
         if rewritten is None or ("content" in rewritten) != (shape.name == "Write"):
-            raise ToolError("a hook's patch is not one change of the same kind.", "TOOL_DENIED")
+            raise ToolError(
+                "a hook's patch must make one change, of the same kind as the call.", "TOOL_DENIED"
+            )
         updated = claude_input(call) | rewritten
     defaults = _DEFAULTS.get(shape.name, {})
     # A hook that knows nothing of `workdir` must not move a command by leaving that out.

@@ -7,16 +7,16 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from dsh_hookspecs import Json
-from dsh_hookspecs.codec import decode_message, decode_usage
-from dsh_hookspecs.events import SURFACE_EVENTS, Event
+from dsh_hookspecs.events import AssistantMessage, MessageEvent
 from dsh_hookspecs.messages import Block, CallBlock, ImageBlock, ReasoningBlock, ResultBlock
+from dsh_hookspecs.models import Usage
 from dsh_plugins.bridges.hooks.tool_shapes import claude_input, shape_of
 from dsh_plugins.kit import Agent, ToolCall, json
 from dsh_plugins.kit.calls import arguments_of
 
 
-class Transcripts:
-    """Each lies beside its log, and is brought up to date only when a hook is about to run."""
+class TranscriptFiles:
+    """Keeps a file beside each log, and updates it only when a hook is about to run."""
 
     def __init__(self) -> None:
         self._progress = WeakKeyDictionary[Agent, tuple[int, str | None]]()
@@ -27,9 +27,9 @@ class Transcripts:
         flags = os.O_WRONLY | os.O_CREAT | (os.O_APPEND if seen else os.O_TRUNC)
         with open(os.open(path, flags, 0o600), "wb") as file:
             for event in agent.session.events[seen:]:
-                if event.type in SURFACE_EVENTS and "replaces" not in event.data:
-                    line = {"parentUuid": previous, **_line(agent, event)}
-                    file.write(_escaped(json.dumps(line)) + b"\n")
+                if isinstance(added := event.payload, MessageEvent) and not added.replaces:
+                    line = {"parentUuid": previous, **_line(agent, added, event.time)}
+                    file.write(json.line(line))
                     previous = line["uuid"]
         self._progress[agent] = len(agent.session.events), previous
         return str(path)
@@ -40,21 +40,14 @@ def beside_log(agent: Agent, name: str) -> Path:
     return agent.session.info.path.with_name(f"{agent.id}.{name}")
 
 
-def _escaped(line: bytes) -> bytes:
-    """Python's `splitlines` would break a line at these."""
-    for character in "\x85\u2028\u2029":
-        line = line.replace(character.encode(), b"\\u%04x" % ord(character))
-    return line
-
-
-def _line(agent: Agent, event: Event) -> Json:
-    message = decode_message(event.data["message"])
+def _line(agent: Agent, added: MessageEvent, time_ms: int) -> Json:
+    message = added.message
     role = "assistant" if message.role == "assistant" else "user"
     blocks = [_block(agent, block) for block in message.content]
     only_text = role == "user" and all(block["type"] == "text" for block in blocks)
     body: Json = {"role": role, "content": message.text if only_text else blocks}
-    if role == "assistant":
-        usage = decode_usage(event.data.get("usage") or {})
+    if isinstance(added, AssistantMessage):
+        usage = added.usage or Usage()
         body |= {
             "id": message.id,
             "type": "message",
@@ -67,7 +60,7 @@ def _line(agent: Agent, event: Event) -> Json:
                 "output_tokens": usage.output_tokens,
             },
         }
-    time = datetime.fromtimestamp(event.time / 1000, UTC).isoformat(timespec="milliseconds")
+    time = datetime.fromtimestamp(time_ms / 1000, UTC).isoformat(timespec="milliseconds")
     return {
         "type": role,
         "uuid": str(uuid.uuid5(uuid.NAMESPACE_OID, message.id)),

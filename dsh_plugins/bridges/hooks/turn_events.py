@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import trio
 
 from dsh_hookspecs import Json, Next
+from dsh_hookspecs.events import TurnStarted
 from dsh_hookspecs.subagents import Outcome, Subagent
 from dsh_plugins.bridges.hooks.bridge import Bridge
 from dsh_plugins.bridges.hooks.dialects import CLAUDE, CODEX
-from dsh_plugins.bridges.hooks.payloads import Occasion, identity
+from dsh_plugins.bridges.hooks.payloads import HookEvent, identity
 from dsh_plugins.kit import Agent, Message, Reject, TurnEnd
 
 STOP_BLOCK_CAP = 8
@@ -34,11 +35,11 @@ class TurnEvents:
 
     async def session_start(self, agent: Agent) -> None:
         info, events = agent.session.info, agent.session.events
-        own_turns = (e for e in events if e.type == "turn/start" and e.time > info.created_at)
+        own_turns = (e for e in events if e.read(TurnStarted) and e.time > info.created_at)
         is_fork = (info.origin == "fork" and not any(own_turns)) or agent.options.seed
         anew = "clear" if agent.options.choices.get("cleared") else "startup"
         source = "fork" if is_fork else "resume" if agent.resumed else anew
-        await self.bridge.heed(Occasion("SessionStart", agent, {"source": source}))
+        await self.bridge.fire_for_next_step(HookEvent("SessionStart", agent, {"source": source}))
 
     async def _before_step(
         self, agent: Agent, messages: Sequence[Message], call_next: Next[Entering]
@@ -48,7 +49,9 @@ class TurnEvents:
             bridge.follow_edits(agent)
         if calls := state.batch:
             state.batch = []
-            verdict = await bridge.heed(Occasion("PostToolBatch", agent, {"tool_calls": calls}))
+            verdict = await bridge.fire_for_next_step(
+                HookEvent("PostToolBatch", agent, {"tool_calls": calls})
+            )
             state.halt = state.halt or (verdict.reason if verdict.blocks else None)
         admitted: list[Message] = []
         refusal = None
@@ -77,11 +80,11 @@ class TurnEvents:
         if message.source != "user" or agent.options.parent:
             return [message]
         state, contexts = self.bridge.state(agent), list[str]()
-        occasions = [Occasion("UserPromptSubmit", agent, {"prompt": message.text})]
+        occasions = [HookEvent("UserPromptSubmit", agent, {"prompt": message.text})]
         if command := state.expansions.pop(message.id, None):
-            occasions.insert(0, Occasion("UserPromptExpansion", agent, command))
-        for occasion in occasions:
-            verdict = await self.bridge.fire(occasion)
+            occasions.insert(0, HookEvent("UserPromptExpansion", agent, command))
+        for fired in occasions:
+            verdict = await self.bridge.fire(fired)
             state.halt = state.halt or verdict.halt
             if verdict.blocks or verdict.halt:
                 reason = f"a hook refused the prompt: {verdict.reason or verdict.halt}"
@@ -99,12 +102,12 @@ class TurnEvents:
             "stop_hook_active": state.stop_hook_active,
             "last_assistant_message": agent.answer,
         }
-        verdict = await self.bridge.fire(Occasion("Stop", agent, fields))
+        verdict = await self.bridge.fire(HookEvent("Stop", agent, fields))
         if verdict.halt:
             self.bridge.ctx.notice(verdict.halt)
         elif verdict.blocks and 0 < self._cap <= state.blocks_in_a_row:
             self.bridge.ctx.notice(
-                f"a Stop hook has sent the agent on {self._cap} times in a row, so the turn ends"
+                f"a Stop hook kept the agent going {self._cap} times in a row, so the turn ends"
                 f" here. {_CAP_VARIABLE} changes that limit. The hook says: {verdict.reason}"
             )
         elif verdict.blocks:
@@ -114,7 +117,7 @@ class TurnEvents:
         return None
 
     async def _subagent_start(self, child: Subagent) -> str | None:
-        verdict = await self.bridge.fire(Occasion("SubagentStart", child.parent, identity(child)))
+        verdict = await self.bridge.fire(HookEvent("SubagentStart", child.parent, identity(child)))
         return "\n\n".join(verdict.contexts) or None
 
     async def _subagent_stop(self, child: Subagent, outcome: Outcome, repeats: int) -> str | None:
@@ -127,21 +130,23 @@ class TurnEvents:
             "stop_hook_active": repeats > 0,
             "last_assistant_message": outcome.text,
         }
-        verdict = await self.bridge.fire(Occasion("SubagentStop", child.parent, fields))
+        verdict = await self.bridge.fire(HookEvent("SubagentStop", child.parent, fields))
         return verdict.reason if verdict.blocks and not verdict.halt else None
 
     async def _before_compaction(
         self, agent: Agent, trigger: str, instructions: str
     ) -> Reject | None:
         fields = {"trigger": trigger, "custom_instructions": instructions or None}
-        verdict = await self.bridge.fire(Occasion("PreCompact", agent, fields))
+        verdict = await self.bridge.fire(HookEvent("PreCompact", agent, fields))
         return Reject(verdict.halt or verdict.reason) if verdict.halt or verdict.blocks else None
 
     async def _after_compaction(self, agent: Agent, trigger: str, summary: str) -> None:
         fields = {"trigger": trigger, "compact_summary": summary}
-        await self.bridge.heed(Occasion("PostCompact", agent, fields))
+        await self.bridge.fire_for_next_step(HookEvent("PostCompact", agent, fields))
         if summary and not agent.options.parent:
-            await self.bridge.heed(Occasion("SessionStart", agent, {"source": "compact"}))
+            await self.bridge.fire_for_next_step(
+                HookEvent("SessionStart", agent, {"source": "compact"})
+            )
 
     def _note_reason(self, agent: Agent, reason: str) -> None:
         self.bridge.state(agent).end_reason = reason
@@ -152,7 +157,7 @@ class TurnEvents:
                 own = self.bridge.state(agent).end_reason
                 for dialect, reason in ((CLAUDE, own), (CODEX, "other")):
                     fields = {"reason": reason}
-                    await self.bridge.fire(Occasion("SessionEnd", agent, fields, dialect=dialect))
+                    await self.bridge.fire(HookEvent("SessionEnd", agent, fields, dialect=dialect))
             await self.bridge.settle(agent, _SECONDS_FOR_STRAGGLERS)
 
 

@@ -50,7 +50,9 @@ def judge(hook: Hook, output: Output) -> Verdict:
         verdict = verdict._replace(decision="deny", reason=f"a hook failed: {verdict.failure}")
     if not verdict.blocks:
         return verdict
-    reason = verdict.reason or f"the {event} hook `{hook.label}` said no, without a reason."
+    reason = (
+        verdict.reason or f"the {event} hook `{hook.label}` blocked this without giving a reason."
+    )
     if not (EVENTS[event].blocks or hook.handler.get("asyncRewake")):
         return verdict._replace(decision=None, reason="", messages=(*verdict.messages, reason))
     if event == "PostToolUse" and dialect.block_replaces_result:
@@ -148,7 +150,7 @@ def _on_permission(verdict: Verdict, choice: Json, dialect: Dialect) -> Verdict:
 
 
 def merge(verdicts: Sequence[Verdict]) -> Verdict:
-    """Of rival inputs or outputs the last wins, so give them in the order in which they ended."""
+    """Combine verdicts, given in the order in which they ended. The last rewrite wins."""
     decision = max((v.decision for v in verdicts), key=_PRECEDENCE.index, default=None)
     reasons = [v.reason for v in verdicts if v.decision == decision and v.reason]
     halts = [v.halt or "a hook has stopped the agent." for v in verdicts if v.halt is not None]

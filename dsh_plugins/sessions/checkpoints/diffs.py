@@ -15,7 +15,7 @@ from dsh_plugins.sessions.checkpoints import journal
 from dsh_plugins.sessions.checkpoints.journal import State, copy_of
 from dsh_plugins.sessions.checkpoints.packs import Packs
 from dsh_plugins.sessions.checkpoints.rewind import records_of_turns
-from dsh_plugins.sessions.transcript import start_of_turn
+from dsh_plugins.sessions.reading import start_of_turn
 
 MAX_DIFF_LINES = 20_000
 
@@ -24,7 +24,7 @@ def changes(
     info: SessionInfo, log: Iterable[Event], turn: int | None, packs: Packs
 ) -> list[FileChange]:
     events = list(log)
-    turns = standing(events) if turn is None else [start_of_turn(events, turn)]
+    turns = standing(events) if turn is None else [events[start_of_turn(events, turn)[1]]]
     records = records_of_turns(journal.read(info), turns)
     found = []
     for path, states in sorted(journal.net_changes(records, "changes").items()):

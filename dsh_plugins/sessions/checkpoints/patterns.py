@@ -26,6 +26,7 @@ class Patterns:
             self._by_path = re.compile("|".join(by_path) or _NOTHING)
 
     def _add(self, line: str, expressions: list[str]) -> None:
+        line = re.sub(r"\*{3,}", "**", line)
         inner = line.removeprefix("**/").removesuffix("/**")
         if len(re.findall(r"\*+", inner)) > MAX_WILDCARDS:
             return

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import trio
 
-from dsh_hookspecs import Json
 from dsh_hookspecs.errors import SessionError
-from dsh_hookspecs.events import Event
+from dsh_hookspecs.events import Event, TodosWritten, TurnStarted
+from dsh_hookspecs.events import Rewound as RewindEvent
 from dsh_hookspecs.session_query import Rewound
 from dsh_hookspecs.sessions import Session, SessionInfo
 from dsh_plugins.kit.rewinds import standing
@@ -18,13 +18,13 @@ from dsh_plugins.sessions.checkpoints.packs import Packs, folder_for
 from dsh_plugins.sessions.checkpoints.restore import Plan, Restorer
 from dsh_plugins.sessions.checkpoints.scan import TooLarge, Tree, Workspace, load_tree
 from dsh_plugins.sessions.checkpoints.watch import record_crashed_turns
+from dsh_plugins.sessions.reading import first_prompt, start_of_turn
 from dsh_plugins.sessions.reports import some
 from dsh_plugins.sessions.store import folder_name
-from dsh_plugins.sessions.transcript import start_of_turn, users_words
 
 
 def records_of_turns(records: Sequence[Record], events: Sequence[Event]) -> list[Record]:
-    starts = {event.seq for event in events if event.type == "turn/start"}
+    starts = {event.seq for event in events if event.read(TurnStarted)}
     return [record for record in records if record["seq"] in starts and "rewind" not in record]
 
 
@@ -49,38 +49,37 @@ class Rewinder:
         self._session, self._workspace, self._force = session, workspace, force
         self._left: list[str] = []
         self._aside = session.info.path.with_name(f"rewound-{os.urandom(4).hex()}")
-        self._require_rest()
+        self._require_idle()
 
-    def _require_rest(self) -> None:
+    def _require_idle(self) -> None:
         if self._session.in_turn:
             raise SessionError("a turn is running. Stop it, then rewind.", "SESSION_IN_USE")
 
     async def rewind(self, turn: int | None) -> Rewound:
-        start = start_of_turn(self._session.events, turn)
-        since = [event for event in standing(self._session.events) if event.seq >= start.seq]
+        turn, start = start_of_turn(self._session.events, turn)
+        since = [event for event in standing(self._session.events) if event.seq >= start]
         if crashed := journal.open_turn_files(self._session.info):
             self._workspace.tree = load_tree(crashed[0])
             tree = await trio.to_thread.run_sync(self._scan)
             record_crashed_turns(self._session, self._workspace, tree)
         records = records_of_turns(journal.read(self._session.info), since)
-        restored = await self._go_back(records, {"before": start.seq, "turn": start.data["turn"]})
+        restored = await self._go_back(records, RewindEvent(before=start, turn=turn))
         self._carry_over_todos(since)
-        prompt = next(filter(None, map(users_words, since)), "")
-        return Rewound(start.data["turn"], prompt, restored, self._left, self._kept_in())
+        return Rewound(turn, first_prompt(since), restored, self._left, self._kept_in())
 
     async def undo(self) -> Rewound:
         events = standing(self._session.events)
-        rewinds = [e for e in events if e.type == "session/rewind" and not e.data.get("undo")]
+        rewinds = [(e.seq, r.turn) for e in events if (r := e.read(RewindEvent)) and not r.undo]
         if not rewinds:
             raise SessionError("there is no rewind to take back.", "NO_SUCH_TURN")
-        seq, turn = rewinds[-1].seq, rewinds[-1].data["turn"]
-        if any(event.type == "turn/start" and event.seq > seq for event in events):
+        seq, turn = rewinds[-1]
+        if any(event.read(TurnStarted) and event.seq > seq for event in events):
             problem = "a turn has been taken since the rewind, and would be lost with it."
             problem += f" The files that it replaced are in {self._aside.parent}/rewound-*."
             raise SessionError(problem, "REWIND_CONFLICT")
         records = journal.read(self._session.info)
         records = [record for record in records if "rewind" in record and record["seq"] == seq]
-        restored = await self._go_back(records, {"before": seq, "turn": turn, "undo": True})
+        restored = await self._go_back(records, RewindEvent(before=seq, turn=turn, undo=True))
         self._carry_over_todos([event for event in events if event.seq > seq])
         return Rewound(turn, "", restored, self._left, self._kept_in())
 
@@ -89,15 +88,15 @@ class Rewinder:
 
     def _carry_over_todos(self, taken_back: Sequence[Event]) -> None:
         """Apps show the latest list, which has to go back with the conversation."""
-        if any(event.type == "todo/write" for event in taken_back):
-            lists = [e.data for e in standing(self._session.events) if e.type == "todo/write"]
-            self._session.append("todo/write", lists[-1] if lists else {"todos": []})
+        if any(event.read(TodosWritten) for event in taken_back):
+            lists = (event.read(TodosWritten) for event in reversed(standing(self._session.events)))
+            self._session.log(next(filter(None, lists), TodosWritten(todos=[])))
 
-    async def _go_back(self, records: Sequence[Record], event: Json) -> list[str]:
+    async def _go_back(self, records: Sequence[Record], event: RewindEvent) -> list[str]:
         self._left += dict.fromkeys(why for r in records for why in r.get("uncovered", ()))
         plan = await trio.to_thread.run_sync(self._plan, records)
         # From here on nothing is awaited, so that no turn starts and no signal ends it half-way.
-        self._require_rest()
+        self._require_idle()
         restorer = Restorer(self._workspace.root, self._workspace.packs)
         try:
             record = {"seq": self._session.events[-1].seq + 1, "rewind": True, "changes": plan}
@@ -107,10 +106,10 @@ class Rewinder:
             restored = restorer.carry_out(plan)
         except OSError as error:
             problem = f"the rewind stopped at {error.filename}: {error.strerror}."
-            problem += " Put that right, and run it again."
+            problem += " Fix that, and run it again."
             raise SessionError(problem, "SESSION_IO") from error
         self._left += restorer.left
-        self._session.append("session/rewind", event)
+        self._session.log(event)
         await self._session.flush()
         return restored
 
@@ -120,7 +119,7 @@ class Rewinder:
             return self._workspace.scan()
         except (OSError, TooLarge) as error:
             why = error.strerror if isinstance(error, OSError) else error
-            problem = f"{self._workspace.root} cannot be looked over: {why}. Nothing was rewound."
+            problem = f"{self._workspace.root} cannot be scanned: {why}. Nothing was rewound."
             raise SessionError(problem, "SESSION_IO") from error
 
     def _plan(self, records: Sequence[Record]) -> Plan:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import attrs
 import trio
 
+from dsh_hookspecs.checks import NonNegativeInt, NonNegativeNumber
 from dsh_hookspecs.execution import SandboxPolicy
 from dsh_hookspecs.sessions import Session, Sessions
 from dsh_plugins.kit import (
@@ -32,13 +33,13 @@ class CheckpointService(Service):
     name = "checkpoints"
     ctx: Context = inject()
     sessions: Sessions = inject()
-    max_file_bytes: int = 8 * 1024 * 1024
-    max_bytes: int = 1024 * 1024 * 1024
+    max_file_bytes: NonNegativeInt = 8 * 1024 * 1024
+    max_bytes: NonNegativeInt = 1024 * 1024 * 1024
     """A workspace with more to copy than this, or with more than `max_files`, is not covered."""
-    max_files: int = 200_000
+    max_files: NonNegativeInt = 200_000
     """With 0, no checkpoint is taken, and the service stays for the plugins that need it."""
-    keep_days: float = 30
-    keep_bytes: int = 4 * 1024 * 1024 * 1024
+    keep_days: NonNegativeNumber = 30
+    keep_bytes: NonNegativeInt = 4 * 1024 * 1024 * 1024
     """For the copies of all workspaces together. Those that were needed longest ago go first."""
     _watches: dict[str, Watch] = attrs.field(factory=dict, init=False)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import trio
 
 from dsh_hookspecs import Undo
-from dsh_hookspecs.events import Event
+from dsh_hookspecs.events import Event, StepEnded, ToolMessage, ToolStarted, TurnEnded, TurnStarted
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Context, ToolCall
 from dsh_plugins.sessions.checkpoints import journal
@@ -67,9 +67,7 @@ class Watch:
 
     def _listen(self) -> None:
         self._turn = self._session.turn
-        self._seq = next(
-            (e.seq for e in reversed(self._session.events) if e.type == "turn/start"), 0
-        )
+        self._seq = next((e.seq for e in reversed(self._session.events) if e.read(TurnStarted)), 0)
         # At the root, to hear subagents too, and only for as long as there is something to hear.
         self._stops = [
             self._ctx.on("tools/result", self._after),
@@ -82,10 +80,10 @@ class Watch:
             window[_END] = self._quiet_since = time.time_ns()
 
     def _on_event(self, event: Event, session: Session) -> None:
-        if event.type == "step/end":  # a call that was cancelled has no result
+        if event.read(StepEnded):  # a call that was cancelled has no result
             for key in [key for key in self._running if key[0] == session.id]:
                 self._running.pop(key)[_END] = time.time_ns()
-        elif event.type == "turn/end" and (session is self._session or not self._session.in_turn):
+        elif event.read(TurnEnded) and (session is self._session or not self._session.in_turn):
             self._stops.append(self._ctx.on("session/flush", self._finish))
 
     async def _finish(self) -> None:
@@ -167,14 +165,12 @@ def record_crashed_turns(session: Session, workspace: Workspace, now: Tree) -> N
 
 
 def _calls_of_turn(events: Sequence[Event], seq: int) -> Iterator[Window]:
-    """Those that finished. How long an interrupted one ran is not known."""
+    """Yield when each finished call ran. For an interrupted one that is not known."""
     started = 0
     for event in events:
-        if event.seq > seq and event.type == "turn/end":
+        if event.seq > seq and event.read(TurnEnded):
             return
-        if event.seq > seq and event.type == "tool/call":
+        if event.seq > seq and event.read(ToolStarted):
             started = event.time
-        elif started and event.type == "tool/result":
-            is_made_up = event.data["message"]["source"] == "session"
-            if not is_made_up:
-                yield started * 1_000_000, (event.time + 1) * 1_000_000
+        elif started and (end := event.read(ToolMessage)) and end.message.source != "session":
+            yield started * 1_000_000, (event.time + 1) * 1_000_000

@@ -5,21 +5,20 @@ import re
 from collections import deque
 from collections.abc import Callable
 
-from dsh_hookspecs import Json, Next
+from dsh_hookspecs import Next, events
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.approval import Answer
 from dsh_hookspecs.approval import Request as ApprovalRequest
-from dsh_hookspecs.codec import decode_message
 from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.execution import Policy, SandboxPolicy
-from dsh_hookspecs.messages import ResultBlock
 from dsh_hookspecs.models import ModelConfig, Reply, Request
+from dsh_hookspecs.payloads import Payload
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Agent, Context, Reject, ToolCall, ToolResult, TurnEnd, json
 from dsh_plugins.sessions.replay.comparison import Comparison
 from dsh_plugins.sessions.replay.recording import Recording, Step
-from dsh_plugins.sessions.state import TAKING_BACK
+from dsh_plugins.sessions.state import TakingBack
 
 _NEVER_RUN = re.compile(
     r"ask_user|cordis_|exit_plan_mode|mcp_|ralph|\w+_(agents?|goal)$|send_|subagent|web_|workflow"
@@ -53,9 +52,10 @@ class Player:
         self._ran: set[str] = set()
 
     async def play(self, ctx: Context) -> str:
-        """The first difference in words, or nothing."""
+        """Replay every step. Return the first difference in words, or "" if there is none."""
         self._listen(ctx)
-        mode = (self._recording.state.latest("agent-preset/selected") or {}).get("agentPreset")
+        selected = self._recording.state.last(events.ModeSelected)
+        mode = selected.agent_preset if selected else None
         options, choices = AgentOptions(self._folder), None
         while self._waiting and not self._difference:
             step = self._waiting[0]
@@ -70,7 +70,9 @@ class Player:
             end = await self._agent.idle()
             if self._waiting and (self._waiting[0] is step or self._is_prepared):
                 why = f"{end.kind}: {end.message}" if end.message else end.kind
-                self._differ(self._waiting[0], f"is not made today. The turn ended as {why}")
+                self._differ(
+                    self._waiting[0], f"was not made in the replay. The turn ended as {why}"
+                )
         return self._difference
 
     def _listen(self, ctx: Context) -> None:
@@ -92,8 +94,8 @@ class Player:
         agent = self._agent
         self._is_prepared = True
         self._set_clock(step.time / 1000)
-        for event in step.carried:
-            self._carry(event)
+        for seq, payload in step.carried:
+            self._carry(seq, payload)
         self._mark(step.seq)
         # What a plugin has queued today stands in for its recorded message, in that one's place.
         queued = [*agent.inbox.pending("next-step"), *agent.inbox.pending("next-turn")]
@@ -104,40 +106,39 @@ class Player:
         for message in queued:
             agent.inject(message)
 
-    def _carry(self, event: Event) -> None:
-        data: Json = dict(event.data)
-        self._mark(event.seq)
-        if event.type in TAKING_BACK:
-            place = bisect.bisect_right(self._marks, data["before"], key=lambda mark: mark[0])
-            data["before"] = self._marks[max(0, place - 1)][1]
-        elif "replaces" in data:
+    def _carry(self, seq: int, payload: Payload) -> None:
+        """Log a recorded event again, with today's seqs, ids and folder."""
+        fields = dict(vars(payload))
+        self._mark(seq)
+        if isinstance(payload, TakingBack):
+            place = bisect.bisect_right(self._marks, payload.before, key=lambda mark: mark[0])
+            fields["before"] = self._marks[max(0, place - 1)][1]
+        elif isinstance(payload, events.MessageEvent) and payload.replaces:
             todays = {recorded: id for id, recorded in self._comparison.ids.items()}
-            data["replaces"] = [todays.get(id, id) for id in data["replaces"]]
-        elif event.type == "agent/cwd":
-            data["cwd"] = self._agent.cwd = data["cwd"].replace(*self._folders)
-        self._agent.session.append(event.type, data)
+            fields["replaces"] = [todays.get(id, id) for id in payload.replaces]
+        elif isinstance(payload, events.CwdChanged):
+            fields["cwd"] = self._agent.cwd = payload.cwd.replace(*self._folders)
+        self._agent.session.log(type(payload)(**fields))
 
     def _mark(self, recorded_seq: int) -> None:
-        events = self._agent.session.events
-        bisect.insort(self._marks, (recorded_seq, events[-1].seq + 1 if events else 0))
+        log = self._agent.session.events
+        bisect.insort(self._marks, (recorded_seq, log[-1].seq + 1 if log else 0))
 
     def _on_event(self, event: Event, session: Session) -> None:
-        if session.info.parent:
-            return
-        if event.type == "step/start" and self._waiting:
-            self._step, self._is_prepared = self._waiting.popleft(), False
-            self._entered = 0
-            self._add_hook_context()
-        elif event.type == "user/message" and session.in_turn and not event.data.get("replaces"):
-            self._entered += 1
-            self._add_hook_context()
-        elif event.type == "step/end" and self._waiting and not self._difference:
-            if self._waiting[0].turn == self._step.turn:
-                self._prepare(self._waiting[0])
-        elif event.type == "tool/result" and not event.data.get("replaces"):
-            message = event.data["message"]
-            if recorded := self._step.results.get(message["content"][0]["callId"]):
-                self._comparison.ids[message["id"]] = recorded["message"]["id"]
+        match None if session.info.parent else event.payload:
+            case events.StepStarted() if self._waiting:
+                self._step, self._is_prepared = self._waiting.popleft(), False
+                self._entered = 0
+                self._add_hook_context()
+            case events.UserMessage(replaces=[]) if session.in_turn:
+                self._entered += 1
+                self._add_hook_context()
+            case events.StepEnded() if self._waiting and not self._difference:
+                if self._waiting[0].turn == self._step.turn:
+                    self._prepare(self._waiting[0])
+            case events.ToolMessage(replaces=[]) as today:
+                if recorded := self._step.results.get(today.result.call_id):
+                    self._comparison.ids[today.message.id] = recorded.message.id
 
     def _add_hook_context(self) -> None:
         if message := self._step.hook_context.pop(self._entered, None):
@@ -196,7 +197,7 @@ class Player:
         return recorded or ToolResult.failure("no result was recorded.", "NOT_RECORDED")
 
     async def _run(self, call: ToolCall, call_next: Next[ToolResult]) -> ToolResult:
-        """Confined to the copy, whatever the recorded session was allowed."""
+        """Run a call confined to the copy, whatever the recorded session was allowed."""
 
         def confine(agent: Agent, policy: Policy) -> Policy:
             mode = policy.mode if policy.mode == "read-only" else "workspace-write"
@@ -211,7 +212,7 @@ class Player:
             release()
 
     async def _final_result(self, call: ToolCall, call_next: Next[ToolResult]) -> ToolResult:
-        """Today's hooks have their say, unless the text that they would be given is lost."""
+        """Let today's hooks change the result, unless the text that they need was not logged."""
         result, recorded, step = await call_next(), self._recorded(call), self._step
         is_lost = call.id in step.rewrites and not step.rewrites[call.id]
         is_fixed = is_lost or step.was_judged or (recorded and recorded.error == "TOOL_NOT_STARTED")
@@ -220,12 +221,10 @@ class Player:
         return result
 
     def _recorded(self, call: ToolCall) -> ToolResult | None:
-        if (data := self._step.results.get(call.id)) is None:
+        if (logged := self._step.results.get(call.id)) is None:
             return None
-        block = decode_message(data["message"]).content[0]
-        assert isinstance(block, ResultBlock)
-        code = data.get("error", {}).get("code")
-        return ToolResult(block.text, error=code, images=block.images, meta=data.get("meta"))
+        block, code = logged.result, logged.error.code if logged.error else None
+        return ToolResult(block.text, error=code, images=block.images, meta=logged.meta)
 
 
 def _was_cut(recorded: ToolResult | None) -> bool:

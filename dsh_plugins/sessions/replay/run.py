@@ -1,13 +1,12 @@
 """Sets up a second tree of plugins for a replay, in which nothing that is written lasts."""
 
+import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
-
-import time_machine
 
 from dsh_core import Context, Loader, boot
 from dsh_core.profiles import Installed, Profile, compose, find_profile, profile_files, walk
@@ -23,6 +22,10 @@ from dsh_plugins.sessions.replay.recording import Recording
 
 _LEFT_OUT = ("hmr", "hooks", "session-telemetry", "session-title")
 """The beginnings of the ids of rows that act on the world."""
+_CLOCK_ADVICE = (
+    "\nIf only a date or time differs, install dsh with its extra `replay-clock`."
+    " Plugins then see the recorded time."
+)
 
 
 class Options(NamedTuple):
@@ -48,7 +51,7 @@ async def replay(
     usual = info.cwd if os.path.isdir(info.cwd) else ctx.launch.cwd
     source = os.path.realpath(options.folder or usual)
     if not os.path.isdir(source):
-        raise SessionError(f"{source} is no folder.", "INVALID_ARGS")
+        raise SessionError(f"{source} is not a folder.", "INVALID_ARGS")
     with tempfile.TemporaryDirectory(prefix="dsh-replay-") as temporary:
         scratch = Path(temporary).resolve()
         cwd = _copy(ctx, info, events, source, scratch) if options.run_tools else source
@@ -65,19 +68,34 @@ async def replay(
         patches.append(scratch / "replay.patch.yml")
         patches[-1].write_bytes(json.dumps(changes))
         flags = ["--trust"] if options.trust else []
-        with time_machine.travel(info.created_at / 1000) as clock:
-            player = Player(recording, info.cwd, cwd, clock.move_to, options.run_tools)
+        with _movable_clock(info.created_at / 1000) as set_clock:
+            player = Player(
+                recording, info.cwd, cwd, set_clock or (lambda _: None), options.run_tools
+            )
             async with boot(
                 profile, patches, launch=launch, installed=installed, arguments=flags
             ) as tree:
                 difference = await player.play(tree)
+    if difference and not set_clock:
+        difference += _CLOCK_ADVICE
     return Outcome(player.compared, difference)
+
+
+@contextlib.contextmanager
+def _movable_clock(start: float) -> Iterator[Callable[[float], None] | None]:
+    try:
+        import time_machine
+    except ImportError:
+        yield None
+    else:
+        with time_machine.travel(start) as clock:
+            yield clock.move_to
 
 
 def _copy(
     ctx: Context, info: SessionInfo, events: Sequence[Event], source: str, scratch: Path
 ) -> str:
-    """The folder as it was when the session began, as far as its checkpoints know."""
+    """Copy the folder as it was when the session began, as far as its checkpoints know."""
     copy = scratch / "folder" / os.path.basename(source)
 
     policies = ctx.get(SandboxPolicy)
