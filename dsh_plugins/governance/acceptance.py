@@ -25,7 +25,7 @@ def apply(ctx: Context) -> None:
 
 
 def work_goes_on(agent: Agent) -> bool:
-    """The model has stopped, but a message or a subagent will set it going again."""
+    """Say whether a waiting message or a running subagent will make the model go on."""
     subagents = agent.ctx.get(Subagents)
     children = subagents.children(agent) if subagents else ()
     return bool(agent.inbox.pending("next-step")) or any(c.status == "running" for c in children)

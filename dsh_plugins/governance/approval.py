@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from dsh_plugins.kit import Context, Service, ToolCall
+from dsh_hookspecs import events
+from dsh_plugins.kit import Service, ToolCall
 from dsh_plugins.kit.redaction import redacted
 
 if TYPE_CHECKING:
@@ -30,22 +31,26 @@ class Approvals(Service):
         if detail is None:
             kind, detail = await detail_of(call)
         id, ctx, session = os.urandom(8).hex(), call.agent.ctx, call.agent.session
-        asked = {"id": id, "callId": call.id, "tool": call.name, "kind": kind}
-        asked |= {"reason": redacted(ctx, reason), "detail": redacted(ctx, detail)}
-        session.append("approval/asked", asked | _loggable(ctx, rule=rule))
+        session.log(
+            events.ApprovalAsked(
+                id=id,
+                call_id=call.id,
+                tool=call.name,
+                kind=kind,
+                reason=redacted(ctx, reason),
+                detail=redacted(ctx, detail),
+                rule=redacted(ctx, rule) if rule else None,
+            )
+        )
         answer: Answer | None = None
         try:
             request = Request(id, call, reason, kind, detail, rule)
             answer = await ctx.hooks.approval_request(request=request) or Answer("unanswered")
         finally:
-            decided = {"id": id, "outcome": answer.outcome if answer else "cancelled"}
-            feedback = _loggable(ctx, feedback=answer.feedback if answer else None)
-            session.append("approval/decided", decided | feedback)
+            outcome = answer.outcome if answer else "cancelled"
+            feedback = redacted(ctx, answer.feedback or "") if answer else ""
+            session.log(events.ApprovalDecided(id=id, outcome=outcome, feedback=feedback))
         if answer.outcome == "unanswered":
             way_out = f" To let it through, allow the rule {rule}" if rule else ""
             ctx.notice(f"denied {call.name}, since nobody is there to ask ({reason}).{way_out}")
         return answer
-
-
-def _loggable(ctx: Context, **fields: str | None) -> dict[str, str]:
-    return {key: redacted(ctx, value) for key, value in fields.items() if value}

@@ -10,32 +10,32 @@ from dsh_plugins.kit import Allow, Ask, Deny, ToolCall
 from dsh_plugins.kit.lineage import ancestry
 
 
-async def objection(call: ToolCall, known: Sequence[Rule]) -> Deny | None:
-    rule = rules.decide(known, call, await rules.subject_of(call), None)
+async def find_denial(call: ToolCall, known: Sequence[Rule]) -> Deny | None:
+    rule = rules.decide(known, call, await rules.subjects_of(call), None)
     return _denial(rule) if rule and rule.verdict == "deny" else None
 
 
 async def authorize(call: ToolCall, decision: Allow | Ask, known: Sequence[Rule]) -> Allow | Deny:
-    """`call.granted` is the preset that it asks for. All reasons go into one question."""
-    ctx, subject = call.agent.ctx, await rules.subject_of(call)
+    """Ask the user once, with every reason. `call.granted` is the preset that the call wants."""
+    ctx, subjects = call.agent.ctx, await rules.subjects_of(call)
     reasons = []
     if call.granted:
         if (mode := ctx.require(SandboxPolicy).for_call(call).mode) != call.granted:
-            return Deny(f"you are held to {mode} for now, and cannot ask for more.")
-        rule = rules.decide(known, call, subject, call.granted)
+            return Deny(f"you are limited to {mode} for now, and cannot ask for more access.")
+        rule = rules.decide(known, call, subjects, call.granted)
         if rule and rule.verdict == "deny":
             return _denial(rule)
         if not (why := str(call.arguments.get("justification", "")).strip()):
             return Deny("sandbox_permissions needs a justification for the user to read.")
         if not (rule and rule.verdict == "allow"):
             reasons.append(f"it asks for {call.granted}: {why}")
-    if doubt := _doubt(call, decision, rules.decide(known, call, subject, None)):
-        reasons.append(doubt)
+    if reason := _reason_to_ask(call, decision, rules.decide(known, call, subjects, None)):
+        reasons.append(reason)
     if not reasons:
         return Allow(call)
     # No rule silences a hook, and one about leaving the sandbox settles nothing else.
-    futile = isinstance(decision, Ask) or (call.granted and doubt)
-    offer = None if futile else rules.exact_rule(call, subject)
+    no_rule_helps = isinstance(decision, Ask) or (call.granted and reason)
+    offer = None if no_rule_helps else rules.exact_rule(call, subjects)
     answer = await ctx.require(Approval).ask(call, "; ".join(reasons), rule=offer)
     if answer.outcome == "always" and offer:
         ctx.require(Permission).remember(ancestry(call.agent)[-1].session.info.cwd, "allow", offer)
@@ -46,7 +46,7 @@ async def authorize(call: ToolCall, decision: Allow | Ask, known: Sequence[Rule]
     return Deny(f"the user said no. {answer.feedback or 'Do not try to get around that.'}")
 
 
-def _doubt(call: ToolCall, decision: Allow | Ask, rule: Rule | None) -> str | None:
+def _reason_to_ask(call: ToolCall, decision: Allow | Ask, rule: Rule | None) -> str | None:
     if isinstance(decision, Ask):
         return decision.reason or "a plugin says to ask"
     if decision.approved or (rule and rule.verdict == "allow"):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from dsh_hookspecs import events
 from dsh_hookspecs.execution import Mode, SandboxPolicy
 from dsh_plugins.governance.project_records import ProjectRecords
 from dsh_plugins.governance.sandbox_policy import PRESETS, checked_preset
@@ -64,7 +65,7 @@ class Permissions(Service):
 
     def choose(self, agent: Agent, preset: Mode) -> None:
         before = self.preset(agent)
-        agent.session.append("permission/preset", {"preset": checked_preset(preset)})
+        agent.session.log(events.PresetChosen(preset=checked_preset(preset)))
         if PRESETS.index(preset) < PRESETS.index(before):
             agent.ctx.hooks.permission_narrowed(session=ancestry(agent)[-1].id, mode=preset)
 
@@ -98,9 +99,9 @@ class Permissions(Service):
     async def tools_guard(self, call: ToolCall) -> Deny | None:
         if not (rules := self._rules_of(call.agent)):
             return None
-        from dsh_plugins.governance.consent import objection
+        from dsh_plugins.governance.consent import find_denial
 
-        return await objection(call, rules)
+        return await find_denial(call, rules)
 
     @hookimpl(trylast=True)
     async def tools_authorize(self, call: ToolCall, decision: Allow | Ask) -> Allow | Deny | None:
@@ -115,7 +116,7 @@ class Permissions(Service):
         return self.rules(ancestry(agent)[-1].session.info.cwd)
 
     def _escalation(self, call: ToolCall) -> Mode | None:
-        """Some models fill in every parameter, so a preset that is no wider is no request."""
+        """Return the wider preset that a call asks for. Some models fill in every parameter."""
         wanted = call.arguments.get("sandbox_permissions")
         if wanted not in PRESETS:
             return None
@@ -124,7 +125,7 @@ class Permissions(Service):
 
 
 def is_unconfined_change(call: ToolCall) -> bool:
-    """An MCP server runs outside the sandbox, which so cannot hold it to `read-only`."""
+    """Say whether a call could break `read-only`, because an MCP server runs unsandboxed."""
     if not call.name.startswith("mcp__"):
         return False
     ctx = call.agent.ctx

@@ -26,7 +26,7 @@ def run(permission: Permission, agent: Agent, line: str) -> str:
     lines = [f"Preset: {preset}"]
     policy = agent.ctx.require(SandboxPolicy).for_agent(agent)
     if policy.mode != preset:
-        lines.append(f"Held to {policy.mode} for now")
+        lines.append(f"Limited to {policy.mode} for now")
     if policy.writable:
         lines.append(f"Also writable: {', '.join(policy.writable)}")
     if not policy.network:

@@ -18,7 +18,7 @@ class ProjectRecords:
         self._records: dict[str, Record] = {}
 
     def get(self, folder: str) -> Mapping[str, str]:
-        """As the file is now, since another process may have written it."""
+        """Return a project's record as the file has it now: another process may write it."""
         try:
             status = self.path.stat()
         except (FileNotFoundError, NotADirectoryError):
@@ -48,7 +48,7 @@ class ProjectRecords:
             isinstance(record, dict) and all(isinstance(value, str) for value in record.values())
             for record in records.values()
         ):
-            raise ConfigError(f"{self.path} must map folders to mappings. Mend or delete it.")
+            raise ConfigError(f"{self.path} must map folders to mappings. Fix or delete it.")
         joined: dict[str, Record] = {}
         for folder, record in records.items():  # as typed, it may have a `~` or a last slash
             joined.setdefault(os.path.normpath(os.path.expanduser(folder)), {}).update(record)

@@ -1,9 +1,9 @@
 """Refuses to change a file that the session has not seen as it is now.
 
-A tool vouches for a file with `meta["observed"]`. That is in the log, so it survives a resume.
+A tool records the version that it saw in `meta["observed"]`. That survives a resume.
 """
 
-from dsh_hookspecs import Json
+from dsh_hookspecs import Json, events
 from dsh_hookspecs.events import Event
 from dsh_plugins.kit import Context, ToolCall, ToolError, ToolResult
 from dsh_plugins.kit.folds import EventFold
@@ -15,8 +15,8 @@ def apply(ctx: Context) -> None:
             versions[observed["path"]] = observed["version"]
 
     def note_event(versions: dict[str, str], event: Event) -> None:
-        if event.type == "tool/result":
-            note(versions, event.data.get("meta"))
+        if result := event.read(events.ToolMessage):
+            note(versions, result.meta)
 
     seen = EventFold(dict[str, str], note_event)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from dsh_hookspecs.checks import PositiveInt
 from dsh_plugins.kit import Agent, Message, Reject, ToolCall, ToolResult, hookimpl, json, plugin
 
 Signature = tuple[str, int]
@@ -18,8 +19,8 @@ class _Streaks:
 
 @plugin
 class RepetitionGuard:
-    remind_at: Sequence[int] = (3, 5, 8)
-    stop_at: int = 20
+    remind_at: Sequence[PositiveInt] = (3, 5, 8)
+    stop_at: PositiveInt = 20
 
     def apply(self, ctx: object) -> None:
         self._streaks = WeakKeyDictionary[Agent, _Streaks]()

@@ -3,7 +3,7 @@
 import contextlib
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple, get_args
 from urllib.parse import urlsplit
@@ -11,15 +11,14 @@ from urllib.parse import urlsplit
 from dsh_core.wording import nearest, snake_case
 from dsh_hookspecs.approval import Rule
 from dsh_hookspecs.execution import Fs, Mode, SandboxPolicy
+from dsh_hookspecs.tools import Action, Tools
 from dsh_plugins.kit import ConfigError, ToolCall, shell
+from dsh_plugins.kit.calls import text_of
 
 _RULE = re.compile(r"(?:([\w-]+):)?([\w*.-]+)(?:\((.+)\))?", re.DOTALL)
 _AUTHORITY = re.compile(r"[\w*]+://[^/?#\\]*")
-_FAMILIES = {
-    "bash": ("bash", "pwsh", "terminal_send"),
-    "edit": ("edit", "write", "str_replace_editor"),
-    "read": ("read", "read_image", "grep", "glob", "lsp"),
-}
+_FAMILIES = ("bash", "edit", "read")
+"""Rules of these names cover every tool of a kind: see `family_of`."""
 _MAX_REMEMBERED_CHARS = 500
 
 
@@ -42,6 +41,8 @@ class Subject(NamedTuple):
     """Names that suffice to deny or question it, but not to allow it."""
     elsewhere: bool = False
     """It is a command that would leave the sandbox, and start outside the workspace."""
+    is_bash: bool = False
+    """It is a command in the grammar of bash, so patterns can allow it piece by piece."""
 
 
 @lru_cache(maxsize=10_000)
@@ -49,7 +50,7 @@ def parse(text: str) -> Pattern:
     match = _RULE.fullmatch(text.strip())
     if not match or match[1] not in (None, *get_args(Mode)[1:]):
         raise ConfigError(
-            f"{text!r} is no rule. Write TOOL or TOOL(PATTERN), such as bash(git *),"
+            f"{text!r} is not a rule. Write TOOL or TOOL(PATTERN), such as bash(git *),"
             " with danger-full-access: in front if it is about leaving the sandbox."
         )
     preset, tool, argument = match.groups()
@@ -57,8 +58,8 @@ def parse(text: str) -> Pattern:
 
 
 def misspellings(rules: Iterable[Rule], tools: Iterable[str]) -> Iterator[str]:
-    """A name that is like no other may be that of a tool which comes later."""
-    known = {*map(snake_case, tools), *(name for names in _FAMILIES.values() for name in names)}
+    """Report rules whose tool looks misspelt. Other unknown tools may be loaded later."""
+    known = {*map(snake_case, tools), *_FAMILIES}
     for rule in rules:
         name = parse(rule.text).tool
         unknown = name not in known and "*" not in name and not name.startswith("mcp__")
@@ -66,24 +67,31 @@ def misspellings(rules: Iterable[Rule], tools: Iterable[str]) -> Iterator[str]:
             yield f"the rule {rule.text} names no tool.{hint}"
 
 
-def family_of(call: ToolCall) -> str:
-    if call.name == "str_replace_editor" and call.arguments.get("command") == "view":
+def family_of(name: str, action: Action) -> str:
+    """Name the rules that cover a call besides its tool's own, such as `edit` for `write`."""
+    is_script = action.code and not action.command  # its calls of tools are judged one by one
+    if action.kind == "execute" and not is_script:
+        return "bash"
+    if action.kind in ("read", "search") and action.paths:
         return "read"
-    return next((name for name, tools in _FAMILIES.items() if call.name in tools), call.name)
+    return "edit" if action.kind == "edit" else name
 
 
-async def subject_of(call: ToolCall) -> Subject:
-    def argument(*names: str) -> str:
-        return next((str(call.arguments[name]) for name in names if call.arguments.get(name)), "")
-
-    family, ctx = family_of(call), call.agent.ctx
+async def subjects_of(call: ToolCall) -> list[Subject]:
+    """Ask the tool what a call acts on. There is a subject for each path, and at least one."""
+    action = call.agent.ctx.require(Tools).describe(call.name, call.arguments, call.agent)
+    family = family_of(call.name, action)
     if family == "bash":
-        elsewhere = bool(call.granted) and not await _starts_in_workspace(call, argument("workdir"))
-        return Subject(family, argument("command", "text").strip(), elsewhere=elsewhere)
-    if url := argument("url"):
-        return Subject(family, url, (f"domain:{_host_of(url)}",))
-    if not (given := argument("file_path", "path")):
-        return Subject(family)
+        elsewhere = bool(call.granted) and not await _starts_in_workspace(call)
+        is_bash = action.language == "bash"
+        return [Subject(family, action.command.strip(), elsewhere=elsewhere, is_bash=is_bash)]
+    if action.url and family not in _FAMILIES:
+        return [Subject(family, action.url, (f"domain:{_host_of(action.url)}",))]
+    return [await _path_subject(call, family, path) for path in action.paths] or [Subject(family)]
+
+
+async def _path_subject(call: ToolCall, family: str, given: str) -> Subject:
+    ctx = call.agent.ctx
     workspace = ctx.require(SandboxPolicy).for_agent(call.agent).workspace
     real, home, workspace = [
         await ctx.require(Fs).resolve(path, call.agent.cwd) for path in (given, "~", workspace)
@@ -107,8 +115,8 @@ def _host_of(url: str) -> str:
     return ""
 
 
-async def _starts_in_workspace(call: ToolCall, workdir: str) -> bool:
-    agent = call.agent
+async def _starts_in_workspace(call: ToolCall) -> bool:
+    agent, workdir = call.agent, text_of(call.arguments, "workdir")
     workspace = agent.ctx.require(SandboxPolicy).for_agent(agent).workspace
     start, workspace = [
         await agent.ctx.require(Fs).resolve(path, agent.cwd) for path in (workdir or ".", workspace)
@@ -117,10 +125,17 @@ async def _starts_in_workspace(call: ToolCall, workdir: str) -> bool:
 
 
 def decide(
-    rules: Iterable[Rule], call: ToolCall, subject: Subject, preset: str | None
+    rules: Sequence[Rule], call: ToolCall, subjects: Sequence[Subject], preset: str | None
 ) -> Rule | None:
-    """Among the rules about one preset, or about none: a denial, else the most specific rule."""
-    name = snake_case(call.name)
+    """Find the rule that decides a call. One subject can stop it, and all must be allowed."""
+    found = [_decide_one(rules, snake_case(call.name), subject, preset) for subject in subjects]
+    return min(found, key=lambda rule: ("deny", "ask", None, "allow").index(rule and rule.verdict))
+
+
+def _decide_one(
+    rules: Sequence[Rule], name: str, subject: Subject, preset: str | None
+) -> Rule | None:
+    """Among the rules about a preset, or about none, pick a denial or else the most specific."""
     relevant = [rule for rule in rules if _is_about(parse(rule.text), name, subject, preset)]
     objections = [r for r in relevant if r.verdict != "allow" and _touches(parse(r.text), subject)]
     if denial := next((rule for rule in objections if rule.verdict == "deny"), None):
@@ -128,16 +143,17 @@ def decide(
     permits = [rule for rule in relevant if rule.verdict == "allow"]
     question = max(objections, key=_weight, default=None)
     permits = [rule for rule in permits if not question or _weight(rule) > _weight(question)]
-    return _covering(permits, call, subject) or question
+    return _covering(permits, subject) or question
 
 
-def exact_rule(call: ToolCall, subject: Subject) -> str | None:
-    """The rule that would allow this call and no other command or file, if there is one."""
+def exact_rule(call: ToolCall, subjects: Sequence[Subject]) -> str | None:
+    """Write the rule that would allow this call and no other command or file, if there is one."""
+    subject, *others = subjects
     text = subject.text
     unnamed = not text and (call.granted or subject.family in _FAMILIES)
     if unnamed or "*" in text or not text.isprintable() or len(text) > _MAX_REMEMBERED_CHARS:
         return None
-    if subject.elsewhere or text != text.strip() or not _RULE.fullmatch(call.name):
+    if others or subject.elsewhere or text != text.strip() or not _RULE.fullmatch(call.name):
         return None
     rule = f"{call.name}({text})" if text else call.name
     return f"{call.granted}:{rule}" if call.granted else rule
@@ -150,7 +166,7 @@ def _is_about(pattern: Pattern, name: str, subject: Subject, preset: str | None)
 
 
 def _touches(pattern: Pattern, subject: Subject) -> bool:
-    """It matches any part of the call."""
+    """Say whether a pattern matches any part of the call."""
     if pattern.argument in (None, "*", subject.text):
         return True
     if subject.family == "bash":
@@ -159,10 +175,10 @@ def _touches(pattern: Pattern, subject: Subject) -> bool:
     return any(_names(pattern.argument, name.casefold(), fold=True) for name in names)
 
 
-def _covering(permits: list[Rule], call: ToolCall, subject: Subject) -> Rule | None:
-    """One of the rules, if together they match all of the call."""
+def _covering(permits: list[Rule], subject: Subject) -> Rule | None:
+    """Return one of the rules, if together they match all of the call."""
     arguments = {parse(rule.text).argument or "*": rule for rule in permits}
-    if subject.elsewhere:  # `rm -r build` is another deed in another folder
+    if subject.elsewhere:  # `rm -r build` means something else in another folder
         return arguments.get("*")
     if whole := arguments.get("*") or arguments.get(subject.text):
         return whole
@@ -170,7 +186,7 @@ def _covering(permits: list[Rule], call: ToolCall, subject: Subject) -> Rule | N
         names = (subject.text, *subject.spellings)
         return next((r for a, r in arguments.items() if any(_permits(a, n) for n in names)), None)
     # PowerShell and whatever runs in a terminal have grammars of their own.
-    commands = shell.plain_commands(subject.text) if call.name == "bash" else None
+    commands = shell.plain_commands(subject.text) if subject.is_bash else None
 
     def is_covered(words: shell.Words) -> bool:
         matching = (pattern for pattern in arguments if shell.matches(pattern, words))
@@ -198,7 +214,7 @@ def _names(pattern: str, name: str, *, fold: bool = False) -> bool:
 
 
 def _weight(rule: Rule) -> tuple[bool, int, bool, bool]:
-    """At equal length a question outweighs a permit, unless that is an answer to it."""
+    """Rank a rule. At equal length `ask` beats `allow`, unless the user answered "always"."""
     pattern = parse(rule.text)
     argument = (pattern.argument or "").removesuffix(":*").replace("*", "").strip()
     return (

@@ -6,11 +6,12 @@ import sys
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import get_args
+from typing import Annotated, get_args
 
 from dsh_core import Loader
-from dsh_hookspecs import Undo
+from dsh_hookspecs import Undo, events
 from dsh_hookspecs.agents import SystemPrompt
+from dsh_hookspecs.checks import Check
 from dsh_hookspecs.execution import Mode, Policy
 from dsh_hookspecs.trust import Trust
 from dsh_plugins.kit import (
@@ -90,26 +91,29 @@ _EXPLANATIONS = {
 Adjustment = Callable[[Agent, Policy], Policy]
 
 
+def _is_plain_path(path: str) -> bool:
+    needs_a_shell = path.startswith(("$", "~")) and path.partition("/")[0] != "~"
+    return bool(path.strip()) and "*" not in path and not needs_a_shell
+
+
+PlainPath = Annotated[str, Check(_is_plain_path, "one file or folder, without `*`, `$` or `~USER`")]
+
+
 @plugin
 class Policies(Service):
     name = "sandbox_policy"
     ctx: Context = inject()
     system_prompt: SystemPrompt = inject()
     mode: Mode = "workspace-write"
-    writable: Sequence[str] = ()
+    writable: Sequence[PlainPath] = ()
     """Folders that may be written beside the workspace."""
-    secrets: Sequence[str] = ()
+    secrets: Sequence[PlainPath] = ()
     """More paths that may not be read."""
     network: bool = True
     pass_env: Sequence[str] = ()
     """Variables that commands get although their names suggest a secret."""
 
     def apply(self, ctx: Context) -> None:
-        for path in (*self.secrets, *self.writable):
-            if "*" in path or not path.strip():
-                raise ConfigError(f"{path!r} is no path. Name each file or folder, without `*`.")
-            if path.startswith(("$", "~")) and path.partition("/")[0] != "~":
-                raise ConfigError(f"{path!r} is not expanded. Begin it with `~/` or `/`.")
         self._protected = Registry[str]("protected path")
         self._adjustments = Registry[Adjustment]("adjustment")
         self._numbers = itertools.count()
@@ -169,7 +173,7 @@ class Policies(Service):
         return _within(policy, self._policy(parent, granted)) if parent else policy
 
     def _own_code(self) -> tuple[str, ...]:
-        """All that the harness runs, which matters if it is installed inside the workspace."""
+        """List the harness's own code, which needs protection if it lies in the workspace."""
         loader = self.ctx.get(Loader)
         if loader and self._sources[0] is not loader.composition:
             python = [os.path.dirname(sys.executable), f"{sys.prefix}/pyvenv.cfg"]
@@ -189,11 +193,11 @@ class Policies(Service):
     async def agent_session_start(self, agent: Agent) -> None:
         """A resumed session keeps a narrower preset. A wider one must be asked for again."""
         preset = PRESETS[-1] if agent.options.parent else self.mode
-        if agent.resumed and agent.session.latest("permission/preset"):
+        if agent.resumed and agent.session.last(events.PresetChosen):
             preset = _narrower(preset, _logged_preset(agent))
         preset = checked_preset(agent.options.choices.get("permission") or preset)
         if preset != _logged_preset(agent):
-            agent.session.append("permission/preset", {"preset": preset})
+            agent.session.log(events.PresetChosen(preset=preset))
         offline = not self.network or agent.options.choices.get("no_network")
         if offline and preset == PRESETS[-1] and not agent.options.parent:
             agent.ctx.notice(f"the network stays on, since {preset} has no sandbox to close it.")
@@ -214,16 +218,16 @@ def checked_preset(name: object) -> Mode:
 
 
 def _logged_preset(agent: Agent) -> Mode:
-    """A log that names none stands for the shipped default or, in a child, for the parent's."""
-    if logged := agent.session.latest("permission/preset"):
-        return checked_preset(logged["preset"])
+    """Read the preset from the log. Without one, use the shipped default or the parent's."""
+    if logged := agent.session.last(events.PresetChosen):
+        return checked_preset(logged.preset)
     return PRESETS[-1] if agent.options.parent else "workspace-write"
 
 
 def _uploads(agent: Agent, home: str) -> list[str]:
-    """A log from elsewhere can name no other folder."""
-    folders = (agent.session.latest("upload/saved") or {}).get("folders", ())
-    paths = map(os.path.normpath, folders)
+    """List the session's upload folders. An imported log must not open any other folder."""
+    saved = agent.session.last(events.UploadsSaved)
+    paths = map(os.path.normpath, saved.folders if saved else ())
     return [path for path in paths if path.startswith(f"{home}/") and path.endswith("/uploads")]
 
 
@@ -237,7 +241,7 @@ def _from(folder: str, paths: Sequence[str]) -> tuple[str, ...]:
 
 @lru_cache(maxsize=64)
 def _within(own: Policy, parent: Policy) -> Policy:
-    """No more than the parent may do, but that a child may work in a folder of its own."""
+    """Limit a child's policy to its parent's, except that it may have its own workspace."""
 
     def closed(ours: tuple[str, ...], theirs: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*ours, *theirs, *_from(parent.workspace, theirs)]))

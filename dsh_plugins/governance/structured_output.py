@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dsh_hookspecs import Json
+from dsh_hookspecs import Json, events
 from dsh_hookspecs.agents import SystemPrompt
 from dsh_plugins.governance.acceptance import work_goes_on
 from dsh_plugins.kit import (
@@ -56,9 +56,9 @@ class StructuredOutput:
 
     async def _require_value(self, agent: Agent) -> TurnEnd | None:
         session = agent.session
-        given = session.latest("output/value") or {}
+        given = session.last(events.OutputGiven)
         # A value from before further work may no longer be true.
-        is_current = (given.get("turn"), given.get("step")) == (session.turn, session.step)
+        is_current = given and (given.turn, given.step) == (session.turn, session.step)
         if is_current or work_goes_on(agent):
             return None
         try:
@@ -84,7 +84,7 @@ class StructuredOutput:
 
 def _record(agent: Agent, value: Any) -> None:
     session = agent.session
-    session.append("output/value", {"turn": session.turn, "step": session.step, "value": value})
+    session.log(events.OutputGiven(turn=session.turn, step=session.step, value=value))
 
 
 def _without_fence(text: str) -> str:
@@ -93,14 +93,14 @@ def _without_fence(text: str) -> str:
 
 
 def _wrap(schema: Json) -> Json:
-    """The schema of `{"value": ...}`."""
+    """Return the schema of `{"value": ...}`."""
     inner = {key: item for key, item in schema.items() if key not in ("$schema", "$id")}
     outer = {"type": "object", "properties": {"value": _moved(inner)}, "required": ["value"]}
     return outer | {key: schema[key] for key in schema.keys() & {"$schema", "$id"}}
 
 
 def _moved(node: Any) -> Any:
-    """With its pointers into itself leading to its new place."""
+    """Rewrite a schema's references to itself, for its new place under `value`."""
     if isinstance(node, list):
         return [_moved(item) for item in node]
     if not isinstance(node, dict):

@@ -82,7 +82,7 @@ class ProjectTrust(Service):
         self._worked_in.add(folder)
 
     def _trust_as_it_is(self, folder: str) -> None:
-        """Once, and not where an agent of this run may have written."""
+        """Trust a folder for this run: only once, and not if an agent may have changed it."""
         written = any(f"{folder}/".startswith(f"{other}/") for other in self._worked_in)
         if not written and folder not in self._for_this_run:
             self._for_this_run[folder] = _digests(self.files(folder))

@@ -27,7 +27,7 @@ class TrustCommand(Service):
             print(printable(f"Nothing in {folder} is trusted now."))
             return 0
         if not folder.is_dir():
-            raise ConfigError(f"{folder} is no folder. Name the project's folder, or run it there.")
+            raise ConfigError(f"{folder} is not a folder. Name the project's folder.")
         if not (files := self.trust.files(folder)):
             print(printable(f"{folder} has no patch, hooks or MCP servers to trust."))
             return 0

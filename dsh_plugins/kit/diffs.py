@@ -3,14 +3,31 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from difflib import Match, SequenceMatcher
+
+from dsh_hookspecs.errors import ToolError
+from dsh_hookspecs.execution import Fs, Policy
 
 _MAX_PAIRS = 100_000
 """A stretch with more pairs of lines to compare, and no unique line, shows as replaced whole."""
 
 
+async def comparable_content(
+    fs: Fs, path: str, policy: Policy, limit: int = 200_000
+) -> bytes | None:
+    """Read a file for a diff. A missing file is empty; a large or unreadable one gives None."""
+    with suppress(ToolError):
+        if (info := await fs.stat(path, policy)) is None:
+            return b""
+        if info.size <= limit:
+            async with fs.open(path, policy) as file:
+                return await file.read(limit)
+    return None
+
+
 def hunks(old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
-    """The lines of a diff below its two names. No line ending is added or taken away."""
+    """Yield the lines of a diff, without the two file names. Line endings stay as they are."""
     for group in _Matcher(old, new).get_grouped_opcodes():
         _, old_start, _, new_start, _ = group[0]
         _, _, old_end, _, new_end = group[-1]
@@ -56,7 +73,7 @@ class _Matcher(SequenceMatcher[str]):
 
 
 def _pins(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
-    """The places of the longest series of unique lines that both have in the same order."""
+    """Find the longest series of unique lines that both texts have in the same order."""
     in_old, in_new = Counter(old), Counter(new)
     places = {line: i for i, line in enumerate(old) if in_old[line] == in_new[line] == 1}
     ends: list[tuple[int, int]] = []  # of the best series of each length
@@ -84,6 +101,6 @@ def _between_pins(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int,
 
 
 def common_start(old: Sequence[object], new: Sequence[object]) -> int:
-    """How many lines the two begin with alike."""
+    """Count the lines that two texts share at their start."""
     differing = (n for n, (one, other) in enumerate(zip(old, new, strict=False)) if one != other)
     return next(differing, min(len(old), len(new)))

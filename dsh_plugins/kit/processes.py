@@ -40,22 +40,12 @@ async def collect(
 ) -> Completed:
     """Implement `Subprocess.run` on top of a provider's `spawn`."""
     limit, on_output = options.get("max_bytes", 30_000), options.get("on_output")
-
-    async def send_input(process: Process) -> None:
-        with suppress(BrokenPipeError):  # a command need not read all of its input
-            await process.send(options["input"].encode())
-            await process.close_stdin()
-
+    seconds, text = options.get("timeout", 120), options.get("input")
     async with (
         Capture(fs, limit, "stdout", on_output) as out,
         Capture(fs, limit // 2, "stderr", on_output) as err,
-        subprocess.spawn(command._replace(stdin="input" in options), policy) as process,
-        open_nursery() as nursery,
     ):
-        if "input" in options:
-            nursery.start_soon(send_input, process)
-        done = await follow(process, out.add, err.add, options.get("timeout", 120))
-        nursery.cancel_scope.cancel()
+        done = await run(subprocess, command, policy, out.add, err.add, seconds, text)
     return done._replace(stdout=out.text(), stderr=err.text())
 
 
@@ -66,10 +56,22 @@ async def run(
     stdout: Sink,
     stderr: Sink,
     seconds: float,
+    input: str | None = None,
 ) -> Completed:
     """Run a command to its end, and hand its output to two sinks in place of the result."""
-    async with subprocess.spawn(command, policy) as process:
-        return await follow(process, stdout, stderr, seconds)
+    command = command._replace(stdin=input is not None)
+    async with subprocess.spawn(command, policy) as process, open_nursery() as nursery:
+        if input is not None:
+            nursery.start_soon(_send_input, process, input)
+        done = await follow(process, stdout, stderr, seconds)
+        nursery.cancel_scope.cancel()
+    return done
+
+
+async def _send_input(process: Process, text: str) -> None:
+    with suppress(BrokenPipeError):  # a command need not read all of its input
+        await process.send(text.encode())
+    await process.close_stdin()
 
 
 async def follow(process: Process, stdout: Sink, stderr: Sink, seconds: float) -> Completed:

@@ -22,7 +22,7 @@ Words = list[str]
 
 
 def plain_commands(line: str) -> list[Words] | None:
-    """The commands of a line that has only words, quotes and separators; else None.
+    """Split a line of only words, quotes and separators into commands. Else return None.
 
     With a substitution, a variable or a redirection to a file, a line does more than it shows.
     """
@@ -40,7 +40,7 @@ def plain_commands(line: str) -> list[Words] | None:
 
 
 def possible_commands(line: str) -> list[Words]:
-    """Whatever a line seems to run, also inside `$(...)` and behind `sudo` or `sh -c`.
+    """List whatever a line seems to run, also inside `$(...)` and behind `sudo` or `sh -c`.
 
     A command that is computed, or that a script runs, is not found.
     """
@@ -56,7 +56,7 @@ def possible_commands(line: str) -> list[Words]:
 
 
 def may_run(pattern: str, line: str) -> bool:
-    """One of the line's `possible_commands` matches."""
+    """Say whether one of the line's `possible_commands` matches a pattern."""
     texts, together = _possible_texts(line)
     for form in _forms(pattern):
         could_match = all(piece in together for piece in form.split("*"))
@@ -66,13 +66,13 @@ def may_run(pattern: str, line: str) -> bool:
 
 
 def matches(pattern: str, command: Words) -> bool:
-    """`git *` and `git:*` match git with any arguments or none."""
+    """Match one command. `git *` and `git:*` match git with any arguments or none."""
     text = "\0".join(command)
     return any(wildcard_match(form, text) for form in _forms(pattern))
 
 
 def wildcard_match(pattern: str, text: str) -> bool:
-    """Only `*` is special."""
+    """Match a text against a pattern in which only `*` is special."""
     if "*" not in pattern:
         return pattern == text
     first, *middle, last = pattern.split("*")
@@ -94,7 +94,7 @@ def _possible_texts(line: str) -> tuple[set[str], str]:
 
 @lru_cache(maxsize=10_000)
 def _forms(pattern: str) -> list[str]:
-    """With NUL between the words, since a word may hold a space."""
+    """List a pattern's spellings, with NUL between the words, since a word may hold a space."""
     words = pattern.split()
     with contextlib.suppress(ValueError):
         words = shlex.split(re.sub(r":\*$", " *", pattern))

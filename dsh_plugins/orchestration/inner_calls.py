@@ -3,6 +3,8 @@
 import os
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.errors import Failure
+from dsh_hookspecs.events import ScriptCallEnded, ScriptCallStarted
 from dsh_hookspecs.tools import Tools
 from dsh_plugins.kit import Agent, ToolCall, ToolResult
 
@@ -11,15 +13,22 @@ _MAX_LOGGED_CHARACTERS = 10_000
 
 async def dispatch(agent: Agent, parent_id: str, name: str, arguments: Json) -> ToolResult:
     call = ToolCall(f"{parent_id}:{os.urandom(4).hex()}", name, arguments, agent)
-    identity = {"callId": call.id, "parentCallId": parent_id, "name": name}
-    agent.session.append("tool/code-dispatch-start", {**identity, "arguments": arguments})
-    tools: Tools = agent.ctx.tools
+    log = agent.session.log
+    log(
+        ScriptCallStarted(call_id=call.id, parent_call_id=parent_id, name=name, arguments=arguments)
+    )
     result = ToolResult.failure("this call was interrupted.", "TOOL_OUTCOME_UNKNOWN")
     try:
-        result = await tools.execute(call)
+        result = await agent.ctx.require(Tools).execute(call)
     finally:
-        data: Json = {**identity, "text": result.text[:_MAX_LOGGED_CHARACTERS]}
-        data |= {"error": {"code": result.error}} if result.error else {}
-        data |= {"meta": result.meta} if result.meta else {}
-        agent.session.append("tool/code-dispatch", data)
+        log(
+            ScriptCallEnded(
+                call_id=call.id,
+                parent_call_id=parent_id,
+                name=name,
+                text=result.text[:_MAX_LOGGED_CHARACTERS],
+                error=Failure(result.error) if result.error else None,
+                meta=result.meta or None,
+            )
+        )
     return result

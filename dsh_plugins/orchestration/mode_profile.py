@@ -48,7 +48,7 @@ class ModeProfile:
         from dsh_plugins.kit.front_matter import misspelling_of
 
         hint = nearest(name, known, list_all=False)
-        problem = f"the row mode-profile of this mode names {name!r}, which is no tool.{hint}"
+        problem = f"the row mode-profile of this mode names {name!r}, which is not a tool.{hint}"
         if not re.fullmatch(r"[a-z0-9_-]+", name):
             raise ConfigError(f"{problem} Write each name in full, in lower case.")
         if name in self.deny and misspelling_of(name, known):

@@ -9,7 +9,7 @@ import trio
 from dsh_core import Loader
 from dsh_core.files import read_bytes
 from dsh_core.wording import nearest
-from dsh_hookspecs import Undo
+from dsh_hookspecs import Undo, events
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.execution import SandboxPolicy
@@ -27,7 +27,6 @@ from dsh_plugins.kit import (
 )
 
 STANDARD = "standard"
-_SELECTED = "agent-preset/selected"
 _OWN_ROWS_ONLY = "A mode cannot change the profile's rows; its row mode-profile can `deny` tools."
 _SHIPPED = Path(__file__).parent.parent / "bundles/modes"
 
@@ -69,7 +68,7 @@ class ModeFiles(Service):
         return (await self._current(name)).ctx
 
     async def _current(self, name: str) -> _Mounted:
-        """Anew if its files have changed. The sessions that run keep the rows that they have."""
+        """Return a mode, mounted anew if its files have changed. Running sessions keep theirs."""
         files = self.files()
         if name not in files:
             hint = f"{nearest(name, files)} Your own go in {self.folder}/NAME.yml."
@@ -110,8 +109,8 @@ class ModeFiles(Service):
 
     @hookimpl
     async def agent_session_start(self, agent: Agent) -> None:
-        if (name := self.of(agent)) != STANDARD and not agent.session.latest(_SELECTED):
-            agent.session.append(_SELECTED, {"agentPreset": name})
+        if (name := self.of(agent)) != STANDARD and not agent.session.last(events.ModeSelected):
+            agent.session.log(events.ModeSelected(agent_preset=name))
 
     def _choose(self, options: AgentOptions) -> str:
         wanted: str = (options.choices.get("mode") or "").lower()
@@ -158,16 +157,16 @@ def _yaml_in(folder: Path) -> list[tuple[str, Path]]:
     return [(path.stem, path) for path in paths if path.suffix.lower() in (".yml", ".yaml")]
 
 
-def _logged_mode(events: Iterable[Event]) -> str:
-    for event in events:
-        if event.type == _SELECTED:
-            return str(event.data["agentPreset"])
-        if event.type == "turn/start":
+def _logged_mode(log: Iterable[Event]) -> str:
+    for event in log:
+        if selected := event.read(events.ModeSelected):
+            return selected.agent_preset
+        if event.type == events.TurnStarted.type:
             break
     return STANDARD
 
 
 def _summary(path: Path) -> str:
-    """The comment on its first line."""
+    """Return the comment on a mode file's first line."""
     line = read_bytes(path).decode("utf-8-sig", "replace").lstrip().partition("\n")[0]
     return line.lstrip("# ").strip() if line.startswith("#") else ""

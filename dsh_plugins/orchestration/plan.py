@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Sequence
 
-from dsh_hookspecs import Next
+from dsh_hookspecs import Next, events
 from dsh_hookspecs.agents import SystemPrompt
 from dsh_hookspecs.approval import Approval
 from dsh_hookspecs.commands import Commands
@@ -25,10 +25,6 @@ from dsh_plugins.kit import (
 from dsh_plugins.kit.calls import with_code
 from dsh_plugins.kit.lineage import ancestry
 
-_CONFINED = (
-    *("bash", "run_code", "workflow", "str_replace_editor"),
-    *("subagent", "subagent_fork", "send_message"),
-)
 _ON = "Plan mode is on: you can explore, but nothing can be changed."
 _HOW_TO_LEAVE = " When you know what to do, give your plan to exit_plan_mode."
 _ESCALATION = ("sandbox_permissions", "justification")
@@ -42,8 +38,8 @@ class PlanMode(Service):
     commands: Commands = inject()
     system_prompt: SystemPrompt = inject()
     sandbox_policy: SandboxPolicy = inject()
-    confined_tools: Sequence[str] = _CONFINED
-    """Allowed beside the read-only tools, since they act only through the sandbox."""
+    confined_tools: Sequence[str] | None = None
+    """The tools allowed besides the read-only ones. Default: those that are marked `sandboxed`."""
 
     def apply(self, ctx: Context) -> None:
         self.sandbox_policy.adjust(self._narrow)
@@ -52,11 +48,11 @@ class PlanMode(Service):
         self.commands.register("plan", self._command, about, "[off | TASK]")
 
     def active(self, agent: Agent) -> bool:
-        return any((a.session.latest("plan/mode") or {}).get("active") for a in ancestry(agent))
+        return any((m := a.session.last(events.PlanMode)) and m.active for a in ancestry(agent))
 
     def set(self, agent: Agent, active: bool) -> None:
         if active != self.active(agent):
-            agent.session.append("plan/mode", {"active": active})
+            agent.session.log(events.PlanMode(active=active))
             if active:
                 self._stop_writers(agent)
 
@@ -64,7 +60,9 @@ class PlanMode(Service):
     async def exit_plan_mode(self, call: ToolCall, plan: str) -> str:
         """In plan mode only: show the user your plan, in Markdown. Approval lets you write."""
         if call.agent.options.parent:
-            raise ToolError("a subagent gives its plan as its answer.", "DELEGATED_CALLER")
+            raise ToolError(
+                "a subagent cannot leave plan mode. Answer with your plan.", "DELEGATED_CALLER"
+            )
         if not self.active(call.agent):
             raise ToolError("plan mode is off, so go ahead.", "NOT_PLANNING")
         if not plan.strip():
@@ -93,21 +91,23 @@ class PlanMode(Service):
 
     @hookimpl
     async def tools_pre_execute(self, call: ToolCall, call_next: Next[Decision]) -> None:
-        """Nobody is to be asked for a wider sandbox that the call would not get."""
+        """Drop a request for a wider sandbox, so that the user is not asked in vain."""
         if call.arguments.keys() & _ESCALATION and self.active(call.agent):
             arguments = {k: v for k, v in call.arguments.items() if k not in _ESCALATION}
             await call_next(call=call._replace(arguments=arguments))
 
     @hookimpl
     async def tools_guard(self, call: ToolCall) -> Deny | None:
-        if not self.active(call.agent) or call.name in self.confined_tools:
+        if not self.active(call.agent):
             return None
-        if self.tools.available(call.agent)[call.name].read_only:
+        called, listed = self.tools.available(call.agent)[call.name], self.confined_tools
+        confined = getattr(called, "sandboxed", False) if listed is None else call.name in listed
+        if confined or called.read_only:
             return None
         return Deny(f"{call.name} could change something, and plan mode is on.")
 
     def _stop_writers(self, agent: Agent) -> None:
-        """A process keeps the sandbox that it began in."""
+        """Stop subagents and commands, since a process keeps the sandbox that it began in."""
         subagents = self.ctx.get(Subagents)
         for child in subagents.children(agent) if subagents else ():
             if child.status == "running":
@@ -120,7 +120,7 @@ class PlanMode(Service):
 
     def _explain(self, agent: Agent) -> str | None:
         if not self.active(agent):
-            return "Plan mode is off." if agent.session.latest("plan/mode") else None
+            return "Plan mode is off." if agent.session.last(events.PlanMode) else None
         can_leave = not agent.options.parent and "exit_plan_mode" in self.tools.available(agent)
         return _ON + _HOW_TO_LEAVE if can_leave else _ON
 

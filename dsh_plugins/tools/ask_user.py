@@ -32,7 +32,7 @@ async def _ask(call: ToolCall) -> ToolResult:
 
     if call.agent.options.parent:
         raise ToolError(
-            "a subagent cannot ask. Put the question in your report.", "DELEGATED_CALLER"
+            "a subagent cannot ask the user. Put the question in your answer.", "DELEGATED_CALLER"
         )
     questions = [
         Question(
@@ -60,9 +60,8 @@ async def _ask(call: ToolCall) -> ToolResult:
 async def _offer(
     agent: Agent, schemas: Sequence[ToolSchema], call_next: Next[Sequence[ToolSchema]]
 ) -> None:
-    """Spare the model a tool that nobody would answer."""
-    listeners = agent.ctx.kernel.listeners.listeners(agent.ctx.scope, "user_questions")
-    if agent.options.parent or not listeners:
+    """Leave the tool out of requests when nobody could answer."""
+    if agent.options.parent or not agent.ctx.has_listeners("user_questions"):
         await call_next(schemas=[schema for schema in schemas if schema.name != _NAME])
 
 

@@ -2,16 +2,49 @@
 
 import io
 import re
+from contextlib import suppress
 
-from dsh_plugins.kit.diffs import common_start, hunks
+from dsh_hookspecs import Next
+from dsh_hookspecs.execution import Fs, Policy
+from dsh_hookspecs.tools import Action
+from dsh_plugins.kit import ToolCall, ToolError, ToolResult
+from dsh_plugins.kit.diffs import common_start, comparable_content, hunks
 
 MAX_LINES = 2000
 MAX_CHARS = 200_000
 _CONTEXT_LINES = 3
+_MAX_FILE_BYTES = 2_000_000
+
+
+async def with_diff(
+    fs: Fs, policy: Policy, call: ToolCall, action: Action, run: Next[ToolResult]
+) -> ToolResult:
+    """Run an editing call, and put the first of its files that changed into `meta["change"]`."""
+    contents = []
+    for given in action.paths:
+        with suppress(ToolError):  # the tool will say what is wrong with the path
+            path = await fs.resolve(given, call.agent.cwd)
+            created = await fs.stat(path, policy) is None
+            contents.append(
+                (path, created, await comparable_content(fs, path, policy, _MAX_FILE_BYTES))
+            )
+    result = await run()
+    meta = result.meta or {}
+    for path, created, before in () if "change" in meta else contents:
+        after = await comparable_content(fs, path, policy, _MAX_FILE_BYTES)
+        if (
+            before is not None
+            and after is not None
+            and after != before
+            and b"\0" not in before + after
+        ):
+            change = {"path": path, "created": created, "diff": unified_diff(before, after)}
+            return result._replace(meta={**meta, "change": change})
+    return result
 
 
 def unified_diff(before: bytes, after: bytes) -> str:
-    """Only the lines from the first change on are compared, and only as many as anyone reads."""
+    """Compare two versions of a file, from the first change on and for at most MAX_LINES."""
     old, new = io.BytesIO(before).readlines(), io.BytesIO(after).readlines()
     head = common_start(old, new)
     tail = common_start(old[head:][::-1], new[head:][::-1])

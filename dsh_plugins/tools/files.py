@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from dsh_hookspecs import Json
+from dsh_hookspecs import Json, Next
 from dsh_hookspecs.execution import FileInfo, FileReader, Fs, Policy, SandboxPolicy
-from dsh_hookspecs.tools import Action
-from dsh_plugins.kit import ToolCall, ToolError, ToolResult, inject, plugin, tool
+from dsh_hookspecs.tools import Action, Tools
+from dsh_plugins.kit import ToolCall, ToolError, ToolResult, hookimpl, inject, plugin, tool
 from dsh_plugins.kit.calls import guess_action, text_of
 from dsh_plugins.tools import WiderMode
 from dsh_plugins.tools.line_reader import LineReader, require_text
@@ -119,11 +119,21 @@ class Files:
         text = f"Edited {path}" + (f" in {count} places" if count > 1 else "")
         return changed(text, info, before, after, created=False)
 
+    @hookimpl
+    async def tools_execute(self, call: ToolCall, call_next: Next[ToolResult]) -> ToolResult | None:
+        """Add a diff to the result of another plugin's editing tool, if it has none."""
+        action = call.agent.ctx.require(Tools).describe(call.name, call.arguments, call.agent)
+        if action.kind != "edit" or call.name in (self.write.name, self.edit.name):
+            return None
+        from dsh_plugins.tools.diffs import with_diff
+
+        return await with_diff(self.fs, self.sandbox_policy.for_call(call), call, action, call_next)
+
     async def locate(self, call: ToolCall, file_path: str) -> tuple[str, Policy]:
         return await self.fs.resolve(file_path, call.agent.cwd), self.sandbox_policy.for_call(call)
 
     async def content(self, call: ToolCall, path: str, policy: Policy) -> tuple[bytes, str]:
-        """The bytes and version of a file that is about to change."""
+        """Read the bytes and the version of a file that is about to change."""
         async with self.fs.open(path, policy) as file:
             version = file.info.version
             data = await _whole(file, "Change it with bash.")

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 import trio
 
 from dsh_core.wording import describe
+from dsh_hookspecs import events
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.execution import Fs
@@ -120,9 +121,9 @@ class JobBoard:
             job.notice = deliver(Message.user(text, "jobs"))
 
     def _note_user(self, event: Event) -> None:
-        if event.type == "user/message" and event.data["message"]["source"] == "user":
+        if (said := event.read(events.UserMessage)) and said.message.source == "user":
             self._wakes = 0
 
 
 def _started_a_job(event: Event) -> bool:
-    return event.type == "tool/result" and "jobId" in event.data.get("meta", ())
+    return bool((result := event.read(events.ToolMessage)) and "jobId" in (result.meta or ()))

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import trio
 
+from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subprocess
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolResult, inject, plugin, processes, tool
 from dsh_plugins.kit.progress import live_output
@@ -73,8 +74,8 @@ class PersistentBash:
     fs: Fs = inject()
     subprocess: Subprocess = inject()
     sandbox_policy: SandboxPolicy = inject()
-    timeout_ms: int = 300_000
-    max_output_bytes: int = 16_000
+    timeout_ms: PositiveInt = 300_000
+    max_output_bytes: PositiveInt = 16_000
 
     def apply(self, ctx: Context) -> None:
         self._shells: WeakKeyDictionary[Agent, _Bash] = WeakKeyDictionary()

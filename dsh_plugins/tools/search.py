@@ -8,6 +8,7 @@ from typing import Annotated, NamedTuple
 import trio
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.execution import Command, Fs, SandboxPolicy, Subprocess
 from dsh_hookspecs.tools import Action
 from dsh_plugins.kit import ToolCall, ToolError, ToolResult, inject, plugin, processes, tool
@@ -38,9 +39,9 @@ class Search:
     fs: Fs = inject()
     subprocess: Subprocess = inject()
     sandbox_policy: SandboxPolicy = inject()
-    max_paths: int = 100
-    max_matches: int = 250
-    timeout_ms: int = 30_000
+    max_paths: PositiveInt = 100
+    max_matches: PositiveInt = 250
+    timeout_ms: PositiveInt = 30_000
 
     @tool(concurrent=True, read_only=True, describe=_describe)
     async def glob(

@@ -2,11 +2,13 @@
 
 import math
 import signal
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Annotated
 
+from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.execution import Command, Completed, Fs, Policy, SandboxPolicy, Subprocess
-from dsh_hookspecs.jobs import Jobs
+from dsh_hookspecs.jobs import Job, Jobs
 from dsh_plugins.kit import (
     Agent,
     Context,
@@ -17,11 +19,10 @@ from dsh_plugins.kit import (
     plugin,
     processes,
 )
+from dsh_plugins.kit.calls import guess_action
+from dsh_plugins.kit.function_tools import SignatureTool
 from dsh_plugins.kit.progress import live_output
-
-if TYPE_CHECKING:
-    from dsh_hookspecs.jobs import Job
-    from dsh_plugins.tools.job_board import Work
+from dsh_plugins.tools import WiderMode
 
 ShellResult = Annotated[ToolResult, "{stdout, stderr, exitCode, timedOut}"]
 _QUIET = {"NO_COLOR": "1", "TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat", "DSH_SHELL": "1"}
@@ -35,33 +36,40 @@ class Shell:
     fs: Fs = inject()
     subprocess: Subprocess = inject()
     sandbox_policy: SandboxPolicy = inject()
-    timeout_ms: int = 120_000
-    max_timeout_ms: int = 600_000
-    max_output_bytes: int = 30_000
-    """Of standard output; half as much of standard error is kept besides."""
+    timeout_ms: PositiveInt = 120_000
+    max_timeout_ms: PositiveInt = 600_000
+    max_output_bytes: PositiveInt = 30_000
+    """How much standard output the model gets. It gets half as much standard error."""
+
+    def argv(self, command: str, policy: Policy) -> list[str]:
+        """Return the command line that makes this shell run `command`."""
+        raise NotImplementedError
 
     async def run(
         self,
         call: ToolCall,
-        argv: Sequence[str],
-        workdir: str,
-        timeout_ms: float | None,
-        in_background: bool,
-    ) -> ToolResult:
-        require_command(call.arguments["command"])
-        if len(argv[-1].encode()) > _MAX_ARGUMENT_BYTES:
+        command: str,
+        description: str = "",
+        timeoutMs: Annotated[float | None, {"minimum": 0}] = None,
+        workdir: str = "",
+        run_in_background: bool = False,
+        sandbox_permissions: WiderMode = None,
+        justification: str = "",
+    ) -> ShellResult:
+        require_command(command)
+        if len(command.encode()) > _MAX_ARGUMENT_BYTES:
             raise ToolError("the command is over 128 kB. Write it to a file.", "INVALID_ARGS")
         policy = self.sandbox_policy.for_call(call)
         cwd = await self.fs.resolve(workdir, call.agent.cwd) if workdir else call.agent.cwd
-        command = Command(argv, cwd, environment(call))
-        if in_background:
-            return self._start_job(call, command, policy)
-        seconds = min(timeout_ms or self.timeout_ms, self.max_timeout_ms) / 1000
+        line = Command(self.argv(command, policy), cwd, environment(call))
+        if run_in_background:
+            return self._start_job(call, line, policy, description or command)
+        seconds = min(timeoutMs or self.timeout_ms, self.max_timeout_ms) / 1000
         async with live_output(call) as show:
             done = await processes.collect(
                 self.subprocess,
                 self.fs,
-                command,
+                line,
                 policy,
                 timeout=seconds,
                 max_bytes=self.max_output_bytes,
@@ -70,18 +78,33 @@ class Shell:
         advice = "call again with sandbox_permissions and a justification"
         return report(done, seconds, policy, advice)
 
-    def _start_job(self, call: ToolCall, command: Command, policy: Policy) -> ToolResult:
-        async def work(job: "Job") -> str:
+    def _start_job(
+        self, call: ToolCall, command: Command, policy: Policy, label: str
+    ) -> ToolResult:
+        async def work(job: Job) -> str:
             exit = await processes.run(
                 self.subprocess, command, policy, job.write, job.write, math.inf
             )
             return "; ".join(_notes(exit, math.inf)) or "exit code: 0"
 
-        label = call.arguments.get("description") or call.arguments["command"]
         return start_job(self.ctx, call.agent, call.name, label, work)
 
 
-def start_job(ctx: Context, agent: Agent, kind: str, label: str, work: "Work") -> ToolResult:
+def shell_tool(name: str, title: str, language: str) -> SignatureTool:
+    """Make the tool of a subclass of `Shell`."""
+    description = (
+        f"Run a command in a new {title}, with no input. Long output is cut, and saved to a file."
+        " Set sandbox_permissions only after the sandbox refused: it asks the user."
+    )
+    describe = partial(guess_action, kind="execute", language=language)
+    return SignatureTool(
+        Shell.run, name=name, description=description, sandboxed=True, describe=describe
+    )
+
+
+def start_job(
+    ctx: Context, agent: Agent, kind: str, label: str, work: Callable[[Job], Awaitable[str | None]]
+) -> ToolResult:
     if (jobs := ctx.get(Jobs)) is None:
         raise ToolError("background jobs are turned off here.", "JOBS_UNAVAILABLE")
     id = jobs.start(agent, kind, label, work).id

@@ -6,6 +6,7 @@ from functools import partial
 from signal import Signals
 from typing import Annotated, Literal
 
+from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.execution import Fs, SandboxPolicy, Subprocess
 from dsh_hookspecs.jobs import Job
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, ToolResult, inject, plugin, tool
@@ -29,9 +30,9 @@ class Terminals:
     fs: Fs = inject()
     subprocess: Subprocess = inject()
     sandbox_policy: SandboxPolicy = inject()
-    idle_ms: int = 3000
+    idle_ms: PositiveInt = 3000
     """A send returns after this long without output."""
-    timeout_ms: int = 30_000
+    timeout_ms: PositiveInt = 30_000
 
     def apply(self, ctx: Context) -> None:
         self._open: dict[Agent, dict[str, Terminal]] = {}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from dsh_hookspecs import events
 from dsh_plugins.kit import FunctionTool, ToolCall, ToolError, ToolResult
 
 _STATUSES = ["pending", "in_progress", "completed"]
@@ -14,14 +15,14 @@ _TODO = {
 
 async def _write(call: ToolCall) -> ToolResult:
     todos = [
-        {"content": todo["content"].strip(), "status": todo["status"]}
+        events.Todo(content=todo["content"].strip(), status=todo["status"])
         for todo in call.arguments["todos"]
     ]
     contents = {todo["content"] for todo in todos}
     if "" in contents or len(contents) < len(todos):
-        raise ToolError("each todo needs a content of its own.", "INVALID_ARGS")
-    call.agent.session.append("todo/write", {"todos": todos})
-    seen = Counter(todo["status"] for todo in todos)
+        raise ToolError("each todo needs a different, non-empty content.", "INVALID_ARGS")
+    call.agent.session.log(events.TodosWritten(todos=todos))
+    seen = Counter[str](todo["status"] for todo in todos)
     counts = {status: seen[status] for status in _STATUSES}
     return ToolResult(", ".join(f"{count} {status}" for status, count in counts.items()), counts)
 

@@ -1,5 +1,6 @@
 """The `working_directory` tool. It moves where relative paths start, and never the sandbox."""
 
+from dsh_hookspecs import events
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, tool
 
 inject = ("tools", "fs", "sandbox_policy")
@@ -17,21 +18,21 @@ def apply(ctx: Context) -> None:
             folder = await ctx.fs.resolve(cd, call.agent.cwd)
             if not await is_folder(folder, call.agent):
                 raise ToolError(f"{folder} is not a folder.", "FS_NOT_FOUND")
-            call.agent.session.append("agent/cwd", {"cwd": folder})
+            call.agent.session.log(events.CwdChanged(cwd=folder))
             call.agent.cwd = folder
         return call.agent.cwd
 
     async def restore(agent: Agent) -> None:
         """Go on where the log, or the agent that delegated, left off."""
         parent = agent.options.parent
-        if moved := agent.session.latest("agent/cwd"):
+        if moved := agent.session.last(events.CwdChanged):
             try:
-                if await is_folder(moved["cwd"], agent):
-                    agent.cwd = moved["cwd"]
+                if await is_folder(moved.cwd, agent):
+                    agent.cwd = moved.cwd
             except ToolError:
                 return
-        elif parent and parent.session.latest("agent/cwd") and not agent.options.cwd:
-            agent.session.append("agent/cwd", {"cwd": parent.cwd})
+        elif parent and parent.session.last(events.CwdChanged) and not agent.options.cwd:
+            agent.session.log(events.CwdChanged(cwd=parent.cwd))
             agent.cwd = parent.cwd
 
     ctx.tools.register(working_directory)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from dsh_core.wording import printable
 from dsh_hookspecs.approval import Approval
+from dsh_hookspecs.checks import PositiveNumber
 from dsh_hookspecs.commands import Commands, Skills
 from dsh_hookspecs.execution import SandboxPolicy
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, inject, plugin, tool
@@ -23,7 +24,7 @@ class SelfModification:
     skills: Skills = inject()
     commands: Commands = inject()
     sandbox_policy: SandboxPolicy = inject()
-    load_seconds: float = 30
+    load_seconds: PositiveNumber = 30
 
     def apply(self, ctx: Context) -> None:
         self._workshops: dict[Agent, Workshop] = {}

@@ -10,14 +10,13 @@ import trio
 
 from dsh_core import Fiber
 from dsh_core.wording import describe, nearest
-from dsh_hookspecs import Json
-from dsh_hookspecs.events import Event
+from dsh_hookspecs.events import Event, PluginDefined
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Context, ToolError
 from dsh_plugins.kit.folds import EventFold
 
 MAX_CHARACTERS = 200_000
-Versions = dict[str, list[Json]]
+Versions = dict[str, list[PluginDefined]]
 
 
 class _Running(NamedTuple):
@@ -26,10 +25,10 @@ class _Running(NamedTuple):
 
 
 def _note(versions: Versions, event: Event) -> None:
-    if event.type == "cordis/defined" and "code" in event.data:
-        versions.setdefault(event.data["pluginId"], []).append(event.data)
-    elif event.type == "cordis/defined":
-        del versions[event.data["pluginId"]]
+    if (defined := event.read(PluginDefined)) and defined.code is not None:
+        versions.setdefault(defined.plugin_id, []).append(defined)
+    elif defined:
+        del versions[defined.plugin_id]
 
 
 class Workshop:
@@ -52,19 +51,19 @@ class Workshop:
         return "\n".join(lines) or "none"
 
     def purpose(self, name: str) -> str:
-        return next((v["purpose"] for v in reversed(self._versions_of(name)) if v["purpose"]), "")
+        return next((v.purpose for v in reversed(self._versions_of(name)) if v.purpose), "")
 
     def source(self, name: str, version: int = 0) -> tuple[int, str]:
         versions = self._versions_of(name)
         if not 0 <= version <= len(versions):
             raise ToolError(f"{name} has the versions 1 to {len(versions)}.", "UNKNOWN_PLUGIN")
-        return version or len(versions), versions[version - 1]["code"]
+        return version or len(versions), versions[version - 1].code or ""
 
     def define(self, name: str, code: str, purpose: str) -> int:
         code = code.replace("\r\n", "\n")
         _check_readable(code)
         _compiled(name, code)
-        self._session.append("cordis/defined", {"pluginId": name, "purpose": purpose, "code": code})
+        self._session.log(PluginDefined(plugin_id=name, purpose=purpose, code=code))
         return len(self.versions()[name])
 
     async def run(self, name: str, version: int, seconds: float) -> None:
@@ -83,16 +82,16 @@ class Workshop:
 
     async def undefine(self, name: str) -> None:
         await self.stop(name)
-        self._session.append("cordis/defined", {"pluginId": name})
+        self._session.log(PluginDefined(plugin_id=name))
 
-    def _versions_of(self, name: str) -> list[Json]:
+    def _versions_of(self, name: str) -> list[PluginDefined]:
         if name not in (versions := self.versions()):
             problem = f"you have defined no plugin {name!r}.{nearest(name, versions)}"
             raise ToolError(problem, "UNKNOWN_PLUGIN")
         return versions[name]
 
     async def _mount(self, name: str, version: int, seconds: float) -> str | None:
-        """Returns what went wrong, having left nothing behind."""
+        """Mount a version. If that fails, undo it all and return what went wrong."""
         code = _compiled(name, self.source(name, version)[1])
         module = ModuleType(f"dsh_defined_{os.urandom(4).hex()}")
         module.__file__ = code.co_filename
@@ -130,7 +129,7 @@ class Workshop:
 def _check_readable(code: str) -> None:
     """What the user approves must be what runs, so nothing in it may hide or reorder text."""
     if len(code) > MAX_CHARACTERS:
-        raise ToolError(f"a plugin may have {MAX_CHARACTERS:,} characters.", "INVALID_ARGS")
+        raise ToolError(f"the code is over {MAX_CHARACTERS:,} characters long.", "INVALID_ARGS")
     for character in set(code) - {"\n", "\t"}:
         if unicodedata.category(character) in ("Cc", "Cf", "Zl", "Zp"):
             raise ToolError(f"write the invisible {character!a} as an escape.", "INVALID_ARGS")

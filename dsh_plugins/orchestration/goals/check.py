@@ -9,7 +9,7 @@ _MAX_CHARACTERS = 4000
 
 
 async def objection(agent: Agent, parent_id: str, command: str) -> str | None:
-    """Why the check fails; None if it passes. Raises if it cannot be run.
+    """Run the check, and return why it fails, or None. Raises ToolError if it cannot be run.
 
     It is a call of `bash`, so that a model gets no command past a rule or a hook this way.
     """

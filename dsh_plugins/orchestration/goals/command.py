@@ -28,7 +28,7 @@ def run_command(goals: Goals, agent: Agent, line: str) -> str:
 
 
 def _without_flags(line: str) -> tuple[str, int | None, str | None]:
-    """Not as a shell would split it, since an objective is prose and a check has flags itself."""
+    """Split off the flags. Shell rules do not fit: an objective is prose, and a check has flags."""
     text, *parts = re.split(r"(?:^|\s)--(rounds|check)(?:=|\s+|$)", line)
     flags: dict[str, str] = {}
     for name, value in zip(parts[::2], parts[1::2], strict=True):

@@ -1,8 +1,9 @@
 """One agent's goal: who may change it, and the rounds that it starts."""
 
 import os
+from typing import cast
 
-from dsh_hookspecs import Json
+from dsh_hookspecs import Json, events
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.orchestration import Goal, Plan
 from dsh_hookspecs.subagents import Subagents
@@ -30,12 +31,12 @@ class Keeper:
 
     @property
     def goal(self) -> Goal | None:
-        data = (self._agent.session.latest("goal/change") or {}).get("goal")
+        data = self.as_json()["goal"]
         return Goal(*(data[key] for key in _KEYS)) if data else None
 
     def as_json(self) -> Json:
-        data = (self._agent.session.latest("goal/change") or {}).get("goal")
-        return {"goal": data, "armed": self.armed}
+        change = self._agent.session.last(events.GoalChanged)
+        return {"goal": change and change.goal, "armed": self.armed}
 
     def create(self, objective: str, max_rounds: int, check: str) -> Goal:
         if (old := self.goal) and old.phase != "complete":
@@ -63,13 +64,13 @@ class Keeper:
     def clear(self) -> None:
         self._disarm()
         if self.goal:
-            self._agent.session.append("goal/change", {"operation": "clear"})
+            self._agent.session.log(events.GoalChanged(operation="clear"))
 
     def require_person(self) -> None:
         if not self._person_has_spoken():
             raise ToolError("only the user can ask for that, in this turn.", "GOAL_NEEDS_USER")
 
-    async def vet(self, call: ToolCall, goal_id: str, revision: int, action: str) -> None:
+    async def check_change(self, call: ToolCall, goal_id: str, revision: int, action: str) -> None:
         """Raise unless the model may make this change."""
         goal = self._existing()
         if (goal_id, revision) != (goal.id, goal.revision):
@@ -106,8 +107,8 @@ class Keeper:
         return self._existing()
 
     def _log(self, operation: str, goal: Goal) -> None:
-        data = {"operation": operation, "goal": dict(zip(_KEYS, goal, strict=True))}
-        self._agent.session.append("goal/change", data)
+        data = cast(events.GoalData, dict(zip(_KEYS, goal, strict=True)))
+        self._agent.session.log(events.GoalChanged(operation=operation, goal=data))
 
     def _disarm(self) -> None:
         self.armed = False
@@ -123,7 +124,7 @@ class Keeper:
         self._agent.followup(Message.user(text, "goal"))
 
     def _has_other_work(self) -> bool:
-        """Such work ends in a turn of its own, after which the goal goes on."""
+        """Say whether a message or a subagent will start a turn, after which the goal goes on."""
         inbox, subagents = self._agent.inbox, self._ctx.get(Subagents)
         children = subagents.children(self._agent) if subagents else ()
         return bool(inbox.pending("next-turn")) or any(c.status == "running" for c in children)
@@ -159,15 +160,14 @@ class Keeper:
         return end
 
     def _pause_after_a_failure(self, event: Event) -> None:
-        if self.armed and event.type == "turn/end":
-            reason = event.data["reason"]
-            if reason["kind"] != "completed":
-                self.update("pause", reason=reason.get("error", {}).get("message", reason["kind"]))
+        ended = event.read(events.TurnEnded)
+        if self.armed and ended and ended.reason.kind != "completed":
+            self.update("pause", reason=ended.reason.message or ended.reason.kind)
 
     def _person_has_spoken(self) -> bool:
         for event in () if self._agent.options.parent else reversed(self._agent.session.events):
-            if event.type == "turn/start":
+            if event.type == events.TurnStarted.type:
                 break
-            if event.type == "user/message" and event.data["message"]["source"] == "user":
+            if (said := event.read(events.UserMessage)) and said.message.source == "user":
                 return True
         return False

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Annotated
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.checks import PositiveInt
 from dsh_plugins.kit import ToolCall, ToolError, inject, json, plugin, tool
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ what is done, how you know, and what is next. Report `complete` only if all of i
 @plugin
 class Ralph:
     subagents: "Subagents" = inject()
-    max_rounds: int = 64
+    max_rounds: PositiveInt = 64
 
     @tool(kind="delegate")
     async def ralph(

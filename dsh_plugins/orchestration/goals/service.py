@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from dsh_hookspecs import Json
+from dsh_hookspecs import Json, events
+from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.commands import Commands
 from dsh_plugins.kit import Agent, Context, Service, ToolCall, inject, plugin, tool
 
@@ -18,7 +19,7 @@ class SessionGoals(Service):
     name = "goals"
     ctx: Context = inject()
     commands: Commands = inject()
-    default_max_goal_rounds: int = 256
+    default_max_goal_rounds: PositiveInt = 256
 
     def apply(self, ctx: Context) -> None:
         self._keepers: dict[Agent, Keeper] = {}
@@ -26,7 +27,7 @@ class SessionGoals(Service):
         self.commands.register("goal", self._command, "Work on until a goal is met", hint)
 
     def get(self, agent: Agent) -> "Goal | None":
-        return self._keeper(agent).goal if agent.session.latest("goal/change") else None
+        return self._keeper(agent).goal if agent.session.last(events.GoalChanged) else None
 
     def armed(self, agent: Agent) -> bool:
         return agent in self._keepers and self._keepers[agent].armed
@@ -75,7 +76,7 @@ class SessionGoals(Service):
     ) -> Json:
         """Mark the goal complete or blocked. Edit, pause or resume it only at the user's word."""
         keeper = self._keeper(call.agent)
-        await keeper.vet(call, goal_id, revision, action)
+        await keeper.check_change(call, goal_id, revision, action)
         may_edit = action in ("edit", "resume")
         keeper.update(
             action,

@@ -136,7 +136,7 @@ class Script:
         await trio.lowlevel.checkpoint_if_cancelled()  # the call that passes a limit is not made
         if not self._open_calls:
             self._stop_clock()
-        result = ToolResult.failure("the script gave this call up.", "CANCELLED")
+        result = ToolResult.failure("the script cancelled this call.", "CANCELLED")
         try:
             with self._open_calls.setdefault(number, trio.CancelScope()):
                 result = await self._in_turn(name, arguments)
@@ -164,7 +164,7 @@ class Script:
         room = self._settings.max_parallel_calls if overlaps else 1
         if running or self._queue.locked():
             async with self._queue:
-                await self._changes.until(lambda: len(running) < max(room, 1) and all(running))
+                await self._changes.until(lambda: len(running) < room and all(running))
         running.append(overlaps)
         try:
             return await dispatch(agent, self._call.id, name, arguments)

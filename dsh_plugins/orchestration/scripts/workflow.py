@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.checks import NonNegativeInt, PositiveInt, PositiveNumber
 from dsh_hookspecs.execution import Fs, SandboxPolicy, Subprocess
 from dsh_plugins.kit import Service, ToolCall, ToolResult, inject, plugin, tool
 from dsh_plugins.kit.calls import with_code
@@ -14,14 +15,14 @@ class Workflow(Service):
     fs: Fs = inject()
     subprocess: Subprocess = inject()
     sandbox_policy: SandboxPolicy = inject()
-    max_seconds: float = 600
+    max_seconds: PositiveNumber = 600
     """The clock stands still while a call of a tool is open."""
-    max_cpu_seconds: int = 60
-    max_memory_mb: int = 512
-    max_output_bytes: int = 40_000
-    max_calls: int = 10_000
-    max_agents: int = 1000
-    max_parallel_calls: int = 10
+    max_cpu_seconds: PositiveInt = 60
+    max_memory_mb: PositiveInt = 512
+    max_output_bytes: PositiveInt = 40_000
+    max_calls: NonNegativeInt = 10_000
+    max_agents: NonNegativeInt = 1000
+    max_parallel_calls: PositiveInt = 10
 
     async def run(
         self, call: ToolCall, code: str, args: Any = None, *, may_write: bool = False

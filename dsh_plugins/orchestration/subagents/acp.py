@@ -82,7 +82,7 @@ class _Talk:
         elif able.get("loadSession"):
             await peer.request("session/load", {"sessionId": child.session_id, **place})
         else:
-            raise ConfigError("it cannot take a conversation up again. Start a new subagent.")
+            raise ConfigError("it cannot resume a conversation. Start a new subagent.")
 
     async def run(self, prompt: str) -> Outcome:
         text, self._persona = f"{self._persona}\n\n{prompt}".strip(), ""

@@ -10,8 +10,7 @@ import trio
 
 from dsh_core.tasks import Signal
 from dsh_core.wording import describe
-from dsh_hookspecs import Undo
-from dsh_hookspecs.codec import encode_turn_end
+from dsh_hookspecs import Undo, events
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Mode, Policy
 from dsh_hookspecs.subagents import Conversation, Outcome, Role
@@ -75,23 +74,29 @@ class Child:
         await self._changes.until(lambda: self.status == "idle")
 
     def account(self, outcome: Outcome) -> str:
-        """How its work ended, for its parent."""
+        """Tell its parent how its work ended."""
         if outcome.end.kind == "completed":
             structured = self.role.output_schema is not None
             answer = json.dumps(outcome.value).decode() if structured else outcome.text
             text = f"{self.id} answers:\n{answer}"
         else:
             text = f"{self.id} ({self.label}) did not finish: {outcome.end.message}"
-            text += " send_message takes it up again." if self.session_id else ""
-            text += f"\nIts last words:\n{outcome.text}" if outcome.text else ""
+            text += " Use send_message to continue it." if self.session_id else ""
+            text += f"\nIts last reply:\n{outcome.text}" if outcome.text else ""
         if len(text) > _MAX_ANSWER_CHARACTERS:
             text = f"{text[:_MAX_ANSWER_CHARACTERS]}\n[The rest is cut. Ask it for what you need.]"
         return f"{text}\n[{self._worktree.note}]" if self._worktree else text
 
     def log_end(self, outcome: Outcome) -> None:
-        data = {"id": self.id, "provider": self.role.provider, "sessionId": self.session_id}
-        ending = {"reason": encode_turn_end(outcome.end), "text": outcome.text}
-        self.parent.session.append("subagent/end", {**data, **ending})
+        self.parent.session.log(
+            events.SubagentEnded(
+                id=self.id,
+                provider=self.role.provider,
+                session_id=self.session_id,
+                reason=outcome.end,
+                text=outcome.text,
+            )
+        )
 
     def _begin(self, prompt: str) -> trio.CancelScope:
         self._unread, self._tell_parent = [prompt], True
@@ -137,13 +142,12 @@ class Child:
     async def _answer(self, conversation: Conversation, prompt: str) -> Outcome:
         repeats = 0
         while (outcome := await conversation.run(prompt)).end.kind == "completed":
-            prompt = await self.parent.ctx.hooks.subagent_stop(
-                child=self, outcome=outcome, repeats=repeats
-            )
+            hooks = self.parent.ctx.hooks
+            prompt = await hooks.subagent_stop(child=self, outcome=outcome, repeats=repeats) or ""
             if not prompt:
                 break
             if (repeats := repeats + 1) > MAX_REPEATS:
-                problem = f"a hook sent it on {MAX_REPEATS} times, and still says: {prompt}"
+                problem = f"a hook made it continue {MAX_REPEATS} times, and still says: {prompt}"
                 return outcome._replace(end=TurnEnd("blocked", problem, "STOP_HOOK_LIMIT"))
         return outcome
 
@@ -170,9 +174,17 @@ class Child:
     def _log_start(self) -> None:
         defaults = Role._field_defaults
         role = {key: value for key, value in self.role._asdict().items() if value != defaults[key]}
-        data = {"id": self.id, "label": self.label, "provider": self.role.provider, "role": role}
-        place = {"cwd": self.cwd, "worktree": self.worktree_name, "sessionId": self.session_id}
-        self.parent.session.append("subagent/start", {**data, **place})
+        self.parent.session.log(
+            events.SubagentStarted(
+                id=self.id,
+                label=self.label,
+                provider=self.role.provider,
+                role=role,
+                cwd=self.cwd,
+                worktree=self.worktree_name,
+                session_id=self.session_id,
+            )
+        )
 
 
 def _failure(error: Exception) -> Outcome:

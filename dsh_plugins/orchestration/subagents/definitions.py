@@ -92,7 +92,7 @@ def _denied(file: MarkdownFile, known_tools: tuple[str, ...]) -> Sequence[str]:
         is_known = ours in known_tools or ours in _CLAUDE_TOOLS or name.lower() in known_tools
         may_come_later = "*" in name or name.startswith("mcp__")
         if not (is_known or may_come_later) and (meant := misspelling_of(ours, known_tools)):
-            raise ConfigError(f"{file.path}: {name} is no tool. Did you mean {meant!r}?")
+            raise ConfigError(f"{file.path}: {name} is not a tool. Did you mean {meant!r}?")
         patterns += _patterns(name)
     return patterns or ()
 

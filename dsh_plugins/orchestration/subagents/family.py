@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from dsh_core.wording import nearest
+from dsh_hookspecs import events
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.subagents import Outcome, Role
 from dsh_plugins.kit import Agent, Message, ToolError, ToolResult, TurnEnd
@@ -35,7 +36,7 @@ class Family:
         self.ctx.on_unload(lambda: service.families.pop(parent))
         self.ctx.on("session/event", self._stop_with_the_turn)
         self.ctx.on("agent/disposed", self._end_all)
-        if parent.session.latest("subagent/start"):
+        if parent.session.last(events.SubagentStarted):
             self._recall()
 
     def add(self, role: Role, label: str) -> Child:
@@ -83,27 +84,25 @@ class Family:
         return ToolResult(child.account(outcome), value, meta=meta)
 
     def _recall(self) -> None:
-        """Know the children again, after a resume or a reload. None of them starts by itself."""
+        """Restore the children after a resume or a reload. None of them starts by itself."""
         unfinished: dict[str, Child] = {}
         for event in self.parent.session.events:
-            data = event.data
-            if event.type == "subagent/start":
-                child = Child(self, data["id"], data["label"], Role(**data["role"]))
-                child.session_id, child.worktree_name = data["sessionId"], data["worktree"]
+            if start := event.read(events.SubagentStarted):
+                child = Child(self, start.id, start.label, Role(**start.role))
+                child.session_id, child.worktree_name = start.session_id, start.worktree
                 self.children[child.id] = unfinished[child.id] = child
                 number = int(child.id.replace("-", ".").rpartition(".")[2])
                 self._last_number = max(self._last_number, number)
-            elif event.type == "subagent/end" and data["id"] in unfinished:
-                unfinished.pop(data["id"]).session_id = data["sessionId"]
+            elif (end := event.read(events.SubagentEnded)) and end.id in unfinished:
+                unfinished.pop(end.id).session_id = end.session_id
         for child in unfinished.values():
             child.log_end(_LOST)
             self.parent.inject(Message.user(child.account(_LOST), "subagent"))
 
     def _stop_with_the_turn(self, event: Event) -> None:
         """A child's answer must not wake a parent that a limit, a hook or an error has stopped."""
-        if event.type != "turn/end":
-            return
-        if event.data["reason"]["kind"] not in ("completed", "aborted"):
+        ended = event.read(events.TurnEnded)
+        if ended and ended.reason.kind not in ("completed", "aborted"):
             self._interrupt_all()
 
     def _interrupt_all(self) -> None:

@@ -6,8 +6,8 @@ import contextlib
 from collections.abc import AsyncIterator, Sequence
 from fnmatch import fnmatchcase
 
-from dsh_hookspecs.agents import AgentOptions, Agents
-from dsh_hookspecs.events import Event
+from dsh_hookspecs.agents import AgentOptions, Agents, Choices
+from dsh_hookspecs.events import AssistantMessage, Event, OutputGiven, StepEnded
 from dsh_hookspecs.execution import SandboxPolicy
 from dsh_hookspecs.subagents import Conversation, Outcome, Subagent
 from dsh_plugins.kit import Agent, Deny, Message, ToolCall, ToolError, TurnEnd, tool
@@ -68,12 +68,12 @@ class _Turns:
             end = await agent.run(Message.user(prompt, "parent"))
         finally:
             self._running = False
-        output = agent.session.latest("output/value") or {}
-        if output.get("turn") != agent.session.turn:
-            output = {}
-            if end.kind == "completed" and agent.options.choices.get("output_schema") is not None:
-                end = TurnEnd("error", "it gave no structured answer.", "INVALID_OUTPUT")
-        return Outcome(end, agent.answer, output.get("value"))
+        output = agent.session.last(OutputGiven)
+        if output and output.turn == agent.session.turn:
+            return Outcome(end, agent.answer, output.value)
+        if end.kind == "completed" and agent.options.choices.get("output_schema") is not None:
+            end = TurnEnd("error", "it gave no structured answer.", "INVALID_OUTPUT")
+        return Outcome(end, agent.answer)
 
     def steer(self, text: str) -> bool:
         if self._running:
@@ -86,7 +86,7 @@ def _options(child: Subagent, seeded: bool) -> AgentOptions:
     if child.session_id and parent.ctx.sessions.find(child.session_id).parent != parent.id:
         problem = "it belongs to the session that this one was forked from. Start a new subagent."
         raise ToolError(problem, "UNKNOWN_AGENT")
-    choices = {"model": role.model, "permission": role.permission, "max_steps": role.max_steps}
+    choices = Choices(model=role.model, permission=role.permission, max_steps=role.max_steps)
     return AgentOptions(
         session_id=child.session_id,
         resume=child.session_id is not None,
@@ -97,18 +97,18 @@ def _options(child: Subagent, seeded: bool) -> AgentOptions:
 
 
 def _finished_part(events: Sequence[Event]) -> list[Event]:
-    """All before the reply whose calls are running."""
+    """Return what a fork inherits: the events before the reply whose calls are running."""
     end = len(events)
     for index in reversed(range(end)):
-        if events[index].type == "assistant/message":
+        if events[index].type == AssistantMessage.type:
             end = index
-        if events[index].type in ("assistant/message", "step/end"):
+        if events[index].type in (AssistantMessage.type, StepEnded.type):
             break
     return [event for event in events[:end] if not event.type.startswith(_NOT_INHERITED)]
 
 
 def _confine(agent: Agent, child: Subagent, is_fork: bool) -> None:
-    """No tool that its parent lacks or its role leaves out, and no folder but its own."""
+    """Limit a child to its own folder, and to the tools that its parent has and its role allows."""
     role, tools = child.role, agent.ctx.tools
     denied = (*role.disallowed_tools, *(() if is_fork else _FOR_A_PERSON))
 
@@ -125,8 +125,7 @@ def _confine(agent: Agent, child: Subagent, is_fork: bool) -> None:
         if call.name not in allowed:  # no mask hides what a plugin adds to the child's own scope
             return Deny(f"this subagent may not use {call.name}.")
         # Nor does its scope inherit the guards in its parent's.
-        verdict: Deny | None = await child.parent.ctx.hooks.tools_guard(call=call)
-        return verdict
+        return await child.parent.ctx.hooks.tools_guard(call=call)
 
     tools.restrict(allow=allowed)
     agent.ctx.on("tools/guard", guard)

@@ -10,9 +10,8 @@ from weakref import WeakKeyDictionary
 
 import attrs
 
-from dsh_core.tasks import open_nursery
 from dsh_hookspecs import Json
-from dsh_hookspecs.execution import Command, Fs, Policy, Process, Subprocess
+from dsh_hookspecs.execution import Command, Fs, Policy, Subprocess
 from dsh_hookspecs.http import Http
 from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.models import Credentials, Usage
@@ -27,7 +26,7 @@ _NOT_FOUND = 127
 def confinement(name: str, child: Subagent) -> Policy:
     """The child's policy, in a sandbox whose processes and home no other command can reach."""
     if "bash" not in child.parent.ctx.tools.available(child.parent):
-        raise ToolError(f"{name} has a shell, which you have not.", "TOOL_DENIED")
+        raise ToolError(f"{name} can run commands, and you have no bash tool.", "TOOL_DENIED")
     if not (policy := child.policy()).network:
         raise ToolError(f"{name} needs the network, which is off.", "SUBAGENT_FAILED")
     return policy._replace(compartment=name)
@@ -134,14 +133,10 @@ class _Runs:
                 with contextlib.suppress(ValueError, LookupError, TypeError):
                     program.read(dict(json.loads(line)), transcript)
 
-        async with (
-            processes.Capture(program.fs, 2000, program.name) as stderr,
-            program.subprocess.spawn(self._command(), policy) as process,
-            open_nursery() as nursery,
-        ):
-            nursery.start_soon(_feed, process, prompt)
-            exit = await processes.follow(process, read, stderr.add, math.inf)
-            nursery.cancel_scope.cancel()
+        async with processes.Capture(program.fs, 2000, program.name) as stderr:
+            exit = await processes.run(
+                program.subprocess, self._command(), policy, read, stderr.add, math.inf, prompt
+            )
         if transcript.usage and (meter := program.ctx.get(Meter)):
             model = f"{program.name}/{child.role.model or program.model or 'default'}"
             meter.charge(child.parent, model, transcript.usage, transcript.cost)
@@ -163,10 +158,4 @@ class _Runs:
         if program.hide_key:
             direct = env.get("no_proxy") or env.get("NO_PROXY") or "localhost"
             variables |= dict.fromkeys(("no_proxy", "NO_PROXY"), f"{direct},127.0.0.1")
-        return Command(argv, self._child.cwd, {**variables, **program.env}, stdin=True)
-
-
-async def _feed(process: Process, prompt: str) -> None:
-    with contextlib.suppress(BrokenPipeError):  # it has failed, and says why on stderr
-        await process.send(prompt.encode())
-    await process.close_stdin()
+        return Command(argv, self._child.cwd, {**variables, **program.env})

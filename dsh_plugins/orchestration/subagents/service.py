@@ -7,8 +7,9 @@ from weakref import WeakKeyDictionary
 import trio
 
 from dsh_core.wording import nearest
-from dsh_hookspecs import Json, Undo
+from dsh_hookspecs import Json, Undo, events
 from dsh_hookspecs.agents import SystemPrompt
+from dsh_hookspecs.checks import NonNegativeInt, PositiveInt
 from dsh_hookspecs.execution import SandboxPolicy
 from dsh_plugins.kit import (
     Agent,
@@ -42,8 +43,8 @@ class Delegation(Service):
     ctx: Context = inject()
     system_prompt: SystemPrompt = inject()
     sandbox_policy: SandboxPolicy = inject()
-    max_depth: int = 3
-    max_running: int = 256
+    max_depth: NonNegativeInt = 3
+    max_running: PositiveInt = 256
     """How many may work at once below one session, at any depth."""
 
     def apply(self, ctx: Context) -> None:
@@ -80,7 +81,7 @@ class Delegation(Service):
 
     @hookimpl
     async def agent_session_start(self, agent: Agent) -> None:
-        if agent.session.latest("subagent/start"):
+        if agent.session.last(events.SubagentStarted):
             self._family(agent)
 
     @tool(concurrent=True, kind="delegate", sandboxed=True)
@@ -105,7 +106,9 @@ class Delegation(Service):
             problem = f"there is no subagent_type {name!r}.{nearest(name, roles)}"
             raise ToolError(problem, "UNKNOWN_AGENT")
         if (role := roles[name]) is None:
-            raise ToolError(f"the user must first correct the file of {name}.", "UNKNOWN_AGENT")
+            raise ToolError(
+                f"the file that defines {name} has an error. Tell the user.", "UNKNOWN_AGENT"
+            )
         role = role._replace(
             model=model or role.model,
             worktree=worktree or role.worktree,

@@ -52,7 +52,7 @@ class Worktree:
             async with self._lock:  # git does not add two at once safely
                 prefix = await self._shell(_ADD, self._policy)
         except ToolError as error:
-            needs = "That takes a git repository with a commit, and leave to write in it"
+            needs = "That takes a git repository with a commit, and permission to write in it"
             raise ToolError(f"no worktree could be made. {needs}: {error}", error.code) from None
         self.cwd = f"{self._path}/{prefix}".rstrip("/")
         return self

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from dsh_hookspecs.checks import PositiveNumber
 from dsh_hookspecs.execution import Policy
 from dsh_plugin_remote.connection import Connector
 from dsh_plugin_remote.providers import RemoteFs, RemoteSubprocess
@@ -40,7 +41,7 @@ class Remote:
     """Where the program that serves the far end is unpacked."""
     backend: Backend = "auto"
     """The sandbox over there."""
-    connect_seconds: float = 120
+    connect_seconds: PositiveNumber = 120
 
     async def apply(self, ctx: Context) -> None:
         settings = {"folder": self.folder, "backend": self.backend}
