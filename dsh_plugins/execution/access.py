@@ -119,7 +119,7 @@ def full_access(policy: Policy, home: str, temp: str) -> Access:
         return access
     access[temp] = Level.WRITE
     if policy.mode == "workspace-write":
-        from dsh_plugins.execution.git_layout import layout
+        from dsh_plugins.execution.protection.git_layout import layout
 
         workspace = real_workspace(policy, home)
         if policy.enclosure and os.path.realpath(workspace) != workspace:
@@ -139,7 +139,7 @@ def writable_folders(policy: Policy, home: str) -> list[str]:
 
 def may_write(path: str, policy: Policy, home: str, temp: str) -> bool:
     """For the file tools, which can also keep out of each repository on the way to a real path."""
-    from dsh_plugins.execution import git_layout
+    from dsh_plugins.execution.protection import git_layout
 
     if policy.mode == "danger-full-access":
         return True

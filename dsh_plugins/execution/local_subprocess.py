@@ -20,18 +20,19 @@ if TYPE_CHECKING:
     from dsh_hookspecs.execution import Command, Completed, Mode, Policy, Process, RunOptions
     from dsh_hookspecs.tools import ToolCall, ToolResult
     from dsh_plugins.execution.access import Access
-    from dsh_plugins.execution.cell import Cell, Inodes
     from dsh_plugins.execution.helper_client import Helper
+    from dsh_plugins.execution.protection.monitor import PathMonitor
+    from dsh_plugins.execution.running_sandbox import Inodes, RunningSandbox
     from dsh_plugins.execution.sandbox import Sandbox
     from dsh_plugins.execution.scratch import Scratch
-    from dsh_plugins.execution.warden import Warden
 
 inject = ("sandbox", "scratch")
 provides = ("subprocess",)
 MAX_IDLE_HELPERS = 8
 _MODES = ("read-only", "workspace-write", "danger-full-access")
-Occasion = Literal["call", "pause", "consent"]
-"""A call has ended; a turn has, or an unconfined call begins; an unconfined call has ended."""
+Inspection = Literal["quick", "full", "accept"]
+"""`quick` follows a call. `full` also searches for new repositories, after a turn or before an
+unconfined call. `accept` follows an unconfined call, whose changes the user has allowed."""
 
 
 def apply(ctx: Context) -> None:
@@ -52,31 +53,33 @@ def apply(ctx: Context) -> None:
 
 
 class Watched(Protocol):
-    """What a `subprocess` service needs to hear of the agents."""
+    """The methods of a `subprocess` service that `watch_agents` calls."""
 
     def has_run(self) -> bool: ...
 
-    async def inspect(self, occasion: Occasion) -> Sequence[str]:
-        """Undo changes to protected files, and name them; after a `consent`, keep them."""
+    async def inspect(self, kind: Inspection) -> Sequence[str]:
+        """Undo changes to protected files and name them, or with `accept` keep them."""
 
     async def narrow(self, session: str, mode: Mode) -> None:
         """End what runs for a session with more rights than these."""
 
 
 def watch_agents(ctx: Context, service: Watched) -> None:
+    """Have a service inspect protected files after calls and turns, and follow the presets."""
+
     async def around(call: ToolCall, call_next: Next[ToolResult]) -> ToolResult:
         """A shell that lasts over many calls never exits, so look after each."""
         policies = call.agent.ctx.get(SandboxPolicy) if service.has_run() else None
         unconfined = policies is not None and _is_unconfined(call, policies)
-        notices = [*await service.inspect("pause")] if unconfined else []
+        notices = [*await service.inspect("full")] if unconfined else []
         result = await call_next()
-        notices += await service.inspect("consent" if unconfined else "call")
+        notices += await service.inspect("accept" if unconfined else "quick")
         notes = [f"[sandbox: {notice}]" for notice in notices]
         return result._replace(text="\n".join([result.text, *notes])) if notes else result
 
     def after_turn(agent: Agent) -> None:
         if agent.status == "idle" and service.has_run() and ctx.loaded:
-            ctx.spawn(service.inspect, "pause")
+            ctx.spawn(service.inspect, "full")
 
     def narrowed(session: str, mode: Mode) -> None:
         ctx.spawn(service.narrow, session, mode)
@@ -93,7 +96,7 @@ def _is_unconfined(call: ToolCall, policies: SandboxPolicy) -> bool:
 
 
 class LocalSubprocess:
-    """It needs no kernel, so that it can also serve at the far end of a connection."""
+    """Runs commands on this machine. It needs no kernel, so it can also serve remotely."""
 
     def __init__(
         self,
@@ -105,12 +108,12 @@ class LocalSubprocess:
         is_key: Callable[[str], bool],
         fs: Callable[[], Fs],
     ) -> None:
-        self._sandbox, self._scratch, self._env = sandbox, scratch, env
+        self._backend, self._scratch, self._env = sandbox, scratch, env
         self._spawn_task, self._notice, self._is_key = spawn_task, notice, is_key
         self._fs = fs
         self._home = env.get("HOME") or os.path.expanduser("~")
-        self._cells: list[Cell] = []
-        self._warden: Warden | None = None
+        self._running: list[RunningSandbox] = []
+        self._monitor: PathMonitor | None = None
         self._starts_early = True
         self._starting = trio.Lock()
 
@@ -128,20 +131,20 @@ class LocalSubprocess:
     async def spawn(self, command: Command, policy: Policy) -> AsyncIterator[Process]:
         from dsh_plugins.execution.local_process import LocalProcess
 
-        cell = await self._cell(policy)
-        cell.policy = policy
-        if cell.workspaces:
-            self._guard().arm(cell)
-        process = LocalProcess(cell.helper)
-        cell.processes.add(process)
+        sandbox = await self._sandbox_for(policy)
+        sandbox.policy = policy
+        if sandbox.workspaces:
+            self._guard().arm(sandbox)
+        process = LocalProcess(sandbox.helper)
+        sandbox.processes.add(process)
         try:
-            await process.start(command, {**cell.env, "PWD": command.cwd, **command.env})
+            await process.start(command, {**sandbox.env, "PWD": command.cwd, **command.env})
             try:
                 yield process
             finally:
                 await process.stop()
         finally:
-            cell.processes.remove(process)
+            sandbox.processes.remove(process)
             process.stdin.close()
             for stream in process.streams:
                 if not (stream.open and self._spawn_task(stream.discard)):
@@ -150,7 +153,7 @@ class LocalSubprocess:
     def prepare(self, policy: Policy) -> None:
         async def start_helper() -> None:
             with contextlib.suppress(Exception):  # the command will fail likewise, and say why
-                await self._cell(policy)
+                await self._sandbox_for(policy)
 
         if self._starts_early:
             self._spawn_task(start_helper)
@@ -159,92 +162,103 @@ class LocalSubprocess:
         """Stop the helpers in which nothing runs, to free their memory until the next command."""
         self._starts_early = False
         async with self._starting:
-            await self._retire([cell for cell in self._cells if not cell.busy])
+            await self._retire([sandbox for sandbox in self._running if not sandbox.busy])
 
     def has_run(self) -> bool:
-        return self._warden is not None
+        return self._monitor is not None
 
-    async def inspect(self, occasion: Occasion) -> Sequence[str]:
-        if (warden := self._warden) is None:
+    async def inspect(self, kind: Inspection) -> Sequence[str]:
+        if (monitor := self._monitor) is None:
             return ()
-        if occasion == "consent":
-            warden.accept()
-        notices = [text for cell in self._cells if cell.helper.busy for text in warden.check(cell)]
-        return [*notices, *warden.settle()] if occasion == "pause" else notices
+        if kind == "accept":
+            monitor.accept()
+        notices = [
+            text
+            for sandbox in self._running
+            if sandbox.helper.busy
+            for text in monitor.check(sandbox)
+        ]
+        return [*notices, *monitor.settle()] if kind == "full" else notices
 
     async def narrow(self, session: str, mode: Mode) -> None:
         async with self._starting:  # one that is starting is too wide as well
-            own = [cell for cell in self._cells if cell.policy.session == session]
-            wider = [cell for cell in own if _MODES.index(cell.policy.mode) > _MODES.index(mode)]
-            if any(cell.busy for cell in wider):
+            own = [sandbox for sandbox in self._running if sandbox.policy.session == session]
+            wider = [
+                sandbox for sandbox in own if _MODES.index(sandbox.policy.mode) > _MODES.index(mode)
+            ]
+            if any(sandbox.busy for sandbox in wider):
                 self._notice(f"stopped the jobs and shells that had more rights than {mode}.")
-            for cell in wider:
-                cell.tell([f"stopped, since the user has chosen {mode}"])
+            for sandbox in wider:
+                sandbox.tell([f"stopped, since the user has chosen {mode}"])
             await self._retire(wider)
 
     def close(self) -> None:
-        if self._warden:
-            self._warden.close()
+        if self._monitor:
+            self._monitor.close()
 
-    async def _cell(self, policy: Policy) -> Cell:
+    async def _sandbox_for(self, policy: Policy) -> RunningSandbox:
         from dsh_plugins.execution.access import full_access
-        from dsh_plugins.execution.cell import inodes_of
+        from dsh_plugins.execution.running_sandbox import inodes_of
 
         access = full_access(policy, self._home, self._scratch.temp_of(policy.compartment))
         inodes = inodes_of(access)
 
-        def ready() -> Cell | None:
-            cells = (cell for cell in self._cells if cell.serves(policy))
-            return next((cell for cell in cells if cell.is_current(access, inodes)), None)
+        def ready() -> RunningSandbox | None:
+            sandboxes = (sandbox for sandbox in self._running if sandbox.serves(policy))
+            return next(
+                (sandbox for sandbox in sandboxes if sandbox.is_current(access, inodes)), None
+            )
 
-        if cell := ready():
-            return cell
+        if sandbox := ready():
+            return sandbox
         async with self._starting:
             return ready() or await self._start(policy, access, inodes)
 
-    async def _start(self, policy: Policy, access: Access, inodes: Inodes) -> Cell:
+    async def _start(self, policy: Policy, access: Access, inodes: Inodes) -> RunningSandbox:
         from dsh_plugins.execution.access import writable_folders
-        from dsh_plugins.execution.cell import Cell
         from dsh_plugins.execution.environment import command_environment
+        from dsh_plugins.execution.running_sandbox import RunningSandbox
 
-        idle = [cell for cell in self._cells if not cell.busy]
+        idle = [sandbox for sandbox in self._running if not sandbox.busy]
         surplus = idle[:-MAX_IDLE_HELPERS]
-        await self._retire([cell for cell in idle if cell.serves(policy) or cell in surplus])
+        await self._retire(
+            [sandbox for sandbox in idle if sandbox.serves(policy) or sandbox in surplus]
+        )
         workspaces = writable_folders(policy, self._home)
         if workspaces:
             await self._guard().survey(workspaces)
         temp = self._scratch.temp_of(policy.compartment)
         env = command_environment(self._env, policy, temp, self._is_key)
         is_contested = self._is_contested()
-        helper = await self._sandbox.start(policy, access)
-        cell = Cell(helper, policy, access, inodes, env, workspaces)
+        helper = await self._backend.start(policy, access)
+        sandbox = RunningSandbox(helper, policy, access, inodes, env, workspaces)
         if is_contested or self._is_contested():
             await _verify_mounts(helper)
-        if not self._spawn_task(lambda: self._listen(cell)):
+        if not self._spawn_task(lambda: self._listen(sandbox)):
             await helper.aclose()
             raise trio.ClosedResourceError("no more commands are started")
-        self._cells.append(cell)
-        return cell
+        self._running.append(sandbox)
+        return sandbox
 
     def _is_contested(self) -> bool:
-        return any(cell.busy and cell.workspaces for cell in self._cells)
+        return any(sandbox.busy and sandbox.workspaces for sandbox in self._running)
 
-    def _guard(self) -> Warden:
-        if self._warden is None:
-            from dsh_plugins.execution.warden import Warden
+    def _guard(self) -> PathMonitor:
+        if self._monitor is None:
+            from dsh_plugins.execution.protection.monitor import PathMonitor
 
-            self._warden = Warden(self._scratch.output, self._notice)
-        return self._warden
+            self._monitor = PathMonitor(self._scratch.output, self._notice)
+        return self._monitor
 
-    async def _listen(self, cell: Cell) -> None:
-        await cell.helper.listen(
-            lambda: cell.tell(self._warden.check(cell) if self._warden else [])
+    async def _listen(self, sandbox: RunningSandbox) -> None:
+        await sandbox.helper.listen(
+            lambda: sandbox.tell(self._monitor.check(sandbox) if self._monitor else [])
         )
 
-    async def _retire(self, cells: Sequence[Cell]) -> None:
-        self._cells = [cell for cell in self._cells if cell not in cells]
-        for cell in cells:
-            await cell.helper.aclose()
+    async def _retire(self, sandboxes: Sequence[RunningSandbox]) -> None:
+        self._running = [sandbox for sandbox in self._running if sandbox not in sandboxes]
+        for sandbox in sandboxes:
+            await sandbox.helper.aclose()
 
 
 async def _verify_mounts(helper: Helper) -> None:
@@ -259,7 +273,7 @@ async def _verify_mounts(helper: Helper) -> None:
 
 
 def own_ripgrep() -> str | None:
-    """The one that was installed with the harness."""
+    """Find the ripgrep that was installed with the harness."""
     import shutil
     import sysconfig
 

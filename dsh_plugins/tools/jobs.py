@@ -10,7 +10,7 @@ from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, ToolResult, too
 if TYPE_CHECKING:
     from dsh_hookspecs import Json
     from dsh_hookspecs.jobs import Job
-    from dsh_plugins.tools.job_board import JobBoard
+    from dsh_plugins.tools.agent_jobs import AgentJobs
 
 inject = ("tools", "fs")
 provides = ("jobs",)
@@ -20,7 +20,7 @@ MAX_WAIT_MS = 600_000
 class Jobs:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self._boards: dict[Agent, JobBoard] = {}
+        self._by_agent: dict[Agent, AgentJobs] = {}
 
     @with_caller
     def start(
@@ -33,16 +33,16 @@ class Jobs:
         *,
         hold: bool = False,
     ) -> Job:
-        from dsh_plugins.tools.job_board import JobBoard
+        from dsh_plugins.tools.agent_jobs import AgentJobs
 
-        if agent not in self._boards:
+        if agent not in self._by_agent:
             scope = self._ctx.within(agent.ctx)
-            scope.on_unload(lambda: self._boards.pop(agent))
-            self._boards[agent] = JobBoard(scope, agent)
-        return self._boards[agent].start(caller.within(agent.ctx), kind, label, work, hold=hold)
+            scope.on_unload(lambda: self._by_agent.pop(agent))
+            self._by_agent[agent] = AgentJobs(scope, agent)
+        return self._by_agent[agent].start(caller.within(agent.ctx), kind, label, work, hold=hold)
 
     def list(self, agent: Agent) -> Sequence[Job]:
-        return [*self._boards[agent].jobs] if agent in self._boards else []
+        return [*self._by_agent[agent].jobs] if agent in self._by_agent else []
 
     def get(self, agent: Agent, id: str) -> Job:
         for job in self.list(agent):

@@ -11,7 +11,7 @@ from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subproce
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolResult, inject, plugin, processes, tool
 from dsh_plugins.kit.progress import live_output
 from dsh_plugins.tools import shell
-from dsh_plugins.tools.resident import Resident
+from dsh_plugins.tools.persistent_shell import PersistentShell
 
 # Only an interactive shell outlives a mistake such as an unset variable. Its prompts go nowhere.
 # Commands print to a copy of the output, so that an `exec >file` cannot swallow the end mark.
@@ -25,7 +25,7 @@ _WRAPPER = (
 _CODE_DIGITS = 3
 
 
-class _Bash(Resident):
+class _Bash(PersistentShell):
     def __init__(self, ctx: Context, call: ToolCall, policy: Policy) -> None:
         command = Command(
             ["bash", "-c", _START], call.agent.cwd, shell.environment(call), stdin=True

@@ -1,4 +1,4 @@
-"""An interactive bash on a pseudo-terminal, and how to tell that it has had its say."""
+"""An interactive bash on a pseudo-terminal, and how to tell that its output is complete."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ import trio
 
 from dsh_hookspecs.execution import Command, Policy
 from dsh_plugins.kit import Context
-from dsh_plugins.tools.resident import Resident
+from dsh_plugins.tools.persistent_shell import PersistentShell
 from dsh_plugins.tools.screen import COLUMNS, ROWS, Screen
 
 Pause = Literal["stdin_read", "inferred_idle", "timeout", "session_exit"]
@@ -25,7 +25,7 @@ _AFTER_QUESTION_SECONDS = 1
 _REPLY_SECONDS = 1
 
 
-class Terminal(Resident):
+class Terminal(PersistentShell):
     def __init__(self, ctx: Context, session_id: str, name: str, cwd: str, policy: Policy) -> None:
         argv = ["bash", "--noprofile", "--norc", "-i"]
         env = {**_ENVIRONMENT, "DSH_SESSION_ID": session_id}

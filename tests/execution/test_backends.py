@@ -10,8 +10,8 @@ from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.execution import Policy
 from dsh_plugins.execution import landlock, seatbelt
 from dsh_plugins.execution.access import full_access
+from dsh_plugins.execution.protection.paths import is_harmless
 from dsh_plugins.execution.sandbox import Sandbox
-from dsh_plugins.execution.tripwire import is_harmless
 from dsh_plugins.testing import execute
 from support import ROOT, git, need
 

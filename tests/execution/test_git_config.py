@@ -3,7 +3,7 @@ import subprocess
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from dsh_plugins.execution.git_config import settings_in
+from dsh_plugins.execution.protection.git_config import settings_in
 from support import need
 
 PIECES = [*'\n\n\r\t "\\#;=[]n', "\r\n", "\\\n", "a", "b = c", "\nd = ", "[Core]", '[x "y\\"z"]']

@@ -5,7 +5,7 @@ import os
 import pytest
 import trio.testing
 
-from dsh_plugins.execution import nested_repositories, repository_search
+from dsh_plugins.execution.protection import nested_repositories, repository_search
 from dsh_plugins.testing import call, execute, say
 from support import git
 

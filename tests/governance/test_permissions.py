@@ -138,7 +138,7 @@ async def test_a_relative_path_allows_nothing_outside_the_workspace(dsh):
 def test_a_wildcard_in_a_host_stays_in_the_host(url, verdict):
     known = [Rule("ask", "web_fetch"), Rule("allow", "web_fetch(https://*.a.test/*)")]
     call, subject = ToolCall("", "web_fetch", {}, None), rules.Subject("web_fetch", url)
-    assert rules.decide(known, call, subject, None).verdict == verdict
+    assert rules.decide(known, call, [subject], None).verdict == verdict
 
 
 async def test_a_secret_that_would_match_nothing_is_refused(dsh):
@@ -218,8 +218,8 @@ def test_a_shell_rule_passes_only_what_it_names(command, verdict):
         Rule("deny", "bash(git push *)"),
         *(Rule("allow", text) for text in ("bash(git status)", "Bash(git log:*)", "bash(head *)")),
     ]
-    call, subject = ToolCall("", "bash", {}, None), rules.Subject("bash", command)
-    assert rules.decide(known, call, subject, None).verdict == verdict
+    call, subject = ToolCall("", "bash", {}, None), rules.Subject("bash", command, is_bash=True)
+    assert rules.decide(known, call, [subject], None).verdict == verdict
 
 
 async def test_path_rules_judge_the_real_file(dsh):

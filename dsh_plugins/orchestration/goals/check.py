@@ -8,7 +8,7 @@ _TIMEOUT_MS = 600_000
 _MAX_CHARACTERS = 4000
 
 
-async def objection(agent: Agent, parent_id: str, command: str) -> str | None:
+async def check_failure(agent: Agent, parent_id: str, command: str) -> str | None:
     """Run the check, and return why it fails, or None. Raises ToolError if it cannot be run.
 
     It is a call of `bash`, so that a model gets no command past a rule or a hook this way.

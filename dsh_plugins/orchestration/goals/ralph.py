@@ -44,7 +44,7 @@ class Ralph:
         """Only if the user asks for Ralph: fresh agents take turns at an objective until it is
         met, sharing only files and a report."""
         from dsh_hookspecs.subagents import Role
-        from dsh_plugins.orchestration.goals.check import objection
+        from dsh_plugins.orchestration.goals.check import check_failure
 
         if not objective.strip() or not 0 <= maxRounds <= self.max_rounds:
             raise ToolError(
@@ -63,7 +63,7 @@ class Ralph:
                 raise ToolError(problem.strip(), "SUBAGENT_FAILED")
             report, status = outcome.value, outcome.value["status"]
             hand_off = f"The last report:\n{json.dumps(report).decode()}"
-            if check and not (failure := await objection(call.agent, call.id, check)):
+            if check and not (failure := await check_failure(call.agent, call.id, check)):
                 status = "complete"
             elif check and status == "complete":
                 status = "continue"

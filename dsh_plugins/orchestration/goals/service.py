@@ -1,4 +1,4 @@
-"""The `goals` service, `/goal` and the goal tools. The work is in `keeper`."""
+"""The `goals` service, `/goal` and the goal tools. The work is in `driver`."""
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -9,7 +9,7 @@ from dsh_plugins.kit import Agent, Context, Service, ToolCall, inject, plugin, t
 
 if TYPE_CHECKING:
     from dsh_hookspecs.orchestration import Goal
-    from dsh_plugins.orchestration.goals.keeper import Keeper
+    from dsh_plugins.orchestration.goals.driver import GoalDriver
 
 Action = Literal["edit", "pause", "resume", "complete", "blocked"]
 
@@ -22,27 +22,27 @@ class SessionGoals(Service):
     default_max_goal_rounds: PositiveInt = 256
 
     def apply(self, ctx: Context) -> None:
-        self._keepers: dict[Agent, Keeper] = {}
+        self._drivers: dict[Agent, GoalDriver] = {}
         hint = "[OBJECTIVE [--rounds N] [--check COMMAND] | pause | resume | clear]"
         self.commands.register("goal", self._command, "Work on until a goal is met", hint)
 
     def get(self, agent: Agent) -> "Goal | None":
-        return self._keeper(agent).goal if agent.session.last(events.GoalChanged) else None
+        return self._driver(agent).goal if agent.session.last(events.GoalChanged) else None
 
     def armed(self, agent: Agent) -> bool:
-        return agent in self._keepers and self._keepers[agent].armed
+        return agent in self._drivers and self._drivers[agent].armed
 
     def create(
         self, agent: Agent, objective: str, *, max_rounds: int | None = None, check: str = ""
     ) -> "Goal":
         rounds = self.default_max_goal_rounds if max_rounds is None else max_rounds
-        return self._keeper(agent).create(objective, rounds, check)
+        return self._driver(agent).create(objective, rounds, check)
 
     def update(self, agent: Agent, action: Action, **changes: Any) -> "Goal":
-        return self._keeper(agent).update(action, **changes)
+        return self._driver(agent).update(action, **changes)
 
     def clear(self, agent: Agent) -> None:
-        self._keeper(agent).clear()
+        self._driver(agent).clear()
 
     @tool
     async def create_goal(
@@ -53,15 +53,15 @@ class SessionGoals(Service):
         check: Annotated[str, "Command that exits 0 once it is met"] = "",
     ) -> Json:
         """For a long task that the user wants finished: you get new turns until it is complete."""
-        keeper = self._keeper(call.agent)
-        keeper.require_person()
+        driver = self._driver(call.agent)
+        driver.require_person()
         self.create(call.agent, objective, max_rounds=max_goal_rounds or None, check=check)
-        return keeper.as_json()
+        return driver.as_json()
 
     @tool(read_only=True)
     async def get_goal(self, call: ToolCall) -> Json:
         """Show the goal, with its id and revision."""
-        return self._keeper(call.agent).as_json()
+        return self._driver(call.agent).as_json()
 
     @tool
     async def update_goal(
@@ -75,27 +75,27 @@ class SessionGoals(Service):
         blocked_reason: str = "",
     ) -> Json:
         """Mark the goal complete or blocked. Edit, pause or resume it only at the user's word."""
-        keeper = self._keeper(call.agent)
-        await keeper.check_change(call, goal_id, revision, action)
+        driver = self._driver(call.agent)
+        await driver.check_change(call, goal_id, revision, action)
         may_edit = action in ("edit", "resume")
-        keeper.update(
+        driver.update(
             action,
             objective=objective if may_edit and objective else None,
             max_rounds=max_goal_rounds if may_edit and max_goal_rounds else None,
             reason=blocked_reason,
         )
-        return keeper.as_json()
+        return driver.as_json()
 
     async def _command(self, agent: Agent, text: str) -> str:
         from dsh_plugins.orchestration.goals.command import run_command
 
         return run_command(self, agent, text)
 
-    def _keeper(self, agent: Agent) -> "Keeper":
-        from dsh_plugins.orchestration.goals.keeper import Keeper
+    def _driver(self, agent: Agent) -> "GoalDriver":
+        from dsh_plugins.orchestration.goals.driver import GoalDriver
 
-        if agent not in self._keepers:
+        if agent not in self._drivers:
             scope = self.ctx.within(agent.ctx)
-            self._keepers[agent] = Keeper(scope, agent)
-            scope.on_unload(lambda: self._keepers.pop(agent))
-        return self._keepers[agent]
+            self._drivers[agent] = GoalDriver(scope, agent)
+            scope.on_unload(lambda: self._drivers.pop(agent))
+        return self._drivers[agent]

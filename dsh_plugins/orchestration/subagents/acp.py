@@ -52,21 +52,24 @@ class AcpAgents:
         if role.model or role.max_steps or role.output_schema is not None:
             problem = f"{self.name} takes no model, limit on steps or schema."
             raise ToolError(problem, "INVALID_ARGS")
-        talk = _Talk(self._ctx, self._config, child)
-        methods = {"session/update": talk.hear, "session/request_permission": talk.permit}
+        conversation = _Conversation(self._ctx, self._config, child)
+        methods = {
+            "session/update": conversation.on_update,
+            "session/request_permission": conversation.permit,
+        }
         async with rpc.connect(self._ctx, self._config, child, methods) as peer:
             with rpc.failures(self._ctx, self.name, starting=True):
-                await talk.begin(peer)
-            yield talk
+                await conversation.begin(peer)
+            yield conversation
 
 
-class _Talk:
+class _Conversation:
     _peer: Peer
 
     def __init__(self, ctx: Context, config: Config, child: Subagent) -> None:
         self._ctx, self._config, self._child = ctx, config, child
         self._persona = "" if child.session_id else child.role.persona
-        self._words: list[str] = []
+        self._chunks: list[str] = []
         self._replying = False
         self._dollars: float | None = None
         """For the whole session, as it last reported."""
@@ -87,7 +90,7 @@ class _Talk:
     async def run(self, prompt: str) -> Outcome:
         text, self._persona = f"{self._persona}\n\n{prompt}".strip(), ""
         session, before = {"sessionId": self._child.session_id}, self._dollars or 0
-        self._words = []
+        self._chunks = []
         try:
             with rpc.failures(self._ctx, self._config.name):
                 reply = await self._peer.request(
@@ -102,17 +105,17 @@ class _Talk:
             if meter := self._ctx.get(Meter):
                 cost = None if self._dollars is None else max(0.0, self._dollars - before)
                 meter.charge(self._child.parent, f"{self._config.name}/default", Usage(), cost)
-        return Outcome(end, self._ctx.credentials.redact("".join(self._words)))
+        return Outcome(end, self._ctx.credentials.redact("".join(self._chunks)))
 
     def steer(self, text: str) -> bool:
         return False
 
-    def hear(self, params: Any) -> None:
+    def on_update(self, params: Any) -> None:
         """Its answer is what it says after its last tool call."""
         match params["update"]:
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}}:
-                self._words = self._words if self._replying else []
-                self._words.append(text)
+                self._chunks = self._chunks if self._replying else []
+                self._chunks.append(text)
                 self._replying = True
             case {"sessionUpdate": "tool_call"}:
                 self._replying = False

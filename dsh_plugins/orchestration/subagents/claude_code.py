@@ -7,7 +7,7 @@ from dsh_hookspecs.models import Usage
 from dsh_hookspecs.subagents import Subagent
 from dsh_plugins.kit import plugin
 from dsh_plugins.orchestration.subagents.key_relay import Endpoint
-from dsh_plugins.orchestration.subagents.programs import Program, Transcript
+from dsh_plugins.orchestration.subagents.programs import Program, RunReport
 
 
 @plugin
@@ -45,20 +45,20 @@ class ClaudeCode(Program):
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
 
-    def read(self, line: Json, transcript: Transcript) -> None:
+    def read(self, line: Json, report: RunReport) -> None:
         match line:
             case {"type": "system", "subtype": "init", "session_id": str(id)}:
-                self.began(transcript.child, id)
+                self.began(report.child, id)
             case {"type": "result", "is_error": bool(failed), "usage": dict(usage)}:
                 cached = usage.get("cache_read_input_tokens", 0)
                 written = usage.get("cache_creation_input_tokens", 0)
                 prompt = usage["input_tokens"] + cached + written
-                transcript.usage = Usage(prompt, usage["output_tokens"], cached, written)
-                _, before = self.totals[transcript.child]
+                report.usage = Usage(prompt, usage["output_tokens"], cached, written)
+                _, before = self.totals[report.child]
                 total = line["total_cost_usd"]
-                self.totals[transcript.child] = Usage(), total
-                transcript.cost, transcript.finished = max(0, total - before), not failed
+                self.totals[report.child] = Usage(), total
+                report.cost, report.finished = max(0, total - before), not failed
                 if failed:
-                    transcript.error = line.get("result") or "; ".join(line.get("errors", ()))
+                    report.error = line.get("result") or "; ".join(line.get("errors", ()))
                 else:
-                    transcript.text = line["result"]
+                    report.text = line["result"]

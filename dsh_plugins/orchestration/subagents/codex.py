@@ -7,7 +7,7 @@ from dsh_hookspecs.models import Usage
 from dsh_hookspecs.subagents import Subagent
 from dsh_plugins.kit import json, plugin
 from dsh_plugins.orchestration.subagents.key_relay import Endpoint
-from dsh_plugins.orchestration.subagents.programs import Program, Transcript
+from dsh_plugins.orchestration.subagents.programs import Program, RunReport
 
 
 @plugin
@@ -42,18 +42,18 @@ class Codex(Program):
     def variables(self, endpoint: Endpoint) -> dict[str, str]:
         return {"CODEX_API_KEY": endpoint.key}
 
-    def read(self, line: Json, transcript: Transcript) -> None:
+    def read(self, line: Json, report: RunReport) -> None:
         match line:
             case {"type": "thread.started", "thread_id": str(id)}:
-                self.began(transcript.child, id)
+                self.began(report.child, id)
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-                transcript.text = text
+                report.text = text
             case {"type": "turn.completed", "usage": dict(usage)}:
                 keys = ("input_tokens", "output_tokens", "cached_input_tokens")
                 total = Usage(*(int(usage.get(key, 0)) for key in keys))
-                before, _ = self.totals[transcript.child]
-                self.totals[transcript.child] = total, 0
-                transcript.usage = Usage(*(a - b for a, b in zip(total, before, strict=True)))
-                transcript.finished = True
+                before, _ = self.totals[report.child]
+                self.totals[report.child] = total, 0
+                report.usage = Usage(*(a - b for a, b in zip(total, before, strict=True)))
+                report.finished = True
             case {"type": "turn.failed", "error": {"message": str(message)}}:
-                transcript.error = message
+                report.error = message

@@ -53,14 +53,16 @@ class Runtimes:
             "maxSteps": role.max_steps,
             "outputSchema": role.output_schema,
         }
-        talk = _Talk(ctx, self.name, child)
-        async with rpc.connect(ctx, config, child, {"session.event": talk.hear}) as peer:
+        conversation = _Conversation(ctx, self.name, child)
+        async with rpc.connect(
+            ctx, config, child, {"session.event": conversation.on_update}
+        ) as peer:
             with rpc.failures(ctx, self.name, starting=True):
-                await talk.begin(peer, options)
-            yield talk
+                await conversation.begin(peer, options)
+            yield conversation
 
 
-class _Talk:
+class _Conversation:
     _peer: Peer
 
     def __init__(self, ctx: Context, name: str, child: Subagent) -> None:
@@ -88,7 +90,7 @@ class _Talk:
         """Words that crossed with the end of its turn would go unanswered."""
         return False
 
-    def hear(self, params: Any) -> None:
+    def on_update(self, params: Any) -> None:
         """Each request is charged as it ends, so that an interrupted child is paid for too."""
         if meter := self._ctx.get(Meter):
             for _, model, spend in meter.charges([Event(**params["event"])]):

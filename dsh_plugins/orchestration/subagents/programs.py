@@ -5,26 +5,37 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import AsyncIterator, Mapping, Sequence
-from typing import ClassVar
+from typing import Annotated, ClassVar, get_args
 from weakref import WeakKeyDictionary
 
 import attrs
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.checks import Check, HttpUrl
 from dsh_hookspecs.execution import Command, Fs, Policy, Subprocess
 from dsh_hookspecs.http import Http
 from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.models import Credentials, Usage
 from dsh_hookspecs.subagents import Conversation, Outcome, Subagent, Subagents
-from dsh_plugins.kit import Context, ToolError, TurnEnd, inject, json, plugin, processes
+from dsh_plugins.kit import (
+    ConfigError,
+    Context,
+    ToolError,
+    TurnEnd,
+    inject,
+    json,
+    plugin,
+    processes,
+)
 from dsh_plugins.kit.jsonrpc import Lines
 from dsh_plugins.orchestration.subagents.key_relay import Endpoint, relayed
 
 _NOT_FOUND = 127
+_URL: Check = get_args(HttpUrl)[1]
 
 
 def confinement(name: str, child: Subagent) -> Policy:
-    """The child's policy, in a sandbox whose processes and home no other command can reach."""
+    """Return the child's policy, with processes and a home that no other command can reach."""
     if "bash" not in child.parent.ctx.tools.available(child.parent):
         raise ToolError(f"{name} can run commands, and you have no bash tool.", "TOOL_DENIED")
     if not (policy := child.policy()).network:
@@ -39,7 +50,7 @@ def with_own_home(variable: str, name: str, argv: Sequence[str]) -> list[str]:
 
 
 @attrs.define
-class Transcript:
+class RunReport:
     """What a program's lines of JSON have said so far."""
 
     child: Subagent
@@ -73,12 +84,14 @@ class Program:
     hide_key: bool = True
     """Send its requests through this process, which adds the key. It must run on this machine."""
     description: str = ""
-    base_url: str = ""
+    base_url: Annotated[str, _URL._replace(holds=lambda url: not url or _URL.holds(url))] = ""
     model: str = ""
     args: Sequence[str] = ()
     env: Mapping[str, str] = attrs.field(factory=dict)
 
     def apply(self, ctx: Context) -> None:
+        if not self.command:
+            raise ConfigError("config.command is empty. Name the program, or remove the key.")
         self.totals = WeakKeyDictionary[Subagent, tuple[Usage, float]]()
         """The tokens and dollars so far of each conversation that its home holds."""
         self.subagents.register(self)
@@ -89,7 +102,7 @@ class Program:
     def variables(self, endpoint: Endpoint) -> dict[str, str]:
         raise NotImplementedError
 
-    def read(self, line: Json, transcript: Transcript) -> None:
+    def read(self, line: Json, report: RunReport) -> None:
         raise NotImplementedError
 
     def began(self, child: Subagent, session_id: str) -> None:
@@ -125,25 +138,25 @@ class _Runs:
         program, child = self._program, self._child
         if child.role.persona and not child.session_id:
             prompt = f"{child.role.persona}\n\n{prompt}"
-        policy, transcript, lines = confinement(program.name, child), Transcript(child), Lines()
+        policy, report, lines = confinement(program.name, child), RunReport(child), Lines()
 
         async def read(chunk: bytes) -> None:
             for line in filter(None, lines.feed(chunk)):
                 # A line that is no JSON, or of another shape than we know, is passed over.
                 with contextlib.suppress(ValueError, LookupError, TypeError):
-                    program.read(dict(json.loads(line)), transcript)
+                    program.read(dict(json.loads(line)), report)
 
         async with processes.Capture(program.fs, 2000, program.name) as stderr:
             exit = await processes.run(
                 program.subprocess, self._command(), policy, read, stderr.add, math.inf, prompt
             )
-        if transcript.usage and (meter := program.ctx.get(Meter)):
+        if report.usage and (meter := program.ctx.get(Meter)):
             model = f"{program.name}/{child.role.model or program.model or 'default'}"
-            meter.charge(child.parent, model, transcript.usage, transcript.cost)
-        text = program.credentials.redact(transcript.text)
-        if transcript.finished and not exit.code:
+            meter.charge(child.parent, model, report.usage, report.cost)
+        text = program.credentials.redact(report.text)
+        if report.finished and not exit.code:
             return Outcome(TurnEnd("completed"), text)
-        cause = transcript.error or stderr.text().strip() or f"it exited with {exit.code}."
+        cause = report.error or stderr.text().strip() or f"it exited with {exit.code}."
         if exit.code == _NOT_FOUND:
             cause += f". Install it, or set `command` in the row subagent-{program.name}."
         problem = f"{program.name} failed: {program.credentials.redact(cause)}"

@@ -15,7 +15,7 @@ import trio
 from dsh_core.tasks import Signal, open_nursery
 from dsh_plugin_remote import payload
 from dsh_plugin_remote.wire import Frame, Wire
-from dsh_plugins.execution.local_subprocess import own_ripgrep
+from dsh_plugins.execution.providers import own_ripgrep
 from dsh_plugins.kit import Context, ToolError
 
 _CLOSING_SECONDS = 4

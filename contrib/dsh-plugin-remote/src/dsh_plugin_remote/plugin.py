@@ -9,8 +9,7 @@ from dsh_hookspecs.checks import PositiveNumber
 from dsh_hookspecs.execution import Policy
 from dsh_plugin_remote.connection import Connector
 from dsh_plugin_remote.providers import RemoteFs, RemoteSubprocess
-from dsh_plugins.execution.local_subprocess import watch_agents
-from dsh_plugins.execution.sandbox import Backend
+from dsh_plugins.execution.providers import Backend, watch_agents
 from dsh_plugins.kit import Agent, ConfigError, Context, hookimpl, plugin
 from dsh_plugins.kit.lineage import ancestry
 from dsh_plugins.kit.redaction import redacted

@@ -18,8 +18,7 @@ from dsh_hookspecs.execution import (
 )
 from dsh_plugin_remote.connection import Connection, Connector, Request
 from dsh_plugin_remote.wire import Frame
-from dsh_plugins.execution.local_subprocess import Occasion
-from dsh_plugins.execution.redacted_file import RedactedFile
+from dsh_plugins.execution.providers import Inspection, RedactedFile
 from dsh_plugins.kit import ToolError
 from dsh_plugins.kit.processes import collect
 
@@ -172,8 +171,8 @@ class RemoteSubprocess:
     def has_run(self) -> bool:
         return True
 
-    async def inspect(self, occasion: Occasion) -> Sequence[str]:
-        return await self._tell("inspect", occasion=occasion) or ()
+    async def inspect(self, kind: Inspection) -> Sequence[str]:
+        return await self._tell("inspect", kind=kind) or ()
 
     async def narrow(self, session: str, mode: Mode) -> None:
         await self._tell("narrow", session=session, mode=mode)

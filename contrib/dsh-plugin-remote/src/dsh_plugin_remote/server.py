@@ -19,10 +19,14 @@ from dsh_core.wording import describe
 from dsh_hookspecs.errors import ToolError
 from dsh_hookspecs.execution import Command, Mode, Output, Policy
 from dsh_plugin_remote.wire import CHUNK_BYTES, Wire
-from dsh_plugins.execution.local_fs import LocalFs
-from dsh_plugins.execution.local_subprocess import LocalSubprocess, Occasion
-from dsh_plugins.execution.sandbox import Backend, Sandbox
-from dsh_plugins.execution.scratch import Scratch
+from dsh_plugins.execution.providers import (
+    Backend,
+    Inspection,
+    LocalFs,
+    LocalSubprocess,
+    Sandbox,
+    Scratch,
+)
 
 _WINDOW_BYTES = 4 * CHUNK_BYTES
 """How far a stream may run ahead of its reader. More than a pipe holds."""
@@ -188,8 +192,8 @@ class Server:
         takes_data = method in ("write", "send")
         return await getattr(self._held[held], method)(*([data] if takes_data else arguments))
 
-    async def _op_inspect(self, id: int, data: bytes, occasion: Occasion) -> object:
-        return await self._subprocess.inspect(occasion)
+    async def _op_inspect(self, id: int, data: bytes, kind: Inspection) -> object:
+        return await self._subprocess.inspect(kind)
 
     async def _op_narrow(self, id: int, data: bytes, session: str, mode: Mode) -> None:
         await self._subprocess.narrow(session, mode)

@@ -145,7 +145,7 @@ def _work_trees(folder: str) -> list[str]:
 def _paths(config: bytes, key: str, base: str) -> list[str]:
     if key.partition(".")[2].encode() not in config.lower():
         return []
-    from dsh_plugins.execution.git_config import settings_in
+    from dsh_plugins.execution.protection.git_config import settings_in
 
     values = [each.value.partition("\0")[0] for each in settings_in(config) if each.key == key]
     return [os.path.normpath(os.path.join(base, os.path.expanduser(v))) for v in values if v]

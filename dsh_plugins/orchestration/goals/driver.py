@@ -8,7 +8,7 @@ from dsh_hookspecs.events import Event
 from dsh_hookspecs.orchestration import Goal, Plan
 from dsh_hookspecs.subagents import Subagents
 from dsh_plugins.kit import Agent, Context, Message, ToolCall, ToolError, TurnEnd
-from dsh_plugins.orchestration.goals.check import objection
+from dsh_plugins.orchestration.goals.check import check_failure
 
 FIRST_ROUND_TO_GIVE_UP = 3
 _KEYS = ("id", "revision", "objective", "phase", "maxGoalRounds", "rounds", "check", "reason")
@@ -21,7 +21,7 @@ Go on from where things stand. {ending}"""
 _ENDS_BY_WORD = "Once you have verified that all of it is met, mark it complete with update_goal."
 
 
-class Keeper:
+class GoalDriver:
     def __init__(self, ctx: Context, agent: Agent) -> None:
         self._ctx, self._agent = ctx, agent
         self.armed = False
@@ -82,7 +82,7 @@ class Keeper:
             problem = f"try other ways first. You may give up from round {FIRST_ROUND_TO_GIVE_UP}."
             raise ToolError(problem, "GOAL_TOO_EARLY")
         if action == "complete" and goal.check:
-            if failure := await objection(self._agent, call.id, goal.check):
+            if failure := await check_failure(self._agent, call.id, goal.check):
                 raise ToolError(f"it is not complete. {failure}", "CHECK_FAILED")
             if self.goal != goal:
                 raise ToolError("the goal was changed while its check ran.", "GOAL_STALE")
@@ -137,7 +137,7 @@ class Keeper:
             return None
         goal = self._existing()
         try:
-            failure = await objection(self._agent, goal.id, goal.check) if goal.check else None
+            failure = await check_failure(self._agent, goal.id, goal.check) if goal.check else None
         except ToolError as error:
             return self._block(TurnEnd("blocked", str(error), error.code))
         if not self.armed:  # the user has stepped in while the check ran

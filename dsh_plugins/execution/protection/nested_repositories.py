@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING
 import trio
 
 from dsh_plugins.execution.access import Access, Level
-from dsh_plugins.execution.copies import Copies
-from dsh_plugins.execution.git_layout import exists
-from dsh_plugins.execution.repository_search import MAX_FOLDERS, RepositorySearch
+from dsh_plugins.execution.protection.copies import Copies
+from dsh_plugins.execution.protection.git_layout import exists
+from dsh_plugins.execution.protection.repository_search import MAX_FOLDERS, RepositorySearch
 
 if TYPE_CHECKING:
-    from dsh_plugins.execution.repository_review import RepositoryReview
+    from dsh_plugins.execution.protection.repository_review import RepositoryReview
 
 _SEARCH_SHARE = 0.01
 """How much of a turn's time may go into searches."""
@@ -84,7 +84,7 @@ class NestedRepositories:
         self._tops = [top for top in found if top != self._workspace] + self._outer_tops()
         self._next_search = began + (time.monotonic() - began) / _SEARCH_SHARE
         if self._tops and not self._review:
-            from dsh_plugins.execution.repository_review import RepositoryReview
+            from dsh_plugins.execution.protection.repository_review import RepositoryReview
 
             self._review = RepositoryReview(self._store)
         if self._notice and not self._search.is_complete:

@@ -83,7 +83,7 @@ class BackgroundJob:
             self.ended.set()
 
 
-class JobBoard:
+class AgentJobs:
     def __init__(self, ctx: Context, agent: Agent) -> None:
         self.jobs: list[BackgroundJob] = []
         self._agent, self._fs = agent, ctx.fs

@@ -9,11 +9,11 @@ import stat
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from dsh_plugins.execution import copies, git_layout
 from dsh_plugins.execution.access import Access, Level, upwards
-from dsh_plugins.execution.copies import Copies, Copy, Stamp, status_of
-from dsh_plugins.execution.git_config import Setting, settings_in
-from dsh_plugins.execution.tripwire import moved, not_mended
+from dsh_plugins.execution.protection import copies, git_layout
+from dsh_plugins.execution.protection.copies import Copies, Copy, Stamp, status_of
+from dsh_plugins.execution.protection.git_config import Setting, settings_in
+from dsh_plugins.execution.protection.paths import moved, not_mended
 
 Kind = Literal["pointer", "config", "hook"]
 

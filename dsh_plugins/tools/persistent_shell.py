@@ -11,8 +11,8 @@ from dsh_hookspecs.execution import Command, Completed, Policy, Process
 from dsh_plugins.kit import Context, processes
 
 
-class Resident:
-    """It ends by itself, when it is closed, or when its context does."""
+class PersistentShell:
+    """A shell process that runs until it exits, is closed, or its context unloads."""
 
     def __init__(self, ctx: Context, command: Command, policy: Policy) -> None:
         self.policy = policy

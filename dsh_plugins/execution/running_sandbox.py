@@ -1,4 +1,4 @@
-"""A running sandbox: its helper, its processes, and the paths that it leaves to the warden."""
+"""A running sandbox: its helper, its processes, and the paths that it leaves to the monitor."""
 
 import os
 
@@ -10,7 +10,7 @@ from dsh_plugins.execution.local_process import LocalProcess
 Inodes = list[int | None]
 
 
-class Cell:
+class RunningSandbox:
     def __init__(
         self,
         helper: Helper,

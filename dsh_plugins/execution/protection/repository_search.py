@@ -6,7 +6,7 @@ import stat
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from dsh_plugins.execution.copies import Stamp, stamp_of, status_of
+from dsh_plugins.execution.protection.copies import Stamp, stamp_of, status_of
 
 MAX_FOLDERS = 100_000
 

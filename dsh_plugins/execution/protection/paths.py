@@ -9,8 +9,8 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 
-from dsh_plugins.execution import copies, git_layout
-from dsh_plugins.execution.copies import Copies, Copy, set_aside, status_of
+from dsh_plugins.execution.protection import copies, git_layout
+from dsh_plugins.execution.protection.copies import Copies, Copy, set_aside, status_of
 
 
 class ProtectedPath:
@@ -125,7 +125,7 @@ class PinnedFolder:
 
 def is_harmless(config: bytes, before: bytes | None) -> bool:
     """True of what `git init`, `git clone` and naming an author write."""
-    from dsh_plugins.execution.git_config import weighty
+    from dsh_plugins.execution.protection.git_config import weighty
 
     if before is None:
         return all(setting.is_of_a_clone for setting in weighty(config))

@@ -31,7 +31,7 @@ def _note(versions: Versions, event: Event) -> None:
         del versions[defined.plugin_id]
 
 
-class Workshop:
+class AgentPlugins:
     def __init__(self, ctx: Context, session: Session) -> None:
         self._ctx, self._session = ctx, session
         self._fold = EventFold[Versions](dict, _note)
