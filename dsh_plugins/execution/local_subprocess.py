@@ -6,7 +6,7 @@ import contextlib
 import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, Protocol, Unpack
+from typing import TYPE_CHECKING, Literal, Protocol, Unpack, cast
 
 import trio
 
@@ -43,8 +43,9 @@ def apply(ctx: Context) -> None:
         credentials = ctx.get(Credentials)
         return bool(credentials and credentials.redact(value) != value)
 
+    backend = cast("Sandbox", ctx.sandbox)  # it needs more than the public Protocol has
     service = LocalSubprocess(
-        ctx.sandbox, ctx.scratch, ctx.launch.env, spawn, ctx.notice, is_key, lambda: ctx.require(Fs)
+        backend, ctx.scratch, ctx.launch.env, spawn, ctx.notice, is_key, lambda: ctx.require(Fs)
     )
     ctx.provide("subprocess", service)
     ctx.on_unload(service.close)

@@ -79,12 +79,21 @@ class ModeFiles(Service):
                 is_outdated = mode.texts != texts if mode.name == name else mode.name not in files
                 if is_outdated and not mode.sessions:
                     self._mounted.remove(mode)
-                    await mode.ctx.fiber.dispose()
+                    await mode.ctx.dispose()
             for mode in self._mounted:
                 if (mode.name, mode.texts) == (name, texts):
                     return mode
             self._mounted.append(_Mounted(name, texts, await self._mount(files[name])))
             return self._mounted[-1]
+
+    @hookimpl(trylast=True)
+    async def kernel_booted(self) -> None:
+        """Check `default` now, when every plugin has registered its modes."""
+        if self.default != STANDARD and self.default.lower() not in (files := self.files()):
+            problem = (
+                f"config.default of the row {self.ctx.name}: there is no mode {self.default!r}."
+            )
+            raise ConfigError(problem + nearest(self.default, files))
 
     @hookimpl
     def cli_options(self, parser: ArgumentParser) -> None:
@@ -130,7 +139,7 @@ class ModeFiles(Service):
             mount = await self.ctx.require(Loader).attach(scope, *files)
         except BaseException as error:
             with trio.CancelScope(shield=True):
-                await scope.fiber.dispose()
+                await scope.dispose()
             if isinstance(error, ConfigError) and "there is no row" in str(error):
                 raise ConfigError(f"{error} {_OWN_ROWS_ONLY}") from None
             raise

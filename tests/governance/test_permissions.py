@@ -143,7 +143,7 @@ def test_a_wildcard_in_a_host_stays_in_the_host(url, verdict):
 
 async def test_a_secret_that_would_match_nothing_is_refused(dsh):
     dsh.settings("sandbox-policy: {secrets: [$HOME/private]}")
-    with pytest.raises(ConfigError, match="is not expanded"):
+    with pytest.raises(ConfigError, match="must be one file or folder"):
         async with dsh.boot():
             pass
 
@@ -291,11 +291,11 @@ async def test_a_child_never_has_more_than_its_parent(dsh):
         narrow = await child_of(parent, permission="read-only")
         await execute(wide, "bash", command="touch a ../b")
         await execute(narrow, "bash", command="touch c")
-        assert "held to" in (await execute(narrow, "bash", command="touch d", **OUT)).text
+        assert "limited to" in (await execute(narrow, "bash", command="touch d", **OUT)).text
         await execute(wide, "bash", command="touch ../e", **OUT)
         parent.ctx.get("sandbox_policy").adjust(lambda _, own: own._replace(mode="read-only"))
         await execute(wide, "bash", command="touch f")
-        assert "held to" in (await execute(wide, "bash", command="touch g", **OUT)).text
+        assert "limited to" in (await execute(wide, "bash", command="touch g", **OUT)).text
     assert [path.name for path in dsh.workspace.iterdir()] == ["a"]
     assert not (dsh.user_home / "b").exists() and (dsh.user_home / "e").exists()
 
@@ -320,9 +320,9 @@ async def test_a_child_in_a_worktree_keeps_its_parents_limits(dsh, backend):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ("permission: {deny: [git push]}", "is no rule"),
-        ("permission: {deny: ['bash(rm *']}", "is no rule"),
-        ("sandbox-policy: {secrets: ['*.pem']}", "is no path"),
+        ("permission: {deny: [git push]}", "is not a rule"),
+        ("permission: {deny: ['bash(rm *']}", "is not a rule"),
+        ("sandbox-policy: {secrets: ['*.pem']}", "must be one file or folder"),
         ("sandbox-policy: {mode: readonly}", "read-only"),
     ],
 )

@@ -41,7 +41,7 @@ async def test_an_agent_without_a_shell_cannot_borrow_that_of_a_program(dsh, cod
     dsh.patch("- {id: tool-bash, disabled: true}")
     async with dsh.agent() as agent:
         result = await execute(agent, "subagent", prompt="Go", subagent_type="codex")
-    assert "has a shell" in result.text and not list(dsh.workspace.iterdir())
+    assert "can run commands" in result.text and not list(dsh.workspace.iterdir())
 
 
 @pytest.mark.parametrize("permission", ["workspace-write", "danger-full-access"])

@@ -91,7 +91,7 @@ def test_a_misspelt_tool_in_a_mode_is_named(dsh, capsys):
     dsh.turn(say("hi"), mode="typo")
     assert "edit" not in dsh.requests[0].tool_names()
     [line] = capsys.readouterr().err.splitlines()
-    assert "names 'lsp', which is no tool" in line
+    assert "names 'lsp', which is not a tool" in line
     with pytest.raises(ConfigError, match="Did you mean 'bash'"):
         dsh.turn(mode="capital")
 

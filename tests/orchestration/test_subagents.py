@@ -161,7 +161,7 @@ def test_hooks_add_context_and_send_a_child_on(dsh, cast):
     cast(KID=[say("terse")] * 9)
     results = dsh.turn(task="TOP", plugins=[hooks]).results
     assert cast.heard("KID", 0) == "KID\n\nMind the gap, agent-1." and results[0].endswith("full")
-    assert "sent it on 8 times" in results[1]
+    assert "made it continue 8 times" in results[1]
 
 
 def test_the_bridge_fires_its_subagent_hooks(dsh, cast):
