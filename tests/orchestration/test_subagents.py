@@ -114,7 +114,7 @@ async def test_a_child_ends_with_its_parent(dsh, cast):
         ({}, "did not finish"),
         ({"subagent_type": "forc"}, "Did you mean 'fork'"),
         ({"model": "nowhere/x"}, "no provider 'nowhere'"),
-        ({"schema": {"type": "strng"}}, "no JSON Schema"),
+        ({"schema": {"type": "strng"}}, "not a valid JSON Schema"),
         ({"worktree": True}, "takes a git repository"),
         ({"prompt": " "}, "empty"),
     ],
