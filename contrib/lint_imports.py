@@ -43,8 +43,8 @@ def main() -> int:
         source_modules = {json.dumps(packages)}
         forbidden_modules = ["dsh_core.*", "dsh_plugins.*"]
         allow_indirect_imports = true
-        ignore_imports = {json.dumps([f"** -> {module}" for module in PUBLIC])}
-        unmatched_ignore_imports_alerting = "none"
+        ignored_imports = {json.dumps([f"** -> {module}" for module in PUBLIC])}
+        unmatched_ignored_imports_alerting = "none"
     """
     with tempfile.NamedTemporaryFile("w", suffix=".toml") as file:
         print(config, file=file, flush=True)
