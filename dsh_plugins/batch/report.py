@@ -9,6 +9,7 @@ from dsh_core.wording import printable
 from dsh_hookspecs import Json
 from dsh_plugins.batch.comparison import Comparison, Difference, Standing
 from dsh_plugins.batch.results import dollars
+from dsh_plugins.kit.tables import table
 
 HEAD = ("Variant", "Passed", "Rate", "95% interval", "Cost/pass", "Cache hits", "Steps", "Time")
 _FORMATS: dict[str, Callable[[float], str]] = {
@@ -19,9 +20,7 @@ _FORMATS: dict[str, Callable[[float], str]] = {
 
 
 def as_text(comparison: Comparison) -> str:
-    rows = [HEAD, *map(_row, comparison.standings)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = [table(HEAD, *map(_row, comparison.standings))]
     for title, findings in _verdicts(comparison).items():
         lines += ["", f"{title}:", *(f"  {finding}" for finding in findings)]
     if notes := list(_notes(comparison)):

@@ -20,7 +20,7 @@ from dsh_hookspecs.sandbox import Sandbox
 from dsh_hookspecs.sessions import Sessions
 from dsh_plugins.kit import Context, Message, Service, hookimpl, inject, plugin
 from dsh_plugins.kit.history import Messages
-from dsh_plugins.management.tables import table
+from dsh_plugins.kit.tables import table
 from dsh_plugins.management.trial_start import DEFAULT_PROFILE, discard_session, lenient_boot
 
 MODEL_TIMEOUT_SECONDS = 60
@@ -46,17 +46,17 @@ class Doctor(Service):
         installed = Installed.for_profile(args.profile, launch)
         booting = lenient_boot(args.profile, self.loader.patches, installed, launch)
         async with booting as (loader, problem):
-            rows = loader.inventory()
+            rows, tree = loader.inventory(), loader.kernel.ctx
             self._check_plugins(rows, problem)
-            await self._check_sandbox(loader.kernel.ctx)
-            await self._check_model(loader.kernel.ctx, args.model, offline=args.offline)
+            await self._check_sandbox(tree)
+            await self._check_model(tree, args.model, offline=args.offline)
         failed = [topic for verdict, topic, _ in self._findings if verdict == "FAIL"]
         print(f"Problems found with: {', '.join(failed)}.\n" if failed else "No problems found.\n")
         for verdict, topic, text in self._findings:
             print(printable(f"{verdict:<6}{topic:<9}{text}"))
         print(f"\ndsh {version}, Python {platform.python_version()}, home {launch.home}")
         if lines := [_line(row) for row in rows if args.rows or row.problem]:
-            print(f"\n{table(('ROW', 'STATE', 'LOAD', 'NOTE'), lines)}")
+            print(f"\n{table(('ROW', 'STATE', 'LOAD', 'NOTE'), *lines)}")
         return 1 if failed else 0
 
     def _say(self, verdict: Literal["ok", "note", "FAIL"], topic: str, text: str) -> None:
@@ -90,8 +90,8 @@ class Doctor(Service):
             return self._say("note", "model", "not checked: the rows for models are not up")
         config, topic = tree.models.default, "model"
         if chosen:
-            provider, model = chosen.split("/", 1) if "/" in chosen else (config.provider, chosen)
-            config = ModelConfig(provider, model)
+            id, model = chosen.split("/", 1) if "/" in chosen else (config.provider, chosen)
+            config = ModelConfig(id, model)
         try:
             provider = tree.llm.route(config).provider
             topic, key = "key", provider.api_key_env

@@ -24,6 +24,7 @@ from dsh_core.profiles import (
 from dsh_core.wording import nearest, printable, tell
 from dsh_hookspecs.errors import ConfigError, DshError
 from dsh_hookspecs.launch import Launch
+from dsh_plugins.kit.tables import table
 from dsh_plugins.management.packages import (
     Packages,
     canonical,
@@ -34,7 +35,6 @@ from dsh_plugins.management.packages import (
     requirement,
     source_of,
 )
-from dsh_plugins.management.tables import table
 from dsh_plugins.management.trial_start import DEFAULT_PROFILE, Trial, try_start
 
 HARNESS = "dsh-harness"
@@ -131,7 +131,8 @@ class Plugins:
                 lines.append((name, version, place, row, state))
                 if problem not in trial.error:
                     problems.append(problem)
-        print(table(("PLUGIN", "VERSION", "FROM", "ROW", "STATE"), lines) or "No plugins.")
+        heading = ("PLUGIN", "VERSION", "FROM", "ROW", "STATE")
+        print(table(heading, *lines) if lines else "No plugins.")
         for problem in filter(None, problems):
             print(f"\n{printable(problem)}")
         others = [name for name in self._profiles_with_packages() if name != self.profile]

@@ -22,7 +22,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import trio
-from importlib_metadata import Distribution, distributions
+from importlib_metadata import Distribution
 
 from dsh_core.profiles import PACKAGES, packages_folder, sites_in
 from dsh_hookspecs.errors import ConfigError, DshError
@@ -37,7 +37,7 @@ def canonical(name: str) -> str:
 
 def distributions_in(folders: Sequence[str | Path]) -> dict[str, Distribution]:
     """Return the packages by name, without those whose metadata is missing."""
-    found = reversed([*distributions(path=[*map(str, folders)])])
+    found = reversed([*Distribution.discover(path=[*map(str, folders)])])
     return {canonical(d.name): d for d in found if any(map(d.read_text, ("METADATA", "PKG-INFO")))}
 
 

@@ -10,7 +10,7 @@ import trio
 from dsh_core.wording import nearest
 from dsh_hookspecs.models import Credentials, Llm
 from dsh_plugins.kit import ConfigError, Context, Service, hookimpl, inject, plugin
-from dsh_plugins.models.models_app import print_table
+from dsh_plugins.kit.tables import table
 
 _USAGE = "dsh key [list | set NAME | remove NAME]"
 _MAX_KEY_BYTES = 16 * 1024
@@ -61,7 +61,7 @@ class KeyApp(Service):
         keyed = [provider for provider in self.llm.providers().values() if provider.api_key_env]
         names = dict.fromkeys([*(str(p.api_key_env) for p in keyed), *self.credentials.stored()])
         rows = [(name, self.credentials.source(name) or "not set") for name in names]
-        print_table([("NAME", "FROM"), *rows])
+        print(table(("NAME", "FROM"), *rows))
 
     async def _set(self, name: str) -> None:
         data = await (_ask(f"{name}: ") if os.isatty(0) else _read(until_newline=False))

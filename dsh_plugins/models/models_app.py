@@ -1,7 +1,6 @@
 """`dsh models`: what is configured, and what an endpoint offers."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
 
 from dsh_core.wording import printable
 from dsh_hookspecs.errors import ConfigError, ModelError
@@ -9,6 +8,7 @@ from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.models import Llm, Model, Models, Provider
 from dsh_plugins.kit import Context, Service, hookimpl, inject, json, plugin
 from dsh_plugins.kit.flags import hide_agent_flags
+from dsh_plugins.kit.tables import table
 
 
 @plugin
@@ -88,14 +88,8 @@ class ModelsApp(Service):
                     "none needed" if provider.key_optional or not provider.api_key_env else key,
                 )
             )
-        print_table(rows)
+        print(table(*rows))
         print("\n> is the default. `dsh models PROVIDER` asks an endpoint what it offers.")
-
-
-def print_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print(_one_line("  ".join(map(str.ljust, row, widths)).rstrip()))
 
 
 def _one_line(text: str) -> str:
