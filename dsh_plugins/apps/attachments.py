@@ -22,7 +22,7 @@ async def with_files(task: Message, names: Sequence[str]) -> Message:
 
 
 async def check_model(agent: Agent, task: Message) -> None:
-    """An answer about an image that the model never saw would look like a real one."""
+    """Refuse images for a model that cannot see them, since its answer would look real."""
     if any(isinstance(block, ImageBlock) for block in task.content):
         config = agent.ctx.require(Models).current(agent)
         if not agent.ctx.require(Llm).route(config).model.images:
@@ -48,7 +48,7 @@ async def image_block(name: str, data: bytes) -> Block:
 
 
 def text_of(data: bytes) -> str | None:
-    """None if it is no text. UTF-16 is what PowerShell's `>` writes."""
+    """Decode UTF-8, or UTF-16 as PowerShell's `>` writes it. Returns None for binary data."""
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
     return None if "\0" in text or text.startswith("%PDF-") else text

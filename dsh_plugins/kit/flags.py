@@ -14,7 +14,7 @@ def add_session_flags(parser: ArgumentParser) -> None:
 
 
 def hide_agent_flags(parser: ArgumentParser, *, but: str = "") -> None:
-    """For a command that loads an agent's rows, so that every patch applies, but runs no task."""
+    """Hide the agent's flags from the help of a command that loads its rows but runs no task."""
     for action in parser._actions:
         if action.dest not in ("help", "patch", but):
             action.help = SUPPRESS

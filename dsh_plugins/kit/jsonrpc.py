@@ -51,7 +51,7 @@ class Framing(Protocol):
     def frame(self, message: bytes) -> bytes: ...
 
     def feed(self, chunk: bytes) -> Iterator[bytes | None]:
-        """The messages that this completes; None for one past the limit. No bytes is the end."""
+        """Yield each completed message, or None for one over the limit. `b""` ends the input."""
 
 
 class Lines:
@@ -104,10 +104,10 @@ class ContentLength:
 
 
 class Peer:
-    """`receive` gives no bytes at the end. `send` gets one framed message at a time.
+    """One end of a connection. `receive` returns `b""` at the end, and `send` gets whole messages.
 
-    Methods start in the order of their messages. With `strict` off, what is no message is passed
-    over in silence, as a client must with a server that prints a banner.
+    Methods start in the order of their messages. With `strict` off, input that is not a message
+    is ignored, as a client must do with a server that prints a banner.
     """
 
     def __init__(
@@ -128,12 +128,15 @@ class Peer:
         self._changes = Signal()
         self.closed: RpcClosed | None = None
         self.heard = False
-        """The other side has sent at least one message."""
+        """Whether the other side has sent at least one message."""
 
     async def request(
         self, method: str, params: Any = None, *, on_cancel: Callable[[int], None] | None = None
     ) -> Any:
-        """Raises `RpcError` or `RpcClosed`. `on_cancel` gets the id of a request given up on."""
+        """Send a request and return its result, or raise `RpcError` or `RpcClosed`.
+
+        If the caller is cancelled, `on_cancel` gets the id of the request.
+        """
         id = next(self._ids)
         self._responses[id] = None
         try:
@@ -192,7 +195,7 @@ class Peer:
         self._changes.notify()
 
     async def _write(self) -> None:
-        """In a task of its own, so that a caller's cancellation never leaves half a message."""
+        """Write in a task of its own, so that a cancelled caller never leaves half a message."""
         while True:
             await self._changes.until(lambda: self._outbox)
             try:

@@ -6,7 +6,7 @@ from typing import Self, Unpack
 
 from dsh_hookspecs.session_query import FileChange
 from dsh_plugins.sdk.client import Client
-from dsh_plugins.sdk.turns import BaseSession, Link, Turn, prompting
+from dsh_plugins.sdk.turns import BaseSession, Turn, prompt_params
 from dsh_plugins.sdk.values import Event, Json, Options, Prompt, Result, StoredSession, T
 from dsh_plugins.sdk.waiting import Mailbox, finish
 
@@ -31,10 +31,6 @@ class Stream(Turn[T]):
 
 
 class Session(BaseSession[T]):
-    def __init__(self, client: Client, link: Link) -> None:
-        super().__init__(link)
-        self._client = client
-
     def __enter__(self) -> Self:
         return self
 
@@ -46,20 +42,20 @@ class Session(BaseSession[T]):
         return finish(self.stream(prompt)._finish())
 
     def stream(self, prompt: Prompt) -> Stream[T]:
-        """`run`, event by event. Enter it with `with`, and loop over it."""
-        return Stream(self._link, prompting(prompt))
+        """Do the same as `run`, event by event. Enter it with `with`, and loop over it."""
+        return Stream(self._session, prompt_params(prompt))
 
     def command(self, line: str) -> str:
         """Run a slash command, such as `/compact`. A prompt is never taken for one."""
-        return finish(Turn[T](self._link, {"command": line})._finish()).text
+        return finish(Turn[T](self._session, {"command": line})._finish()).text
 
     def close(self) -> None:
-        """Stop its work and its jobs. It can be resumed."""
-        finish(self._client._close_session(self._link))
+        """Stop the session's work and its jobs. It can be resumed later."""
+        finish(self._session.close())
 
 
 class Dsh(Client):
-    """A runtime of its own, which holds any number of sessions.
+    """A dsh process that your program drives. It holds any number of sessions.
 
     `output` is a dataclass, attrs or pydantic class, a type such as `list[str]`, or a JSON Schema.
     """
@@ -75,7 +71,7 @@ class Dsh(Client):
     def run(
         self, prompt: Prompt, *, output: type[T] | Json | None = None, **options: Unpack[Options]
     ) -> Result[T]:
-        """One turn in a session of its own."""
+        """Run one prompt in a session of its own."""
         return finish(self._run(prompt, output, options))
 
     def session(
@@ -85,8 +81,8 @@ class Dsh(Client):
         output: type[T] | Json | None = None,
         **options: Unpack[Options],
     ) -> Session[T]:
-        """A new session."""
-        return Session(self, finish(self._open("session/new", output, options, sessionId=id)))
+        """Start a new session."""
+        return Session(finish(self._open("session/new", output, options, sessionId=id)))
 
     def resume(
         self,
@@ -95,8 +91,8 @@ class Dsh(Client):
         output: type[T] | Json | None = None,
         **options: Unpack[Options],
     ) -> Session[T]:
-        """A stored session, by default the newest of the folder. Give its tools again."""
-        return Session(self, finish(self._open("session/resume", output, options, sessionId=id)))
+        """Open a stored session, by default the folder's newest. Give its tools again."""
+        return Session(finish(self._open("session/resume", output, options, sessionId=id)))
 
     def fork(
         self,
@@ -106,16 +102,16 @@ class Dsh(Client):
         output: type[T] | Json | None = None,
         **options: Unpack[Options],
     ) -> Session[T]:
-        """A copy of a session's conversation, up to the end of a turn. Files are not copied."""
+        """Copy a session's conversation, up to the end of a turn. Files are not copied."""
         opening = self._open("session/fork", output, options, sessionId=id, turn=turn)
-        return Session(self, finish(opening))
+        return Session(finish(opening))
 
     def changes(self, id: str, turn: int | None = None) -> list[FileChange]:
-        """What a session's tools and commands did to the workspace, in one turn or in all."""
+        """List the files that a session's tools and commands changed, in one turn or in all."""
         return finish(self._changes(id, turn))
 
     def sessions(self) -> list[StoredSession]:
-        """Those of the folder, the last written first."""
+        """List the folder's stored sessions, the most recently used first."""
         return finish(self._stored())
 
     def close(self) -> None:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from dsh_hookspecs.session_query import FileChange
-from dsh_plugins.sdk.errors import RuntimeClosed
-from dsh_plugins.sdk.offers import Offer
-from dsh_plugins.sdk.runtime import Runtime, result_of
-from dsh_plugins.sdk.turns import NOBODY_THERE, Link, Turn, prompting
+from dsh_plugins.sdk.options import SessionOptions
+from dsh_plugins.sdk.runtime import Runtime
+from dsh_plugins.sdk.turns import NOT_WAITING, OpenSession, Turn, prompt_params
 from dsh_plugins.sdk.values import Json, Options, Prompt, Result, StoredSession, StrPath
 from dsh_plugins.sdk.waiting import Mailbox
 
@@ -42,46 +40,37 @@ class Client:
         flags = [f"--patch={os.path.abspath(patch)}" for patch in patches]
         variables = {**os.environ, **env, **({"DSH_HOME": os.path.abspath(home)} if home else {})}
         argv = [*command, "--profile", profile, *flags, *arguments]
-        self._links: dict[str, Link] = {}
+        self._sessions: dict[str, OpenSession] = {}
         self._runtime = Runtime(argv, os.fspath(cwd), variables, self._route)
 
     @property
     def pid(self) -> int:
-        """That of the runtime."""
+        """The process id of the runtime."""
         return self._runtime.process.pid
 
     def _route(self, message: Json) -> None:
         params = message.get("params", {})
-        link = self._links.get(params.get("rootSessionId") or params.get("sessionId"))
-        if not (link and link.take(message)) and "id" in message:
-            self._runtime.send({"id": message["id"], **NOBODY_THERE})
+        session = self._sessions.get(params.get("rootSessionId") or params.get("sessionId"))
+        if not (session and session.take(message)) and "id" in message:
+            self._runtime.send({"id": message["id"], **NOT_WAITING})
 
     async def _request(self, method: str, **params: object) -> Json:
-        mailbox = self._mailbox()
-        self._runtime.request(method, params, mailbox.put)
-        return result_of(await mailbox.get())
+        return await self._runtime.call(method, params, self._mailbox())
 
-    async def _open(self, method: str, output: Any, options: Options, **params: object) -> Link:
-        offer = Offer(options, output, can_await=self._mailbox.can_await)
-        id = (await self._request(method, options=offer.wire, **params))["sessionId"]
-        self._links[id] = Link(id, self._runtime, offer, self._mailbox)
-        return self._links[id]
+    async def _open(
+        self, method: str, output: Any, options: Options, **params: object
+    ) -> OpenSession:
+        setup = SessionOptions(options, output, can_await=self._mailbox.can_await)
+        id = (await self._request(method, options=setup.wire, **params))["sessionId"]
+        return OpenSession(id, self._runtime, setup, self._mailbox, self._sessions)
 
     async def _run(self, prompt: Prompt, output: Any, options: Options) -> Result[Any]:
-        params = prompting(prompt)
-        link = await self._open("session/new", output, options)
+        params = prompt_params(prompt)
+        session = await self._open("session/new", output, options)
         try:
-            return await Turn[Any](link, params)._finish()
+            return await Turn[Any](session, params)._finish()
         finally:
-            await self._close_session(link)
-
-    async def _close_session(self, link: Link) -> None:
-        if self._links.get(link.id) is link:
-            with contextlib.suppress(RuntimeClosed):
-                try:
-                    await self._request("session/close", sessionId=link.id)
-                finally:
-                    self._links.pop(link.id, None)
+            await session.close()
 
     async def _stored(self) -> list[StoredSession]:
         rows = (await self._request("session/list"))["sessions"]

@@ -1,6 +1,6 @@
 """The `dsh sdk` process, and the threads that talk to it.
 
-Threads serve every kind of caller alike, and spare a plain one the import of an event loop.
+Threads serve blocking and async callers alike, and spare the former an event loop.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ import orjson
 from dsh_hookspecs.errors import DshError
 from dsh_plugins.sdk.errors import RuntimeClosed
 from dsh_plugins.sdk.values import Json
+from dsh_plugins.sdk.waiting import Mailbox
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 _SECONDS_TO_LEAVE = 15
@@ -52,15 +53,15 @@ class Runtime:
         self._ids = itertools.count(1)
         self._waiting: dict[int, Deliver] = {}
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._last_words: deque[str] = deque(maxlen=_LAST_LINES)
+        self._stderr_tail: deque[str] = deque(maxlen=_LAST_LINES)
         self._lock = threading.Lock()
         self._ending = ""
-        self._writer, self._listener = _thread(self._write), _thread(self._keep_last_words)
+        self._writer, self._listener = _thread(self._write), _thread(self._read_stderr)
         self._reader = _thread(self._read)
         _running.add(self)
 
     def request(self, method: str, params: Json, deliver: Deliver) -> None:
-        """`deliver` is called once: with the response, or with the reason why none will come."""
+        """Send a request. `deliver` gets the response, or the reason why none will come."""
         id = next(self._ids)
         line = _line({"id": id, "method": method, "params": params})
         with self._lock:
@@ -69,11 +70,15 @@ class Runtime:
             self._waiting[id] = deliver
         self._outbox.put(line)
 
+    async def call(self, method: str, params: Json, mailbox: Mailbox) -> Json:
+        self.request(method, params, mailbox.put)
+        return result_of(await mailbox.get())
+
     def send(self, message: Json) -> None:
         self._outbox.put(_line(message))
 
     def close(self) -> None:
-        """The end of its input tells it to stop all work and leave."""
+        """End the runtime's input, which tells it to stop all work and exit."""
         self._ending = self._ending or "dsh has been closed."
         self._outbox.put(b"")
         self._reap()
@@ -93,13 +98,13 @@ class Runtime:
                 stdin.write(line)
                 stdin.flush()
 
-    def _keep_last_words(self) -> None:
+    def _read_stderr(self) -> None:
         assert self.process.stderr
         with self.process.stderr as stderr:
             for line in stderr:
                 import logging
 
-                self._last_words.append(text := line.decode(errors="replace").rstrip())
+                self._stderr_tail.append(text := line.decode(errors="replace").rstrip())
                 logging.getLogger("dsh").warning("%s", text)
 
     def _read(self) -> None:
@@ -114,7 +119,7 @@ class Runtime:
         self._listener.join(1)
         how = f"was killed by signal {-code}" if code < 0 else f"ended with exit code {code}"
         with self._lock:
-            self._ending = self._ending or "\n".join([f"dsh {how}.", *self._last_words])
+            self._ending = self._ending or "\n".join([f"dsh {how}.", *self._stderr_tail])
         while self._waiting:
             self._waiting.popitem()[1](RuntimeClosed(self._ending))
 
@@ -150,7 +155,7 @@ def _line(message: Json) -> bytes:
 
 
 def _plain(value: Any) -> object:
-    """For what orjson does not know."""
+    """Convert a value that orjson cannot write."""
     import attrs
 
     if hasattr(value, "model_dump"):
@@ -170,8 +175,8 @@ def _thread(target: Callable[[], None]) -> threading.Thread:
     return thread
 
 
-def _let_go() -> None:
-    """A forked child that kept a runtime's input open would keep that runtime alive."""
+def _detach_after_fork() -> None:
+    """Close each runtime's input in a forked child, which would otherwise keep it alive."""
     for runtime in _running:
         runtime._ending = "this dsh belongs to the parent process. Start another one here."
         if (stdin := runtime.process.stdin) and not stdin.closed:
@@ -179,4 +184,4 @@ def _let_go() -> None:
                 os.dup2(nothing.fileno(), stdin.fileno(), inheritable=False)
 
 
-os.register_at_fork(after_in_child=_let_go)
+os.register_at_fork(after_in_child=_detach_after_fork)

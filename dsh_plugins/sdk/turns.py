@@ -2,27 +2,44 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections import deque
 from typing import Any, Generic
 
 from dsh_hookspecs.errors import DshError
 from dsh_plugins.sdk.errors import RuntimeClosed, TurnFailed
-from dsh_plugins.sdk.offers import Offer, content_blocks, refusal
+from dsh_plugins.sdk.options import SessionOptions, content_blocks, refusal
 from dsh_plugins.sdk.runtime import Runtime, result_of
 from dsh_plugins.sdk.values import Event, Json, Prompt, Result, T, Usage
 from dsh_plugins.sdk.waiting import Mailbox
 
-NOBODY_THERE = refusal("the program is not waiting for this session just now.")
+NOT_WAITING = refusal("the program is not waiting for this session just now.")
 
 
-class Link:
+class OpenSession:
     """An open session. What the runtime says of it belongs to its oldest unfinished turn."""
 
-    def __init__(self, id: str, runtime: Runtime, offer: Offer, mailbox: type[Mailbox]) -> None:
-        self.id, self.runtime, self.offer, self.mailbox = id, runtime, offer, mailbox
+    def __init__(
+        self,
+        id: str,
+        runtime: Runtime,
+        setup: SessionOptions,
+        mailbox: type[Mailbox],
+        registry: dict[str, OpenSession],
+    ) -> None:
+        self.id, self.runtime, self.setup, self.mailbox = id, runtime, setup, mailbox
+        self._registry, registry[id] = registry, self
         self.turns: deque[Turn[Any]] = deque()
         self.lock = threading.Lock()
+
+    async def close(self) -> None:
+        if self._registry.get(self.id) is self:
+            try:
+                with contextlib.suppress(RuntimeClosed):
+                    await self.runtime.call("session/close", {"sessionId": self.id}, self.mailbox())
+            finally:
+                self._registry.pop(self.id, None)
 
     def notify(self, method: str, **params: object) -> None:
         self.runtime.send({"method": method, "params": {"sessionId": self.id, **params}})
@@ -38,15 +55,15 @@ class Link:
 class Turn(Generic[T]):
     """The caller's functions run while it waits here: in its own thread or task, one at a time."""
 
-    def __init__(self, link: Link, params: Json) -> None:
-        self._link, self._params, self._mailbox = link, params, link.mailbox()
+    def __init__(self, session: OpenSession, params: Json) -> None:
+        self._session, self._params, self._mailbox = session, params, session.mailbox()
         self._withdrawn: set[int] = set()
         self._started = self._ended = self._left = False
         self._result: Result[T] | None = None
 
     @property
     def result(self) -> Result[T]:
-        """There once all events have been read."""
+        """The turn's result, which is available once all its events have been read."""
         if self._result is None:
             raise DshError("the turn has not completed. Read all its events first.", "NO_RESULT")
         return self._result
@@ -58,26 +75,26 @@ class Turn(Generic[T]):
             self._mailbox.put(message)
 
     def _start(self) -> None:
-        link = self._link
+        session = self._session
 
         def end(response: Json | RuntimeClosed) -> None:
-            with link.lock:
-                link.turns.remove(self)
+            with session.lock:
+                session.turns.remove(self)
             self._mailbox.put(response)
 
-        with link.lock:
-            if self._started or not all(turn._left for turn in link.turns):
+        with session.lock:
+            if self._started or not all(turn._left for turn in session.turns):
                 problem = "this session is at work. Steer it, wait for it or start another."
                 raise DshError(problem, "SESSION_BUSY")
-            link.runtime.request("session/run", {"sessionId": link.id, **self._params}, end)
-            link.turns.append(self)
+            session.runtime.request("session/run", {"sessionId": session.id, **self._params}, end)
+            session.turns.append(self)
             self._started = True
 
     def _leave(self) -> None:
-        """A turn that nobody waits for is cancelled."""
-        with self._link.lock:
-            if self in self._link.turns:
-                self._link.notify("session/cancel")
+        """Cancel the turn if it still runs, since nobody waits for it any more."""
+        with self._session.lock:
+            if self in self._session.turns:
+                self._session.notify("session/cancel")
             self._left = True
 
     async def _next(self) -> Event | None:
@@ -87,10 +104,10 @@ class Turn(Generic[T]):
             message = await self._mailbox.get()
             if isinstance(message, RuntimeClosed) or "method" not in message:
                 self._ended = True
-                self._result = self._sum_up(result_of(message))
+                self._result = self._to_result(result_of(message))
             elif message["method"] == "session.event":
                 record, origin = message["params"]["event"], message["params"]["sessionId"]
-                return Event(**record, session_id=origin, from_subagent=origin != self._link.id)
+                return Event(**record, session_id=origin, from_subagent=origin != self._session.id)
             elif "id" in message and message["id"] not in self._withdrawn:
                 await self._answer(message)
         return None
@@ -105,18 +122,18 @@ class Turn(Generic[T]):
         return self.result
 
     async def _answer(self, request: Json) -> None:
-        link = self._link
-        response = await link.offer.answer(request["method"], request["params"], self._mailbox)
+        session = self._session
+        response = await session.setup.answer(request["method"], request["params"], self._mailbox)
         try:
-            link.runtime.send({"id": request["id"], **response})
+            session.runtime.send({"id": request["id"], **response})
         except (TypeError, DshError) as error:
-            link.runtime.send({"id": request["id"], **refusal(f"it cannot be sent: {error}")})
+            session.runtime.send({"id": request["id"], **refusal(f"it cannot be sent: {error}")})
 
-    def _sum_up(self, data: Json) -> Result[T]:
+    def _to_result(self, data: Json) -> Result[T]:
         counts = (data["usage"][key] for key in ("inputTokens", "outputTokens", "cachedTokens"))
         result: Result[Any] = Result(
             data["text"],
-            None if data["value"] is None else self._link.offer.value(data["value"]),
+            None if data["value"] is None else self._session.setup.value(data["value"]),
             data["outcome"],
             data["sessionId"],
             data["turn"],
@@ -135,17 +152,17 @@ class Turn(Generic[T]):
 class BaseSession(Generic[T]):
     """`steer` and `cancel` do not wait, and any thread or task may call them."""
 
-    def __init__(self, link: Link) -> None:
-        self._link, self.id = link, link.id
+    def __init__(self, session: OpenSession) -> None:
+        self._session, self.id = session, session.id
 
     def steer(self, text: str) -> None:
         """Add to the turn under way, before its next step. Without one, add to the next."""
-        self._link.notify("session/steer", contentBlocks=content_blocks(text))
+        self._session.notify("session/steer", contentBlocks=content_blocks(text))
 
     def cancel(self) -> None:
         """Stop the turn under way, which raises `TurnFailed` with the code `CANCELLED`."""
-        self._link.notify("session/cancel")
+        self._session.notify("session/cancel")
 
 
-def prompting(prompt: Prompt) -> Json:
+def prompt_params(prompt: Prompt) -> Json:
     return {"contentBlocks": content_blocks(prompt)}

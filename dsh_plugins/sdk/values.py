@@ -54,7 +54,7 @@ class Result(NamedTuple, Generic[T]):
     turn: int
     """The number of the session's last turn."""
     usage: Usage
-    """With that of its subagents."""
+    """The tokens and requests, including those of subagents."""
     cost: float | None
     """US dollars. None if a price is unknown."""
     denied_calls: list[Json]
@@ -95,7 +95,7 @@ class StoredSession(NamedTuple):
 
 
 class Options(TypedDict, total=False):
-    """Of a session. Its limits count from when it is opened, over all its turns."""
+    """The options of a session. Its limits count from when it is opened, over all its turns."""
 
     cwd: StrPath
     model: str

@@ -27,7 +27,7 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 class Mailbox:
-    """Any thread may put. Its one reader blocks."""
+    """A queue that any thread may add to, and whose one reader blocks."""
 
     can_await = False
 
@@ -51,7 +51,7 @@ class Mailbox:
 
 
 class AsyncMailbox(Mailbox):
-    """Its reader is a task, and loses nothing by being cancelled."""
+    """A queue whose reader is a task, which loses nothing by being cancelled."""
 
     can_await = True
     _wake: Callable[[], object] | None = None
@@ -65,7 +65,7 @@ class AsyncMailbox(Mailbox):
 
     async def get(self) -> Any:
         while self._items.empty():
-            self._wake, wait = _alarm()
+            self._wake, wait = _thread_safe_event()
             try:
                 if self._items.empty():
                     await wait()
@@ -82,7 +82,7 @@ class AsyncMailbox(Mailbox):
 
     @classmethod
     async def block_on(cls, function: Callable[[], Any]) -> Any:
-        """In a thread, which is left to finish if the task is cancelled."""
+        """Call a function in a thread, which is left to finish if the task is cancelled."""
         done = cls()
 
         def run() -> None:
@@ -98,15 +98,15 @@ class AsyncMailbox(Mailbox):
         return value
 
 
-def _alarm() -> tuple[Callable[[], object], Callable[[], Awaitable[object]]]:
-    """A function for any thread, and one that waits for it in the loop that runs here."""
+def _thread_safe_event() -> tuple[Callable[[], object], Callable[[], Awaitable[object]]]:
+    """Return a function that any thread may call, and one that waits for it in this loop."""
     import sniffio
 
     if sniffio.current_async_library() == "trio":
         import trio
 
-        token, rung = trio.lowlevel.current_trio_token(), trio.Event()
-        return lambda: token.run_sync_soon(rung.set), rung.wait
+        token, woken = trio.lowlevel.current_trio_token(), trio.Event()
+        return lambda: token.run_sync_soon(woken.set), woken.wait
     import asyncio
 
     loop, event = asyncio.get_running_loop(), asyncio.Event()

@@ -49,7 +49,7 @@ class Dialog:
             self._cursor = 0
 
     def accept(self, typed: str) -> bool:
-        """False if that is no answer yet."""
+        """Take the typed text or the selected option, and return whether that is an answer."""
         typed = self._as_number(typed.strip())
         picks = self._picks(typed)
         # An Enter that was meant for the composer must not approve what has just popped up.
@@ -68,7 +68,7 @@ class Dialog:
         return [int(number) - 1 for number in numbers]
 
     def _as_number(self, typed: str) -> str:
-        """An option's own words choose it, so that a typed `yes` is no reason to refuse."""
+        """Turn an option's label into its number, so that a typed `yes` is not a refusal."""
         words, labels = typed.lower().rstrip(".!"), [option.lower() for option in self.options]
         words = {"y": "yes", "n": "no"}.get(words, words)
         is_word = words in labels and not words.isdecimal()

@@ -39,7 +39,7 @@ class History(FileHistory):
             super().store_string(line)
 
     def _drop_oldest(self) -> None:
-        """All of it is read at each start."""
+        """Keep the file small, since all of it is read at each start."""
         if self._path.stat().st_size > _MAX_BYTES:
             with self._path.open("rb") as file:
                 file.seek(-_MAX_BYTES // 2, os.SEEK_END)

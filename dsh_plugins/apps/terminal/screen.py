@@ -96,7 +96,7 @@ class Screen:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """However the block ends, the terminal is as it was afterwards."""
+        """Draw the screen during the block, and restore the terminal however that ends."""
         started = trio.Event()
 
         def ready() -> None:
@@ -115,7 +115,7 @@ class Screen:
                 if self.working_since is not None or width != self.width:
                     self.refresh()
 
-        stray = _Stray(self)
+        stray = _CapturedOutput(self)
         try:
             async with open_nursery() as nursery:
                 nursery.start_soon(trio.to_thread.run_sync, run)
@@ -199,7 +199,7 @@ class Screen:
         self.refresh()
 
     def _write(self) -> None:
-        """Just before a redraw, so that nothing is written while an editor has the terminal."""
+        """Write the scrollback just before a redraw, and so never while an editor is open."""
         if count := len(self._unwritten):
             if self.app.is_running:
                 self.app.renderer.erase()
@@ -256,7 +256,7 @@ class Screen:
         return rows + [text.fit(line, width) for line in self.waiting]
 
 
-class _Stray(io.TextIOBase):
+class _CapturedOutput(io.TextIOBase):
     """Takes what plugins print, which would otherwise land in the middle of the composer."""
 
     def __init__(self, screen: Screen) -> None:

@@ -15,12 +15,12 @@ _SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1
 
 
 def plain(text: str) -> str:
-    """Without whole colour sequences too, whose remains would be noise."""
+    """Remove control characters, and whole escape sequences, whose remains would be noise."""
     return printable(_SEQUENCE.sub("", text))
 
 
 def visible(text: str) -> str:
-    """For what the user is to approve: nothing is dropped, and nothing can hide."""
+    """Spell out control characters, so that nothing can hide in what the user approves."""
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from dsh_plugins.kit.function_tools import SignatureTool
 
 _MAX_FILE_BYTES = 20 * 1024 * 1024
-_KEPT_HERE = ("tools", "approve", "ask")
+_CALLBACKS = ("tools", "approve", "ask")
 
 
-class Offer:
+class SessionOptions:
     """One session's options: `wire` goes to the runtime, which then calls back."""
 
     def __init__(self, options: Options, output: Any, *, can_await: bool) -> None:
@@ -34,7 +34,7 @@ class Offer:
             if inspect.iscoroutinefunction(function) and not can_await:
                 raise ConfigError(f"{function!r} is async. Use AsyncDsh in place of Dsh.")
         self._tools = {tool.name: tool for tool in tools}
-        self.wire: Json = {_camel(k): v for k, v in options.items() if k not in _KEPT_HERE}
+        self.wire: Json = {k: v for k, v in options.items() if k not in _CALLBACKS}
         self.wire |= {
             "cwd": (cwd := options.get("cwd")) and os.path.abspath(cwd),
             "tools": [_described(tool) for tool in tools],
@@ -54,7 +54,7 @@ class Offer:
         return convert(data, self._output, "the answer")
 
     async def answer(self, method: str, params: Json, mailbox: Mailbox) -> Json:
-        """The members of the response. A tool's failure is for the model; any other is raised."""
+        """Answer a request of the runtime. A tool's failure goes to the model; others raise."""
         if method == "tool/call":
             tool = self._tools[params["tool"]]
             try:
@@ -111,7 +111,7 @@ def _as_tool(function: Callable[..., Any]) -> SignatureTool:
 
 def _described(tool: SignatureTool) -> Json:
     names = ("name", "description", "parameters", "read_only", "timeout")
-    return {_camel(name): getattr(tool, name) for name in names}
+    return {name: getattr(tool, name) for name in names}
 
 
 def _schema(output: Any) -> Json:
@@ -125,7 +125,7 @@ def _schema(output: Any) -> Json:
 
 
 def _closed(schema: Json) -> Json:
-    """A class takes no further keys, and the model should learn that while it can still mend it."""
+    """Forbid unknown keys, as a class does, so that the model can still correct its answer."""
     closed = dict(schema)
     if "properties" in schema:
         properties = {name: _closed(inner) for name, inner in schema["properties"].items()}
@@ -134,8 +134,3 @@ def _closed(schema: Json) -> Json:
         key: _closed(schema[key]) for key in schema.keys() & {"items", "additionalProperties"}
     }
     return closed | ({"anyOf": [*map(_closed, schema["anyOf"])]} if "anyOf" in schema else {})
-
-
-def _camel(name: str) -> str:
-    first, *rest = name.split("_")
-    return first + "".join(word.title() for word in rest)
