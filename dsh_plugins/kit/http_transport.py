@@ -4,7 +4,6 @@ import ssl
 import urllib.request
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from functools import lru_cache
-from typing import Any
 
 import httpx
 import trio
@@ -59,6 +58,7 @@ class SharedTransport(httpx.AsyncBaseTransport):
             self._idle[transport] = route
             await self._close_surplus()
 
+        assert isinstance(response.stream, httpx.AsyncByteStream)
         response.stream = _NotifyingStream(response.stream, give_back)
         return response
 
@@ -98,7 +98,9 @@ class SharedTransport(httpx.AsyncBaseTransport):
 
 
 class _NotifyingStream(httpx.AsyncByteStream):
-    def __init__(self, stream: Any, on_close: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self, stream: httpx.AsyncByteStream, on_close: Callable[[], Awaitable[None]]
+    ) -> None:
         self._stream, self._on_close = stream, on_close
 
     def __aiter__(self) -> AsyncIterator[bytes]:

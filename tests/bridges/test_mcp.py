@@ -232,3 +232,24 @@ def test_names_and_schemas_that_a_provider_would_refuse():
         "type": "object",
         "properties": {"by": either, "id": {}, "url": {}},
     }
+
+
+@pytest.mark.parametrize(
+    ("hints", "kind"),
+    [
+        ({"readOnlyHint": True}, "read"),
+        ({"readOnlyHint": True, "openWorldHint": True}, "fetch"),
+        ({"destructiveHint": True, "openWorldHint": True}, "other"),
+        ("nonsense", "other"),
+    ],
+)
+def test_a_tools_annotations_give_its_kind(hints, kind):
+    action = content.as_tool("s", {"name": "t", "annotations": hints}, None).describe({"a": "b"})
+    assert (action.kind, action.subject) == (kind, "b")
+
+
+async def test_a_rows_short_timeout_is_in_milliseconds(dsh):
+    row = "{serverName: a, command: 'true', toolCallTimeoutMs: 500}"
+    dsh.patch(f"- insert: [{{id: a, name: mcp-client, config: {row}}}]")
+    async with dsh.agent() as agent:
+        assert agent.ctx.get("mcp")._hub.find(agent, "a").config.seconds == 0.5

@@ -2,11 +2,13 @@
 
 import json
 import socket
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import trio
+import trustme
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -190,3 +192,25 @@ PIECES += " table thead img video href src start colspan <meta charset=idna <ol 
 def test_no_markup_breaks_the_conversion(pieces, charset):
     page = "".join(pieces).encode()
     assert isinstance(as_text(page, f"text/html; charset={charset}", "https://site.test/"), str)
+
+
+async def test_https_goes_to_the_checked_address_and_verifies_the_name(dsh, site, lookups):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("site.test").configure_cert(context)
+    site.socket = context.wrap_socket(site.socket, server_side=True)
+    site.pages["/"] = 200, {"content-type": "text/plain"}, b"secure"
+    dsh.env["SSL_CERT_FILE"] = str(dsh.file("ca.pem", authority.cert_pem.bytes()))
+    dsh.patch("- {id: tool-web, config: {allowNetworks: [127.0.0.1/32]}}")
+    async with dsh.agent() as agent:
+        right, wrong = [
+            await execute(agent, "web_fetch", url=site.url("/", host).replace("http", "https"))
+            for host in ("site.test", "other.test")
+        ]
+    assert right.value["content"] == "secure" and "is not trusted" in wrong.text
+    assert lookups == [b"site.test", b"other.test"]
+
+
+async def test_the_web_tools_describe_their_calls(agent):
+    describe = agent.ctx.get("tools").describe
+    assert describe("web_fetch", {"url": "https://a.test"}, agent).url == "https://a.test"
+    assert describe("web_search", {"queries": ["a", "b"]}, agent)[:2] == ("search", "a; b")
