@@ -19,7 +19,7 @@ _CACHES = {
 def command_environment(
     env: Mapping[str, str], policy: Policy, temp: str, is_key: Callable[[str], bool]
 ) -> dict[str, str]:
-    """Without secrets, and with temporary files and caches sent where they may be written."""
+    """Build a command's environment: no secrets, and temporary files and caches in `temp`."""
     confined = policy.mode != "danger-full-access"
 
     def passes(name: str) -> bool:

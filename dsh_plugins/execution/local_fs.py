@@ -60,7 +60,7 @@ class LocalFs:
 
     async def resolve(self, path: str, cwd: str) -> str:
         if not path.strip() or "\0" in path:
-            raise ToolError(f"{path!r} is no path.", "INVALID_ARGS")
+            raise ToolError(f"{path!r} is not a valid path.", "INVALID_ARGS")
         if path.startswith("$TMPDIR/"):
             path = self.scratch.temp + path.removeprefix("$TMPDIR")
         return access.resolve(path, cwd, self._home)
@@ -87,7 +87,7 @@ class LocalFs:
         if not access.may_write(path, policy, self._home, self.scratch.temp):
             raise ToolError(
                 f"the sandbox ({policy.mode}) does not let you write {path}."
-                " To ask the user, give write or edit sandbox_permissions and a justification.",
+                " To ask the user, use write or edit with sandbox_permissions and a justification.",
                 "FS_SANDBOX_DENIED",
             )
         with _translated(path):

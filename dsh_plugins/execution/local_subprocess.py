@@ -91,7 +91,7 @@ def watch_agents(ctx: Context, service: Watched) -> None:
 
 
 def _is_unconfined(call: ToolCall, policies: SandboxPolicy) -> bool:
-    """The first test is the cheaper; plan mode can still narrow what it finds."""
+    """Say whether a call has no sandbox. The first test is cheap; plan mode can overrule it."""
     may_be = (call.granted or policies.preset(call.agent)) == "danger-full-access"
     return may_be and policies.for_call(call).mode == "danger-full-access"
 

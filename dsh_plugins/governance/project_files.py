@@ -27,7 +27,7 @@ def names_in(folder: str) -> list[str]:
 
 
 def examine(folder: str, name: str, *trusted: Mapping[str, str]) -> ProjectFile | None:
-    """None if there is nothing to trust. `trusted` map names to digests."""
+    """Describe a file that needs trust, or return None. Each `trusted` maps names to digests."""
     path = Path(folder, name)
     if not path.is_file():
         return None
@@ -54,7 +54,7 @@ def examine(folder: str, name: str, *trusted: Mapping[str, str]) -> ProjectFile 
 
 
 def _covered(folder: str, source: Path, document: Any, seen: set[str]) -> set[str]:
-    """The project's programs that a document names, and the documents that a patch names."""
+    """Find the project's programs that a document names, and the documents that a patch names."""
     is_patch = source.suffix in (".yml", ".yaml")
     has_hooks = isinstance(document, dict) and "hooks" in document
     run = _run_by(document, folder) if has_hooks else set()
@@ -76,7 +76,7 @@ def _covered(folder: str, source: Path, document: Any, seen: set[str]) -> set[st
 
 
 def _run_by(hooks: Any, folder: str) -> set[str]:
-    """Not what they only check, as `pytest tests` does: that stays the agent's to change."""
+    """Find the scripts that hooks run, but not files that they only check, such as tests."""
     env = {"CLAUDE_PROJECT_DIR": folder}
     lines = [
         shlex.join(map(str, [hook["command"], *hook["args"]]))
@@ -102,7 +102,7 @@ def _digest_of(path: str) -> bytes:
 
 
 def _parsed(path: Path, content: bytes) -> Any:
-    """None if it is malformed, which is for the plugin that uses it to report."""
+    """Parse a document. Return None if it is malformed: the plugin that uses it reports that."""
     with contextlib.suppress(ValueError, RecursionError, ConfigError):
         if path.suffix == ".toml":
             import tomllib

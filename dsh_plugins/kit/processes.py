@@ -75,7 +75,7 @@ async def _send_input(process: Process, text: str) -> None:
 
 
 async def follow(process: Process, stdout: Sink, stderr: Sink, seconds: float) -> Completed:
-    """Return soon after the process does, even if a child in the background keeps its pipes."""
+    """Pass on a process's output until it exits, even if a background child keeps its pipes."""
     pumps = [_Pump(process.stdout, stdout), _Pump(process.stderr, stderr)]
     async with open_nursery() as nursery:
         for pump in pumps:

@@ -270,7 +270,11 @@ class Transcript:
 
     def _begin_call(self, call_id: str, name: str, given: str | Json) -> CallItem:
         arguments = arguments_of(given)
-        call = self._begin(CallItem(call_id, name, arguments, self._describe(name, arguments)))
+        try:
+            action = self._describe(name, arguments)
+        except Exception:  # a plugin's `describe` may not expect the model's wrong arguments
+            action = guess_action(arguments)
+        call = self._begin(CallItem(call_id, name, arguments, action))
         if not arguments and isinstance(given, str) and given.strip() not in ("", "{}"):
             call.malformed = given
         self._keep_open((CallItem, call_id), call)

@@ -11,7 +11,7 @@ _LINE_END = re.compile(rb"\r?\n")
 
 
 def replaced(data: bytes, old: str, new: str, *, everywhere: bool) -> tuple[bytes, int]:
-    """The new content, and how many places changed. LF and CRLF match each other."""
+    """Replace text, and count the places that changed. LF and CRLF match each other."""
     plain, old_text, new_text = map(_with_lf, (data, old.encode(), new.encode()))
     if not old_text:
         raise ToolError("the text to replace is empty. To make a file, use write.", "INVALID_ARGS")
@@ -52,7 +52,7 @@ def _ends_after_edit(ends: list[bytes], kept: list[bytes], old: bytes, new: byte
 
 
 def inserted(data: bytes, after_line: int, text: str) -> bytes:
-    """With whole lines put in after a line, or given 0 at the start."""
+    """Insert whole lines after a line, or at the start if `after_line` is 0."""
     _require_same_encoding(data, text)
     position = len(BOM_UTF8) if data.startswith(BOM_UTF8) else 0
     for passed in range(after_line):
@@ -68,7 +68,7 @@ def inserted(data: bytes, after_line: int, text: str) -> bytes:
 
 
 def rewritten(data: bytes, text: str) -> bytes:
-    """A whole new text for a file, with what `read` hides of it: a BOM, and CRLF throughout."""
+    """Encode a file's new text, keeping what `read` hides: a BOM, and CRLF line ends."""
     if not text.isascii() and not _is_utf8(data):
         problem = "the file is not UTF-8, and this would lose or recode characters of it."
         raise ToolError(f"{problem} Use edit, or convert it with iconv.", "FS_NOT_TEXT")

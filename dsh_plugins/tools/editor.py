@@ -80,7 +80,7 @@ class Editor:
 
 
 def _window(view_range: list[int] | None) -> tuple[int, int]:
-    """The offset and limit for `read`, to which a limit of 0 is none."""
+    """Convert a range to the offset and limit of `read`, where 0 means no limit."""
     match view_range or [1, -1]:
         case [first, -1] if first >= 1:
             return first, 0

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, ToolResult, tool, with_caller
+from dsh_plugins.kit.per_agent import PerAgent
 
 if TYPE_CHECKING:
     from dsh_hookspecs import Json
@@ -19,8 +20,7 @@ MAX_WAIT_MS = 600_000
 
 class Jobs:
     def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
-        self._by_agent: dict[Agent, AgentJobs] = {}
+        self._by_agent = PerAgent(ctx, _new_jobs)
 
     @with_caller
     def start(
@@ -33,12 +33,6 @@ class Jobs:
         *,
         hold: bool = False,
     ) -> Job:
-        from dsh_plugins.tools.agent_jobs import AgentJobs
-
-        if agent not in self._by_agent:
-            scope = self._ctx.within(agent.ctx)
-            scope.on_unload(lambda: self._by_agent.pop(agent))
-            self._by_agent[agent] = AgentJobs(scope, agent)
         return self._by_agent[agent].start(caller.within(agent.ctx), kind, label, work, hold=hold)
 
     def list(self, agent: Agent) -> Sequence[Job]:
@@ -74,6 +68,12 @@ class Jobs:
         job = self.get(call.agent, job_id)
         await job.kill()
         return ToolResult(f"{job.id} [{_status(job)}]", _value(job))
+
+
+def _new_jobs(ctx: Context, agent: Agent) -> AgentJobs:
+    from dsh_plugins.tools.agent_jobs import AgentJobs
+
+    return AgentJobs(ctx, agent)
 
 
 def _status(job: Job) -> str:

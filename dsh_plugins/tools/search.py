@@ -116,7 +116,7 @@ class Search:
         return await self._run(call, [*flags, *skipped, "--", target], folder, limit)
 
     async def _not_secrets(self, call: ToolCall, root: str) -> list[str]:
-        """Landlock hides their content, not their names. It runs in no workspace that holds one."""
+        """Make flags that skip secret paths, since Landlock hides their content but not names."""
         policy, prefix = self.sandbox_policy.for_call(call), f"{root.rstrip('/')}/"
         if policy.mode == "danger-full-access" or prefix.startswith(f"{policy.workspace}/"):
             return []
@@ -161,7 +161,7 @@ class Search:
 
 
 def _records(output: bytes) -> Iterator[tuple[str, str, int]]:
-    """Each file name and line, and where that record ends. A name may hold a line break."""
+    """Yield each file name and line, with the record's end. A name may hold a line break."""
     note, line = re.compile(_BINARY_NOTE), re.compile(rb"([^\0]*)\0(.*)\n")
     end = 0
     while record := note.match(output, end) or line.match(output, end):

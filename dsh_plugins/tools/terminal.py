@@ -70,8 +70,8 @@ class Terminal(PersistentShell):
         with trio.move_on_after(_REPLY_SECONDS, shield=True):
             await self.send(b"\x03")
 
-    def news(self) -> list[str]:
-        """The lines from the first that differs since the last look; of a full screen, all."""
+    def new_lines(self) -> list[str]:
+        """Return the lines that are new since the last call, or all of a full-screen program."""
         screen, (scrolled, seen) = self.screen, self._seen
         visible = screen.visible()
         if screen.alternate:

@@ -9,8 +9,9 @@ from typing import Annotated, Literal
 from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.execution import Fs, SandboxPolicy, Subprocess
 from dsh_hookspecs.jobs import Job
-from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, ToolResult, inject, plugin, tool
+from dsh_plugins.kit import Context, ToolCall, ToolError, ToolResult, inject, plugin, tool
 from dsh_plugins.kit.calls import guess_action
+from dsh_plugins.kit.per_agent import PerAgent
 from dsh_plugins.tools.shell import start_job
 from dsh_plugins.tools.terminal import Pause, Terminal
 
@@ -35,7 +36,7 @@ class Terminals:
     timeout_ms: PositiveInt = 30_000
 
     def apply(self, ctx: Context) -> None:
-        self._open: dict[Agent, dict[str, Terminal]] = {}
+        self._open = PerAgent[dict[str, Terminal]](ctx, lambda *_: {})
         self._numbers = itertools.count(1)
 
     @tool
@@ -44,9 +45,6 @@ class Terminals:
     ) -> Annotated[ToolResult, "{sessionId}"]:
         """Open an interactive bash on a 160x40 terminal, for REPLs, debuggers and prompts."""
         scope, policy = self.ctx.within(call.agent.ctx), self.sandbox_policy.for_call(call)
-        if call.agent not in self._open:
-            self._open[call.agent] = {}
-            scope.on_unload(lambda: self._open.pop(call.agent))
         terminals = self._open[call.agent]
         if len(terminals) >= MAX_TERMINALS:
             raise ToolError(f"{MAX_TERMINALS} terminals are open. Close one.", "TOO_MANY_TERMINALS")
@@ -133,18 +131,18 @@ class Terminals:
         """List your terminals."""
         lines = [
             f"{id} [{'ended' if terminal.ended else 'running'}] {terminal.name}".rstrip()
-            for id, terminal in self._open.get(call.agent, {}).items()
+            for id, terminal in self._open[call.agent].items()
         ]
         return "\n".join(lines) or "There are no terminals."
 
     def _find(self, call: ToolCall, id: str) -> Terminal:
-        if (terminal := self._open.get(call.agent, {}).get(id)) is None:
+        if (terminal := self._open[call.agent].get(id)) is None:
             raise ToolError(f"there is no terminal {id!r}. Open one.", "TERMINAL_NOT_FOUND")
         return terminal
 
 
 def _shown(terminal: Terminal, pause: Pause) -> ToolResult:
-    lines = terminal.news()
+    lines = terminal.new_lines()
     if len(lines) > MAX_SHOWN_LINES:
         lines = ["[earlier lines: use terminal_read]", *lines[-MAX_SHOWN_LINES:]]
     value = {"text": "\n".join(lines), "waitReason": pause}

@@ -1,14 +1,19 @@
 """Another plugin's tools say what they do, and are then treated like the built-in ones."""
 
+from functools import partial
+
 import pytest
 import trio
 
 from dsh_hookspecs.approval import Answer
 from dsh_hookspecs.execution import Command, SandboxPolicy, Subprocess
+from dsh_hookspecs.items import CallItem
 from dsh_hookspecs.orchestration import Plan
+from dsh_hookspecs.tools import Action
 from dsh_plugins.kit import ConfigError, ToolCall, tool
 from dsh_plugins.kit.progress import live_output
-from dsh_plugins.testing import execute
+from dsh_plugins.kit.transcript import Transcript
+from dsh_plugins.testing import call, execute, say
 
 
 def outsider(ctx):
@@ -113,6 +118,25 @@ async def test_a_kind_alone_does_not_pass_plan_mode(dsh, config, allowed):
         agent.ctx.require(Plan).set(agent, True)
         ran = {name for name in calls if not (await execute(agent, name, **calls[name])).error}
     assert ran == allowed and path.read_text() == "one\n"
+
+
+async def test_a_describe_that_fails_denies_the_call_and_the_transcript_still_opens(dsh):
+    dsh.patch("- {id: permission, config: {deny: ['edit(locked)']}}")
+
+    @tool(describe=lambda arguments: Action("edit", paths=(arguments["target"],)))
+    def careless(target: str = "locked"):
+        """Expects its argument."""
+
+    dsh.script(call("careless"), say("Oh."))
+    async with dsh.agent(careless) as agent:
+        await agent.run("Go.")
+        transcript = Transcript(
+            agent.session.events, partial(agent.ctx.tools.describe, agent=agent)
+        )
+    assert [item.name for item in transcript.standing() if isinstance(item, CallItem)] == [
+        "careless"
+    ]
+    assert dsh.events("tool/result")[0].data["error"]["code"] == "TOOL_DENIED"
 
 
 def test_a_misspelt_subject_is_refused():

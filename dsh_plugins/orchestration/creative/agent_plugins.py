@@ -127,7 +127,7 @@ class AgentPlugins:
 
 
 def _check_readable(code: str) -> None:
-    """What the user approves must be what runs, so nothing in it may hide or reorder text."""
+    """Refuse code that could hide or reorder text, so that the user sees what will run."""
     if len(code) > MAX_CHARACTERS:
         raise ToolError(f"the code is over {MAX_CHARACTERS:,} characters long.", "INVALID_ARGS")
     for character in set(code) - {"\n", "\t"}:

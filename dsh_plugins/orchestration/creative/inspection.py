@@ -23,7 +23,7 @@ def overview(agent: Agent) -> str:
 
 
 def details(agent: Agent, name: str) -> str:
-    """All that goes by a name, since a service and its row often share one."""
+    """Describe everything of a name, since a service and its row often share one."""
     key, types, parts = snake_case(name), _types(), []
     spec = agent.ctx.kernel.listeners.specs.get(key)
     if key in _services(agent):
@@ -72,7 +72,7 @@ def _types() -> dict[str, type]:
 
 
 def _methods(agent: Agent, name: str) -> str:
-    """For a service that has no contract."""
+    """List the methods of a service that has no Protocol."""
     ctx = agent.ctx
     claim = ctx.kernel.services.winner(name, ctx.fiber, ctx.scope, injecting=False)
     members = inspect.getmembers(type(claim and claim.value), inspect.isfunction)

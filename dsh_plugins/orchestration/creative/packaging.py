@@ -26,7 +26,7 @@ def folder(name: str) -> str:
 
 
 def package(name: str, code: str, purpose: str) -> dict[str, str]:
-    """The content of each file, by its path."""
+    """Return the content of each file of the package, by its path."""
     top, module = folder(name), folder(name).replace("-", "_")
     description = json.dumps(" ".join(purpose.split())).decode()
     return {

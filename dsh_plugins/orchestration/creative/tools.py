@@ -11,6 +11,7 @@ from dsh_hookspecs.commands import Commands, Skills
 from dsh_hookspecs.execution import SandboxPolicy
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, inject, plugin, tool
 from dsh_plugins.kit.calls import with_code
+from dsh_plugins.kit.per_agent import PerAgent
 from dsh_plugins.orchestration.creative import inspection, packaging
 from dsh_plugins.orchestration.creative.agent_plugins import AgentPlugins
 from dsh_plugins.orchestration.inner_calls import dispatch
@@ -27,7 +28,7 @@ class SelfModification:
     load_seconds: PositiveNumber = 30
 
     def apply(self, ctx: Context) -> None:
-        self._by_agent: dict[Agent, AgentPlugins] = {}
+        self._plugins = PerAgent(ctx, lambda scope, agent: AgentPlugins(scope, agent.session))
         guide = files(__package__) / "guide.md"
         about = "How to write a plugin for cordis_define: tools, hooks, services, web pages."
         self.skills.register("cordis-plugins", about, lambda: guide.read_text(encoding="utf-8"))
@@ -39,7 +40,7 @@ class SelfModification:
     async def cordis_inspect(self, call: ToolCall, name: str = "") -> str:
         """Look at the harness that you run in. With no name: its services, hooks, tools, rows and
         your plugins. With the name of one, or of a type such as ToolCall: its details."""
-        plugins = self._plugins_of(call.agent)
+        plugins = self._plugins[call.agent]
         if not name:
             return f"{inspection.overview(call.agent)}\n\nYour plugins:\n{plugins.describe()}"
         if name in plugins.versions():
@@ -54,14 +55,14 @@ class SelfModification:
         Load the skill cordis-plugins first."""
         if not re.fullmatch(r"[a-z](-?[a-z0-9]){0,39}", pluginId):
             raise ToolError("a pluginId is a short name such as word-count.", "INVALID_ARGS")
-        version = self._plugins_of(call.agent).define(pluginId, code, purpose)
+        version = self._plugins[call.agent].define(pluginId, code, purpose)
         return f"Stored version {version} of {pluginId}. cordis_run mounts it."
 
     @tool
     async def cordis_run(self, call: ToolCall, pluginId: str, version: Version = 0) -> str:
         """Mount a plugin in this session, in place of any version that runs. Its tools work from
         your next step. It runs outside the sandbox, so the user must approve its source."""
-        agent, plugins = call.agent, self._plugins_of(call.agent)
+        agent, plugins = call.agent, self._plugins[call.agent]
         version, code = plugins.source(pluginId, version)
         if self.sandbox_policy.for_agent(agent).mode != "danger-full-access":
             await self._get_consent(call, pluginId, code)
@@ -73,19 +74,19 @@ class SelfModification:
     @tool
     async def cordis_stop(self, call: ToolCall, pluginId: str) -> str:
         """Unmount a plugin, undoing all that it registered. Its versions stay."""
-        await self._plugins_of(call.agent).stop(pluginId)
+        await self._plugins[call.agent].stop(pluginId)
         return f"{pluginId} is stopped."
 
     @tool
     async def cordis_undefine(self, call: ToolCall, pluginId: str) -> str:
         """Unmount a plugin and drop its versions."""
-        await self._plugins_of(call.agent).undefine(pluginId)
+        await self._plugins[call.agent].undefine(pluginId)
         return f"{pluginId} is gone."
 
     @tool
     async def cordis_save(self, call: ToolCall, pluginId: str, version: Version = 0) -> str:
         """Write a plugin into the workspace as a package that the user can install for good."""
-        plugins = self._plugins_of(call.agent)
+        plugins = self._plugins[call.agent]
         code, purpose = plugins.source(pluginId, version)[1], plugins.purpose(pluginId)
         for path, content in packaging.package(pluginId, code, purpose).items():
             arguments = {"file_path": path, "content": content}
@@ -94,7 +95,7 @@ class SelfModification:
         return f"Saved. The user installs it with: dsh plugin add ./{packaging.folder(pluginId)}"
 
     async def _unmount(self, agent: Agent, name: str) -> str:
-        plugins = self._plugins_of(agent)
+        plugins = self._plugins[agent]
         if name:
             await plugins.stop(name)
         return printable(plugins.describe())
@@ -110,10 +111,3 @@ class SelfModification:
             raise ToolError(f"denied: {problem}", "TOOL_DENIED")
         if not answer.allowed:
             raise ToolError(f"denied: the user said no. {answer.feedback}".strip(), "TOOL_DENIED")
-
-    def _plugins_of(self, agent: Agent) -> AgentPlugins:
-        if agent not in self._by_agent:
-            scope = self.ctx.within(agent.ctx)
-            self._by_agent[agent] = AgentPlugins(scope, agent.session)
-            scope.on_unload(lambda: self._by_agent.pop(agent))
-        return self._by_agent[agent]

@@ -6,6 +6,7 @@ from dsh_hookspecs import Json, events
 from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.commands import Commands
 from dsh_plugins.kit import Agent, Context, Service, ToolCall, inject, plugin, tool
+from dsh_plugins.kit.per_agent import PerAgent
 
 if TYPE_CHECKING:
     from dsh_hookspecs.orchestration import Goal
@@ -17,17 +18,16 @@ Action = Literal["edit", "pause", "resume", "complete", "blocked"]
 @plugin
 class SessionGoals(Service):
     name = "goals"
-    ctx: Context = inject()
     commands: Commands = inject()
     default_max_goal_rounds: PositiveInt = 256
 
     def apply(self, ctx: Context) -> None:
-        self._drivers: dict[Agent, GoalDriver] = {}
+        self._drivers = PerAgent(ctx, _new_driver)
         hint = "[OBJECTIVE [--rounds N] [--check COMMAND] | pause | resume | clear]"
         self.commands.register("goal", self._command, "Work on until a goal is met", hint)
 
     def get(self, agent: Agent) -> "Goal | None":
-        return self._driver(agent).goal if agent.session.last(events.GoalChanged) else None
+        return self._drivers[agent].goal if agent.session.last(events.GoalChanged) else None
 
     def armed(self, agent: Agent) -> bool:
         return agent in self._drivers and self._drivers[agent].armed
@@ -36,13 +36,13 @@ class SessionGoals(Service):
         self, agent: Agent, objective: str, *, max_rounds: int | None = None, check: str = ""
     ) -> "Goal":
         rounds = self.default_max_goal_rounds if max_rounds is None else max_rounds
-        return self._driver(agent).create(objective, rounds, check)
+        return self._drivers[agent].create(objective, rounds, check)
 
     def update(self, agent: Agent, action: Action, **changes: Any) -> "Goal":
-        return self._driver(agent).update(action, **changes)
+        return self._drivers[agent].update(action, **changes)
 
     def clear(self, agent: Agent) -> None:
-        self._driver(agent).clear()
+        self._drivers[agent].clear()
 
     @tool
     async def create_goal(
@@ -53,7 +53,7 @@ class SessionGoals(Service):
         check: Annotated[str, "Command that exits 0 once it is met"] = "",
     ) -> Json:
         """For a long task that the user wants finished: you get new turns until it is complete."""
-        driver = self._driver(call.agent)
+        driver = self._drivers[call.agent]
         driver.require_person()
         self.create(call.agent, objective, max_rounds=max_goal_rounds or None, check=check)
         return driver.as_json()
@@ -61,7 +61,7 @@ class SessionGoals(Service):
     @tool(read_only=True)
     async def get_goal(self, call: ToolCall) -> Json:
         """Show the goal, with its id and revision."""
-        return self._driver(call.agent).as_json()
+        return self._drivers[call.agent].as_json()
 
     @tool
     async def update_goal(
@@ -75,7 +75,7 @@ class SessionGoals(Service):
         blocked_reason: str = "",
     ) -> Json:
         """Mark the goal complete or blocked. Edit, pause or resume it only at the user's word."""
-        driver = self._driver(call.agent)
+        driver = self._drivers[call.agent]
         await driver.check_change(call, goal_id, revision, action)
         may_edit = action in ("edit", "resume")
         driver.update(
@@ -91,11 +91,8 @@ class SessionGoals(Service):
 
         return run_command(self, agent, text)
 
-    def _driver(self, agent: Agent) -> "GoalDriver":
-        from dsh_plugins.orchestration.goals.driver import GoalDriver
 
-        if agent not in self._drivers:
-            scope = self.ctx.within(agent.ctx)
-            self._drivers[agent] = GoalDriver(scope, agent)
-            scope.on_unload(lambda: self._drivers.pop(agent))
-        return self._drivers[agent]
+def _new_driver(ctx: Context, agent: Agent) -> "GoalDriver":
+    from dsh_plugins.orchestration.goals.driver import GoalDriver
+
+    return GoalDriver(ctx, agent)

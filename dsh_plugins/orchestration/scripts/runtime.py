@@ -94,7 +94,7 @@ class Script:
         return f"the script {how}", "SCRIPT_FAILED"
 
     async def _serve(self, process: Process, order: Json) -> int | None:
-        """Its exit status, or None if it was stopped. Calls that it left open end with it."""
+        """Answer the script's calls. Return its exit status, or None if it was stopped."""
         methods: dict[str, Method] = {"call": self._answer, "cancel": self._cancel}
         framing = Lines(_MAX_CALL_BYTES)
         peer = Peer(partial(self._receive, process), process.send, methods, framing=framing)
@@ -109,7 +109,7 @@ class Script:
         return status
 
     async def _receive(self, process: Process) -> bytes:
-        """What it sends is logged or answered, and so takes the harness's memory."""
+        """Read from the script within limits, since what it sends takes the harness's memory."""
         settings, chunk = self._settings, await process.stdout.receive_some()
         self._bytes_sent += len(chunk)
         self._lines_sent += chunk.count(b"\n")
@@ -158,7 +158,7 @@ class Script:
             scope.cancel()
 
     async def _in_turn(self, name: str, arguments: Json) -> ToolResult:
-        """As with a reply's calls, only those of `concurrent` tools overlap."""
+        """Make a call when its turn comes. Only calls of `concurrent` tools overlap."""
         agent, running = self._call.agent, self._running
         overlaps = getattr(agent.ctx.tools.available(agent).get(name), "concurrent", False)
         room = self._settings.max_parallel_calls if overlaps else 1

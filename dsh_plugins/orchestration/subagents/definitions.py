@@ -30,7 +30,7 @@ _LEVELS = 3
 
 
 def read_definitions(agent: Agent, folders: Sequence[Folder]) -> dict[str, Role | None]:
-    """Of two with one name, the later wins. A faulty one is None, so no wider one stands in."""
+    """Read roles by name; later files win. A faulty one is None, so no wider one replaces it."""
     roles: dict[str, Role | None] = {}
     known_tools = tuple(agent.ctx.tools.available(agent))
     for (*_, name), path in markdown_in(folders, _LEVELS):
@@ -98,7 +98,7 @@ def _denied(file: MarkdownFile, known_tools: tuple[str, ...]) -> Sequence[str]:
 
 
 def _listed(file: MarkdownFile, key: str) -> list[tuple[str, str]]:
-    """Each tool's name, and the part of it that brackets name."""
+    """Split a list of tools into names, each with its bracketed pattern, if any."""
     value = file.value(key)
     text = value if isinstance(value, str) else ",".join(value)
     if re.search(r"[^\s,;\[\]'\"]", re.sub(_TOOL, "", text)):

@@ -157,7 +157,7 @@ class Delegation(Service):
         return self.families.get(parent) or Family(self, parent)
 
     def _roles(self, agent: Agent) -> Roles:
-        """The advertised providers, and the definitions as they were when the turn began."""
+        """List the advertised providers, and the definitions as they were when the turn began."""
         root = ancestry(agent)[-1]
         turn, roles = self._defined.get(root, (-1, {}))
         if turn != root.session.turn:
