@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -124,7 +125,7 @@ def _page_of(module: str) -> str | None:
             return "contracts.md"
         case ["dsh_core", *inner] if not inner or inner[0] in PUBLIC_CORE:
             return "kernel.md"
-        case ["dsh_plugins", "kit", *_]:
+        case ["dsh_plugins", "kit", *_] | ["dsh_plugins", "execution", "providers"]:
             return "kit.md"
         case ["dsh_plugins", "testing"]:
             return "test-kit.md"
@@ -147,9 +148,15 @@ def _reference(page: str) -> Page:
             if source != name and _page_of(source):
                 elsewhere.append(_link(export, source))
             else:
-                defined = modules()[origin(name, export)].stubs()
-                stubs += [stub for each, stub in defined if each == export]
+                stubs += _definition(modules()[origin(name, export)], export)
         if elsewhere:
             yield f"It also exports {', '.join(elsewhere)}."
         if stubs:
-            yield python("\n\n\n".join(stubs))
+            yield python("\n\n\n".join(dict.fromkeys(stubs)))
+
+
+def _definition(module: Module, name: str) -> list[str]:
+    """Return a name's stubs, after those of the TypedDicts that hold its keyword arguments."""
+    stubs = [stub for each, stub in module.stubs() if each == name]
+    options = re.findall(r"Unpack\[(_\w+)\]", "".join(stubs))
+    return [stub for each, stub in module.stubs(shown=options) if each in options] + stubs

@@ -2,12 +2,13 @@
 
 import ast
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 _PACKAGES = (ROOT / "dsh_core", ROOT / "hookspecs/dsh_hookspecs", ROOT / "dsh_plugins")
+_SPECIAL = ("__init__", "__call__")
 _FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -53,12 +54,14 @@ class Module:
         """Return a function's `def` line or lines."""
         return textwrap.dedent("\n".join(self.lines[node.lineno - 1 : node.body[0].lineno - 1]))
 
-    def stubs(self, parent: ast.AST | None = None) -> Iterator[tuple[str, str]]:
+    def stubs(
+        self, parent: ast.AST | None = None, shown: Collection[str] = _SPECIAL
+    ) -> Iterator[tuple[str, str]]:
         """Yield each public name of the module or of a class, and its source without bodies."""
         body = (parent or self.tree).body
         for node, after in zip(body, [*body[1:], None], strict=True):
             name = _name(node)
-            if not name or (name[0] == "_" and name not in ("__init__", "__call__")):
+            if not name or (name[0] == "_" and name not in shown):
                 continue
             if isinstance(node, ast.ClassDef):
                 members = [stub for _, stub in self.stubs(node)]

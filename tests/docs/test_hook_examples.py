@@ -7,7 +7,7 @@ import logging
 import pytest
 
 from dsh_hookspecs.specs import Hooks
-from dsh_plugins.testing import call, say
+from dsh_plugins.testing import call, run_command, say
 from support import ROOT
 
 EXAMPLES = ROOT / "docs/hook_examples.py"
@@ -48,3 +48,24 @@ def test_the_examples_do_what_they_show(dsh, loaded, caplog, capsys):
 
 def test_the_examples_for_the_command_line(dsh, loaded):
     assert "must look like ABC-123" in dsh.run("headless", "--ticket", "x", "Go.").stderr
+    dsh.file(dsh.home / "cordis.patch.yml", dsh.patches.pop().read_text())
+    assert dsh.run("wave", "Ada").stdout == "Hello, Ada!\n"
+
+
+def test_the_examples_for_subagents_and_questions(dsh, loaded):
+    question = {"id": "db", "question": "Which?", "options": [{"label": "SQLite"}, {"label": "X"}]}
+    turn = dsh.turn(
+        call("ask_user_question", questions=[question]),
+        call("subagent", description="review", prompt="Look.", run_in_background=False),
+        say("Fine."),
+        say("Done."),
+    )
+    assert "SQLite" in turn.results[0] and "Fine." in turn.results[1]
+    assert b"Give a file and a line" in dsh.requests[2].body
+
+
+async def test_the_example_for_compaction(dsh, loaded):
+    dsh.script(say("Hello."))
+    async with dsh.agent() as agent:
+        await agent.run("Hello.")
+        assert "still short" in (await run_command(agent, "/compact")).text

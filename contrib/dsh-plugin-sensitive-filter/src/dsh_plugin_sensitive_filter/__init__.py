@@ -20,7 +20,7 @@ class SensitiveFilter:
             self._patterns = [re.compile(pattern) for pattern in self.patterns if pattern]
         except re.error as error:
             raise ConfigError(
-                f"{error.pattern!r} is not a valid regular expression: {error}."
+                f"no regular expression can be made of {error.pattern!r}: {error}."
             ) from None
 
     @hookimpl(tryfirst=True)
