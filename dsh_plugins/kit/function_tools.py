@@ -69,6 +69,8 @@ class FunctionTool(Contribution):
 
 
 class SignatureTool(FunctionTool):
+    """A tool whose schema comes from a function's signature. `@tool` makes these."""
+
     def __init__(self, function: Callable[..., Any], **options: Unpack[_Options]) -> None:
         self.function = function
         options.setdefault("name", function.__name__)
@@ -151,6 +153,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[_Optio
 
 
 def as_result(value: Any) -> ToolResult:
+    """Turn what a tool's function returned into its result."""
     if isinstance(value, ToolResult):
         return value
     if attrs.has(type(value)):
@@ -161,6 +164,7 @@ def as_result(value: Any) -> ToolResult:
 
 
 def schema_of(kind: Any) -> Json:
+    """Return the JSON Schema of a type. Raises ConfigError if JSON cannot express it."""
     origin, inner = get_origin(kind) or kind, get_args(kind)
     if origin is Annotated:
         notes = [{"description": note} if isinstance(note, str) else note for note in inner[1:]]

@@ -48,6 +48,8 @@ class RpcClosed(DshError):
 
 
 class Framing(Protocol):
+    """How the messages on a stream of bytes are told apart."""
+
     def frame(self, message: bytes) -> bytes: ...
 
     def feed(self, chunk: bytes) -> Iterator[bytes | None]:

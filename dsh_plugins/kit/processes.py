@@ -186,4 +186,5 @@ def _without_cut_word(data: bytes) -> bytes:
 
 
 def as_text(data: bytes) -> str:
+    """Decode output as UTF-8, replacing NUL and invalid bytes."""
     return data.decode(errors="replace").replace("\0", "\ufffd")

@@ -9,6 +9,8 @@ from dsh_hookspecs.payloads import Payload
 
 
 class Waiting(NamedTuple):
+    """A message of the user's, and the queue that it waits in."""
+
     seq: int
     """The event that queued it. A message from a fork's seed waits in the original session."""
     target: Target
@@ -16,6 +18,8 @@ class Waiting(NamedTuple):
 
 
 class WaitingMessages:
+    """Give it each event of a log in order, and `entries` holds the messages that still wait."""
+
     def __init__(self) -> None:
         self.entries: list[Waiting] = []
         self._claimed: list[Waiting] = []

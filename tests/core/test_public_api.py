@@ -59,16 +59,8 @@ async def test_every_hook_and_service_is_documented(ctx):
     assert [spec.name for spec in specs if not inspect.getdoc(spec.function)] == []
 
 
-def test_the_template_and_contributed_plugins_import_nothing_else():
-    files = [*ROOT.glob("contrib/*/src/**/*.py"), *ROOT.glob("templates/*/src/**/*.py")]
-    imported = set()
-    # The remote plugin sends the harness's own providers to another machine.
-    for file in [file for file in files if "dsh-plugin-remote" not in file.parts]:
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.ImportFrom):
-                imported.add(node.module or "")
-            elif isinstance(node, ast.Import):
-                imported.update(alias.name for alias in node.names)
-    assert "dsh_plugins.kit" in imported
-    inner = {name for name in imported if name.startswith(("dsh_core.", "dsh_plugins."))}
-    assert inner <= {"dsh_plugins.kit", *(f"dsh_plugins.kit.{name}" for name in KIT_MODULES)}
+def test_the_template_imports_only_the_kit():
+    """`contrib/lint_imports.py` checks the contributed plugins. It cannot import a template."""
+    (file,) = ROOT.glob("templates/*/src/**/*.py")
+    imported = {getattr(node, "module", "") for node in ast.walk(ast.parse(file.read_bytes()))}
+    assert {name for name in imported if name.startswith("dsh_")} == {"dsh_plugins.kit"}
