@@ -17,14 +17,17 @@ if TYPE_CHECKING:
 
 
 class TurnEnd(NamedTuple):
+    """How a turn ended. Unless it completed, `message` and `code` say why."""
+
     kind: Literal["completed", "blocked", "max-tokens", "limit", "aborted", "error", "interrupted"]
     message: str = ""
     code: str = ""
     status: int | None = None
+    """The HTTP status, if a failed model request ended the turn."""
 
 
 class Reject(NamedTuple):
-    """Ends the turn in place of its next step."""
+    """A listener's refusal of the next step. It ends the turn, with `reason` as the message."""
 
     reason: str
     kind: Literal["blocked", "limit"] = "blocked"
@@ -85,7 +88,7 @@ Target = Literal["next-turn", "next-step"]
 
 
 class Inbox(Protocol):
-    """What waits to enter the conversation. Every change is logged."""
+    """The messages that wait to enter an agent's conversation. Every change is logged."""
 
     def put(self, target: Target, message: Message, *, held: bool = False) -> None:
         """Add a message at the end of a queue, or of the held messages."""
@@ -93,10 +96,11 @@ class Inbox(Protocol):
     def replace(self, message_id: str, new: Message) -> None:
         """Put a message in the place of a waiting or held one."""
 
-    def pending(self, target: Target) -> Sequence[Message]: ...
+    def pending(self, target: Target) -> Sequence[Message]:
+        """Return the messages that wait in one queue, oldest first."""
 
     def claim(self, *, new_turn: bool) -> list[Message]:
-        """Take all of `next-step` and, for a turn's first step, one of `next-turn`."""
+        """Remove and return all of `next-step` and, for a new turn, the first of `next-turn`."""
 
     def discard(self, message_id: str | None = None) -> None:
         """Drop one message, even a held one. Without an id, drop all that are not held."""
@@ -113,19 +117,21 @@ class Inbox(Protocol):
 
 
 class Agent(Protocol):
+    """A model that works in one session, with its own tools, prompt and inbox."""
+
     ctx: Context
-    """The agent's scope: what is registered here is seen by it alone, and ends with it."""
+    """The agent's scope. What is registered here applies to this agent only, and ends with it."""
     session: Session
     options: AgentOptions
     inbox: Inbox
     cwd: str
-    """Where relative paths start. The sandbox stays at the workspace, `session.info.cwd`."""
+    """The folder where relative paths start. The sandbox stays at `session.info.cwd`."""
     status: Literal["idle", "running"]
     resumed: bool
 
     @property
     def id(self) -> str:
-        """That of its session."""
+        """The id of its session."""
 
     @property
     def answer(self) -> str:
@@ -133,16 +139,16 @@ class Agent(Protocol):
 
     @property
     def working(self) -> bool:
-        """Whether `idle` would wait."""
+        """Whether a turn is running or waiting, or a `hold` is active."""
 
     def followup(self, message: Message | str) -> Message:
-        """Queue a turn of its own, and wake the agent."""
+        """Queue a message that starts a turn of its own, and wake the agent."""
 
     def steer(self, message: Message | str) -> Message:
-        """Queue for the next step, and wake the agent."""
+        """Queue a message for the next step, and wake the agent."""
 
     def inject(self, message: Message | str) -> Message:
-        """Queue for the next step without waking the agent."""
+        """Queue a message for the next step, without waking the agent."""
 
     def wake(self) -> None:
         """Start a turn if messages are waiting in the inbox."""
@@ -160,47 +166,55 @@ class Agent(Protocol):
         """
 
     async def idle(self) -> TurnEnd:
-        """Wait until no turn runs or waits and nothing holds it. Returns how the last one ended."""
+        """Wait until the agent is no longer `working`, and return how its last turn ended."""
 
     async def run(self, message: Message | str) -> TurnEnd:
-        """`followup`, then `idle`."""
+        """Send a message with `followup`, wait until the agent is idle, and return the ending."""
 
     async def close(self) -> None:
-        """End its children, its turn, its scope and its session. Not from inside its own turn."""
+        """Stop the agent and its children, and close its session. Do not call it from its turn."""
 
 
 class Agents(Protocol):
+    """The service that starts agents and keeps track of the open ones."""
+
     @property
-    def live(self) -> Mapping[str, Agent]: ...
+    def live(self) -> Mapping[str, Agent]:
+        """The open agents, by id."""
 
     async def start(self, options: AgentOptions) -> Agent:
-        """An idle agent on a new or resumed session. It lives until it is closed."""
+        """Start an idle agent on a new or resumed session. It stays open until it is closed."""
 
 
 class AgentLoop(Protocol):
+    """The service that alternates model requests and tool calls. A plugin can replace it."""
+
     async def run_turn(self, agent: Agent) -> TurnEnd:
         """Take the steps of one turn. The agent opens the turn, and closes what is left open."""
 
 
 Text = str | Callable[[Agent], str | None]
 Fact = Text | Callable[[Agent], Awaitable[str | Mapping[str, str] | None]]
-"""A mapping holds several facts by name, each told on its own."""
+"""The text of a fact, or a function that gives it. A mapping holds several facts by name."""
 
 
 class SystemPrompt(Protocol):
-    def section(self, name: str, text: Text, *, order: int = 100, complete: bool = False) -> Undo:
-        """Add to the system prompt; a `complete` section replaces all others.
+    """The service that builds the system prompt and tells the model about facts that change."""
 
-        A change here costs the provider's whole cache, so what changes belongs in a `fact`.
+    def section(self, name: str, text: Text, *, order: int = 100, complete: bool = False) -> Undo:
+        """Add a section to the system prompt. A `complete` section replaces all the others.
+
+        Changing a section empties the provider's prompt cache, so use `fact` for what changes.
         """
 
     def variable(self, name: str, text: Text) -> Undo:
-        """Define `{{name}}` for sections that are given as strings."""
+        """Define the text that replaces `{{name}}` in sections that are given as strings."""
 
     def fact(self, name: str, text: Fact) -> Undo:
         """Tell the model something in a message: once, and again whenever it differs."""
 
     async def news(self, agent: Agent) -> list[Message]:
-        """The facts that the history does not hold as they are now."""
+        """Return a message for each fact that is new or has changed since the model was told."""
 
-    async def assemble(self, agent: Agent) -> tuple[Section, ...]: ...
+    async def assemble(self, agent: Agent) -> tuple[Section, ...]:
+        """Return the sections of an agent's system prompt, in order."""

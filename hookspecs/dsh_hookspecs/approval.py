@@ -15,21 +15,23 @@ Verdict = Literal["allow", "ask", "deny"]
 
 
 class Request(NamedTuple):
-    """Its texts come from the model: show them whole, and as text."""
+    """A request for approval. Its texts come from the model: show them whole, as text."""
 
     id: str
     call: ToolCall
-    """`call.agent` asks, and may be a subagent. `call.granted` is the preset that it asks for."""
+    """The call to approve. Its `agent` may be a subagent, and `granted` is the preset it wants."""
     reason: str
     kind: DetailKind
-    """A plan is Markdown, source is Python, and arguments are JSON."""
+    """How to show `detail`. A plan is Markdown, source is Python, and arguments are JSON."""
     detail: str
     """Exactly what would run or change."""
     rule: str | None = None
-    """What `always` would remember for this project. With none, do not offer `always`."""
+    """The rule that the answer `always` would store. If it is None, do not offer `always`."""
 
 
 class Answer(NamedTuple):
+    """The user's answer to a request for approval."""
+
     outcome: Literal["once", "always", "rejected", "unanswered"]
     """`unanswered` is what `approval.ask` returns when no listener answers."""
     feedback: str = ""
@@ -37,10 +39,13 @@ class Answer(NamedTuple):
 
     @property
     def allowed(self) -> bool:
+        """Whether the call may run."""
         return self.outcome in ("once", "always")
 
 
 class Approval(Protocol):
+    """The service that asks the user whether a tool call may run."""
+
     async def ask(
         self,
         call: ToolCall,
@@ -50,35 +55,40 @@ class Approval(Protocol):
         kind: DetailKind = "arguments",
         rule: str | None = None,
     ) -> Answer:
-        """Log a request, put it to `approval_request`, and log the answer.
+        """Ask the listeners of `approval_request`, and log both the request and the answer.
 
         Without `detail`, the call's command, diff or arguments are shown.
         """
 
 
 class Rule(NamedTuple):
+    """A permission rule, which allows, asks about or denies the calls that match `text`."""
+
     verdict: Verdict
     text: str
     """Such as `bash(git status)`, `edit(docs/**)` or `mcp__github__*`."""
     remembered: bool = False
-    """It is stored for this project, and so can be forgotten. Others come from the config."""
+    """Whether it is stored for this project and can be forgotten. Other rules come from config."""
 
 
 class Permission(Protocol):
+    """The service that holds each agent's permission preset and each project's rules."""
+
     @property
     def default(self) -> Mode:
         """The preset of a new agent for which none is chosen."""
 
     def preset(self, agent: Agent) -> Mode:
-        """Never wider than that of its parent."""
+        """Return an agent's preset, which never allows more than its parent's."""
 
     def choose(self, agent: Agent, preset: Mode) -> None:
-        """Change and log an agent's preset. What runs already keeps the sandbox that it has."""
+        """Change and log an agent's preset. Running commands keep the sandbox that they have."""
 
     def rules(self, folder: str) -> Sequence[Rule]:
-        """Those that hold in a workspace."""
+        """Return the permission rules that apply in `folder`."""
 
     def remember(self, folder: str, verdict: Verdict, text: str) -> None:
         """Store a rule in the harness's home, where no agent or repository can write one."""
 
-    def forget(self, folder: str, text: str) -> None: ...
+    def forget(self, folder: str, text: str) -> None:
+        """Delete a rule that `remember` stored for `folder`."""

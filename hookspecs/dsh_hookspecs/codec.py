@@ -18,11 +18,13 @@ _USAGE_KEYS = ("inputTokens", "outputTokens", "cachedTokens", "cacheWriteTokens"
 
 
 def encode_message(message: Message) -> Json:
+    """Return a message as the log stores it."""
     content = [_encode_block(block) for block in message.content]
     return {"id": message.id, "role": message.role, "content": content, "source": message.source}
 
 
 def decode_message(data: Json) -> Message:
+    """Read a message from the form that the log stores."""
     content = tuple(map(_decode_block, data["content"]))
     return Message(data["role"], content, data["source"], data["id"])
 

@@ -11,11 +11,13 @@ if TYPE_CHECKING:
 
 
 class CommandResult(NamedTuple):
+    """What a slash command returns to the app."""
+
     text: str = ""
-    """For the user, not the model. To reach that, a command calls `agent.followup`."""
+    """The text to show the user. To tell the model something, call `agent.followup`."""
     failed: bool = False
     open_session: str | None = None
-    """A stored session that the app should go on in, as after a fork."""
+    """The id of a stored session that the app should switch to, such as a new fork."""
 
 
 _Outcome = CommandResult | str | None
@@ -24,6 +26,8 @@ Run = Callable[["Agent", str], Awaitable[_Outcome] | _Outcome]
 
 
 class SlashCommand(NamedTuple):
+    """A command that the user runs by typing `/name`."""
+
     name: str
     run: Run
     description: str
@@ -32,20 +36,24 @@ class SlashCommand(NamedTuple):
 
 
 class Commands(Protocol):
+    """The service that keeps and runs slash commands."""
+
     def register(self, name: str, run: Run, description: str, hint: str = "") -> Undo:
         """Add `/name` in the caller's scope."""
 
     def source(self, name: str, find: Callable[[Agent], Iterable[SlashCommand]]) -> Undo:
-        """Add commands that are only known when asked for. Registered ones win a name."""
+        """Add a function that finds commands when they are needed. Registered ones override them."""
 
     def available(self, agent: Agent) -> Mapping[str, SlashCommand]:
-        """Sorted by name."""
+        """Return an agent's commands, sorted by name."""
 
     async def run(self, agent: Agent, line: str) -> CommandResult | None:
-        """Run and log a line. None if it is no command, as `/etc/hosts is wrong` is not."""
+        """Run and log a command line. Return None for other text, such as `/etc/hosts is wrong`."""
 
 
 class Skill(NamedTuple):
+    """Instructions that the model or the user loads by name when they are needed."""
+
     name: str
     description: str
     body: Callable[[], str]
@@ -56,7 +64,10 @@ class Skill(NamedTuple):
 
 
 class Skills(Protocol):
-    def register(self, name: str, description: str, body: Callable[[], str]) -> Undo:
-        """Add a skill in the caller's scope. A user's file of that name wins."""
+    """The service that finds skills."""
 
-    def available(self, agent: Agent) -> Mapping[str, Skill]: ...
+    def register(self, name: str, description: str, body: Callable[[], str]) -> Undo:
+        """Add a skill in the caller's scope. A user's file with the same name overrides it."""
+
+    def available(self, agent: Agent) -> Mapping[str, Skill]:
+        """Return an agent's skills by name."""

@@ -32,7 +32,7 @@ class Queued(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """What came of a run: one message or command, and all the work that followed from it."""
+    """The result of a run: one message or command, and all the work that followed from it."""
 
     session_id: str
     end: TurnEnd
@@ -56,9 +56,11 @@ class Summary(NamedTuple):
 
     @property
     def exit_code(self) -> int:
+        """The exit code that `dsh headless` gives for this outcome."""
         return _EXIT_CODES.get(self.outcome, 1)
 
     def as_json(self) -> Json:
+        """Return the summary as `--json` and the SDK report it."""
         usage = self.spend.usage
         return {
             "text": self.answer,
@@ -84,7 +86,8 @@ class Conversation(Protocol):
     """A session that a user has open, with its agent and that agent's subagents."""
 
     @property
-    def agent(self) -> Agent: ...
+    def agent(self) -> Agent:
+        """The agent that the user talks to."""
 
     @property
     def id(self) -> str:
@@ -138,13 +141,15 @@ class Conversation(Protocol):
         """Start work on the held messages."""
 
     def interrupt(self, end: TurnEnd | None = None) -> None:
-        """Stop the turn and every run. The user's waiting messages are held, and news is kept."""
+        """Stop the turn and every run. The user's waiting messages are held; notices are kept."""
 
     async def close(self, reason: LeaveReason | None = None, *, keep: bool = False) -> None:
         """Interrupt it and close its agent. Without `keep`, a new, empty session is deleted."""
 
 
 class Conversations(Protocol):
+    """The service that opens conversations, and makes sure that each is open only once."""
+
     @property
     def live(self) -> Mapping[str, Conversation]:
         """The open conversations, by id."""

@@ -1,4 +1,4 @@
-"""The failures that are told to a user or a model in words, without a traceback."""
+"""The expected failures, which a user or a model sees as a message without a traceback."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ class Failure(NamedTuple):
 
 
 class DshError(Exception):
-    """An expected failure. The message gives the cause and the way out; `code` is for programs."""
+    """An expected failure. The message gives the cause and the remedy; `code` is for programs."""
 
     exit_code = 1
 

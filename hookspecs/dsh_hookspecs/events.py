@@ -148,6 +148,7 @@ class ToolMessage(Payload, type="tool/result"):
 
     @property
     def result(self) -> ResultBlock:
+        """The block that holds the call's result."""
         return next(block for block in self.message.content if isinstance(block, ResultBlock))
 
 
@@ -180,6 +181,8 @@ class ScriptCallEnded(Payload, type="tool/code-dispatch"):
 
 
 class Todo(TypedDict):
+    """One entry of the model's to-do list."""
+
     content: str
     status: Literal["pending", "in_progress", "completed"]
 
@@ -421,6 +424,8 @@ class PlanMode(Payload, type="plan/mode"):
 
 
 class GoalData(TypedDict):
+    """A goal as the log stores it."""
+
     id: str
     revision: int
     objective: str

@@ -1,6 +1,6 @@
-"""The world that tools work in: files, processes, and the policy that confines both.
+"""Files and processes as tools see them, and the sandbox policy that confines both.
 
-Paths are absolute strings of that world, which need not be this machine.
+Paths are absolute strings on the machine where the tools run, which may be a remote one.
 """
 
 from __future__ import annotations
@@ -18,136 +18,156 @@ Mode = Literal["read-only", "workspace-write", "danger-full-access"]
 
 
 class Policy(NamedTuple):
-    """What may be touched. Of the paths that hold a file, the deepest decides."""
+    """What an agent may read, write and reach. The deepest path that contains a file decides."""
 
     mode: Mode
     workspace: str
     writable: tuple[str, ...] = ()
-    """Folders beside the workspace."""
+    """Folders outside the workspace that may also be changed."""
     protected: tuple[str, ...] = ()
-    """Readable and never writable, since they run outside the sandbox later."""
+    """Paths that can be read but never changed, because they later run outside the sandbox."""
     secrets: tuple[str, ...] = ()
-    """Not even readable. A leading `~` is the user's home in that world."""
+    """Paths that cannot be read. A leading `~` is the user's home where the tools run."""
     readable: tuple[str, ...] = ()
-    """Exceptions inside secret folders."""
+    """Paths inside secret folders that can be read nevertheless."""
     network: bool = True
     pass_env: tuple[str, ...] = ()
     """Variables that commands get although their names suggest a secret."""
     compartment: str = ""
-    """Commands of other compartments cannot see its processes, or write in its $TMPDIR."""
+    """A group name. Commands in other groups cannot see its processes or write in its $TMPDIR."""
     session: str = ""
-    """The topmost session that it is for. A narrower preset there ends its processes."""
+    """The id of the top-level session. If its preset is narrowed, these processes are ended."""
     enclosure: str = ""
-    """Another agent's workspace that holds this one, and could turn it into a link."""
+    """Another agent's workspace that contains this one, and so could replace it with a link."""
 
 
 class SandboxPolicy(Protocol):
+    """The service that says which `Policy` applies to an agent or a call."""
+
     mode: Mode
     """The default preset."""
 
     def preset(self, agent: Agent) -> Mode:
-        """The mode that was chosen for an agent, before any adjustment."""
+        """Return the mode that was chosen for an agent, before any adjustment."""
 
     def secret_paths(self) -> tuple[str, ...]:
-        """What no confined agent may read, spelled as in `Policy.secrets`."""
+        """Return the paths that no confined agent may read, spelled as in `Policy.secrets`."""
 
-    def for_agent(self, agent: Agent) -> Policy: ...
+    def for_agent(self, agent: Agent) -> Policy:
+        """Return the policy that applies to an agent now."""
 
     def for_call(self, call: ToolCall) -> Policy:
-        """The agent's policy, widened by what was granted to this call."""
+        """Return the agent's policy, widened by what the user granted to this call."""
 
     def protect(self, path: str) -> Undo:
         """Keep agents from changing a file that runs outside the sandbox, such as a hook."""
 
     def adjust(self, change: Callable[[Agent, Policy], Policy]) -> Undo:
-        """Have the last word on the policies of the caller's scope, even after a grant."""
+        """Add a function that changes policies in the caller's scope. It runs after any grant."""
 
 
 class FileInfo(NamedTuple):
+    """The facts about one file or folder."""
+
     path: str
-    """With every link resolved."""
+    """The absolute path, with every symbolic link resolved."""
     kind: Literal["file", "folder", "other"]
     size: int
     version: str
-    """Differs once the file has changed."""
+    """An opaque value that changes whenever the file does."""
 
 
 class FileReader(Protocol):
+    """A file that is open for reading."""
+
     info: FileInfo
 
     async def read(self, size: int) -> bytes:
-        """Up to `size` more bytes; none at the end."""
+        """Read up to `size` more bytes. The result is empty at the end of the file."""
 
 
 class FileWriter(Protocol):
+    """A file that is open for writing."""
+
     path: str
 
-    async def write(self, data: bytes) -> None: ...
+    async def write(self, data: bytes) -> None:
+        """Append bytes to the file."""
 
 
 class Fs(Protocol):
-    """Every method judges the resolved path, and raises `ToolError` with an `FS_` code."""
+    """The service for files. It checks each resolved path, and raises `ToolError` (`FS_...`)."""
 
     async def resolve(self, path: str, cwd: str) -> str:
         """Make a path absolute, with `~` and links resolved. It need not exist."""
 
-    async def stat(self, path: str, policy: Policy) -> FileInfo | None: ...
+    async def stat(self, path: str, policy: Policy) -> FileInfo | None:
+        """Return the facts about a path, or None if nothing is there."""
 
     def open(self, path: str, policy: Policy) -> AbstractAsyncContextManager[FileReader]:
-        """Read a regular file."""
+        """Open a regular file for reading, in an `async with` block."""
 
     async def write(self, path: str, data: bytes, policy: Policy, version: str | None) -> FileInfo:
         """Replace a file atomically, keeping its mode and the links to it.
 
-        It must still have that `version` or, given None, must not exist.
+        The file must still have the given `version`. If that is None, it must not exist.
         """
 
     def scratch_file(self, prefix: str) -> AbstractAsyncContextManager[FileWriter]:
-        """A new private file that every policy can read, and that goes when the run ends.
+        """Create a private file that every policy can read. It is deleted when the run ends.
 
         Providers' keys are redacted, so an unfinished last line is written only at the close.
         """
 
 
 class Command(NamedTuple):
+    """A program to run, with its arguments and its working folder."""
+
     argv: Sequence[str]
     cwd: str
     env: Mapping[str, str] = {}
-    """Added to the scrubbed environment."""
+    """Variables to add to the environment, from which secrets have been removed."""
     stdin: bool = False
-    """Give it a pipe, not an empty input."""
+    """Whether it gets a pipe for `Process.send`. Otherwise its input is empty."""
     terminal: tuple[int, int] | None = None
     """Rows and columns of a terminal to run it on; all output then comes as `stdout`."""
 
 
 class Output(Protocol):
+    """One output stream of a process."""
+
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
-        """Wait for more; none means that every writer has closed it."""
+        """Wait for more bytes. The result is empty once every writer has closed the stream."""
 
 
 class Process(Protocol):
+    """A command that `Subprocess.spawn` has started."""
+
     notices: Sequence[str]
-    """What the sandbox has to say about it, once it has ended."""
+    """What the sandbox reports about the command, once it has ended."""
 
     @property
-    def stdout(self) -> Output: ...
+    def stdout(self) -> Output:
+        """Its standard output."""
 
     @property
-    def stderr(self) -> Output: ...
+    def stderr(self) -> Output:
+        """Its standard error."""
 
     async def send(self, data: bytes) -> None:
-        """Raises BrokenPipeError once it takes no more input."""
+        """Write to its standard input. Raises BrokenPipeError if it takes no more input."""
 
-    async def close_stdin(self) -> None: ...
+    async def close_stdin(self) -> None:
+        """Close its standard input, so that it reads the end of the input."""
 
     async def signal(self, number: int) -> None:
-        """Signal its process group."""
+        """Send a signal to its process group."""
 
     async def signal_foreground(self, number: int) -> None:
-        """Signal the group in the foreground of its terminal."""
+        """Send a signal to the process group in the foreground of its terminal."""
 
     async def wait(self) -> int:
-        """Its exit code, or minus the signal that ended it."""
+        """Wait for it to end. Return its exit code, or minus the signal that ended it."""
 
 
 class Completed(NamedTuple):
@@ -177,13 +197,15 @@ class RunOptions(TypedDict, total=False):
 
 
 class Subprocess(Protocol):
+    """The service that runs commands under a `Policy`."""
+
     async def run(
         self, command: Command, policy: Policy, **options: Unpack[RunOptions]
     ) -> Completed:
         """Run a confined command to its end. A failure or a timeout is a result, not an error."""
 
     def spawn(self, command: Command, policy: Policy) -> AbstractAsyncContextManager[Process]:
-        """Start a confined command. Leaving the block ends its group if it still runs."""
+        """Start a confined command. Leaving the `async with` block ends its process group."""
 
     def program(self, name: Literal["python", "rg"]) -> str:
-        """How to name, in this world, a program that the harness brings along."""
+        """Return the path or name of a program that comes with dsh, for use in `Command.argv`."""

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
 
 
 class Http(Protocol):
+    """The service that gives plugins an HTTP client."""
+
     def client(self, **options: Any) -> httpx.AsyncClient:
         """Return a new client. `options` are httpx's, such as `base_url`, `headers` or `timeout`.
 

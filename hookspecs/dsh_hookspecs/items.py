@@ -41,10 +41,12 @@ class Item:
 
     @property
     def failed(self) -> bool:
+        """Whether an app should show it as a failure. Each kind of item decides that itself."""
         return False
 
     @property
     def duration(self) -> int | None:
+        """How many milliseconds it took, or None while it is under way."""
         return None if self.end is None else self.end - self.start
 
 
@@ -99,10 +101,12 @@ class ReplyItem(Item):
 
     @property
     def text(self) -> str:
+        """The text of the reply, as far as it has arrived."""
         return self.message.text if self.message else self._streamed("text")
 
     @property
     def reasoning(self) -> str:
+        """The model's reasoning, as far as it has arrived."""
         return self.message.reasoning if self.message else self._streamed("reasoning")
 
     @property
@@ -151,10 +155,12 @@ class CallItem(Item):
 
     @property
     def exit_code(self) -> int | None:
+        """The exit code, if the call ran a command to its end."""
         return self.meta.get("exitCode")
 
     @property
     def change(self) -> Change | None:
+        """The change that the call made to a file, if it made one."""
         match self.meta.get("change"):  # any plugin's tool may have written it
             case {"path": str(path), "diff": str(diff), **others}:
                 return Change(path, diff, bool(others.get("created")))
@@ -240,7 +246,7 @@ class Notice(Item):
 
 
 class Update(NamedTuple):
-    """News of an item. One that takes no time only ever has the phase `ended`."""
+    """A change to an item. An item that takes no time only ever has the phase `ended`."""
 
     phase: Literal["began", "changed", "ended"]
     item: Item

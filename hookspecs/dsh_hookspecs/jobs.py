@@ -12,27 +12,31 @@ JobStatus = Literal["running", "stopping", "completed", "killed", "failed"]
 
 
 class Job(Protocol):
+    """One piece of background work, with its output."""
+
     id: str
-    """`KIND-N`."""
+    """Its kind and a number, such as `bash-1`."""
     label: str
     status: JobStatus
     outcome: str
     """What its work returned or raised, such as `exit code: 2`."""
 
     async def write(self, data: bytes) -> None:
-        """Add to its output, as UTF-8. Of much unread output, both ends are kept."""
+        """Add UTF-8 bytes to its output. If too much is unread, the middle is dropped."""
 
     async def read(self, wait: float = 0) -> str:
-        """The output that is new, after waiting up to that many seconds for the job to end."""
+        """Wait up to `wait` seconds for the job to end, then return the unread output."""
 
     def tail(self) -> str:
-        """The end of all its output, for a user to watch. This leaves it unread."""
+        """Return the end of its output for a user to watch, without marking it as read."""
 
     async def kill(self) -> None:
         """Cancel its work, and wait until that has ended."""
 
 
 class Jobs(Protocol):
+    """The service that runs background work for agents."""
+
     def start(
         self,
         agent: Agent,
@@ -42,14 +46,14 @@ class Jobs(Protocol):
         *,
         hold: bool = False,
     ) -> Job:
-        """Run `work` until it ends, is killed, or the agent or the calling plugin goes.
+        """Run `work` until it ends or is killed, the agent closes, or the calling plugin unloads.
 
         The agent is told of an end that it has not seen, and is woken if it is idle. With `hold`,
         `agent.idle()` waits for the job, so a headless run does too. Raises TOO_MANY_JOBS.
         """
 
     def list(self, agent: Agent) -> Sequence[Job]:
-        """The agent's jobs, oldest first."""
+        """Return an agent's jobs, oldest first."""
 
     def get(self, agent: Agent, id: str) -> Job:
-        """Raises JOB_NOT_FOUND."""
+        """Return one of an agent's jobs. Raises an error with the code JOB_NOT_FOUND."""

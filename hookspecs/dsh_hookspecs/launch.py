@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 
 class Launch(NamedTuple):
-    """`ctx.launch`. Plugins read this in place of `os.environ`, so trees can share a process."""
+    """The home folder, working folder and environment of a run, available as `ctx.launch`.
+
+    Use it instead of `os.environ` and `os.getcwd()`, so that several runs can share a process.
+    """
 
     home: Path
     cwd: Path
@@ -19,7 +22,7 @@ class Launch(NamedTuple):
 
 
 class App(Protocol):
-    """What the `dsh` command runs once a profile's rows are up."""
+    """The service that the `dsh` command runs once a profile's rows have loaded."""
 
     async def main(self, args: Namespace) -> int:
         """Do the work and return the exit code. A signal cancels this call."""

@@ -10,22 +10,27 @@ if TYPE_CHECKING:
 
 
 class Storage(Protocol):
-    """JSON values by key. Each row has keys of its own, shared by all processes of one home."""
+    """The service that stores JSON values by key. Each row has its own keys, kept between runs."""
 
-    async def get(self, key: str, default: Any = None) -> Any: ...
+    async def get(self, key: str, default: Any = None) -> Any:
+        """Return the value of a key, or `default` if it has none."""
 
     async def set(self, key: str, value: Any) -> None:
-        """Returns once the value is on disk."""
+        """Store a value, and return once it is on disk."""
 
     async def update(self, key: str, change: Callable[[Any], Any], default: Any = None) -> Any:
         """Replace a value by `change(value)`, with no other writer in between, and return it."""
 
-    async def delete(self, key: str) -> None: ...
+    async def delete(self, key: str) -> None:
+        """Remove a key and its value."""
 
-    async def keys(self) -> list[str]: ...
+    async def keys(self) -> list[str]:
+        """Return the keys of the calling row."""
 
 
 class AddCommand(Protocol):
+    """The function that the hook `cli_commands` gets for adding a command to `dsh`."""
+
     def __call__(
         self, name: str, main: Callable[[Namespace], Awaitable[int | None]], summary: str = ""
     ) -> ArgumentParser:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Spend(NamedTuple):
+    """The tokens and money that a number of requests have used."""
+
     usage: Usage = Usage()
     cost: float | None = 0.0
     """US dollars. None if a price is unknown: show that as unknown, never as zero."""
@@ -23,53 +25,59 @@ class Spend(NamedTuple):
 
     @property
     def tokens(self) -> int:
+        """The input and output tokens together."""
         return self.usage.input_tokens + self.usage.output_tokens
 
     def plus(self, other: Spend) -> Spend:
+        """Add two amounts. The cost is unknown if either cost is."""
         usage = Usage._make(map(sum, zip(self.usage, other.usage, strict=True)))
         cost = None if self.cost is None or other.cost is None else self.cost + other.cost
         return Spend(usage, cost, self.requests + other.requests)
 
 
 class Budget(Protocol):
-    """Limits that agents share: those started with `choices["budget"]`, and their subagents."""
+    """Limits shared by the agents that start with `choices["budget"]`, and by their subagents."""
 
     @property
-    def spent(self) -> Spend: ...
+    def spent(self) -> Spend:
+        """What has been spent from this budget so far."""
 
     def charge(self, spend: Spend) -> None:
         """Count what was spent in another process."""
 
     def exceeded(self) -> TurnEnd | None:
-        """How a turn ends, if a limit has been reached."""
+        """Return the ending for a turn if a limit has been reached, and otherwise None."""
 
 
 class Meter(Protocol):
+    """The service that counts tokens and money, and enforces limits on them."""
+
     def price(self, model: str) -> Mapping[str, float] | None:
-        """The user's price for `PROVIDER/ID`, else its provider's."""
+        """Return the price of the model `PROVIDER/ID`: the user's, or else the provider's."""
 
     def cost(self, model: str, usage: Usage, time: int | None = None) -> float | None:
-        """Dollars for a usage of `PROVIDER/ID`, now or at an event's time. None: unknown."""
+        """Return the dollars that a usage costs, now or at an event's time, or None if unknown."""
 
     def charges(self, events: Iterable[Event]) -> Iterator[tuple[Event, str, Spend]]:
-        """Each request in a log: the event that ended it, its model and what it cost."""
+        """Yield the final event, the model and the cost of each request in a log."""
 
     def charge(self, agent: Agent, model: str, usage: Usage, cost: float | None = None) -> None:
-        """Put what another program has spent on an agent's bill. Without a cost, it is priced."""
+        """Count what another program spent for an agent. Without a cost, `usage` is priced."""
 
     def session(self, session: Session) -> Spend:
-        """All of one log, with its summaries and titles but without its subagents."""
+        """Return what one session spent, with its summaries and titles but not its subagents."""
 
     def run(self, agent: Agent) -> Spend:
-        """What an agent and all below it have spent since it was started or resumed."""
+        """Return what an agent and its subagents have spent since it was started or resumed."""
 
     def window(self, agent: Agent) -> tuple[int, int]:
-        """The tokens of the agent's next prompt, and the size of its model's window."""
+        """Return the tokens of an agent's next prompt, and the size of its context window."""
 
     def prompt_tokens(self, session: Session, header: Header | None = None) -> int:
-        """The size of the history with a header: the last reported one, plus estimates."""
+        """Estimate the tokens of the next prompt, starting from the last reported size."""
 
-    def estimate(self, messages: Iterable[Message]) -> int: ...
+    def estimate(self, messages: Iterable[Message]) -> int:
+        """Estimate how many tokens some messages take."""
 
     def budget(
         self,
@@ -79,4 +87,4 @@ class Meter(Protocol):
         max_cost: float | None = None,
         max_time: float | None = None,
     ) -> Budget:
-        """A budget to share. Its clock starts now. These keywords are also an agent's choices."""
+        """Make a budget for agents to share. Its time starts now, and None means no limit."""

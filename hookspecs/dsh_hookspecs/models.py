@@ -14,6 +14,8 @@ EFFORTS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class ModelConfig(NamedTuple):
+    """The model for a request, with its settings. None leaves a setting at its default."""
+
     provider: str
     model: str
     reasoning_effort: str | None = None
@@ -22,6 +24,7 @@ class ModelConfig(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The model's full name, `PROVIDER/ID`."""
         return f"{self.provider}/{self.model}"
 
 
@@ -34,6 +37,8 @@ class Section(NamedTuple):
 
 
 class ToolSchema(NamedTuple):
+    """A tool as a request describes it to the model. `source` is the row that added it."""
+
     name: str
     description: str
     parameters: str
@@ -42,7 +47,7 @@ class ToolSchema(NamedTuple):
 
 
 class Header(NamedTuple):
-    """All of a request but its messages."""
+    """The model, system prompt and tools of a request: everything except its messages."""
 
     config: ModelConfig
     sections: tuple[Section, ...] = ()
@@ -50,20 +55,25 @@ class Header(NamedTuple):
 
     @property
     def system(self) -> str:
+        """The system prompt as one text."""
         return "\n\n".join(section.text for section in self.sections)
 
 
 class Request(NamedTuple):
+    """One request to a model."""
+
     session: Session
     header: Header
     history: History
     purpose: str = "step"
-    """A `step` must be what `session.request` returned. Any other is logged as it is sent."""
+    """Why it is sent. A `step` must come from `session.request`; others are logged when sent."""
     output_limit: int | None = None
     """The header's limit, lowered to what the window and the budget have left."""
 
 
 class Usage(NamedTuple):
+    """The tokens that a request used, as its provider reports them."""
+
     input_tokens: int = 0
     """The whole prompt, cached or not."""
     output_tokens: int = 0
@@ -74,6 +84,8 @@ class Usage(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """A model's complete reply to a request."""
+
     message: Message
     finish: Literal["stop", "max-tokens"] = "stop"
     usage: Usage | None = None
@@ -82,7 +94,7 @@ class Reply(NamedTuple):
 
 
 class Delta(NamedTuple):
-    """A piece of a reply, for display. `restart` voids the pieces so far: a retry follows."""
+    """A piece of a streamed reply. The kind `restart` discards the earlier pieces, for a retry."""
 
     kind: Literal["text", "reasoning", "call", "restart"]
     text: str = ""
@@ -92,19 +104,23 @@ OnDeltas = Callable[[Sequence[Delta]], None]
 
 
 class Model(NamedTuple):
+    """One model of a provider, with its limits and abilities."""
+
     id: str
     context_window: int = 262_144
     max_tokens: int = 32_768
     images: bool = False
     price: Mapping[str, float] | None = None
-    """Dollars for a million tokens: `input`, `output`, and if they differ `cached` and more."""
+    """Dollars per million tokens, under keys such as `input`, `output` and `cached`."""
     efforts: Mapping[str, str | None] | None = None
-    """The reasoning efforts that it takes, each with its name on the wire. None: any."""
+    """The reasoning efforts that it takes, each with the API's name for it. None allows any."""
     compat: Mapping[str, object] = {}
-    """Switches for the adapter, over those of the provider."""
+    """Options for the adapter, which override those of the provider."""
 
 
 class Provider(NamedTuple):
+    """An endpoint that serves models."""
+
     id: str
     api: str
     """The name of the `Adapter` that speaks its protocol."""
@@ -113,9 +129,9 @@ class Provider(NamedTuple):
     """The name of a credential, never its value."""
     models: Sequence[Model] = ()
     any_model: bool = False
-    """Models that are not listed are accepted too, with default limits."""
+    """Whether models that are not listed are accepted too, with default limits."""
     compat: Mapping[str, object] = {}
-    """Switches for the adapter."""
+    """Options that tell the adapter how this provider differs from the standard protocol."""
     display_name: str = ""
     headers: Mapping[str, str] = {}
     key_optional: bool = False
@@ -126,72 +142,85 @@ class Provider(NamedTuple):
 
 
 class Route(NamedTuple):
+    """The provider and the model that a request goes to."""
+
     provider: Provider
     model: Model
 
     def compat(self, switch: str, default: Any = None) -> Any:
+        """Return an adapter option: the model's value, else the provider's, else `default`."""
         return self.model.compat.get(switch, self.provider.compat.get(switch, default))
 
 
 class Adapter(Protocol):
-    """One wire protocol. It may also have `async offered(provider, key) -> list[str]`."""
+    """The client for one model API. It may add `async offered(provider, key) -> list[str]`."""
 
     api: str
 
     async def stream(
         self, request: Request, route: Route, key: str | None, on_deltas: OnDeltas
     ) -> Reply:
-        """Make one attempt. Raise `ModelError` unless the reply arrived whole."""
+        """Send a request once. Raise `ModelError` unless the whole reply arrives."""
 
 
 class Llm(Protocol):
-    def providers(self) -> Mapping[str, Provider]: ...
+    """The service that sends requests to models."""
+
+    def providers(self) -> Mapping[str, Provider]:
+        """Return the known providers by id."""
 
     def route(self, config: ModelConfig) -> Route:
-        """Raises UNKNOWN_MODEL."""
+        """Find the provider and model of a config. Raises `ModelError` (UNKNOWN_MODEL)."""
 
     async def stream(self, request: Request, on_deltas: OnDeltas | None = None) -> Reply:
         """Send a request through the `llm_stream` listeners to its provider."""
 
     def has_key(self, provider: Provider) -> bool:
-        """Its key is set, or it needs none."""
+        """Say whether a provider's key is set, or it needs none."""
 
     async def offered(self, provider: str | Provider, key: str | None = None) -> list[str]:
-        """Ask an endpoint for the ids of its models. Neither it nor its key need be saved yet."""
+        """Ask an endpoint for the ids of its models. The provider and key need not be saved yet."""
 
 
 class Models(Protocol):
-    """Which model an agent uses. Its choices `model` and `reasoning_effort` give the first."""
+    """The service that knows which model each agent uses, starting from the agent's `Choices`."""
 
     @property
-    def default(self) -> ModelConfig: ...
+    def default(self) -> ModelConfig:
+        """The model of a new agent for which none is chosen."""
 
-    def current(self, agent: Agent) -> ModelConfig: ...
+    def current(self, agent: Agent) -> ModelConfig:
+        """Return the model that an agent's next request will use."""
 
     def select(
         self, agent: Agent, model: str | None = None, effort: str | None = None
     ) -> ModelConfig:
-        """Switch from the next request on, and log it. None keeps; effort `default` clears."""
+        """Switch an agent's model or effort from the next request on, and log it.
+
+        None keeps the present value, and the effort `default` resets it.
+        """
 
     def fallbacks(self, agent: Agent) -> Sequence[str]:
-        """Its choice `fallback_model`, else its parent's, else the configured ones."""
+        """Return the fallback models: the agent's own, its parent's or the configured ones."""
 
     def configured(self) -> dict[str, bool]:
-        """Each listed `PROVIDER/ID`, and whether its key is set or it needs none."""
+        """Return each listed `PROVIDER/ID`, and whether it has the key that it needs."""
 
 
 class Credentials(Protocol):
+    """The service that looks up API keys by name."""
+
     def source(self, name: str) -> str | None:
-        """Where the value would come from (`environment`, or a path), or None if it is unset."""
+        """Say where a key comes from (`environment` or a path), or return None if it is not set."""
 
     def stored(self) -> Sequence[str]:
-        """The names in the user's private file."""
+        """Return the names of the keys in the user's private file."""
 
     def store(self, name: str, value: str | None) -> None:
         """Keep a value in the user's private file, or with None remove it. Raises ConfigError."""
 
     def resolve(self, name: str) -> str:
-        """The present value of a reference. Raises MISSING_CREDENTIAL."""
+        """Return the value of a key. Raises an error with the code MISSING_CREDENTIAL."""
 
     def redact(self, text: str) -> str:
-        """The text without the value of any provider's key, or of any that was resolved."""
+        """Remove from a text every provider's key, and every other key that was resolved."""

@@ -14,15 +14,18 @@ if TYPE_CHECKING:
 
 
 class Plan(Protocol):
-    """`choices["plan"]` starts a session in plan mode."""
+    """The service for plan mode, in which nothing is changed until the user approves a plan."""
 
     def active(self, agent: Agent) -> bool:
-        """True also of the children of an agent that plans."""
+        """Say whether an agent, or an agent above it, is in plan mode."""
 
-    def set(self, agent: Agent, active: bool) -> None: ...
+    def set(self, agent: Agent, active: bool) -> None:
+        """Switch plan mode on or off for an agent. `choices["plan"]` does so from the start."""
 
 
 class Goal(NamedTuple):
+    """An objective that an agent works on, round after round, without being prompted."""
+
     id: str
     revision: int
     objective: str
@@ -36,12 +39,13 @@ class Goal(NamedTuple):
 
 
 class Goals(Protocol):
-    """These act for a person. They raise `ToolError` where a change makes no sense."""
+    """The service that manages goals for the user. A change that is invalid raises `ToolError`."""
 
-    def get(self, agent: Agent) -> Goal | None: ...
+    def get(self, agent: Agent) -> Goal | None:
+        """Return the goal of an agent's session, if it has one."""
 
     def armed(self, agent: Agent) -> bool:
-        """It starts rounds by itself. Never so after a resume or fork, until `update` resumes."""
+        """Say whether rounds start by themselves. After a resume or a fork, they do not."""
 
     def create(
         self, agent: Agent, objective: str, *, max_rounds: int | None = None, check: str = ""
@@ -57,34 +61,39 @@ class Goals(Protocol):
         max_rounds: int | None = None,
         check: str | None = None,
         reason: str = "",
-    ) -> Goal: ...
+    ) -> Goal:
+        """Edit, pause, resume or end an agent's goal, and return it. None keeps a value."""
 
-    def clear(self, agent: Agent) -> None: ...
+    def clear(self, agent: Agent) -> None:
+        """Remove an agent's goal."""
 
 
 class Modes(Protocol):
-    """`choices["mode"]` picks one for a new session. A resumed session keeps its own."""
+    """The service for modes, which are named sets of rows. `choices["mode"]` picks a session's."""
 
     default: str
     folder: Path
-    """That of the user's own files."""
+    """The folder that holds the user's own modes."""
 
     def list(self) -> Mapping[str, str]:
-        """Each name, with a line about it."""
+        """Return the name of each mode, with a line that describes it."""
 
     def files(self) -> Mapping[str, Sequence[Path]]:
-        """Each name, with the file of its rows and those that patch it."""
+        """Return the name of each mode, with the file of its rows and the files that patch it."""
 
     async def load(self, name: str) -> object:
         """Mount a mode as its files are now. Raises ConfigError if they do not load."""
 
-    def of(self, agent: Agent) -> str: ...
+    def of(self, agent: Agent) -> str:
+        """Return the name of an agent's mode. A resumed session keeps the one that it had."""
 
     def register(self, name: str, path: Path) -> Undo:
         """Add a mode from a plugin's file of rows, or patch the mode of that name."""
 
 
 class CodeRuntime(Protocol):
+    """The service that runs the scripts that a model writes."""
+
     async def run(
         self, call: ToolCall, code: str, args: Any = None, *, may_write: bool = False
     ) -> ToolResult:

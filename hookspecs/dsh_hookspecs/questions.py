@@ -4,11 +4,15 @@ from typing import NamedTuple
 
 
 class Option(NamedTuple):
+    """One answer that the user can pick."""
+
     label: str
     description: str = ""
 
 
 class Question(NamedTuple):
+    """One question for the user. `header` is a short title for it."""
+
     id: str
     question: str
     header: str = ""
@@ -18,8 +22,10 @@ class Question(NamedTuple):
 
 
 class UserAnswer(NamedTuple):
+    """The user's answer to one question. `custom` holds what they typed themselves."""
+
     id: str
-    """That of the question."""
+    """The id of the question."""
     selected: tuple[str, ...] = ()
-    """Labels of its options."""
+    """The labels of the options that the user picked."""
     custom: str = ""

@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol
 
 
 class Source(NamedTuple):
+    """One page that a search found."""
+
     url: str
     title: str = ""
     snippet: str = ""
@@ -12,10 +14,14 @@ class Source(NamedTuple):
 
 
 class Findings(NamedTuple):
+    """The result of a search, with the engine's own answer if it gives one."""
+
     sources: Sequence[Source]
     answer: str = ""
 
 
 class WebSearch(Protocol):
+    """The service behind the tool `web_search`. Provide it to use another search engine."""
+
     async def search(self, query: str, limit: int) -> Findings:
-        """The best sources first. Raises `DshError`."""
+        """Return up to `limit` sources, the best first. Raises `DshError` if the search fails."""

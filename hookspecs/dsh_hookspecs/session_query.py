@@ -1,4 +1,4 @@
-"""Looking at stored sessions, and taking a session's files and conversation back."""
+"""Searching and inspecting stored sessions, and rewinding their files and conversation."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class Summary(NamedTuple):
+    """A stored session, as a list shows it."""
+
     info: SessionInfo
     title: str
     """The name that it was given, else the start of the user's first message, else empty."""
@@ -20,12 +22,16 @@ class Summary(NamedTuple):
 
 
 class Hit(NamedTuple):
+    """One search result. `seq` is the number of the event that matched."""
+
     session: Summary
     seq: int
     excerpt: str
 
 
 class LoggedRequest(NamedTuple):
+    """A request to the model, rebuilt from the log."""
+
     turn: int
     step: int
     header: Header
@@ -33,7 +39,7 @@ class LoggedRequest(NamedTuple):
 
 
 class Share(NamedTuple):
-    """What one source added up to, over all requests. Sources are told apart by their size."""
+    """The tokens and money that one source used over all requests, estimated from its size."""
 
     kind: Literal["section", "schema", "context", "user", "reply", "result", "side", "subagent"]
     name: str
@@ -45,6 +51,8 @@ class Share(NamedTuple):
 
 
 class CacheMiss(NamedTuple):
+    """A request that could not reuse the provider's cache of the one before it, and why."""
+
     turn: int
     step: int
     cause: str
@@ -54,6 +62,8 @@ class CacheMiss(NamedTuple):
 
 
 class Breakdown(NamedTuple):
+    """The cost of a session, split by source."""
+
     requests: int
     usage: Usage
     usd: float | None
@@ -63,68 +73,76 @@ class Breakdown(NamedTuple):
 
 
 class SessionQuery(Protocol):
-    """Sessions are named by id, and may be open. Failures are `SessionError`s."""
+    """The service for stored sessions, which may also be open. It raises `SessionError`."""
 
     async def list(
         self, cwd: str | None = None, *, limit: int | None = None, subagents: bool = False
     ) -> Sequence[Summary]:
-        """Those of one folder or of all, the last written first."""
+        """Return the sessions of one folder, or of all, with the most recently written first."""
 
     async def search(
         self, query: str, cwd: str | None = None, *, id: str | None = None, limit: int = 20
     ) -> Sequence[Hit]:
-        """Messages and results with all the words: one for each session, or all those of `id`."""
+        """Find text that has all the words: one hit per session, or all in the session `id`."""
 
-    def rename(self, id: str, title: str) -> None: ...
+    def rename(self, id: str, title: str) -> None:
+        """Give a session a title."""
 
     async def delete(self, id: str) -> None:
         """Remove a session with its subagents. One that is open raises SESSION_IN_USE."""
 
     def fork(self, id: str, turn: int | None = None) -> SessionInfo:
-        """A new, closed session with the turns up to and including `turn`. Default: all ended."""
+        """Copy a session up to and including `turn` (default: the last that ended)."""
 
-    async def export(self, id: str, format: Literal["markdown", "jsonl", "html"]) -> str: ...
+    async def export(self, id: str, format: Literal["markdown", "jsonl", "html"]) -> str:
+        """Return a whole session as the text of a file in the given format."""
 
     async def request(self, id: str, turn: int, step: int) -> LoggedRequest:
-        """What the model was sent in a step."""
+        """Rebuild the request that the model was sent in one step."""
 
     async def cost(self, id: str) -> Breakdown:
-        """Tokens and money by source, subagents included, and each cache miss with its cause."""
+        """Break a session's cost down by source, with its subagents and each cache miss."""
 
 
 class FileChange(NamedTuple):
+    """One file that an agent added, changed or deleted."""
+
     path: str
     """Relative to the workspace."""
     kind: Literal["added", "changed", "deleted"]
     diff: str
-    """A unified diff; empty for a `.env` and for what is no text. Keys are `[redacted]`."""
+    """A unified diff with keys redacted. It is empty for binary and `.env` files."""
 
 
 class Rewound(NamedTuple):
+    """The outcome of a rewind, or of undoing one."""
+
     turn: int
     prompt: str
     """What the user said in that turn, for an app to offer again."""
     restored: Sequence[str]
     left: Sequence[str]
-    """In words: each thing that changed and was not taken back, and why."""
+    """A sentence for each change that was not undone, with the reason."""
     kept_in: str = ""
     """A folder with each file as it was just before, if any was replaced or removed."""
 
 
 class Checkpoints(Protocol):
+    """The service that records an agent's changes to the workspace and can undo them."""
+
     async def changes(self, id: str, turn: int | None = None) -> Sequence[FileChange]:
-        """What the agent's steps did to the workspace, in one turn or in all."""
+        """Return the files that the agent changed in one turn, or in all turns."""
 
     async def rewind(
         self, session: Session, turn: int | None = None, *, force: bool = False
     ) -> Rewound:
-        """Take files and conversation back to the start of a turn. Default: the last.
+        """Restore the files and the conversation to the start of a turn (default: the last).
 
         Unless forced, a file that was edited since raises REWIND_CONFLICT, with nothing changed.
         """
 
     async def undo(self, session: Session, *, force: bool = False) -> Rewound:
-        """Take the last rewind back."""
+        """Undo the last rewind."""
 
     async def forget(self, cwd: str) -> None:
-        """Delete the copies of a workspace's files, for one that is thrown away."""
+        """Delete the saved copies of the files of a workspace that is being thrown away."""

@@ -23,10 +23,10 @@ class History(Protocol):
 
     @property
     def lineage(self) -> object:
-        """Shared by histories of which one only extends the other; a weak key for caches."""
+        """A weak key for caches, which stays the same for as long as the history only grows."""
 
     def since(self, start: int) -> Sequence[Message]:
-        """The messages from an index on, at a cost that does not depend on those before."""
+        """Return the messages from index `start` on, without reading the earlier ones."""
 
     def __len__(self) -> int: ...
 
@@ -44,7 +44,7 @@ class SessionInfo(NamedTuple):
     origin: str | None = None
     """Why there is a parent: `fork` or `subagent`."""
     seed_length: int = 0
-    """The events with a lower `seq` were copied from another session, and paid for there."""
+    """How many events were copied from another session, where their cost is counted."""
     profile: str | None = None
     """The command that started it."""
 
@@ -53,24 +53,27 @@ class Session(Protocol):
     """A log that is open for writing, with the state that follows from it."""
 
     ctx: Context
-    """Its owner: hooks about this session go to that scope."""
+    """The context that owns it. Hooks about this session are called in that scope."""
     info: SessionInfo
     turn: int
     step: int
     in_turn: bool
 
     @property
-    def id(self) -> str: ...
+    def id(self) -> str:
+        """The session's id."""
 
     @property
     def events(self) -> Sequence[Event]:
-        """Every event so far but `assistant/chunk`, which only the file keeps."""
+        """Every event so far, except for `assistant/chunk`, which only the file keeps."""
 
     @property
-    def history(self) -> History: ...
+    def history(self) -> History:
+        """The messages that the next request would send."""
 
     @property
-    def header(self) -> Header | None: ...
+    def header(self) -> Header | None:
+        """The model, system prompt and tools of the latest request, if there was one."""
 
     def last(self, kind: type[_P]) -> _P | None:
         """Return the data of the newest event of a type, such as `events.PlanMode`."""
@@ -88,10 +91,10 @@ class Session(Protocol):
         """Say whether the model has used this id for a call."""
 
     def append_message(self, message: Message, **data: object) -> Event:
-        """Write the surface event that fits the message's role, with more data if given."""
+        """Add a message to the history, as the event type for its role, with any extra `data`."""
 
     def request(self, header: Header) -> Request:
-        """Log what is new in the header, and return the request that the log now stands for."""
+        """Log any change to the header, and return the request that follows from the log."""
 
     def end_step(self) -> None:
         """Answer every call that has no result yet, and close the open step, if any."""
@@ -100,13 +103,14 @@ class Session(Protocol):
         """Close the open step and the open turn, if any."""
 
     async def flush(self) -> None:
-        """Return once all that was appended would survive a power cut."""
+        """Wait until everything that was logged is safely on disk."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Close the log and release its lock."""
 
 
 class Sessions(Protocol):
-    """Stored sessions. One that is opened belongs to the caller, and closes when that unloads."""
+    """The service that stores session logs. An open one closes when the calling plugin unloads."""
 
     def create(
         self,
@@ -117,22 +121,22 @@ class Sessions(Protocol):
         origin: str | None = None,
         seed: Sequence[Event] = (),
     ) -> Session:
-        """Start a log. `seed` is the beginning of another one, for a fork; each `seq` is kept."""
+        """Start a new log. For a fork, `seed` holds the first events of another one."""
 
     def open(self, id: str) -> Session:
-        """Lock a log, mend a torn tail and close what a crash left open."""
+        """Lock a log for writing, repair a half-written last line, and end a crashed turn."""
 
     def find(self, id: str) -> SessionInfo:
-        """Raises SESSION_NOT_FOUND."""
+        """Look a session up by id. Raises `SessionError` (SESSION_NOT_FOUND)."""
 
     def list(self, cwd: str | None = None) -> Iterator[SessionInfo]:
-        """The sessions of one folder or of all, the last written first."""
+        """Yield the sessions of one folder, or of all, with the most recently written first."""
 
     def read(self, info: SessionInfo) -> Iterator[Event]:
-        """Every whole event of a log. This takes no lock and changes nothing."""
+        """Yield every complete event of a log. This takes no lock and changes nothing."""
 
     def follow(self, info: SessionInfo) -> Callable[[], Iterator[Event]]:
-        """Each call of the result reads on from where the last one stopped."""
+        """Return a function that yields the events that were written since it was last called."""
 
     def in_use(self, info: SessionInfo) -> bool:
-        """Whether it is open for writing, in this process or another."""
+        """Say whether a log is open for writing, in this process or another."""

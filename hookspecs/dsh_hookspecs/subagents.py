@@ -22,9 +22,9 @@ class Role(NamedTuple):
     persona: str = ""
     model: str | None = None
     permission: Mode | None = None
-    """It can only narrow the parent's."""
+    """Its permission preset, which can only be narrower than the parent's."""
     tools: Sequence[str] | None = None
-    """Names or glob patterns, of the parent's tools. None is all of them."""
+    """Names or glob patterns that select from the parent's tools. None selects all."""
     disallowed_tools: Sequence[str] = ()
     max_steps: int | None = None
     worktree: bool = False
@@ -32,16 +32,20 @@ class Role(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """The result of a subagent's work on one prompt."""
+
     end: TurnEnd
     text: str = ""
-    """Its last words, also if it failed."""
+    """The text of its last reply, even if it failed."""
     value: Any = None
     """The answer that fits `output_schema`."""
 
 
 class Subagent(Protocol):
+    """A child agent that works for a parent, in this process or in another program."""
+
     id: str
-    """Short, and unique among the children of its parent."""
+    """A short id that is unique among the children of its parent."""
     label: str
     role: Role
     parent: Agent
@@ -50,41 +54,47 @@ class Subagent(Protocol):
     session_id: str | None
     """The provider's name for the conversation. The provider sets it, and it is logged."""
     agent: Agent | None
-    """Set while a child runs in this process."""
+    """Its `Agent`, while it runs in this process."""
     in_background: bool
-    """Its parent works on meanwhile."""
+    """Whether its parent goes on working while it runs."""
 
     @property
-    def status(self) -> Literal["running", "idle"]: ...
+    def status(self) -> Literal["running", "idle"]:
+        """Whether it is working now."""
 
     def policy(self) -> Policy:
-        """The most that it may touch just now: its parent's policy, narrowed by its role."""
+        """Return the widest policy that it may have now: its parent's, narrowed by its role."""
 
     def send(self, text: str) -> None:
-        """Steer it if it runs, else wake it in the background. The parent is told of the end."""
+        """Send it a message, which wakes it if it is idle. Its parent gets the result."""
 
     def interrupt(self) -> None:
         """Stop its present work. It can be sent another message."""
 
 
 class Conversation(Protocol):
+    """A provider's open conversation with one subagent."""
+
     async def run(self, prompt: str) -> Outcome:
         """Work on a prompt until there is an answer. Cancelling this must stop the work."""
 
     def steer(self, text: str) -> bool:
-        """Add to the `run` under way. After False, the text comes in a later `run`."""
+        """Add a message to the current `run`. Return False to have it sent in a later `run`."""
 
 
 class SubagentProvider(Protocol):
+    """One way to run subagents, such as in this process or in another coding agent."""
+
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The name by which a `Role` selects it."""
 
     @property
     def description(self) -> str:
-        """A few words that tell the model when to choose it. With none, it is not advertised."""
+        """A few words that tell the model when to choose it. If empty, the model is not told."""
 
     def open(self, child: Subagent) -> AbstractAsyncContextManager[Conversation]:
-        """Start a conversation or, if `child.session_id` is set, take that one up again.
+        """Start a conversation, or resume the one that `child.session_id` names.
 
         The block is left whenever the child has nothing more to do. The child must get no more
         than `child.policy()` allows. Raise `DshError` for a role that cannot be honoured.
@@ -92,13 +102,16 @@ class SubagentProvider(Protocol):
 
 
 class Subagents(Protocol):
-    def register(self, provider: SubagentProvider) -> Undo: ...
+    """The service that starts subagents through their providers."""
+
+    def register(self, provider: SubagentProvider) -> Undo:
+        """Add a provider of subagents in the caller's scope."""
 
     def children(self, parent: Agent) -> Sequence[Subagent]:
-        """All that its log names, also from before a resume."""
+        """Return all the subagents in a parent's log, including those from before a resume."""
 
     async def run(self, parent: Agent, role: Role, label: str, prompt: str) -> Outcome:
-        """Start a child and wait for it. A failure is an outcome; only a limit is raised."""
+        """Start a subagent and wait for its outcome, even a failure. Only limits raise errors."""
 
     def start(self, parent: Agent, role: Role, label: str, prompt: str) -> Subagent:
         """Start a child in the background. The parent is not idle until it has the answer."""

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class ToolCall(NamedTuple):
+    """One call of a tool by an agent, with its parsed arguments."""
+
     id: str
     name: str
     arguments: Json
@@ -22,21 +24,25 @@ class ToolCall(NamedTuple):
 
 
 class ToolResult(NamedTuple):
+    """The result of a tool call. Use `result._replace(text=...)` to make a changed copy."""
+
     text: str
     """What the model reads."""
     value: Any = None
-    """The same for programs, as JSON values. It is not logged."""
+    """The result for scripts and other programs, as a JSON value. It is not logged."""
     error: str | None = None
-    """The code of a failure."""
+    """The error code if the call failed, and otherwise None."""
     images: tuple[ImageBlock, ...] = ()
     meta: Json | None = None
-    """Logged for the apps (a diff, an exit code) and never sent to the model."""
+    """Data for the apps, such as a diff or an exit code. It is logged but not sent to the model."""
     contexts: tuple[Message, ...] = ()
     """Messages for the model's next step."""
     concludes_turn: bool = False
+    """Whether the turn ends after this step, without another request."""
 
     @classmethod
     def failure(cls, message: str, code: str) -> ToolResult:
+        """Make the result of a failed call."""
         return cls(f"Error: {message}", error=code)
 
 
@@ -74,11 +80,11 @@ class Tool(Protocol):
     parameters: Json
     run: Callable[[ToolCall], Awaitable[ToolResult]]
     concurrent: bool
-    """Its calls may overlap with those of other such tools."""
+    """Whether its calls may run at the same time as those of other concurrent tools."""
     read_only: bool
-    """It changes no file and starts no command of the model's choosing."""
+    """Whether it changes no file and starts no command that the model chose."""
     sandboxed: bool
-    """It acts only through `fs`, `subprocess` and other tools, so plan mode can let it run."""
+    """Whether it acts only through `fs`, `subprocess` and other tools, so plan mode may run it."""
     timeout: float | None
     on_demand: bool
     """Whether its definition may be left out of requests until the model asks for it."""
@@ -87,18 +93,24 @@ class Tool(Protocol):
 
 
 class Allow(NamedTuple):
+    """The decision to let a call go on. Guards still check it."""
+
     call: ToolCall | None = None
     """The call to make instead, with other arguments."""
     approved: bool = False
-    """The user's own code has said yes, so there is no need to ask."""
+    """Whether the user's own code has approved the call, so that the user need not be asked."""
 
 
 class Ask(NamedTuple):
+    """The decision to ask the user first. `call` may replace the call with other arguments."""
+
     reason: str
     call: ToolCall | None = None
 
 
 class Deny(NamedTuple):
+    """The decision to refuse a call. The model reads `reason`."""
+
     reason: str
 
 
@@ -106,28 +118,31 @@ Decision = Allow | Ask | Deny
 
 
 class Tools(Protocol):
+    """The service that keeps the tools and runs their calls."""
+
     def register(self, tool: Tool) -> Undo:
-        """Offer a tool in the caller's scope, where it shadows an inherited one of that name."""
+        """Offer a tool in the caller's scope, where it overrides an inherited one of that name."""
 
     def source(self, name: str, find: Callable[[Agent], Iterable[Tool]]) -> Undo:
-        """Offer tools that are only known when asked for. Registered ones win a name."""
+        """Add a function that finds tools when they are needed. Registered ones override them."""
 
     def restrict(self, allow: Collection[str] | None = None, deny: Collection[str] = ()) -> Undo:
-        """Mask inherited tools in the caller's scope. Masks intersect."""
+        """Hide inherited tools in the caller's scope. A tool must pass every restriction."""
 
-    def available(self, agent: Agent) -> Mapping[str, Tool]: ...
+    def available(self, agent: Agent) -> Mapping[str, Tool]:
+        """Return the tools that an agent can call, by name."""
 
     def describe(self, name: str, arguments: Json, agent: Agent | None = None) -> Action:
         """Ask a tool what a call does. For a tool that is not loaded, guess from the arguments."""
 
     def schemas(self, agent: Agent) -> tuple[ToolSchema, ...]:
-        """Sorted by name."""
+        """Return an agent's tools as a request describes them, sorted by name."""
 
     async def execute(self, call: ToolCall) -> ToolResult:
         """Take one call through the guards and hooks. A failure comes back as a result."""
 
     async def admit(self, call: ToolCall) -> ToolCall:
-        """Judge a call as `execute` does, without running it. Raises ToolError if it may not."""
+        """Check a call as `execute` does, without running it. Raises ToolError if it is denied."""
 
     async def run_calls(self, agent: Agent, calls: Sequence[CallBlock]) -> list[ToolResult]:
-        """Log and execute a reply's calls. Safe ones overlap; results keep their order."""
+        """Log and run a reply's calls. Concurrent ones overlap, and results stay in order."""

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 
 class ProjectFile(NamedTuple):
+    """A file in a project that can run code or change settings, with its state of trust."""
+
     name: str
     """Relative to the project's folder, as are its scripts."""
     state: Literal["trusted", "new", "changed"]
@@ -20,23 +22,26 @@ class ProjectFile(NamedTuple):
 
 
 class Trust(Protocol):
-    """It knows `.mcp.json`, the hook files of Claude Code and Codex, and each YAML, JSON or TOML
-    file directly in `.dsh/`. Folders are those of this machine.
+    """The service that says which of a project's own files, on this machine, may be used.
+
+    It covers `.mcp.json`, the hook files of Claude Code and Codex, and each YAML, JSON or TOML file
+    directly in `.dsh/`.
     """
 
     in_use: frozenset[str]
     """The paths of the files that were read, and of their scripts. No agent may change them."""
 
     def read(self, folder: str | PathLike[str], name: str) -> bytes | None:
-        """The bytes of a project file, if it exists and is trusted as it is now.
+        """Return the bytes of a project file, or None unless it exists and is trusted as it is now.
 
-        Use these, and do not open it again. A file that is skipped is named to the user, once.
+        Use these bytes and do not open the file again. The user is told once about a skipped file.
         """
 
     def files(self, folder: str | PathLike[str]) -> Sequence[ProjectFile]:
-        """All that a project has. Those that are not `trusted` are pending."""
+        """Return all such files of a project, whether they are trusted or not."""
 
     async def grant(self, folder: str | PathLike[str], files: Sequence[ProjectFile]) -> None:
-        """Trust files for good, as they were when the user was shown them."""
+        """Trust files permanently, with the content that the user was shown."""
 
-    async def revoke(self, folder: str | PathLike[str]) -> None: ...
+    async def revoke(self, folder: str | PathLike[str]) -> None:
+        """Stop trusting all the files of a project."""

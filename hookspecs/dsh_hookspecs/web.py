@@ -12,8 +12,11 @@ if TYPE_CHECKING:
     from dsh_hookspecs import Json, Undo
 
 Slot = Literal["tab", "tool-card", "settings", "page"]
-"""A view of a session; the body of a tool's card (the id is the tool's name); a section of the
-settings; or an element at the end of every page."""
+"""A place in the page.
+
+`tab` is a view of a session, `tool-card` the body of the card of the tool that the id names,
+`settings` a section of the settings, and `page` an element at the end of every page.
+"""
 
 Render = Callable[["Json"], Any]
 """Gives a part's content, and may be async. It is given `session` (an id, or None) and `language`,
@@ -29,11 +32,12 @@ class Page(Protocol):
     session: str | None
     """The id of the session that it shows."""
     memory: Json
-    """For a topic's notes on what it has sent. Emptied when the session changes."""
+    """Where a topic can note what it has sent to this tab. It is emptied when the session changes.
+    """
 
 
 class Web(Protocol):
-    """What is added shows in open pages at once, and goes when its plugin unloads."""
+    """The service that extends the page. Additions show at once, until their plugin unloads."""
 
     def add(
         self,
@@ -46,20 +50,20 @@ class Web(Protocol):
         script: Path | str | None = None,
         style: Path | str | None = None,
     ) -> Undo:
-        """Fill a slot. Of two parts with one id, the later is shown.
+        """Add a part to a slot of the page. Of two parts with the same id, the later is shown.
 
         `script` and `style` are files or source text. The script is an ES module whose default
         export is called with the part's element and a context; it may return its own undo.
         """
 
     def route(self, method: str, path: str, handler: Handler) -> Undo:
-        """Serve `/api` + `path`, which may hold `{parameters}`, behind the token."""
+        """Serve `/api` + `path`, which may hold `{parameters}`. Requests need the access token."""
 
     def publish(self, topic: str, value: Callable[[Page], object]) -> Undo:
-        """Keep pages told of a JSON value, which is sent whenever it differs and is not None.
+        """Send a JSON value to each open page whenever it changes and is not None.
 
-        It is asked for twice a second and after `refresh`, so it must be cheap. It may be async.
+        `value` is called twice a second and after `refresh`, so it must be cheap. It may be async.
         """
 
     def refresh(self) -> None:
-        """Say that a topic may have changed."""
+        """Check the published values for changes now."""

@@ -30,27 +30,27 @@ if TYPE_CHECKING:
 class AgentHooks:
     @first
     async def agent_scope(self, options: AgentOptions) -> Context | None:
-        """Choose a shared scope for a new agent's own scope to inherit from."""
+        """Return a shared scope for a new agent to inherit from, or None for the default."""
 
     @first
     async def agent_session_start(self, agent: Agent) -> None:
-        """Set an agent up, before it takes any input. An error ends the agent."""
+        """Set an agent up before it takes any input. An error closes the agent."""
 
     @hookspec
     def agent_created(self, agent: Agent) -> None:
-        """An agent is set up and live."""
+        """Called when an agent is set up and ready for input."""
 
     @hookspec
     def agent_status(self, agent: Agent) -> None:
-        """`agent.status` has changed."""
+        """Called when `agent.status` has changed."""
 
     @first
     async def agent_pre_step(
         self, agent: Agent, messages: Sequence[Message], call_next: Next[Sequence[Message] | Reject]
     ) -> Sequence[Message] | Reject:
-        """Decide which of the claimed messages enter before a step, or end the turn.
+        """Choose which of the waiting messages enter the next step, or end the turn with `Reject`.
 
-        `agent.session.step` is 0 before a turn's first step; no message then means no step.
+        Before a turn's first step, `agent.session.step` is 0, and an empty result ends the turn.
         """
 
     @first
@@ -71,31 +71,31 @@ class AgentHooks:
 
     @first
     async def agent_request_error(self, agent: Agent, error: ModelError) -> bool | None:
-        """A request failed for good. Return True, having changed something, to build it again."""
+        """Handle a request that failed after its retries. Return True to send it anew."""
 
     @first
     async def agent_turn_stopping(self, agent: Agent) -> TurnEnd | None:
-        """The model is done. Steer the agent to prolong the turn, or return how it is to end."""
+        """Called when the model is done. Call `agent.steer` to go on, or return an ending."""
 
     @hookspec
     async def agent_disposed(self, agent: Agent) -> None:
-        """An agent has stopped. Its scope and its log are open until this returns."""
+        """Called when an agent has stopped. Its scope and its log stay open until this returns."""
 
     @first
     async def tools_pre_execute(
         self, call: ToolCall, call_next: Next[Decision]
     ) -> Allow | Ask | Deny:
-        """Allow, deny or question a call, or replace its arguments. An error denies it."""
+        """Allow, deny or ask about a call, or replace its arguments. An error denies the call."""
 
     @first
     async def tools_guard(self, call: ToolCall) -> Deny | None:
-        """Judge a call's final arguments. Guards always run, and an error denies the call."""
+        """Check a call's final arguments, and return `Deny` to refuse it. So does an error."""
 
     @first
     async def tools_authorize(
         self, call: ToolCall, decision: Allow | Ask, call_next: Next[Allow | Deny]
     ) -> Allow | Ask | Deny:
-        """Get the user's consent where it is needed. Unanswered, an `Ask` is denied."""
+        """Get the user's approval where it is needed. An `Ask` that nobody answers is denied."""
 
     @first
     async def tools_execute(self, call: ToolCall, call_next: Next[ToolResult]) -> ToolResult:
@@ -109,8 +109,8 @@ class AgentHooks:
 
     @hookspec
     def tools_progress(self, call: ToolCall, output: str) -> None:
-        """A running call has printed more. `output` is the end of all so far. It is not logged."""
+        """Called when a running call prints more. `output` is the end of its output so far."""
 
     @hookspec
     def tools_result(self, call: ToolCall, result: ToolResult) -> None:
-        """A call has its final result, whether it ran or not."""
+        """Called with the final result of each call, whether it ran or was denied."""

@@ -17,10 +17,10 @@ class ContextHooks:
     async def compaction_before(
         self, agent: Agent, trigger: Literal["auto", "manual"], instructions: str
     ) -> Reject | None:
-        """The history is about to be shortened. A `Reject` leaves it as it is."""
+        """Called before the history is shortened. Return `Reject` to leave it as it is."""
 
     @first
     async def compaction_after(
         self, agent: Agent, trigger: Literal["auto", "manual"], summary: str
     ) -> None:
-        """The history was shortened. `summary` is empty if pruning was enough."""
+        """Called after the history was shortened. `summary` is empty if pruning was enough."""

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 class ConversationHooks:
     @hookspec
     def agent_left(self, agent: Agent, reason: LeaveReason) -> None:
-        """The user leaves an agent, which the app closes next: for a new session, another, or none.
+        """Called when the user leaves a conversation, just before the app closes its agent.
 
         With `clear`, the app has started the new agent with the choice `cleared`.
         """

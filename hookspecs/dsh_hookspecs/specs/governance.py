@@ -15,23 +15,23 @@ if TYPE_CHECKING:
 class GovernanceHooks:
     @hookspec
     def subprocess_expected(self, policy: Policy) -> None:
-        """A command is likely to follow, so its sandbox may be set up meanwhile."""
+        """Called when a command is likely to run soon, so that its sandbox can be prepared."""
 
     @hookspec
     def permission_narrowed(self, session: str, mode: Mode) -> None:
-        """What still runs with more rights, under a policy with this `session`, must be ended."""
+        """Called when a session's preset is narrowed. End what runs with more rights."""
 
     @first
     async def approval_request(self, request: Request) -> Answer | None:
-        """Get the user's answer. If none comes, the call is denied at once.
+        """Ask the user to approve a call. If no listener answers, the call is denied at once.
 
         Listen at the root to hear subagents too. A turn that is cancelled cancels this call.
         """
 
     @hookspec
     async def trust_changed(self, folder: str) -> None:
-        """Files of a project have been trusted, or are so no longer."""
+        """Called when files of a project have gained or lost the user's trust."""
 
     @first
     async def fs_write_intent(self, call: ToolCall, path: str, version: str) -> None:
-        """A tool is about to change a file that exists. Raise `ToolError` to refuse."""
+        """Called before a tool changes an existing file. Raise `ToolError` to refuse the change."""

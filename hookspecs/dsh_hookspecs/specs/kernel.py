@@ -16,31 +16,31 @@ if TYPE_CHECKING:
 class KernelHooks:
     @hookspec
     def loader_reloaded(self, rows: list[str]) -> None:
-        """Edited files have been applied. `rows` holds the ids of the rows that changed."""
+        """Called after a reload, with the ids of the rows that were added, restarted or removed."""
 
     @hookspec
     def internal_status(self, fiber: Fiber) -> None:
-        """A fiber has entered another state."""
+        """Called when a mounted plugin has changed its `state`."""
 
     @first
     def notice(self, text: str) -> bool | None:
-        """The user is to be told something. Return True once shown; else it goes to stderr."""
+        """Show a notice to the user and return True. If no listener does, it goes to stderr."""
 
     @first
     async def kernel_booted(self, arguments: Sequence[str]) -> None:
-        """The rows are loaded and no flag is parsed yet. An error stops the start."""
+        """Called when the rows have loaded, before flags are parsed. An error stops the start."""
 
     @hookspec
     def cli_options(self, parser: ArgumentParser) -> None:
-        """Add flags. Runs once, when the rows are up."""
+        """Add command-line flags to `parser`. This is called once, when the rows have loaded."""
 
     @first
     async def cli_parsed(self, args: Namespace) -> None:
-        """Take the values of flags, before the app starts. An error stops the start.
+        """Read the values of the flags before the app starts. An error stops the start.
 
         A row that is reloaded later is called again, with the same values.
         """
 
     @hookspec
     async def kernel_stopping(self) -> None:
-        """The tree is about to unload and is still whole."""
+        """Called when dsh is about to stop, while all plugins are still loaded."""

@@ -13,4 +13,4 @@ if TYPE_CHECKING:
 class ManagementHooks:
     @hookspec
     def cli_commands(self, add: AddCommand) -> None:
-        """Add commands. Asked when `dsh NAME` names no profile, with the rows of `base` up."""
+        """Add commands to `dsh`. This is called when the NAME in `dsh NAME` is not a profile."""

@@ -22,10 +22,10 @@ if TYPE_CHECKING:
 class ModelHooks:
     @hookspec
     def llm_register(self, register: Callable[[Provider | Adapter], None]) -> None:
-        """Name providers and protocols. Asked for each request; the latest row wins a name."""
+        """Register providers and adapters. This is called for each request; later rows win."""
 
     @first
     async def llm_stream(
         self, request: Request, on_deltas: OnDeltas, call_next: Next[Reply]
     ) -> Reply:
-        """Wrap or answer a request. A step is refused if its content is not in the log."""
+        """Wrap a model request, or answer it. A step that differs from the log is refused."""

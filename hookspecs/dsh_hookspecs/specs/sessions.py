@@ -14,16 +14,16 @@ if TYPE_CHECKING:
 class SessionHooks:
     @hookspec
     def session_created(self, session: Session) -> None:
-        """A session was created or opened for writing."""
+        """Called when a session has been created or opened for writing."""
 
     @hookspec
     def session_event(self, event: Event, session: Session) -> None:
-        """An event was written. Each listener sees them in order, also if a listener appends."""
+        """Called for each logged event. Events arrive in order, even if a listener logs more."""
 
     @hookspec
     async def session_flush(self, session: Session) -> None:
-        """The log has been synced: before tools run, and when a turn ends."""
+        """Called when the log has been saved to disk: before tools run, and when a turn ends."""
 
     @hookspec
     def session_disposed(self, session: Session) -> None:
-        """A session was closed."""
+        """Called when a session has been closed."""

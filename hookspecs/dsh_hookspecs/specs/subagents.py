@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 class SubagentHooks:
     @first
     async def subagent_start(self, child: Subagent) -> str | None:
-        """A subagent is about to work. Return text for its prompt. Runs in the parent's scope."""
+        """Called in the parent's scope before a subagent works. Return text for its prompt."""
 
     @first
     async def subagent_stop(self, child: Subagent, outcome: Outcome, repeats: int) -> str | None:
-        """A child has answered; in its parent's scope. Return a message to send it on.
+        """Called in the parent's scope when a subagent answers. Return a message to make it go on.
 
         `repeats` counts how often that has happened in a row. At 8 the child stops regardless.
         """

@@ -17,4 +17,4 @@ class TerminalHooks:
     def terminal_tool_lines(
         self, name: str, arguments: Json, text: str, meta: Json
     ) -> Sequence[str] | None:
-        """Give the plain lines to draw below a finished call, from its result's text and meta."""
+        """Return the lines of plain text to draw below a finished call, or None for the default."""
