@@ -6,7 +6,7 @@ import sys
 
 
 def main() -> None:
-    gc.disable()  # start-up makes no garbage worth looking for
+    gc.disable()  # until the app starts: importing makes many objects and little garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")

@@ -17,13 +17,13 @@ _MARKERS: tuple[type, ...] = (type(attrs.field()), type(attrs.Factory(list)))
 
 
 def inject(name: str | None = None) -> Any:
-    """A field that holds the service of its name. A field called `ctx` holds the context."""
+    """Declare a field that receives the service of its name. `ctx` receives the context."""
     return attrs.field(metadata={"inject": name})
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(attrs.field, inject))
 def plugin(cls: type[T]) -> type[T]:
-    """Make a class a plugin. Its fields are its config, but for injected and `_private` ones.
+    """Make a class a plugin. Its fields are its config, except injected and `_private` ones.
 
     Its `@hookimpl` and `@tool` methods are registered, after `apply(self, ctx)` if it has one.
     """
@@ -39,7 +39,8 @@ def plugin(cls: type[T]) -> type[T]:
 
 
 def config_fields(cls: type) -> list[attrs.Attribute[Any]]:
-    fields = attrs.fields(cls) if attrs.has(_with_attrs(cls) if _waits(cls) else cls) else ()
+    """Return the fields of a class that users may set in its config."""
+    fields = attrs.fields(cls) if attrs.has(_with_attrs(cls) if _is_deferred(cls) else cls) else ()
     return [f for f in fields if f.init and "inject" not in f.metadata and f.name[0] != "_"]
 
 
@@ -56,8 +57,8 @@ def field_type(cls: type, field: attrs.Attribute[Any]) -> Any:
 
 
 def injected_fields(cls: Any) -> dict[str, str]:
-    """The service for each argument of its constructor that takes one."""
-    if _waits(cls):
+    """Return the name of the service for each constructor argument that takes one."""
+    if _is_deferred(cls):
         marks = {name: f.metadata for name, f in cls._defaults.items() if type(f) in _MARKERS}
     else:
         marks = {f.alias: f.metadata for f in (attrs.fields(cls) if attrs.has(cls) else ())}
@@ -65,9 +66,9 @@ def injected_fields(cls: Any) -> dict[str, str]:
 
 
 def checked_config(cls: type, config: Json) -> Json:
-    """The keyword arguments that a config stands for."""
+    """Check a row's config, and return it as keyword arguments for the class."""
     if not config and (
-        _waits(cls) or all(field.default is not attrs.NOTHING for field in config_fields(cls))
+        _is_deferred(cls) or all(field.default is not attrs.NOTHING for field in config_fields(cls))
     ):
         return {}
     from dsh_core.convert import convert_fields  # most starts never need cattrs
@@ -76,7 +77,7 @@ def checked_config(cls: type, config: Json) -> Json:
 
 
 def _is_simple(cls: type) -> bool:
-    """It inherits no field, and each of its own is injected or has a plain default."""
+    """Say whether it inherits no field, and each field is injected or has a plain default."""
     members: Json = dict(vars(cls))
     markers = {name: m for name, m in members.items() if type(m) in _MARKERS}
     return (
@@ -91,15 +92,15 @@ def _assign(self: Any, **values: object) -> None:
     vars(self).update(self._defaults | values)
 
 
-def _waits(cls: Any) -> bool:
-    """attrs has not seen it yet."""
+def _is_deferred(cls: Any) -> bool:
+    """Say whether attrs has yet to process a plugin class."""
     return cls.__init__ is _assign
 
 
 def _with_attrs(cls: type[T]) -> type[T]:
     for base in reversed(cls.__mro__):
-        if waited := vars(base).get("__init__") is _assign:
+        if deferred := vars(base).get("__init__") is _assign:
             delattr(base, "__init__")
-        if waited or base is cls:
+        if deferred or base is cls:
             attrs.define(base, kw_only=True, slots=False, eq=False, repr=False, match_args=False)
     return cls

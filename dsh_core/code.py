@@ -1,4 +1,4 @@
-"""Imports a row's plugin, and knows when its source has been edited since."""
+"""Imports a row's plugin, and detects later edits to its source."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ Stamps = dict[Path, tuple[int, ...]]
 
 
 def is_path(name: str) -> bool:
+    """Say whether a row's `name` is the path of a file or folder, rather than a module."""
     return name.startswith(("./", "../", "/", "~/")) or name.partition(":")[0].endswith(".py")
 
 
@@ -49,7 +50,7 @@ class Code:
 
     @property
     def editable(self) -> bool:
-        """A local file, or a package that is installed from its working folder."""
+        """Whether it is a local file, or a package that is installed from its working folder."""
         return self.source is not None and "site-packages" not in self.source.parts
 
     @property
@@ -57,7 +58,7 @@ class Code:
         return self._read_stamps() != self._stamps
 
     def forget(self) -> dict[str, ModuleType]:
-        """Have its package imported anew. Returns the modules that this takes away."""
+        """Make the next import of its package load it afresh. Return the modules that it had."""
         for file in self._read_stamps():  # bytecode would pass for fresh within the same second
             Path(importlib.util.cache_from_source(file)).unlink(missing_ok=True)
         importlib.invalidate_caches()
@@ -87,14 +88,14 @@ class Code:
 
 
 def package_path(name: str) -> Path | None:
-    """The folder of a top-level package, or the file of a module, without importing it."""
+    """Find the folder of a top-level package, or the file of a module, without importing it."""
     spec = importlib.util.find_spec(name) if name.isidentifier() else None
     place = spec and next(iter(spec.submodule_search_locations or ()), spec.origin)
     return Path(place) if place else None
 
 
 def stamps_of(paths: Iterable[Path]) -> Stamps:
-    """What tells whether these files, and the Python files of these folders, have changed."""
+    """Return the time, size and inode of these files and of the Python files in these folders."""
     stamps: Stamps = {}
     for path in paths:
         with contextlib.suppress(OSError):  # an editor may be replacing it just now

@@ -1,4 +1,4 @@
-"""`ctx`: all that a plugin can do, each deed recorded with its undo."""
+"""`ctx`, the object through which a plugin does everything. Unloading undoes each action."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 class Context(Services):
-    """A fiber's view of the tree. An injected service is an attribute: `ctx.tools`."""
+    """A plugin's access to services and hooks. An injected service is an attribute: `ctx.tools`."""
 
     def __init__(self, fiber: Fiber, scope: Scope, host: Fiber | None = None) -> None:
         self.fiber, self.scope, self.kernel = fiber, scope, fiber.kernel
@@ -39,6 +39,7 @@ class Context(Services):
 
     @property
     def launch(self) -> Launch:
+        """The home folder, working folder and environment of this run."""
         return self.kernel.launch
 
     @property
@@ -83,7 +84,7 @@ class Context(Services):
     # Effects
 
     def effect(self, action: Callable[[], Any]) -> Undo:
-        """Run `action` now. What it returns or yields is called, in reverse, on unload."""
+        """Run `action` now. The functions that it returns or yields run, last first, on unload."""
         self._check_open()
         if inspect.iscoroutinefunction(action):
             raise TypeError(
@@ -102,7 +103,7 @@ class Context(Services):
         return Effect(undo, [owner.effects for owner in self._owners])
 
     def registration(self, withdraw: Callable[[], object]) -> Undo:
-        """Like `on_unload`, for what lets others call in: that is withdrawn before all else."""
+        """Call `withdraw` on unload, before other clean-up, so that no new calls come in."""
         self._check_open()
         return Effect(withdraw, [owner.registrations for owner in self._owners])
 
@@ -204,7 +205,7 @@ class Context(Services):
         """Do the same as `get`, but raise DshError if no row provides the service."""
         if (service := self.get(protocol)) is None:
             problem = (
-                f"this needs the service {service_name(protocol)!r}. Enable a row that has it."
+                f"the service {service_name(protocol)!r} is missing. Enable a row that provides it."
             )
             raise DshError(problem, "NO_SERVICE")
         return service
@@ -243,7 +244,7 @@ class Context(Services):
         return fiber
 
     async def branch(self, parent: Context | None = None) -> Context:
-        """A new scope below `parent`'s or this one's. `await scoped.fiber.dispose()` ends it."""
+        """Make a scope that inherits from `parent`'s, or from this one. `dispose` ends it."""
         owner = self.within(parent) if parent else self
         fiber = owner.fork(scope=Scope(owner.scope))
         fiber.configure(lambda: empty, dict)
@@ -251,13 +252,13 @@ class Context(Services):
         return fiber.ctx
 
     def within(self, other: Context) -> Context:
-        """Register in another's scope, such as `agent.ctx`, until either of the two ends."""
+        """Return a context that registers in another's scope, until either of the two ends."""
         return Context(self.fiber, other.scope, other.fiber)
 
     def fork(
         self, *, id: str | None = None, scope: Scope | None = None, isolate: Iterable[str] = ()
     ) -> Fiber:
-        """A child fiber that has no plugin until it is given one with `configure`."""
+        """Make a child `Fiber`, which has no plugin until `configure` gives it one."""
         self._check_open()
         fiber = type(self.fiber)(self.kernel, self.fiber, scope or self.scope, id, isolate)
         fiber.host = self._owners[1] if len(self._owners) > 1 else None
@@ -266,7 +267,7 @@ class Context(Services):
             with trio.CancelScope(shield=True):  # it has deadlines of its own
                 await fiber.dispose()
 
-        fiber.disown = self.on_unload(lambda: None if fiber.disposed else dispose())
+        fiber.detach = self.on_unload(lambda: None if fiber.disposed else dispose())
         return fiber
 
     def _check_open(self) -> None:
@@ -276,4 +277,4 @@ class Context(Services):
 
 
 def empty(ctx: Context) -> None:
-    """The plugin of a fiber that only holds what others register in it."""
+    """Do nothing. This is the plugin of a scope that only holds what others register in it."""

@@ -1,4 +1,4 @@
-"""Finds installed plugins, bundles and profiles by their entry points, importing none early."""
+"""Finds installed plugins, bundles and profiles by their entry points, without importing them."""
 
 from __future__ import annotations
 
@@ -41,17 +41,13 @@ class Entry(NamedTuple):
         return self.module.partition(".")[0]
 
     @property
-    def metadata(self) -> str:
-        return str(vars(self.dist)["_path"])
-
-    @property
     def site(self) -> Path:
         """The folder that its package is installed in."""
         return Path(str(self.dist.locate_file("")))
 
 
 class Installed:
-    """The `dsh.*` entry points of this environment and of some more `sites`: a table of names."""
+    """The `dsh.*` entry points of this environment and of the folders in `sites`."""
 
     def __init__(self, sites: Sequence[Path] = ()) -> None:
         self._groups: defaultdict[str, dict[str, list[Entry]]] = defaultdict(dict)
@@ -67,17 +63,20 @@ class Installed:
 
     @classmethod
     def for_profile(cls, name: str | None, launch: Launch) -> Installed:
-        """With what `dsh plugin add` has installed for one profile, and for all."""
+        """Include what `dsh plugin add` has installed for one profile and for all profiles."""
         homes = [packages_folder(launch, owner) for owner in dict.fromkeys([name, None])]
         return cls([folder for home in homes for folder in sites_in(home)])
 
     def names(self, group: str) -> list[str]:
+        """Return the sorted names in a group, such as `PLUGINS`."""
         return sorted(self._groups[group])
 
     def entries(self, group: str) -> list[Entry]:
+        """Return all the entry points in a group."""
         return [entry for name in self.names(group) for entry in self._groups[group][name]]
 
     def entry(self, group: str, name: str) -> Entry:
+        """Return the entry point with a name. Raises ConfigError unless there is just one."""
         noun = group.removeprefix("dsh.").removesuffix("s")
         entries = self._groups[group].get(name)
         if not entries:
@@ -92,10 +91,11 @@ class Installed:
         return entries[0]
 
     def bundle(self, name: str) -> Path:
+        """Return the patch file of a bundle."""
         return patch_of(self.entry(BUNDLES, name))
 
     def automatic_bundles(self, launch: Launch) -> list[str]:
-        """Those that apply by being installed: the ones without a stem."""
+        """Return the bundles that apply as soon as they are installed: those with no `:stem`."""
         entries = [entry for entry in self.entries(BUNDLES) if not entry.attr]
         if launch.env.get("DSH_AUTOLOAD", "").lower() in ("0", "false", "no", "off"):
             profiles = launch.home / "profiles"
@@ -103,14 +103,14 @@ class Installed:
         return list(dict.fromkeys(entry.name for entry in entries))
 
     def profiles(self) -> dict[str, Path]:
-        """An entry point names a package, in which each `profiles/NAME.yml` is a profile."""
+        """Return each `profiles/NAME.yml` of the packages that the entry points name."""
         folders = filter(None, map(_folder_of, self.entries(PROFILES)))
         return {
             path.stem: path for folder in folders for path in Path(folder).glob("profiles/*.yml")
         }
 
     def target(self, name: str) -> tuple[str, str]:
-        """The module or path, and the attribute, of the plugin that a row names."""
+        """Return the module or path, and the attribute, of the plugin that a row names."""
         target, _, attribute = name.rpartition(":") if ":" in name else (name, "", "")
         if is_path(target) or attribute or "." in target:
             return target, attribute
@@ -118,7 +118,7 @@ class Installed:
         return entry.module, entry.attr
 
     def load(self, name: str) -> object:
-        """The plugin that a row names: an entry point, `/a/file.py` or `a.module[:attribute]`."""
+        """Import a row's plugin: an entry point, `/a/file.py` or `a.module[:attribute]`."""
         return Code(*self.target(name)).plugin
 
 
@@ -144,16 +144,17 @@ def _entry(point: importlib_metadata.EntryPoint, dist: Any) -> Entry:
 
 
 def packages_folder(launch: Launch, profile: str | None) -> Path:
+    """Return the environment that `dsh plugin add` uses for a profile, or for all if None."""
     return launch.home / "profiles" / profile / PACKAGES if profile else launch.home / PACKAGES
 
 
 def sites_in(packages: Path) -> list[Path]:
-    """Of any Python version, so that an upgrade does not make plugins vanish unannounced."""
+    """Return its site-packages of every Python version, so that an upgrade hides no plugin."""
     return sorted(packages.glob("lib/*/site-packages")) if packages.is_dir() else []
 
 
 def patch_of(bundle: Entry) -> Path:
-    """`package` stands for its cordis.patch.yml, `package:stem` for its stem.patch.yml."""
+    """Return a bundle's file: cordis.patch.yml for `package`, STEM.patch.yml for `package:STEM`."""
     if (folder := _folder_of(bundle)) is None:
         raise ConfigError(
             f"the bundle {bundle.name!r} names the package {bundle.module}, which is not there."

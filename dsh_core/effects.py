@@ -1,4 +1,4 @@
-"""Effects: things done on a plugin's behalf, each with a way to undo it."""
+"""Effects: actions taken for a plugin, each with a function that undoes it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Stack = dict["Effect", None]
 
 
 class Effect:
-    """Call it to undo the effect, and await the result if its undo is async. It works once."""
+    """Call it to undo the effect, and await the result if that is async. Later calls do nothing."""
 
     __slots__ = ("_stacks", "_undo")
 
@@ -34,7 +34,7 @@ class Effect:
 
 
 def undo_in_reverse(undos: list[Undo]) -> Awaitable[None] | None:
-    """Stays synchronous for as long as the undos are."""
+    """Call the functions, last first. Return an awaitable only if one of them is async."""
 
     async def finish(pending: Any) -> None:
         await pending

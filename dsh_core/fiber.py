@@ -1,4 +1,4 @@
-"""A fiber: one mounted plugin, loaded for as long as the services that it injects are there."""
+"""A fiber is one mounted plugin. It stays loaded while the services that it injects exist."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ Inputs = tuple[Definition, Mapping[str, Claim]]
 
 
 class State(enum.Enum):
+    """The stage of its life that a mounted plugin is in."""
+
     PENDING = enum.auto()
     LOADING = enum.auto()
     ACTIVE = enum.auto()
@@ -49,6 +51,8 @@ class Calls(Signal):
 
 
 class Fiber:
+    """One mounted plugin, as `ctx.plugin` returns it. Await it to wait until it has loaded."""
+
     nursery: trio.Nursery
 
     def __init__(
@@ -76,7 +80,7 @@ class Fiber:
         self.registrations: Stack = {}
         self.effects: Stack = {}
         self.calls = Calls()
-        self.disown: Undo = lambda: None
+        self.detach: Undo = lambda: None
         self._positions: Iterator[int] = itertools.count()
         self._config: Callable[[], Json] = dict
         self._reservations: dict[tuple[object, str], Undo] = {}
@@ -92,15 +96,17 @@ class Fiber:
 
     @property
     def active(self) -> bool:
+        """Whether it has loaded and its services are visible."""
         return self.state is State.ACTIVE
 
     @property
     def open(self) -> bool:
-        """It can take new effects."""
+        """Whether it is loading or active, and so can register things."""
         return self.state in (State.LOADING, State.ACTIVE)
 
     @property
     def disposed(self) -> bool:
+        """Whether it has been removed for good."""
         return self.state is State.DISPOSED
 
     @property
@@ -112,10 +118,12 @@ class Fiber:
 
     @property
     def label(self) -> str:
+        """Its name as messages give it, such as `plugin 'tools'`."""
         return f"plugin {self.name!r}"
 
     @property
     def order(self) -> tuple[int, ...]:
+        """A key that sorts fibers in the order of their rows."""
         return (*self.parent.order, self.position) if self.parent else ()
 
     @property
@@ -125,11 +133,13 @@ class Fiber:
         return [name for name in wanted if self._provider(name) is None]
 
     def contains(self, other: Fiber | None) -> bool:
+        """Say whether `other` is this fiber or one below it."""
         while other is not None and other is not self:
             other = other.parent
         return other is self
 
     def walk(self) -> Iterator[Fiber]:
+        """Yield all the fibers below it, in the order of their rows."""
         for child in sorted(self.children, key=lambda child: child.position):
             yield child
             yield from child.walk()
@@ -137,7 +147,7 @@ class Fiber:
     def configure(
         self, source: Callable[[], object], config: Callable[[], Json], inject: Iterable[str] = ()
     ) -> None:
-        """Set the plugin and its config, which restarts it. What either raises makes it FAILED."""
+        """Set the plugin and its config, and restart it. If either function raises, it fails."""
         self._watch(False)
         self._stop_loading()
         self._config, self.error = config, None
@@ -155,23 +165,25 @@ class Fiber:
         self.wake()
 
     def fail(self, error: Exception) -> None:
-        """Unload it as FAILED. A new config or another provider gives it a new try."""
+        """Unload it and mark it FAILED. It is tried again if its config or a provider changes."""
         self.error = self.error or error
         self.wake()
 
     def wake(self) -> None:
+        """Make it check whether it has to load or unload."""
         if not self.disposed:
             self.kernel.busy.add(self)
             self._changes.notify()
 
     async def dispose(self) -> None:
+        """Unload it for good, and wait until that is done."""
         self._disposing = True
         self._stop_loading()
         self.wake()
         await self._changes.until(lambda: self.disposed)
 
     async def wait(self) -> Fiber:
-        """Wait until it is at rest, and raise its error if it has failed. Same as awaiting it."""
+        """Wait until it is neither loading nor unloading, and raise its error if it failed."""
         await self._changes.until(lambda: self not in self.kernel.busy)
         if self.error:
             raise self.error
@@ -213,7 +225,7 @@ class Fiber:
             self.kernel.busy.discard(self)
             self._enter(State.DISPOSED)
             self._changes.notify()
-            self.disown()
+            self.detach()
 
     async def _run(self, inputs: Inputs) -> None:
         definition, self.injected = inputs
@@ -259,7 +271,7 @@ class Fiber:
                 self.kernel.services.changed(claim.name)
 
     async def _unload(self) -> None:
-        """Withdraw, let dependents stop and calls drain, then undo last-in-first-out."""
+        """Withdraw registrations, wait for dependents and calls, then undo effects in reverse."""
         if not self._disposing:
             self._reserve(self.kernel.services.held_by(self))
         own = list(self.claims)
@@ -316,7 +328,7 @@ class Fiber:
                 self.kernel.services.watchers[name].pop(self, None)
 
     def _reserve(self, claims: Iterable[Claim]) -> None:
-        """Keep its place while it is away, so that an overridden provider does not step in."""
+        """Reserve its services while it reloads, so that an overridden provider stays unused."""
         for claim in claims:
             place = Claim(self, claim.scope, claim.name)
             if place.realm is claim.realm and (place.realm, place.name) not in self._reservations:

@@ -1,4 +1,4 @@
-"""Reads and writes the files that users type."""
+"""Reads and writes the files that users edit, with errors that name the file and the remedy."""
 
 import contextlib
 import errno
@@ -14,10 +14,12 @@ from dsh_hookspecs.errors import ConfigError
 __all__ = ["Document", "parse_yaml", "read_bytes", "read_yaml", "replace_file"]
 
 MAX_BYTES = 4 * 1024 * 1024
-WRITER_PATIENCE_MS = 1000
+WRITER_TIMEOUT_MS = 1000
 
 
 class Document(NamedTuple):
+    """A parsed YAML file, with line numbers for messages."""
+
     value: Any
     lines: list[int]
     """Where each item or key of the top level starts."""
@@ -26,6 +28,7 @@ class Document(NamedTuple):
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
+    """Read a whole file. Raises ConfigError if it is unreadable or larger than `limit`."""
     try:
         with open(path, "rb", opener=_open_at_once) as file:
             size = os.fstat(file.fileno()).st_size
@@ -40,24 +43,24 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
 
 
 def _open_at_once(path: str, flags: int) -> int:
-    """An ordinary open waits for ever at a named pipe that nothing writes to."""
+    """Open without blocking, since an ordinary open waits for ever at an unused named pipe."""
     return os.open(path, flags | os.O_NONBLOCK)
 
 
 def _read_stream(file: BinaryIO, most: int) -> bytes:
-    """What has no size: a pipe, a device or an empty file."""
+    """Read what reports no size: a pipe, a device or an empty file."""
     first = file.read(1)  # None while a writer has yet to write, and empty if there is no writer
     if first == b"" and stat.S_ISFIFO(os.fstat(file.fileno()).st_mode):
         poll = select.poll()
         poll.register(file, select.POLLIN)
-        if not poll.poll(WRITER_PATIENCE_MS):
+        if not poll.poll(WRITER_TIMEOUT_MS):
             raise OSError(errno.ENXIO, "it is a pipe that nothing writes to")
     os.set_blocking(file.fileno(), True)
     return (first or b"") + file.read(most)
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """All of it or nothing, also in a crash. A new file is private; a link stays a link."""
+    """Write a file atomically. A new file is private, and a symbolic link stays a link."""
     path = path.resolve()
     draft = path.with_name(f".draft-{os.urandom(6).hex()}")
     try:
@@ -75,14 +78,16 @@ def replace_file(path: Path, data: bytes) -> None:
         with contextlib.suppress(OSError):
             draft.unlink()
         problem = f"{path} cannot be written: {error.strerror}."
-        raise ConfigError(f"{problem} Check its folder's rights and free space.") from error
+        raise ConfigError(f"{problem} Check its folder's permissions and free space.") from error
 
 
 def read_yaml(path: Path) -> Document:
+    """Read a YAML file as `parse_yaml` does."""
     return parse_yaml(read_bytes(path), str(path))
 
 
 def parse_yaml(data: bytes | str, origin: str) -> Document:
+    """Parse YAML into JSON values. Raises ConfigError, which calls the text `origin`."""
     from dsh_core.config.yaml_text import parse  # which imports this module
 
     return parse(data, origin)

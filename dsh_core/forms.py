@@ -34,10 +34,13 @@ class Contribution:
     inject: ClassVar[tuple[str, ...]] = ()
 
     def mount(self, ctx: Context, instance: object | None) -> None:
+        """Register this member when its plugin loads. `instance` is the plugin, if a class."""
         raise NotImplementedError
 
 
 class Definition(NamedTuple):
+    """What the kernel needs to know about a plugin, however it is written."""
+
     name: str
     package: str
     """The top-level package or module that its code is in."""
@@ -136,7 +139,7 @@ def _package_of(source: object) -> str:
 
 
 def _class_in(module: ModuleType) -> type | None:
-    """The one plugin class of a module that has no `apply`."""
+    """Return the one plugin class of a module that has no `apply`."""
     classes = [
         member
         for member in vars(module).values()

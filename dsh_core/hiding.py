@@ -1,4 +1,4 @@
-"""Takes the secrets out of config that is shown: by the name beside them, or by their shape."""
+"""Hides the secrets in config that is shown, recognizing them by their key or their form."""
 
 import re
 from typing import Any
@@ -30,7 +30,7 @@ _MORE_NAMES = ("pwd", "sig", "signature", "bearer", "jwt", "--user")
 
 
 def without_secrets(value: Any, secret: bool = False) -> Any:
-    """Each secret becomes a reference to an unset variable, so a reuse fails loudly."""
+    """Replace each secret with a reference to an unset variable, so that reusing it fails."""
     if isinstance(value, dict):
         return {
             key: without_secrets(item, secret or _is_secret_in(value, key))
@@ -87,7 +87,7 @@ def _is_flag(item: object) -> bool:
 
 
 def _holds_secret(key: object) -> bool:
-    """`apiKeyEnv` and its kind only name one."""
+    """Say whether a key holds a secret. Keys such as `apiKeyEnv` only hold a secret's name."""
     name = snake_case(str(key))
     if str(key).lower() in _MORE_NAMES:
         return True

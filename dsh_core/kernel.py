@@ -23,6 +23,8 @@ from dsh_hookspecs.launch import Launch
 
 
 class Kernel:
+    """The state that the plugins of one tree share: hooks, services and fibers."""
+
     deadline = 5.0
     """Seconds that a teardown waits for running calls, and for each undo."""
 
@@ -48,10 +50,11 @@ class Kernel:
 
     @property
     def ctx(self) -> Context:
+        """The context of the whole tree."""
         return self.root.ctx
 
     async def settled(self) -> None:
-        """Wait until no fiber is loading or unloading. Not for a plugin that is itself loading."""
+        """Wait until no plugin is loading or unloading. A loading plugin must not call this."""
         await self.changes.until(lambda: not self.busy)
         self.listeners.fail_undeclared()
         await self.changes.until(lambda: not self.busy)
@@ -66,16 +69,13 @@ class Kernel:
         if fibers := down():
             raise DshError(self.explain(fibers[0]), "REQUIRED_PLUGIN_DOWN")
 
-    def laggards(self) -> str:
-        return ", ".join(sorted({fiber.label for fiber in self.busy}))
-
     def pin(self, service: str) -> None:
-        """Keep reloads from stopping a service's provider, or anything that it stands on."""
+        """Keep reloads from stopping a service's provider, or anything that it depends on."""
         if claim := self.services.winner(service, self.root, self.ctx.scope, injecting=False):
             self.pinned.add(claim.fiber)
 
     def explain(self, fiber: Fiber) -> str:
-        """Why a fiber is not active."""
+        """Say why a fiber is not active."""
         if fiber.error:
             return f"{fiber.label} failed: {describe(fiber.error)}"
         if cycle := self.cycle_from(fiber):
@@ -96,7 +96,7 @@ class Kernel:
         return f"{fiber.label} waits for the service {' It also waits for '.join(reasons)}"
 
     def cycle_from(self, start: Fiber) -> list[Fiber]:
-        """The fibers through which one waits for itself, if it does."""
+        """Return the chain of fibers through which `start` waits for itself, if there is one."""
         paths, seen = [[start]], set()
         for path in paths:
             last = path[-1]
@@ -119,7 +119,7 @@ class Kernel:
 
     @contextmanager
     def quiet_below(self, top: Fiber) -> Iterator[None]:
-        """Announce no failure in that part of the tree, since the caller will report it."""
+        """Report no failures below `top` during the block, since the caller will report them."""
         self._quiet.append(top)
         try:
             yield
@@ -150,6 +150,7 @@ class Kernel:
 
 
 def launch_from(env: Mapping[str, str] | None = None, cwd: Path | None = None) -> Launch:
+    """Make a `Launch` from an environment and a folder. The defaults are this process's."""
     variables = dict(os.environ if env is None else env)
     folder = (cwd or Path.cwd()).resolve()
     home = variables.get("DSH_HOME") or os.path.join(variables.get("HOME", "~"), ".dsh")
@@ -158,7 +159,7 @@ def launch_from(env: Mapping[str, str] | None = None, cwd: Path | None = None) -
 
 @asynccontextmanager
 async def open_kernel(launch: Launch | None = None) -> AsyncIterator[Kernel]:
-    """An empty tree, unloaded in order when the block ends, however it ends."""
+    """Run an empty tree during the block, and unload its plugins in order afterwards."""
     async with open_nursery() as nursery:
         kernel = Kernel(nursery, launch or launch_from())
         try:

@@ -131,10 +131,10 @@ async def _run_until_signal(profile: Profile, invocation: Invocation, installed:
             received.append(number)
             work.cancel()
 
-    heeded = [signal.SIGINT, signal.SIGTERM]
+    handled = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
-        heeded.append(signal.SIGHUP)
-    with trio.open_signal_receiver(*heeded) as signals:
+        handled.append(signal.SIGHUP)
+    with trio.open_signal_receiver(*handled) as signals:
         async with open_nursery() as nursery:
             nursery.start_soon(watch, signals)
             with work:

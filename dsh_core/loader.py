@@ -1,4 +1,4 @@
-"""Boots a profile, and keeps its tree in step with its files."""
+"""Starts the plugins of a profile, and reloads them when their files change."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class Loader:
-    """The service `loader`: the profile that runs, its rows and their fibers."""
+    """The service that knows the running profile and its rows, and can reload them."""
 
     def __init__(
         self, kernel: Kernel, profile: Profile, patches: Sequence[Path], installed: Installed
@@ -45,7 +45,7 @@ class Loader:
         self._one_at_a_time = trio.Lock()
 
     async def load(self, arguments: Sequence[str] = (), *, quiet: bool = False) -> None:
-        """Bring the tree up. Raises if a required row is down, and names the others that are."""
+        """Load all rows. Raises ConfigError if a required row fails, and reports other failures."""
         kernel = self.kernel
         kernel.ctx.provide("loader", self)
         self.composition = self.compose()
@@ -54,7 +54,8 @@ class Loader:
             with trio.move_on_after(kernel.deadline):
                 await kernel.settled()
             if kernel.busy:
-                kernel.notice(f"still waiting for {kernel.laggards()} to load.")
+                labels = ", ".join(sorted({fiber.label for fiber in kernel.busy}))
+                kernel.notice(f"still waiting for {labels} to load.")
                 await kernel.settled()
         for warning in self.composition.warnings:
             kernel.notice(warning)
@@ -66,10 +67,12 @@ class Loader:
         await kernel.ctx.hooks.kernel_booted(arguments=arguments)
 
     def compose(self) -> Composition:
-        """The rows that the files call for now."""
+        """Read the profile's files again, and return the rows that they now describe."""
         for path, trusted in self._added.items():
             if not trusted():
-                raise ConfigError(f"{path} is not trusted as it is now. See `dsh trust`.")
+                raise ConfigError(
+                    f"{path} is not trusted as it is now. Review it with `dsh trust`."
+                )
         patches = [*self._added, *self.patches]
         self._latest = compose(self.profile, patches, self.kernel.launch, self.installed)
         return self._latest
@@ -77,15 +80,15 @@ class Loader:
     async def reload(self) -> Reloaded:
         """Apply what has changed in patches, settings and plugins' source.
 
-        A broken edit raises ConfigError and leaves the last good tree. Not for a plugin that is
-        itself loading.
+        A broken edit raises ConfigError and leaves the last good plugins running. A plugin must not
+        call this while it is loading.
         """
         from dsh_core.reload import reload
 
         return await self._detached(lambda: reload(self))
 
     async def add_patch(self, path: Path, trusted: Callable[[], bool] = lambda: True) -> Reloaded:
-        """`reload` with one more layer, below any `--patch`. Each reload asks `trusted` first."""
+        """Reload with one more patch file, below any `--patch`. Each reload calls `trusted`."""
         self._added[path] = trusted
         try:
             return await self.reload()
@@ -94,7 +97,7 @@ class Loader:
             raise
 
     async def attach(self, ctx: Context, *paths: Path) -> Mount:
-        """Mount the rows of patch files below a context, until that ends. Raises if one is down."""
+        """Mount the rows of patch files below a context, until that ends. Raises if one fails."""
         composition = Composition()
         for path in paths:
             composition.apply(Layer(str(path), path))
@@ -108,13 +111,13 @@ class Loader:
         return mount
 
     def inventory(self) -> list[RowInfo]:
-        """Every row, also the disabled, with its state and its config fields. Holds no secret."""
+        """Describe every row, even if disabled, with its state and config. Secrets are hidden."""
         from dsh_core.inventory import inventory
 
         return inventory(self.composition.rows, self.mount)
 
     def sources(self) -> set[Path]:
-        """The patches and the code that this tree was loaded from."""
+        """Return the paths of the patches and the code that this tree was loaded from."""
         code = [row.code.source for row, _ in self.mount.walk() if row.code]
         # All of an editable package's `src` is on the import path.
         folders = [path.parent for path in code if path and path.parent.name == "src"]
@@ -123,7 +126,7 @@ class Loader:
         return set(filter(None, [*patches, *code, *map(package_path, HARNESS)]))
 
     def stamps(self) -> Stamps:
-        """Differs from an earlier result once there may be something to reload."""
+        """Return a value that changes whenever there may be something to reload."""
         paths = {*user_files(self.profile, self.kernel.launch)}
         for composition in (self.composition, self._latest):  # a refused edit may yet be mended
             paths.update(layer.path for layer in composition.layers)
@@ -132,7 +135,7 @@ class Loader:
         return stamps_of(paths)
 
     async def _detached(self, work: Callable[[], Awaitable[Reloaded]]) -> Reloaded:
-        """In a task of the root, since the work may unload the plugin that asked for it."""
+        """Run `work` in a task of the root, since it may unload the plugin that asked for it."""
         send, outcomes = trio.open_memory_channel["Reloaded | Exception"](1)
 
         async def run() -> None:

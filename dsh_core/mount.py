@@ -29,7 +29,7 @@ class Mount:
                 yield from self._groups[id].walk()
 
     async def update(self, rows: Sequence[Row]) -> None:
-        """Touch only the rows that differ."""
+        """Start, restart and stop fibers to match `rows`. Unchanged rows keep running."""
         wanted = {row.id: row for row in rows if not row.disabled}
         for id, (old, fiber) in reversed(list(self._mounted.items())):
             if id not in wanted or _frame(old) != _frame(wanted[id]):
@@ -67,7 +67,7 @@ class Mount:
         fiber.configure(source, partial(interpolate, row.config, self._ctx.launch.env), row.inject)
 
     def faults(self) -> dict[Fiber, str]:
-        """Why fibers are down, but for those that only wait for another that is."""
+        """Explain each fiber that is down, except those that only wait for another such fiber."""
         kernel = self._ctx.kernel
         rows = {fiber: row for row, fiber in self.walk()}
         below = self._ctx.fiber.walk()
@@ -86,7 +86,7 @@ class Mount:
 
 
 def differs(old: Row, new: Row) -> bool:
-    """Going from one to the other restarts the row's fiber."""
+    """Say whether changing a row from `old` to `new` restarts its plugin."""
     return _frame(old) != _frame(new) or _content(old) != _content(new)
 
 

@@ -1,4 +1,4 @@
-"""Takes a running tree to the rows that its files now call for, or leaves it as it was."""
+"""Applies edited files to a running tree, or leaves the tree as it was if that fails."""
 
 from __future__ import annotations
 
@@ -26,18 +26,20 @@ from dsh_hookspecs.errors import ConfigError
 if TYPE_CHECKING:
     from dsh_core.loader import Loader
 
-PATIENCE_SECONDS = 30
+LOAD_TIMEOUT_SECONDS = 30
 
 
 class Reloaded(NamedTuple):
+    """The outcome of a reload."""
+
     changed: list[str]
     """The ids of the rows that were added, restarted or removed."""
     deferred: list[str]
-    """Those whose change waits for the next start, since the running app stands on them."""
+    """The rows whose change waits for the next start, since the running app depends on them."""
 
 
 class _Defaults(ArgumentParser):
-    """For the flags of rows that came too late for the command line."""
+    """Gives the default values of flags that rows added after the command line was parsed."""
 
     def error(self, message: str) -> NoReturn:
         raise ConfigError(message)
@@ -99,7 +101,7 @@ class _Change:
             faults = self.loader.mount.faults()
             fresh = [text for f, text in faults.items() if f not in known or f.name in self.changed]
             if stuck := {f.label for f in kernel.busy if f.name in self.changed}:
-                fresh = [f"{label} took over {PATIENCE_SECONDS} s to load." for label in stuck]
+                fresh = [f"{label} took over {LOAD_TIMEOUT_SECONDS} s to load." for label in stuck]
             if fresh:
                 await self._switch_to(self.old)
                 raise ConfigError("\n".join(fresh))
@@ -111,24 +113,24 @@ class _Change:
                 kernel.notice(warning)
 
     async def _switch_to(self, composition: Composition) -> None:
-        kernel, acquainted = self.kernel, set(self.kernel.listeners.everyone())
+        kernel, informed = self.kernel, set(self.kernel.listeners.everyone())
         with kernel.quiet_below(kernel.root):
             await self.loader.mount.update(composition.rows)
             self.loader.composition = composition
-            with trio.move_on_after(PATIENCE_SECONDS):
+            with trio.move_on_after(LOAD_TIMEOUT_SECONDS):
                 await kernel.settled()
-                await self._hand_flags_to_all_but(acquainted)
+                await self._pass_flags_to_new_listeners(informed)
                 await kernel.settled()
 
-    async def _hand_flags_to_all_but(self, acquainted: set[Listener]) -> None:
-        """Or a guard that was reloaded would forget what the command line told it."""
+    async def _pass_flags_to_new_listeners(self, informed: set[Listener]) -> None:
+        """Give new listeners the flags, or a reloaded guard would forget what they told it."""
         if (args := self.loader.args) is None:
             return
         parser = _Defaults()
         for hook in ("cli_options", "cli_parsed"):
             for listener in self.kernel.listeners.listeners(self.kernel.ctx.scope, hook):
                 try:
-                    if listener not in acquainted:
+                    if listener not in informed:
                         await settle(listener.call({"parser": parser, "args": args}))
                 except Exception as error:
                     listener.owner.fail(error)
@@ -176,7 +178,7 @@ def _enabled(rows: list[Row]) -> Iterator[Row]:
 
 
 def _with_providers(fibers: set[Fiber]) -> set[Fiber]:
-    """And with the owners of scopes that they keep something in, as of an agent's mode."""
+    """Return the fibers with their parents, their providers and the scopes that they use."""
     found: set[Fiber] = set()
     waiting = list(fibers)
     while waiting:

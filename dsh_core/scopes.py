@@ -1,4 +1,4 @@
-"""Scopes, and named entries that a nearer scope can shadow."""
+"""Scopes, and registries in which a scope can override the entries that it inherits."""
 
 from __future__ import annotations
 
@@ -17,18 +17,20 @@ T = TypeVar("T")
 
 
 class Scope:
-    """A place to register in. It sees its ancestors' registrations; they do not see its."""
+    """A place to register in. It inherits from its ancestors, which do not see what it holds."""
 
     def __init__(self, parent: Scope | None = None) -> None:
         self.ancestors: tuple[Scope, ...] = parent.chain if parent else ()
 
     @property
     def chain(self) -> tuple[Scope, ...]:
-        """From the root down to this one."""
+        """The scopes from the root down to this one."""
         return (*self.ancestors, self)
 
 
 class Entry(NamedTuple, Generic[T]):
+    """A value in a `Registry`, with the plugin that added it."""
+
     value: T
     owner: Fiber
     depth: int
@@ -36,13 +38,14 @@ class Entry(NamedTuple, Generic[T]):
 
 
 class Registry(Generic[T]):
-    """What a service keeps for its callers: tools, prompt sections, commands."""
+    """Named values that a service keeps for its callers, such as tools. `noun` is for errors."""
 
     def __init__(self, noun: str) -> None:
         self._noun = noun
         self._layers: WeakKeyDictionary[Scope, dict[str, Entry[T]]] = WeakKeyDictionary()
 
     def add(self, caller: Context, name: str, value: T) -> Undo:
+        """Add a value in the caller's scope, until the caller unloads. A name clash is an error."""
         layer = self._layers.setdefault(caller.scope, {})
         if (rival := layer.get(name)) is not None:
             first, second = sorted([rival.owner, caller.fiber], key=lambda fiber: fiber.order)
@@ -66,13 +69,13 @@ class Registry(Generic[T]):
         return undo
 
     def entries(self, viewer: Context) -> Mapping[str, Entry[T]]:
-        """What a context sees. Of two entries with one name, the nearer."""
+        """Return the entries that a context sees. The nearest scope wins a name."""
         seen: dict[str, Entry[T]] = {}
         for scope in viewer.scope.chain:
             seen.update(self._layers.get(scope, ()))
         return seen
 
     def values(self, viewer: Context) -> dict[str, T]:
-        """The same without owners, in the order of their rows."""
+        """Return the values that a context sees, by name, in the order of their rows."""
         entries = sorted(self.entries(viewer).items(), key=lambda item: item[1].owner.order)
         return {name: entry.value for name, entry in entries}

@@ -14,7 +14,7 @@ _SECRET_PART = re.compile(
 
 
 def names_a_secret(name: str) -> bool:
-    """True of `apiKey`, `GH_TOKEN` and `PGPASSWORD`; not of `KEYBOARD` or `maxTokens`."""
+    """Say whether a name suggests a secret, as `apiKey` does and `maxTokens` does not."""
     parts = re.split(r"[\W_]+|(?<=\D)(?=\d)", snake_case(name))
     return snake_case(name) == "mysql_pwd" or any(map(_SECRET_PART.fullmatch, parts))
 

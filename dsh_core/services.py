@@ -22,7 +22,7 @@ RESERVED = object()
 
 
 def service_name(key: str | Callable[..., object]) -> str:
-    """A `Service` class has a `name`, and a Protocol gives its own: `WebSearch` is `web_search`."""
+    """Return the name of a `Service` class or a Protocol: `WebSearch` is `web_search`."""
     name = key if isinstance(key, str) else getattr(key, "name", None)
     return snake_case(name if isinstance(name, str) else cast("type", key).__name__)
 
@@ -61,11 +61,11 @@ class ServiceTable:
             fiber.wake()
 
     def held_by(self, fiber: Fiber) -> list[Claim]:
-        """The claims of a fiber and of those below it."""
+        """Return the claims of a fiber and of the fibers below it."""
         return [claim for part in (fiber, *fiber.walk()) for claim in part.claims]
 
     def winner(self, name: str, fiber: Fiber, scope: Scope, *, injecting: bool) -> Claim | None:
-        """The latest row's claim in the nearest realm that has any.
+        """Return the latest row's claim, from the nearest scope or isolated group that has one.
 
         A fiber that injects what it also provides wraps it, and gets the claim before its own.
         """
@@ -82,7 +82,7 @@ class ServiceTable:
 
 
 def with_caller(method: Callable[Concatenate[S, Context, P], R]) -> Callable[Concatenate[S, P], R]:
-    """Give a service's method the context that it was reached through, as its first argument.
+    """Pass a service's method the calling plugin's context, as its first argument.
 
     This is how `ctx.tools.register(tool)` comes to belong to the plugin that calls it.
     """

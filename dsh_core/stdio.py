@@ -10,7 +10,7 @@ __all__ = ["reserve_stdio"]
 
 @functools.cache
 def reserve_stdio() -> tuple[int, int]:
-    """Private copies of the two. From now on, input is empty and what is printed goes to stderr."""
+    """Return private copies of stdin and stdout. Afterwards, printing goes to stderr."""
     private = os.dup(0), os.dup(1)
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)

@@ -11,23 +11,25 @@ __all__ = ["Signal", "open_nursery", "settle", "unchanged"]
 
 
 class Signal:
-    """Wakes the tasks that wait for a condition, so that they look again."""
+    """Lets tasks wait for a condition, which is checked again after each `notify`."""
 
     def __init__(self) -> None:
         self._waiting = trio.lowlevel.ParkingLot()
 
     def notify(self) -> None:
+        """Make every waiting task check its condition again."""
         if self._waiting:
             self._waiting.unpark_all()
 
     async def until(self, condition: Callable[[], object]) -> None:
+        """Wait until `condition()` is true."""
         while not condition():
             await self._waiting.park()
 
 
 @asynccontextmanager
 async def open_nursery() -> AsyncIterator[trio.Nursery]:
-    """A nursery that raises a lone failure, or cancellation, as itself and not in a group."""
+    """Open a nursery that raises a single failure as itself, not in an exception group."""
     try:
         async with trio.open_nursery() as nursery:
             yield nursery

@@ -1,4 +1,4 @@
-"""How names are spelled and failures are put into words."""
+"""Helpers for spelling names and for putting failures into words."""
 
 import os
 import re
@@ -18,14 +18,14 @@ _LIBRARY_FOLDERS = (os.path.dirname(os.__file__), os.path.dirname(__file__), "<"
 
 @lru_cache(maxsize=1024)
 def snake_case(name: str) -> str:
-    """`tools/pre-execute`, `systemPrompt` and `baseURL` as Python spells them."""
+    """Convert a name such as `tools/pre-execute` or `systemPrompt` to snake case."""
     return _WORD_BREAK.sub("_", name).lower()
 
 
 def nearest(
     name: str, known: Iterable[str], *, list_all: bool = True, likeness: float = 0.6
 ) -> str:
-    """A sentence that offers the closest known name, or the few that there are."""
+    """Return a sentence that suggests the closest known name, or lists them if they are few."""
     import difflib
 
     names = sorted(known)
@@ -36,12 +36,12 @@ def nearest(
 
 
 def printable(text: str) -> str:
-    """The text without the characters that would give orders to a terminal."""
+    """Remove the control characters that a terminal would act on."""
     return _CONTROL.sub("", text)
 
 
 def describe(error: BaseException) -> str:
-    """An expected failure in its own words; any other with its type, file and line."""
+    """Return an error's message. An unexpected error also gets its type, file and line."""
     if isinstance(error, BaseExceptionGroup):
         return "; ".join(describe(inner) for inner in error.exceptions)
     if isinstance(error, DshError):
@@ -63,7 +63,7 @@ def _advice(error: BaseException) -> str:
 
 
 def place_of(error: BaseException) -> str:
-    """The innermost line that raised, outside the kernel and the standard library."""
+    """Return the innermost file and line of an error outside the kernel and Python's library."""
     places = [
         f" ({frame.f_code.co_filename}:{line})"
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -79,4 +79,5 @@ def _is_library(path: str) -> bool:
 
 
 def tell(text: str) -> None:
+    """Print a message for the user on stderr."""
     print(f"dsh: {printable(text)}", file=sys.stderr, flush=True)

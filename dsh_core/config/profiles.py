@@ -23,6 +23,8 @@ _CHOICES = {"layers": ("all", "changes", "none", "forwarded"), "stdio": ("text",
 
 
 class Profile(NamedTuple):
+    """A command of `dsh`: the bundles that it is made of, and how users may patch them."""
+
     name: str
     bundles: Sequence[str] = ()
     summary: str = ""
@@ -34,17 +36,19 @@ class Profile(NamedTuple):
 
 
 def profile_files(launch: Launch, installed: Installed) -> dict[str, Path]:
-    """The user's own `profiles/NAME/profile.yml` stands in for an installed one of that name."""
+    """Return the file of each profile. A user's own overrides an installed one of that name."""
     own = {path.parent.name: path for path in launch.home.glob(f"profiles/*/{PROFILE_FILE}")}
     return installed.profiles() | own
 
 
 def known_profiles(installed: Installed) -> list[Profile]:
+    """Return the installed profiles, sorted by name."""
     paths = installed.profiles()
     return [_profile(name, paths[name], paths) for name in sorted(paths)]
 
 
 def find_profile(name: str, launch: Launch, installed: Installed) -> Profile:
+    """Read the profile with this name. Raises ConfigError if there is none."""
     paths = profile_files(launch, installed)
     if name not in paths:
         raise ConfigError(f"there is no command or profile {name!r}.{nearest(name, paths)}")
@@ -52,7 +56,7 @@ def find_profile(name: str, launch: Launch, installed: Installed) -> Profile:
 
 
 def command_profile(name: str, launch: Launch, installed: Installed) -> Profile:
-    """For a name that is no profile: the rows among which a plugin may have such a command."""
+    """Return the profile in which to look for a plugin's command with this name."""
     if not name.replace("-", "_").isidentifier():
         return find_profile(name, launch, installed)
     return find_profile("command", launch, installed)._replace(name=name)
@@ -84,7 +88,7 @@ def _profile(name: str, path: Path, bases: dict[str, Path]) -> Profile:
 
 
 def user_files(profile: Profile, launch: Launch) -> tuple[Path, Path, Path]:
-    """The profile's patch, the home patch and the settings. None of them need exist."""
+    """Return the paths of the profile's patch, the home patch and the settings, even if absent."""
     home = launch.home
     return home / "profiles" / profile.name / PATCH_FILE, home / PATCH_FILE, home / "settings.yaml"
 
@@ -92,7 +96,7 @@ def user_files(profile: Profile, launch: Launch) -> tuple[Path, Path, Path]:
 def compose(
     profile: Profile, patches: Sequence[Path], launch: Launch, installed: Installed
 ) -> Composition:
-    """Its bundles, installed bundles, the profile's patch, the home one, settings, `--patch`."""
+    """Apply in turn the bundles, the profile's patch, the home patch, settings and `--patch`."""
     adds_rows = profile.layers == "all"
     layered = profile.layers in ("all", "changes")
 
@@ -123,7 +127,7 @@ def compose(
 
 
 def _is_there(path: Path) -> bool:
-    """A broken link or the wrong ending is an error, or the file's guards would be dropped."""
+    """Say whether a file exists. A broken link or a wrong ending must not drop its guards."""
     if os.path.lexists(path):
         return True
     misnamed = str(path).removesuffix(path.suffix) + (".yml" if path.suffix == ".yaml" else ".yaml")
@@ -133,7 +137,7 @@ def _is_there(path: Path) -> bool:
 
 
 def bundle_ids(path: Path) -> list[str]:
-    """The rows that a patch file adds, whatever else it asks for."""
+    """Return the ids of the rows that a patch file adds, without applying it."""
     ids: list[str] = []
     files = [path]
 

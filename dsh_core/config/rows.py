@@ -53,6 +53,8 @@ class Layer(NamedTuple):
 
 
 class Row:
+    """One entry of the configuration: a plugin with its config, or a group of rows."""
+
     def __init__(self, id: str, origin: str) -> None:
         self.id = id
         self.origin = origin
@@ -82,12 +84,13 @@ class Row:
 
 
 def row_id(fields: Json) -> str:
-    """A new row without an id is called after its plugin."""
+    """Return a new row's id. Without one, it is named after its plugin."""
     name = str(fields.get("name") or fields.get("plugin") or "group")
     return str(fields.get("id") or (Path(name).stem if is_path(name) else name))
 
 
 def walk(rows: list[Row]) -> Iterator[Row]:
+    """Yield each row, followed by its members if it is a group."""
     for row in rows:
         yield row
         yield from walk(row.rows or [])
@@ -141,7 +144,7 @@ class Composition:
         if id in self._by_id:
             self._change(self._by_id[id], {"merge": section or {}}, layer, origin)
         elif id not in self._left_out and id not in self._elsewhere():
-            # A slip must not switch a guard off. What is like no row may be a removed plugin's.
+            # A typo must not switch a guard off. Any other unknown id may be a removed plugin's.
             if hint := nearest(id, self._by_id, list_all=False, likeness=0.85):
                 raise ConfigError(f"there is no row {id!r}.{hint}")
             self.warnings.append(f"{origin}: {self._unknown(id)} Its settings are unused.")
@@ -149,12 +152,12 @@ class Composition:
     def _apply_entry(self, entry: Json, layer: Layer, origin: str) -> None:
         id, new = entry.get("id"), entry.get("insert")
         if new is not None and (extra := entry.keys() - {"id", "insert"}):
-            raise ConfigError(f"{extra.pop()} stands beside insert. Indent it into the new row.")
+            raise ConfigError(f"{extra.pop()} cannot be next to `insert`. Indent it into the row.")
         if "include" in entry:
             if extra := entry.keys() - {"include"}:
-                raise ConfigError(f"{extra.pop()} stands beside include. Start it with `- `.")
+                raise ConfigError(f"{extra.pop()} cannot be next to `include`. Put `- ` before it.")
             if layer.depth == MAX_INCLUDE_DEPTH:
-                raise ConfigError(f"includes go {MAX_INCLUDE_DEPTH} deep at most. Join some files.")
+                raise ConfigError(f"includes nest over {MAX_INCLUDE_DEPTH} deep. Join some files.")
             self.apply(layer._replace(path=_beside(layer, entry["include"]), depth=layer.depth + 1))
         elif isinstance(new, dict):
             self._insert(self.rows, [{"id": id, **new}], layer, origin)
@@ -235,7 +238,7 @@ class Composition:
 
 
 def _row_by_row(entry: Any, line: int, row_lines: list[int]) -> list[tuple[Any, int]]:
-    """An `insert` of several rows as one entry for each, so that messages name its own line."""
+    """Split an `insert` into one entry for each row, so that messages name the row's line."""
     rows = entry.get("insert") if isinstance(entry, dict) else None
     if isinstance(rows, list) and len(rows) == len(row_lines):
         return [(entry | {"insert": [row]}, at) for row, at in zip(rows, row_lines, strict=True)]
@@ -243,7 +246,7 @@ def _row_by_row(entry: Any, line: int, row_lines: list[int]) -> list[tuple[Any, 
 
 
 def merged(config: Json, changes: Json) -> Json:
-    """Change single keys, at any depth and in either spelling. Null restores the default."""
+    """Return `config` with single keys changed, at any depth. None restores a key's default."""
     result = dict(config)
     spellings = {folded(key): key for key in config} if changes else {}
     for key, value in changes.items():
@@ -259,7 +262,7 @@ def merged(config: Json, changes: Json) -> Json:
 
 
 def folded(key: object) -> str:
-    """A name in capitals has no other spelling: NO_PROXY and no_proxy are two variables."""
+    """Return a key in snake case, unless it is in capitals: NO_PROXY is not no_proxy."""
     return str(key) if str(key).isupper() else snake_case(str(key))
 
 

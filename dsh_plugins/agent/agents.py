@@ -29,7 +29,7 @@ class AgentRegistry(Service):
         agent = None
         try:
             agent = LiveAgent(scope, self._session(scope.sessions, options), options)
-            self._enrol(agent)
+            self._track(agent)
             await scope.hooks.agent_session_start(agent=agent)
         except BaseException:
             with trio.CancelScope(shield=True):
@@ -39,7 +39,7 @@ class AgentRegistry(Service):
         scope.hooks.agent_created(agent=agent)
         return agent
 
-    def _enrol(self, agent: LiveAgent) -> None:
+    def _track(self, agent: LiveAgent) -> None:
         self.live[agent.id] = agent
         agent.ctx.on_unload(lambda: self.live.pop(agent.id))
         if agent.options.parent and (parent := self.live.get(agent.options.parent.id)):

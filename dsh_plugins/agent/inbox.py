@@ -22,7 +22,7 @@ class _Waiting:
 
 
 class LoggedInbox:
-    """The log does not say what is held: after a restart, every waiting message of the user is."""
+    """An inbox that logs each change. After a restart, all the user's waiting messages are held."""
 
     def __init__(self, ctx: Context, session: Session) -> None:
         self._ctx, self._session = ctx, session

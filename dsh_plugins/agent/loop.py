@@ -94,7 +94,7 @@ class Loop(Service):
         return reply
 
     async def _act(self, agent: Agent, reply: Reply) -> bool:
-        """Answer the reply's calls. True if the model must be asked again."""
+        """Answer the reply's calls, and say whether the model must be asked again."""
         calls = reply.message.calls
         if reply.finish == "max-tokens":
             for call in calls:
@@ -123,4 +123,4 @@ async def _admit(agent: Agent) -> Sequence[Message] | Reject:
 
 
 async def _no_model(agent: Agent) -> ModelConfig:
-    raise ModelError("no row chooses a model. Enable agent-default-model.", "UNKNOWN_MODEL")
+    raise ModelError("no model is chosen. Enable the row agent-default-model.", "UNKNOWN_MODEL")

@@ -1,4 +1,4 @@
-"""The way of one call: policy hooks, guards, consent, the body, and hooks on its result."""
+"""Takes one tool call through policy hooks, guards, approval, the tool and the result hooks."""
 
 import math
 from collections.abc import Callable
@@ -57,7 +57,7 @@ def failure(error: Exception, code: str) -> ToolResult:
 
 
 async def admit(original: ToolCall, lookup: Lookup) -> ToolCall:
-    """The call as it may run. If a required row was away meanwhile, it is judged again."""
+    """Return the call as it may run. It is checked again if a required row reloaded meanwhile."""
     ctx = original.agent.ctx
     while True:
         version = await ctx.ready()

@@ -98,7 +98,7 @@ class Prompt(Service):
     async def agent_pre_step(
         self, agent: Agent, call_next: Callable[[], Awaitable[Entering]]
     ) -> Entering:
-        """Outermost, so that facts which a compaction has just cut are told again."""
+        """Add changed facts. This is outermost, so it repeats those that a compaction cut."""
         entering = await call_next()
         if isinstance(entering, Reject) or not (entering or agent.session.step):
             return entering
@@ -121,7 +121,7 @@ class Prompt(Service):
 
 
 def _workspace(agent: Agent) -> str:
-    """Not `agent.cwd`, which can change, and would cost the cache when it does."""
+    """Return the workspace. `agent.cwd` can change, which would empty the prompt cache."""
     policies = agent.ctx.get(SandboxPolicy)
     return policies.for_agent(agent).workspace if policies else agent.session.info.cwd
 

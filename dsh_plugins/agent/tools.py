@@ -179,7 +179,7 @@ class ToolRegistry(Service):
 
 
 def _arguments(text: str) -> Json:
-    """Raises ValueError."""
+    """Parse the arguments of a call. Raises ValueError unless they are a JSON object."""
     arguments = json.loads(text.strip() or "{}")
     if not isinstance(arguments, dict):
         raise ValueError("it is another kind of value")
@@ -190,7 +190,7 @@ def _arguments(text: str) -> Json:
 
 @lru_cache(maxsize=16)
 def _schemas(rows: bytes) -> tuple[ToolSchema, ...]:
-    """Found by content, which takes one call to encode, so that no change to a tool is missed."""
+    """Build the schemas. They are cached by content, so that no change to a tool is missed."""
     return tuple(
         ToolSchema(name, description, json.dumps(parameters).decode(), owner)
         for name, description, parameters, owner in sorted(json.loads(rows))
@@ -198,7 +198,7 @@ def _schemas(rows: bytes) -> tuple[ToolSchema, ...]:
 
 
 def _masked(tool: Entry[Tool], masks: Iterable[Entry[Mask]]) -> bool:
-    """A mask hides the tools that its scope inherits, and at the root those of the root."""
+    """Say whether a mask hides a tool: one that the mask's scope inherits, or any at the root."""
     name = tool.value.name
     return any(
         name in deny or (allow is not None and name not in allow)

@@ -42,7 +42,7 @@ class Commands(Protocol):
         """Add `/name` in the caller's scope."""
 
     def source(self, name: str, find: Callable[[Agent], Iterable[SlashCommand]]) -> Undo:
-        """Add a function that finds commands when they are needed. Registered ones override them."""
+        """Add a function that finds commands when needed. Registered ones override them."""
 
     def available(self, agent: Agent) -> Mapping[str, SlashCommand]:
         """Return an agent's commands, sorted by name."""

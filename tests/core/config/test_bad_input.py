@@ -162,10 +162,10 @@ def test_a_merge_keeps_variables_apart_that_differ_in_case():
 
 def test_a_pipe_is_read_unless_nothing_writes_to_it(tmp_path, monkeypatch):
     os.mkfifo(pipe := tmp_path / "pipe")
-    monkeypatch.setattr(files, "WRITER_PATIENCE_MS", 1)
+    monkeypatch.setattr(files, "WRITER_TIMEOUT_MS", 1)
     with pytest.raises(ConfigError, match="nothing writes to"):
         read_bytes(pipe)
-    monkeypatch.setattr(files, "WRITER_PATIENCE_MS", 60_000)
+    monkeypatch.setattr(files, "WRITER_TIMEOUT_MS", 60_000)
     writer = threading.Thread(target=pipe.write_bytes, args=[b"ab" * 100_000])
     writer.start()
     assert read_bytes(pipe) == b"ab" * 100_000
@@ -210,4 +210,4 @@ async def test_nor_is_one_with_the_other_ending(dsh):
 async def test_includes_have_an_end(dsh):
     (dsh.user_home / "loop").symlink_to(".")
     dsh.patch("- include: loop/1.patch.yml")
-    assert "16 deep at most" in await refusal(dsh)
+    assert "nest over 16 deep" in await refusal(dsh)
