@@ -16,12 +16,12 @@ class LiveReload:
     """How often the files are looked at. An edit applies once they have been still that long."""
 
     def apply(self, ctx: Context) -> None:
-        self._complaint = ""
+        self._last_problem = ""
         ctx.spawn(self._watch, self.loader.stamps())
 
     async def _watch(self, applied: object) -> None:
-        """Polls: there are few files, and editors, links and mounts all defeat notifications."""
-        await self.ctx.kernel.settled()
+        """Poll the files: they are few, and editors, links and mounts all defeat notifications."""
+        await self.ctx.settled()
         latest = applied
         while True:
             await trio.sleep(max(self.interval_ms, 10) / 1000)
@@ -34,13 +34,13 @@ class LiveReload:
         try:
             changed, deferred = await self.loader.reload()
         except Exception as error:
-            if self._complaint != (problem := describe(error)):
+            if self._last_problem != (problem := describe(error)):
                 self.ctx.notice(
                     f"the edit was not applied, so everything runs as before: {problem}"
                 )
-            self._complaint = problem
+            self._last_problem = problem
             return
-        self._complaint = ""
+        self._last_problem = ""
         if changed:
             self.ctx.notice(f"reloaded {', '.join(changed)}.")
         if deferred:

@@ -17,14 +17,14 @@ SAMPLES_THAT_BLOCK = 3
 def sampling(
     labels: Mapping[str, str], notice: Callable[[str], None]
 ) -> Iterator[Callable[[], None]]:
-    """Tell once of each line, in the packages that have labels, at which the loop stands still."""
+    """Report, once each, the lines in the labelled packages at which the loop is blocked."""
     loop_thread, token = threading.get_ident(), trio.lowlevel.current_trio_token()
     stop, moved = threading.Event(), threading.Event()
 
     def watch() -> None:
         last, count, told = None, 0, set()
         while not stop.wait(INTERVAL_SECONDS):
-            place = _culprit(sys._current_frames().get(loop_thread), labels)
+            place = _plugin_line(sys._current_frames().get(loop_thread), labels)
             if moved.is_set():  # a quick call that is made often is sampled again and again
                 last = None
                 moved.clear()
@@ -50,8 +50,8 @@ _ADVICE = (
 )
 
 
-def _culprit(frame: FrameType | None, labels: Mapping[str, str]) -> tuple[str, str] | None:
-    """The innermost line of a plugin, unless the harness or an import is what takes the time."""
+def _plugin_line(frame: FrameType | None, labels: Mapping[str, str]) -> tuple[str, str] | None:
+    """Return the innermost line of a plugin, unless dsh itself or an import takes the time."""
     found = None
     while frame:
         module = str(frame.f_globals.get("__name__"))

@@ -5,7 +5,7 @@ from dsh_core.profiles import HARNESS
 
 
 def apply(ctx: Context) -> None:
-    """Costs nothing in a tree of the harness's own rows."""
+    """Start to sample once a plugin from outside dsh loads. Until then this costs nothing."""
     rows: dict[str, str] = {}
 
     def note(fiber: Fiber) -> None:
@@ -18,5 +18,5 @@ def apply(ctx: Context) -> None:
             rows[package] = fiber.label
 
     ctx.on("internal_status", note)
-    for fiber in ctx.kernel.root.walk():
+    for fiber in ctx.root.fiber.walk():
         note(fiber)

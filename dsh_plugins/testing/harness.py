@@ -107,7 +107,7 @@ class Harness:
                 fiber = await (
                     ctx.plugin(*entry) if isinstance(entry, tuple) else ctx.plugin(entry)
                 )
-                await ctx.kernel.settled()
+                await ctx.settled()
                 assert fiber.active, ctx.kernel.explain(fiber)
             acquired = held_now() - before  # later, the test itself may open things
             yield ctx
