@@ -1,7 +1,7 @@
 """Opens a file in the text editor of the computer that the server runs on.
 
-Never with the file's own default program: for a launcher or a script that the agent wrote, that
-would run it outside the sandbox.
+It never uses the file's own default program, which would run a launcher or a script that the
+agent wrote outside the sandbox.
 """
 
 import os
@@ -11,14 +11,13 @@ from pathlib import Path
 from subprocess import DEVNULL
 
 import trio
-from starlette.requests import Request
 
 from dsh_core import Loader
 from dsh_core.files import replace_file
 from dsh_core.profiles import user_files
 from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.web import Web
-from dsh_plugins.apps.web.server.exchange import Fields
+from dsh_plugins.apps.web.server.exchange import add_routes, route
 from dsh_plugins.kit import Context, inject, plugin
 
 _ADVICE = "Name your editor in Settings, Plugins, web-editor, such as [code]."
@@ -34,14 +33,14 @@ class Editor:
     """A program and its arguments, to which the path is added. Default: the desktop's editor."""
 
     def apply(self, ctx: Context) -> None:
-        self.web.route("POST", "/open", self._open_file)
+        add_routes(self.web, self)
 
-    async def _open_file(self, request: Request) -> None:
-        fields = await Fields.of(request)
-        path = self._patch() if fields.get("patch", bool) else Path(fields.need("path", str))
-        if not (path.is_absolute() and os.path.isfile(path)):
-            raise ConfigError(f"there is no file {path} on this computer.")
-        await self._open(path)
+    @route("POST /open")
+    async def _open_file(self, path: str = "", patch: bool = False) -> None:
+        file = self._patch() if patch else Path(path)
+        if not (file.is_absolute() and os.path.isfile(file)):
+            raise ConfigError(f"there is no file {file} on this computer.")
+        await self._open(file)
 
     def _patch(self) -> Path:
         path = user_files(self.loader.profile, self.ctx.launch)[0]

@@ -6,13 +6,13 @@ from itertools import islice
 from pathlib import Path
 
 import trio
-from starlette.requests import Request
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Policy, Subprocess
 from dsh_hookspecs.launch import Launch
 from dsh_hookspecs.web import Web
+from dsh_plugins.apps.web.server.exchange import add_routes, route
 from dsh_plugins.kit import Context, inject, plugin, processes
 
 _OFFERS = 30
@@ -39,11 +39,11 @@ class Folders:
     def apply(self, ctx: Context) -> None:
         self._listed_folder, self._stale_at = "", 0.0
         self._paths: list[str] = []
-        self.web.route("GET", "/folders", self._folders)
-        self.web.route("GET", "/files", self._files)
+        add_routes(self.web, self)
 
-    async def _folders(self, request: Request) -> Json:
-        folder = folder_at(request.query_params.get("path", ""), self.ctx.launch)
+    @route("GET /folders")
+    async def _folders(self, path: str = "") -> Json:
+        folder = folder_at(path, self.ctx.launch)
         _, names, _ = await trio.to_thread.run_sync(next, os.walk(folder), ("", [], []))
         shown = sorted((name for name in names if name[0] != "."), key=str.casefold)[:_MAX_FOLDERS]
         parent = str(folder.parent) if folder.parent != folder else None
@@ -53,9 +53,9 @@ class Folders:
             "folders": [str(folder / n) for n in shown],
         }
 
-    async def _files(self, request: Request) -> list[str]:
-        folder = str(folder_at(request.query_params.get("folder", ""), self.ctx.launch))
-        text = request.query_params.get("text", "").casefold()
+    @route("GET /files")
+    async def _files(self, folder: str = "", text: str = "") -> list[str]:
+        folder, text = str(folder_at(folder, self.ctx.launch)), text.casefold()
         if folder != self._listed_folder or time.monotonic() > self._stale_at:
             self._paths = await self._listing(folder)
             self._listed_folder, self._stale_at = folder, time.monotonic() + _FRESH_SECONDS
@@ -64,7 +64,7 @@ class Folders:
         return [*dict.fromkeys([*islice(by_name, _OFFERS), *matches[:_OFFERS]])][:_OFFERS]
 
     async def _listing(self, folder: str) -> list[str]:
-        """The files that git does not ignore, and their folders. The shallow come first."""
+        """List the files that git does not ignore, and their folders, the shallowest first."""
         listing = bytearray()
 
         async def keep(chunk: bytes) -> None:

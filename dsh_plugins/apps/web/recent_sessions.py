@@ -22,7 +22,7 @@ class RecentSessions:
         self._query, self._sessions = query, sessions
         self.summaries: list[Summary] = []
         self.elsewhere: set[str] = set()
-        """Those that another process is at work in."""
+        """The sessions that another process has open."""
         self._signs: object = None
         self._listings_owed = 0
         self._next_listing = 0.0
@@ -50,7 +50,7 @@ class RecentSessions:
         self.elsewhere = {info.id for info in foreign if self._sessions.in_use(info)}
 
     def _signs_of_change(self, open_here: Container[str]) -> object:
-        """A log that is open and has its title may grow without changing the list."""
+        """Return a value that changes with the list. Open logs that have a title are left out."""
         logs = {
             s.info.id: s.updated_at
             for s in self.summaries

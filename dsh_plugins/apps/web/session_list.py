@@ -4,13 +4,13 @@ import io
 import time
 from collections import defaultdict
 from pathlib import Path
+from typing import Literal
 
 import trio
-from starlette.requests import Request
 from starlette.responses import Response
 
 from dsh_core.wording import describe
-from dsh_hookspecs import Json
+from dsh_hookspecs import Json, events
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.management import Storage
@@ -18,10 +18,10 @@ from dsh_hookspecs.session_query import SessionQuery, Summary
 from dsh_hookspecs.sessions import SessionInfo
 from dsh_hookspecs.web import Page, Web
 from dsh_plugins.apps.web.chat.uploads import uploads_folder
-from dsh_plugins.apps.web.desk import Desk
 from dsh_plugins.apps.web.folders import folder_at
 from dsh_plugins.apps.web.recent_sessions import LISTED, RecentSessions
-from dsh_plugins.apps.web.server.exchange import Fields
+from dsh_plugins.apps.web.server.exchange import add_routes, route
+from dsh_plugins.apps.web.session_views import SessionViews
 from dsh_plugins.kit import Context, hookimpl, inject, plugin
 
 _FRESH_SECONDS = 1
@@ -33,12 +33,12 @@ EXPORT_SUFFIXES = {"markdown": "md", "html": "html", "jsonl": "jsonl", "zip": "z
 class SessionList:
     ctx: Context = inject()
     web: Web = inject()
-    web_desk: Desk = inject()
+    session_views: SessionViews = inject()
     session_query: SessionQuery = inject()
     storage: Storage = inject()
 
     def apply(self, ctx: Context) -> None:
-        self._recent = RecentSessions(self.session_query, self.web_desk.sessions)
+        self._recent = RecentSessions(self.session_query, self.session_views.sessions)
         self._names: dict[str, str] = {}
         self._archived: set[str] = set()
         self._order: list[str] = []
@@ -46,20 +46,13 @@ class SessionList:
         self._stale_at, self._wanted, self._failure = 0.0, trio.Event(), ""
         ctx.spawn(self._keep_looking)
         self.web.publish("sessions", self._listing)
-        self.web.route("GET", "/search", self._search)
-        self.web.route("POST", "/workspaces", self._change_workspace)
-        self.web.route("POST", "/order/sessions", self._order_sessions)
-        self.web.route("POST", "/order/workspaces", self._order_workspaces)
-        self.web.route("PATCH", "/sessions/{id}", self._change)
-        self.web.route("DELETE", "/sessions/{id}", self._delete)
-        self.web.route("POST", "/sessions/{id}/fork", self._fork)
-        self.web.route("GET", "/sessions/{id}/export", self._export)
+        add_routes(self.web, self)
 
     @hookimpl
     def session_event(self, event: Event) -> None:
-        if event.type in ("session/title", "session/end-seed"):  # the second: one was resumed
+        if event.type in (events.TitleSet.type, events.SessionReopened.type):
             self._recent.outdate()
-        if event.type in ("user/message", "session/title", "turn/end"):
+        if event.type in (events.UserMessage.type, events.TitleSet.type, events.TurnEnded.type):
             self._stale_at = 0
 
     def _listing(self, page: Page) -> Json | None:
@@ -67,7 +60,7 @@ class SessionList:
             self._wanted.set()
         if self._failure:
             raise DshError(self._failure)
-        statuses = {id: self.web_desk.status(id) for id in self.web_desk.agents.live}
+        statuses = {id: self.session_views.status(id) for id in self.session_views.agents.live}
         if not self._looks or page.memory.get("sessions") == (self._looks, statuses):
             return None
         page.memory["sessions"] = self._looks, statuses
@@ -84,7 +77,7 @@ class SessionList:
         return {"workspaces": workspaces, "sessions": sessions, "order": self._order}
 
     async def _keep_looking(self) -> None:
-        """In a task of its own, since indexing a long log must not hold a page's stream up."""
+        """Update the list in a task of its own, so that indexing a long log delays no page."""
         while True:
             await self._wanted.wait()
             self._wanted, self._stale_at = trio.Event(), time.monotonic() + _FRESH_SECONDS
@@ -97,7 +90,7 @@ class SessionList:
             await trio.sleep(_REST_SECONDS)
 
     async def _look_again(self) -> None:
-        await self._recent.update(self.web_desk.agents.live)
+        await self._recent.update(self.session_views.agents.live)
         self._archived = set(await self.storage.get("archived", []))
         self._order = await self.storage.get("order", [])
         self._names = await self.storage.get("workspaces", {})
@@ -110,12 +103,12 @@ class SessionList:
             "title": summary.title,
             "cwd": summary.info.cwd,
             "updated": summary.updated_at,
-            "status": "running" if id in self._recent.elsewhere else self.web_desk.status(id),
+            "status": "running" if id in self._recent.elsewhere else self.session_views.status(id),
             "archived": id in self._archived,
         }
 
-    async def _search(self, request: Request) -> list[Json]:
-        text = request.query_params.get("text", "")
+    @route("GET /search")
+    async def _search(self, text: str = "") -> list[Json]:
         named = [s for s in self._recent.summaries if text.casefold() in s.title.casefold()]
         found = {summary.info.id: self._describe(summary) for summary in named}
         for hit in await self.session_query.search(text):
@@ -123,11 +116,9 @@ class SessionList:
             found.setdefault(hit.session.info.id, shown)
         return list(found.values())
 
-    async def _change_workspace(self, request: Request) -> Json:
-        """Rename it, hide it, or else put it first, which also adds it."""
-        fields = await Fields.of(request)
-        name, hidden = fields.get("name", str), fields.get("hidden", bool)
-        path = fields.need("path", str)
+    @route("POST /workspaces")
+    async def _change_workspace(self, path: str, name: str = "", hidden: bool = False) -> Json:
+        """Rename a workspace, hide it, or else put it first, which also adds it."""
         path = path if hidden else str(folder_at(path, self.ctx.launch))
 
         def change(names: dict[str, str]) -> dict[str, str]:
@@ -139,25 +130,24 @@ class SessionList:
         self._wanted.set()
         return {"path": path}
 
-    async def _order_sessions(self, request: Request) -> None:
-        ids = (await Fields.of(request)).need("order", list)
-        await self.storage.set("order", [*map(str, ids[:LISTED])])
+    @route("POST /order/sessions")
+    async def _order_sessions(self, order: list[str]) -> None:
+        await self.storage.set("order", order[:LISTED])
         self._wanted.set()
 
-    async def _order_workspaces(self, request: Request) -> None:
-        paths = (await Fields.of(request)).need("order", list)
-
+    @route("POST /order/workspaces")
+    async def _order_workspaces(self, order: list[str]) -> None:
         def change(names: dict[str, str]) -> dict[str, str]:
-            return {path: "" for path in map(str, paths) if path in names} | names
+            return {path: "" for path in order if path in names} | names
 
         await self.storage.update("workspaces", change, {})
         self._wanted.set()
 
-    async def _change(self, request: Request) -> None:
-        fields, id = await Fields.of(request), request.path_params["id"]
-        if title := fields.get("title", str):
+    @route("PATCH /sessions/{id}")
+    async def _change(self, id: str, title: str = "", archived: bool | None = None) -> None:
+        if title:
             self.session_query.rename(id, title)
-        if (archived := fields.get("archived", bool)) is not None:
+        if archived is not None:
             await self._archive(id, archived)
         self._wanted.set()
 
@@ -167,28 +157,32 @@ class SessionList:
 
         await self.storage.update("archived", change, [])
 
-    async def _delete(self, request: Request) -> None:
-        id = request.path_params["id"]
-        await self.web_desk.close(id)
-        await self.session_query.delete(id)
-        await self.web_desk.close(id)  # another page may have read it again meanwhile
+    @route("DELETE /sessions/{id}")
+    async def _delete(self, id: str) -> None:
+        path = self.session_views.sessions.find(id).path
+        await self.session_views.close(id)
+        if path.exists():  # closing deletes a session in which nothing was said
+            await self.session_query.delete(id)
+        await self.session_views.close(id)  # another page may have read it again meanwhile
         await self._archive(id, False)
         self._wanted.set()
 
-    async def _fork(self, request: Request) -> Json:
-        turn = (await Fields.of(request)).get("turn", int)
-        fork = self.session_query.fork(request.path_params["id"], turn)
+    @route("POST /sessions/{id}/fork")
+    async def _fork(self, id: str, turn: int | None = None) -> Json:
+        fork = self.session_query.fork(id, turn)
         self._wanted.set()
         return {"id": fork.id}
 
-    async def _export(self, request: Request) -> Response:
-        info = self.web_desk.sessions.find(request.path_params["id"])
-        format = Fields(dict(request.query_params)).one_of("format", EXPORT_SUFFIXES) or "zip"
+    @route("GET /sessions/{id}/export")
+    async def _export(
+        self, id: str, format: Literal["markdown", "html", "jsonl", "zip"] = "zip"
+    ) -> Response:
+        info = self.session_views.sessions.find(id)
         content: bytes | str
         if format == "zip":
             content = await trio.to_thread.run_sync(_zipped, await self._with_subagents(info))
         else:
-            content = await self.session_query.export(info.id, format)  # type: ignore[arg-type]
+            content = await self.session_query.export(info.id, format)
         name = f"{info.id}.{EXPORT_SUFFIXES[format]}"
         headers = {"content-disposition": f'attachment; filename="{name}"'}
         return Response(content, headers=headers, media_type="application/octet-stream")

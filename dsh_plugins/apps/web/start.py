@@ -3,19 +3,17 @@
 import tempfile
 from pathlib import Path
 
-from starlette.requests import Request
-
 from dsh_hookspecs import Json
 from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.errors import DshError, ModelError
-from dsh_hookspecs.models import EFFORTS, Llm, ModelConfig, Models
+from dsh_hookspecs.models import EFFORTS, Credentials, Llm, ModelConfig, Models
 from dsh_hookspecs.orchestration import Modes, Plan
 from dsh_hookspecs.trust import ProjectFile, Trust
 from dsh_hookspecs.web import Page, Web
 from dsh_plugins.apps.demo import script as demo_script
-from dsh_plugins.apps.web.desk import Desk, choices_in
 from dsh_plugins.apps.web.folders import folder_at
-from dsh_plugins.apps.web.server.exchange import Fields
+from dsh_plugins.apps.web.server.exchange import add_routes, route
+from dsh_plugins.apps.web.session_views import Pickers, SessionViews
 from dsh_plugins.apps.web.text.markup import visible
 from dsh_plugins.kit import Context, inject, plugin
 
@@ -24,24 +22,21 @@ from dsh_plugins.kit import Context, inject, plugin
 class Start:
     ctx: Context = inject()
     web: Web = inject()
-    web_desk: Desk = inject()
+    session_views: SessionViews = inject()
     llm: Llm = inject()
     models: Models = inject()
 
     def apply(self, ctx: Context) -> None:
         self.web.publish("setup", self._setup)
-        self.web.route("POST", "/sessions", self._new_session)
-        self.web.route("POST", "/demo", self._demo)
-        self.web.route("GET", "/trust", self._untrusted)
-        self.web.route("POST", "/trust", self._trust)
+        add_routes(self.web, self)
 
     def _setup(self, page: Page) -> Json | None:
         if page.session and page.memory.get("setup"):  # it changes in the settings, not here
             return None
         page.memory["setup"] = True
-        flags, default = self.web_desk.flags, self.models.default
+        flags, default = self.session_views.flags, self.models.default
         permission, modes = self.ctx.get(Permission), self.ctx.get(Modes)
-        first = _config(flags["model"], default) if flags.get("model") else default
+        first = _config(model, default) if (model := flags.get("model")) else default
         ready = self.models.configured()
         has_demo = ready.pop(demo_script.MODEL, False)
         return {
@@ -66,43 +61,43 @@ class Start:
             provider = self.llm.route(config).provider
         except ModelError:
             return None
-        name, credentials = provider.api_key_env, self.web_desk.need("credentials")
+        name, credentials = provider.api_key_env, self.ctx.require(Credentials)
         if not name or provider.key_optional or credentials.source(name):
             return None
         return {"name": name, "provider": provider.display_name or provider.id}
 
-    async def _new_session(self, request: Request) -> Json:
-        fields = await Fields.of(request)
-        cwd = str(folder_at(fields.get("cwd", str) or "", self.ctx.launch))
-        agent = await self.web_desk.start(cwd, choices_in(fields))
-        return {"id": agent.id}
+    @route("POST /sessions")
+    async def _new_session(self, pickers: Pickers, cwd: str = "") -> Json:
+        folder = str(folder_at(cwd, self.ctx.launch))
+        return {"id": (await self.session_views.start(folder, pickers.choices())).id}
 
-    async def _demo(self, request: Request) -> Json:
+    @route("POST /demo")
+    async def _demo(self) -> Json:
         temporary = tempfile.TemporaryDirectory(prefix="dsh-demo-")
         folder = Path(await self.ctx.enter(temporary)).resolve()
         demo_script.make_project(folder)
-        agent = await self.web_desk.start(str(folder), {"model": demo_script.MODEL})
-        agent.followup(demo_script.TASK)
-        return {"id": agent.id}
+        conversation = await self.session_views.start(str(folder), {"model": demo_script.MODEL})
+        conversation.send(demo_script.TASK)
+        return {"id": conversation.id}
 
     def _pending(self, folder: Path) -> list[ProjectFile]:
         trust = self.ctx.get(Trust)
         return [file for file in (trust.files(folder) if trust else ()) if file.state != "trusted"]
 
-    async def _untrusted(self, request: Request) -> list[Json]:
-        files = self._pending(folder_at(request.query_params.get("folder", ""), self.ctx.launch))
+    @route("GET /trust")
+    async def _untrusted(self, folder: str = "") -> list[Json]:
+        files = self._pending(folder_at(folder, self.ctx.launch))
         return [
             file._asdict() | {"content": visible(file.content.decode(errors="replace"))}
             for file in files
         ]
 
-    async def _trust(self, request: Request) -> None:
-        fields = await Fields.of(request)
-        folder = folder_at(fields.need("folder", str), self.ctx.launch)
-        files = self._pending(folder)
-        if [file.digest for file in files] != fields.need("digests", list):
-            raise DshError("the files have changed. Load the page, and read them again.", "CHANGED")
-        await self.web_desk.need("trust").grant(folder, files)
+    @route("POST /trust")
+    async def _trust(self, folder: str, digests: list[str]) -> None:
+        files = self._pending(path := folder_at(folder, self.ctx.launch))
+        if [file.digest for file in files] != digests:
+            raise DshError("the files have changed. Reload the page to read them.", "CHANGED")
+        await self.ctx.require(Trust).grant(path, files)
 
 
 def _config(model: str, default: ModelConfig) -> ModelConfig:

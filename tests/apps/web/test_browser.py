@@ -126,14 +126,26 @@ def test_a_page_outlives_its_server(browser, tmp_path):
         site.script(escalated("true"), say("Back again."))
         send(page, "Start.")
         expect(page.locator(".prompt")).to_be_visible()
+        for text in ("Go on.", "Drop me."):
+            send(page, text)
+            expect(page.locator(".queued", has_text=text)).to_be_visible()
         site.process.kill()
         site.process.wait()
         expect(page.locator(".banner")).to_contain_text("Reconnecting")
         with site.serve():
             expect(page.locator(".prompt")).to_have_count(0)
-            send(page, "Go on.")
+            expect(page.locator(".turn-end")).to_contain_text("Interrupted")
+            expect(page.locator(".tool")).to_contain_text("Stopped")
+            expect(page.locator(".queued")).to_have_text(["Not sentGo on.", "Not sentDrop me."])
+            page.locator(".queued").last.get_by_label("Remove").click()
+            expect(page.locator(".queued")).to_have_count(1)
+            page.locator(".queued").get_by_label("Edit").click()
+            page.get_by_role("dialog").get_by_role("textbox").fill("Carry on.")
+            press(page, "Save")
+            expect(page.locator(".queued")).to_have_text("Not sentCarry on.")
+            page.get_by_label("Send the waiting messages").click()
             turns(page, 2)
-            expect(page.locator(".turn-end").first).to_contain_text("Interrupted")
+            expect(page.locator(".bubble")).to_have_text(["Start.", "Carry on."])
             expect(page.locator(".rows .prose")).to_have_text("Back again.")
             assert site.stop() == ""
         with site.serve("--new-token"):
@@ -198,7 +210,12 @@ def test_messages_can_be_queued_changed_steered_and_stopped(site, page):
         expect(page.locator(".queued")).to_be_visible()
         page.keyboard.press("Escape")
         expect(page.locator(".turn-end").last).to_contain_text("Stopped")
-    expect(page.get_by_label("Message", exact=True)).to_have_value("Keep this.")
+    expect(page.locator(".queued")).to_contain_text("Not sentKeep this.")
+    site.script(say("Kept."))
+    page.get_by_label("Send the waiting messages").click()
+    turns(page, 3)
+    expect(page.locator(".bubble").last).to_have_text("Keep this.")
+    expect(page.locator(".queued")).to_have_count(0)
 
 
 def test_questions_refusals_and_failures(site, page):
@@ -212,6 +229,7 @@ def test_questions_refusals_and_failures(site, page):
     page.get_by_label("Or say what to do instead").fill("Stay inside.")
     page.keyboard.press("Enter")
     expect(page.locator(".callout")).to_contain_text("No good.")
+    expect(page.locator(".step").last).to_contain_text(re.compile(r"Request failed.*s · .*No good"))
     expect(page.locator(".tool").last).to_contain_text("Rejected")
     answer, refusal = site.requests[-1].tool_results()
     assert "Milk" in answer

@@ -135,7 +135,7 @@ def test_bad_requests_get_a_message(site, client):
         ("/api/plugins/tools", {"enabled": False}, "is needed by"),
         ("/api/plugins/web-server", {"enabled": False}, "this page needs"),
         ("/api/prompts/absent", {"outcome": "once"}, "not asked"),
-        (messages, {"text": 1}, "needs 'text'"),
+        (messages, {"text": 1}, "the field text must be text"),
         (messages, {"text": " "}, "empty"),
         (messages, {"text": "/hlep"}, "Did you mean 'help'"),
         (messages, {"text": "", "files": [binary] * 21}, "up to 20"),

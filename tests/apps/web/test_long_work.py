@@ -178,3 +178,18 @@ def test_a_retry_and_a_hook_are_timed_apart_from_the_work(site, page):
         rows = client.get(f"/api/sessions/{page.url.split('/')[-2]}/records").json()["rows"]
     retry, reply, _ = (row[4:7] for row in rows if row[1] in ("retry", "assistant"))
     assert retry[0] < reply[0] <= reply[1] <= reply[2]
+
+
+def test_output_and_a_subagents_call_show_while_they_run(site, page):
+    def wait_for(name):
+        return call("bash", command=f"echo Wait''ing; until [ -e {name} ]; do sleep 0.05; done")
+
+    scout = call("subagent", prompt="Look.", description="Scout")
+    site.script(wait_for("first"), scout, wait_for("second"), say("Seen."), say("Done."))
+    send(page, "Work slowly.")
+    expect(page.locator(".live-output")).to_have_text("Waiting")
+    site.file("first", "")
+    expect(page.locator(".activity")).to_contain_text("[ -e second ]")
+    site.file("second", "")
+    turns(page, 1)
+    expect(page.locator(".live-output, .activity")).to_have_count(0)

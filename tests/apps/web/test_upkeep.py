@@ -9,7 +9,7 @@ import pytest
 import trio
 
 from dsh_hookspecs.agents import AgentOptions
-from dsh_plugins.apps.web import desk
+from dsh_plugins.apps.web import session_views
 from dsh_plugins.apps.web.chat import uploads
 from dsh_plugins.apps.web.recent_sessions import RecentSessions
 from dsh_plugins.apps.web.server.slots import Slots
@@ -17,13 +17,13 @@ from dsh_plugins.testing import call, say
 
 
 async def test_idle_sessions_beyond_the_limit_are_closed_and_leave_memory(dsh, monkeypatch):
-    monkeypatch.setattr(desk, "_SWEEP_SECONDS", 0.01)
+    monkeypatch.setattr(session_views, "_SWEEP_SECONDS", 0.01)
     dsh.script(call("bash", command="true"), say("Done."))
-    async with dsh.boot(Slots, (desk.Desk, {"maxIdle": 1})) as ctx:
-        first = await ctx.web_desk.start(str(dsh.workspace), {})
-        await first.run("Work.")
-        session, first = weakref.ref(first.session), None
-        second = await ctx.web_desk.start(str(dsh.workspace), {})
+    async with dsh.boot(Slots, (session_views.SessionViews, {"maxIdle": 1})) as ctx:
+        first = await ctx.session_views.start(str(dsh.workspace), {})
+        await first.agent.run("Work.")
+        session, first = weakref.ref(first.agent.session), None
+        second = await ctx.session_views.start(str(dsh.workspace), {})
         with trio.fail_after(30):
             while session():
                 await trio.sleep(0.05)
@@ -63,7 +63,7 @@ async def test_the_logs_are_listed_again_only_when_the_list_may_have_changed(dsh
 @pytest.mark.parametrize("data", ["价格,数量".encode("gbk"), b"a" * 200_001], ids=["GBK", "long"])
 async def test_a_text_that_cannot_be_shown_whole_is_kept_as_a_file(dsh, data):
     async with dsh.agent() as agent:
-        file = {"name": "a\nb.csv", "data": base64.b64encode(data).decode()}
+        file = uploads.Upload("a\nb.csv", base64.b64encode(data).decode())
         (block,) = await uploads.blocks_of([file], agent.session)
     (kept,) = uploads.uploads_folder(agent.session.info).glob("*/a_b.csv")
     assert kept.read_bytes() == data

@@ -1,184 +1,173 @@
-"""What the user does in a session. Each is a call to the agent, or to the service that owns it."""
+"""What the user does in a session. Each is a call to its conversation, or to another service."""
 
-from typing import get_args
+import re
+from collections.abc import Sequence
+from typing import Literal
 
-from starlette.requests import Request
-
-from dsh_hookspecs import Json
-from dsh_hookspecs.codec import decode_message
+from dsh_hookspecs import Json, events
+from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.errors import DshError
-from dsh_hookspecs.execution import Mode
+from dsh_hookspecs.items import MessageItem, TurnItem
+from dsh_hookspecs.jobs import Job, Jobs
 from dsh_hookspecs.messages import Block, TextBlock
+from dsh_hookspecs.models import Models
+from dsh_hookspecs.orchestration import Goals, Plan
+from dsh_hookspecs.session_query import Checkpoints, SessionQuery
+from dsh_hookspecs.subagents import Subagents
 from dsh_hookspecs.web import Web
 from dsh_plugins.apps.attachments import check_model
 from dsh_plugins.apps.web.chat import uploads
 from dsh_plugins.apps.web.chat.mentions import mentioned_sessions
-from dsh_plugins.apps.web.desk import Desk, choices_in
 from dsh_plugins.apps.web.records.captions import split_attachments
-from dsh_plugins.apps.web.server.exchange import Fields
+from dsh_plugins.apps.web.server.exchange import add_routes, route
+from dsh_plugins.apps.web.session_views import Pickers, SessionViews
 from dsh_plugins.kit import Agent, Context, Message, inject, plugin
 
-_EMPTY = "the message is empty."
+_COMMAND = re.compile(r"\s*/[\w:-]+(\s|$)")
 
 
 @plugin
 class Actions:
     ctx: Context = inject()
     web: Web = inject()
-    web_desk: Desk = inject()
+    session_views: SessionViews = inject()
 
     def apply(self, ctx: Context) -> None:
-        for method, path, handler in [
-            ("POST", "messages", self._send),
-            ("POST", "resend", self._resend),
-            ("POST", "queue/{message}", self._requeue),
-            ("POST", "stop", self._stop),
-            ("POST", "rewind", self._rewind),
-            ("POST", "rating", self._rate),
-            ("POST", "choices", self._choose),
-            ("POST", "goal", self._goal),
-            ("POST", "subagents/{child}", self._direct_child),
-            ("POST", "jobs/{job}/kill", self._kill_job),
-            ("GET", "jobs/{job}", self._job_output),
-            ("GET", "commands", self._commands),
-        ]:
-            self.web.route(method, "/sessions/{id}/" + path, handler)
+        add_routes(self.web, self)
 
-    async def _send(self, request: Request) -> Json:
-        fields = await Fields.of(request)
-        text, files = fields.need("text", str), fields.get("files", list) or []
-        if not (text.strip() or files):
-            raise DshError(_EMPTY, "INVALID_REQUEST")
-        agent, commands = await self.web_desk.agent_of(request), self.ctx.get(Commands)
-        logged = len(agent.session.events)
-        if commands and not files and (result := await commands.run(agent, text)):
-            if result.failed and len(agent.session.events) == logged:  # the chat cannot show it
+    async def _agent(self, id: str) -> Agent:
+        return (await self.session_views.resume(id)).agent
+
+    @route("POST /sessions/{id}/messages")
+    async def _send(
+        self, id: str, text: str, files: Sequence[uploads.Upload] = (), steer: bool = False
+    ) -> Json:
+        conversation = await self.session_views.resume(id)
+        session = conversation.agent.session
+        if _COMMAND.match(text) and not files:
+            logged = len(session.events)
+            if isinstance(result := await conversation.submit(text, steer=steer), Message):
+                return {}
+            if result.failed and len(session.events) == logged:  # the chat cannot show it
                 raise DshError(result.text, "UNKNOWN_COMMAND")
             return {"open": result.open_session, "ran": not result.failed}
-        attached = await uploads.blocks_of(files, agent.session)
-        attached += await mentioned_sessions(self.web_desk, text)
-        message = _message(text, attached)
-        await check_model(agent, message)
-        _deliver(agent, message, fields.get("steer", bool))
+        attached = await uploads.blocks_of(files, session)
+        message = _message(text, attached + await mentioned_sessions(self.session_views, text))
+        await check_model(conversation.agent, message)
+        conversation.send(message, steer=steer)
         return {}
 
-    async def _resend(self, request: Request) -> Json:
-        """In a fork that ends before the message, and with the choices as they are now."""
-        fields, desk = await Fields.of(request), self.web_desk
-        transcript, seq = desk.transcript(request.path_params["id"]), fields.need("seq", int)
-        if (record := transcript.holding(seq)) is None or record.kind != "user":
-            raise DshError("there is no such message.", "NOT_FOUND")
-        message = _reworded(decode_message(record.event.data["message"]), fields.need("text", str))
-        ends = (r for r in transcript.backwards(seq) if r.kind == "turn")
-        if last := next((r for r in ends if r.seq not in transcript.rewound), None):
-            fork = desk.need("session_query").fork(transcript.info.id, last.turn)
-            agent = await desk.agent(fork.id, choices_in(fields))
+    @route("POST /sessions/{id}/resend")
+    async def _resend(self, id: str, seq: int, text: str, pickers: Pickers) -> Json:
+        """Send a message in other words, in a fork that ends before it."""
+        views, view = self.session_views, self.session_views.view(id)
+        if not isinstance(item := view.item_at(seq), MessageItem) or item.kind != "user":
+            raise DshError("this session has no such message.", "NOT_FOUND")
+        message = _reworded(item.message, text)
+        ends = (end for end in view.backwards(seq) if isinstance(end, TurnItem))
+        if last := next((end for end in ends if not end.rewound), None):
+            fork = self.ctx.require(SessionQuery).fork(id, last.turn)
+            conversation = await views.resume(fork.id, pickers.choices())
         else:
-            agent = await desk.start(transcript.info.cwd, choices_in(fields))
-        uploads.let_read(agent.session, transcript.latest.get(uploads.SAVED, {}).get("folders", ()))
-        agent.followup(message)
-        return {"id": agent.id}
+            conversation = await views.start(view.info.cwd, pickers.choices())
+        if saved := view.transcript.last(events.UploadsSaved):
+            uploads.let_read(conversation.agent.session, saved.folders)
+        conversation.send(message)
+        return {"id": conversation.id}
 
-    async def _requeue(self, request: Request) -> None:
-        """Take a waiting message out and, if it comes with a text, put it in again."""
-        fields, agent = await Fields.of(request), await self.web_desk.agent_of(request)
-        text, steers = fields.get("text", str), fields.get("steer", bool)
-        message = next((m for m in _waiting(agent) if m.id == request.path_params["message"]), None)
-        if message is None:
-            raise DshError("the agent has taken this message already.", "NOT_FOUND")
-        changed = None if text is None else _reworded(message, text)
-        agent.inbox.discard(message.id)
-        if changed:
-            _deliver(agent, changed, steers)
+    @route("POST /sessions/{id}/queue/{message}")
+    async def _edit_queued(
+        self, id: str, message: str, text: str | None = None, steer: bool | None = None
+    ) -> None:
+        """Give a waiting message another text or, without one, withdraw it."""
+        conversation = await self.session_views.resume(id)
+        old = next((q.message for q in conversation.queued if q.message.id == message), None)
+        new = _reworded(old, text) if old and text is not None else None
+        conversation.edit(message, new, steer=steer)
+        self.web.refresh()
 
-    async def _stop(self, request: Request) -> Json:
-        """What was waiting is dropped, and goes back into the message box."""
-        agent = await self.web_desk.agent_of(request)
-        waiting = _waiting(agent)
-        agent.cancel()
-        unsent = [split_attachments(message) for message in waiting if message.source == "user"]
-        files = [uploads.as_file(block) for _, attached in unsent for block in attached]
-        return {"texts": [text for text, _ in unsent], "files": [*filter(None, files)]}
+    @route("POST /sessions/{id}/release")
+    async def _release(self, id: str) -> None:
+        (await self.session_views.resume(id)).release()
 
-    async def _rewind(self, request: Request) -> Json:
-        fields, agent = await Fields.of(request), await self.web_desk.agent_of(request)
-        checkpoints, force = self.web_desk.need("checkpoints"), bool(fields.get("force", bool))
-        if (turn := fields.get("turn", int)) is None:
-            rewound = await checkpoints.undo(agent.session, force=force)
+    @route("POST /sessions/{id}/stop")
+    async def _stop(self, id: str) -> None:
+        (await self.session_views.resume(id)).interrupt()
+
+    @route("POST /sessions/{id}/rewind")
+    async def _rewind(self, id: str, turn: int | None = None, force: bool = False) -> Json:
+        checkpoints, session = self.ctx.require(Checkpoints), (await self._agent(id)).session
+        if turn is None:
+            rewound = await checkpoints.undo(session, force=force)
         else:
-            rewound = await checkpoints.rewind(agent.session, turn, force=force)
+            rewound = await checkpoints.rewind(session, turn, force=force)
         return {"restored": rewound.restored, "left": rewound.left, "keptIn": rewound.kept_in}
 
-    async def _rate(self, request: Request) -> None:
-        fields, agent = await Fields.of(request), await self.web_desk.agent_of(request)
-        rating = {
-            "turn": fields.need("turn", int),
-            "rating": fields.one_of("rating", ("up", "down")),
-        }
-        agent.session.append("feedback/rating", rating | {"note": fields.get("note", str) or ""})
+    @route("POST /sessions/{id}/rating")
+    async def _rate(
+        self, id: str, turn: int, rating: Literal["up", "down"] | None = None, note: str = ""
+    ) -> None:
+        (await self._agent(id)).session.log(events.TurnRated(turn=turn, rating=rating, note=note))
 
-    async def _choose(self, request: Request) -> None:
-        fields, agent = await Fields.of(request), await self.web_desk.agent_of(request)
-        model, effort = fields.get("model", str), fields.get("effort", str)
-        if model or effort:
-            self.web_desk.need("models").select(agent, model, effort)
-        if preset := fields.one_of("permission", get_args(Mode)):
-            self.web_desk.need("permission").choose(agent, preset)
-        if (plan := fields.get("plan", bool)) is not None:
-            self.web_desk.need("plan").set(agent, plan)
+    @route("POST /sessions/{id}/choices")
+    async def _choose(self, id: str, pickers: Pickers) -> None:
+        agent = await self._agent(id)
+        if pickers.model or pickers.effort:
+            self.ctx.require(Models).select(agent, pickers.model, pickers.effort)
+        if pickers.permission:
+            self.ctx.require(Permission).choose(agent, pickers.permission)
+        if pickers.plan is not None:
+            self.ctx.require(Plan).set(agent, pickers.plan)
 
-    async def _goal(self, request: Request) -> None:
-        fields, agent = await Fields.of(request), await self.web_desk.agent_of(request)
-        goals = self.web_desk.need("goals")
-        action = fields.one_of("action", ("edit", "pause", "resume", "clear"))
+    @route("POST /sessions/{id}/goal")
+    async def _goal(
+        self,
+        id: str,
+        action: Literal["edit", "pause", "resume", "clear"],
+        objective: str | None = None,
+    ) -> None:
+        goals, agent = self.ctx.require(Goals), await self._agent(id)
         if action == "clear":
             goals.clear(agent)
-        elif action:
-            goals.update(agent, action, objective=fields.get("objective", str))
+        else:
+            goals.update(agent, action, objective=objective)
 
-    async def _direct_child(self, request: Request) -> None:
-        """Send it a text or, with none, stop it."""
-        fields, agent = await Fields.of(request), await self.web_desk.agent_of(request)
-        text = fields.get("text", str)
-        for child in self.web_desk.need("subagents").children(agent):
-            if child.id == request.path_params["child"]:
-                child.send(text) if text else child.interrupt()
+    @route("POST /sessions/{id}/subagents/{child}")
+    async def _direct_child(self, id: str, child: str, text: str = "") -> None:
+        """Send a subagent a text or, without one, stop it."""
+        for subagent in self.ctx.require(Subagents).children(await self._agent(id)):
+            if subagent.id == child:
+                subagent.send(text) if text else subagent.interrupt()
                 return
-        raise DshError("this session has no such subagent any more.", "NOT_FOUND")
+        raise DshError("this session no longer has that subagent.", "NOT_FOUND")
 
-    async def _kill_job(self, request: Request) -> None:
-        agent = await self.web_desk.agent_of(request)
-        await self.web_desk.need("jobs").get(agent, request.path_params["job"]).kill()
+    async def _job(self, id: str, job: str) -> Job:
+        return self.ctx.require(Jobs).get(await self._agent(id), job)
 
-    async def _job_output(self, request: Request) -> Json:
-        agent = await self.web_desk.agent_of(request)
-        return {"text": self.web_desk.need("jobs").get(agent, request.path_params["job"]).tail()}
+    @route("POST /sessions/{id}/jobs/{job}/kill")
+    async def _kill_job(self, id: str, job: str) -> None:
+        await (await self._job(id, job)).kill()
 
-    async def _commands(self, request: Request) -> list[Json]:
-        commands = self.web_desk.need("commands").available(await self.web_desk.agent_of(request))
+    @route("GET /sessions/{id}/jobs/{job}")
+    async def _job_output(self, id: str, job: str) -> Json:
+        return {"text": (await self._job(id, job)).tail()}
+
+    @route("GET /sessions/{id}/commands")
+    async def _commands(self, id: str) -> list[Json]:
         return [
             {"name": command.name, "hint": command.hint, "description": command.description}
-            for command in commands.values()
+            for command in self.ctx.require(Commands).available(await self._agent(id)).values()
         ]
-
-
-def _waiting(agent: Agent) -> list[Message]:
-    return [*agent.inbox.pending("next-step"), *agent.inbox.pending("next-turn")]
-
-
-def _deliver(agent: Agent, message: Message, steers: bool | None) -> None:
-    (agent.steer if steers else agent.followup)(message)
 
 
 def _message(text: str, attached: list[Block]) -> Message:
     blocks = (TextBlock(text), *attached) if text.strip() else tuple(attached)
     if not blocks:
-        raise DshError(_EMPTY, "INVALID_REQUEST")
+        raise DshError("the message is empty.", "INVALID_REQUEST")
     return Message("user", blocks, "user")
 
 
 def _reworded(message: Message, text: str) -> Message:
-    """A new message with other words and the same attachments."""
-    _, attached = split_attachments(message)
-    return _message(text, attached)
+    """Make a new message with other words and the same attachments."""
+    return _message(text, split_attachments(message)[1])

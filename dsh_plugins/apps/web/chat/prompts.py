@@ -3,18 +3,18 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+import attrs
 import trio
-from starlette.requests import Request as HttpRequest
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.approval import Answer, Request
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.questions import Question, UserAnswer
 from dsh_hookspecs.web import Page, Web
-from dsh_plugins.apps.web.desk import Desk
-from dsh_plugins.apps.web.server.exchange import Fields
+from dsh_plugins.apps.web.server.exchange import add_routes, route
+from dsh_plugins.apps.web.session_views import SessionViews
 from dsh_plugins.apps.web.text.markup import markdown, visible
 from dsh_plugins.kit import Agent, Context, hookimpl, inject, plugin
 from dsh_plugins.kit.lineage import ancestry
@@ -24,20 +24,27 @@ Reply = Answer | Sequence[UserAnswer] | None
 
 class _Prompt(NamedTuple):
     sessions: list[str]
-    """That of the agent which asks, and those above it."""
+    """The session of the agent that asks, and those of the agents above it."""
     shown: Json
     reply: trio.MemorySendChannel[Reply]
+
+
+@attrs.frozen
+class _Choice:
+    id: str
+    selected: tuple[str, ...]
+    custom: str
 
 
 @plugin
 class Prompts:
     web: Web = inject()
-    web_desk: Desk = inject()
+    session_views: SessionViews = inject()
 
     def apply(self, ctx: Context) -> None:
         self._open: dict[str, _Prompt] = {}
         self.web.publish("session/prompts", self._for_page)
-        self.web.route("POST", "/prompts/{id}", self._answer)
+        add_routes(self.web, self)
         ctx.registration(self._leave_unanswered)
 
     @hookimpl(trylast=True)
@@ -68,47 +75,37 @@ class Prompts:
         self._open[id] = _Prompt(
             sessions, shown | {"id": id, "fromChild": len(sessions) > 1}, reply
         )
-        self.web_desk.waiting.update(sessions)
+        self.session_views.waiting.update(sessions)
         self.web.refresh()
         try:
             return await replies.receive()
         finally:
             self._open.pop(id, None)
-            self.web_desk.waiting -= Counter(sessions)
+            self.session_views.waiting -= Counter(sessions)
             self.web.refresh()
 
     def _for_page(self, page: Page) -> list[Json]:
         return [prompt.shown for prompt in self._open.values() if page.session in prompt.sessions]
 
-    async def _answer(self, request: HttpRequest) -> None:
-        fields, id = await Fields.of(request), request.path_params["id"]
+    @route("POST /prompts/{id}")
+    async def _answer(
+        self,
+        id: str,
+        outcome: Literal["once", "always", "rejected"] | None = None,
+        feedback: str = "",
+        answers: Sequence[_Choice] | None = None,
+    ) -> None:
         if id not in self._open:
             raise DshError("this has been answered, or is not asked any more.", "NOT_FOUND")
         shown = self._open[id].shown
-        reply = _answers(fields) if "questions" in shown else _decision(fields, shown)
+        if "questions" in shown and answers is not None:
+            reply: Reply = [UserAnswer(a.id, a.selected, a.custom) for a in answers]
+        elif "questions" not in shown and outcome and (outcome != "always" or shown["rule"]):
+            reply = Answer(outcome, feedback)
+        else:
+            raise DshError("that is not one of the answers on offer.", "INVALID_REQUEST")
         self._open.pop(id).reply.send_nowait(reply)
 
     def _leave_unanswered(self) -> None:
         while self._open:
             self._open.popitem()[1].reply.send_nowait(None)
-
-
-def _decision(fields: Fields, shown: Json) -> Answer:
-    feedback = fields.get("feedback", str) or ""
-    match fields.need("outcome", str):
-        case "once":
-            return Answer("once", feedback)
-        case "always" if shown["rule"]:
-            return Answer("always", feedback)
-        case "rejected":
-            return Answer("rejected", feedback)
-    raise DshError("that is not one of the answers on offer.", "INVALID_REQUEST")
-
-
-def _answers(fields: Fields) -> list[UserAnswer]:
-    return [
-        UserAnswer(
-            a.need("id", str), tuple(map(str, a.need("selected", list))), a.need("custom", str)
-        )
-        for a in map(Fields, fields.need("answers", list))
-    ]

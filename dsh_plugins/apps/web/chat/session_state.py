@@ -1,11 +1,13 @@
 """Tells a page how its session stands: title, status, choices, todos, background work, usage."""
 
 import os
+from collections.abc import Mapping
 from weakref import WeakKeyDictionary
 
-from dsh_hookspecs import Json
-from dsh_hookspecs.agents import Target
+from dsh_hookspecs import Json, events
 from dsh_hookspecs.approval import Permission
+from dsh_hookspecs.conversations import Queued
+from dsh_hookspecs.items import CommandItem, MessageItem
 from dsh_hookspecs.jobs import Jobs
 from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.models import Header, Llm, Models
@@ -14,12 +16,11 @@ from dsh_hookspecs.sessions import SessionInfo, Sessions
 from dsh_hookspecs.subagents import Subagents
 from dsh_hookspecs.web import Page, Web
 from dsh_plugins.apps.web.chat.tally import Tally
-from dsh_plugins.apps.web.desk import Desk
 from dsh_plugins.apps.web.records.captions import caption, gist, split_attachments
-from dsh_plugins.apps.web.records.transcript import Transcript
+from dsh_plugins.apps.web.session_views import SessionView, SessionViews
 from dsh_plugins.kit import Agent, Context, inject, plugin
+from dsh_plugins.kit.transcript import Transcript
 
-_QUEUES: tuple[Target, ...] = ("next-step", "next-turn")
 _TITLE_CHARS = 80
 
 
@@ -27,80 +28,85 @@ _TITLE_CHARS = 80
 class SessionState:
     ctx: Context = inject()
     web: Web = inject()
-    web_desk: Desk = inject()
+    session_views: SessionViews = inject()
     sessions: Sessions = inject()
     meter: Meter = inject()
     llm: Llm = inject()
 
     def apply(self, ctx: Context) -> None:
-        self._tallies = WeakKeyDictionary[Transcript, Tally]()
+        self._tallies = WeakKeyDictionary[SessionView, Tally]()
         self.web.publish("session/state", self._state)
 
     def _state(self, page: Page) -> Json | None:
         if page.session is None:
             return None
-        desk = self.web_desk
-        transcript, agent = desk.transcript(page.session), desk.agents.live.get(page.session)
-        info, latest = transcript.info, transcript.latest
+        views = self.session_views
+        view, agent = views.view(page.session), views.agents.live.get(page.session)
+        info, transcript = view.info, view.transcript
         elsewhere = agent is None and self.sessions.in_use(info)
-        tally = self._tallies.setdefault(transcript, Tally(self.ctx))
-        usage = tally.totals(transcript, agent)
+        tally = self._tallies.setdefault(view, Tally(self.meter, self.llm, self.sessions))
+        usage = tally.totals(view, agent)
+        mode, todos = transcript.last(events.ModeSelected), transcript.last(events.TodosWritten)
+        is_used = transcript.turn or any(isinstance(i, CommandItem) for i in transcript.items)
         return {
             "id": info.id,
-            "title": _title(transcript, page),
+            "title": _title(transcript)[:_TITLE_CHARS],
             "cwd": info.cwd,
             "parent": info.parent,
-            "mode": latest.get("agent-preset/selected", {}).get("agentPreset"),
-            "status": "running" if elsewhere and transcript.in_turn else desk.status(info.id),
+            "mode": mode and mode.agent_preset,
+            "status": "running" if elsewhere and transcript.in_turn else views.status(info.id),
             "readOnly": _why_read_only(info, elsewhere),
-            "blank": not (transcript.turn or "command/run" in latest),
-            "cursor": transcript.cursor,
-            "choices": self._choices(latest, tally.header, agent),
-            "todos": latest.get("todo/write", {}).get("todos", []),
-            "goal": self._goal(latest, agent),
+            "blank": not is_used,
+            "cursor": view.cursor,
+            "choices": self._choices(transcript, tally.header, agent),
+            "todos": todos.todos if todos else [],
+            "goal": self._goal(transcript, agent),
             "usage": usage,
+            "queue": [] if _why_read_only(info, elsewhere) else self._queue(view),
             **self._work(agent, tally),
         }
 
-    def _choices(self, latest: dict[str, Json], header: Header | None, agent: Agent | None) -> Json:
-        """The services know them of a live agent. Of any other, the log has the last word."""
-        choices = {"plan": latest.get("plan/mode", {}).get("active", False)}
-        if agent is None and (chosen := latest.get("model/selected")):
-            name = f"{chosen['provider']}/{chosen['model']}"
-            choices |= {"model": name, "effort": chosen.get("reasoningEffort")}
+    def _choices(self, transcript: Transcript, header: Header | None, agent: Agent | None) -> Json:
+        """Ask the services about a live agent's choices, and read any other's from the log."""
+        plan = transcript.last(events.PlanMode)
+        choices: Json = {"plan": bool(plan and plan.active)}
+        if agent is None and (chosen := transcript.last(events.ModelSelected)):
+            name = f"{chosen.provider}/{chosen.model}"
+            choices |= {"model": name, "effort": chosen.reasoning_effort}
         elif models := self.ctx.get(Models):
             last_used = header.config if header else models.default
             config = models.current(agent) if agent else last_used
             choices |= {"model": config.name, "effort": config.reasoning_effort}
         if permission := self.ctx.get(Permission):
-            logged = latest.get("permission/preset", {}).get("preset", permission.default)
-            choices["permission"] = permission.preset(agent) if agent else logged
+            logged = transcript.last(events.PresetChosen)
+            stored = logged.preset if logged else permission.default
+            choices["permission"] = permission.preset(agent) if agent else stored
         return choices
 
-    def _goal(self, latest: dict[str, Json], agent: Agent | None) -> Json | None:
-        goal: Json | None = latest.get("goal/change", {}).get("goal")
+    def _goal(self, transcript: Transcript, agent: Agent | None) -> Mapping[str, object] | None:
+        goal = change.goal if (change := transcript.last(events.GoalChanged)) else None
         goals = self.ctx.get(Goals)
         is_pursued = agent and goals and goals.armed(agent)
         if goal and goal["phase"] == "active" and not is_pursued:
-            return goal | {"phase": "paused"}
+            return {**goal, "phase": "paused"}
         return goal
+
+    def _queue(self, view: SessionView) -> list[Json]:
+        """List the waiting messages. Those of a session that is not open are all held."""
+        conversation = self.session_views.conversations.live.get(view.info.id)
+        own = (e for e in view.transcript.waiting.entries if e.seq >= view.info.seed_length)
+        stored = (Queued(entry.message, entry.target == "next-step", held=True) for entry in own)
+        return [
+            {"id": message.id, "text": split_attachments(message)[0], "gist": gist(message)}
+            | {"steering": steering, "held": held}
+            for message, steering, held in (conversation.queued if conversation else stored)
+        ]
 
     def _work(self, agent: Agent | None, tally: Tally) -> Json:
         if agent is None:
-            return {"queue": [], "jobs": [], "children": []}
+            return {"jobs": [], "children": []}
         jobs, subagents = self.ctx.get(Jobs), self.ctx.get(Subagents)
         return {
-            "queue": [
-                {
-                    "id": message.id,
-                    "text": split_attachments(message)[0],
-                    "gist": gist(message),
-                    "steering": target == "next-step",
-                }
-                for target in _QUEUES
-                for message in agent.inbox.pending(target)
-                if message.source == "user"
-            ],
             "jobs": [
                 {"id": job.id, "label": job.label, "status": job.status, "outcome": job.outcome}
                 for job in (jobs.list(agent) if jobs else ())
@@ -113,15 +119,14 @@ class SessionState:
         }
 
 
-def _title(transcript: Transcript, page: Page) -> str:
-    latest = transcript.latest
-    if "session/title" in latest:
-        return str(latest["session/title"]["title"])
-    if not page.memory.get("title"):  # a message with images is slow to read
-        opening = next((record for record in transcript.records if record.kind == "user"), None)
-        goal = latest.get("goal/change", {}).get("goal") or {}
-        page.memory["title"] = caption(opening, "").summary if opening else goal.get("objective")
-    return str(page.memory["title"] or "")[:_TITLE_CHARS]
+def _title(transcript: Transcript) -> str:
+    if named := transcript.last(events.TitleSet):
+        return named.title
+    for item in transcript.items:
+        if isinstance(item, MessageItem) and item.kind == "user":
+            return caption(item, "").summary
+    change = transcript.last(events.GoalChanged)
+    return change.goal["objective"] if change and change.goal else ""
 
 
 def _why_read_only(info: SessionInfo, is_open_elsewhere: bool) -> str | None:

@@ -3,40 +3,41 @@
 import base64
 import contextlib
 import hashlib
-import mimetypes
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import attrs
 import trio
 
 from dsh_core.files import replace_file
-from dsh_hookspecs import Json
+from dsh_hookspecs import events
 from dsh_hookspecs.errors import ConfigError, DshError
-from dsh_hookspecs.messages import Block, ImageBlock, TextBlock
+from dsh_hookspecs.messages import Block, TextBlock
 from dsh_hookspecs.sessions import Session, SessionInfo
 from dsh_plugins.apps.attachments import file_block
-from dsh_plugins.apps.web.records.captions import attached_name
-from dsh_plugins.apps.web.server.exchange import Fields
 
-SAVED = "upload/saved"
 _MAX_FILES = 20
 _MAX_SHOWN_CHARS = 200_000
 _MAX_NAME_CHARS = 60  # of up to four bytes each, where a name may have 255
+
+
+@attrs.frozen
+class Upload:
+    name: str
+    data: str
+    """Base64."""
 
 
 def uploads_folder(info: SessionInfo) -> Path:
     return info.path.with_name("uploads")
 
 
-async def blocks_of(files: list[object], session: Session) -> list[Block]:
+async def blocks_of(files: Sequence[Upload], session: Session) -> list[Block]:
     if len(files) > _MAX_FILES:
         raise DshError(f"a message takes up to {_MAX_FILES} files.", "TOO_LARGE")
     try:
-        given = [
-            (file.need("name", str), base64.b64decode(file.need("data", str)))
-            for file in map(Fields, files)
-        ]
+        given = [(file.name, base64.b64decode(file.data)) for file in files]
     except ValueError as error:
         raise DshError("a file's data must be Base64.", "INVALID_REQUEST") from error
     return [await _block(name, data, session) for name, data in given]
@@ -58,28 +59,12 @@ async def _block(name: str, data: bytes, session: Session) -> Block:
 
 
 def _can_be_shown(text: str) -> bool:
-    """A long one would fill the context, and one that is not UTF-8 has lost characters."""
+    """Refuse a text that would fill the context, or that lost characters when it was decoded."""
     return len(text) <= _MAX_SHOWN_CHARS and "\ufffd" not in text
 
 
 def let_read(session: Session, folders: Sequence[str]) -> None:
-    """Through the log, so that it holds in a fork and in every app."""
-    known = (session.latest(SAVED) or {}).get("folders", [])
+    """Let the agent read these folders. This is logged, so it holds in forks and in every app."""
+    known = saved.folders if (saved := session.last(events.UploadsSaved)) else ()
     if new := [folder for folder in folders if folder not in known]:
-        session.append(SAVED, {"folders": [*known, *new]})
-
-
-def as_file(block: Block) -> Json | None:
-    """An attachment as the page would send it again. A session comes back by its mention."""
-    if isinstance(block, ImageBlock):
-        name = f"image{mimetypes.guess_extension(block.media_type) or ''}"
-        return {"name": name, "type": block.media_type, "data": block.data}
-    attached = attached_name(block)
-    if not isinstance(block, TextBlock) or attached is None or attached.startswith("session:"):
-        return None
-    text = block.text.partition("\n")[2].rpartition("\n")[0]
-    return {
-        "name": attached,
-        "type": "text/plain",
-        "data": base64.b64encode(text.encode()).decode(),
-    }
+        session.log(events.UploadsSaved(folders=[*known, *new]))

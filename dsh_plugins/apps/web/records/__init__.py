@@ -1,1 +1,1 @@
-"""A session's log as records, which the chat and the trajectory both show."""
+"""Turns a transcript's items into the records that the chat and the trajectory show."""

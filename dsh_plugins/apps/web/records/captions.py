@@ -1,26 +1,21 @@
-"""What a record is called, what it says, and whether it went wrong."""
+"""Says what kind of record an item is, and sums it up in a label and one line."""
 
 import re
 from typing import NamedTuple
 
-from dsh_hookspecs import Json
-from dsh_hookspecs.codec import decode_message
-from dsh_hookspecs.messages import Block, Message, TextBlock
-from dsh_plugins.apps.web.records.transcript import Record
-from dsh_plugins.kit import calls, json
+from dsh_hookspecs import events, items
+from dsh_hookspecs.items import CallItem, Item, MessageItem, Notice, ReplyItem
+from dsh_hookspecs.messages import Block, ImageBlock, Message, TextBlock
+from dsh_plugins.kit import json
 
 _SUMMARY_CHARS = 160
 _ATTACHED = re.compile(r'<file path="(.*)">\n')
 
 
 class Caption(NamedTuple):
+    kind: str
     label: str
     summary: str
-    failed: bool = False
-
-
-def text_of(message: Json, kind: str = "text") -> str:
-    return "".join([block["text"] for block in message["content"] if block["type"] == kind])
 
 
 def attached_name(block: Block) -> str | None:
@@ -29,94 +24,68 @@ def attached_name(block: Block) -> str | None:
 
 
 def split_attachments(message: Message) -> tuple[str, list[Block]]:
-    """What the user typed, and the files that went with it."""
+    """Return what the user typed, and the files that went with it."""
     words = [b for b in message.content if isinstance(b, TextBlock) and not attached_name(b)]
     return "".join(b.text for b in words), [b for b in message.content if b not in words]
 
 
 def gist(message: Message) -> str:
-    """What the user typed or, with no words, the names of the files."""
+    """Return what the user typed or, if that is empty, the names of the files."""
     words, attached = split_attachments(message)
     return words or ", ".join(attached_name(block) or "image" for block in attached)
 
 
-def images_of(record: Record) -> list[Json]:
-    message = (record.outcome or record.event.data).get("message", {})
-    blocks = [part for block in message.get("content", ()) for part in block.get("images", [block])]
-    return [block for block in blocks if block["type"] == "image"]
+def images_of(item: Item | None) -> list[ImageBlock]:
+    if isinstance(item, MessageItem):
+        return [block for block in item.message.content if isinstance(block, ImageBlock)]
+    return list(item.images) if isinstance(item, CallItem) else []
 
 
-def arguments_of(call: Record) -> Json:
-    given = call.event.data["arguments"]
-    return calls.arguments_of(given) or ({} if given in ("", "{}", {}) else {"arguments": given})
+def caption(item: Item, cwd: str) -> Caption:
+    kind, label, summary = _caption(item, cwd)
+    return Caption(kind, label, " ".join(summary[: 2 * _SUMMARY_CHARS].split())[:_SUMMARY_CHARS])
 
 
-def result_of(call: Record) -> str:
-    outcome = call.outcome
-    text: str = outcome.get("text", "")
-    return text_of(outcome["message"], "tool-result") if "message" in outcome else text
-
-
-def line(text: str) -> str:
-    return " ".join(text[: 2 * _SUMMARY_CHARS].split())[:_SUMMARY_CHARS]
-
-
-def caption(record: Record, cwd: str) -> Caption:
-    label, summary, failed = _caption(record, cwd)
-    return Caption(label, line(summary), bool(failed))
-
-
-def _caption(record: Record, cwd: str) -> tuple[str, str, object]:
-    data, outcome = record.event.data, record.outcome
-    match record.kind:
-        case "tool":
-            meta = outcome.get("meta") or {}
-            failed = "error" in outcome or meta.get("exitCode") or meta.get("timedOut")
-            return data["name"], _subject(arguments_of(record)).removeprefix(f"{cwd}/"), failed
-        case "assistant":
-            message = data["message"]
-            names = [block["name"] for block in message["content"] if block["type"] == "tool-call"]
-            return message["source"], text_of(message) or f"→ {', '.join(names)}", False
-        case "user":
-            return "user", gist(decode_message(data["message"])), False
-        case "context" | "replacement":
-            message = data["message"]
-            return message["source"], text_of(message) or text_of(message, "tool-result"), False
-        case "approval":
-            decision = outcome.get("outcome", "")
-            refused = decision not in ("", "once", "always")
-            return data["tool"], ": ".join(filter(None, [decision, data["reason"]])), refused
-        case "hook":
-            objection = outcome.get("failure") or outcome.get("reason")
-            failed = outcome.get("failure") or outcome.get("decision") in ("deny", "block")
-            return data["event"], str(objection or data["handler"]), failed
-        case "subagent":
-            failed = outcome and outcome["reason"]["kind"] != "completed"
-            return data["label"], outcome.get("text", ""), failed
-        case "command":
-            return f"/{data['name']}", data["arguments"], outcome.get("failed")
-        case "side":
-            return data["purpose"], text_of(outcome["message"]) if outcome else "", False
-        case "compaction":
-            return data["trigger"], str(outcome.get("error", "")), "error" in outcome
-        case "retry" | "fallback":
-            return data["failure"]["code"], data["failure"]["message"], True
-        case "turn":
-            kind, error = data["reason"]["kind"], data["reason"].get("error", {})
-            return kind, error.get("message", ""), kind not in ("completed", "aborted")
-    if record.event.type == "request/header":
-        return record.event.type, ", ".join(data), False
-    if record.event.type == "todo/write":
-        return record.event.type, "; ".join(todo["content"] for todo in data["todos"]), False
-    text = json.dumps(data).decode() if data else ""
-    return record.event.type, text, data.get("passed") is False
-
-
-def _subject(arguments: Json) -> str:
-    """The argument that says most about a call. That of a list is that of its first item."""
-    if isinstance(plan := arguments.get("plan"), str):
-        return plan.lstrip("# \n").partition("\n")[0]
-    if isinstance(question := arguments.get("question"), str):
-        return question
-    firsts = (v[0] for v in arguments.values() if v and isinstance(v, list) and type(v[0]) is dict)
-    return calls.subject_of(arguments) or next(map(_subject, firsts), "")
+def _caption(item: Item, cwd: str) -> tuple[str, str, str]:
+    match item:
+        case CallItem():
+            return (
+                "tool",
+                item.name,
+                (item.action.subject or item.malformed).removeprefix(f"{cwd}/"),
+            )
+        case ReplyItem(failure=failure) if failure:
+            kind = "failure" if item.retry_in_ms is None else "retry"
+            return "fallback" if item.fallback else kind, failure.code, failure.message
+        case ReplyItem(message=reply):
+            names = ", ".join(call.name for call in reply.calls) if reply else ""
+            return "assistant", item.model, item.text or (names and f"→ {names}")
+        case MessageItem(kind=kind, message=message):
+            return kind, message.source, gist(message) if kind == "user" else message.text
+        case items.TurnItem(outcome=outcome):
+            return "turn", outcome.kind, outcome.message
+        case items.ApprovalItem(began=asked, ended=decided):
+            return (
+                "approval",
+                asked.tool,
+                (f"{decided.outcome}: " if decided else "") + asked.reason,
+            )
+        case items.HookItem(began=hook, ended=end):
+            return "hook", hook.event, (end and (end.failure or end.reason)) or hook.handler
+        case items.SubagentItem():
+            return "subagent", item.began.label, item.ended.text if item.ended else ""
+        case items.CommandItem():
+            return "command", f"/{item.began.name}", item.began.arguments
+        case items.SideRequestItem():
+            return "side", item.began.purpose, item.ended.message.text if item.ended else ""
+        case items.CompactionItem():
+            return "compaction", item.began.trigger, (item.ended and item.ended.error) or ""
+        case Notice(payload=events.RequestRetried(failure=cause)):
+            return "retry", cause.code, cause.message
+        case Notice(payload=events.HeaderChanged()):
+            return "event", item.type, ", ".join(item.data)
+        case Notice(payload=events.TodosWritten(todos=todos)):
+            return "event", item.type, "; ".join(todo["content"] for todo in todos)
+    assert isinstance(item, Notice)
+    kind = "rewind" if isinstance(item.payload, events.Rewound) else "event"
+    return kind, item.type, json.dumps(item.data).decode() if item.data else ""

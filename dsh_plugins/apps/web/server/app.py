@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Mount, Route, Router, WebSocketRoute
 
+from dsh_hookspecs.checks import Port
 from dsh_hookspecs.errors import DshError
 from dsh_plugins.apps.web import STATIC
 from dsh_plugins.apps.web.server.exchange import refusal
@@ -29,8 +30,8 @@ class Server(Service):
     name = "app"
     ctx: Context = inject()
     web: Slots = inject()
-    port: int = 3080
-    """Read at the start. 0 takes any free one."""
+    port: Port = 3080
+    """The port to listen on, which is read at the start. 0 takes any free port."""
 
     @hookimpl
     def cli_options(self, parser: ArgumentParser) -> None:
@@ -86,7 +87,7 @@ class Server(Service):
 
 def _file(name: str, content: bytes | None) -> Response:
     if content is None:
-        return refusal(404, "there is no such file, or its plugin has gone.", "NOT_FOUND")
+        return refusal(404, "there is no such file, or its plugin was unloaded.", "NOT_FOUND")
     return Response(content, media_type=_MEDIA_TYPES.get(name.rpartition(".")[2]))
 
 

@@ -45,7 +45,7 @@ _LOCKED = """<!doctype html><meta charset="utf-8"><meta name="color-scheme" cont
 
 
 def load_token(home: Path, *, renew: bool) -> str:
-    """It is kept, where no sandbox can read it, so that open pages outlive a restart."""
+    """Read or make the token. It is stored, out of any sandbox's reach, to outlast a restart."""
     path = home / "web-token"
     try:
         if not renew and path.exists() and len(token := path.read_text().strip()) >= 32:
@@ -67,7 +67,7 @@ class Gate:
         self._ticket, self._ticket_ends = "", 0.0
 
     def ticket(self) -> str:
-        """A token that works once, for a browser's command line, which any process can read."""
+        """Make a token that works once, for a browser's command line, which others can read."""
         self._ticket = secrets.token_urlsafe(32)
         self._ticket_ends = time.monotonic() + _TICKET_SECONDS
         return self._ticket
@@ -89,7 +89,7 @@ class Gate:
         return await (answer or self._app)(scope, receive, send_guarded)
 
     def _answer(self, request: HTTPConnection) -> Response | None:
-        """None lets the request in."""
+        """Return the response that refuses or redirects a request, or None to let it in."""
         headers, host = request.headers, request.headers.get("host", "")
         name, _, port = host.partition(":")
         if name not in _LOOPBACK or not (port or "80").isdigit():

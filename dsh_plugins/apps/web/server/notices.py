@@ -4,7 +4,7 @@ from collections import deque
 from itertools import count
 
 from dsh_hookspecs import Json
-from dsh_hookspecs.web import Page
+from dsh_hookspecs.web import Page, Web
 from dsh_plugins.kit import Context
 
 inject = ["web"]
@@ -12,17 +12,18 @@ _KEPT = 5
 
 
 def apply(ctx: Context) -> None:
+    web = ctx.require(Web)
     recent, numbers = deque[Json](maxlen=_KEPT), count(1)
 
     def keep(text: str) -> None:
         recent.append({"number": next(numbers), "text": text})
-        ctx.web.refresh()
+        web.refresh()
 
     def news(page: Page) -> Json | None:
-        """Each goes to the first page that asks, so that none is shown again and again."""
+        """Give the notices to the first page that asks, so that each is shown only once."""
         notices = list(recent)
         recent.clear()
         return {"notices": notices} if notices else None
 
     ctx.on("notice", keep)
-    ctx.web.publish("notices", news)
+    web.publish("notices", news)

@@ -16,7 +16,7 @@ from dsh_hookspecs import Json, Undo
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.web import Handler, Page, Render, Slot
 from dsh_plugins.apps.web import STATIC
-from dsh_plugins.apps.web.server.exchange import Fields, json_response, refusal
+from dsh_plugins.apps.web.server.exchange import body_of, json_response, refusal
 from dsh_plugins.kit import ConfigError, Context, Service, plugin, with_caller
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ class Part(NamedTuple):
     render: Render | None
     script: str | None
     style: str | None
-    """These two are URLs."""
+    """`script` and `style` are URLs."""
 
 
 class Topic(NamedTuple):
@@ -73,7 +73,7 @@ class Slots(Service):
     @with_caller
     def route(self, caller: Context, method: str, path: str, handler: Handler) -> Undo:
         if not path.startswith("/"):
-            raise ConfigError(f"a route starts with a slash: '/{path}'.")
+            raise ConfigError(f"a route must start with a slash. Write '/{path}'.")
         route = Route(path, _endpoint(handler, caller), methods=[method])
         return self._keep(caller, self.api.routes, route)
 
@@ -86,7 +86,7 @@ class Slots(Service):
         self.changed = trio.Event()
 
     def _keep(self, caller: Context, kept: list[T], item: T) -> Undo:
-        """The latest comes first, and so wins."""
+        """Put an item first, where it wins over older ones, until its plugin unloads."""
 
         def withdraw() -> None:
             kept.remove(item)
@@ -121,7 +121,7 @@ class Slots(Service):
         part = self._shown().get((request.path_params["slot"], request.path_params["id"]))
         if part is None or part.render is None:
             raise DshError("the plugin behind this view is not loaded any more.", "NOT_FOUND")
-        given = (await Fields.of(request)).values
+        given = await body_of(request)
         return {"html": str(escape(await settle(part.render(given))))}
 
 
@@ -129,7 +129,7 @@ def _endpoint(handler: Handler, owner: Context) -> Callable[[Request], Awaitable
     async def endpoint(request: Request) -> Response:
         try:
             await request.body()  # or Hypercorn would hang up after an early answer
-            with owner.fiber.calls:
+            with owner.calling():
                 result = await handler(request)
             return result if isinstance(result, Response) else json_response(result)
         except DshError as error:

@@ -46,9 +46,9 @@ class OpenPage:
 
 
 async def serve_page(slots: Slots, socket: WebSocket) -> None:
-    """Each message of the page is the id of the session that it now shows, or empty."""
+    """Serve one page. Each message from it is the id of the session that it shows, or empty."""
 
-    async def keep_told() -> None:
+    async def send_news() -> None:
         while True:
             changed, began, asked = slots.changed, time.process_time(), page
             if (news := await asked.news(slots)) and asked is page:
@@ -62,7 +62,7 @@ async def serve_page(slots: Slots, socket: WebSocket) -> None:
     with contextlib.suppress(WebSocketDisconnect):
         page = OpenPage(await socket.receive_text() or None)
         async with open_nursery() as nursery:
-            nursery.start_soon(keep_told)
+            nursery.start_soon(send_news)
             while True:
                 page = OpenPage(await socket.receive_text() or None)
                 slots.refresh()

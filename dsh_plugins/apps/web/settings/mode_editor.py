@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from starlette.requests import Request
-
 from dsh_core.files import read_bytes
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
@@ -13,8 +11,8 @@ from dsh_hookspecs.orchestration import Modes
 from dsh_hookspecs.web import Web
 from dsh_plugins.apps.attachments import text_of
 from dsh_plugins.apps.web import STATIC
-from dsh_plugins.apps.web.server.exchange import Fields
-from dsh_plugins.apps.web.settings.patch_file import on_trial
+from dsh_plugins.apps.web.server.exchange import add_routes, route
+from dsh_plugins.apps.web.settings.patch_file import written_unless_it_fails
 from dsh_plugins.kit import Context, inject, plugin
 
 _STARTER = """\
@@ -38,9 +36,7 @@ class ModeEditor:
     def apply(self, ctx: Context) -> None:
         script, style = STATIC / "settings/modes.js", STATIC / "settings/settings.css"
         self.web.add("settings", "modes", title="Modes", order=10, script=script, style=style)
-        self.web.route("GET", "/modes", self._list)
-        self.web.route("POST", "/modes", self._save)
-        self.web.route("DELETE", "/modes/{name}", self._delete)
+        add_routes(self.web, self)
 
     def _own_file(self, name: str) -> Path | None:
         return self._own_among(self.modes.files().get(name, ()))
@@ -48,7 +44,8 @@ class ModeEditor:
     def _own_among(self, files: Sequence[Path]) -> Path | None:
         return next((path for path in files if path.parent == self.modes.folder), None)
 
-    async def _list(self, request: Request) -> list[Json]:
+    @route("GET /modes")
+    async def _list(self) -> list[Json]:
         summaries, listed = self.modes.list(), []
         for name, files in self.modes.files().items():
             own = self._own_among(files)
@@ -63,24 +60,24 @@ class ModeEditor:
             )
         return listed
 
-    async def _save(self, request: Request) -> None:
-        """`before` is the text that the page began with, and is missing for a new mode."""
-        fields = await Fields.of(request)
-        name, before = fields.need("name", str), fields.get("before", str)
+    @route("POST /modes")
+    async def _save(self, name: str, text: str, before: str | None = None) -> None:
+        """Save a mode. `before` is the text that the page began with, or None for a new mode."""
         path = self._own_file(name)
         if before is None:
             if not re.fullmatch(r"[a-z][a-z0-9-]{0,63}", name):
-                raise ConfigError("a mode's name takes small letters, digits and hyphens.")
+                raise ConfigError("a mode's name takes lowercase letters, digits and hyphens.")
             if name in self.modes.files():
                 raise ConfigError(f"there is a mode {name!r} already. Choose another name.")
         elif path is None or _text(path) != before:
             raise ConfigError("the file has changed meanwhile. Copy your text, and open it again.")
-        with on_trial(path or self.modes.folder / f"{name}.yml", fields.need("text", str)):
+        with written_unless_it_fails(path or self.modes.folder / f"{name}.yml", text):
             await self.modes.load(name)
         self.web.refresh()
 
-    async def _delete(self, request: Request) -> None:
-        if path := self._own_file(request.path_params["name"]):
+    @route("DELETE /modes/{name}")
+    async def _delete(self, name: str) -> None:
+        if path := self._own_file(name):
             path.unlink()
         self.web.refresh()
 

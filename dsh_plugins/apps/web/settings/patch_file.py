@@ -80,7 +80,7 @@ def _sets(line: str, setting: Setting) -> bool:
 
 
 @contextmanager
-def on_trial(path: Path, text: str) -> Iterator[None]:
+def written_unless_it_fails(path: Path, text: str) -> Iterator[None]:
     """Write a file, and put it back as it was if the block finds that it does not load."""
     before = read_bytes(path) if path.exists() else None
     replace_file(path, text.encode())
@@ -95,17 +95,17 @@ def on_trial(path: Path, text: str) -> Iterator[None]:
 
 
 async def save(loader: Loader, settings: Sequence[Setting]) -> Json:
-    """One at a time, or a trial that fails could put back the text of another that has failed."""
+    """Save settings and reload. Saves take turns, so that a failed one restores the right text."""
     async with _saving.setdefault(loader, trio.Lock()):
         return await _save(loader, settings)
 
 
 async def _save(loader: Loader, settings: Sequence[Setting]) -> Json:
-    path = user_files(loader.profile, loader.kernel.launch)[0].resolve()
+    path = user_files(loader.profile, loader.ctx.launch)[0].resolve()
     try:
         text = read_bytes(path).decode() if path.exists() else ""
     except UnicodeDecodeError as error:
-        raise ConfigError(f"{path} is not UTF-8. Save it so, or edit it by hand.") from error
+        raise ConfigError(f"{path} is not UTF-8. Save it as UTF-8, or edit it by hand.") from error
     parse_yaml(text, str(path))
     try:
         parse_yaml(text := with_settings(text, settings), str(path))
@@ -113,13 +113,13 @@ async def _save(loader: Loader, settings: Sequence[Setting]) -> Json:
         raise ConfigError(
             f"{path} cannot take another line. Start each entry with `- `."
         ) from error
-    with on_trial(path, text):
-        _check_they_hold(settings, {row.id: row for row in walk(loader.compose().rows)})
+    with written_unless_it_fails(path, text):
+        _check_not_overridden(settings, {row.id: row for row in walk(loader.compose().rows)})
         reloaded = await loader.reload()
     return {"deferred": [row for row in reloaded.deferred if row in {s.row for s in settings}]}
 
 
-def _check_they_hold(settings: Sequence[Setting], rows: dict[str, Row]) -> None:
+def _check_not_overridden(settings: Sequence[Setting], rows: dict[str, Row]) -> None:
     last_of_each = {(setting.row, setting.path): setting for setting in settings}
     for setting in last_of_each.values():
         if (row := rows.get(setting.row)) is None:

@@ -2,8 +2,6 @@
 
 import re
 
-from starlette.requests import Request
-
 from dsh_core import Loader
 from dsh_core.hiding import without_secrets
 from dsh_hookspecs import Json
@@ -11,7 +9,7 @@ from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.models import Credentials, Llm, ModelConfig, Provider
 from dsh_hookspecs.web import Web
 from dsh_plugins.apps.web import STATIC
-from dsh_plugins.apps.web.server.exchange import Fields
+from dsh_plugins.apps.web.server.exchange import add_routes, route
 from dsh_plugins.apps.web.settings.patch_file import Setting, save
 from dsh_plugins.kit import Context, inject, plugin
 
@@ -31,21 +29,16 @@ class Settings:
         for order, id in enumerate(("general", "models")):
             script = STATIC / f"settings/{id}.js"
             self.web.add("settings", id, title=id.title(), order=order, script=script, style=style)
-        self.web.route("POST", "/keys", self._store_key)
-        self.web.route("POST", "/default-model", self._set_default)
-        self.web.route("GET", "/providers", self._providers)
-        self.web.route("POST", "/providers", self._save_provider)
-        self.web.route("DELETE", "/providers/{id}", self._remove_provider)
-        self.web.route("POST", "/offered", self._offered)
+        add_routes(self.web, self)
 
-    async def _store_key(self, request: Request) -> None:
-        fields = await Fields.of(request)
-        value = fields.get("value", str)
-        self.credentials.store(fields.need("name", str), value and value.strip())
+    @route("POST /keys")
+    async def _store_key(self, name: str, value: str | None = None) -> None:
+        self.credentials.store(name, value and value.strip())
         self.web.refresh()
 
-    async def _set_default(self, request: Request) -> Json:
-        provider, _, model = (await Fields.of(request)).need("model", str).partition("/")
+    @route("POST /default-model")
+    async def _set_default(self, model: str) -> Json:
+        provider, _, model = model.partition("/")
         self.llm.route(ModelConfig(provider, model))
         chosen = {"provider": provider, "model": model}.items()
         return await save(self.loader, [Setting(_DEFAULT_ROW, ("merge", k), v) for k, v in chosen])
@@ -54,7 +47,8 @@ class Settings:
         rows = (row for row in self.loader.inventory() if row.id == _PROVIDERS_ROW)
         return next((row.config.get("providers", {}) for row in rows), {})
 
-    async def _providers(self, request: Request) -> list[Json]:
+    @route("GET /providers")
+    async def _providers(self) -> list[Json]:
         own = self._own_providers()
         providers = [p for p in self.llm.providers().values() if p.base_url and p.id != _ALIAS]
         return [self._describe(provider) | {"own": provider.id in own} for provider in providers]
@@ -72,26 +66,24 @@ class Settings:
             "models": [model.id for model in provider.models],
         }
 
-    async def _save_provider(self, request: Request) -> Json:
-        fields = await Fields.of(request)
-        id, key = fields.need("id", str), (fields.get("key", str) or "").strip()
+    @route("POST /providers")
+    async def _save_provider(
+        self, id: str, api: str, url: str, models: list[str], key: str = "", new: bool = False
+    ) -> Json:
+        key = key.strip()
         if not re.fullmatch(r"[a-z][a-z0-9-]*", id):
-            raise ConfigError("a provider's name takes small letters, digits and hyphens.")
+            raise ConfigError("a provider's name takes lowercase letters, digits and hyphens.")
         old = self._own_providers().get(id) or {}
         known = {model["id"]: model for model in old.get("models", ()) if isinstance(model, dict)}
-        provider = {
-            "api": fields.need("api", str),
-            "baseURL": fields.need("url", str),
-            "models": [known.get(m, {"id": m}) for m in map(str, fields.need("models", list))],
-        }
+        entries = [known.get(model, {"id": model}) for model in models]
+        provider = {"api": api, "baseURL": url, "models": entries}
         present = self.llm.providers().get(id)
-        if present and fields.get("new", bool):
+        if present and new:
             raise ConfigError(f"there is a provider {id!r} already. Edit that, or rename this one.")
         shown = self._describe(present) if present else {}
         # Only what was changed is saved: the rest may hold a secret, or follow a preset.
-        for setting, field in [("api", "api"), ("baseURL", "url"), ("models", "models")]:
-            if fields.need(field, type(provider[setting])) == shown.get(field):
-                del provider[setting]
+        same = api == shown.get("api"), url == shown.get("url"), models == shown.get("models")
+        provider = {k: v for (k, v), kept in zip(provider.items(), same, strict=True) if not kept}
         name = shown.get("key") or f"{id.upper().replace('-', '_')}_API_KEY"
         provider |= {"apiKeyEnv": name} if key and not shown.get("key") else {}
         path = ("merge", "providers", id)
@@ -102,15 +94,15 @@ class Settings:
             self.credentials.store(name, key)
         return saved
 
-    async def _remove_provider(self, request: Request) -> Json:
-        path = ("merge", "providers", request.path_params["id"])
+    @route("DELETE /providers/{id}")
+    async def _remove_provider(self, id: str) -> Json:
+        path = ("merge", "providers", id)
         return await save(self.loader, [Setting(_PROVIDERS_ROW, path, None)])
 
-    async def _offered(self, request: Request) -> list[str]:
-        """As the form is filled in. A saved key goes only to the address that it was saved for."""
-        fields = await Fields.of(request)
-        id, api, url = (fields.need(name, str) for name in ("id", "api", "url"))
+    @route("POST /offered")
+    async def _offered(self, id: str, api: str, url: str, key: str = "") -> list[str]:
+        """List a server's models. A saved key goes only to the address that it was saved for."""
         saved = self.llm.providers().get(id)
         is_saved = saved and without_secrets(saved.base_url) == url
         provider = saved._replace(api=api) if saved and is_saved else Provider(id or url, api, url)
-        return await self.llm.offered(provider, (fields.get("key", str) or "").strip() or None)
+        return await self.llm.offered(provider, key.strip() or None)

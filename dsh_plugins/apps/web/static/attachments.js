@@ -18,17 +18,10 @@ const dataUrl = (file) =>
 
 export const encoded = ({ name, data }) => ({ name, data: data.split(",")[1] ?? "" });
 
-const decoded = ({ name, type, data }) => ({
-  name,
-  size: (data.length * 3) / 4,
-  data: `data:${type};base64,${data}`,
-});
-
 export function attachments(draft, onChange) {
   const element = h(".attachments");
   const all = () => drafts.get(draft) ?? [];
   const remove = (...gone) => set(all().filter((file) => !gone.includes(file)));
-  const restore = (unsent) => set([...unsent.map(decoded), ...all()]);
   const chip = (file) =>
     h(
       ".attachment",
@@ -53,5 +46,5 @@ export function attachments(draft, onChange) {
   }
 
   fill(element, all().map(chip));
-  return { element, all, add, remove, restore };
+  return { element, all, add, remove };
 }

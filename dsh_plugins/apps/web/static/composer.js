@@ -20,7 +20,7 @@ function otherSessions(own, text) {
 }
 
 /** Writes to `session`, or to the one that `start` makes when it is first needed. */
-export function composer({ session, start, folder, controls, signal }) {
+export function composer({ session = null, start = null, folder, controls, signal }) {
   const draft = `draft.${session ?? "new"}`;
   const input = h("textarea", {
     rows: 1,
@@ -29,11 +29,7 @@ export function composer({ session, start, folder, controls, signal }) {
   });
   const files = attachments(draft, showState);
   const chooser = h("input", { type: "file", multiple: true, hidden: true });
-  const stop = async () => {
-    const unsent = await post(sessionPath(session, "/stop"));
-    files.restore(unsent.files);
-    write([...unsent.texts, input.value].filter(Boolean).join("\n\n"));
-  };
+  const stop = () => post(sessionPath(session, "/stop"));
   const stopButton = iconButton("stop", t("Stop"), stop);
   const sendButton = iconButton("send", t("Send"), () => send(false));
   const steersFirst = preference("enter") === "steer";

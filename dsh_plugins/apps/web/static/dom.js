@@ -37,7 +37,8 @@ export function trusted(selector, html) {
 
 /** Redraws, and gives the focus back to the control with the same `data-key`. */
 export function refill(element, ...children) {
-  const key = element.contains(document.activeElement) && document.activeElement.dataset.key;
+  const focused = document.activeElement;
+  const key = element.contains(focused) && focused.getAttribute("data-key");
   fill(element, children);
   if (key) element.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus();
 }

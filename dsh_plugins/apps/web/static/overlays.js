@@ -69,7 +69,7 @@ export function menu(anchor, entries) {
 }
 
 /** Stays open while `submit` fails. Resolves to whether it was submitted. */
-export function dialog({ title, content, action, danger, submit }) {
+export function dialog({ title, content = null, action = "", danger = false, submit = null }) {
   const problem = h("p.problem", { role: "alert" });
   const onsubmit = async (event) => {
     event.preventDefault();
@@ -104,7 +104,7 @@ export function dialog({ title, content, action, danger, submit }) {
   );
 }
 
-export function askText({ title, value, action, submit, lines, note }) {
+export function askText({ title, value = "", action, submit, lines = 0, note = "" }) {
   const input = h(lines ? "textarea" : "input", {
     value,
     rows: lines,

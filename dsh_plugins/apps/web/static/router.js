@@ -21,7 +21,10 @@ export function go(address, { replace = false } = {}) {
 export function startRouter() {
   addEventListener("popstate", read);
   addEventListener("click", (event) => {
-    const link = event.target.closest?.("a[href^='/']:not([download], [target])");
+    const { target } = event;
+    /** @type {HTMLAnchorElement} */
+    const link =
+      target instanceof Element ? target.closest("a[href^='/']:not([download], [target])") : null;
     if (!link || event.metaKey || event.ctrlKey || event.shiftKey) return;
     event.preventDefault();
     go(link.getAttribute("href"));

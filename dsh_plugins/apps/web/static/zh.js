@@ -9,9 +9,9 @@ export default {
     "在沙箱中处理你的文件夹、每一步都看得见的编程智能体。",
   "A message takes up to 20 files, of 32 MiB in all.":
     "每条消息最多 20 个文件，总计不超过 32 MiB。",
-  "A mode's name takes small letters, digits and hyphens.":
+  "A mode's name takes lowercase letters, digits and hyphens.":
     "模式名称只能包含小写字母、数字和连字符。",
-  "A provider's name takes small letters, digits and hyphens.":
+  "A provider's name takes lowercase letters, digits and hyphens.":
     "提供商名称只能包含小写字母、数字和连字符。",
   "A shell that keeps its state, an editor, and nothing else.":
     "只有一个保持状态的 shell 和一个编辑器。",
@@ -298,6 +298,10 @@ export default {
   Started: "开始时间",
   Steer: "插话",
   "Steer now": "立即插话",
+  "Not sent": "未发送",
+  "Send the waiting messages": "发送等待中的消息",
+  "Request failed": "请求失败",
+  "Wait before the retry": "重试前等待",
   Steering: "插话中",
   Step: "步骤",
   Steps: "步数",
@@ -315,12 +319,12 @@ export default {
   "Take files and conversation back to the start of a turn": "将文件和对话回退到某一轮开始时",
   "The agent can then read your keys, change any file of yours and approve its own requests.":
     "智能体将能读取你的密钥、修改你的任何文件，并批准它自己的请求。",
-  "The agent has taken this message already.": "智能体已经收到这条消息。",
+  "The agent has already taken this message.": "智能体已经收到这条消息。",
   "The file has changed meanwhile. Copy your text, and open it again.":
     "文件在此期间已被改动。请复制你的文字，然后重新打开。",
   "The files and the conversation go back to how they were before it. You can undo this.":
     "文件和对话都会恢复到这一轮之前的状态，可以撤销。",
-  "The files have changed. Load the page, and read them again.":
+  "The files have changed. Reload the page to read them.":
     "文件已有改动。请刷新页面后重新查看。",
   "The first comment describes it. New sessions get your changes.":
     "第一行注释是它的说明。修改对新会话生效。",
@@ -342,7 +346,7 @@ export default {
     "这是子智能体的会话，请从上级会话给它发消息。",
   "This is the session's first request.": "这是此会话的第一次请求。",
   "This session cannot be opened": "无法打开此会话",
-  "This session has no such subagent any more.": "此会话已没有这个子智能体。",
+  "This session no longer has that subagent.": "此会话已没有这个子智能体。",
   "Timed out": "已超时",
   Timeline: "时间线",
   Todos: "待办",

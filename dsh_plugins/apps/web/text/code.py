@@ -3,7 +3,7 @@
 from functools import lru_cache
 from html import escape
 
-from dsh_plugins.apps.web.text.allowance import Allowance, TooMuchWorkError
+from dsh_plugins.apps.web.text.time_limit import TimeLimit, TooMuchWorkError
 
 _MAX_CHARS = 30_000
 _MAX_SECONDS = 0.25
@@ -21,9 +21,9 @@ def highlight(code: str, language: str) -> str:
 
     try:
         lexer = get_lexer_by_name(language, stripnl=False)
-        tokens, allowance = [], Allowance(_MAX_SECONDS)
+        tokens, limit = [], TimeLimit(_MAX_SECONDS)
         for token in lexer.get_tokens(code):
-            allowance.check()
+            limit.check()
             tokens.append(token)
     except (ClassNotFound, TooMuchWorkError):
         return escape(code)

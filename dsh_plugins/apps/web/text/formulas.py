@@ -53,7 +53,7 @@ def _mathml(tex: str, display: str) -> str:
 
 
 def _written(element: "Element") -> str:
-    """The library's own writer would pass on tags in `\\text`, and the target of `\\href`."""
+    """Write MathML. The library's writer would let through tags in `\\text`, and `\\href`."""
     kept = [f' {name}="{escape(value)}"' for name, value in element.items() if name in _ATTRIBUTES]
     inside = escape(unescape(element.text or "")) + "".join(map(_written, element))
     return f"<{element.tag}{''.join(kept)}>{inside}</{element.tag}>"

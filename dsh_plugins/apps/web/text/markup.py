@@ -6,8 +6,8 @@ from functools import cache
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from dsh_plugins.apps.web.text.allowance import Allowance, TooMuchWorkError
 from dsh_plugins.apps.web.text.code import highlight
+from dsh_plugins.apps.web.text.time_limit import TimeLimit, TooMuchWorkError
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -23,12 +23,12 @@ _UNUSUAL = re.compile(r"[^\t\n -~]")
 
 
 def visible(text: str) -> str:
-    """With escapes for the characters that could make a command look like another."""
+    """Escape the characters that could make a command look like another."""
     return _UNUSUAL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def markdown(text: str) -> str:
-    """A text that is too long or too much work is shown as it is."""
+    """Render Markdown as HTML. A text that is too long or too slow to parse is shown as it is."""
     try:
         tokens = _parse(text)
     except TooMuchWorkError:
@@ -38,7 +38,7 @@ def markdown(text: str) -> str:
 
 
 def block_starts(text: str) -> list[int]:
-    """The index at which each paragraph, list, table or the like begins."""
+    """Return the index at which each paragraph, list, table or the like begins."""
     try:
         tokens = _parse(text)
     except TooMuchWorkError:
@@ -50,7 +50,7 @@ def block_starts(text: str) -> list[int]:
 def _parse(text: str) -> list["Token"]:
     if len(text) > _MAX_CHARS:
         raise TooMuchWorkError
-    return _parser().parse(text, {"allowance": Allowance(_MAX_SECONDS)})
+    return _parser().parse(text, {"time_limit": TimeLimit(_MAX_SECONDS)})
 
 
 @cache
@@ -62,8 +62,8 @@ def _parser() -> "MarkdownIt":
     options = {"html": False, "highlight": lambda code, language, _: highlight(code, language)}
     parser = MarkdownIt("commonmark", options).enable(["table", "strikethrough"])
     add_formulas(parser)
-    parser.block.ruler.before("table", "allowance", _check_allowance)
-    parser.inline.ruler.before("text", "allowance", _check_allowance)
+    parser.block.ruler.before("table", "time_limit", _check_time_limit)
+    parser.inline.ruler.before("text", "time_limit", _check_time_limit)
     parser.core.ruler.push("addresses", _find_addresses)
     parser.core.ruler.push("tasks", _draw_task_boxes)
     parser.add_render_rule("text_with_addresses", _text_with_addresses)
@@ -74,8 +74,8 @@ def _parser() -> "MarkdownIt":
     return parser
 
 
-def _check_allowance(state: Any, *_: object) -> bool:
-    state.env["allowance"].check()
+def _check_time_limit(state: Any, *_: object) -> bool:
+    state.env["time_limit"].check()
     return False
 
 
@@ -108,7 +108,7 @@ def _text_with_addresses(renderer: Any, tokens: Sequence["Token"], index: int, *
 
 
 def _anchor(url: object) -> str:
-    """Only a link to the outside is one: a relative one would lead into this app."""
+    """Open a link. A relative address gets no target, since it would lead into this app."""
     address = escape(str(url))
     if not address.lower().startswith(_SCHEMES):
         return f'<a title="{address}">'
@@ -120,12 +120,12 @@ def _link(renderer: Any, tokens: Sequence["Token"], index: int, *_: object) -> s
 
 
 def _image(renderer: Any, tokens: Sequence["Token"], index: int, *_: object) -> str:
-    """A link in its place, since fetching an image would tell its host what is in the URL."""
+    """Render an image as a link, since fetching it would tell its host what is in the URL."""
     token = tokens[index]
     return f"{_anchor(token.attrGet('src'))}{escape(token.content or 'image')}</a>"
 
 
 def _cell(renderer: Any, tokens: Sequence["Token"], index: int, *_: object) -> str:
-    """The content security policy forbids the `style` that would align it."""
+    """Align a table cell by its class, since the content security policy forbids `style`."""
     side = str(tokens[index].attrGet("style") or ":left").partition(":")[2]
     return f'<{tokens[index].tag} class="{side}">'

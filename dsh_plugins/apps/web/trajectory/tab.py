@@ -1,115 +1,120 @@
-"""The Trajectory tab: every record of a session, the exact request of a step, and the costs."""
+"""The Trajectory tab: every item of a session, the exact request of a step, and the costs."""
 
-from starlette.requests import Request
+from itertools import takewhile
 
-from dsh_hookspecs import Json
+import attrs
+import trio
+
+from dsh_hookspecs import Json, events
 from dsh_hookspecs.errors import DshError
-from dsh_hookspecs.events import Event
-from dsh_hookspecs.metering import Meter, Spend
-from dsh_hookspecs.session_query import Breakdown
+from dsh_hookspecs.items import CallItem, Item, Notice, ReplyItem
+from dsh_hookspecs.metering import Meter
+from dsh_hookspecs.payloads import Payload
+from dsh_hookspecs.session_query import SessionQuery
+from dsh_hookspecs.sessions import Sessions
 from dsh_hookspecs.web import Web
 from dsh_plugins.apps.web import STATIC
-from dsh_plugins.apps.web.desk import Desk
-from dsh_plugins.apps.web.records import items
-from dsh_plugins.apps.web.records.captions import caption, result_of, text_of
-from dsh_plugins.apps.web.records.transcript import Record, Transcript
-from dsh_plugins.apps.web.server.exchange import number
+from dsh_plugins.apps.web.chat.tally import spend_of
+from dsh_plugins.apps.web.records import rows
+from dsh_plugins.apps.web.records.captions import caption
+from dsh_plugins.apps.web.server.exchange import add_routes, route
+from dsh_plugins.apps.web.session_views import SessionView, SessionViews
 from dsh_plugins.apps.web.trajectory.request_parts import compare
-from dsh_plugins.kit import Context, inject, json, plugin
+from dsh_plugins.kit import Context, inject, plugin
 
 _MAX_STRING = 100_000
 
 
 @plugin
 class Trajectory:
+    ctx: Context = inject()
     web: Web = inject()
-    web_desk: Desk = inject()
+    session_views: SessionViews = inject()
+    sessions: Sessions = inject()
     meter: Meter = inject()
 
     def apply(self, ctx: Context) -> None:
         script, style = STATIC / "trajectory/trajectory.js", STATIC / "trajectory/trajectory.css"
         self.web.add("tab", "trajectory", title="Trajectory", order=10, script=script, style=style)
-        self.web.route("GET", "/sessions/{id}/records", self._records)
-        self.web.route("GET", "/sessions/{id}/records/{seq:int}", self._record)
-        self.web.route("GET", "/sessions/{id}/records/{seq:int}/request", self._request)
-        self.web.route("GET", "/sessions/{id}/matches", self._matches)
-        self.web.route("GET", "/sessions/{id}/cost", self._cost)
+        add_routes(self.web, self)
 
-    def _transcript(self, request: Request) -> Transcript:
-        return self.web_desk.transcript(request.path_params["id"])
-
-    def _find(self, request: Request) -> tuple[Transcript, Record]:
-        transcript, seq = self._transcript(request), request.path_params["seq"]
-        if record := transcript.holding(seq):
-            return transcript, record
+    def _find(self, id: str, seq: int) -> tuple[SessionView, Item]:
+        view = self.session_views.view(id)
+        if item := view.item_at(seq):
+            return view, item
         raise DshError(f"this session has no event {seq}.", "NOT_FOUND")
 
-    async def _records(self, request: Request) -> Json:
-        transcript = self._transcript(request)
-        records = transcript.since(number(request, "cursor"))
-        charges = self.meter.charges(record.last for record in records)
-        spends = {event.seq: spend for event, _, spend in charges}
-        cwd = transcript.info.cwd
-        rows = [_row(r, cwd, spends.get(r.last.seq)) for r in records]
-        return {"cursor": transcript.cursor, "rows": rows, "rewound": list(transcript.rewound)}
+    @route("GET /sessions/{id}/records")
+    async def _records(self, id: str, cursor: int = 0) -> Json:
+        view = self.session_views.view(id)
+        changed = [self._row(item, view.info.cwd) for item in view.since(cursor)]
+        rewound = [item.seq for item in view.transcript.items if item.rewound]
+        return {"cursor": view.cursor, "rows": changed, "rewound": rewound}
 
-    async def _record(self, request: Request) -> Json:
-        transcript, record = self._find(request)
-        data = record.event.data
+    def _row(self, item: Item, cwd: str) -> list[object]:
+        """Return a list, since a long session has thousands. `records.js` names the fields."""
+        kind, label, summary = caption(item, cwd)
+        waited_until = item.approved_at if isinstance(item, CallItem) else None
+        waited_until = item.first_token_at if isinstance(item, ReplyItem) else waited_until
+        times = item.start, waited_until, item.end
+        row: list[object] = [item.seq, kind, item.turn, item.step, *times, label, summary]
+        spend = spend_of(self.meter, item)
+        return [*row, item.failed, *((*spend.usage[:3], spend.cost) if spend.requests else ())]
+
+    @route("GET /sessions/{id}/records/{seq:int}")
+    async def _record(self, id: str, seq: int) -> Json:
+        view, item = self._find(id, seq)
+        log = takewhile(lambda event: event.seq <= item.last_seq, self.sessions.read(view.info))
+        own = (event for event in log if event.seq in (item.seq, item.last_seq))
         return {
-            "seq": record.seq,
-            "item": items.item(transcript, record),
-            "text": text_of(data["message"]) or result_of(record) if "message" in data else None,
-            "tool": _schema(transcript, record) if record.kind == "tool" else None,
-            "events": [_raw(event) for event in (record.event, record.closing) if event],
+            "seq": item.seq,
+            "item": rows.row(view, item),
+            "tool": _schema(view, item) if isinstance(item, CallItem) else None,
+            "events": await trio.to_thread.run_sync(list, (_cut(e._asdict()) for e in own)),
         }
 
-    async def _request(self, request: Request) -> Json:
-        transcript, record = self._find(request)
-        query, id = self.web_desk.need("session_query"), transcript.info.id
-        earlier = (r for r in transcript.backwards(record.seq) if r.kind == "assistant")
+    @route("GET /sessions/{id}/records/{seq:int}/request")
+    async def _request(self, id: str, seq: int) -> Json:
+        (view, item), query = self._find(id, seq), self.ctx.require(SessionQuery)
+        earlier = (r for r in view.backwards(item.seq) if isinstance(r, ReplyItem) and r.message)
         last = next(earlier, None)
-        now = await query.request(id, record.turn, record.step)
+        now = await query.request(id, item.turn, item.step)
         return compare(now, await query.request(id, last.turn, last.step) if last else None)
 
-    async def _matches(self, request: Request) -> list[int]:
-        text = json.dumps(request.query_params.get("text", "").lower()).decode()[1:-1]
-        return [r.seq for r in self._transcript(request).records if text in _searchable(r)]
+    @route("GET /sessions/{id}/matches")
+    async def _matches(self, id: str, text: str = "") -> list[int]:
+        items = self.session_views.view(id).transcript.items
+        return [item.seq for item in items if _mentions(item, text.casefold())]
 
-    async def _cost(self, request: Request) -> Json:
-        cost: Breakdown = await self.web_desk.need("session_query").cost(request.path_params["id"])
-        shares, misses = (
-            [part._asdict() for part in parts] for parts in (cost.shares, cost.misses)
-        )
+    @route("GET /sessions/{id}/cost")
+    async def _cost(self, id: str) -> Json:
+        cost = await self.ctx.require(SessionQuery).cost(id)
+        shares, misses = [s._asdict() for s in cost.shares], [m._asdict() for m in cost.misses]
         return cost._asdict() | {"usage": cost.usage._asdict(), "shares": shares, "misses": misses}
 
 
-def _row(record: Record, cwd: str, spend: Spend | None) -> list[object]:
-    """A list, since a long session has tens of thousands. `records.js` names the fields."""
-    place = record.seq, record.kind, record.turn, record.step
-    row: list[object] = [*place, record.start, record.first, record.end, *caption(record, cwd)]
-    return [*row, *spend.usage[:3], spend.cost] if spend else row
+def _mentions(value: object, text: str) -> bool:
+    """Say whether a text occurs in any string that an item holds."""
+    if isinstance(value, str):
+        return text in value.casefold()
+    if isinstance(value, Payload):
+        value = vars(value)
+    if isinstance(value, dict):
+        value = list(value.values())
+    elif attrs.has(kind := type(value)):
+        value = [getattr(value, field.name) for field in attrs.fields(kind) if field.repr]
+    return isinstance(value, list | tuple) and any(_mentions(part, text) for part in value)
 
 
-def _searchable(record: Record) -> str:
-    return json.dumps([record.event.type, record.event.data, record.outcome]).decode().lower()
-
-
-def _schema(transcript: Transcript, call: Record) -> Json | None:
-    """The tool as the model was last told of it."""
-    headers = (r.event for r in transcript.backwards(call.seq) if r.kind == "event")
-    tools = next(
-        (e.data["tools"] for e in headers if e.type == "request/header" and "tools" in e.data), ()
-    )
-    return next((tool for tool in tools if tool["name"] == call.event.data["name"]), None)
-
-
-def _raw(event: Event) -> Json:
-    return {"type": event.type, "seq": event.seq, "time": event.time, "data": _cut(event.data)}
+def _schema(view: SessionView, call: CallItem) -> Json | None:
+    """Return a call's tool as it was last described to the model."""
+    notices = (item.payload for item in view.backwards(call.seq) if isinstance(item, Notice))
+    tools = next((n.tools for n in notices if isinstance(n, events.HeaderChanged) and n.tools), ())
+    return next((tool for tool in tools if tool["name"] == call.name), None)
 
 
 def _cut(value: object) -> object:
-    """Without most of a huge text, such as an image."""
+    """Shorten each huge text in a JSON value, such as an image."""
     if isinstance(value, dict):
         return {key: _cut(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -1,32 +1,31 @@
-// The bodies of the built-in tools' cards.
+// The body of a call's card, drawn from what its tool says about the call.
 
 import { diffView } from "../diff.js";
 import { fill, h, trusted } from "../dom.js";
-import { relative } from "../format.js";
 import { t } from "../language.js";
-import { topics } from "../server.js";
 import { todoRow } from "./dock.js";
 
-const output = ({ text, end }) => end && h("pre.code", { tabindex: 0 }, text || t("(no output)"));
+const output = ({ text, end, output: soFar }) =>
+  end
+    ? h("pre.code", { tabindex: 0 }, text || soFar || t("(no output)"))
+    : soFar && h(".live-output", h("pre.code", soFar));
 const source = (call) => h("pre.source", trusted("code", call.html));
 
-export function plainCard(call) {
+function plainCard(call) {
   const given =
     Object.keys(call.arguments).length && h("pre.source", JSON.stringify(call.arguments, null, 2));
   return [given, output(call)];
 }
 
-/** Lines of `PATH:LINE:TEXT`, under their files. */
+/** Each file's name, and below it lines of `NUMBER:TEXT`, or `NUMBER-TEXT` around a match. */
 function matches(call) {
-  let last;
-  const line = (text) => {
-    const [, path, number, found] = /^(.+?):(\d+): ?(.*)$/.exec(text) ?? [];
-    const heading =
-      path && path !== last && h("strong", relative(path, topics["session/state"]?.cwd));
-    last = path;
-    return [heading, h("div", { "data-line": number }, h("i"), h("span", found ?? text))];
-  };
-  return h(".diff.matches", call.text.split("\n").map(line));
+  const lines = call.text.split("\n").filter(Boolean);
+  const parts = lines.map((text) => /^(\d+)[:-](.*)$/s.exec(text));
+  const line = (text, index) =>
+    !parts[index] && parts[index + 1]
+      ? h("strong", text)
+      : h("div", { "data-line": parts[index]?.[1] }, h("i"), h("span", parts[index]?.[2] ?? text));
+  return h(".diff.matches", lines.map(line));
 }
 
 function listing(call) {
@@ -56,23 +55,31 @@ function answers({ arguments: { questions }, text }) {
   );
 }
 
-const delegation = (call) => [h("pre.source", call.arguments.prompt), output(call)];
-const BODIES = {
-  grep: matches,
-  read: listing,
-  ask_user_question: answers,
-  todo_write: (call) => h(".source", call.arguments.todos.map(todoRow)),
-  subagent: delegation,
-  subagent_fork: delegation,
+const BY_KIND = {
+  search: (call) => (/^\d+:/m.test(call.text) ? matches(call) : output(call)),
+  read: (call) => (/^\d+: /m.test(call.text) ? listing(call) : output(call)),
+  fetch: output,
+  delegate: (call) =>
+    typeof call.arguments.prompt === "string"
+      ? [h("pre.source", call.arguments.prompt), output(call)]
+      : plainCard(call),
 };
+const hasResult = (call) => call.end && !call.error && !call.cutOff;
 
-function card(call) {
-  if (call.meta.change?.diff) return diffView(call.meta.change.diff);
-  if (call.name === "exit_plan_mode" && call.html)
+/** The card of any tool that has none of its own. */
+export function defaultCard(call) {
+  if (call.diff) return diffView(call.diff);
+  if (call.html && call.action.language === "markdown")
     return [trusted(".prose.source", call.html), output(call)];
   if (call.html) return [source(call), output(call)];
-  if (call.error || !call.end) return plainCard(call);
-  return (BODIES[call.name] ?? output)(call);
+  return ((hasResult(call) && BY_KIND[call.action.kind]) || plainCard)(call);
 }
 
-export default (element, { call }) => void fill(element, card(call));
+/** All the time of such a call is a wait for the user. */
+export const isQuestion = (call) => call.name === "ask_user_question";
+
+/** The card of a question or of a to-do list. */
+export default function (element, { call }) {
+  if (!hasResult(call)) return void fill(element, plainCard(call));
+  fill(element, isQuestion(call) ? answers(call) : h(".source", call.arguments.todos.map(todoRow)));
+}

@@ -100,7 +100,7 @@ function background({ jobs, children }, session, act, open) {
   return fold(".strip", summary, () => [children.map(child), jobs.map(job)], open);
 }
 
-function queued({ id, text, gist, steering }, act) {
+function queued({ id, text, gist, steering, held }, act) {
   const change = (fields) => act(`/queue/${id}`, fields);
   const edit = () =>
     askText({
@@ -108,13 +108,15 @@ function queued({ id, text, gist, steering }, act) {
       value: text,
       lines: 4,
       action: t("Save"),
-      submit: (text) => change({ text, steer: steering }),
+      submit: (text) => change({ text }),
     });
   return h(
     ".strip.row.queued",
-    h("span.badge", steering ? t("Steering") : t("Queued")),
+    h("span.badge", held ? t("Not sent") : steering ? t("Steering") : t("Queued")),
     h("span.clip.grow", gist),
-    !steering && iconButton("send", t("Steer now"), () => change({ text, steer: true })),
+    held
+      ? iconButton("send", t("Send the waiting messages"), () => act("/release"))
+      : !steering && iconButton("send", t("Steer now"), () => change({ text, steer: true })),
     iconButton("edit", t("Edit"), edit),
     iconButton("trash", t("Remove"), () => change({})),
   );

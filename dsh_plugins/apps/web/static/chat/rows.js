@@ -9,25 +9,18 @@ import { askText, copy, dialog, toast } from "../overlays.js";
 import { go, sessionUrl } from "../router.js";
 import { announce, post, sessionPath, subscribe, topics, url } from "../server.js";
 import { outlet, partsOf } from "../slots.js";
-import { plainCard } from "./cards.js";
+import { defaultCard, isQuestion } from "./cards.js";
 
-const TOOLS = {
-  bash: ["terminal", t("Run")],
+/** The icon and the verb for each kind of action. */
+const ACTIONS = {
   read: ["file", t("Read")],
-  write: ["edit", t("Write")],
+  search: ["search", t("Search")],
   edit: ["edit", t("Edit")],
-  glob: ["search", t("Find files")],
-  grep: ["search", t("Search")],
-  web_search: ["globe", t("Search the web")],
-  web_fetch: ["globe", t("Fetch")],
-  run_code: ["terminal", t("Run code")],
-  subagent: ["agent", t("Delegate")],
-  subagent_fork: ["agent", t("Delegate")],
-  workflow: ["agent", t("Workflow")],
-  skill: ["spark", t("Skill")],
-  todo_write: ["list", t("Update the todos")],
-  ask_user_question: ["question", t("Ask")],
-  exit_plan_mode: ["list", t("Plan")],
+  execute: ["terminal", t("Run")],
+  fetch: ["globe", t("Fetch")],
+  delegate: ["agent", t("Delegate")],
+  think: ["list"],
+  switch_mode: ["list", t("Plan")],
 };
 const ENDS = {
   aborted: t("Stopped"),
@@ -66,7 +59,7 @@ const reasoning = (text) =>
   text && note("spark", t("Thinking"), text.slice(0, 200), () => h("p.reasoning", text));
 
 /** Without a turn, it takes the last rewind back. */
-async function rewind(session, { turn, text }, force = false) {
+async function rewind(session, { turn = null, text = "" }, force = false) {
   try {
     const { restored, left, keptIn } = await post(sessionPath(session, "/rewind"), { turn, force });
     if (text) announce({ draft: text });
@@ -147,45 +140,49 @@ function user(item, { session }) {
   );
 }
 
-function status({ end, error, meta, approval }) {
-  if (approval === "asked" && !end) return h("span.badge.warn", t("Needs you"));
+function status(call) {
+  const { end, error, meta, approval, cutOff, diff } = call;
+  if (!end && (approval === "asked" || isQuestion(call)))
+    return h("span.badge.warn", t("Needs you"));
   if (!end) return h("span.spinner");
+  if (cutOff) return h("span.badge.warn", t("Stopped"));
   if (approval === "rejected") return h("span.badge.warn", t("Rejected"));
   if (meta.timedOut) return h("span.badge.bad", t("Timed out"));
   if (meta.exitCode) return h("span.badge.bad", t("Exit {code}", { code: meta.exitCode }));
   if (error) return h("span.badge.bad", t("Failed"));
-  return meta.change?.diff && diffStat([meta.change.diff]);
+  return diff && diffStat([diff]);
 }
 
 function tool(call, { session, signal }) {
-  const [name, verb] = Object.hasOwn(TOOLS, call.name) ? TOOLS[call.name] : ["plug", call.name];
+  const ownCard = () => partsOf("tool-card").find(({ id }) => id === call.name);
+  const [name, verb = call.name] = ACTIONS[call.action.kind] ?? ["plug"];
+  const title = ownCard()?.title ?? call.name;
   const summary = [
-    icon(name),
-    h("span.verb", verb),
-    call.name !== "todo_write" &&
-      h(
-        "span.clip",
-        { class: !["agent", "question", "list"].includes(name) && "mono" },
-        call.summary,
-      ),
+    icon(isQuestion(call) ? "question" : name),
+    h("span.verb", { title: call.name }, title === call.name ? verb : t(title)),
+    h(
+      "span.clip",
+      { class: !isQuestion(call) && !["agent", "list"].includes(name) && "mono" },
+      call.summary,
+    ),
     icon("right"),
     h(".grow"),
     ["once", "always"].includes(call.approval) && h("span.badge.wide-only", t("Approved")),
     status(call),
-    call.took >= 1000 && h("small.wide-only", duration(call.took)),
+    call.took >= 1000 && !isQuestion(call) && h("small.wide-only", duration(call.took)),
   ];
   const body = () => {
     const card = h(".box");
     const show = outlet(card, { session, call }, signal);
     const choose = () => {
-      const part = partsOf("tool-card").find(({ id }) => id === call.name);
+      const part = ownCard();
       show(part);
-      if (!part) fill(card, plainCard(call));
+      if (!part) fill(card, defaultCard(call));
     };
     subscribe("parts", choose, signal);
     return [card, images(call, session)];
   };
-  const element = fold(".step.tool", summary, body, Boolean(call.meta.change?.diff));
+  const element = fold(".step.tool", summary, body, Boolean(call.diff || (!call.end && call.output)));
   element.classList.toggle("nested", call.nested);
   return element;
 }
@@ -245,13 +242,14 @@ function turn(item, { session }) {
   );
 }
 
-function subagent({ label, text, end, failed, child, took }) {
+function subagent({ label, text, end, failed, child, took, activity }) {
   const open = child && h("a.button.quiet", { href: sessionUrl(child) }, t("Open its session"));
   const state = !end ? h("span.spinner") : failed && h("span.badge.bad", t("Failed"));
   const summary = [
     icon("agent"),
     h("span.verb", t("Subagent")),
     h("span.clip", label),
+    !end && activity && h("small.clip.mono.activity", activity),
     icon("right"),
     h(".grow"),
     open,
@@ -261,10 +259,17 @@ function subagent({ label, text, end, failed, child, took }) {
   return fold(".step", summary, textBlock(text || t("Working")));
 }
 
-function retry({ end, delay, summary }, { signal }) {
+/** A request that failed, with the time that it took. */
+function failedRequest(name, label, { took, summary, text }) {
+  const detail = took ? `${duration(took)} · ${summary}` : summary;
+  return note(name, label, detail, textBlock(text ?? summary));
+}
+
+function retry(item, { signal }) {
+  const { end, delay } = item;
   const label = h("span");
   const countDown = () => {
-    const left = Math.ceil((end - Date.now()) / 1000) * 1000;
+    const left = Math.ceil((end + delay - Date.now()) / 1000) * 1000;
     label.textContent =
       left > 0
         ? t("Retry in {time}", { time: duration(left) })
@@ -272,7 +277,7 @@ function retry({ end, delay, summary }, { signal }) {
     if (left > 0 && !signal.aborted) setTimeout(countDown, 250);
   };
   countDown();
-  return note("clock", label, summary, textBlock(summary));
+  return failedRequest("clock", label, item);
 }
 
 const ROWS = {
@@ -294,8 +299,8 @@ const ROWS = {
     ),
   hook: (item) =>
     note("plug", t("Hook"), `${item.label}: ${item.summary}`, textBlock(item.text || item.summary)),
-  fallback: (item) =>
-    note("alert", t("Another model took over"), item.summary, textBlock(item.summary)),
+  failure: (item) => failedRequest("alert", t("Request failed"), item),
+  fallback: (item) => failedRequest("alert", t("Another model took over"), item),
   compaction: (item) => {
     const sizes = item.tokens.map(count).join(" → ");
     return note(

@@ -7,7 +7,7 @@ import { dialog, field, menu } from "../overlays.js";
 import { api, get, post, topics } from "../server.js";
 
 /** Without `before`, it makes a new mode. */
-function editMode({ title, name, text, before }, done) {
+function editMode({ title, name, text, before = undefined }, done) {
   const nameInput = h("input", { required: true, pattern: "[a-z][a-z0-9\\-]*", value: name });
   const rows = h("textarea.mono", { rows: 14, wrap: "off", spellcheck: "false", value: text });
   const content = [

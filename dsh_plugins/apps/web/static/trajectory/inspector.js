@@ -10,6 +10,7 @@ import { get, sessionPath } from "../server.js";
 import { kindBadge } from "./list.js";
 
 const PAGE = 100;
+const TEXTS = ["user", "context", "replacement", "failure", "retry", "fallback"];
 const GROUPS = {
   options: t("Model"),
   system: t("System prompt"),
@@ -53,19 +54,20 @@ function usage({ input, output, cached, cost }) {
   ];
 }
 
-function summary(record, { item, text, tool, events: [opening, closing] }) {
+function summary(record, { item, tool, events: [opening, closing] }) {
   const overview = facts([
     [t("Turn and step"), `${record.turn} · ${record.step}`],
     ...timing(record),
     ...usage(record),
     [t("Exit code"), item.meta?.exitCode?.toString()],
+    [t("Wait before the retry"), item.delay == null ? null : duration(item.delay)],
     [t("Plugin"), tool?.source],
   ]);
   if (record.kind === "tool") {
     return [
       overview,
       section(t("Arguments"), json(item.arguments)),
-      section(t("Diff"), item.meta.change?.diff && h(".box", diffView(item.meta.change.diff))),
+      section(t("Diff"), item.diff && h(".box", diffView(item.diff))),
       section(t("Result"), item.text && block(item.text)),
       tool && fold(".part-of", [icon("right"), t("Schema")], () => json(tool)),
     ];
@@ -82,7 +84,9 @@ function summary(record, { item, text, tool, events: [opening, closing] }) {
   return [
     overview,
     child,
-    text ? block(text) : [json(opening.data), section(t("Result"), closing && json(closing.data))],
+    TEXTS.includes(record.kind) && item.text
+      ? block(item.text)
+      : [opening && json(opening.data), section(t("Result"), closing && json(closing.data))],
   ];
 }
 

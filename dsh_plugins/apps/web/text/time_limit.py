@@ -7,8 +7,8 @@ class TooMuchWorkError(Exception):
     pass
 
 
-class Allowance:
-    """Of processor time, so that a busy machine draws the same page."""
+class TimeLimit:
+    """A limit on processor time rather than wall time, so a busy machine draws the same page."""
 
     def __init__(self, seconds: float) -> None:
         self._end = time.thread_time() + seconds

@@ -1,0 +1,190 @@
+"""The service `session_views`: the sessions that pages show, each read from its log.
+
+To show a session is only to read its log, so one that another process runs can be followed.
+Its conversation is opened, and its log locked, when the user first acts in it.
+"""
+
+import time
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from typing import Annotated, cast
+
+import attrs
+import trio
+
+from dsh_hookspecs import Json
+from dsh_hookspecs.agents import AgentOptions, Agents, Choices
+from dsh_hookspecs.checks import Check, NonNegativeInt, NonNegativeNumber
+from dsh_hookspecs.conversations import Conversation, Conversations
+from dsh_hookspecs.execution import Mode
+from dsh_hookspecs.items import Boundary, CallItem, Item, SubagentItem, Update
+from dsh_hookspecs.models import EFFORTS
+from dsh_hookspecs.sessions import SessionInfo, Sessions
+from dsh_hookspecs.tools import Action, Tools
+from dsh_hookspecs.web import Web
+from dsh_plugins.kit import Context, Service, ToolCall, hookimpl, inject, plugin
+from dsh_plugins.kit.flags import choices_of
+from dsh_plugins.kit.transcript import Describe, Transcript
+
+_SWEEP_SECONDS = 2
+_VIEW_SECONDS = 10
+_EFFORTS = ("default", *EFFORTS)
+
+
+@attrs.frozen
+class Pickers:
+    """What the pickers of a page are set to."""
+
+    model: str | None = None
+    effort: Annotated[str, Check(_EFFORTS.__contains__, " or ".join(_EFFORTS))] | None = None
+    permission: Mode | None = None
+    mode: str | None = None
+    plan: bool | None = None
+
+    def choices(self) -> Choices:
+        values = attrs.asdict(self)
+        values["reasoning_effort"] = values.pop("effort")
+        return cast("Choices", {name: value for name, value in values.items() if value is not None})
+
+
+class SessionView:
+    """A transcript that follows a log, and remembers in what order its items changed."""
+
+    def __init__(self, sessions: Sessions, info: SessionInfo, describe: Describe) -> None:
+        self.info, self.transcript = info, Transcript(describe=describe)
+        self.cursor = time.time_ns() // 1000
+        """Counts changes. It starts above any cursor that a page has from an earlier view."""
+        self._sessions, self._read_on = sessions, sessions.follow(info)
+        self._changed_at: dict[Item, int] = {}
+
+    def catch_up(self) -> None:
+        self._read()
+        is_at_work = self.transcript.in_turn or self.transcript.running()
+        # The writer may have logged its last events and left since the read above.
+        if is_at_work and not self._sessions.in_use(self.info) and not self._read():
+            self.record(self.transcript.mark_crashed())
+
+    def _read(self) -> bool:
+        has_grown = False
+        for event in self._read_on():
+            self.record(self.transcript.apply(event))
+            has_grown = True
+        return has_grown
+
+    def record(self, updates: Iterable[Update]) -> None:
+        for _, item, deltas in updates:
+            if not (deltas or isinstance(item, Boundary)):  # a growing reply has its own topic
+                self.cursor += 1
+                self._changed_at.pop(item, None)
+                self._changed_at[item] = self.cursor
+
+    def since(self, cursor: int) -> list[Item]:
+        """Return the items that are new or have changed, in the order of the log."""
+        changed = takewhile(lambda i: self._changed_at[i] > cursor, reversed(self._changed_at))
+        return sorted(changed, key=lambda item: item.seq)
+
+    def backwards(self, before: int) -> Iterator[Item]:
+        items = self.transcript.items
+        return (items[index] for index in reversed(range(self.transcript.index(before))))
+
+    def item_at(self, seq: int) -> Item | None:
+        """Return the item that an event begins or ends, or else the next item."""
+        index = self.transcript.index(seq)
+        following = next(iter(self.transcript.items[index : index + 1]), None)
+        if following and following.seq == seq:
+            return following
+        return next((item for item in self.backwards(seq) if item.last_seq == seq), following)
+
+
+@plugin
+class SessionViews(Service):
+    name = "session_views"
+    ctx: Context = inject()
+    web: Web = inject()
+    agents: Agents = inject()
+    conversations: Conversations = inject()
+    sessions: Sessions = inject()
+    tools: Tools = inject()
+    idle_seconds: NonNegativeNumber = 900
+    """An idle session that no page has shown for this long is closed, so others can open it."""
+    max_idle: NonNegativeInt = 20
+    """If more sessions than this are idle, those that were shown longest ago are closed sooner."""
+    flags: Choices = attrs.field(factory=Choices, init=False)
+    """The flags of the command line, which are the first choices of each new session."""
+    waiting: Counter[str] = attrs.field(factory=Counter, init=False)
+    """For each session, how many of its requests the user has yet to answer."""
+
+    def apply(self, ctx: Context) -> None:
+        self._views: dict[str, SessionView] = {}
+        self._used_at: dict[str, float] = {}
+        for hook in ("session_event", "agent_status", "session_disposed"):
+            ctx.on(hook, lambda: self.web.refresh())
+        ctx.spawn(self._sweep)
+
+    @hookimpl
+    async def cli_parsed(self, args: Namespace) -> None:
+        self.flags = choices_of(args)
+
+    @hookimpl
+    def tools_progress(self, call: ToolCall, output: str) -> None:
+        if view := self._views.get(call.agent.id):
+            view.catch_up()
+            view.record(view.transcript.show_output(call.id, output))
+            self.web.refresh()
+
+    def view(self, id: str) -> SessionView:
+        def describe(name: str, arguments: Json) -> Action:
+            return self.tools.describe(name, arguments, self.agents.live.get(id))
+
+        if id not in self._views:
+            self._views[id] = SessionView(self.sessions, self.sessions.find(id), describe)
+        view, self._used_at[id] = self._views[id], trio.current_time()
+        view.catch_up()
+        for item in view.transcript.running():
+            if isinstance(item, SubagentItem):
+                view.record(self._follow_subagent(item))
+        return view
+
+    def _follow_subagent(self, item: SubagentItem) -> Iterator[Update]:
+        if (id := item.began.session_id) and id in self.agents.live:
+            latest_first = reversed(self.view(id).transcript.items)
+            call = next((call for call in latest_first if isinstance(call, CallItem)), None)
+            if call and call.start >= item.start and call is not item.activity:
+                item.activity = call
+                yield Update("changed", item)
+
+    def status(self, id: str) -> str:
+        agent = self.agents.live.get(id)
+        return "waiting" if self.waiting[id] else agent.status if agent else "idle"
+
+    async def start(self, cwd: str, chosen: Choices) -> Conversation:
+        conversation = await self.conversations.open(AgentOptions(cwd, choices=self.flags | chosen))
+        self._used_at[conversation.id] = trio.current_time()
+        return conversation
+
+    async def resume(self, id: str, chosen: Choices | None = None) -> Conversation:
+        self._used_at[id] = trio.current_time()
+        return await self.conversations.resume(id, self.flags, chosen)
+
+    async def close(self, id: str) -> None:
+        self._views.pop(id, None)
+        self._used_at.pop(id, None)
+        if conversation := self.conversations.live.get(id):
+            await conversation.close()
+
+    async def _sweep(self) -> None:
+        while True:
+            await trio.sleep(_SWEEP_SECONDS)
+            idle, live = 0, self.conversations.live
+            for id in sorted(self._used_at, key=self._used_at.__getitem__, reverse=True):
+                unused_for = trio.current_time() - self._used_at.get(id, trio.current_time())
+                if unused_for > _VIEW_SECONDS:
+                    self._views.pop(id, None)
+                if id in live and live[id].busy:
+                    continue
+                idle += id in live
+                limit = 0 if id in live and idle > self.max_idle else self.idle_seconds
+                if unused_for > max(limit, _SWEEP_SECONDS):
+                    await self.close(id)
