@@ -5,11 +5,12 @@ from pathlib import Path
 
 from dsh_plugins.batch import report
 from dsh_plugins.batch.comparison import compare
-from dsh_plugins.batch.flags import add_batch_flags, count, results_path
+from dsh_plugins.batch.flags import add_batch_flags, results_path
 from dsh_plugins.batch.runner import Batch, PlannedRun
 from dsh_plugins.batch.tasks import read_tasks
 from dsh_plugins.batch.variants import USAGE, parse_variant
 from dsh_plugins.kit import ConfigError, Context
+from dsh_plugins.kit.flags import count
 
 inject = ("loader", "meter", "sandbox_policy", "scratch")
 provides = ("app",)

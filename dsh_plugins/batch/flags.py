@@ -1,11 +1,10 @@
 """The flags that `dsh batch` and `dsh compare` share."""
 
-import math
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from dsh_plugins.kit import ConfigError
-from dsh_plugins.kit.acceptance_flags import add_acceptance_flags
+from dsh_plugins.kit.flags import amount, count
 
 DEFAULT_JOBS = 4
 _TOTALS = ("total_cost", "total_tokens", "total_time")
@@ -28,7 +27,6 @@ def add_batch_flags(parser: ArgumentParser, out_suffix: str) -> None:
     add("--total-cost", metavar="USD", type=amount, help="stop once all have cost this much")
     add("--total-tokens", metavar="N", type=count, help="stop once all have used this many")
     add("--total-time", metavar="SECONDS", type=amount, help="stop after this long")
-    add_acceptance_flags(parser)
 
 
 def results_path(args: Namespace, suffix: str) -> Path:
@@ -36,19 +34,3 @@ def results_path(args: Namespace, suffix: str) -> Path:
         raise ConfigError(f"{args.tasks} is not a regular file, so name the results with --out.")
     path: Path = args.out or args.tasks.with_suffix(suffix)
     return path
-
-
-def count(text: str) -> int:
-    if not (number := amount(text)).is_integer():
-        raise ArgumentTypeError(f"{text!r} is not a whole number")
-    return int(number)
-
-
-def amount(text: str) -> float:
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if not 0 < number < math.inf:
-        raise ArgumentTypeError(f"{text!r} is not a number above 0")
-    return number

@@ -1,8 +1,12 @@
 """Holds an agent to the choices `verify` (a command) and `output_schema` (a JSON Schema)."""
 
+from argparse import ArgumentParser, ArgumentTypeError
+
+from dsh_hookspecs import Json
 from dsh_hookspecs.agents import Agents
 from dsh_hookspecs.subagents import Subagents
 from dsh_plugins.kit import Agent, Context
+from dsh_plugins.kit.flags import count
 
 inject = ("tools", "fs", "subprocess", "sandbox_policy")
 
@@ -19,6 +23,7 @@ def apply(ctx: Context) -> None:
 
             Verification(ctx.within(agent.ctx), choices).attach()
 
+    ctx.on("cli_options", _add_flags)
     ctx.on("agent/session-start", set_up)
     for agent in agents.live.values() if (agents := ctx.get(Agents)) else ():
         set_up(agent)  # this row was reloaded under it
@@ -29,3 +34,26 @@ def work_goes_on(agent: Agent) -> bool:
     subagents = agent.ctx.get(Subagents)
     children = subagents.children(agent) if subagents else ()
     return bool(agent.inbox.pending("next-step")) or any(c.status == "running" for c in children)
+
+
+def _add_flags(parser: ArgumentParser) -> None:
+    help = "the work is done only when this passes in the sandbox; failures go back to the agent"
+    parser.add_argument("--verify", metavar="COMMAND", type=_command, help=help)
+    help = "how often the command may run (default: 3)"
+    parser.add_argument("--verify-attempts", metavar="N", type=count, help=help)
+    help = "how long it may take each time (default: 600)"
+    parser.add_argument("--verify-timeout", metavar="SECONDS", type=count, help=help)
+    help = "the answer is JSON that fits this JSON Schema, or the run fails"
+    parser.add_argument("--output-schema", metavar="FILE", type=_schema, help=help)
+
+
+def _command(text: str) -> str:
+    if not text.strip():
+        raise ArgumentTypeError("the command is empty. Give one, such as 'make test'")
+    return text
+
+
+def _schema(path: str) -> Json:
+    from dsh_plugins.kit.schemas import read_schema
+
+    return read_schema(path)

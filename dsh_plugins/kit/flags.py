@@ -1,6 +1,7 @@
 """The flags that apps share."""
 
-from argparse import SUPPRESS, ArgumentParser, Namespace
+import math
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from typing import cast
 
 from dsh_hookspecs.agents import AgentOptions, Choices
@@ -29,3 +30,21 @@ def agent_options(args: Namespace) -> AgentOptions:
     """Read the options of the first agent from a command line that has the session flags."""
     resume = args.resume or args.session_id is not None
     return AgentOptions(session_id=args.session_id, resume=resume, choices=choices_of(args))
+
+
+def count(text: str) -> int:
+    """Read a flag's value as a whole number above 0."""
+    if not (number := amount(text)).is_integer():
+        raise ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(number)
+
+
+def amount(text: str) -> float:
+    """Read a flag's value as a finite number above 0."""
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise ArgumentTypeError(f"{text!r} is not a number above 0")
+    return number

@@ -88,6 +88,12 @@ def is_chunk(event):
     return event.get("type") == "assistant/chunk"
 
 
+def is_live_output(message):
+    """Whether a command's output is also sent while it runs depends on how long it takes."""
+    update = message.get("params", {}).get("update", {})
+    return update.get("status") == "in_progress" and "content" in update
+
+
 def without_seq(event):
     return event | {"seq": "..."} if "seq" in event else event
 
@@ -131,4 +137,5 @@ def test_acp_live_and_loaded_again(scene):
         loaded = Client(process)
         loaded.request("initialize", protocolVersion=1)
         loaded.request("session/load", sessionId=id, **place)
-    assert_pinned(scene, "acp.jsonl", [*live.received, *loaded.received])
+    received = itertools.filterfalse(is_live_output, [*live.received, *loaded.received])
+    assert_pinned(scene, "acp.jsonl", received)

@@ -21,7 +21,6 @@ from dsh_plugins.kit import (
     json,
     plugin,
 )
-from dsh_plugins.kit.acceptance_flags import add_acceptance_flags
 from dsh_plugins.kit.flags import add_session_flags, agent_options
 
 MAX_TASK_BYTES = 16 * 1024 * 1024
@@ -43,7 +42,6 @@ class Headless(Service):
         add("--json", action="store_true", help="print a line of JSON for each event")
         help = "show each step on stderr (default: only on a terminal)"
         add("--progress", action=BooleanOptionalAction, help=help)
-        add_acceptance_flags(parser)
         add_session_flags(parser)
 
     async def main(self, args: Namespace) -> int:

@@ -1,6 +1,5 @@
 """`--json`: a run as lines of JSON, in the shapes that DeepSeek Harness prints."""
 
-import re
 import sys
 from collections.abc import Iterator
 
@@ -12,16 +11,10 @@ from dsh_hookspecs.messages import ReasoningBlock, TextBlock
 from dsh_plugins.kit import Agent, json
 
 MAX_RESULT_BYTES = 8192
-# Many readers split lines on some of these, and terminals take orders from others.
-_AWKWARD = re.compile("[\u2028\u2029\x7f-\x9f]")
-
-
-def json_line(value: Json) -> str:
-    return _AWKWARD.sub(lambda c: f"\\u{ord(c[0]):04x}", json.dumps(value).decode()) + "\n"
 
 
 def write(line: Json) -> None:
-    sys.stdout.write(json_line(line))
+    sys.stdout.write(json.line(line).decode())
     sys.stdout.flush()
 
 
