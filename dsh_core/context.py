@@ -33,7 +33,9 @@ class Context(Services):
     """A plugin's access to services and hooks. An injected service is an attribute: `ctx.tools`."""
 
     def __init__(self, fiber: Fiber, scope: Scope, host: Fiber | None = None) -> None:
-        self.fiber, self.scope, self.kernel = fiber, scope, fiber.kernel
+        self.fiber = fiber
+        """The mounted plugin that this context belongs to."""
+        self.scope, self.kernel = scope, fiber.kernel
         self.hooks = Hooks(self.kernel, scope)
         self._owners = (fiber, host) if host and host is not fiber else (fiber,)
 

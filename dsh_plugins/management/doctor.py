@@ -46,7 +46,7 @@ class Doctor(Service):
         installed = Installed.for_profile(args.profile, launch)
         booting = lenient_boot(args.profile, self.loader.patches, installed, launch)
         async with booting as (loader, problem):
-            rows, tree = loader.inventory(), loader.kernel.ctx
+            rows, tree = loader.inventory(), loader.ctx
             self._check_plugins(rows, problem)
             await self._check_sandbox(tree)
             await self._check_model(tree, args.model, offline=args.offline)
@@ -132,7 +132,7 @@ async def _ping(tree: Context, config: ModelConfig) -> float:
         raise DshError(problem)
     finally:
         with trio.CancelScope(shield=True):
-            await scope.fiber.dispose()
+            await scope.dispose()
         await discard_session(tree, session.id)
 
 

@@ -108,7 +108,7 @@ class Harness:
                     ctx.plugin(*entry) if isinstance(entry, tuple) else ctx.plugin(entry)
                 )
                 await ctx.settled()
-                assert fiber.active, ctx.kernel.explain(fiber)
+                assert fiber.active, fiber.explain()
             acquired = held_now() - before  # later, the test itself may open things
             yield ctx
         if self.check_leaks:

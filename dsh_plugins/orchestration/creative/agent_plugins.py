@@ -107,16 +107,14 @@ class AgentPlugins:
             parts.append(ctx.fork())
             parts[0].configure(load, dict)
 
-        kernel, fiber = self._ctx.kernel, self._ctx.plugin(holder, id=name)
+        fiber = self._ctx.plugin(holder, id=name)
         problem: str | None = f"{name} did not load in {seconds:g} s."
         try:
             with trio.move_on_after(seconds):
                 await fiber
-                await kernel.changes.until(lambda: kernel.busy.isdisjoint(fiber.walk()))
-                kernel.listeners.fail_undeclared()
-                await kernel.changes.until(lambda: kernel.busy.isdisjoint(fiber.walk()))
-                down = [p for p in fiber.walk() if p.error or (p in parts and not p.active)]
-                problem = "\n".join(map(kernel.explain, down)) or None
+                problems = await fiber.problems()
+                problems += [part.explain() for part in parts if not (part.active or part.error)]
+                problem = "\n".join(problems) or None
         finally:
             if problem:
                 with trio.CancelScope(shield=True):

@@ -6,13 +6,14 @@ import pkgutil
 
 import dsh_hookspecs
 from dsh_core import Context, Loader
+from dsh_core.inventory import hook_specs, services
 from dsh_core.wording import nearest, snake_case
 from dsh_plugins.kit import Agent, ToolError, json
 
 
 def overview(agent: Agent) -> str:
     sections = {
-        "Services": _services(agent),
+        "Services": services(agent.ctx),
         "Hooks": _hooks(agent),
         "Tools": agent.ctx.tools.available(agent),
         "Rows": [
@@ -25,8 +26,8 @@ def overview(agent: Agent) -> str:
 def details(agent: Agent, name: str) -> str:
     """Describe everything of a name, since a service and its row often share one."""
     key, types, parts = snake_case(name), _types(), []
-    spec = agent.ctx.kernel.listeners.specs.get(key)
-    if key in _services(agent):
+    spec = hook_specs(agent.ctx).get(key)
+    if key in services(agent.ctx):
         contract = spec and types.get(spec.function.__annotations__.get("return", ""))
         parts.append(inspect.getsource(contract) if contract else _methods(agent, key))
     elif spec and key in _hooks(agent):
@@ -40,7 +41,7 @@ def details(agent: Agent, name: str) -> str:
     if name in types:
         parts.append(inspect.getsource(types[name]))
     if not parts:
-        hint = nearest(name, [*_services(agent), *_hooks(agent), *types])
+        hint = nearest(name, [*services(agent.ctx), *_hooks(agent), *types])
         raise ToolError(f"nothing is called {name!r}.{hint}", "UNKNOWN_NAME")
     return "\n\n".join(parts)
 
@@ -51,12 +52,8 @@ def _plain(value: object) -> object:
     return [_plain(item) for item in value] if isinstance(value, list) else value
 
 
-def _services(agent: Agent) -> list[str]:
-    return [name for name in agent.ctx.kernel.services.claims if agent.ctx.get(name) is not None]
-
-
 def _hooks(agent: Agent) -> list[str]:
-    return [n for n, spec in agent.ctx.kernel.listeners.specs.items() if spec.mode != "service"]
+    return [n for n, spec in hook_specs(agent.ctx).items() if spec.mode != "service"]
 
 
 def _types() -> dict[str, type]:
@@ -73,9 +70,7 @@ def _types() -> dict[str, type]:
 
 def _methods(agent: Agent, name: str) -> str:
     """List the methods of a service that has no Protocol."""
-    ctx = agent.ctx
-    claim = ctx.kernel.services.winner(name, ctx.fiber, ctx.scope, injecting=False)
-    members = inspect.getmembers(type(claim and claim.value), inspect.isfunction)
+    members = inspect.getmembers(type(services(agent.ctx)[name]), inspect.isfunction)
     lines = [
         f"  {key}{inspect.signature(f)} {f.__doc__ or ''}" for key, f in members if key[0] != "_"
     ]
