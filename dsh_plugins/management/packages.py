@@ -120,7 +120,10 @@ class Packages:
                 self._environment = draft
                 yield
                 (draft / "link").symlink_to(".." / _lib(draft).relative_to(self.folder))
-                (draft / "link").replace(self.folder / "lib/current")
+                current = self.folder / "lib/current"
+                if current.is_dir() and not current.is_symlink():  # a backup followed the link
+                    current.rename(current.with_name("python-restored"))
+                (draft / "link").replace(current)
             finally:
                 self._environment = self.folder
                 self._remove_unused()

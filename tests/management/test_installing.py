@@ -128,6 +128,15 @@ def test_a_killed_add_leaves_the_old_plugins_working(dsh, packager):
     assert [path.name for path in dsh.home.glob("dsh-packages/lib/*")] == ["current"]
 
 
+@pytest.mark.slow
+def test_a_home_that_was_copied_without_its_links_can_still_be_changed(dsh, packager):
+    packager.install("pear", added=True)
+    (lib,) = dsh.home.glob("dsh-packages/lib/*")
+    lib.rename(lib.with_name("current"))
+    assert dsh.run("plugin", "add", packager.wheel("apple"), "--force").returncode == 0
+    assert dsh.run("plugin", "list").stdout.count("ACTIVE") == 2
+
+
 def test_listing_survives_a_plugin_that_ends_the_process(dsh, packager):
     packager.install("apple", source="import os; os._exit(9)")
     listed = dsh.run("plugin", "list")
