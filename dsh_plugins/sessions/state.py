@@ -76,7 +76,8 @@ class SessionState:
         elif payload.replaces:
             self.surface.span(payload.replaces)
         elif payload.message.role == "tool":
-            if not self.unanswered.keys() >= _answered(payload.message):
+            results = (b for b in payload.message.content if isinstance(b, ResultBlock))
+            if any(result.call_id not in self.unanswered for result in results):
                 problem = "a result must answer a call that has none yet."
         elif self.unanswered:
             problem = "no message can come between a call and its result. Use agent.inject."
@@ -90,7 +91,9 @@ class SessionState:
             return
         self._latest[event.type] = event.data
         self.events.append(event)
-        if event.type == events.HeaderChanged.type:
+        if event.type == events.StepEnded.type:
+            self.in_step = False
+        elif event.type == events.HeaderChanged.type:
             self.header = decode_header(event.data, self.header)
         elif event.type in _FOLDED:
             self._fold(event.seq, payload or event.payload)
@@ -103,8 +106,6 @@ class SessionState:
                 self.unanswered[payload.call_id] = True
             case events.StepStarted():
                 self.step, self.in_step = payload.step, True
-            case events.StepEnded():
-                self.in_step = False
             case events.TurnStarted():
                 self.turn, self.step, self.in_turn = payload.turn, 0, True
             case events.TurnEnded():
@@ -120,8 +121,9 @@ class SessionState:
             if not (calls or message.text):
                 return  # providers refuse an empty one
         elif not replaces:
-            for call_id in _answered(message):
-                self.unanswered.pop(call_id, None)
+            for block in message.content:
+                if isinstance(block, ResultBlock):
+                    self.unanswered.pop(block.call_id, None)
         self._shown[seq] = message, replaces
         self.surface.add(message, replaces)
 
@@ -137,10 +139,6 @@ class SessionState:
         self.surface = Surface()
         for message, replaces in reversed(kept):
             self.surface.add(message, replaces)
-
-
-def _answered(message: Message) -> set[str]:
-    return {block.call_id for block in message.content if isinstance(block, ResultBlock)}
 
 
 def _content(message: Message) -> list[object]:
