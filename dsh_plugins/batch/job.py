@@ -9,7 +9,7 @@ import shutil
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import trio
 
@@ -28,6 +28,7 @@ from dsh_plugins.batch import workspaces
 from dsh_plugins.batch.changes import saved_changes
 from dsh_plugins.batch.sandbox_limit import SandboxLimit
 from dsh_plugins.kit import Agent, ConfigError, TurnEnd
+from dsh_plugins.kit.flags import choices_of
 from dsh_plugins.kit.runs import Run, Summary
 
 _STOPS_ALL = ("AUTH", "MISSING_CREDENTIAL", "QUOTA", "UNKNOWN_MODEL", "UNKNOWN_PRICE")
@@ -124,7 +125,7 @@ async def open_tree(job: Job, host: Host) -> AsyncIterator[tuple[Context, Choice
         ctx.hooks.cli_options(parser=parser)
         args = ctx.loader.args = parser.parse_args([], Namespace(**job.choices))
         await ctx.hooks.cli_parsed(args=args)
-        yield ctx, cast("Choices", vars(args))
+        yield ctx, choices_of(args)
 
 
 async def _work(

@@ -136,7 +136,7 @@ class _UsableEvents:
 
     def _compare(self, data: Json) -> Json:
         state = self._state
-        if data.get("request") == state.digest():
+        if state.header and data.get("request") == state.digest():
             self.matched += 1
         elif "request" in data and not self.damage:
             self.mismatches.append(f"turn {state.turn}, step {state.step}")

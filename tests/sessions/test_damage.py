@@ -3,6 +3,7 @@ import resource
 
 import pytest
 
+from dsh_hookspecs.messages import Message, TextBlock
 from dsh_plugins.sessions.check import check
 from dsh_plugins.sessions.store import folder_name
 from dsh_plugins.testing import call, say
@@ -119,3 +120,10 @@ def test_a_log_that_came_through_windows_and_an_editor_is_sound(dsh, log, sessio
     assert dsh.turn(say("third"), resume=True).answer == "third"
     assert session("search", "third").code == session("replay").code == 0
     assert "5 requests rebuilt" in session("check", "--dry-run").out
+
+
+async def test_a_reply_that_a_plugin_wrote_before_any_request_is_not_damage(dsh):
+    async with dsh.agent() as agent:
+        agent.session.append_message(Message("assistant", (TextBlock("Hello"),), "plugin"))
+    found = check(dsh.logs[-1], str(dsh.workspace), repair=False)
+    assert (found.damage, found.unverifiable) == ([], 1)

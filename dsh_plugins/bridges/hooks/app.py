@@ -6,17 +6,16 @@ import textwrap
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import cast
 
 from dsh_core.wording import printable
-from dsh_hookspecs.agents import AgentOptions, Agents, Choices
+from dsh_hookspecs.agents import AgentOptions, Agents
 from dsh_hookspecs.execution import Fs
 from dsh_plugins.bridges.hooks import dry_run, inspection
 from dsh_plugins.bridges.hooks.consent import IGNORED, Consent
 from dsh_plugins.bridges.hooks.row import add_flag
 from dsh_plugins.bridges.hooks.sources import Source, find_sources
 from dsh_plugins.kit import Agent, ConfigError, Context, Service, hookimpl, inject, plugin
-from dsh_plugins.kit.flags import hide_agent_flags
+from dsh_plugins.kit.flags import choices_of, hide_agent_flags
 
 _ACTIONS = """list: every hook, with its source and trust (the default). test EVENT [SUBJECT]:
 fire an example event. trust or ignore [FILE]...: decide on your Claude Code and Codex hooks"""
@@ -42,7 +41,7 @@ class HooksCommand(Service):
 
     async def main(self, args: Namespace) -> int:
         # Hooks are given a session, so there is one, though nobody will want to go on with it.
-        agent = await self.agents.start(AgentOptions(choices=cast("Choices", vars(args))))
+        agent = await self.agents.start(AgentOptions(choices=choices_of(args)))
         try:
             sources = find_sources(self.ctx, agent)
             if args.action == "test":
