@@ -97,7 +97,7 @@ def test_no_wider_agent_stands_in_for_a_faulty_one(dsh, name):
     dsh.file(dsh.home / "agents/careful.md", "---\ndescription: Does all.\n---\n")
     dsh.file(".claude/agents/a/b/c.md", f"---\nname: {name}\ndescription: x\ntols: Read\n---\n")
     turn = dsh.turn(call("subagent", prompt="Go", subagent_type=name), say("done"))
-    assert "correct the file" in turn.results[0]
+    assert "has an error" in turn.results[0]
 
 
 @pytest.mark.parametrize("line", ["disable-model-invocation: ture", "disable-model-invokation: on"])
