@@ -9,7 +9,7 @@ import attrs
 from dsh_core.files import read_bytes
 from dsh_hookspecs.messages import Block, ImageBlock, TextBlock
 from dsh_hookspecs.models import Llm, Models
-from dsh_plugins.kit import Agent, ConfigError, Message, ToolError, images
+from dsh_plugins.kit import Agent, ConfigError, Message, ToolError
 
 MAX_IMAGE_BYTES = 20 * 1024 * 1024
 MAX_TEXT_BYTES = 4 * 1024 * 1024
@@ -41,6 +41,8 @@ async def file_block(name: str, data: bytes) -> Block:
 
 
 async def image_block(name: str, data: bytes) -> Block:
+    from dsh_plugins.kit import images  # most prompts have none
+
     if len(data) > MAX_IMAGE_BYTES:
         raise ConfigError(f"{name} is over 20 MiB. {_ADVICE}")
     block, _ = await images.prepare(data, name)

@@ -21,7 +21,7 @@ from dsh_plugins.kit import (
     json,
     plugin,
 )
-from dsh_plugins.kit.flags import add_session_flags, agent_options
+from dsh_plugins.kit.flags import add_session_flags, agent_options, choices_of
 
 MAX_TASK_BYTES = 16 * 1024 * 1024
 _SIGNALLED = TurnEnd("aborted", "the run was stopped by a signal.", "CANCELLED")
@@ -105,7 +105,7 @@ class Headless(Service):
             conversation.watch(Progress(sys.stderr).show)
 
     def _report(self, summary: Summary, page: str | None, args: Namespace) -> None:
-        if getattr(args, "output_schema", None) is not None and not summary.from_command:
+        if choices_of(args).get("output_schema") is not None and not summary.from_command:
             fits = summary.outcome == "completed"
             summary = summary._replace(answer=json.dumps(summary.value).decode() if fits else "")
         if page:

@@ -23,7 +23,7 @@ class MarkdownStream:
         return "\n".join([*self._block, self._line]).strip("\n")
 
     def feed(self, text: str) -> list[tuple[str, bool]]:
-        """The blocks that are whole now, each with whether the next one continues it."""
+        """Return the blocks that are now complete, each with whether the next continues it."""
         blocks = []
         for start in range(0, len(text), _MAX_PENDING_CHARS):  # a whole reply may come at once
             blocks += self._feed(text[start : start + _MAX_PENDING_CHARS])
@@ -62,7 +62,7 @@ class MarkdownStream:
 
 
 def render(source: str, width: int, *, colour: bool) -> str:
-    """As text with our own escape sequences, and none from the source.
+    """Render Markdown with our own escape sequences, and none from the source.
 
     What would lose words, such as a table that is too wide, is shown as it was written.
     """
