@@ -43,7 +43,7 @@ def confinement(
 
 def arguments(access: Access, *, network: bool) -> list[str]:
     """Paths go in as parameters, so that no name can be read as a rule."""
-    # A protected path that does not exist is left to the tripwire, so that `git init` works.
+    # A protected path that does not exist is left to the monitor, so that `git init` works.
     rules = [
         (_RULES[level], path)
         for path, level in sorted(access.items())
