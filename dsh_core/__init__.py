@@ -7,13 +7,46 @@ Plugins may import this package and its modules `convert`, `files`, `hiding`, `i
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from dsh_hookspecs import hookimpl, hookspec
+
 if TYPE_CHECKING:
-    from dsh_core.exports import *  # noqa: F403
+    from dsh_core.classes import inject, plugin
+    from dsh_core.context import Context
+    from dsh_core.fiber import Fiber, State
+    from dsh_core.forms import Contribution, Service
+    from dsh_core.kernel import Kernel, launch_from, open_kernel
+    from dsh_core.loader import Loader, boot
+    from dsh_core.scopes import Entry, Registry
+    from dsh_core.services import with_caller
 else:
     # On first use, so that importing one small module, or `__main__`, does not load the rest.
-    def __getattr__(name):
-        exports = import_module("dsh_core.exports")
-        globals().update({key: getattr(exports, key) for key in ["__all__", *exports.__all__]})
-        if name not in globals():
-            raise AttributeError(f"module 'dsh_core' has no attribute {name!r}")
-        return globals()[name]
+    def __getattr__(name: str) -> object:
+        for module in _MODULES if name in __all__ else ():
+            if name in (members := vars(import_module(f"dsh_core.{module}"))):
+                return members[name]
+        raise AttributeError(f"module 'dsh_core' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__all__]
+
+
+_MODULES = ("classes", "scopes", "services", "context", "forms", "fiber", "kernel", "loader")
+__all__ = [
+    "Context",
+    "Contribution",
+    "Entry",
+    "Fiber",
+    "Kernel",
+    "Loader",
+    "Registry",
+    "Service",
+    "State",
+    "boot",
+    "hookimpl",
+    "hookspec",
+    "inject",
+    "launch_from",
+    "open_kernel",
+    "plugin",
+    "with_caller",
+]
