@@ -34,6 +34,7 @@ class SessionApp(Service):
         command_line.add_commands(parser)
 
     async def main(self, args: Namespace) -> int:
+        args.limit = min(args.limit, 2**31)  # SQLite refuses huge numbers
         try:
             return await getattr(self, f"_{args.action or 'list'}")(args) or 0
         except log_file.MALFORMED as error:

@@ -1,14 +1,8 @@
 """The arguments of `dsh session`."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser
 
-from dsh_plugins.kit.flags import hide_agent_flags
-
-
-def positive(text: str) -> int:
-    if not text.isdecimal() or not 0 < int(text) < 1 << 31:
-        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
+from dsh_plugins.kit.flags import count, hide_agent_flags
 
 
 def add_commands(parser: ArgumentParser) -> None:
@@ -34,7 +28,7 @@ def add_commands(parser: ArgumentParser) -> None:
     search.add_argument("--in", dest="within", metavar="ID", help="every match in that session")
     for sub in (listing, search):
         sub.add_argument("--all", action="store_true", help="include the sessions of every folder")
-        sub.add_argument("--limit", type=positive, default=20, metavar="N", help="default: 20")
+        sub.add_argument("--limit", type=count, default=20, metavar="N", help="default: 20")
 
     show = command("show", "print a conversation")
     views = show.add_mutually_exclusive_group()
@@ -45,11 +39,11 @@ def add_commands(parser: ArgumentParser) -> None:
     command("cost", "split tokens and money by source, and explain cache misses", json=True)
 
     fork = command("fork", "copy a session, and print the copy's id")
-    fork.add_argument("--turn", type=positive, metavar="N", help="the last turn to copy")
+    fork.add_argument("--turn", type=count, metavar="N", help="the last turn to copy")
 
     rewind = command("rewind", "take files and conversation back to the start of a turn")
     targets = rewind.add_mutually_exclusive_group()
-    targets.add_argument("--turn", type=positive, metavar="N", help="default: the last")
+    targets.add_argument("--turn", type=count, metavar="N", help="default: the last")
     targets.add_argument("--undo", action="store_true", help="take the last rewind back")
     rewind.add_argument("--force", action="store_true", help="also restore files edited since")
 

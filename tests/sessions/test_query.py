@@ -216,3 +216,9 @@ def test_show_pairs_calls_with_results_and_marks_failures_and_crashes(dsh, sessi
     dsh.logs[-1].write_bytes(log[: log.index(b'{"type":"tool/result"')])
     shown = session("show").out
     assert "The turn ended as interrupted" in shown and "Result of" not in shown
+
+
+def test_a_huge_limit_means_all(dsh, session):
+    dsh.turn(say("needle"))
+    assert id_of(dsh) in session("list", "--limit", 10**30).out
+    assert "needle" in session("search", "needle", "--in", id_of(dsh), "--limit", 10**30).out
