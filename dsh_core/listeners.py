@@ -74,6 +74,9 @@ class Listener:
             raise self.fault(f"{spec.name!r} is not awaited. Use `def`, and ctx.spawn if needed.")
         if self.options.get("hookwrapper") or (self.wrapper and spec.mode != "waterfall"):
             raise self.fault("a wrapper needs wrapper=True and a hook that takes `call_next`.")
+        code = getattr(self.function, "__code__", None)
+        if code is None or code.co_kwonlyargcount:  # pluggy does not see these parameters
+            _ = self.parameters
 
     @cached_property
     def parameters(self) -> tuple[list[str], list[str]]:

@@ -50,7 +50,7 @@ def rows(facts: Facts) -> Page:
             lines = [
                 (
                     f"`{f.name}`",
-                    f"`{f.type}`",
+                    f"`{f.type}`" + (f", {f.expected}" if f.expected else ""),
                     "required" if f.required else _short(f.default),
                     f.doc,
                 )

@@ -1,3 +1,4 @@
+from functools import partial
 from types import ModuleType
 
 import pytest
@@ -101,6 +102,8 @@ async def test_mistakes_in_a_listener_name_the_fix(ctx):
     for hook, listener, advice in [
         ("tools/pre-exeute", print, "Did you mean 'tools_pre_execute'"),
         ("rung", lambda tones: None, "Did you mean 'tone'"),
+        ("rung", lambda *, tones: None, "Did you mean 'tone'"),
+        ("rung", partial(lambda a, tones: None, 1), "Did you mean 'tone'"),
         ("rung", awaited, "Use `def`"),
     ]:
         with pytest.raises(ConfigError, match=advice):
