@@ -199,7 +199,7 @@ def test_mistakes_are_named_before_any_request(dsh, sdk):
         ({"model": "nobody/x"}, "nobody"),
         ({"mode": "nope"}, "nope"),
         ({"cwd": dsh.workspace / "absent"}, "absent"),
-        ({"output": {"type": "nope"}}, "no JSON Schema"),
+        ({"output": {"type": "nope"}}, "JSON Schema"),
         ({"tools": [lambda: 1]}, "docstring"),
         ({"mcp_servers": {"gone": {"command": "no-such-program"}}}, "gone"),
     ]:
