@@ -3,6 +3,7 @@
 import ast
 import inspect
 import re
+import runpy
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -14,7 +15,7 @@ from dsh_hookspecs import specs
 from dsh_hookspecs.events import EVENT_TYPES
 from dsh_hookspecs.payloads import Payload
 
-PUBLIC_CORE = "convert files hiding inventory profiles secrets stdio tasks wording".split()  # noqa: SIM905
+PUBLIC_CORE = runpy.run_path(str(ROOT / "contrib/lint_imports.py"))["public_core"]()
 
 
 def hooks(facts: Facts) -> Page:
@@ -123,7 +124,7 @@ def _page_of(module: str) -> str | None:
     match module.split("."):
         case ["dsh_hookspecs"] | ["dsh_hookspecs", _] if module != specs.__name__:
             return "contracts.md"
-        case ["dsh_core", *inner] if not inner or inner[0] in PUBLIC_CORE:
+        case ["dsh_core", *inner] if not inner or module in PUBLIC_CORE:
             return "kernel.md"
         case ["dsh_plugins", "kit", *_] | ["dsh_plugins", "execution", "providers"]:
             return "kit.md"

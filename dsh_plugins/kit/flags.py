@@ -8,6 +8,7 @@ from dsh_hookspecs.agents import AgentOptions, Choices
 
 
 def add_session_flags(parser: ArgumentParser) -> None:
+    """Add `--continue` and `--session-id`, which `agent_options` reads."""
     group = parser.add_mutually_exclusive_group()
     help = "go on with the newest session of this folder"
     group.add_argument("--continue", dest="resume", action="store_true", help=help)
