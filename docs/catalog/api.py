@@ -143,13 +143,16 @@ def _reference(page: str) -> Page:
     for name, module in public.items():
         yield f"## `{name}`"
         yield module.doc
-        stubs, elsewhere = [], []
-        for export in module.exports or dict(module.stubs()):
-            source = module.imports.get(export, (name,))[0]
-            if source != name and _page_of(source):
+        holder = f"{name}.exports" if f"{name}.exports" in modules() else name  # if they are lazy
+        stubs, elsewhere, names = [], [], modules()[holder]
+        for export in names.exports or dict(names.stubs()):
+            source = names.imports.get(export, (holder,))[0]
+            if source != holder and _page_of(source):
                 elsewhere.append(_link(export, source))
             else:
-                stubs += _definition(modules()[origin(name, export)], export)
+                stubs += _definition(modules()[origin(holder, export)], export)
+        if not (stubs or elsewhere):
+            raise ValueError(f"no public names were found in {name}")
         if elsewhere:
             yield f"It also exports {', '.join(elsewhere)}."
         if stubs:
