@@ -229,7 +229,7 @@ def test_questions_refusals_and_failures(site, page):
     page.get_by_label("Or say what to do instead").fill("Stay inside.")
     page.keyboard.press("Enter")
     expect(page.locator(".callout")).to_contain_text("No good.")
-    expect(page.locator(".step").last).to_contain_text(re.compile(r"Request failed.*s · .*No good"))
+    expect(page.locator(".step").last).to_contain_text(re.compile("Request failed.*No good"))
     expect(page.locator(".tool").last).to_contain_text("Rejected")
     answer, refusal = site.requests[-1].tool_results()
     assert "Milk" in answer

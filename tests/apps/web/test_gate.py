@@ -158,6 +158,16 @@ def test_wrong_settings_sent_at_once_leave_the_patch_as_it_was(site, client):
     assert not (site.home / "profiles/web/cordis.patch.yml").exists()
 
 
+@pytest.mark.parametrize(
+    ("row", "config"), [("web-server", "port: 99999"), ("web-desk", "maxIdle: -1")]
+)
+def test_a_config_value_out_of_range_is_refused(dsh, row, config):
+    dsh.file(dsh.home / "profiles/web/cordis.patch.yml", f"- {{id: {row}, merge: {{{config}}}}}\n")
+    result = dsh.run("web", "--no-open", "--port=0")
+    assert result.returncode == 2
+    assert f"{config.partition(':')[0]} must be" in result.stderr
+
+
 def test_a_port_that_is_taken_is_named(dsh):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

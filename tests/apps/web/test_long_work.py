@@ -6,9 +6,25 @@ import pytest
 from playwright.sync_api import expect
 
 from dsh_plugins.testing import call, fail, say
-from web_support import follow, press, send, turns
+from web_support import Site, follow, open_page, press, send, turns
 
 pytestmark = pytest.mark.slow
+SHOUT = """\
+from pathlib import Path
+from dsh_plugins.kit import ToolCall, tool
+
+inject = ["tools"]
+
+@tool(kind="edit", subject="target")
+async def shout(call: ToolCall, target: str) -> str:
+    "Put a file in capitals."
+    path = Path(call.agent.cwd, target)
+    path.write_text(path.read_text().upper())
+    return "Done."
+
+def apply(ctx):
+    ctx.tools.register(shout)
+"""
 
 
 def test_a_headless_run_can_be_followed_and_then_continued(site, page):
@@ -171,6 +187,7 @@ def test_a_retry_and_a_hook_are_timed_apart_from_the_work(site, page):
     turns(page, 1)
     path.unlink()
     expect(page.locator(".step")).to_contain_text(["Busy.", "Failed", "Not today"])
+    expect(page.locator(".step").first).to_contain_text("Took")
     follow(page, "Trajectory")
     press(page, "Failures")
     expect(page.locator(".line .kind")).to_have_text(["Retry", "Tool", "Hook"])
@@ -193,3 +210,17 @@ def test_output_and_a_subagents_call_show_while_they_run(site, page):
     site.file("second", "")
     turns(page, 1)
     expect(page.locator(".live-output, .activity")).to_have_count(0)
+
+
+def test_a_plugins_editing_tool_is_drawn_with_a_diff(browser, tmp_path):
+    with Site(tmp_path) as site:
+        site.file(site.user_home / "shout.py", SHOUT)
+        site.patch("- insert: [{id: shout, name: ./shout.py}]")
+        site.file("a.txt", "quiet\n")
+        site.script(call("shout", target="a.txt"), say("Louder."))
+        with site.serve(), open_page(browser, site) as page:
+            send(page, "Shout.")
+            turns(page, 1)
+            expect(page.locator(".tool summary")).to_contain_text("Edita.txt")
+            expect(page.locator(".tool .diff .added")).to_contain_text("QUIET")
+            expect(page.locator(".turn-end")).to_contain_text("1 file edited")

@@ -73,7 +73,7 @@ def test_any_file_can_be_sent_and_only_its_session_reads_it(site, page):
     assert base64.b64encode(BINARY).decode() not in site.requests[-1].tool_results()[-1]
 
 
-def test_stopping_gives_queued_attachments_back(site, page):
+def test_stopping_keeps_queued_messages_with_their_attachments(site, page):
     site.script(say("Never finished"), say("Seen."))
     with site.holding():
         send(page, "Begin.")
@@ -88,11 +88,12 @@ def test_stopping_gives_queued_attachments_back(site, page):
         send(page, "Keep this.")
         expect(page.locator(".queued")).to_have_count(2)
         press(page, "Stop")
-        expect(page.locator(".attachments")).to_have_text("notes.txt")
-    press(page, "Send")
+        expect(page.locator(".queued")).to_have_text(["Not sentnotes.txt", "Not sentKeep this."])
+    page.get_by_label("Send the waiting messages").first.click()
     turns(page, 2)
-    sent = site.requests[-1].json["messages"][-1]["content"]
+    sent = "".join(message["content"] for message in site.requests[-1].json["messages"])
     assert '<file path="notes.txt">\nPremière\nligne\n\n</file>' in sent
+    assert "Keep this." in sent
 
 
 def test_a_mode_is_copied_edited_used_and_deleted(site, page):

@@ -28,7 +28,3 @@ export function ago(time) {
   if (minutes < 1440) return t("{n}h", { n: Math.floor(minutes / 60) });
   return t("{n}d", { n: Math.floor(minutes / 1440) });
 }
-
-export function relative(path, folder) {
-  return path.startsWith(`${folder}/`) ? path.slice(folder.length + 1) : path;
-}

@@ -15,7 +15,8 @@ export default {
     "提供商名称只能包含小写字母、数字和连字符。",
   "A shell that keeps its state, an editor, and nothing else.":
     "只有一个保持状态的 shell 和一个编辑器。",
-  "A subagent takes messages from its parent's session.": "请在父会话中给子智能体发消息。",
+  "This is a subagent's session. Send your message in its parent's session.":
+    "请在父会话中给子智能体发消息。",
   "API key": "API 密钥",
   Active: "运行中",
   Add: "添加",
@@ -112,7 +113,6 @@ export default {
   "Fetch the list from the provider": "从提供商获取列表",
   "Files restored: {n}": "已恢复 {n} 个文件",
   "Files that this session changes appear here.": "此会话改动的文件会显示在这里。",
-  "Find files": "查找文件",
   Finished: "已完成",
   "First token": "首个 token",
   Folder: "文件夹",
@@ -300,6 +300,7 @@ export default {
   "Steer now": "立即插话",
   "Not sent": "未发送",
   "Send the waiting messages": "发送等待中的消息",
+  "Took {time}": "用时 {time}",
   "Request failed": "请求失败",
   "Wait before the retry": "重试前等待",
   Steering: "插话中",

@@ -261,7 +261,7 @@ function subagent({ label, text, end, failed, child, took, activity }) {
 
 /** A request that failed, with the time that it took. */
 function failedRequest(name, label, { took, summary, text }) {
-  const detail = took ? `${duration(took)} · ${summary}` : summary;
+  const detail = took ? `${t("Took {time}", { time: duration(took) })} · ${summary}` : summary;
   return note(name, label, detail, textBlock(text ?? summary));
 }
 
