@@ -220,7 +220,7 @@ def test_variables():
 def test_names_and_schemas_that_a_provider_would_refuse():
     names = {content.public_name("s", name) for name in ("a.b", "a/b", "a_b", "a" * 99)}
     assert len(names) == 4 and max(map(len, names)) == 64
-    with pytest.raises(ConfigError, match="no JSON Schema"):
+    with pytest.raises(ConfigError, match="not a valid JSON Schema"):
         content.as_tool("s", {"name": "a", "inputSchema": {"required": True}}, None)
     deep = json.loads('{"default":' * 120 + "1" + "}" * 120)
     with pytest.raises(DshError, match="over 100 levels"):
