@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from dsh_hookspecs.messages import Message
     from dsh_hookspecs.models import Header, Usage
     from dsh_hookspecs.sessions import Session, SessionInfo
@@ -111,7 +113,34 @@ class FileChange(NamedTuple):
     """Relative to the workspace."""
     kind: Literal["added", "changed", "deleted"]
     diff: str
-    """A unified diff with keys redacted. It is empty for binary and `.env` files."""
+    """A unified diff with keys redacted. It is empty for binary, very large and secret files."""
+    shared: bool = False
+    """Whether someone else edited the file too, so that the diff may hold the user's edits."""
+
+
+class PlannedChange(NamedTuple):
+    """One path that a rewind will change."""
+
+    path: str
+    """Relative to the workspace."""
+    action: Literal["restore", "recreate", "remove", "move"]
+    """`restore` replaces what is there, and `recreate` brings back what was deleted."""
+    to: str = ""
+    """The path that a `move` takes it back to."""
+
+
+class RewindPreview(NamedTuple):
+    """What a rewind, or the undoing of one, would do."""
+
+    turn: int
+    prompt: str
+    """What the user said in that turn."""
+    changes: Sequence[PlannedChange]
+    """Every path that will change, including those in `conflicts`."""
+    conflicts: Sequence[str]
+    """The paths that someone else has edited too. Each must be named in `force` or `keep`."""
+    left: Sequence[str]
+    """A sentence for each change that will not be undone, with the reason."""
 
 
 class Rewound(NamedTuple):
@@ -131,18 +160,60 @@ class Checkpoints(Protocol):
     """The service that records an agent's changes to the workspace and can undo them."""
 
     async def changes(self, id: str, turn: int | None = None) -> Sequence[FileChange]:
-        """Return the files that the agent changed in one turn, or in all turns."""
+        """Return the files that the agent changed in one turn, or in all turns.
+
+        This includes what a running or crashed turn has done so far. `id` may be a subagent's.
+        """
+
+    async def preview(
+        self,
+        session: Session,
+        turn: int | None = None,
+        *,
+        undo: bool = False,
+        force: Collection[str] | bool = (),
+        keep: Collection[str] = (),
+    ) -> RewindPreview:
+        """Say what `rewind`, or with `undo` what `undo`, would do. No file is changed."""
 
     async def rewind(
-        self, session: Session, turn: int | None = None, *, force: bool = False
+        self,
+        session: Session,
+        turn: int | None = None,
+        *,
+        force: Collection[str] | bool = (),
+        keep: Collection[str] = (),
     ) -> Rewound:
         """Restore the files and the conversation to the start of a turn (default: the last).
 
-        Unless forced, a file that was edited since raises REWIND_CONFLICT, with nothing changed.
+        A path in `force` goes back although someone else edited it, and one in `keep` stays as it
+        is. Any other conflict raises REWIND_CONFLICT, with nothing changed. An app passes the
+        `conflicts` that it has shown to the user; True stands for the conflicts as they are now.
         """
 
-    async def undo(self, session: Session, *, force: bool = False) -> Rewound:
-        """Undo the last rewind."""
+    async def undo(
+        self, session: Session, *, force: Collection[str] | bool = (), keep: Collection[str] = ()
+    ) -> Rewound:
+        """Undo the last rewind, also one that was killed before it had finished."""
+
+    async def apply_changes(
+        self,
+        session: Session,
+        origin: Path,
+        result: Path,
+        paths: Sequence[str],
+        *,
+        prompt: str = "",
+        answer: str = "",
+    ) -> Sequence[str]:
+        """Make `paths` in the session's workspace as they are in the folder `result`.
+
+        `origin` is a folder with the state from which `result` was made. If the workspace has
+        since changed at one of the paths, this raises APPLY_CONFLICT, with nothing changed.
+        The changes join the running turn. If there is none, they become a turn of their own,
+        with `prompt` and `answer` as its messages. Either way, a rewind takes them back.
+        Returns the paths that changed.
+        """
 
     async def forget(self, cwd: str) -> None:
         """Delete the saved copies of the files of a workspace that is being thrown away."""
