@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:
@@ -69,6 +69,10 @@ class Rule(NamedTuple):
     """Such as `bash(git status)`, `edit(docs/**)` or `mcp__github__*`."""
     remembered: bool = False
     """Whether it is stored for this project and can be forgotten. Other rules come from config."""
+    origin: str = ""
+    """The file of another product that it comes from. No `allow` rule or hook outranks it."""
+    globs: tuple[str, ...] = ()
+    """If given, these decide which paths it matches: see `dsh_plugins.kit.path_globs`."""
 
 
 class Permission(Protocol):
@@ -86,6 +90,9 @@ class Permission(Protocol):
 
     def rules(self, folder: str) -> Sequence[Rule]:
         """Return the permission rules that apply in `folder`."""
+
+    async def unreadable(self, call: ToolCall) -> Callable[[str], bool] | None:
+        """Return a test of the absolute paths that a search must leave out, if there are any."""
 
     def remember(self, folder: str, verdict: Verdict, text: str) -> None:
         """Store a rule in the harness's home, where no agent or repository can write one."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 if TYPE_CHECKING:
     from dsh_hookspecs import Undo
     from dsh_hookspecs.agents import Agent
+    from dsh_hookspecs.tools import ToolCall
 
 
 class CommandResult(NamedTuple):
@@ -61,6 +62,11 @@ class Skill(NamedTuple):
     """Where the files that it mentions are."""
     for_model: bool = True
     for_user: bool = True
+    plugin: str = ""
+    """The marketplace plugin that it belongs to."""
+    hint: str = ""
+    expand: Callable[[Agent, str, ToolCall | None], Awaitable[str]] | None = None
+    """Makes its text from the arguments, in place of `body`. The model's request is the call."""
 
 
 class Skills(Protocol):

@@ -1,10 +1,10 @@
-"""The hooks about compaction."""
+"""The hooks about skills and compaction."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from dsh_hookspecs import first
+from dsh_hookspecs import first, hookspec
 
 if TYPE_CHECKING:
     from typing import Literal
@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 
 
 class ContextHooks:
+    @hookspec
+    def skill_used(self, agent: Agent, name: str) -> None:
+        """Called when the user or the model has loaded a skill or a command from a file."""
+
     @first
     async def compaction_before(
         self, agent: Agent, trigger: Literal["auto", "manual"], instructions: str

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from dsh_hookspecs.jobs import Jobs
     from dsh_hookspecs.launch import App
     from dsh_hookspecs.management import Storage
+    from dsh_hookspecs.marketplaces import Marketplaces
     from dsh_hookspecs.mcp import Mcp
     from dsh_hookspecs.metering import Meter
     from dsh_hookspecs.models import (
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from dsh_hookspecs.search import WebSearch
     from dsh_hookspecs.session_query import Checkpoints, SessionQuery
     from dsh_hookspecs.sessions import Sessions
+    from dsh_hookspecs.setups import Setups
     from dsh_hookspecs.subagents import Subagents
     from dsh_hookspecs.tools import Tools
     from dsh_hookspecs.trust import Trust
@@ -145,6 +147,14 @@ class Services:
     @service
     def mcp(self) -> Mcp:
         """The MCP servers that are connected."""
+
+    @service
+    def setups(self) -> Setups:
+        """What the user has set up for Claude Code and Codex, and plugins in their formats."""
+
+    @service
+    def marketplaces(self) -> Marketplaces:
+        """Installs plugins from marketplaces. Only `dsh plugin` and `dsh web` have it."""
 
     @service
     def web_search(self) -> WebSearch:
