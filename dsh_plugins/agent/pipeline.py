@@ -100,7 +100,8 @@ async def _unattended(call: ToolCall, decision: Allow | Ask) -> Allow | Deny:
 
 
 def _checked(call: ToolCall, lookup: Lookup) -> ToolCall:
-    schema = lookup(call).value.parameters
+    tool = lookup(call).value
+    schema = tool.parameters
     known, required = schema.get("properties", {}), schema.get("required", ())
     # Some models fill in every optional parameter, with null.
     arguments = {
@@ -109,6 +110,8 @@ def _checked(call: ToolCall, lookup: Lookup) -> ToolCall:
         if value is not None or key in required or key not in known
     }
     if problems := _compiled(json.dumps(schema)).problems(arguments):
+        if getattr(tool, "on_demand", False):  # the model may not have seen the definition
+            problems += f"\n{tool.description}\nParameters: {json.dumps(schema).decode()}"
         raise ToolError(f"wrong arguments for {call.name}: {problems}", "INVALID_ARGS")
     return call._replace(arguments=arguments)
 

@@ -3,19 +3,22 @@
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import trio
 
 from dsh_core import Entry
-from dsh_core.tasks import open_nursery
+from dsh_core.tasks import open_nursery, unchanged
 from dsh_core.wording import nearest
-from dsh_hookspecs import Json, Undo, events
+from dsh_hookspecs import Json, Next, Undo, events
+from dsh_hookspecs.agents import SystemPrompt
 from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.messages import CallBlock, ResultBlock
 from dsh_hookspecs.models import ToolSchema
 from dsh_hookspecs.tools import Action, Tool
-from dsh_plugins.agent import pipeline
+from dsh_plugins.agent import on_demand, pipeline
 from dsh_plugins.kit import (
     Agent,
     ConfigError,
@@ -26,14 +29,14 @@ from dsh_plugins.kit import (
     ToolCall,
     ToolError,
     ToolResult,
+    hookimpl,
     json,
     plugin,
     with_caller,
 )
-from dsh_plugins.kit.calls import guess_action
+from dsh_plugins.kit.calls import guess_action, parse_arguments, subject_of
 
 _VALID_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
-_MAX_NESTING = 64
 Source = Callable[[Agent], Iterable[Tool]]
 Mask = tuple[Collection[str] | None, Collection[str]]
 
@@ -43,6 +46,10 @@ class ToolRegistry(Service):
     name = "tools"
     max_parallel_tool_calls: PositiveInt = 10
     """How many calls of `concurrent` tools may run at the same time."""
+    at_once: Sequence[str] = ()
+    """Patterns of tools that every request defines in full, such as `mcp__db__*`, or `*`."""
+    on_demand: Sequence[str] = ()
+    """Patterns of further tools that are only listed until the model needs them."""
 
     def apply(self, ctx: Context) -> None:
         self._ctx = ctx
@@ -50,6 +57,42 @@ class ToolRegistry(Service):
         self._sources = Registry[Source]("source of tools")
         self._masks = Registry[Mask]("mask")
         self._mask_numbers = itertools.count()
+        self._left_out = WeakKeyDictionary[Agent, tuple[ToolSchema, ...]]()
+        ctx.inject(["system_prompt"], self._add_listing)
+
+    def _add_listing(self, ctx: Context) -> None:
+        ctx.require(SystemPrompt).fact("tools", self._listing)
+
+    async def _listing(self, agent: Agent) -> str:
+        await self._offer(agent)
+        return on_demand.listing(self._left_out.get(agent, ()))
+
+    async def _offer(self, agent: Agent) -> Sequence[ToolSchema]:
+        """Ask `tools_offer`, since a tool that a plugin withholds must not be listed either."""
+        return await agent.ctx.hooks.tools_offer(
+            agent=agent, schemas=self.schemas(agent), call_next=unchanged("schemas")
+        )
+
+    @hookimpl(tryfirst=True)
+    async def tools_offer(
+        self, agent: Agent, call_next: Next[Sequence[ToolSchema]]
+    ) -> Sequence[ToolSchema]:
+        """Leave out the tools on demand. This is outermost, so other listeners see all tools."""
+        schemas = await call_next()
+        tools = self.available(agent)
+        later = {name for name, tool in tools.items() if self._is_on_demand(tool)}
+        if on_demand.CALL in tools or on_demand.SEARCH in tools:  # a plugin has taken the name
+            later.clear()
+        left_out = self._left_out[agent] = tuple(s for s in schemas if s.name in later)
+        offered = [schema for schema in schemas if schema.name not in later]
+        return sorted([*offered, *on_demand.ACCESS_TOOLS]) if left_out else offered
+
+    def _is_on_demand(self, tool: Tool) -> bool:
+        if any(fnmatchcase(tool.name, pattern) for pattern in self.at_once):
+            return False
+        return getattr(tool, "on_demand", False) or any(
+            fnmatchcase(tool.name, pattern) for pattern in self.on_demand
+        )
 
     @with_caller
     def register(self, caller: Context, tool: Tool) -> Undo:
@@ -87,13 +130,45 @@ class ToolRegistry(Service):
         return _schemas(json.dumps(rows))
 
     async def execute(self, call: ToolCall) -> ToolResult:
-        return await pipeline.execute(call, self._lookup)
+        return await self._execute(self._normalized(call))
+
+    async def _execute(self, call: ToolCall) -> ToolResult:
+        agent = call.agent
+        is_access_tool = call.name in (on_demand.SEARCH, on_demand.CALL)
+        if not is_access_tool or call.name in self._entries(agent):
+            return await pipeline.execute(call, self._lookup)
+        # No guard is asked, since this only shows what a request could have held.
+        if call.name == on_demand.SEARCH:
+            offered = await self._offer(agent)
+            schemas = [*self._left_out.get(agent, ()), *offered]
+            result = ToolResult(on_demand.search(schemas, subject_of(call.arguments)))
+        else:
+            problem = f"{call.name} takes a tool's `name`, and its `arguments` as an object."
+            result = ToolResult.failure(problem, "INVALID_ARGS")
+        agent.ctx.hooks.tools_result(call=call, result=result)
+        return result
+
+    def _normalized(self, call: ToolCall) -> ToolCall:
+        from dsh_plugins.agent.normalize import normalize
+
+        name, arguments = normalize(call.name, call.arguments, self.available(call.agent))
+        return call._replace(name=name, arguments=arguments)
+
+    def _normalized_block(self, agent: Agent, block: CallBlock) -> CallBlock:
+        try:
+            given = ToolCall(block.id, block.name, parse_arguments(block.arguments), agent)
+        except (ValueError, RecursionError):
+            return block  # running it tells the model what is wrong
+        if (call := self._normalized(given)) == given:
+            return block
+        return CallBlock(block.id, call.name, json.dumps(call.arguments).decode())
 
     async def admit(self, call: ToolCall) -> ToolCall:
-        return await pipeline.admit(call, self._lookup)
+        return await pipeline.admit(self._normalized(call), self._lookup)
 
     async def run_calls(self, agent: Agent, calls: Sequence[CallBlock]) -> list[ToolResult]:
         results: list[ToolResult] = []
+        calls = [self._normalized_block(agent, block) for block in calls]
         for batch in [calls] if len(calls) == 1 else self._batches(agent, calls):
             results += await self._run_batch(agent, batch)
         return results
@@ -146,7 +221,7 @@ class ToolRegistry(Service):
 
     async def _run_block(self, agent: Agent, block: CallBlock) -> ToolResult:
         try:
-            arguments = _arguments(block.arguments)
+            arguments = parse_arguments(block.arguments)
         except (ValueError, RecursionError) as error:
             problem = f"the arguments must be one JSON object ({error}): {block.arguments[:200]}"
             result = ToolResult.failure(problem, "INVALID_ARGS")
@@ -154,7 +229,7 @@ class ToolRegistry(Service):
                 call=ToolCall(block.id, block.name, {}, agent), result=result
             )
             return result
-        return await self.execute(ToolCall(block.id, block.name, arguments, agent))
+        return await self._execute(ToolCall(block.id, block.name, arguments, agent))
 
     def _entries(self, agent: Agent) -> dict[str, Entry[Tool]]:
         entries = {
@@ -176,16 +251,6 @@ class ToolRegistry(Service):
             problem = f"there is no tool {call.name!r}.{nearest(call.name, entries)}"
             raise ToolError(problem, "UNKNOWN_TOOL")
         return entries[call.name]
-
-
-def _arguments(text: str) -> Json:
-    """Parse the arguments of a call. Raises ValueError unless they are a JSON object."""
-    arguments = json.loads(text.strip() or "{}")
-    if not isinstance(arguments, dict):
-        raise ValueError("it is another kind of value")
-    if next(itertools.islice(json.levels(arguments), _MAX_NESTING, None), None):
-        raise ValueError(f"it nests more than {_MAX_NESTING} deep")
-    return dict(json.well_formed(arguments))
 
 
 @lru_cache(maxsize=16)

@@ -1,21 +1,59 @@
 """Reads the arguments of a tool call, to describe what the call does."""
 
+import re
 from collections.abc import Callable
+from itertools import islice
+from typing import Any
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.tools import Action, ToolKind
 from dsh_plugins.kit import json
 
 _SUBJECTS = ("command", "pattern", "query", "url", "file_path", "path", "description", "name")
+_MAX_NESTING = 64
+_STRING = r'(?s)"(?:[^"\\]++|\\.)*+"?'
+
+
+def parse_value(text: str) -> Any:
+    """Parse JSON as a model writes it, where a string may hold raw line breaks and tabs.
+
+    Raises ValueError if it is malformed in any other way, or nests too deeply.
+    """
+    try:
+        value = json.loads(text)
+    except ValueError:
+        value = json.loads(re.sub(_STRING, _with_escapes, text))
+    if next(islice(json.levels(value), _MAX_NESTING, None), None):
+        raise ValueError(f"it nests more than {_MAX_NESTING} deep")
+    return json.well_formed(value)
+
+
+def _with_escapes(string: re.Match[str]) -> str:
+    """Escape control characters. A backslash before one continues a line, and is kept."""
+
+    def escaped(raw: re.Match[str]) -> str:
+        return raw[0] if raw[0] == "\\\\" else json.dumps(raw[0]).decode()[1:-1]
+
+    return re.sub(r"\\\\|\\?[\0-\x1f]", escaped, string[0])
+
+
+def parse_arguments(text: str) -> Json:
+    """Parse the arguments of a call. Raises ValueError unless they are one JSON object."""
+    arguments = parse_value(text.strip() or "{}")
+    if isinstance(arguments, str) and arguments.lstrip().startswith("{"):  # encoded twice
+        arguments = parse_value(arguments)
+    if not isinstance(arguments, dict):
+        raise ValueError("it is another kind of value")
+    return arguments
 
 
 def arguments_of(raw: str | Json) -> Json:
     """Parse a call's arguments. They are empty if the model did not write a JSON object."""
     try:
-        arguments = json.loads(raw) if isinstance(raw, str) else raw
+        arguments = parse_arguments(raw) if isinstance(raw, str) else json.well_formed(raw)
     except (ValueError, RecursionError):
         return {}
-    return json.well_formed(arguments) if isinstance(arguments, dict) else {}
+    return arguments if isinstance(arguments, dict) else {}
 
 
 def subject_of(arguments: Json) -> str:

@@ -35,6 +35,7 @@ class _Options(TypedDict, total=False):
     subject: str
     describe: Callable[[Json], Action]
     on_demand: bool
+    normalize: Callable[[Json], Json]
 
 
 class FunctionTool(Contribution):
@@ -57,9 +58,10 @@ class FunctionTool(Contribution):
         subject: str | None = None,
         describe: Callable[[Json], Action] | None = None,
         on_demand: bool = False,
+        normalize: Callable[[Json], Json] | None = None,
     ) -> None:
         self.describe = describe or partial(guess_action, kind=kind, subject=subject)
-        self.on_demand, self.sandboxed = on_demand, sandboxed
+        self.on_demand, self.sandboxed, self.normalize = on_demand, sandboxed, normalize
         self.run, self.parameters = run, parameters
         self.name, self.description = name, description
         self.concurrent, self.read_only, self.timeout = concurrent, read_only, timeout

@@ -55,14 +55,14 @@ class Jobs:
         text = output.removesuffix("\n") or "(no new output)"
         return ToolResult(f"{text}\n[{_status(job)}]", {**_value(job), "output": output})
 
-    @tool(concurrent=True, read_only=True)
+    @tool(concurrent=True, read_only=True, on_demand=True)
     async def job_list(self, call: ToolCall) -> ToolResult:
         """List your background jobs."""
         jobs = self.list(call.agent)
         lines = [f"{job.id} [{_status(job)}] {job.label}" for job in jobs]
         return ToolResult("\n".join(lines) or "There are no jobs.", [*map(_value, jobs)])
 
-    @tool(read_only=True)
+    @tool(read_only=True, on_demand=True)
     async def job_kill(self, call: ToolCall, job_id: str, reason: str = "") -> ToolResult:
         """Stop a background job."""
         job = self.get(call.agent, job_id)

@@ -11,7 +11,7 @@ def apply(ctx: Context) -> None:
         info = await ctx.fs.stat(path, ctx.sandbox_policy.for_agent(agent))
         return bool(info and info.kind == "folder")
 
-    @tool(read_only=True)
+    @tool(read_only=True, on_demand=True)
     async def working_directory(call: ToolCall, cd: str = "") -> str:
         """Show or change the folder where commands and relative paths start."""
         if cd:

@@ -87,7 +87,9 @@ class Tool(Protocol):
     """Whether it acts only through `fs`, `subprocess` and other tools, so plan mode may run it."""
     timeout: float | None
     on_demand: bool
-    """Whether its definition may be left out of requests until the model asks for it."""
+    """Whether requests only list it in a line, and leave its definition out until it is needed."""
+    normalize: Callable[[Json], Json] | None
+    """Rewrites other forms of the arguments into the declared one, before anything judges them."""
     describe: Callable[[Json], Action]
     """Says what a call would do. The arguments are unchecked, and may be wrong."""
 
@@ -136,7 +138,7 @@ class Tools(Protocol):
         """Ask a tool what a call does. For a tool that is not loaded, guess from the arguments."""
 
     def schemas(self, agent: Agent) -> tuple[ToolSchema, ...]:
-        """Return an agent's tools as a request describes them, sorted by name."""
+        """Return an agent's tools as `tools_offer` gets them: all of them, sorted by name."""
 
     async def execute(self, call: ToolCall) -> ToolResult:
         """Take one call through the guards and hooks. A failure comes back as a result."""

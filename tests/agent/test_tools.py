@@ -36,7 +36,7 @@ async def test_the_signature_gives_the_schema_and_checks_the_arguments(dsh):
     async with dsh.agent(pack) as agent:
         result = await execute(agent, "pack", items=[{"size": 2}], speed=None)
         assert result.value == {"total": 2, "speed": "slow"}
-        for wrong in ({}, {"items": [{"size": "2"}]}, {"items": [], "sped": "fast"}):
+        for wrong in ({}, {"items": [{"size": "two"}]}, {"items": [], "sped": "fast"}):
             assert (await execute(agent, "pack", **wrong)).error == "INVALID_ARGS"
 
 

@@ -10,10 +10,12 @@ create_goal get_goal update_goal subagent subagent_fork send_message list_agents
 skill todo_write exit_plan_mode web_fetch web_search workflow working_directory ralph"""
 
 
-def test_standard_has_all_the_original_tools_in_11_kb(dsh):
+def test_standard_has_all_the_original_tools_in_9_kb(dsh):
     dsh.turn(say("hi"))
-    assert set(dsh.requests[0].tool_names()) >= set(ORIGINAL_TOOLS.split())
-    assert dsh.requests[0].size <= 11_000
+    first = dsh.requests[0]
+    for name in ORIGINAL_TOOLS.split():
+        assert name in first.tool_names() or f"- {name}(".encode() in first.body
+    assert first.size <= 9000
 
 
 def test_minimal_is_small_keeps_its_shell_and_is_still_sandboxed(dsh):

@@ -54,6 +54,7 @@ def as_tool(
         concurrent=read_only,
         read_only=read_only,
         kind=kind if read_only else "other",
+        on_demand=True,
     )
 
 

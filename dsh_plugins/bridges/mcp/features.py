@@ -30,7 +30,7 @@ class Features:
     ) -> None:
         self._servers, self._find = servers, find
 
-    @tool(concurrent=True, read_only=True, kind="search", subject="server")
+    @tool(concurrent=True, read_only=True, kind="search", subject="server", on_demand=True)
     async def list_mcp_resources(self, call: ToolCall, server: str = "") -> str:
         """List the resources and URI templates of one MCP server, or of all."""
         everyone = [each for each in self._servers(call.agent).values() if each.has_resources]
@@ -42,7 +42,7 @@ class Features:
                 lines.append(f"[{error}]")
         return "\n".join(lines) or "There are no resources."
 
-    @tool(concurrent=True, read_only=True, kind="fetch", subject="uri")
+    @tool(concurrent=True, read_only=True, kind="fetch", subject="uri", on_demand=True)
     async def read_mcp_resource(self, call: ToolCall, server: str, uri: str) -> ToolResult:
         """Read a resource of an MCP server."""
         reply = await self._find(call.agent, server).request("resources/read", {"uri": uri})
@@ -64,6 +64,7 @@ class Features:
             description="Wait for an MCP server that is still starting, if you need its tools.",
             read_only=True,
             subject="server",
+            on_demand=True,
         )
 
     def add_commands(self, ctx: Context) -> None:

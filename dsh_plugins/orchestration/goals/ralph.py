@@ -33,7 +33,7 @@ class Ralph:
     subagents: "Subagents" = inject()
     max_rounds: PositiveInt = 64
 
-    @tool(kind="delegate")
+    @tool(kind="delegate", on_demand=True)
     async def ralph(
         self,
         call: ToolCall,

@@ -116,7 +116,7 @@ class Delegation(Service):
         )
         return await self._family(call.agent).delegate(role, description, prompt, run_in_background)
 
-    @tool(concurrent=True, kind="delegate", sandboxed=True)
+    @tool(concurrent=True, kind="delegate", sandboxed=True, on_demand=True)
     async def subagent_fork(
         self, call: ToolCall, prompt: str, description: str = "", run_in_background: bool = False
     ) -> Annotated[ToolResult, "str"]:
@@ -126,13 +126,13 @@ class Delegation(Service):
         role = Role("fork", "fork")
         return await self._family(call.agent).delegate(role, description, prompt, run_in_background)
 
-    @tool(kind="delegate", sandboxed=True)
+    @tool(kind="delegate", sandboxed=True, on_demand=True)
     async def send_message(self, call: ToolCall, subagent_id: str, message: str) -> str:
         """Steer a running subagent, or give an idle one more work. Its answer comes later."""
         self._family(call.agent).find(subagent_id, deep=False).send(message)
         return f"Sent. The answer of {subagent_id} will come as a message."
 
-    @tool(read_only=True)
+    @tool(read_only=True, on_demand=True)
     async def interrupt_agent(self, call: ToolCall, agent_id: str) -> str:
         """Stop a subagent's present work."""
         child = self._family(call.agent).find(agent_id, deep=True)
@@ -141,7 +141,7 @@ class Delegation(Service):
         await child.stopped()
         return f"{agent_id} is idle."
 
-    @tool(read_only=True)
+    @tool(read_only=True, on_demand=True)
     async def list_agents(
         self, call: ToolCall, scope: Literal["children", "descendants"] = "children"
     ) -> Annotated[ToolResult, "list[{id, label, status}]"]:
