@@ -1,53 +1,173 @@
-"""Saves what a run did to its copy of the workspace, which is then deleted."""
+"""Saves what was done in a copy of a workspace, so that the copy can be deleted."""
 
-import contextlib
 import os
+import shlex
 import stat
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import trio
 
 from dsh_core.secrets import is_env_file
-from dsh_hookspecs.session_query import Checkpoints, FileChange
-from dsh_plugins.kit import Agent, Context, ToolError
+from dsh_hookspecs.execution import Command, Policy, Subprocess
+from dsh_plugins.batch.copies import Difference, WorkspaceCopy, copy_file
+from dsh_plugins.batch.patches import Version, patch
+from dsh_plugins.kit import Context, json
 from dsh_plugins.kit.redaction import redacted
 
-MAX_FILE_BYTES = 64 * 1024 * 1024
-_SPOILED = ("\ufffd", "[redacted]")
-"""These stand for bytes that a diff has lost. To apply it would damage the file."""
+DIFF_NAME, FILES_NAME, BUNDLE_NAME = "changes.diff", "files", "commits.bundle"
+DELETED_NAME = "deleted.json"
+"""Lists the deletions that are not in the diff."""
+MAX_DIFFED_BYTES = 8 * 1024 * 1024
+"""A larger file is saved whole, and is not in the diff."""
+_KEY_BYTES = 8192
+_BUNDLE_SCRIPT = """\
+old=$(git --git-dir={origin} rev-list --no-walk --all 2>/dev/null | sed 's/^/^/')
+new=$(printf '%s' "$old" | git rev-list -n 1 --all --stdin) || exit
+test -z "$new" || printf '%s' "$old" | git bundle create -q .git/{name} --all --stdin
+"""
 
 
-async def saved_changes(ctx: Context, agent: Agent, changed: Sequence[str]) -> dict[str, bytes]:
-    """`changes.diff`, and below `files/` each file that a diff cannot show."""
-    checkpoints, policy = ctx.get(Checkpoints), ctx.sandbox_policy.for_agent(agent)
-    changes = await checkpoints.changes(agent.id) if checkpoints and changed else ()
-    diffs = {
-        change.path: _header(change, policy.workspace) + change.diff
-        for change in changes
-        if _can_be_applied(change._replace(diff=redacted(ctx, change.diff)))
-    }
-    files = {"changes.diff": "".join(diffs.values()).encode()} if diffs else {}
-    for path in changed:
-        if path in diffs or os.path.isabs(path) or is_env_file(path):
-            continue
-        with contextlib.suppress(ToolError):  # it was deleted, or is no regular file
-            async with ctx.fs.open(f"{policy.workspace}/{path}", policy) as file:
-                if file.info.size <= MAX_FILE_BYTES:
-                    text = (await file.read(file.info.size)).decode("latin-1")  # every byte stays
-                    files[f"files/{path}"] = redacted(ctx, text).encode("latin-1")
-    return files
+class Saved(NamedTuple):
+    """The outcome of saving a copy's changes."""
+
+    differences: Sequence[Difference]
+    lacking: Sequence[str]
+    """What could not be saved whole, each with its reason. If there is any, keep the copy."""
 
 
-def _can_be_applied(change: FileChange) -> bool:
-    is_whole = bool(change.diff) and not any(mark in change.diff for mark in _SPOILED)
-    return is_whole and change.path.isprintable() and not is_env_file(change.path)
+async def bundle_commits(ctx: Context, copy: WorkspaceCopy, policy: Policy) -> Sequence[str]:
+    """Put new commits where `save_changes` finds them, and return what went wrong, if anything.
+
+    git runs in the sandbox, since the agent has had the repository in its hands.
+    """
+    if not await trio.to_thread.run_sync(_has_new_objects, copy):
+        return []
+    origin = shlex.quote(str(copy.origin.folder / ".git"))
+    script = _BUNDLE_SCRIPT.format(origin=origin, name=BUNDLE_NAME)
+    policy = policy._replace(readable=(*policy.readable, str(copy.origin.folder)))
+    command = Command(["sh", "-c", script], str(copy.folder))
+    done = await ctx.require(Subprocess).run(command, policy, timeout=600)
+    return [f"its commits (git said: {done.stderr.strip()})"] if done.code else []
 
 
-def _header(change: FileChange, workspace: str) -> str:
-    """Without git's own header, a new script or link would come out as a plain file."""
-    if change.kind != "added":
-        return ""
+def _has_new_objects(copy: WorkspaceCopy) -> bool:
+    objects = copy.folder.glob(".git/objects/*/*")
+    return any(str(path.relative_to(copy.folder)) not in copy.listing for path in objects)
+
+
+async def save_changes(ctx: Context, copy: WorkspaceCopy, folder: Path) -> Saved:
+    """Write `changes.diff` into a folder, and below `files/` all that a diff does not show.
+
+    Call this once nothing runs in the copy any more. No secret is written.
+    """
+    differences: Sequence[Difference] = []
+    saver = _Saver(copy, folder, partial(redacted, ctx))
     try:
-        mode = os.lstat(f"{workspace}/{change.path}").st_mode
-    except OSError:
-        return ""
-    kind = "120000" if stat.S_ISLNK(mode) else "100755" if mode & stat.S_IXUSR else "100644"
-    return f"diff --git a/{change.path} b/{change.path}\nnew file mode {kind}\n"
+        differences = await copy.differences()
+        await trio.to_thread.run_sync(saver.save, differences)
+    except OSError as error:
+        saver.lacking.append(f"{error.filename or folder} ({error.strerror})")
+    return Saved(differences, saver.lacking)
+
+
+def keep_copy(copy: WorkspaceCopy, home: Path, fallback: Path) -> Path:
+    """Move a copy to `$DSH_HOME/kept`, or else into `fallback` on its own file system."""
+    try:
+        (home / "kept").mkdir(0o700, parents=True, exist_ok=True)
+        place = Path(tempfile.mkdtemp(prefix="copy-", dir=home / "kept"))
+        try:
+            return copy.folder.rename(place)
+        except OSError:
+            place.rmdir()
+            raise
+    except OSError:  # a rename needs no free space
+        return copy.folder.rename(fallback / f"kept-{os.urandom(4).hex()}")
+
+
+class _Saver:
+    def __init__(self, copy: WorkspaceCopy, folder: Path, redact: Callable[[str], str]) -> None:
+        self._copy, self._folder, self._redact = copy, folder, redact
+        self._deleted: list[str] = []
+        self.lacking: list[str] = []
+
+    def save(self, differences: Sequence[Difference]) -> None:
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        with open(self._folder / DIFF_NAME, "wb") as diff:
+            for difference in differences:
+                trio.from_thread.check_cancelled()
+                try:
+                    self._save_one(difference, diff)
+                except PermissionError:
+                    self.lacking.append(f"{difference.path} (it cannot be read)")
+            is_empty = not diff.tell()
+        if is_empty:
+            (self._folder / DIFF_NAME).unlink()
+        if self._deleted:
+            (self._folder / DELETED_NAME).write_bytes(json.line(self._deleted))
+        bundle = self._copy.folder / ".git" / BUNDLE_NAME
+        if bundle.is_file() and bundle.resolve() == bundle:
+            copy_file(str(bundle), str(self._folder / BUNDLE_NAME))
+
+    def _save_one(self, difference: Difference, diff: BinaryIO) -> None:
+        path, kind, ignored = difference
+        old_place = None if kind == "added" else self._copy.origin.folder / path
+        new_place = None if kind == "deleted" else self._copy.folder / path
+        if new_place and stat.S_ISDIR(new_place.lstat().st_mode):
+            (self._folder / FILES_NAME / path).mkdir(parents=True, exist_ok=True)
+            return
+        places = filter(None, (old_place, new_place))
+        fits = all(place.lstat().st_size <= MAX_DIFFED_BYTES for place in places)
+        is_shown = False
+        if fits and not ignored and not is_env_file(path):
+            old, new = _version(old_place), _version(new_place)
+            text = patch(path, old, new)
+            encoded = new.content if new and b"\nGIT binary patch\n" in text else b""
+            if not self._holds_a_key(text + encoded):
+                diff.write(text)
+                is_shown = not (encoded or _differ_in_access(old, new))
+        if new_place and not is_shown:
+            self._save_whole(path, new_place)
+        elif not is_shown:
+            self._deleted.append(json.well_formed(path))
+
+    def _save_whole(self, path: str, place: Path) -> None:
+        if is_env_file(path) or (not place.is_symlink() and self._file_holds_a_key(place)):
+            self.lacking.append(f"{path} (it holds a secret)")
+            return
+        target = self._folder / FILES_NAME / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if place.is_symlink():
+            target.symlink_to(place.readlink())
+        else:
+            copy_file(str(place), str(target))
+
+    def _holds_a_key(self, content: bytes) -> bool:
+        text = content.decode("latin-1")  # every byte stays
+        return self._redact(text) != text
+
+    def _file_holds_a_key(self, place: Path) -> bool:
+        with place.open("rb") as file:
+            part = b""
+            while more := file.read(MAX_DIFFED_BYTES):
+                if self._holds_a_key(part := part[-_KEY_BYTES:] + more):
+                    return True
+        return False
+
+
+def _version(place: Path | None) -> Version | None:
+    if place is None:
+        return None
+    mode = place.lstat().st_mode
+    content = os.fsencode(os.readlink(place)) if stat.S_ISLNK(mode) else place.read_bytes()
+    return Version(mode, content)
+
+
+def _differ_in_access(old: Version | None, new: Version | None) -> bool:
+    """Say whether a mode changed in more than git records, which is only the right to execute."""
+    if new is None or stat.S_ISLNK(new.mode):
+        return False
+    return bool((old.mode ^ new.mode) & 0o7666 if old else new.mode & 0o644 != 0o644)

@@ -13,11 +13,14 @@ import trio
 
 from dsh_core import launch_from
 from dsh_core.tasks import open_nursery
+from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError, DshError
 from dsh_hookspecs.launch import Launch
 from dsh_hookspecs.metering import Spend
 from dsh_hookspecs.models import Usage
-from dsh_plugins.batch.job import Host, Job, Result, failure, result_of, run_job
+from dsh_plugins.batch import workspaces
+from dsh_plugins.batch.copies import Origin
+from dsh_plugins.batch.job import PARTIAL_PREFIX, Host, Job, Result, failure, result_of, run_job
 
 MAX_ARCHIVE_BYTES = 256 * 1024 * 1024
 _CONNECT_SECONDS = 10
@@ -28,27 +31,26 @@ class Cluster:
     def __init__(self, client: Any, topic: str) -> None:
         self._client, self._topic = client, topic
         self._waiters = trio.CapacityLimiter(math.inf)
+        self._archives: dict[Path, bytes] = {}
+        self._packing = trio.Lock()
         self.threads: int = sum(client.nthreads().values())
 
-    async def run(self, job: Job, files: Mapping[Path, bytes]) -> Result:
+    async def run(self, job: Job, files: Mapping[Path, bytes], results: Path) -> Result:
         """If a worker dies, Dask runs the job again on another, and only that result comes back."""
         from distributed import KilledWorker
 
-        if isinstance(job.source, Path):
-            if job.source.stat().st_size > MAX_ARCHIVE_BYTES:
-                limit = f"{MAX_ARCHIVE_BYTES >> 20} MiB"
-                raise ConfigError(f'a workspace of over {limit} is not sent. Name it as "git".')
-            job = job._replace(source=await trio.Path(job.source).read_bytes())
+        if isinstance(job.source, Origin):
+            job = job._replace(source=await self._archive(job.source))
         key = f"dsh-{os.urandom(8).hex()}"
         future = None
         try:
             future = self._client.submit(_Parcel(job, files, self._topic), key=key)
-            result: Result = await trio.to_thread.run_sync(
+            fields, archive = await trio.to_thread.run_sync(
                 future.result, abandon_on_cancel=True, limiter=self._waiters
             )
         except KilledWorker:
             return result_of(
-                job, failure("every worker that tried to run it died.", "WORKER_DIED"), 0, {}
+                job, failure("every worker that tried to run it died.", "WORKER_DIED"), 0
             )
         except DshError:
             raise
@@ -58,7 +60,23 @@ class Cluster:
         finally:
             if future:
                 future.release()
-        return result
+        try:
+            results.mkdir(0o700, exist_ok=True)
+            folder = Path(tempfile.mkdtemp(prefix=PARTIAL_PREFIX, dir=results))
+            await trio.to_thread.run_sync(workspaces.unpack, archive, folder)
+        except OSError as error:
+            raise DshError(f"{results} cannot be written: {error.strerror}.") from error
+        return Result(fields, folder)
+
+    async def _archive(self, origin: Origin) -> bytes:
+        async with self._packing:
+            if origin.folder not in self._archives:
+                if sum(facts.size for facts in origin.listing.values()) > MAX_ARCHIVE_BYTES:
+                    limit = f"{MAX_ARCHIVE_BYTES >> 20} MiB"
+                    raise ConfigError(f'a workspace of over {limit} is not sent. Name it as "git".')
+                archive = await trio.to_thread.run_sync(workspaces.pack, origin.folder)
+                self._archives = {origin.folder: archive}  # one at a time, to bound the memory
+            return self._archives[origin.folder]
 
 
 @contextlib.asynccontextmanager
@@ -105,10 +123,14 @@ class _Parcel:
     def __init__(self, job: Job, files: Mapping[Path, bytes], topic: str) -> None:
         self._job, self._files, self._topic = job, files, topic
 
-    def __call__(self) -> Result:
+    def __call__(self) -> tuple[Json, bytes]:
         from distributed import get_worker
 
-        with tempfile.TemporaryDirectory(prefix="dsh-patches-") as root:
+        common = workspaces.common_folder(os.environ)  # which no agent can read
+        with (
+            tempfile.TemporaryDirectory(prefix="dsh-patches-") as root,
+            tempfile.TemporaryDirectory(prefix="results-", dir=common) as results,
+        ):
             # Under one root, the paths by which they name each other still hold.
             for path, content in self._files.items():
                 copy = Path(root, *path.parts[1:])
@@ -116,9 +138,10 @@ class _Parcel:
                 copy.write_bytes(content)
             patches = [Path(root, *path.parts[1:]) for path in self._job.patches]
             job, worker = self._job._replace(patches=patches), get_worker()
-            return trio.run(self._run, job, launch_from(cwd=Path(root)), worker)
+            result = trio.run(self._run, job, launch_from(cwd=Path(root)), Path(results), worker)
+            return result.fields, workspaces.pack(result.folder or Path(results))
 
-    async def _run(self, job: Job, launch: Launch, worker: Any) -> Result:
+    async def _run(self, job: Job, launch: Launch, results: Path, worker: Any) -> Result:
         key = worker.get_current_task()
 
         def tell_spend(spend: Spend) -> None:
@@ -136,7 +159,13 @@ class _Parcel:
         result = None
         async with open_nursery() as nursery:
             nursery.start_soon(stop_when_unwanted)
-            host = Host(launch, tell_notice, on_spend=tell_spend)
+            host = Host(
+                launch,
+                tell_notice,
+                results,
+                on_spend=tell_spend,
+                max_result_bytes=MAX_ARCHIVE_BYTES,
+            )
             result = await run_job(job, host)
             nursery.cancel_scope.cancel()
         if result is None:

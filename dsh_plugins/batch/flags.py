@@ -8,7 +8,7 @@ from dsh_plugins.kit.flags import amount, count
 
 DEFAULT_JOBS = 4
 _TOTALS = ("total_cost", "total_tokens", "total_time")
-OWN = ("tasks", "out", "jobs", "scheduler", "cluster_network", *_TOTALS)
+OWN = ("tasks", "out", "jobs", "scheduler", "cluster_network", "allow_changes", *_TOTALS)
 """These flags apply to the whole batch. Every other flag is a choice for each task's agent."""
 
 
@@ -19,6 +19,8 @@ def add_batch_flags(parser: ArgumentParser, out_suffix: str) -> None:
     add = group.add_argument
     help = f"the results file; runs in it are skipped (default: TASKS{out_suffix})"
     add("--out", metavar="FILE", type=Path, help=help)
+    help = "go on although the workspace or the plugins have changed since the earlier results"
+    add("--allow-changes", action="store_true", help=help)
     help = f"how many run at once (default: {DEFAULT_JOBS}, or as many as the cluster has threads)"
     add("-j", "--jobs", metavar="N", type=count, help=help)
     add("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")

@@ -5,7 +5,7 @@ and no plugin's state with another, and may have patches of its own.
 """
 
 import contextlib
-import shutil
+import tempfile
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
@@ -23,14 +23,16 @@ from dsh_hookspecs.events import Event
 from dsh_hookspecs.execution import Policy
 from dsh_hookspecs.launch import Launch
 from dsh_hookspecs.metering import Budget, Spend
-from dsh_hookspecs.session_query import Checkpoints
 from dsh_plugins.batch import workspaces
-from dsh_plugins.batch.changes import saved_changes
+from dsh_plugins.batch.changes import bundle_commits, keep_copy, save_changes
+from dsh_plugins.batch.copies import WorkspaceCopy, remove_folder, walk
 from dsh_plugins.batch.sandbox_limit import SandboxLimit
 from dsh_plugins.kit import Agent, ConfigError, TurnEnd
 from dsh_plugins.kit.flags import choices_of
+from dsh_plugins.kit.json import well_formed
 from dsh_plugins.kit.runs import Run, Summary
 
+PARTIAL_PREFIX = ".partial-"
 _STOPS_ALL = ("AUTH", "MISSING_CREDENTIAL", "QUOTA", "UNKNOWN_MODEL", "UNKNOWN_PRICE")
 
 
@@ -46,8 +48,8 @@ class Job(NamedTuple):
 
 class Result(NamedTuple):
     fields: Json
-    files: dict[str, bytes]
-    """By relative path: logs, the diff, and the changed files that the diff cannot show."""
+    folder: Path | None = None
+    """A new folder in `Host.results` with the logs, the diff and the files beside it."""
 
 
 class Host(NamedTuple):
@@ -55,6 +57,8 @@ class Host(NamedTuple):
 
     launch: Launch
     on_notice: Callable[[str], object]
+    results: Path
+    """Each job saves its files in a new folder in here, before its copy is deleted."""
     installed: Installed | None = None
     budget: Budget | None = None
     on_spend: Callable[[Spend], object] | None = None
@@ -62,6 +66,8 @@ class Host(NamedTuple):
     """Held while a job loads its plugins, since a hundred at once would all be slow."""
     sandboxes: trio.Semaphore | None = None
     """The sandbox slots that jobs share, if there are too many jobs for one each."""
+    max_result_bytes: int | None = None
+    """The most that a job may hand back, if that has to be sent to another machine."""
 
 
 async def run_job(job: Job, host: Host) -> Result:
@@ -75,28 +81,32 @@ async def run_job(job: Job, host: Host) -> Result:
             if host.on_spend:
                 host.on_spend(spend)
 
+    folder, kept = None, None
     try:
+        host.results.mkdir(0o700, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix=PARTIAL_PREFIX, dir=host.results))
         async with open_tree(job, host) as (ctx, choices):
             started = trio.current_time()  # without the wait for its turn to load
             ctx.on("session/event", count)
-            summary, files = await _work(ctx, job, host, choices)
+            summary, kept = await _work(ctx, job, host, choices, folder)
     except ConfigError:
         raise
     except OSError as error:  # a full disk, or too many open files
         raise DshError(f"{error}. Free what has run out, or lower --jobs.") from error
     except Exception as error:
         summary = failure(describe(error), getattr(error, "code", "ERROR"))._replace(spend=spent)
-        files = {}
     if summary.end.code in _STOPS_ALL:
         raise DshError(f"{summary.end.code}: {summary.end.message}", summary.end.code)
-    return result_of(job, summary, trio.current_time() - started, files)
+    return result_of(job, summary, trio.current_time() - started, folder, kept)
 
 
 def failure(message: str, code: str) -> Summary:
     return Summary("", TurnEnd("error", message, code), "", None, None, Spend(), [], [])
 
 
-def result_of(job: Job, summary: Summary, seconds: float, files: dict[str, bytes]) -> Result:
+def result_of(
+    job: Job, summary: Summary, seconds: float, folder: Path | None = None, kept: Path | None = None
+) -> Result:
     fields = {
         "outcome": summary.outcome,
         "verified": summary.outcome == "completed" if job.choices.get("verify") else None,
@@ -104,8 +114,9 @@ def result_of(job: Job, summary: Summary, seconds: float, files: dict[str, bytes
         "cost": summary.spend.cost,
         "steps": summary.spend.requests,
         "time": round(seconds, 3),
+        "keptCopy": kept and str(kept),
     }
-    return Result(fields | summary.as_json(), files)
+    return Result(fields | summary.as_json(), folder)
 
 
 @contextlib.asynccontextmanager
@@ -129,8 +140,9 @@ async def open_tree(job: Job, host: Host) -> AsyncIterator[tuple[Context, Choice
 
 
 async def _work(
-    ctx: Context, job: Job, host: Host, choices: Choices
-) -> tuple[Summary, dict[str, bytes]]:
+    ctx: Context, job: Job, host: Host, choices: Choices, folder: Path
+) -> tuple[Summary, Path | None]:
+    """Run the task and save its files in `folder`. Return also where its copy is kept, if it is."""
     # The scratch folder goes with the tree or, after a kill, at the next start.
     own = ctx.scratch.output
     workspace, hidden = Path(own, "workspace"), (ctx.launch.env["TMPDIR"], *job.hidden)
@@ -140,23 +152,52 @@ async def _work(
 
     ctx.sandbox_policy.adjust(keep_apart)
     sandbox_limit = SandboxLimit(ctx, host.sandboxes) if host.sandboxes else None
+    origin = await workspaces.as_origin(job.source, Path(own, "origin"), host.launch.env)
+    copy = await WorkspaceCopy.make(origin, workspace)
     try:
-        await workspaces.fill(workspace, job.source, host.launch.env)
-        options = AgentOptions(str(workspace), choices={**choices, "budget": host.budget})
-        agent = await ctx.agents.start(options)
+        choices = {**choices, "budget": host.budget, "checkpoints": False}
+        agent = await ctx.agents.start(AgentOptions(str(workspace), choices=choices))
         run = Run(ctx, agent)
-        end = await agent.run(job.text)
+        summary = await run.finish(await agent.run(job.text), files=False)
+        policy = ctx.sandbox_policy.for_agent(agent)
+        await agent.close()  # this ends its background jobs, so that the copy holds still
+        lacking = [*await bundle_commits(ctx, copy, policy)]
         if sandbox_limit:
             await sandbox_limit.stop_sandbox()  # or it would outlast its slot
-        summary = await run.finish(end)
-        files = await saved_changes(ctx, agent, summary.changed_files)
-        await agent.close()
-        for log in ctx.sessions.list(str(workspace)):
-            name = "session.jsonl" if log.id == agent.id else f"subagents/{log.id}.jsonl"
-            files[name] = log.path.read_bytes()
-        return summary, files
+        saved = await save_changes(ctx, copy, folder)
+        lacking += [*saved.lacking, *_drop_if_too_large(folder, host.max_result_bytes)]
+        lacking += _save_logs(ctx, agent, folder)
+        changed = {well_formed(difference.path) for difference in saved.differences}
+        elsewhere = {path for path in run.written_files() if Path(path).is_absolute()}
+        summary = summary._replace(changed_files=sorted(changed | elsewhere))
+        if not lacking:
+            return summary, None
+        kept = keep_copy(copy, ctx.launch.home, workspaces.common_folder(host.launch.env))
+        return summary._replace(end=_incomplete(lacking, kept)), kept
     finally:
-        with trio.CancelScope(shield=True):
-            if checkpoints := ctx.get(Checkpoints):
-                await checkpoints.forget(str(workspace))
-            await trio.to_thread.run_sync(shutil.rmtree, workspace, True)
+        await copy.remove()
+
+
+def _drop_if_too_large(folder: Path, limit: int | None) -> list[str]:
+    if limit is None or sum(facts.size for _, facts in walk(folder)) <= limit:
+        return []
+    remove_folder(folder)
+    folder.mkdir(0o700)
+    return [f"its changes (they take more than {limit >> 20} MiB)"]
+
+
+def _save_logs(ctx: Context, agent: Agent, folder: Path) -> list[str]:
+    try:
+        for log in ctx.sessions.list(agent.session.info.cwd):
+            name = "session.jsonl" if log.id == agent.id else f"subagents/{log.id}.jsonl"
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(log.path.read_bytes())
+    except OSError as error:
+        return [f"its log ({error.strerror})"]
+    return []
+
+
+def _incomplete(lacking: Sequence[str], kept: Path) -> TurnEnd:
+    named = ", ".join(lacking[:5]) + (f" and {len(lacking) - 5} more" if lacking[5:] else "")
+    message = f"the result lacks {named}. The task's whole copy is kept in {kept}."
+    return TurnEnd("error", well_formed(message), "RESULT_INCOMPLETE")

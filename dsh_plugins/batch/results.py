@@ -5,8 +5,7 @@ import fcntl
 import hashlib
 import os
 import re
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -14,7 +13,9 @@ import trio
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
-from dsh_plugins.batch.job import Result
+from dsh_plugins.batch.changes import DIFF_NAME
+from dsh_plugins.batch.copies import remove_folder
+from dsh_plugins.batch.job import PARTIAL_PREFIX, Result
 from dsh_plugins.kit import ConfigError, json
 
 _LINE_START = b'{"id":'
@@ -36,6 +37,8 @@ class Score(NamedTuple):
     time: float
     input_tokens: int
     cached_tokens: int
+    inputs: Mapping[str, str] = {}
+    """The fingerprints of the workspace and the plugins, which older results lack."""
 
     @property
     def passed(self) -> bool:
@@ -50,6 +53,11 @@ class Results:
         self._writing = trio.Lock()
         self._read()
 
+    def remove_partial_files(self) -> None:
+        """Delete what was saved by runs that got no line."""
+        for folder in self.folder.glob(f"{PARTIAL_PREFIX}*"):
+            remove_folder(folder)
+
     async def add(self, key: Key, digest: str, result: Result) -> None:
         """The line comes last, so that a run with a line has all its files."""
         with trio.CancelScope(shield=True):
@@ -62,17 +70,14 @@ class Results:
 
     def _write(self, key: Key, digest: str, result: Result) -> Json:
         folder = self.folder / _folder_name(key)
-        self.folder.mkdir(0o700, exist_ok=True)
-        shutil.rmtree(folder, ignore_errors=True)
-        for name, content in result.files.items():
-            if ".." not in Path(name).parts and not os.path.isabs(name):
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(content)
+        remove_folder(folder)
+        if result.folder:
+            result.folder.rename(folder)
         line: Json = {name: value for name, value in key._asdict().items() if value is not None}
         line |= result.fields
-        for field, name in (("diff", "changes.diff"), ("log", "session.jsonl")):
+        for field, name in (("diff", DIFF_NAME), ("log", "session.jsonl")):
             path = (folder / name).relative_to(self.path.parent)
-            line[field] = str(path) if name in result.files else None
+            line[field] = str(path) if (folder / name).exists() else None
         line["digest"] = digest
         self._file.write(json.line(line))
         self._file.flush()
@@ -90,6 +95,7 @@ class Results:
             float(line["time"]),
             int(usage["inputTokens"]),
             int(usage["cachedTokens"]),
+            dict(line.get("inputs", {})),
         )
 
     def _read(self) -> None:
@@ -133,7 +139,9 @@ def open_results(path: Path) -> Iterator[Results]:
             raise ConfigError(f"another batch is writing {path}. Wait for it to end.") from error
         except OSError as error:
             raise ConfigError(f"{path} cannot be written: {error.strerror}. See --out.") from error
-        yield Results(path, file)
+        results = Results(path, file)
+        stack.callback(results.remove_partial_files)
+        yield results
 
 
 def folder_of(path: Path) -> Path:

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 import re
 import resource
 from argparse import Namespace
@@ -17,12 +16,13 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.metering import Spend
-from dsh_plugins.batch import cluster, flags, workspaces
+from dsh_plugins.batch import cluster, fingerprints, flags, workspaces
+from dsh_plugins.batch.copies import Origin
 from dsh_plugins.batch.digests import default_model, digest, digest_of_run
 from dsh_plugins.batch.job import Host, Job, Result, open_tree, run_job
 from dsh_plugins.batch.progress import progress_bar
 from dsh_plugins.batch.results import Key, Results, Score, dollars, folder_of, open_results
-from dsh_plugins.batch.tasks import Task
+from dsh_plugins.batch.tasks import Repository, Task
 from dsh_plugins.batch.variants import Variant, files_of
 from dsh_plugins.kit import ConfigError, Context
 
@@ -65,7 +65,9 @@ class Batch:
         self._versions = {name: digest(*files.values()) for name, files in self._files.items()}
         self._default_model = default_model(ctx)
         self._hidden = [self._out, folder_of(self._out), *(path.resolve() for path in hidden)]
-        self._archives: dict[Path, Path] = {}
+        self._origins: dict[Path, Origin] = {}
+        self._plugins = fingerprints.of_plugins(ctx)
+        self._sources: dict[Path | Repository, str | None] = {}
         self._told: set[str] = set()
         self._work = trio.CancelScope()
         self._fault: DshError | None = None
@@ -73,7 +75,12 @@ class Batch:
         self._outages_in_a_row = self._passed = 0
         self._cluster: cluster.Cluster | None = None
         self._host = Host(
-            ctx.launch, self._tell, ctx.loader.installed, self._budget, starting=trio.Lock()
+            ctx.launch,
+            self._tell,
+            folder_of(self._out),
+            ctx.loader.installed,
+            self._budget,
+            starting=trio.Lock(),
         )
         self.scores: dict[Key, Score] = {}
         """Those of this batch's entries, from earlier runs too."""
@@ -85,10 +92,12 @@ class Batch:
         if not self._args.scheduler:
             await self._try_variants()
         with open_results(self._out) as results:
+            for source in dict.fromkeys(entry.task.source for entry in self._entries):
+                self._sources[source] = await self._fingerprint(source)
             waiting = [entry for entry in self._entries if not self._recall(entry, results)]
             self.recalled = len(self.scores)
             if waiting:
-                await self._pack(waiting)
+                await self._take_snapshots(waiting)
                 try:
                     await self._run_all(waiting, results)
                 finally:
@@ -120,6 +129,13 @@ class Batch:
                 f"{results.path} has a result for {entry.task.id!r} from another task, patch,"
                 " place, model or flag. Name a new file with --out, or remove that line."
             )
+        for what, fingerprint in self._inputs(entry).items():
+            if score.inputs.get(what, fingerprint) != fingerprint and not self._args.allow_changes:
+                changed = "the plugins have" if what == "plugins" else "its workspace has"
+                raise ConfigError(
+                    f"{results.path} has a result for {entry.task.id!r}, but {changed} changed"
+                    " since. Name a new file with --out, or go on with --allow-changes."
+                )
         self._count(entry, score)
         return True
 
@@ -127,24 +143,30 @@ class Batch:
         self.scores[entry.key] = score
         self._passed += score.passed
 
-    async def _pack(self, entries: Sequence[PlannedRun]) -> None:
+    async def _fingerprint(self, source: Path | Repository) -> str | None:
+        if isinstance(source, Repository):
+            return await fingerprints.of_repository(source, self._ctx.launch.env)
+        # To add a task or a variant changes these, and the digest of each run covers them.
+        own = [self._args.tasks.resolve(), *(p for files in self._files.values() for p in files)]
+        left_out = [*own, *self._hidden, *workspaces.private_places(self._ctx, source)]
+        try:
+            return await trio.to_thread.run_sync(fingerprints.of_folder, source, left_out)
+        except OSError as error:
+            raise ConfigError(
+                f"{error.filename or source} cannot be read: {error.strerror}."
+            ) from error
+
+    def _inputs(self, entry: PlannedRun) -> dict[str, str]:
+        inputs = {"workspace": self._sources[entry.task.source], "plugins": self._plugins}
+        return {what: fingerprint for what, fingerprint in inputs.items() if fingerprint}
+
+    async def _take_snapshots(self, entries: Sequence[PlannedRun]) -> None:
         """Every run starts from the folder as it is now, whatever happens to it later."""
-        launch, scratch = self._ctx.launch, Path(self._ctx.scratch.output)
-        home = launch.env.get("HOME") or os.path.expanduser("~")
-        spelled = self._ctx.sandbox_policy.secret_paths()
-        secrets = [home + path[1:] if path[:1] == "~" else path for path in spelled]
-        own = [*self._hidden, launch.home, scratch.parent, workspaces.common_folder(launch.env)]
         for folder in dict.fromkeys(entry.task.source for entry in entries):
-            if not isinstance(folder, Path):
-                continue
-            if Path(home).resolve().is_relative_to(folder):
-                advice = 'Start in a project, or give each task a "workspace".'
-                raise ConfigError(
-                    f"{folder} contains your home folder, so it is not copied. {advice}"
-                )
-            left_out = [*own, *((folder / secret).resolve() for secret in secrets)]
-            archive = self._archives[folder] = scratch / f"{len(self._archives)}.tar"
-            await trio.to_thread.run_sync(workspaces.pack, folder, archive, left_out)
+            if isinstance(folder, Path):
+                target = Path(self._ctx.scratch.output, f"origin-{len(self._origins)}")
+                origin = await workspaces.take_snapshot(self._ctx, folder, target, self._hidden)
+                self._origins[folder] = origin
 
     # Running
 
@@ -177,12 +199,15 @@ class Batch:
                 result = await self._run_one(entry)
                 if self._was_cut_short(result):
                     continue
+                result.fields["inputs"] = self._inputs(entry)
                 await results.add(entry.key, self._digest(entry), result)
             except DshError as fault:
                 self._fault = self._fault or fault
                 self._work.cancel()
                 return
             self._count(entry, results.scores[entry.key])
+            if result.fields["keptCopy"]:
+                self._ctx.notice(f"{entry.task.id}: {result.fields['error']['message']}")
             cost = dollars(self._budget.spent.cost)
             show(len(self.scores), f"{self._passed} passed, cost {cost}")
 
@@ -198,16 +223,19 @@ class Batch:
 
     async def _run_one(self, entry: PlannedRun) -> Result:
         if self._cluster:
-            return await self._cluster.run(self._job(entry), self._files[entry.variant.name])
+            files = self._files[entry.variant.name]
+            return await self._cluster.run(self._job(entry), files, self._host.results)
         return await run_job(self._job(entry), self._host)
 
     def _job(self, entry: PlannedRun) -> Job:
         task, profile = entry.task, self._ctx.loader.profile
         bundles = [name for name in profile.bundles if name not in ("batch", "compare")]
-        source = self._archives.get(task.source) if isinstance(task.source, Path) else None
+        source: workspaces.Source | Path = task.source
+        if isinstance(source, Path):  # a variant is tried before any snapshot is taken
+            source = self._origins.get(source) or Origin(source, {})
         return Job(
             task.text,
-            source or task.source,
+            source,
             profile._replace(bundles=bundles),
             self._patches(entry.variant),
             self._choices_for(entry),

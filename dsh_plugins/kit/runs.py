@@ -66,6 +66,10 @@ class Run:
             self._denied,
         )
 
+    def written_files(self) -> set[str]:
+        """List what the file tools wrote: relative to the workspace, if it is in there."""
+        return {path.removeprefix(f"{self._agent.session.info.cwd}/") for path in self._written}
+
     def _of_last_turn(self, kind: type[_Check]) -> _Check | None:
         session = self._agent.session
         latest = session.last(kind)
@@ -78,7 +82,7 @@ class Run:
     async def _changed_files(self) -> list[str]:
         """List what the file tools wrote anywhere, and what checkpoints saw commands change."""
         session, checkpoints = self._agent.session, self._ctx.get(Checkpoints)
-        paths = {path.removeprefix(f"{session.info.cwd}/") for path in self._written}
+        paths = self.written_files()
         if checkpoints is None:
             return sorted(paths)
         for turn in range(self._first_turn, session.turn + 1):

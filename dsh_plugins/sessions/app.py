@@ -78,7 +78,7 @@ class SessionApp(Service):
     async def _show(self, args: Namespace) -> None:
         info = self.sessions.find(self._id(args.id))
         if args.diff:
-            for path, kind, diff in await self.ctx.require(Checkpoints).changes(info.id):
+            for path, kind, diff, _ in await self.ctx.require(Checkpoints).changes(info.id):
                 _print_data(diff or f"{path} was {kind}\n")
         elif args.request:
             turn, _, step = args.request.partition(".")

@@ -66,6 +66,8 @@ class Choices(TypedDict, total=False):
     max_time: float | None
     budget: Budget | None
     """Limits that it shares with other agents."""
+    checkpoints: bool
+    """False takes no checkpoints, for an agent that works in a copy which will be thrown away."""
     cleared: bool
     """Whether it replaces a session that the user has just left with `/new`."""
 

@@ -63,7 +63,8 @@ def test_after_an_interruption_only_what_is_left_runs(dsh, tasks, results, stop)
     with (dsh.user_home / "tasks.results.jsonl").open("a") as out:
         out.write('{"id":"t1","outc')
     dsh.file("go", "")
-    assert dsh.run("batch", file).returncode == 0
+    assert "its workspace has changed" in dsh.run("batch", file).stderr
+    assert dsh.run("batch", file, "--allow-changes").returncode == 0
     assert [line["id"] for line in results()] == ["t0", "t1", "t2"]
     assert len(dsh.requests) == 7
     assert not list(dsh.user_home.glob("tmp/*/*"))
@@ -100,21 +101,6 @@ def test_a_provider_that_is_down_uses_up_no_task(dsh, results, request):
     assert done.returncode == 1 and "SERVER" in done.stderr and "1 of 2 runs" in done.stderr
     assert "1 of them are from an earlier start" in dsh.run("batch", file).stdout
     assert [line["outcome"] for line in results()] == ["completed"] * 2
-
-
-def test_new_scripts_and_links_come_back_as_such_and_keys_do_not(dsh, tasks, results):
-    key = dsh.env["DEEPSEEK_API_KEY"]
-    dsh.file("a.txt", "old\n")
-    dsh.file("config", f"{key}\n")
-    script = "echo true > 'a b.sh'; chmod +x *.sh; ln -s a.txt a0; echo new | tee -a a.txt config"
-    assert dsh.run("batch", tasks(f"{script}; echo A=b > .env")).returncode == 0
-    diff = dsh.user_home / results()[0]["diff"]
-    git(dsh.workspace, "apply", diff)
-    assert (dsh.workspace / "a b.sh").stat().st_mode & 0o100
-    assert (dsh.workspace / "a0").read_text() == "old\nnew\n"
-    assert (dsh.workspace / "config").read_text() == f"{key}\n"
-    saved = {path.name: path.read_text() for path in diff.with_name("files").iterdir()}
-    assert saved == {"config": "[redacted]\nnew\n"}
 
 
 def test_a_missing_key_uses_up_no_task(dsh, tasks, results):

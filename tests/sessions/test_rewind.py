@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from dsh_hookspecs.agents import AgentOptions
-from dsh_plugins.sessions.checkpoints.ignoring import Rules
-from dsh_plugins.sessions.checkpoints.patterns import Patterns
+from dsh_plugins.kit.ignore_patterns import Patterns
+from dsh_plugins.kit.ignoring import Rules
 from dsh_plugins.testing import call, say
 from dsh_plugins.testing.harness import API_KEY
 from support import git

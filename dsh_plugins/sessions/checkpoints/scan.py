@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
 from dsh_hookspecs.launch import Launch
+from dsh_plugins.kit.ignoring import GENERATED, RULES_FILE, VERSION_CONTROL, Rules
 from dsh_plugins.sessions.checkpoints import packs
-from dsh_plugins.sessions.checkpoints.ignoring import NEVER_COVERED, RULES_FILE, Rules
 from dsh_plugins.sessions.log_file import private
 from dsh_plugins.sessions.store import folder_name
 
@@ -141,7 +141,7 @@ class Workspace:
                 tree[path] = old  # nearly every file ends here
                 continue
             is_folder = stat.S_ISDIR(mode)
-            if item.name in NEVER_COVERED:
+            if item.name in GENERATED | VERSION_CONTROL:
                 continue
             if item.path in self._secrets or before == SECRET:
                 tree[path] = (*seen, SECRET)  # a rewind learns an agent's own secrets from this

@@ -76,6 +76,8 @@ class CheckpointService(Service):
         owner = _owner(call.agent)
         if tool is None or tool.read_only or owner is None or not self.max_files:
             return
+        if not owner.options.choices.get("checkpoints", True):
+            return
         watch = self._watches.get(owner.id)
         policies = None if watch and watch.is_open else call.agent.ctx.get(SandboxPolicy)
         policy = policies.for_call(call) if policies else None

@@ -1,23 +1,24 @@
 """Which paths git would ignore, with or without a repository."""
 
 import errno
+import hashlib
 import os
 from codecs import BOM_UTF8
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dsh_plugins.sessions.checkpoints.packs import digest_of
-
 if TYPE_CHECKING:
-    from dsh_plugins.sessions.checkpoints.patterns import Patterns
+    from dsh_plugins.kit.ignore_patterns import Patterns
 
 RULES_FILE = ".gitignore"
 MAX_RULES_BYTES = 256 * 1024
-NEVER_COVERED = frozenset(
-    {".git", ".hg", ".jj", ".svn", "node_modules", ".venv", ".tox", "__pycache__"}
-    | {".mypy_cache", ".pytest_cache", ".ruff_cache"}
+VERSION_CONTROL = frozenset({".git", ".hg", ".jj", ".svn"})
+"""The names of folders in which a version control system keeps its own state."""
+GENERATED = frozenset(
+    {"node_modules", ".venv", ".tox", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 )
+"""The names of folders that tools fill and can fill again. Only tracked files in them matter."""
 
 
 class Rules:
@@ -25,12 +26,14 @@ class Rules:
 
     def __init__(self, folder: str = "", text: bytes = b"", outer: "Rules | None" = None) -> None:
         self._start, self._text, self._outer = len(folder.rstrip("/")) + 1, text, outer
-        self.stamp: str = digest_of(outer.stamp.encode() + text) if outer else ""
+        self.stamp: str = (
+            hashlib.sha256(outer.stamp.encode() + text).hexdigest()[:32] if outer else ""
+        )
         """While this is the same, so is every verdict."""
 
     @classmethod
     def above(cls, workspace: str) -> "Rules":
-        """Those that a repository around the workspace has for it."""
+        """Read the rules that a repository around the workspace has for it."""
         rules, folders = cls(), [Path(workspace), *Path(workspace).parents]
         for depth, top in enumerate(folders):
             if os.path.lexists(top / ".git"):
@@ -42,6 +45,7 @@ class Rules:
         return cls() if rules.ignores(workspace + "/") else rules
 
     def plus(self, folder: str, name: str = RULES_FILE) -> "Rules":
+        """Add the rules of a file in a folder, if there is one. Raises OSError if it is huge."""
         path = os.path.join(folder, name)
         if not os.path.isfile(path):
             return self
@@ -56,7 +60,7 @@ class Rules:
         return Rules(folder, text, self) if has_patterns else self
 
     def ignores(self, path: str) -> bool:
-        """The path is absolute, and that of a folder ends in a slash."""
+        """Say whether an absolute path is ignored. That of a folder ends in a slash."""
         if self._outer is None:
             return False
         verdict = self._patterns.verdict(path[self._start :])
@@ -64,6 +68,26 @@ class Rules:
 
     @cached_property
     def _patterns(self) -> "Patterns":
-        from dsh_plugins.sessions.checkpoints.patterns import Patterns
+        from dsh_plugins.kit.ignore_patterns import Patterns
 
         return Patterns(self._text)
+
+
+class IgnoredPaths:
+    """Judges any path in a folder, reading the rules on the way to it once."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._rules: dict[str, Rules | None] = {"": Rules.above(root).plus(root)}
+
+    def __contains__(self, path: str) -> bool:
+        """Say whether a relative path is ignored. That of a folder ends in a slash."""
+        rules = self._inside(os.path.dirname(path.rstrip("/")))
+        return rules is None or rules.ignores(f"{self._root}/{path}")
+
+    def _inside(self, folder: str) -> Rules | None:
+        if folder not in self._rules:
+            place, outer = f"{self._root}/{folder}", self._inside(os.path.dirname(folder))
+            is_open = outer is not None and not outer.ignores(f"{place}/")
+            self._rules[folder] = outer.plus(place) if outer and is_open else None
+        return self._rules[folder]

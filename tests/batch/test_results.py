@@ -1,0 +1,122 @@
+"""A batch hands back all that a task did, or keeps the task's copy."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from dsh_plugins.batch.changes import save_changes
+from dsh_plugins.batch.copies import WorkspaceCopy
+from dsh_plugins.batch.workspaces import take_snapshot
+from support import git
+
+
+def commit_all(folder):
+    git(folder, "init", "-q")
+    git(folder, "add", "--force", ".")
+    git(folder, "commit", "-qm", "all")
+
+
+def files_in(folder):
+    def state(path):
+        if path.is_symlink():
+            return os.readlink(path)
+        return path.stat().st_mode & 0o100, path.read_bytes()
+
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or path.is_file())
+    return {str(path.relative_to(folder)): state(path) for path in paths}
+
+
+def test_modes_binaries_large_and_ignored_files_and_commits_come_back(dsh, tasks, results):
+    for name in ("run.sh", "dist/tracked.js", "node_modules/patched.js", "notes", "private"):
+        dsh.file(name, "old\n")
+    dsh.file("logo.png", b"\0old")
+    dsh.file(".gitignore", "dist/\nnode_modules/\n")
+    commit_all(dsh.workspace)
+    dsh.file("dist/stale", "")
+    script = (
+        "git switch -qc side; echo side > notes;"
+        " git -c user.name=a -c user.email=a@b commit -qam side;"
+        " git switch -q -; chmod +x run.sh; chmod 600 private; rm logo.png dist/stale; mkdir empty;"
+        " echo new | tee dist/tracked.js dist/report node_modules/patched.js node_modules/cache;"
+        " head -c 9000000 /dev/zero | tr '\\0' x > large; touch notes"
+    )
+    assert dsh.run("batch", tasks(script)).returncode == 0
+    (line,) = results()
+    saved = (dsh.user_home / line["diff"]).parent
+    git(dsh.workspace, "apply", saved / "changes.diff")
+    status = git(dsh.workspace, "status", "--short").split()[1::2]
+    assert status == ["dist/tracked.js", "logo.png", "node_modules/patched.js", "run.sh"]
+    assert set(files_in(saved / "files")) == {"dist/report", "large", "private"}
+    assert (saved / "files/large").stat().st_size == 9_000_000 and (saved / "files/empty").is_dir()
+    assert (saved / "files/private").stat().st_mode & 0o777 == 0o600
+    assert json.loads((saved / "deleted.json").read_text()) == ["dist/stale"]
+    assert "notes" not in line["changedFiles"] and "large" in line["changedFiles"]
+    git(dsh.workspace, "fetch", "-q", saved / "commits.bundle", "side:side")
+    assert git(dsh.workspace, "show", "side:notes") == "side\n"
+
+
+def test_a_result_that_would_hold_a_secret_fails_and_its_copy_is_kept(dsh, tasks, results):
+    key = dsh.env["DEEPSEEK_API_KEY"]
+    dsh.file("config", f"{key}\n")
+    done = dsh.run("batch", tasks("echo new | tee -a a.txt config", verify="true"))
+    (line,) = results()
+    assert done.returncode == 1 and line["keptCopy"] in done.stderr
+    assert (line["verified"], line["error"]["code"]) == (False, "RESULT_INCOMPLETE")
+    assert Path(line["keptCopy"], "config").read_text() == f"{key}\nnew\n"
+    saved = files_in((dsh.user_home / line["diff"]).parent)
+    assert b"+new" in saved["changes.diff"][1] and key not in str(saved)
+
+
+def test_a_resumed_batch_notices_changed_files_and_plugins_but_not_times(dsh, tasks):
+    source = dsh.file("a.txt", "old\n")
+    dsh.file(".gitignore", "*.log\n")
+    file = tasks("true")
+    assert dsh.run("batch", file).returncode == 0
+    os.utime(source, (1, 1))
+    dsh.file("run.log", "noise")
+    assert dsh.run("batch", file).returncode == 0
+    source.write_text("new\n")
+    done = dsh.run("batch", file)
+    assert done.returncode == 2 and "its workspace has changed" in done.stderr
+    source.write_text("old\n")
+    plugin = dsh.file("../extra.py", "def apply(ctx): pass\n")
+    dsh.file(dsh.home / "cordis.patch.yml", f"- insert: [{{id: extra, name: {plugin}}}]")
+    assert "the plugins have changed" in dsh.run("batch", file).stderr
+    assert len(dsh.requests) == 2
+
+
+@pytest.mark.parametrize("seed", range(8))
+async def test_the_diff_turns_the_origin_into_the_copy(dsh, tmp_path_factory, seed):
+    choose = random.Random(seed)
+    names = ["a", "b c", 'q"\\', "é\n", os.fsdecode(b"\xff"), "d/e", "d/f g", "d"]
+    contents = [b"", b"one\n", b"one\ntwo", b"one\r\n", b"\0\1" * 99, b"caf\xe9\n", b"-- x\n"]
+
+    def shuffle(folder):
+        for name in choose.choices(names, k=8):
+            path = folder / name
+            if path.parent != folder and (path.parent.is_symlink() or path.parent.is_file()):
+                path.parent.unlink()
+            shutil.rmtree(path, ignore_errors=True)
+            path.unlink(missing_ok=True)
+            path.parent.mkdir(exist_ok=True)
+            if (kind := choose.random()) < 0.2:
+                path.symlink_to(choose.choice(["nowhere", "../out"]))
+            elif kind < 0.8:
+                path.write_bytes(choose.choice(contents))
+                path.chmod(choose.choice([0o644, 0o755]))
+
+    scratch = tmp_path_factory.mktemp("copies")
+    shuffle(dsh.workspace)
+    async with dsh.boot() as ctx:
+        origin = await take_snapshot(ctx, dsh.workspace, scratch / "origin")
+        copy = await WorkspaceCopy.make(origin, scratch / "copy")
+        assert await copy.differences() == []
+        shuffle(copy.folder)
+        assert not (await save_changes(ctx, copy, scratch / "saved")).lacking
+    subprocess.run(["git", "apply", "../saved/changes.diff"], cwd=origin.folder, check=True)
+    assert files_in(origin.folder) == files_in(copy.folder)
