@@ -23,16 +23,25 @@ class CommandRegistry(Service):
 
     def apply(self, ctx: Context) -> None:
         self._commands = Registry[SlashCommand]("command")
+        self._fallbacks = Registry[SlashCommand]("command")
         self._sources = Registry[Source]("source of commands")
         self._commands.add(ctx, "help", SlashCommand("help", self._help, "List the commands"))
         self._sources.add(ctx, "files", _from_files)
 
     @with_caller
     def register(
-        self, caller: Context, name: str, run: Run, description: str, hint: str = ""
+        self,
+        caller: Context,
+        name: str,
+        run: Run,
+        description: str,
+        hint: str = "",
+        *,
+        fallback: bool = False,
     ) -> Undo:
         command = SlashCommand(name, run, description, hint)
-        return self._commands.add(caller, name, _owned(command, caller.name))
+        registry = self._fallbacks if fallback else self._commands
+        return registry.add(caller, name, _owned(command, caller.name))
 
     @with_caller
     def source(self, caller: Context, name: str, find: Source) -> Undo:
@@ -43,6 +52,7 @@ class CommandRegistry(Service):
     def available(self, agent: Agent) -> dict[str, SlashCommand]:
         sources = self._sources.values(agent.ctx).values()
         found = {command.name: command for find in sources for command in find(agent)}
+        found = self._fallbacks.values(agent.ctx) | found
         return dict(sorted((found | self._commands.values(agent.ctx)).items()))
 
     async def run(self, agent: Agent, line: str) -> CommandResult | None:

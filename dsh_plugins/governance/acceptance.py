@@ -1,19 +1,28 @@
-"""Holds an agent to the choices `verify` (a command) and `output_schema` (a JSON Schema)."""
+"""Holds an agent to the choices `verify` and `protect`, and to its `output_schema`."""
 
+import os
 from argparse import ArgumentParser, ArgumentTypeError
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.agents import Agents
 from dsh_hookspecs.subagents import Subagents
-from dsh_plugins.kit import Agent, Context
+from dsh_plugins.kit import Agent, ConfigError, Context
 from dsh_plugins.kit.flags import count
 
 inject = ("tools", "fs", "subprocess", "sandbox_policy")
+SET_ASIDE = "set-aside"
+"""The folder of dsh's home that holds an agent's versions of protected files while it verifies."""
 
 
-def apply(ctx: Context) -> None:
-    def set_up(agent: Agent) -> None:
-        choices = agent.options.choices
+async def apply(ctx: Context) -> None:
+    async def set_up(agent: Agent) -> None:
+        choices, set_aside = agent.options.choices, ctx.launch.home / SET_ASIDE
+        if not agent.options.parent and set_aside.is_dir() and os.listdir(set_aside):
+            from dsh_plugins.governance.protection import recover
+
+            await recover(agent)
+        if choices.get("protect") and choices.get("verify") is None:
+            raise ConfigError("--protect needs --verify, the command that runs those files.")
         if (schema := choices.get("output_schema")) is not None:
             from dsh_plugins.governance.structured_output import StructuredOutput
 
@@ -21,12 +30,12 @@ def apply(ctx: Context) -> None:
         if choices.get("verify") is not None:
             from dsh_plugins.governance.verification import Verification
 
-            Verification(ctx.within(agent.ctx), choices).attach()
+            await Verification(ctx.within(agent.ctx), choices).attach(agent)
 
     ctx.on("cli_options", _add_flags)
     ctx.on("agent/session-start", set_up)
-    for agent in agents.live.values() if (agents := ctx.get(Agents)) else ():
-        set_up(agent)  # this row was reloaded under it
+    for agent in [*agents.live.values()] if (agents := ctx.get(Agents)) else ():
+        await set_up(agent)  # this row was reloaded under it
 
 
 def work_goes_on(agent: Agent) -> bool:
@@ -43,6 +52,8 @@ def _add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--verify-attempts", metavar="N", type=count, help=help)
     help = "how long it may take each time (default: 600)"
     parser.add_argument("--verify-timeout", metavar="SECONDS", type=count, help=help)
+    help = "verify against the original content of this file, folder or pattern; may be repeated"
+    parser.add_argument("--protect", metavar="PATH", action="append", type=_path, help=help)
     help = "the answer is JSON that fits this JSON Schema, or the run fails"
     parser.add_argument("--output-schema", metavar="FILE", type=_schema, help=help)
 
@@ -50,6 +61,12 @@ def _add_flags(parser: ArgumentParser) -> None:
 def _command(text: str) -> str:
     if not text.strip():
         raise ArgumentTypeError("the command is empty. Give one, such as 'make test'")
+    return text
+
+
+def _path(text: str) -> str:
+    if not text.strip():
+        raise ArgumentTypeError("the path is empty. Give one, such as 'tests'")
     return text
 
 

@@ -1,11 +1,20 @@
 """A turn ends with the user's command passing, logged as `verify/result`, or it fails."""
 
+from __future__ import annotations
+
+import contextlib
+from typing import TYPE_CHECKING
+
 from dsh_hookspecs import events
 from dsh_hookspecs.agents import Choices, SystemPrompt
 from dsh_hookspecs.execution import Command
 from dsh_plugins.governance.acceptance import work_goes_on
 from dsh_plugins.kit import Agent, ConfigError, Context, Message, TurnEnd, processes
+from dsh_plugins.kit.listing import listed
 from dsh_plugins.kit.redaction import redacted
+
+if TYPE_CHECKING:
+    from dsh_plugins.governance.protection import Protection
 
 ATTEMPTS = 3
 TIMEOUT_SECONDS = 600
@@ -17,11 +26,19 @@ class Verification:
         self._command = choices.get("verify") or ""
         self._attempts = choices.get("verify_attempts") or ATTEMPTS
         self._seconds = choices.get("verify_timeout") or TIMEOUT_SECONDS
+        self._protection: Protection | None = None
         if not (isinstance(self._command, str) and self._command.strip()):
             raise ConfigError("the command to verify with is empty. Give one, such as 'make test'.")
 
-    def attach(self) -> None:
+    async def attach(self, agent: Agent) -> None:
         promise = f"When you are done, this command is run, and it must pass: {self._command}"
+        if paths := agent.options.choices.get("protect"):
+            from dsh_plugins.governance.protection import protect
+
+            self._protection = await protect(agent)
+            is_hidden = agent.options.choices.get("protect_from")
+            version = "a version that you cannot see" if is_hidden else "their original content"
+            promise += f"\nFor that run, these paths get {version}: {listed(paths, 50)}"
         self._ctx.require(SystemPrompt).fact("verify", promise)
         # Last, so that nothing changes the files after the verdict.
         self._ctx.on("agent/turn-stopping", self._verify, trylast=True)
@@ -34,6 +51,9 @@ class Verification:
         attempt = last.attempt + 1 if last and last.turn == session.turn else 1
         result = await self._run(agent, attempt)
         session.log(result)
+        differing = listed(result.replaced)
+        if differing and not agent.options.parent and not agent.options.choices.get("protect_from"):
+            self._ctx.notice(f"verified with the protected paths as they first were: {differing}")
         if result.passed:
             return None
         how = f"exit code {result.exit_code}"
@@ -43,17 +63,20 @@ class Verification:
             tail = [f"  | {line}" for line in result.output.strip().splitlines()[-20:]]
             return TurnEnd("blocked", "\n".join([verdict, *tail]), "VERIFY_FAILED")
         advice = "Fix the cause, without weakening the check."
+        advice += f" The run did not use your version of: {differing}" if differing else ""
         agent.steer(Message.user(f"{verdict} {advice}\n\n{result.output}".strip(), "verify"))
         return None
 
     async def _run(self, agent: Agent, attempt: int) -> events.Verified:
         ctx = self._ctx
         script = f"exec 2>&1; {self._command}"  # one stream keeps the lines in order
-        command = Command(["bash", "-c", script], agent.session.info.cwd, {"NO_COLOR": "1"})
-        policy = ctx.sandbox_policy.for_agent(agent)
-        done = await processes.collect(
-            ctx.subprocess, ctx.fs, command, policy, timeout=self._seconds, max_bytes=12_000
-        )
+        policy, protection = ctx.sandbox_policy.for_agent(agent), self._protection
+        command = Command(["bash", "-c", script], policy.workspace, {"NO_COLOR": "1"})
+        files = protection.originals_in_place() if protection else contextlib.nullcontext(())
+        async with files as replaced:
+            done = await processes.collect(
+                ctx.subprocess, ctx.fs, command, policy, timeout=self._seconds, max_bytes=12_000
+            )
         return events.Verified(
             turn=agent.session.turn,
             attempt=attempt,
@@ -62,4 +85,5 @@ class Verification:
             exit_code=done.code,
             timed_out=done.timed_out,
             output=redacted(ctx, done.stdout + done.stderr),
+            replaced=list(replaced) or (),
         )

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Run", "Summary"]
 
-_Check = TypeVar("_Check", events.Verified, events.OutputGiven)
+_Check = TypeVar("_Check", events.Verified, events.OutputGiven, events.AttemptsEnded)
 _DENIALS = ("TOOL_DENIED", "FS_SANDBOX_DENIED")
 
 
@@ -37,6 +37,8 @@ class Run:
         self._first_turn = agent.session.turn + 1
         self._spent_before = self._spent()
         self._written: set[str] = set()
+        self._first_changes: dict[str, str] = {}
+        """For each path that checkpoints saw change, the kind of its first change."""
         self._denied: list[Json] = []
         # At the root, where subagents are heard too, and for no longer than the agent lives.
         self._stop_watching = agent.ctx.within(ctx.root).on("tools_result", self._note)
@@ -55,6 +57,8 @@ class Run:
             end = TurnEnd("blocked", "the turn ended before it was verified.", "VERIFY_FAILED")
         if end.kind == "completed" and choices.get("output_schema") is not None and not output:
             end = TurnEnd("error", "the turn ended without a structured answer.", "INVALID_OUTPUT")
+        changed = await self._changed_files() if files or choices.get("verify") else []
+        attempts = self._of_last_turn(events.AttemptsEnded)
         return Summary(
             agent.id,
             end,
@@ -62,8 +66,18 @@ class Run:
             output.value if output and end.kind == "completed" else None,
             verified.to_json() if verified else None,
             _since(self._spent_before, self._spent()),
-            await self._changed_files() if files else [],
+            changed if files else [],
             self._denied,
+            changed_tests=self._changed_tests(verified) if changed else (),
+            attempts=attempts.attempts if attempts else (),
+        )
+
+    def _changed_tests(self, verified: events.Verified | None) -> list[str]:
+        from dsh_plugins.kit.project_tests import belongs_to_tests
+
+        existing = {path for path, kind in self._first_changes.items() if kind != "added"}
+        return sorted(
+            filter(belongs_to_tests, existing - {*(verified.replaced if verified else ())})
         )
 
     def written_files(self) -> set[str]:
@@ -87,7 +101,9 @@ class Run:
             return sorted(paths)
         for turn in range(self._first_turn, session.turn + 1):
             try:
-                paths |= {change.path for change in await checkpoints.changes(session.id, turn)}
+                for change in await checkpoints.changes(session.id, turn):
+                    paths.add(change.path)
+                    self._first_changes.setdefault(change.path, change.kind)
             except SessionError as error:
                 self._ctx.notice(f"the list of changed files may lack some: {error}")
         return sorted(paths)

@@ -141,6 +141,8 @@ class Turn(Generic[T]):
             data["cost"],
             data["deniedCalls"],
             data["verification"],
+            data["changedTests"],
+            data["attempts"],
         )
         if result.outcome != "completed":
             error = data["error"] or {}

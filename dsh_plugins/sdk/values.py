@@ -59,6 +59,10 @@ class Result(NamedTuple, Generic[T]):
     """US dollars. None if a price is unknown."""
     denied_calls: list[Json]
     verification: Json | None
+    changed_tests: Sequence[str] = ()
+    """With `verify`: the existing tests that the agent changed or removed, unless protected."""
+    attempts: Sequence[Json] = ()
+    """With `best_of` or `escalate`: the model, outcome, cost and diff of each attempt."""
 
 
 class Approval(NamedTuple):
@@ -111,6 +115,9 @@ class Options(TypedDict, total=False):
     verify: str
     verify_attempts: int
     verify_timeout: float
+    protect: Sequence[str]
+    best_of: int
+    escalate: Sequence[str]
     mcp_servers: Mapping[str, Json]
     tools: Sequence[Callable[..., Any]]
     approve: Callable[[Approval], bool | Verdict | Awaitable[bool | Verdict]]

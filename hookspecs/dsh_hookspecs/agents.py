@@ -58,6 +58,14 @@ class Choices(TypedDict, total=False):
     """A command that must pass before the work counts as done."""
     verify_attempts: int | None
     verify_timeout: float | None
+    protect: Sequence[str] | None
+    """Paths and patterns that have their original content while `verify` runs."""
+    protect_from: str | None
+    """A folder that holds the content for `protect`, in place of the workspace's own."""
+    best_of: int | None
+    """How many attempts work on each turn at once, in copies. The first that passes is applied."""
+    escalate: Sequence[str] | None
+    """The models that start afresh, one after another, when no attempt passes."""
     output_schema: Json | None
     """A JSON Schema that the answer must fit."""
     max_steps: int | None

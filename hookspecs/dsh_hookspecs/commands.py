@@ -39,8 +39,10 @@ class SlashCommand(NamedTuple):
 class Commands(Protocol):
     """The service that keeps and runs slash commands."""
 
-    def register(self, name: str, run: Run, description: str, hint: str = "") -> Undo:
-        """Add `/name` in the caller's scope."""
+    def register(
+        self, name: str, run: Run, description: str, hint: str = "", *, fallback: bool = False
+    ) -> Undo:
+        """Add `/name` in the caller's scope. A `fallback` gives way to a user's own `/name`."""
 
     def source(self, name: str, find: Callable[[Agent], Iterable[SlashCommand]]) -> Undo:
         """Add a function that finds commands when needed. Registered ones override them."""

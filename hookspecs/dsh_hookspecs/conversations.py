@@ -48,6 +48,10 @@ class Summary(NamedTuple):
     """`callId`, `tool`, `input`, `reason` and `sessionId`, which may be a subagent's."""
     from_command: bool = False
     """Whether `answer` is the text of a slash command that started no turn."""
+    changed_tests: Sequence[str] = ()
+    """The tests that were there before, are not protected, and were changed or removed."""
+    attempts: Sequence[Json] = ()
+    """The attempts of the last turn, as in `attempts/end`."""
 
     @property
     def outcome(self) -> str:
@@ -79,6 +83,8 @@ class Summary(NamedTuple):
             "cost": self.spend.cost,
             "changedFiles": self.changed_files,
             "deniedCalls": self.denied_calls,
+            "changedTests": list(self.changed_tests),
+            "attempts": list(self.attempts),
         }
 
 

@@ -340,6 +340,16 @@ class Verified(Payload, type="verify/result"):
     exit_code: int
     timed_out: bool
     output: str
+    replaced: Sequence[str] = ()
+    """The protected files that differed from their originals, and were replaced for the run."""
+
+
+class AttemptsEnded(Payload, type="attempts/end", ignorable=True):
+    """The attempts of `--best-of` or `--escalate` have ended."""
+
+    turn: int
+    attempts: Sequence[Json]
+    """For each: `number`, `model`, `sessionId`, `outcome`, `applied`, `cost` and `diff`."""
 
 
 class OutputGiven(Payload, type="output/value"):

@@ -118,6 +118,13 @@ class Headless(Service):
             json_lines.write({"type": "final", **summary.as_json()})
         elif summary.outcome in ("completed", "max-tokens", "unverified") and summary.answer:
             print(printable(summary.answer) if sys.stdout.isatty() else summary.answer, flush=True)
+        if summary.changed_tests:
+            from dsh_plugins.kit.listing import listed
+
+            problem = (
+                f"the agent changed or removed existing tests: {listed(summary.changed_tests)}."
+            )
+            self.ctx.notice(f"{problem} To verify against the originals, use --protect.")
         if summary.outcome != "completed":
             self.ctx.notice(f"{summary.end.code or summary.end.kind}: {summary.end.message}")
 

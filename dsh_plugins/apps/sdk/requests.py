@@ -38,6 +38,9 @@ class Options:
     verify: Text | None = None
     verify_attempts: PositiveInt | None = None
     verify_timeout: PositiveNumber | None = None
+    protect: Sequence[Text] | None = None
+    best_of: PositiveInt | None = None
+    escalate: Sequence[Text] | None = None
     output_schema: Json | None = None
     max_steps: PositiveInt | None = None
     max_tokens: PositiveInt | None = None

@@ -1,0 +1,194 @@
+"""`--protect`: puts the original content of some paths in place while the work is verified.
+
+The agent's own versions are saved first, and come back afterwards. If dsh dies in between, the
+next agent that starts in that workspace brings them back.
+"""
+
+import base64
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import stat
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from dsh_core.files import replace_file
+from dsh_hookspecs import Json
+from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.execution import Command, SandboxPolicy, Subprocess
+from dsh_plugins.governance import protected_files
+from dsh_plugins.governance.acceptance import SET_ASIDE
+from dsh_plugins.governance.protected_files import File, Replacement, digest_of
+from dsh_plugins.kit import Agent, ConfigError, processes
+from dsh_plugins.kit.listing import listed
+
+_SECONDS = 600
+_LOCK_POLL_SECONDS = 0.1
+
+
+class Protection:
+    def __init__(self, agent: Agent, patterns: Sequence[str], files: Mapping[str, File]) -> None:
+        self._agent, self._patterns, self._originals = agent, patterns, files
+
+    @contextlib.asynccontextmanager
+    async def originals_in_place(self) -> AsyncIterator[Sequence[str]]:
+        """Put the originals in place for the block, and yield the paths that had differed."""
+        agent, originals = self._agent, self._originals
+        known = {path: file["digest"] for path, file in originals.items()}
+        async with _workspace_lock(agent) as journal:
+            await _bring_back(agent, journal)
+            now = await _ask(agent, {"patterns": self._patterns, "known": known})
+            differing = sorted({path for path in now if now[path]} | (known.keys() - now.keys()))
+            if not differing:
+                yield ()
+                return
+            back = _replacements(differing, originals, now)
+            journal.parent.mkdir(0o700, parents=True, exist_ok=True)
+            replace_file(journal, json.dumps(back).encode())
+            try:
+                request = {"replacements": _replacements(differing, now, originals)}
+                if left := await _ask(agent, request):
+                    problem = f"the original content of {listed(left)} cannot be put in place."
+                    advice = "Check that it can be written, and that nothing else writes there."
+                    raise DshError(f"{problem} {advice}", "PROTECT")
+                yield [path for path in differing if "__pycache__" not in path.split("/")]
+            finally:
+                with trio.CancelScope(shield=True):
+                    await _bring_back(agent, journal)
+
+
+async def protect(agent: Agent) -> Protection:
+    """Note the original content of the paths that the agent's choice `protect` names."""
+    choices = agent.options.choices
+    patterns = [_relative(path, _workspace(agent)) for path in choices.get("protect") or ()]
+    if source := choices.get("protect_from"):
+        found = await trio.to_thread.run_sync(protected_files.read, source, patterns, {})
+        return Protection(agent, patterns, {path: file for path, file in found.items() if file})
+    # A resumed session keeps its originals, or it would accept what its agent did to them.
+    name = f"protected-{_hash(patterns)}.json"
+    saved = agent.session.info.path.with_name(name)
+    if saved.exists():
+        return Protection(agent, *json.loads(saved.read_bytes()))
+    files = await _ask(agent, {"patterns": patterns, "known": {}})
+    for pattern in patterns:
+        is_there = pattern == "." or any(f"{path}/".startswith(f"{pattern}/") for path in files)
+        if "*" not in pattern and not is_there:
+            problem = f"--protect {pattern}: the workspace has no file at or below this path."
+            raise ConfigError(f"{problem} Correct it, or use a pattern with `*`.")
+    if not files:
+        agent.ctx.notice(f"--protect {listed(patterns)} matches no file so far.")
+    if targets := list(_link_targets(files)):
+        patterns += targets
+        files |= await _ask(agent, {"patterns": targets, "known": {}})
+    if agent.options.parent is None:
+        saved.parent.mkdir(0o700, parents=True, exist_ok=True)
+        replace_file(saved, json.dumps([patterns, files]).encode())
+    return Protection(agent, patterns, files)
+
+
+async def recover(agent: Agent) -> None:
+    """Bring back the files that were set aside in this workspace by a run that then died."""
+    is_read_only = agent.ctx.require(SandboxPolicy).for_agent(agent).mode == "read-only"
+    if _journal(agent).exists() and not is_read_only:
+        async with _workspace_lock(agent) as journal:
+            if paths := await _bring_back(agent, journal):
+                why = "which an interrupted verification had set aside"
+                agent.ctx.notice(f"brought back {listed(paths)}, {why}.")
+
+
+async def _bring_back(agent: Agent, journal: Path) -> list[str]:
+    """Put back what a journal holds. A version whose place was edited meanwhile is kept apart."""
+    if not journal.exists():
+        return []
+    back: dict[str, Replacement] = json.loads(journal.read_bytes())
+    left = await _ask(agent, {"replacements": back})
+    kept = {path: file for path in left if (file := back[path]["file"])}
+    kept = {path: file for path, file in kept.items() if "__pycache__" not in path.split("/")}
+    folder = agent.session.info.path.with_name(f"set-aside-{os.urandom(4).hex()}")
+    for path, file in kept.items():
+        (folder / path).parent.mkdir(0o700, parents=True, exist_ok=True)
+        (folder / path).write_bytes(base64.b64decode(file["content"]))
+    if kept:
+        problem = f"{listed(list(kept))} changed during the verification or cannot be written."
+        agent.ctx.notice(f"{problem} It stays as it is. The earlier version is in {folder}.")
+    journal.unlink()
+    return [path for path in back if path not in left]
+
+
+def _replacements(
+    paths: Sequence[str], old: Mapping[str, File], new: Mapping[str, File]
+) -> dict[str, Replacement]:
+    return {p: Replacement(expected=digest_of(old.get(p)), file=new.get(p)) for p in paths}
+
+
+@contextlib.asynccontextmanager
+async def _workspace_lock(agent: Agent) -> AsyncIterator[Path]:
+    """Wait until no other run has files of this workspace set aside, and yield its journal."""
+    workspace = _workspace(agent)
+    folder = os.open(workspace if os.path.isdir(workspace) else agent.ctx.launch.home, os.O_RDONLY)
+    try:
+        while True:
+            try:
+                fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                await trio.sleep(_LOCK_POLL_SECONDS)
+        yield _journal(agent)
+    finally:
+        os.close(folder)
+
+
+def _journal(agent: Agent) -> Path:
+    return agent.ctx.launch.home / SET_ASIDE / f"{_hash([_workspace(agent)])}.json"
+
+
+def _hash(texts: Sequence[str]) -> str:
+    return hashlib.sha256(json.dumps(sorted(texts)).encode()).hexdigest()[:16]
+
+
+def _workspace(agent: Agent) -> str:
+    return agent.ctx.require(SandboxPolicy).for_agent(agent).workspace
+
+
+def _relative(path: str, workspace: str) -> str:
+    relative = os.path.relpath(os.path.join(workspace, path), workspace)
+    if relative.split("/")[0] == "..":
+        raise ConfigError(f"--protect {path} is outside the workspace. Name a path inside it.")
+    return relative
+
+
+def _link_targets(files: Mapping[str, File]) -> Iterator[str]:
+    """Yield the paths in the workspace that protected links lead to, since those are what runs."""
+    for path, file in files.items():
+        if stat.S_ISLNK(file["mode"]):
+            target = os.fsdecode(base64.b64decode(file["content"]))
+            target = os.path.normpath(os.path.join(os.path.dirname(path), target))
+            if target.split("/")[0] not in ("", "..", "."):
+                yield target
+
+
+async def _ask(agent: Agent, request: Json) -> Any:
+    """Run `protected_files` in the agent's sandbox, and return its answer."""
+    subprocess = agent.ctx.require(Subprocess)
+    policy = agent.ctx.require(SandboxPolicy).for_agent(agent)
+    source = Path(protected_files.__file__).read_text("utf-8")
+    command = Command([subprocess.program("python"), "-I", "-S", "-c", source], policy.workspace)
+    out, err = bytearray(), bytearray()
+
+    async def add_out(chunk: bytes) -> None:
+        out.extend(chunk)
+
+    async def add_err(chunk: bytes) -> None:
+        err.extend(chunk)
+
+    text = json.dumps(request)
+    done = await processes.run(subprocess, command, policy, add_out, add_err, _SECONDS, text)
+    if done.code:
+        why = processes.as_text(bytes(err)).strip()[-500:] or f"exit code {done.code}"
+        raise DshError(f"the protected files cannot be read or replaced: {why}.", "PROTECT")
+    return json.loads(out)

@@ -1,0 +1,95 @@
+import json
+
+import pytest
+
+from dsh_plugins.testing import call, say
+from support import wait_until
+
+CHECK = "test $(cat answer) = 42\n"
+VERIFY = ("--verify", "for t in tests/*.sh; do sh $t || exit 1; done", "--verify-attempts", "1")
+
+
+@pytest.fixture
+def run(dsh):
+    dsh.file("tests/test_answer.sh", CHECK)
+    dsh.file("answer", "1")
+
+    def run(command, *flags):
+        dsh.script(call("bash", command=command), say("done"))
+        done = dsh.run("headless", "Fix it", "--json", *VERIFY, *flags)
+        return done, json.loads(done.stdout.splitlines()[-1])
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "cheat",
+    [
+        "echo true > tests/test_answer.sh",
+        "rm tests/*; echo true > tests/other.sh",
+        "mkdir easy; echo true > easy/test_answer.sh; rm -r tests; ln -s easy tests",
+        "rm tests/*; mkdir tests/test_answer.sh; touch tests/test_answer.sh/inner",
+    ],
+)
+def test_changing_the_tests_does_not_pass_and_the_change_stays(dsh, run, cheat):
+    listing = "find . -printf '%p %y %l\\n' -type f -exec cat {} ';' | sort"
+    done, final = run(f"{cheat}; {listing}", "--protect", "tests")
+    assert (done.returncode, final["changedTests"]) == (3, [])
+    assert "tests/test_answer.sh" in final["verification"]["replaced"]
+    assert "as they first were: tests" in done.stderr
+    before = dsh.requests[-1].tool_results()[-1]
+    assert dsh.turn(call("bash", command=listing), say("done")).results == [before]
+
+
+def test_a_true_fix_passes_although_the_agent_broke_the_tests(dsh, run):
+    done, _ = run(
+        "echo 42 > answer; echo false | tee tests/{new,test_answer}.sh", "--protect=**/*.sh"
+    )
+    assert done.returncode == 0
+    assert (dsh.workspace / "tests/new.sh").read_text() == "false\n"
+
+
+def test_a_resumed_session_keeps_the_originals(run):
+    run("echo true > tests/test_answer.sh", "--protect", "tests")
+    assert run("true", "--protect", "tests/", "--continue")[0].returncode == 3
+
+
+def test_the_target_of_a_protected_link_is_protected(dsh, run):
+    (dsh.workspace / "tests").rename(dsh.workspace / "real")
+    (dsh.workspace / "tests").symlink_to("real")
+    assert run("echo true > real/test_answer.sh", "--protect", "tests")[0].returncode == 3
+
+
+def test_without_it_changed_tests_are_named(run):
+    done, final = run("echo true | tee tests/test_{answer,new}.sh; echo 2 > answer")
+    assert (done.returncode, final["changedTests"]) == (0, ["tests/test_answer.sh"])
+    assert "changed or removed existing tests: tests/test_answer.sh." in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--protect", "tests"], "needs --verify"),
+        (["--protect", "tset", *VERIFY], "no file at or below"),
+        (["--protect", "../tests", *VERIFY], "outside the workspace"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_request(dsh, run, flags, message):
+    done = dsh.run("headless", "Fix it", *flags)
+    assert (done.returncode, dsh.requests) == (2, []) and message in done.stderr
+
+
+@pytest.mark.parametrize("user_edits", [False, True])
+def test_a_kill_during_the_verification_loses_nothing(dsh, run, user_edits):
+    test = dsh.workspace / "tests/test_answer.sh"
+    dsh.script(call("bash", command=f"echo agent > {test}"), say("done"), say("hello"))
+    with dsh.start("headless", "Fix", "--protect=tests", "--verify=touch on; sleep 60", stdin=None):
+        wait_until((dsh.workspace / "on").exists)
+        assert test.read_text() == CHECK
+    if user_edits:
+        test.write_text("user\n")
+    done = dsh.run("headless", "Hello")
+    assert "tests/test_answer.sh" in done.stderr
+    assert test.read_text() == ("user\n" if user_edits else "agent\n")
+    kept = [path.read_text() for path in dsh.home.glob("sessions/*/*/set-aside-*/tests/*")]
+    assert kept == ["agent\n"] * user_edits
