@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterable
 from typing import Literal
 
-from dsh_core.secrets import is_env_file
+from dsh_core.secrets import is_secret_file
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.session_query import FileChange
 from dsh_hookspecs.sessions import SessionInfo
@@ -35,7 +35,7 @@ def changes(
         kind = "added" if not before else "changed" if after else "deleted"
         name = json.well_formed(path)
         # An old copy may hold a key that is no longer known, and so would not be redacted.
-        diff = "" if is_env_file(path) else _diff(name, before, after, packs)
+        diff = "" if is_secret_file(path) else _diff(name, before, after, packs)
         found.append(FileChange(name, kind, diff))
     return found
 
