@@ -6,7 +6,7 @@ from typing import Literal
 from dsh_hookspecs.checks import HttpUrl, KeyName, PositiveInt
 from dsh_hookspecs.models import Provider
 from dsh_plugins.kit import Context, hookimpl, plugin
-from dsh_plugins.models.presets import presets
+from dsh_plugins.models.catalog.presets import presets
 
 
 @plugin

@@ -10,12 +10,13 @@ from dsh_hookspecs import events
 from dsh_hookspecs.agents import SystemPrompt
 from dsh_hookspecs.checks import NonEmptyText
 from dsh_hookspecs.errors import ConfigError, Failure, ModelError
-from dsh_hookspecs.models import EFFORTS, Delta, Llm, ModelConfig
+from dsh_hookspecs.models import EFFORTS, Credentials, Delta, Llm, ModelConfig, Provider
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Agent, Context, Service, hookimpl, inject, plugin
 
 _DOWN = ("EMPTY_RESPONSE", "QUOTA", "RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT")
 _UNUSABLE = ("AUTH", "MISSING_CREDENTIAL", "UNKNOWN_MODEL")
+_HAS_KEY = 2
 
 
 @plugin
@@ -35,7 +36,7 @@ class DefaultModel(Service):
         if (effort := self.reasoning_effort) and effort not in EFFORTS:
             with contextlib.suppress(ModelError):
                 if effort not in (own := self.llm.route(self.default).model.efforts or ()):
-                    known = ", ".join(own or EFFORTS)
+                    known = ", ".join(dict.fromkeys((*EFFORTS, *own)))
                     raise ConfigError(f"config.reasoningEffort must be one of: {known}.")
         self._in_use: WeakKeyDictionary[Session, tuple[int, ModelConfig]] = WeakKeyDictionary()
         """The fallback model that has taken over in a session, and the turn that it finishes."""
@@ -52,6 +53,16 @@ class DefaultModel(Service):
     def default(self) -> ModelConfig:
         return ModelConfig(self.provider, self.model, self.reasoning_effort)
 
+    def resolve(self, name: str) -> ModelConfig:
+        return self._changed(self.default, name, None)
+
+    def suggestions(self) -> list[str]:
+        return [
+            f"{provider.id}/{provider.models[0].id}"
+            for provider in self._offered_providers().values()
+            if provider.models and self._readiness(provider) == _HAS_KEY
+        ]
+
     def current(self, agent: Agent) -> ModelConfig:
         return self._active_fallback(agent) or self._chosen(agent)
 
@@ -59,16 +70,18 @@ class DefaultModel(Service):
         self, agent: Agent, model: str | None = None, effort: str | None = None
     ) -> ModelConfig:
         config = self._changed(self._chosen(agent), model, effort)
+        if effort and effort.lower() not in ("default", config.reasoning_effort):
+            used = config.reasoning_effort or "its default"
+            self.ctx.notice(f"{config.name} has no effort {effort!r}, so {used} is used.")
         self._in_use.pop(agent.session, None)
         _log_choice(agent.session, config)
         return config
 
     def configured(self) -> dict[str, bool]:
         listed: dict[str, bool] = {}
-        for provider in self.llm.providers().values():
-            if provider.id != "deepseek-official" or self.provider == provider.id:
-                ready = self.llm.has_key(provider)
-                listed |= {f"{provider.id}/{model.id}": ready for model in provider.models}
+        for provider in self._offered_providers().values():
+            ready = self.llm.has_key(provider)
+            listed |= {f"{provider.id}/{model.id}": ready for model in provider.models}
         return listed
 
     def fallbacks(self, agent: Agent) -> Sequence[str]:
@@ -76,11 +89,13 @@ class DefaultModel(Service):
         if not own and agent.options.parent:
             return self.fallbacks(agent.options.parent)
         names = [own] if isinstance(own, str) else own or self.fallback
-        return [self._changed(self.default, name, None).name for name in names]
+        return [self.resolve(name).name for name in names]
 
     @hookimpl
     def cli_options(self, parser: ArgumentParser) -> None:
-        help = f"the model to use (default: {self.default.name})".replace("%", "%%")
+        help = f"the model, or a short name such as sonnet (default: {self.default.name})".replace(
+            "%", "%%"
+        )
         parser.add_argument("--model", metavar="PROVIDER/ID", help=help)
         help = f"how much the model reasons: {', '.join(EFFORTS)}"
         parser.add_argument("--reasoning-effort", "--effort", metavar="LEVEL", help=help)
@@ -93,7 +108,7 @@ class DefaultModel(Service):
         if args.model is not None or args.reasoning_effort:
             self._changed(self.default, args.model, args.reasoning_effort)
         for name in args.fallback_model or self.fallback:
-            self._changed(self.default, name, None)
+            self.resolve(name)
 
     @hookimpl(tryfirst=True)
     async def agent_session_start(self, agent: Agent) -> None:
@@ -101,6 +116,16 @@ class DefaultModel(Service):
         model, effort = choices.get("model"), choices.get("reasoning_effort")
         if model or effort:
             self.select(agent, model, effort)
+        await self._describe(agent)
+
+    @hookimpl(tryfirst=True)
+    async def agent_pre_step(self, agent: Agent) -> None:
+        await self._describe(agent)
+
+    async def _describe(self, agent: Agent) -> None:
+        """Learn the model's real limits before compaction or a tool relies on them."""
+        with contextlib.suppress(ModelError):  # the request will report an unknown model
+            await self.llm.describe(self.current(agent))
 
     @hookimpl(trylast=True)
     async def agent_request(self, agent: Agent) -> ModelConfig:
@@ -134,6 +159,7 @@ class DefaultModel(Service):
             config = self.select(agent, effort=words[0])
         else:
             config = self.select(agent, *words) if words else self.current(agent)
+        await self._describe(agent)
         said = f"The model is {config.name}, with {config.reasoning_effort or 'default'} effort."
         ready = [f"  {name}" for name, has_key in self.configured().items() if has_key]
         return said if words or not ready else "\n".join([said, "Ready to use:", *ready])
@@ -152,17 +178,44 @@ class DefaultModel(Service):
     def _changed(self, config: ModelConfig, model: str | None, effort: str | None) -> ModelConfig:
         """Apply a new model or effort. The old effort stays if the new model supports it."""
         if model is not None:
-            provider, id = model.split("/", 1) if "/" in model else (self.provider, model)
-            config = ModelConfig(provider.strip(), id.strip(), config.reasoning_effort)
+            config = ModelConfig(*self._named(model.strip()), config.reasoning_effort)
         try:
-            own = self.llm.route(config).model.efforts
+            found = self.llm.route(config).model
         except ModelError as error:
             raise ConfigError(f"{error.code}: {error}", error.code) from error
-        efforts, wanted = EFFORTS if own is None else own, (effort or "").lower()
-        if wanted and wanted not in (*efforts, "default"):
+        efforts, wanted = (
+            EFFORTS if found.efforts is None else found.efforts,
+            (effort or "").lower(),
+        )
+        if wanted and wanted not in (*efforts, *EFFORTS, "default"):
             raise ConfigError(f"{config.name} has no effort {effort!r}.{nearest(wanted, efforts)}")
-        kept = wanted or config.reasoning_effort
+        kept = found.nearest_effort(wanted) if wanted else config.reasoning_effort
         return config._replace(reasoning_effort=kept if kept in efforts else None)
+
+    def _named(self, name: str) -> tuple[str, str]:
+        """Return the provider and the id that a full or a short name stands for."""
+        provider, slash, id = (part.strip() for part in name.partition("/"))
+        if slash and not id.isalpha():
+            return provider, id
+        from dsh_plugins.models.catalog import names
+
+        providers = self._offered_providers()
+        if not slash:
+            return names.full_name(name, self.provider, providers, self._readiness)
+        known = providers.get(provider)
+        return provider, (names.within(known, id) if known and known.catalog else None) or id
+
+    def _offered_providers(self) -> dict[str, Provider]:
+        """Return the providers, without DeepSeek's second name unless that is the default."""
+        providers = self.llm.providers().items()
+        return {id: p for id, p in providers if id != "deepseek-official" or id == self.provider}
+
+    def _readiness(self, provider: Provider) -> int:
+        """Rank a provider: its key is set, or else it may need none, or else it lacks one."""
+        name, credentials = provider.api_key_env, self.ctx.require(Credentials)
+        if provider.api_key_command or (name and credentials.source(name)):
+            return _HAS_KEY
+        return int(self.llm.has_key(provider))
 
 
 def _selected(session: Session) -> ModelConfig | None:

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -10,11 +12,13 @@ from dsh_core.wording import nearest
 from dsh_hookspecs import events
 from dsh_hookspecs.codec import encode_message
 from dsh_hookspecs.errors import ModelError
+from dsh_hookspecs.http import Http
 from dsh_hookspecs.messages import Block, CallBlock
 from dsh_hookspecs.models import (
     Adapter,
     Credentials,
     ModelConfig,
+    Models,
     OnDeltas,
     Provider,
     Reply,
@@ -24,6 +28,10 @@ from dsh_hookspecs.models import (
 from dsh_plugins.kit import Context, Service, inject, plugin
 from dsh_plugins.kit.codec import encode_header
 from dsh_plugins.models.sizes import header_tokens, text_tokens
+
+if TYPE_CHECKING:
+    from dsh_plugins.models.catalog.lookup import Lookup
+    from dsh_plugins.models.tokens import CommandTokens
 
 
 @plugin
@@ -37,24 +45,34 @@ class Router(Service):
 
     def route(self, config: ModelConfig) -> Route:
         provider = self._provider(config.provider)
-        for model in provider.models:
-            if model.id == config.model:
-                return Route(provider, model)
-        if not (provider.any_model and config.model):
-            hint = nearest(config.model, (model.id for model in provider.models))
-            raise ModelError(f"{provider.id} has no model {config.model!r}.{hint}", "UNKNOWN_MODEL")
-        return Route(provider, provider.unlisted._replace(id=config.model))
+        model = next((model for model in provider.models if model.id == config.model), None)
+        if model is None:
+            if not (provider.any_model and config.model):
+                hint = nearest(config.model, (model.id for model in provider.models))
+                problem = f"{provider.id} has no model {config.model!r}.{hint}"
+                raise ModelError(problem, "UNKNOWN_MODEL")
+            model = provider.unlisted._replace(id=config.model)
+        return Route(provider, self._lookup.completed(provider, model) if model.assumed else model)
+
+    async def describe(self, config: ModelConfig) -> Route:
+        provider = self._provider(config.provider)
+        http = self.ctx.get(Http) if provider.compat.get("describedBy") else None
+        if http and not self._lookup.has_asked(provider, config.model):
+            with suppress(ModelError):  # the request itself will report a missing key
+                await self._lookup.ask(http, provider, config.model, await self._key(provider))
+        return self.route(config)
 
     def has_key(self, provider: Provider) -> bool:
         name = provider.api_key_env
-        return not name or provider.key_optional or self.credentials.source(name) is not None
+        needs_none = not name or provider.key_optional or provider.api_key_command
+        return bool(needs_none or self.credentials.source(str(name)))
 
     async def offered(self, provider: str | Provider, key: str | None = None) -> list[str]:
         found = self._provider(provider) if isinstance(provider, str) else provider
         if (ask := getattr(self._adapter(found), "offered", None)) is None:
             return [model.id for model in found.models]
         with self._keys_hidden(key):
-            return list(await ask(found, key or self._key(found)))
+            return list(await ask(found, key or await self._key(found)))
 
     async def stream(self, request: Request, on_deltas: OnDeltas | None = None) -> Reply:
         session = request.session
@@ -67,8 +85,8 @@ class Router(Service):
 
     async def _send(self, request: Request, on_deltas: OnDeltas) -> Reply:
         _ensure_logged(request)
-        route = self.route(request.header.config)
-        adapter, key = self._adapter(route.provider), self._key(route.provider)
+        route = await self.describe(request.header.config)
+        adapter, key = self._adapter(route.provider), await self._key(route.provider)
         with self._keys_hidden():
             reply = await adapter.stream(request, route, key, on_deltas)
         if reply.usage and route.compat("cutsPrompts"):
@@ -92,11 +110,33 @@ class Router(Service):
             raise ModelError(problem + nearest(api, adapters), "UNKNOWN_MODEL")
         return adapters[api]
 
-    def _key(self, provider: Provider) -> str | None:
+    async def _key(self, provider: Provider) -> str | None:
+        if provider.api_key_command:
+            return await self._tokens.get(provider)
         name = provider.api_key_env
-        if not name or (provider.key_optional and not self.credentials.source(name)):
+        is_optional = provider.key_optional or provider.sign_in
+        if not name or (is_optional and not self.credentials.source(name)):
             return None
-        return self.credentials.resolve(name)
+        try:
+            return self.credentials.resolve(name)
+        except ModelError as error:
+            models = self.ctx.get(Models)
+            if models and not self.credentials.source(name) and (others := models.suggestions()):
+                flags = " or ".join(f"`--model {other}`" for other in others[:3])
+                error.args = (f"{error} To use a key that you have set already, add {flags}.",)
+            raise
+
+    @cached_property
+    def _lookup(self) -> "Lookup":
+        from dsh_plugins.models.catalog.lookup import Lookup
+
+        return Lookup(self.ctx.launch)
+
+    @cached_property
+    def _tokens(self) -> "CommandTokens":
+        from dsh_plugins.models.tokens import CommandTokens
+
+        return CommandTokens(self.ctx.launch)
 
     @contextmanager
     def _keys_hidden(self, unsaved: str | None = None) -> Iterator[None]:

@@ -151,15 +151,14 @@ class TokenMeter(Service):
         # A refusal now leaves no empty session behind, which --continue would take for the last.
         is_new = not (getattr(args, "resume", False) or getattr(args, "session_id", None))
         if args.max_cost and is_new and (models := self.ctx.get(Models)):
-            default = models.default
-            for name in (args.model or default.name, *(args.fallback_model or ())):
-                self._require_price(name if "/" in name else f"{default.provider}/{name}")
+            for name in (args.model or models.default.name, *(args.fallback_model or ())):
+                await self._look_up_price(models.resolve(name))
 
     @hookimpl
     async def agent_session_start(self, agent: Agent) -> None:
         if self._account(agent).limits_cost and (models := self.ctx.get(Models)):
             for name in (models.current(agent).name, *models.fallbacks(agent)):
-                self._require_price(name)
+                await self._look_up_price(models.resolve(name))
 
     @hookimpl(tryfirst=True)
     async def agent_pre_step(self, agent: Agent, messages: Sequence[Message]) -> Reject | None:
@@ -183,6 +182,10 @@ class TokenMeter(Service):
             if deadline < math.inf and agent.ctx.loaded:
                 self.ctx.within(agent.ctx).spawn(_stop_at, deadline, account)
         return account
+
+    async def _look_up_price(self, config: ModelConfig) -> None:
+        await self.llm.describe(config)
+        self._require_price(config.name)
 
     def _require_price(self, model: str) -> None:
         if self.price(model) is None:

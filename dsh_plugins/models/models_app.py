@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from dsh_core.wording import printable
 from dsh_hookspecs.errors import ConfigError, ModelError
 from dsh_hookspecs.metering import Meter
-from dsh_hookspecs.models import Llm, Model, Models, Provider
+from dsh_hookspecs.models import Llm, Model, ModelConfig, Models, Provider
 from dsh_plugins.kit import Context, Service, hookimpl, inject, json, plugin
 from dsh_plugins.kit.flags import hide_agent_flags
 from dsh_plugins.kit.tables import table
@@ -54,7 +54,7 @@ class ModelsApp(Service):
         """List the models to show. `*` stands for those of a provider that lists none."""
         configured = self.models.configured()
         return [
-            (provider, model)
+            self.llm.route(ModelConfig(provider.id, model.id))
             for provider in self.llm.providers().values()
             for model in provider.models or [provider.unlisted._replace(id="*")]
             if not provider.models or f"{provider.id}/{model.id}" in configured

@@ -7,7 +7,7 @@ import attrs
 from dsh_hookspecs import Json
 from dsh_hookspecs.models import Provider
 from dsh_plugins.kit import Context, hookimpl, plugin
-from dsh_plugins.models.presets import presets
+from dsh_plugins.models.catalog.presets import presets
 
 
 @plugin

@@ -10,6 +10,7 @@ from dsh_core.wording import snake_case
 from dsh_hookspecs import Json, checks
 from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.models import Model, Provider
+from dsh_plugins.models.catalog.presets import FACTS
 from dsh_plugins.models.retry import JitterRatio
 
 
@@ -21,22 +22,48 @@ class _Price:
     cache_write: checks.NonNegativeNumber | None = None
 
 
+_CLOUDS: dict[str | None, str] = {"bedrock": "aws", "vertex": "google", "azure": "azure"}
 _SWITCHES: Json = {
     "thinkingFormat": Literal[
-        "standard", "deepseek", "openrouter", "chat-template", "budget", "openai"
+        "standard",
+        "deepseek",
+        "openrouter",
+        "chat-template",
+        "budget",
+        "openai",
+        "qwen",
+        "together",
+        "zai",
     ],
     "maxTokensField": Literal["max_tokens", "max_completion_tokens"],
     "keyHeader": str,
+    "describedBy": Literal["models", "llamacpp", "lmstudio", "litellm", "ollama"],
+    "maxImages": checks.PositiveInt,
+    "maxRequestBytes": checks.PositiveInt,
+    "maxTools": checks.PositiveInt,
 } | dict.fromkeys(
     (
+        "bearerToken",
         "cacheControl",
+        "callsInText",
         "cutsPrompts",
+        "eagerToolInput",
+        "local",
+        "plainSchemas",
         "promptCacheKey",
+        "reasoningSummary",
         "replayReasoning",
         "reportsCost",
+        "requiresReasoningContent",
+        "shortCallIds",
         "signaturesBind",
+        "strictRoles",
         "supportsDeveloperRole",
+        "supportsFinishReason",
         "supportsMaxOutputTokens",
+        "supportsReasoningEffort",
+        "supportsSystemRole",
+        "supportsTemperature",
         "supportsUsageInStreaming",
         "thoughtSignatures",
     ),
@@ -76,6 +103,8 @@ class _Provider:
     api: str | None = None
     base_url: checks.HttpUrl | Literal[""] | None = None
     api_key_env: checks.KeyName | Literal[""] | None = None
+    api_key_command: checks.NonEmptyText | None = None
+    catalog: checks.NonEmptyText | None = None
     headers: dict[str, str] | None = None
     models: list[_Model | checks.NonEmptyText] | None = None
     default_context_window: checks.PositiveInt | None = None
@@ -90,13 +119,18 @@ def read_provider(id: str, data: object, preset: Provider | None) -> Provider:
     given: _Provider = convert({} if data is None else data, _Provider, place)
     if "/" in id:
         raise ConfigError(f"{place}: an id cannot contain '/', the separator in PROVIDER/ID.")
-    base = preset or Provider(id, "openai-completions", any_model=not given.models)
-    if not (url := (given.base_url or base.base_url).strip()):
+    unknown = Model("", assumed=FACTS)
+    base = preset or Provider(
+        id, "openai-completions", any_model=not given.models, unlisted=unknown
+    )
+    if given.api in _CLOUDS:
+        base = base._replace(sign_in=_CLOUDS[given.api], key_optional=True)
+    if not (url := (given.base_url or base.base_url).strip()) and not base.sign_in:
         raise ConfigError(f"{place}.baseURL is required. Add the provider's address.")
     limits = _given(
         context_window=given.default_context_window, max_tokens=given.default_max_tokens
     )
-    unlisted = base.unlisted._replace(**limits)
+    unlisted = base.unlisted._replace(**limits, assumed=base.unlisted.assumed - limits.keys())
     models = {model.id: model for model in base.models}
     for entry in given.models or ():
         entry = _Model(entry) if isinstance(entry, str) else entry
@@ -105,6 +139,7 @@ def read_provider(id: str, data: object, preset: Provider | None) -> Provider:
         )
     return base._replace(
         **_given(display_name=given.display_name, api=given.api, headers=given.headers),
+        **_given(api_key_command=given.api_key_command, catalog=given.catalog),
         base_url=url,
         api_key_env=given.api_key_env or base.api_key_env,
         key_optional=base.key_optional and not given.api_key_env,
@@ -133,7 +168,9 @@ def _model(given: _Model, base: Model, place: str) -> Model:
         efforts=efforts if isinstance(efforts, dict | None) else dict.fromkeys(efforts or ()),
     )
     compat = {**base.compat, **_compat(given.compat, place)}
-    return base._replace(id=given.id, compat=compat, **changes)
+    return base._replace(
+        id=given.id, compat=compat, assumed=base.assumed - changes.keys(), **changes
+    )
 
 
 def _compat(given: Json | None, place: str) -> Json:

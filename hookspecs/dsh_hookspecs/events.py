@@ -16,7 +16,7 @@ from dsh_hookspecs.approval import DetailKind
 from dsh_hookspecs.errors import Failure
 from dsh_hookspecs.execution import Mode
 from dsh_hookspecs.messages import Message, ResultBlock
-from dsh_hookspecs.models import Delta, Usage
+from dsh_hookspecs.models import Delta, Finish, Usage
 from dsh_hookspecs.payloads import Payload
 
 FORMAT_VERSION = 1
@@ -106,7 +106,7 @@ class AssistantMessage(Payload, type="assistant/message"):
     turn: int = 0
     step: int = 0
     message: Message
-    finish: Literal["stop", "max-tokens"] | None = None
+    finish: Finish | None = None
     usage: Usage | None = None
     cost: float | None = None
     interrupted: bool = False
@@ -225,6 +225,17 @@ class RequestFailed(Payload, type="request/failed", ignorable=True):
     failure: Failure
 
 
+class PartLeftOut(Payload, type="request/left-out", ignorable=True):
+    """A provider refused a part of the request, so later requests go without it."""
+
+    failure: Failure
+    messages: Sequence[str] = ()
+    """The ids of the messages that were replaced with ones that lack the part."""
+    model: str = ""
+    tools: Sequence[str] = ()
+    """The names of all the tools that `model` is no longer offered."""
+
+
 class FallbackChosen(Payload, type="llm/fallback"):
     """Another model takes over for the rest of this turn."""
 
@@ -248,7 +259,7 @@ class SideReply(Payload, type="request/side-reply"):
 
     purpose: str
     message: Message
-    finish: Literal["stop", "max-tokens"]
+    finish: Finish
     usage: Usage | None = None
     cost: float | None = None
 

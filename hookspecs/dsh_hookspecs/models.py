@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from dsh_hookspecs.sessions import History, Session
 
 EFFORTS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
+Finish = Literal["stop", "max-tokens", "paused"]
+"""How a reply ended: complete, cut off at the output limit, or paused by the provider."""
 
 
 class ModelConfig(NamedTuple):
@@ -87,7 +89,7 @@ class Reply(NamedTuple):
     """A model's complete reply to a request."""
 
     message: Message
-    finish: Literal["stop", "max-tokens"] = "stop"
+    finish: Finish = "stop"
     usage: Usage | None = None
     cost: float | None = None
     """US dollars, where the price is known."""
@@ -116,6 +118,18 @@ class Model(NamedTuple):
     """The reasoning efforts that it takes, each with the API's name for it. None allows any."""
     compat: Mapping[str, object] = {}
     """Options for the adapter, which override those of the provider."""
+    assumed: frozenset[str] = frozenset()
+    """The fields that are only guesses. `Llm.route` replaces them with what it can look up."""
+
+    def nearest_effort(self, effort: str | None) -> str | None:
+        """Return the effort itself if the model takes it, else the closest that it does take."""
+        if effort is None or self.efforts is None or effort in self.efforts:
+            return effort
+        if effort not in EFFORTS:
+            return None
+        rank = EFFORTS.index(effort)
+        order = [*EFFORTS[rank:], *reversed(EFFORTS[:rank])]
+        return next((other for other in order if other in self.efforts), None)
 
 
 class Provider(NamedTuple):
@@ -128,6 +142,7 @@ class Provider(NamedTuple):
     api_key_env: str | None = None
     """The name of a credential, never its value."""
     models: Sequence[Model] = ()
+    """The models to offer, with the best default first. `Llm.route` completes their facts."""
     any_model: bool = False
     """Whether models that are not listed are accepted too, with default limits."""
     compat: Mapping[str, object] = {}
@@ -139,6 +154,12 @@ class Provider(NamedTuple):
     """With `any_model`, what is assumed of a model that is not listed."""
     retry_policy: Mapping[str, float] = {}
     """Settings of the row `llm-retry` that differ for this provider."""
+    catalog: str = ""
+    """The provider's id in the package `genai-prices`, which has its prices and windows."""
+    api_key_command: str | None = None
+    """A shell command that prints a short-lived token, which is used in place of a key."""
+    sign_in: str | None = None
+    """The cloud whose usual credentials stand in for a missing key: `aws`, `google` or `azure`."""
 
 
 class Route(NamedTuple):
@@ -172,6 +193,12 @@ class Llm(Protocol):
     def route(self, config: ModelConfig) -> Route:
         """Find the provider and model of a config. Raises `ModelError` (UNKNOWN_MODEL)."""
 
+    async def describe(self, config: ModelConfig) -> Route:
+        """Do the same as `route`, after asking the endpoint for the model's limits if it has them.
+
+        `route` knows the answer from then on. An endpoint that is down is no error here.
+        """
+
     async def stream(self, request: Request, on_deltas: OnDeltas | None = None) -> Reply:
         """Send a request through the `llm_stream` listeners to its provider."""
 
@@ -189,6 +216,15 @@ class Models(Protocol):
     def default(self) -> ModelConfig:
         """The model of a new agent for which none is chosen."""
 
+    def resolve(self, name: str) -> ModelConfig:
+        """Find the model that `PROVIDER/ID`, a provider's id or a name such as `sonnet` means.
+
+        Raises `ConfigError` (UNKNOWN_MODEL) with the nearest names.
+        """
+
+    def suggestions(self) -> list[str]:
+        """Return one `PROVIDER/ID` for each provider whose key is set, as for a first run."""
+
     def current(self, agent: Agent) -> ModelConfig:
         """Return the model that an agent's next request will use."""
 
@@ -197,7 +233,8 @@ class Models(Protocol):
     ) -> ModelConfig:
         """Switch an agent's model or effort from the next request on, and log it.
 
-        None keeps the present value, and the effort `default` resets it.
+        None keeps the present value, and the effort `default` resets it. The model may be named
+        in any way that `resolve` accepts.
         """
 
     def fallbacks(self, agent: Agent) -> Sequence[str]:

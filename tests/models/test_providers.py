@@ -5,7 +5,7 @@ import pytest
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.messages import Message, TextBlock
-from dsh_hookspecs.models import Model, Provider, Reply
+from dsh_hookspecs.models import Model, ModelConfig, Provider, Reply
 from dsh_plugins.testing import say
 from model_support import CHAT, MESSAGES, gateway
 
@@ -45,7 +45,7 @@ async def test_settings_change_a_preset_and_keep_the_rest(dsh):
     """)
     async with dsh.boot() as ctx:
         provider = ctx.llm.providers()["openai"]
-    models = {model.id: model for model in provider.models}
+        models = {m.id: ctx.llm.route(ModelConfig("openai", m.id)).model for m in provider.models}
     assert (provider.api, provider.api_key_env) == ("openai-responses", "WORK_KEY")
     assert (models["gpt-5.5"].context_window, models["gpt-5.5"].price["input"]) == (9000, 5)
     assert (models["extra"].images, models["extra"].price) == (True, None)

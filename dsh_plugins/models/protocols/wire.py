@@ -213,15 +213,17 @@ def output_limit(request: Request, route: Route) -> int:
 
 def effort(request: Request, route: Route) -> str | None:
     """Return the model's name for the reasoning effort, or None to leave it to the model."""
-    wanted, known = request.header.config.reasoning_effort, route.model.efforts
-    if wanted is None or known is None:
-        return wanted
-    return (known[wanted] or wanted) if wanted in known else None
+    wanted = route.model.nearest_effort(request.header.config.reasoning_effort)
+    if wanted is None or not route.compat("supportsReasoningEffort", True):
+        return None
+    return (route.model.efforts or {}).get(wanted) or wanted
 
 
 def thinking_format(route: Route) -> str:
     """Return how reasoning is sent. The default follows from the model's id."""
     guess = "deepseek" if "deepseek" in route.model.id.lower() else "standard"
+    if route.compat("thinksOnBudget"):
+        guess = "budget"
     return str(route.compat("thinkingFormat", guess))
 
 

@@ -1,0 +1,97 @@
+"""Fills in what is only assumed of a model.
+
+The user's settings come first, then the endpoint, then the published list, then the family.
+"""
+
+import contextlib
+import os
+import time
+from functools import cache, cached_property
+from importlib.util import find_spec
+
+import trio
+
+from dsh_hookspecs import Json
+from dsh_hookspecs.http import Http
+from dsh_hookspecs.launch import Launch
+from dsh_hookspecs.models import Model, Provider
+from dsh_plugins.kit import json
+from dsh_plugins.models.catalog.families import family_facts
+
+_ASKING_SECONDS = 10
+_family_facts = cache(family_facts)
+
+
+class Lookup:
+    def __init__(self, launch: Launch) -> None:
+        self._env, self._path = launch.env, launch.home / "cache" / "models.json"
+        self._reported: dict[str, Json] = {}
+
+    def completed(self, provider: Provider, model: Model) -> Model:
+        """Return a model with each assumed field replaced by the best fact that is known."""
+        family = _family_facts(model.id)
+        # A local server runs with less than a family's full limits, and often without its vision.
+        facts = {} if provider.compat.get("local") else dict(family)
+        facts |= self._published(provider.catalog, model.id) if provider.catalog else {}
+        reported = self._reported.get(_name(provider, model.id), {})
+        facts |= reported
+        inherited = {**family.get("compat", {}), **reported.get("compat", {})}
+        if limit := inherited.pop("windowLimit", None):
+            facts["context_window"] = min(limit, facts.get("context_window", limit))
+        compat = {key: value for key, value in inherited.items() if key not in provider.compat}
+        known = {name: facts[name] for name in model.assumed if name in facts}
+        return model._replace(**known, compat={**compat, **model.compat})
+
+    def has_asked(self, provider: Provider, model: str) -> bool:
+        return _name(provider, model) in self._reported
+
+    async def ask(self, http: Http, provider: Provider, model: str, key: str | None) -> None:
+        """Ask the endpoint about a model. One that cannot be reached is asked again next time."""
+        from dsh_plugins.kit.http import HttpError
+        from dsh_plugins.models.catalog.endpoints import Server, reported_facts
+
+        name = _name(provider, model)
+        is_stable = provider.base_url.startswith("https:") and not provider.compat.get("local")
+        facts = self._saved.get(name, {}) if is_stable else {}
+        if not facts:
+            try:
+                with trio.move_on_after(_ASKING_SECONDS):
+                    facts = await reported_facts(Server(http, provider, key, self._env), model)
+            except HttpError:
+                return
+            if facts and is_stable:
+                self._save(name, facts)
+        self._reported[name] = facts
+
+    def _published(self, catalog: str, model: str) -> Json:
+        if (name := f"{catalog}/{model}") not in self._saved:
+            from dsh_plugins.models.catalog.published import published_facts
+
+            self._save(name, published_facts(catalog, model))
+        return self._saved[name]
+
+    @cached_property
+    def _stamp(self) -> str:
+        """Identify the day and the installed price list, since prices change with either."""
+        spec = find_spec("genai_prices")
+        installed = os.stat(spec.origin).st_ctime_ns if spec and spec.origin else 0
+        return f"{time.strftime('%F', time.gmtime())} {installed}"
+
+    @cached_property
+    def _saved(self) -> dict[str, Json]:
+        """Return what earlier runs found today, which spares most runs a slow import."""
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+            saved = json.loads(self._path.read_bytes())[self._stamp]
+            return {name: dict(facts) for name, facts in saved.items()}
+        return {}
+
+    def _save(self, name: str, facts: Json) -> None:
+        self._saved[name] = facts
+        with contextlib.suppress(OSError):  # a file that is missing or torn only costs time
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._path.write_bytes(json.dumps({self._stamp: self._saved}))
+
+
+def _name(provider: Provider, model: str) -> str:
+    """Name a model at an address, leaving out any password or query of that address."""
+    return f"{provider.id} {provider.base_url.partition('?')[0].rpartition('@')[2]} {model}"
