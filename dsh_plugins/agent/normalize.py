@@ -27,12 +27,26 @@ def normalize(name: str, arguments: Json, tools: Mapping[str, Tool]) -> tuple[st
         name, arguments = _tool_name(inner[0], tools), inner[1]
     if name not in tools:
         return name, arguments
-    tool = tools[name]
+    return name, normalize_arguments(arguments, tools[name])
+
+
+def normalize_arguments(arguments: Json, tool: Tool) -> Json:
+    """Return arguments under the names, and with the types, that a tool declares."""
+    arguments = _fitted(arguments, tool.parameters)
     if translate := getattr(tool, "normalize", None):
         # A plugin's function may not expect the model's wrong arguments. The check names them.
         with suppress(LookupError, TypeError, ValueError, AttributeError):
-            arguments = translate(_fitted(arguments, tool.parameters))
-    return name, _fitted(arguments, tool.parameters)
+            arguments = _fitted(translate(arguments), tool.parameters)
+    remarks = (arguments.keys() & synonyms.REMARKS) - tool.parameters.get("properties", {}).keys()
+    if remarks and not tool.name.startswith("mcp__") and _kind(tool, arguments) != "other":
+        return {key: value for key, value in arguments.items() if key not in remarks}
+    return arguments
+
+
+def _kind(tool: Tool, arguments: Json) -> str:
+    with suppress(LookupError, TypeError, ValueError, AttributeError):
+        return tool.describe(arguments).kind
+    return "other"
 
 
 def _plain(name: str) -> str:

@@ -64,7 +64,7 @@ async def admit(original: ToolCall, lookup: Lookup) -> ToolCall:
         call = _checked(original, lookup)
         decision = _unless_denied(await ctx.hooks.tools_pre_execute(call=call, call_next=_allow))
         if decision.call and decision.call is not call:
-            call = _checked(decision.call, lookup)
+            call = _checked(_normalized(decision.call, lookup), lookup)
         await _pass_guards(call)
         consent = await ctx.hooks.tools_authorize(
             call=call, decision=decision, call_next=_unattended
@@ -73,7 +73,8 @@ async def admit(original: ToolCall, lookup: Lookup) -> ToolCall:
             consent = await _unattended(call, consent)
         replaced = _unless_denied(consent).call
         if replaced and replaced.arguments != call.arguments:
-            await _pass_guards(_checked(replaced, lookup))
+            replaced = _checked(_normalized(replaced, lookup), lookup)
+            await _pass_guards(replaced)
         if version == await ctx.ready():
             return replaced or call
 
@@ -97,6 +98,13 @@ async def _unattended(call: ToolCall, decision: Allow | Ask) -> Allow | Deny:
     if isinstance(decision, Ask):
         return Deny(f"this needs approval ({decision.reason}), and nobody is there to give it.")
     return Allow(call)
+
+
+def _normalized(call: ToolCall, lookup: Lookup) -> ToolCall:
+    """Normalize a call that a listener has put in place, which may use an older spelling."""
+    from dsh_plugins.agent.normalize import normalize_arguments
+
+    return call._replace(arguments=normalize_arguments(call.arguments, lookup(call).value))
 
 
 def _checked(call: ToolCall, lookup: Lookup) -> ToolCall:

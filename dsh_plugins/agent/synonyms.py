@@ -56,3 +56,6 @@ PARAMETERS = [
     )
 ]
 """Groups of names that mean the same parameter."""
+
+REMARKS = frozenset(["description", "explanation", "instruction", "reason", "prompt"])
+"""Parameters in which a model says why it reads, edits or runs something. They can be dropped."""

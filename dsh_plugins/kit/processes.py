@@ -131,7 +131,7 @@ class _Pump:
 
 
 class Capture:
-    """Keeps both ends of a stream. If that is not all, the whole goes to a scratch file."""
+    """Keeps the start of a stream, and more of its end. If that is not all, a file gets all."""
 
     def __init__(
         self,
@@ -141,7 +141,7 @@ class Capture:
         on_output: Callable[[bytes], None] | None = None,
     ) -> None:
         self._fs, self._name, self._on_output = fs, name, on_output
-        self._head_limit, self._tail_limit = limit // 3, limit - limit // 3
+        self._head_limit, self._tail_limit = limit // 5, limit - limit // 5
         self._head, self._tail = bytearray(), b""
         self.size = 0
         self._file: FileWriter | None = None

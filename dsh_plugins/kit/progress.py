@@ -32,6 +32,8 @@ async def live_output(call: ToolCall) -> AsyncIterator[Callable[[bytes], None]]:
         yield lambda chunk: None
         return
 
+    from dsh_plugins.kit.plain_output import plain_text
+
     def add(chunk: bytes) -> None:
         tail.extend(chunk[-_TAIL_BYTES:])
         del tail[:-_TAIL_BYTES]
@@ -42,7 +44,7 @@ async def live_output(call: ToolCall) -> AsyncIterator[Callable[[bytes], None]]:
         while True:
             await trio.sleep(_INTERVAL_SECONDS)
             await arrived.wait()
-            arrived, text = trio.Event(), redacted(ctx, as_text(bytes(tail)))
+            arrived, text = trio.Event(), redacted(ctx, plain_text(as_text(bytes(tail))))
             if len(tail) == _TAIL_BYTES:
                 text = _CUT_WORD.sub("", text)
             text = text[:-256] + _UNFINISHED_WORD.sub("", text[-256:])

@@ -14,7 +14,9 @@ from dsh_hookspecs.events import Event
 from dsh_hookspecs.execution import Fs
 from dsh_hookspecs.jobs import Job, JobStatus
 from dsh_plugins.kit import Agent, Context, Message, ToolError
+from dsh_plugins.kit.plain_output import plain_text
 from dsh_plugins.kit.processes import Capture
+from dsh_plugins.kit.redaction import redacted
 
 MAX_LIVE_JOBS = 10
 MAX_WAKES = 3
@@ -22,6 +24,7 @@ MAX_WAKES = 3
 _MAX_UNREAD_BYTES = 30_000
 _MAX_TAIL_CHARS = 16_000
 _MAX_LABEL_CHARS = 120
+_NOTICE_LINES, _NOTICE_CHARS = 20, 2000
 Work = Callable[[Job], Awaitable[str | None]]
 
 
@@ -60,7 +63,7 @@ class BackgroundJob:
             self.readers -= 1
         if self.notice:
             self._agent.inbox.discard(self.notice.id)
-        return unread.text()
+        return plain_text(unread.text())
 
     async def kill(self) -> None:
         if self.status == "running":
@@ -113,7 +116,8 @@ class AgentJobs:
 
     def _announce(self, job: BackgroundJob, *, must_wake: bool) -> None:
         outcome = f", {job.outcome}" if job.outcome else ""
-        text = f"Job {job.id} ({job.label}) has {job.status}{outcome}. See job_output."
+        text = f"Job {job.id} ({job.label}) has {job.status}{outcome}."
+        text += _last_lines(redacted(self._agent.ctx, plain_text(job.tail())))
         self._wakes += self._agent.status == "idle" and not must_wake
         wake = must_wake or self._agent.status == "running" or self._wakes <= MAX_WAKES
         deliver = self._agent.steer if wake else self._agent.inject
@@ -123,6 +127,15 @@ class AgentJobs:
     def _note_user(self, event: Event) -> None:
         if (said := event.read(events.UserMessage)) and said.message.source == "user":
             self._wakes = 0
+
+
+def _last_lines(output: str) -> str:
+    """Quote the end of a job's output, which is often all that the model needs of it."""
+    if not (output := output.rstrip()):
+        return " It printed nothing."
+    end = "\n".join(output.split("\n")[-_NOTICE_LINES:])[-_NOTICE_CHARS:]
+    heading = "It printed" if end == output else "See job_output for all that it printed. The end"
+    return f" {heading}:\n" + "\n".join(f"> {line}" for line in end.split("\n"))
 
 
 def _started_a_job(event: Event) -> bool:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, ToolResult, tool, with_caller
 from dsh_plugins.kit.per_agent import PerAgent
+from dsh_plugins.tools import other_forms
 
 if TYPE_CHECKING:
     from dsh_hookspecs import Json
@@ -45,7 +46,7 @@ class Jobs:
         problem = f"there is no job {id!r}. Jobs do not outlast a run; job_list shows the others."
         raise ToolError(problem, "JOB_NOT_FOUND")
 
-    @tool(concurrent=True, read_only=True)
+    @tool(concurrent=True, read_only=True, normalize=other_forms.job_output)
     async def job_output(
         self, call: ToolCall, job_id: str, wait: bool = False, timeout_ms: float = 30_000
     ) -> Annotated[ToolResult, "{id, label, status, outcome, output}"]:

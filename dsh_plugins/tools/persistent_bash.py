@@ -9,9 +9,9 @@ import trio
 from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subprocess
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolResult, inject, plugin, processes, tool
-from dsh_plugins.kit.progress import live_output
-from dsh_plugins.tools import shell
+from dsh_plugins.tools import other_forms, shell
 from dsh_plugins.tools.persistent_shell import PersistentShell
+from dsh_plugins.tools.shell_output import shell_output
 
 # Only an interactive shell outlives a mistake such as an unset variable. Its prompts go nowhere.
 # Commands print to a copy of the output, so that an `exec >file` cannot swallow the end mark.
@@ -81,7 +81,7 @@ class PersistentBash:
         self._shells: WeakKeyDictionary[Agent, _Bash] = WeakKeyDictionary()
         self._turns: WeakKeyDictionary[Agent, trio.Lock] = WeakKeyDictionary()
 
-    @tool(kind="execute", sandboxed=True)
+    @tool(kind="execute", sandboxed=True, normalize=other_forms.command)
     async def bash(self, call: ToolCall, command: str) -> shell.ShellResult:
         """Run a command in a bash that keeps its folder and variables. It gets no input. Start
         what runs long in the background, with &."""
@@ -100,23 +100,22 @@ class PersistentBash:
         if bash is None:
             bash = self._shells[call.agent] = _Bash(self.ctx.within(call.agent.ctx), call, policy)
         code = None
-        async with (
-            live_output(call) as show,
-            processes.Capture(self.fs, self.max_output_bytes, on_output=show) as output,
-        ):
+        async with shell_output(call, self.fs, self.max_output_bytes) as output:
             try:
                 with trio.move_on_after(seconds):
                     code = await bash.run(command, output.add)
             finally:
                 if code is None:
                     await bash.close()
+            text = await output.text()
         if bash.ended:
             del self._shells[call.agent]
             notes.append("[the shell has ended; the next call gets a new one]")
         exit = bash.exit._replace(
             code=bash.exit.code if code is None else code,
             timed_out=code is None,
-            stdout=output.text(),
+            stdout=text,
         )
-        result = shell.report(exit, seconds, policy, "ask the user to allow it")
+        on_timeout = "If it needs longer or never ends, run it with & and its output in a file"
+        result = shell.report(exit, text, seconds, policy, "ask the user to allow it", on_timeout)
         return result._replace(text="\n".join(filter(None, [result.text, *notes])))

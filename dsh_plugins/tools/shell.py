@@ -21,8 +21,7 @@ from dsh_plugins.kit import (
 )
 from dsh_plugins.kit.calls import guess_action
 from dsh_plugins.kit.function_tools import SignatureTool
-from dsh_plugins.kit.progress import live_output
-from dsh_plugins.tools import WiderMode
+from dsh_plugins.tools import WiderMode, other_forms
 
 ShellResult = Annotated[ToolResult, "{stdout, stderr, exitCode, timedOut}"]
 _QUIET = {"NO_COLOR": "1", "TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat", "DSH_SHELL": "1"}
@@ -39,7 +38,9 @@ class Shell:
     timeout_ms: PositiveInt = 120_000
     max_timeout_ms: PositiveInt = 600_000
     max_output_bytes: PositiveInt = 30_000
-    """How much standard output the model gets. It gets half as much standard error."""
+    """How much output the model gets. The middle of longer output is left out."""
+    merge_streams = ""
+    """The text before a command that sends its standard error to its standard output."""
 
     def argv(self, command: str, policy: Policy) -> list[str]:
         """Return the command line that makes this shell run `command`."""
@@ -50,7 +51,7 @@ class Shell:
         call: ToolCall,
         command: str,
         description: str = "",
-        timeoutMs: Annotated[float | None, {"minimum": 0}] = None,
+        timeout_ms: Annotated[float | None, {"minimum": 0}] = None,
         workdir: str = "",
         run_in_background: bool = False,
         sandbox_permissions: WiderMode = None,
@@ -61,22 +62,43 @@ class Shell:
             raise ToolError("the command is over 128 kB. Write it to a file.", "INVALID_ARGS")
         policy = self.sandbox_policy.for_call(call)
         cwd = await self.fs.resolve(workdir, call.agent.cwd) if workdir else call.agent.cwd
-        line = Command(self.argv(command, policy), cwd, environment(call))
+        # Only one pipe keeps the two streams in order. A script gets them apart, and unchanged.
+        merged = run_in_background or call.agent.session.has_call(call.id)
+        argv = self.argv(self.merge_streams + command if merged else command, policy)
+        line = Command(argv, cwd, environment(call))
         if run_in_background:
             return self._start_job(call, line, policy, description or command)
-        seconds = min(timeoutMs or self.timeout_ms, self.max_timeout_ms) / 1000
-        async with live_output(call) as show:
-            done = await processes.collect(
-                self.subprocess,
-                self.fs,
-                line,
-                policy,
-                timeout=seconds,
-                max_bytes=self.max_output_bytes,
-                on_output=show,
-            )
-        advice = "call again with sandbox_permissions and a justification"
-        return report(done, seconds, policy, advice)
+        seconds = min(timeout_ms or self.timeout_ms, self.max_timeout_ms) / 1000
+        done, output = await self._collect(call, line, policy, seconds, merged=merged)
+        on_refusal = "call again with sandbox_permissions and a justification"
+        on_timeout = "If it needs longer or never ends, use run_in_background"
+        if seconds * 1000 < self.max_timeout_ms:
+            on_timeout += f", or a timeout_ms of up to {self.max_timeout_ms}"
+        return report(done, output, seconds, policy, on_refusal, on_timeout)
+
+    async def _collect(
+        self, call: ToolCall, command: Command, policy: Policy, seconds: float, *, merged: bool
+    ) -> tuple[Completed, str]:
+        """Run a command, and return its outcome and the output for the model."""
+        from dsh_plugins.tools.shell_output import shell_output
+
+        limit = self.max_output_bytes
+        async with (
+            shell_output(call, self.fs, limit) as output,
+            processes.Capture(self.fs, limit, "stdout") as stdout,
+            processes.Capture(self.fs, limit // 2, "stderr") as stderr,
+        ):
+
+            async def add(stream: processes.Capture, chunk: bytes) -> None:
+                await output.add(chunk)
+                if not merged:
+                    await stream.add(chunk)
+
+            sinks = partial(add, stdout), partial(add, stderr)
+            done = await processes.run(self.subprocess, command, policy, *sinks, seconds)
+            # The shell quotes the line of a syntax error, with what was put in front of it.
+            text = (await output.text()).replace(f": `{self.merge_streams}", ": `", 1)
+        return done._replace(stdout=text if merged else stdout.text(), stderr=stderr.text()), text
 
     def _start_job(
         self, call: ToolCall, command: Command, policy: Policy, label: str
@@ -98,7 +120,12 @@ def shell_tool(name: str, title: str, language: str) -> SignatureTool:
     )
     describe = partial(guess_action, kind="execute", language=language)
     return SignatureTool(
-        Shell.run, name=name, description=description, sandboxed=True, describe=describe
+        Shell.run,
+        name=name,
+        description=description,
+        sandboxed=True,
+        describe=describe,
+        normalize=other_forms.shell,
     )
 
 
@@ -122,18 +149,21 @@ def environment(call: ToolCall) -> dict[str, str]:
     return {**_QUIET, "DSH_SESSION_ID": call.agent.id}
 
 
-def report(exit: Completed, seconds: float, policy: Policy, advice: str) -> ToolResult:
-    """Word a command's outcome for the model. `advice` says what to do if the sandbox refused."""
-    stdout, stderr, notes = exit.stdout, exit.stderr, _notes(exit, seconds)
-    if exit.code and policy.mode != "danger-full-access":
-        output = (stdout + stderr).lower()
-        if any(refusal in output for refusal in _REFUSALS):
-            hint = f"Put temporary files in $TMPDIR; for anything else, {advice}"
-            notes.insert(0, f"sandbox: {policy.mode} may have refused this. {hint}")
-    parts = [stdout, stderr and f"[stderr]\n{stderr}", *(f"[{note}]" for note in notes)]
+def report(
+    exit: Completed, output: str, seconds: float, policy: Policy, on_refusal: str, on_timeout: str
+) -> ToolResult:
+    """Word a command's outcome for the model, with advice if it was refused or timed out."""
+    notes = _notes(exit, seconds)
+    if exit.timed_out:
+        notes[-1] += f". {on_timeout}"
+    is_confined = policy.mode != "danger-full-access"
+    if exit.code and is_confined and any(refusal in output.lower() for refusal in _REFUSALS):
+        hint = f"Put temporary files in $TMPDIR; for anything else, {on_refusal}"
+        notes.insert(0, f"sandbox: {policy.mode} may have refused this. {hint}")
+    parts = [output, *(f"[{note}]" for note in notes)]
     meta = {"exitCode": exit.code, "timedOut": exit.timed_out}
     text = "\n".join(part.removesuffix("\n") for part in parts if part)
-    return ToolResult(text, {"stdout": stdout, "stderr": stderr, **meta}, meta=meta)
+    return ToolResult(text, {"stdout": exit.stdout, "stderr": exit.stderr, **meta}, meta=meta)
 
 
 def _notes(exit: Completed, seconds: float) -> list[str]:

@@ -63,15 +63,15 @@ class Terminals:
     async def terminal_send(
         self,
         call: ToolCall,
-        sessionId: str,
+        session_id: str,
         text: str,
         submit: Annotated[bool, "Press Enter after it"] = True,
         run_in_background: Annotated[bool, "As a job, until the shell's prompt is back"] = False,
     ) -> Annotated[ToolResult, "{text, waitReason}"]:
         """Type into a terminal, and get what is new on its screen."""
-        terminal, keys = self._find(call, sessionId), f"{text}\r" if submit else text
+        terminal, keys = self._find(call, session_id), f"{text}\r" if submit else text
         if terminal.policy != self.sandbox_policy.for_call(call):
-            problem = f"{sessionId} was opened under other permissions. Open a new terminal."
+            problem = f"{session_id} was opened under other permissions. Open a new terminal."
             raise ToolError(problem, "TERMINAL_STALE")
         if not run_in_background:
             pause = await terminal.type(keys, self.idle_ms / 1000, self.timeout_ms / 1000)
@@ -92,12 +92,12 @@ class Terminals:
     async def terminal_read(
         self,
         call: ToolCall,
-        sessionId: str,
+        session_id: str,
         offset: Annotated[int, "Lines to skip, from the newest", {"minimum": 0}] = 0,
         count: Annotated[int, {"minimum": 1}] = MAX_SHOWN_LINES,
     ) -> str:
         """Read a terminal's screen, and the lines that have scrolled off it."""
-        screen = self._find(call, sessionId).screen
+        screen = self._find(call, session_id).screen
         lines = [*screen.scrollback, *screen.visible()]
         end = max(0, len(lines) - offset)
         start = max(0, end - min(count, MAX_SHOWN_LINES))
@@ -108,23 +108,23 @@ class Terminals:
     async def terminal_signal(
         self,
         call: ToolCall,
-        sessionId: str,
+        session_id: str,
         signal: Literal["SIGINT", "SIGTERM", "SIGKILL", "SIGTSTP", "SIGHUP"],
     ) -> ToolResult:
         """Signal the program in the foreground of a terminal."""
-        terminal = self._find(call, sessionId)
+        terminal = self._find(call, session_id)
         if signal in ("SIGKILL", "SIGHUP") and terminal.at_prompt:
             raise ToolError("only the shell is running. Use terminal_close.", "INVALID_ARGS")
         await (await terminal.process()).signal_foreground(Signals[signal])
         return _shown(terminal, await terminal.type("", self.idle_ms / 1000, self.idle_ms / 1000))
 
     @tool(read_only=True)
-    async def terminal_close(self, call: ToolCall, sessionId: str) -> str:
+    async def terminal_close(self, call: ToolCall, session_id: str) -> str:
         """Close a terminal, and end what runs in it."""
-        terminal = self._find(call, sessionId)
-        del self._open[call.agent][sessionId]
+        terminal = self._find(call, session_id)
+        del self._open[call.agent][session_id]
         await terminal.close()
-        return f"Closed {sessionId}."
+        return f"Closed {session_id}."
 
     @tool(concurrent=True, read_only=True)
     async def terminal_list(self, call: ToolCall) -> str:

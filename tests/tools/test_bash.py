@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from dsh_plugins.testing import execute
+from dsh_plugins.testing import call, execute, say
 from support import need
 
 
@@ -18,16 +18,16 @@ async def bash(dsh):
 
 async def test_streams_and_exit_code(dsh, bash):
     dsh.file("sub/a", "")
-    assert await bash("ls; echo no >&2; exit 3", workdir="sub") == "a\n[stderr]\nno\n[exit code: 3]"
+    assert await bash("ls >&2; exit 3", workdir="sub") == "a\n[exit code: 3]"
     assert "No such file" in await bash("true", workdir="absent")
 
 
 async def test_a_timeout_ends_the_group_and_keeps_the_output(bash):
     await bash("true")
     command = "(trap '' TERM; echo begun; exec -a stubborn sleep 600) | cat"
-    while (text := await bash(command, timeoutMs=500)) == "[timed out after 0.5 s]":
+    while (text := await bash(command, timeout_ms=500)).startswith("[timed out"):
         pass  # a busy machine had not got that far
-    assert text == "begun\n[timed out after 0.5 s]"
+    assert text.startswith("begun\n[timed out after 0.5 s. ") and "run_in_background" in text
     gone = "while grep -qas '^stubborn' /proc/*/cmdline; do sleep 0.02; done"
     assert await bash(gone, timeoutMs=30_000) == ""
 
@@ -63,3 +63,23 @@ async def test_pwsh(dsh):
         assert (await execute(agent, "pwsh", command=command)).text == "é 3\n[exit code: 7]"
         refused = await execute(agent, "pwsh", command=f"Set-Content {dsh.user_home}/b x")
     assert refused.value["exitCode"] == 1 and not (dsh.user_home / "b").exists()
+
+
+def test_the_model_reads_both_streams_in_the_order_of_their_writing(dsh):
+    command = "for n in $(seq 50); do echo out $n; echo err $n >&2; done"
+    turn = dsh.turn(call("bash", command=command), call("bash", command="echo ("), say("ok"))
+    assert turn.results[0] == "\n".join(f"out {n}\nerr {n}" for n in range(1, 51))
+    assert "`echo ('" in turn.results[1]
+
+
+async def test_a_script_gets_the_streams_apart_and_unchanged(agent):
+    result = await execute(agent, "bash", command=r"printf 'a\r\n'; echo b >&2")
+    assert (result.value["stdout"], result.value["stderr"]) == ("a\r\n", "b\n")
+    assert sorted(result.text.split("\n")) == ["a", "b"]
+
+
+async def test_frames_do_not_use_up_the_room_and_a_cut_favours_the_end(bash):
+    frames = r"echo start; for n in $(seq 9000); do printf '\r\033[1m%s of all\033[0m' $n; done"
+    assert await bash(frames) == "start\n9000 of all"
+    start, end = (await bash("seq 100000")).split("bytes cut")
+    assert start.startswith("1\n2\n") and end.endswith("\n100000") and len(end) > 3 * len(start)

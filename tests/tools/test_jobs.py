@@ -34,7 +34,7 @@ async def test_an_end_wakes_an_idle_agent(dsh, agent):
     dsh.file("go", "")
     while agent.answer != "done":
         await trio.sleep(0.01)
-    assert "bash-1" in notices(agent)[0]
+    assert "bash-1" in notices(agent)[0] and notices(agent)[0].endswith("It printed:\n> built")
     assert dsh.requests[-1].tool_results()[-1] == "built\n[completed, exit code: 0]"
 
 

@@ -85,7 +85,7 @@ async def test_a_timeout_keeps_the_output(agent):
     await agent.ctx.plugin(PersistentBash, {"timeoutMs": 700})
     while (text := await bash(agent, "echo begun; sleep 600")).startswith("[timed out"):
         pass  # a busy machine had not got that far
-    assert text.startswith("begun\n[timed out after 0.7 s]")
+    assert text.startswith("begun\n[timed out after 0.7 s. ")
 
 
 async def test_the_shell_does_not_keep_permissions_that_were_taken_away(dsh, minimal):

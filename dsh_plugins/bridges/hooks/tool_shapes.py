@@ -22,7 +22,7 @@ def _same(*keys: str) -> dict[str, str]:
     return {key: key for key in keys}
 
 
-_SHELL = _same("command", "description", "run_in_background") | {"timeoutMs": "timeout"}
+_SHELL = _same("command", "description", "run_in_background") | {"timeout_ms": "timeout"}
 _AGENT = Shape("Agent", _same("prompt", "description", "model") | {"agent": "subagent_type"})
 SHAPES = {
     "bash": Shape("Bash", _SHELL),

@@ -49,50 +49,50 @@ class SelfModification:
 
     @tool(describe=with_code("other", "code", "python"))
     async def cordis_define(
-        self, call: ToolCall, pluginId: str, code: str, purpose: str = ""
+        self, call: ToolCall, plugin_id: str, code: str, purpose: str = ""
     ) -> str:
         """Store the Python source of a plugin, or a new version of it. It is compiled, not run.
         Load the skill cordis-plugins first."""
-        if not re.fullmatch(r"[a-z](-?[a-z0-9]){0,39}", pluginId):
-            raise ToolError("a pluginId is a short name such as word-count.", "INVALID_ARGS")
-        version = self._plugins[call.agent].define(pluginId, code, purpose)
-        return f"Stored version {version} of {pluginId}. cordis_run mounts it."
+        if not re.fullmatch(r"[a-z](-?[a-z0-9]){0,39}", plugin_id):
+            raise ToolError("a plugin_id is a short name such as word-count.", "INVALID_ARGS")
+        version = self._plugins[call.agent].define(plugin_id, code, purpose)
+        return f"Stored version {version} of {plugin_id}. cordis_run mounts it."
 
     @tool
-    async def cordis_run(self, call: ToolCall, pluginId: str, version: Version = 0) -> str:
+    async def cordis_run(self, call: ToolCall, plugin_id: str, version: Version = 0) -> str:
         """Mount a plugin in this session, in place of any version that runs. Its tools work from
         your next step. It runs outside the sandbox, so the user must approve its source."""
         agent, plugins = call.agent, self._plugins[call.agent]
-        version, code = plugins.source(pluginId, version)
+        version, code = plugins.source(plugin_id, version)
         if self.sandbox_policy.for_agent(agent).mode != "danger-full-access":
-            await self._get_consent(call, pluginId, code)
+            await self._get_consent(call, plugin_id, code)
         before = set(agent.ctx.tools.available(agent))
-        await plugins.run(pluginId, version, self.load_seconds)
+        await plugins.run(plugin_id, version, self.load_seconds)
         added = ", ".join(sorted(agent.ctx.tools.available(agent).keys() - before))
-        return f"Version {version} of {pluginId} runs. New tools: {added or 'none'}."
+        return f"Version {version} of {plugin_id} runs. New tools: {added or 'none'}."
 
     @tool
-    async def cordis_stop(self, call: ToolCall, pluginId: str) -> str:
+    async def cordis_stop(self, call: ToolCall, plugin_id: str) -> str:
         """Unmount a plugin, undoing all that it registered. Its versions stay."""
-        await self._plugins[call.agent].stop(pluginId)
-        return f"{pluginId} is stopped."
+        await self._plugins[call.agent].stop(plugin_id)
+        return f"{plugin_id} is stopped."
 
     @tool
-    async def cordis_undefine(self, call: ToolCall, pluginId: str) -> str:
+    async def cordis_undefine(self, call: ToolCall, plugin_id: str) -> str:
         """Unmount a plugin and drop its versions."""
-        await self._plugins[call.agent].undefine(pluginId)
-        return f"{pluginId} is gone."
+        await self._plugins[call.agent].undefine(plugin_id)
+        return f"{plugin_id} is gone."
 
     @tool
-    async def cordis_save(self, call: ToolCall, pluginId: str, version: Version = 0) -> str:
+    async def cordis_save(self, call: ToolCall, plugin_id: str, version: Version = 0) -> str:
         """Write a plugin into the workspace as a package that the user can install for good."""
         plugins = self._plugins[call.agent]
-        code, purpose = plugins.source(pluginId, version)[1], plugins.purpose(pluginId)
-        for path, content in packaging.package(pluginId, code, purpose).items():
+        code, purpose = plugins.source(plugin_id, version)[1], plugins.purpose(plugin_id)
+        for path, content in packaging.package(plugin_id, code, purpose).items():
             arguments = {"file_path": path, "content": content}
             if (result := await dispatch(call.agent, call.id, "write", arguments)).error:
                 raise ToolError(result.text.removeprefix("Error: "), result.error)
-        return f"Saved. The user installs it with: dsh plugin add ./{packaging.folder(pluginId)}"
+        return f"Saved. The user installs it with: dsh plugin add ./{packaging.folder(plugin_id)}"
 
     async def _unmount(self, agent: Agent, name: str) -> str:
         plugins = self._plugins[agent]

@@ -15,8 +15,8 @@ async def check_failure(agent: Agent, parent_id: str, command: str) -> str | Non
     """
     arguments: Json = {"command": command}
     bash = agent.ctx.tools.available(agent).get("bash")
-    if bash and "timeoutMs" in bash.parameters["properties"]:
-        arguments["timeoutMs"] = _TIMEOUT_MS
+    if bash and "timeout_ms" in bash.parameters["properties"]:
+        arguments["timeout_ms"] = _TIMEOUT_MS
     result = await dispatch(agent, parent_id, "bash", arguments)
     if result.error:
         cause = result.text.removeprefix("Error: ")

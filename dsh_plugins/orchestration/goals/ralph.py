@@ -38,7 +38,7 @@ class Ralph:
         self,
         call: ToolCall,
         objective: str,
-        maxRounds: int = 0,
+        max_rounds: int = 0,
         check: Annotated[str, "Command that exits 0 once it is met"] = "",
     ) -> Json:
         """Only if the user asks for Ralph: fresh agents take turns at an objective until it is
@@ -46,12 +46,12 @@ class Ralph:
         from dsh_hookspecs.subagents import Role
         from dsh_plugins.orchestration.goals.check import check_failure
 
-        if not objective.strip() or not 0 <= maxRounds <= self.max_rounds:
+        if not objective.strip() or not 0 <= max_rounds <= self.max_rounds:
             raise ToolError(
                 f"give an objective, and 1 to {self.max_rounds} rounds.", "INVALID_ARGS"
             )
         role = Role("ralph", disallowed_tools=("ralph",), output_schema=REPORT)
-        limit, failure = maxRounds or self.max_rounds, None
+        limit, failure = max_rounds or self.max_rounds, None
         rule = f"It is met once `{check}` passes." if check else None
         hand_off = None
         for number in range(1, limit + 1):
