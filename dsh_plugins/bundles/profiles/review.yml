@@ -1,0 +1,2 @@
+summary: Review a branch or the uncommitted changes
+bundles: [base, review]

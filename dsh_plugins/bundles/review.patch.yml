@@ -1,0 +1,2 @@
+- insert:
+    - {id: review-runner, name: review-runner, required: true}

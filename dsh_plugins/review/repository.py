@@ -1,0 +1,151 @@
+"""Reads the change to review from git, and checks out its base, without changing the repository."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+
+from dsh_core.secrets import is_secret_file
+from dsh_plugins.kit import ConfigError
+from dsh_plugins.kit.git import find_repository
+from dsh_plugins.review import diff
+from dsh_plugins.review.diff import FileDiff
+
+MAX_DIFF_BYTES = 32 * 1024 * 1024
+_SNIFFED_BYTES = 8000
+"""git takes a file for binary if there is a NUL in this much of its start."""
+_DIFF = ("diff-index", "--patch", "--unified=8", "--ignore-submodules=dirty", "--no-textconv")
+
+
+class Change(NamedTuple):
+    """What is to be reviewed."""
+
+    top: Path
+    base: str
+    """The commit whose instructions and skills the reviewer follows."""
+    files: list[FileDiff]
+    skipped: dict[str, str]
+    """The changed paths that are not shown to the reviewer, each with the reason."""
+
+
+class Git:
+    """Runs git in a working tree, without the hooks, monitors and filters that its config names."""
+
+    def __init__(self, folder: str, env: Mapping[str, str]) -> None:
+        if (repository := find_repository(folder)) is None:
+            raise ConfigError(
+                f"{folder} is not in a git repository, so there is no change to review."
+            )
+        self.top = repository.top
+        elsewhere = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+        self._env = {name: value for name, value in env.items() if name not in elsewhere}
+        self._settings = ["core.fsmonitor=false", "core.hooksPath=/dev/null"]
+
+    async def read_change(self, base: str | None) -> Change:
+        """Compare the working tree with HEAD, or with the commit where it branched from `base`."""
+        await self._disable_filters()
+        if base is None:
+            head = await self._commit("HEAD")
+            tip = start = head or await self._word("hash-object", "-t", "tree", os.devnull)
+        else:
+            if not (tip := await self._commit(base)):
+                raise ConfigError(f"--base {base} names no commit here. Correct it, or fetch it.")
+            if not (start := await self._word("merge-base", tip, "HEAD", check=False)):
+                advice = "In a shallow clone, fetch more history with `git fetch --unshallow`."
+                raise ConfigError(f"HEAD and {base} have no commit in common. {advice}")
+        change = Change(self.top, tip, [], {})
+        await self._add_tracked(change, start)
+        others = await self._run("ls-files", "-z", "--others", "--exclude-standard")
+        for path in os.fsdecode(others).split("\0")[:-1]:
+            if base is None:
+                await trio.to_thread.run_sync(self._add_untracked, change, path)
+            else:
+                change.skipped[path] = "git does not track it"
+        return change
+
+    async def check_out(self, commit: str, folder: Path) -> None:
+        """Write a commit's files into a new folder, which then counts as a project's root."""
+        (folder / ".git").mkdir(parents=True)
+        env = {"GIT_INDEX_FILE": str(folder / ".git/index")}
+        whole = ["-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"]
+        await self._run(*whole, "read-tree", commit, env=env)
+        await self._run(*whole, f"--work-tree={folder}", "checkout-index", "--all", env=env)
+
+    async def _add_tracked(self, change: Change, start: str) -> None:
+        patch = await self._run(*_DIFF, "--find-renames", start, "--")
+        _check_size(len(patch))
+        for file in diff.parse(patch):
+            if file.is_binary and self._is_text(file.path):  # as `.gitattributes` can claim
+                patch = await self._run("--literal-pathspecs", *_DIFF, "-a", start, "--", file.path)
+                _check_size(len(patch))
+                file = next(diff.parse(patch), file)
+            _add(change, file)
+
+    def _add_untracked(self, change: Change, path: str) -> None:
+        place = self.top / path
+        if place.is_symlink():
+            _add(change, diff.added(path, os.fsencode(os.readlink(place)), "new symbolic link"))
+        elif not self._is_text(path):
+            change.skipped[path] = "it is not a readable text file"
+        elif place.stat().st_size > MAX_DIFF_BYTES:
+            change.skipped[path] = f"it is larger than {MAX_DIFF_BYTES >> 20} MiB"
+        else:
+            _add(change, diff.added(path, place.read_bytes(), "new file"))
+
+    def _is_text(self, path: str) -> bool:
+        place = self.top / path
+        if place.is_symlink() or not place.is_file() or not os.access(place, os.R_OK):
+            return False
+        with place.open("rb") as file:
+            return b"\0" not in file.read(_SNIFFED_BYTES)
+
+    async def _disable_filters(self) -> None:
+        """A filter may be a script in the working tree, which the change could have replaced."""
+        keys = await self._run("config", "-z", "--name-only", "--list")
+        for key in os.fsdecode(keys).split("\0"):
+            if key.startswith("filter."):
+                self._settings.append(f"{key}=")
+
+    async def _commit(self, name: str) -> str:
+        arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+        return await self._word(*arguments, check=False)
+
+    async def _word(self, *arguments: str, check: bool = True) -> str:
+        return (await self._run(*arguments, check=check)).decode().strip()
+
+    async def _run(
+        self, *arguments: str, check: bool = True, env: Mapping[str, str] | None = None
+    ) -> bytes:
+        settings = [word for setting in self._settings for word in ("-c", setting)]
+        try:
+            done = await trio.run_process(
+                ["git", *settings, *arguments],
+                cwd=self.top,
+                env={**self._env, **(env or {}), "GIT_TERMINAL_PROMPT": "0"},
+                capture_stdout=True,
+                capture_stderr=True,
+                check=False,
+            )
+        except FileNotFoundError as error:
+            raise ConfigError("a review needs git, which is not installed.") from error
+        if done.returncode and check:
+            said = done.stderr.decode(errors="replace").strip()
+            raise ConfigError(f"git cannot read the change in {self.top}: {said}")
+        return done.stdout
+
+
+def _add(change: Change, file: FileDiff) -> None:
+    if file.is_binary:
+        change.skipped[file.path] = "it is not a text file"
+    elif is_secret_file(file.path):
+        change.skipped[file.path] = "it may hold secrets"
+    else:
+        change.files.append(file)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_DIFF_BYTES:
+        problem = f"the diff is larger than {MAX_DIFF_BYTES >> 20} MiB."
+        raise ConfigError(f"{problem} Review a part of it, with a nearer --base.")
