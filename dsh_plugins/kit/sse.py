@@ -13,6 +13,9 @@ class EventStream:
         self._data: list[bytes] = []
         self._size = 0
         self._after_return = False
+        self._next_id = self.last_id = b""
+        """The id of the last complete event, from which a broken stream can be resumed."""
+        self.retry_ms: int | None = None
 
     def feed(self, chunk: bytes) -> list[bytes]:
         if not chunk:
@@ -31,11 +34,16 @@ class EventStream:
         counted = len(data)
         for line in lines:
             if not line:
+                self.last_id = self._next_id
                 if data:
                     events.append(b"\n".join(data))
                     data.clear()
             elif line[:5] == b"data:":
                 data.append(line[5:].removeprefix(b" "))
+            elif line[:3] == b"id:":
+                self._next_id = line[3:].removeprefix(b" ")
+            elif line[:6] == b"retry:" and line[6:].strip().isdigit() and len(line) < 20:
+                self.retry_ms = int(line[6:])
         if events:
             self._size = counted = 0
         self._size += sum(len(line) + 1 for line in data[counted:])

@@ -104,7 +104,7 @@ async def test_a_dropped_session_is_made_anew(dsh, http):
 
 @slow
 async def test_a_missing_token_is_explained(agent, http):
-    with pytest.raises(ToolError, match=r"401\. Put a token"):
+    with pytest.raises(ToolError, match=r"401\. Sign in with `dsh mcp login sample`"):
         await agent.ctx.get("mcp").mount("sample", {"url": http("/mcp")["url"]}).ready()
 
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dsh_hookspecs.agents import Agents
+from dsh_hookspecs.setups import Setups
 from dsh_plugins.kit import Agent, Context, ToolResult, with_caller
 
 if TYPE_CHECKING:
     from dsh_hookspecs import Json
-    from dsh_hookspecs.mcp import McpServer
+    from dsh_hookspecs.mcp import ConfiguredServer, McpServer
     from dsh_plugins.bridges.mcp.hub import Hub
+    from dsh_plugins.bridges.mcp.management import Management
 
 inject = ("tools", "subprocess", "system_prompt", "sandbox_policy")
 provides = ("mcp",)
@@ -32,6 +34,12 @@ class Mcp:
 
         return Hub(self._ctx)
 
+    @cached_property
+    def _management(self) -> Management:
+        from dsh_plugins.bridges.mcp.management import Management
+
+        return Management(self._ctx, self._hub)
+
     @with_caller
     def mount(self, caller: Context, name: str, server: Json) -> McpServer:
         return self._hub.mount(caller, name, server)
@@ -42,15 +50,42 @@ class Mcp:
     async def call(self, agent: Agent, server: str, tool: str, arguments: Json) -> ToolResult:
         return await self._hub.find(agent, server).call(agent, tool, arguments)
 
+    def configured(self, folder: str) -> Sequence[ConfiguredServer]:
+        return self._management.configured(folder)
+
+    async def check(self, name: str, folder: str) -> int:
+        return await self._management.check(name, folder)
+
+    async def add(self, name: str, server: Json, *, replace: bool = False) -> None:
+        await self._management.add(name, server, replace=replace)
+
+    async def remove(self, name: str) -> None:
+        await self._management.remove(name)
+
+    async def login(self, name: str, folder: str, show: Callable[[str], object]) -> None:
+        await self._management.login(name, folder, show)
+
+    async def logout(self, name: str, folder: str) -> None:
+        await self._management.logout(name, folder)
+
     async def read_files(self, agent: Agent) -> None:
         files = f"{self._ctx.launch.home}/{USER_FILE}", f"{agent.session.info.cwd}/{PROJECT_FILE}"
-        if any(map(os.path.lexists, files)) or "_hub" in vars(self):
+        has_others = (setups := self._ctx.get(Setups)) and setups.at(
+            agent.session.info.cwd
+        ).mcp_servers
+        if has_others or any(map(os.path.lexists, files)) or "_hub" in vars(self):
             await self._hub.read_files(agent)
 
 
 def apply(ctx: Context) -> None:
+    async def follow_trust(folder: str) -> None:
+        for agent in [*agents.live.values()] if (agents := ctx.get(Agents)) else ():
+            if os.path.realpath(agent.session.info.cwd) == folder:
+                await mcp.read_files(agent)
+
     mcp = Mcp(ctx)
     ctx.provide("mcp", mcp)
     ctx.on("agent/session-start", mcp.read_files)
+    ctx.on("trust/changed", follow_trust)
     for agent in agents.live.values() if (agents := ctx.get(Agents)) else ():  # after a reload
         ctx.spawn(mcp.read_files, agent)

@@ -16,6 +16,15 @@ _NOUNS: dict[type, str] = {str: "text", list: "a list", dict: "an object", bool:
 _TRANSPORTS = {"stdio": "stdio", "sse": "sse", "http": "http", "streamablehttp": "http"}
 
 
+class OAuthConfig(NamedTuple):
+    """The client that the user has registered, for a server that does not register new ones."""
+
+    client_id: str
+    client_secret: str
+    callback_port: int
+    scopes: tuple[str, ...]
+
+
 class ServerConfig(NamedTuple):
     transport: str
     argv: tuple[str, ...]
@@ -24,6 +33,20 @@ class ServerConfig(NamedTuple):
     url: str
     headers: Mapping[str, str]
     seconds: float
+    start_seconds: float | None
+    oauth: OAuthConfig
+    enabled_tools: tuple[str, ...] | None
+    disabled_tools: tuple[str, ...]
+    root: str = ""
+    """The folder that the server is told to work on."""
+
+    @property
+    def is_remote(self) -> bool:
+        return self.transport != "stdio"
+
+    def offers(self, tool: object) -> bool:
+        is_enabled = self.enabled_tools is None or tool in self.enabled_tools
+        return is_enabled and tool not in self.disabled_tools
 
 
 def entries(document: Any, path: str) -> Json:
@@ -73,15 +96,36 @@ def parse(entry: Any) -> ServerConfig:
         raise ConfigError(f"the type {kind!r} is not supported. Use stdio, http or sse.")
     if not (command if transport == "stdio" else url.lower().startswith(("http://", "https://"))):
         raise ConfigError("it needs a command, or a url that starts with http:// or https://.")
+    headers = {k.lower(): _word(v, "headers") for k, v in _field(entry, "headers", dict).items()}
     return ServerConfig(
         transport,
-        (command, *(_word(item, "args") for item in _field(entry, "args", list))),
+        (command, *_words(entry, "args")),
         {name: _word(value, "env") for name, value in _field(entry, "env", dict).items()},
         _field(entry, "cwd", str),
         url,
-        {k.lower(): _word(v, "headers").strip() for k, v in _field(entry, "headers", dict).items()},
+        {name: value.strip() for name, value in headers.items() if value.strip()},
         _seconds(entry.get("timeout") or 60_000),
+        _seconds(entry["startupTimeout"]) if entry.get("startupTimeout") else None,
+        _oauth(_field(entry, "oauth", dict)),
+        None if entry.get("enabledTools") is None else _words(entry, "enabledTools"),
+        _words(entry, "disabledTools"),
     )
+
+
+def _oauth(entry: Json) -> OAuthConfig:
+    port, scopes = _word(entry.get("callbackPort") or 0, "oauth"), entry.get("scopes")
+    if not (port.isdecimal() and len(port) < 6 and int(port) < 2**16):
+        raise ConfigError("callbackPort must be the number of a port.")
+    return OAuthConfig(
+        _field(entry, "clientId", str),
+        _field(entry, "clientSecret", str),
+        int(port),
+        tuple(scopes.split()) if isinstance(scopes, str) else _words(entry, "scopes"),
+    )
+
+
+def _words(entry: Json, key: str) -> tuple[str, ...]:
+    return tuple(_word(item, key) for item in _field(entry, key, list))
 
 
 def _seconds(timeout: Any) -> float:

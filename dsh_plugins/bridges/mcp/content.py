@@ -1,15 +1,17 @@
 """Turns what an MCP server lists and returns into tools, results and messages."""
 
 import base64
+import contextlib
 import hashlib
 import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from dsh_hookspecs import Json
-from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.errors import ConfigError, DshError
 from dsh_hookspecs.messages import ImageBlock
 from dsh_hookspecs.tools import ToolKind
+from dsh_plugins.bridges.mcp.old_schemas import modernized
 from dsh_plugins.kit import Agent, FunctionTool, ToolCall, ToolError, ToolResult, images, json
 from dsh_plugins.kit.json_files import MAX_DEPTH, is_too_deep
 from dsh_plugins.kit.schemas import Schema
@@ -31,7 +33,7 @@ def public_name(server: str, name: str) -> str:
 
 
 def as_tool(
-    server: str, entry: Json, invoke: Callable[[Agent, str, Json], Awaitable[ToolResult]]
+    server: str, entry: Json, invoke: Callable[[ToolCall, str], Awaitable[ToolResult]]
 ) -> FunctionTool:
     """Wrap a listed tool. Raises `DshError` for a bad schema, which would fail every request."""
     name, given = entry.get("name"), entry.get("inputSchema") or {}
@@ -40,7 +42,7 @@ def as_tool(
     schema = _offered_schema(given, f"the input of {name}")
 
     async def run(call: ToolCall) -> ToolResult:
-        return await invoke(call.agent, name, call.arguments)
+        return await invoke(call, name)
 
     hints = notes if isinstance(notes := entry.get("annotations"), dict) else {}
     read_only = hints.get("readOnlyHint") is True
@@ -62,7 +64,11 @@ def _offered_schema(given: Json, origin: str) -> Json:
     """Merge top-level branches, since providers accept only a plain object schema."""
     if is_too_deep(given):
         raise DshError(f"{origin} nests over {MAX_DEPTH} levels deep.")
-    schema = Schema({"type": "object", "properties": {}, **given}, origin).json
+    whole = {"type": "object", "properties": {}, **given}
+    try:
+        schema = Schema(whole, origin).json
+    except ConfigError:
+        schema = Schema(modernized(whole), origin).json
     if schema["type"] != "object":
         raise DshError(f"{origin} is not an object.")
     choices: dict[str, list[Any]] = {}
@@ -84,10 +90,25 @@ async def tool_result(agent: Agent, reply: Json) -> ToolResult:
     value = reply.get("structuredContent")
     if is_too_deep(value):
         raise ToolError(f"the result nests over {MAX_DEPTH} levels deep.", "MCP_FAILED")
+    if value is not None and not _says(text, value):
+        text = f"{text}\n{json.dumps(value).decode()}".lstrip("\n")
     if reply.get("isError"):
         return ToolResult.failure(text, "MCP_TOOL_ERROR")
-    text = text or ("" if value is None else json.dumps(value).decode())
     return ToolResult(text, text if value is None else value, images=pictures)
+
+
+def _says(text: str, value: Any) -> bool:
+    """Say whether the text is only the structured result again, as the specification advises."""
+    # The official SDK wraps what is not an object, and gives each item of a list its own block.
+    inner = value["result"] if isinstance(value, dict) and [*value] == ["result"] else value
+    items = inner if isinstance(inner, list) else [inner]
+    if text == "\n".join(map(str, items)):
+        return True
+    for form in (text, "[" + re.sub(r"(?m)^\}\n\{", "},{", text) + "]"):
+        with contextlib.suppress(ValueError):
+            if json.loads(form) in (value, inner):
+                return True
+    return False
 
 
 async def rendered(agent: Agent, blocks: Any) -> tuple[str, tuple[ImageBlock, ...]]:

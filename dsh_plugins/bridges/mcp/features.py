@@ -45,7 +45,8 @@ class Features:
     @tool(concurrent=True, read_only=True, kind="fetch", subject="uri", on_demand=True)
     async def read_mcp_resource(self, call: ToolCall, server: str, uri: str) -> ToolResult:
         """Read a resource of an MCP server."""
-        reply = await self._find(call.agent, server).request("resources/read", {"uri": uri})
+        found = self._find(call.agent, server)
+        reply = await found.request("resources/read", {"uri": uri}, call.agent)
         text, pictures = await rendered(call.agent, reply.get("contents"))
         return ToolResult(text, text, images=pictures)
 
@@ -75,7 +76,8 @@ class Features:
         lines = []
         for name, server in self._servers(agent).items():
             lines.append(f"{name}: {server.status} ({len(server.tools)} tools)")
-            server.retry()
+            if server.status != "idle":
+                server.retry()
         return "\n".join(lines) or "There are no MCP servers."
 
     def _prompts(self, agent: Agent) -> Iterator[SlashCommand]:
@@ -114,7 +116,8 @@ async def _run_prompt(server: Server, prompt: Json, agent: Agent, text: str) -> 
     arguments = dict(zip(parameters, _words(text, len(parameters)), strict=False))
     if missing := [name for name, needed in parameters.items() if needed and name not in arguments]:
         raise DshError(f"this prompt also needs: {', '.join(missing)}.")
-    reply = await server.request("prompts/get", {"name": prompt["name"], "arguments": arguments})
+    params = {"name": prompt["name"], "arguments": arguments}
+    reply = await server.request("prompts/get", params, agent)
     blocks = [item.get("content") for item in objects(reply.get("messages"))]
     words, pictures = await rendered(agent, blocks)
     if not words.strip():

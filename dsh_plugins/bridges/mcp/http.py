@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import math
+import shlex
 from collections.abc import AsyncIterator, Callable, Mapping
 from urllib.parse import urljoin, urlsplit
 
@@ -12,8 +13,9 @@ from dsh_core.tasks import open_nursery
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.http import Http
-from dsh_plugins.bridges.mcp.config import REFUSED, SESSION_EXPIRED, UNDELIVERED
-from dsh_plugins.kit import json
+from dsh_plugins.bridges.mcp.config import REFUSED, SESSION_EXPIRED, UNDELIVERED, ServerConfig
+from dsh_plugins.bridges.mcp.oauth import Tokens, as_object
+from dsh_plugins.kit import Context, json
 from dsh_plugins.kit.http import Response, host_of, request
 from dsh_plugins.kit.jsonrpc import MAX_MESSAGE_BYTES, Method, Peer, RpcClosed
 from dsh_plugins.kit.sse import EventStream
@@ -23,6 +25,7 @@ _SILENCE_SECONDS = 24 * 3600
 _MAX_REDIRECTS = 3
 _MAX_PAUSE_SECONDS = 30
 _CLOSING_SECONDS = 1
+_MAX_FAILED_RESUMPTIONS = 3
 
 
 class HttpLink:
@@ -30,14 +33,15 @@ class HttpLink:
 
     def __init__(
         self,
-        http: Http,
-        url: str,
-        headers: Mapping[str, str],
+        ctx: Context,
+        name: str,
+        config: ServerConfig,
         describe: Callable[[Json], dict[str, str]],
     ) -> None:
         """`describe` gives the headers that the protocol's version wants for a message."""
-        self._url, self._headers, self._describe = url, {**_ACCEPT, **headers}, describe
-        self._http = http
+        self._url, self._headers = config.url, {**_ACCEPT, **config.headers}
+        self._http, self._name, self._describe = ctx.require(Http), name, describe
+        self._tokens = None if "authorization" in config.headers else Tokens(ctx, config.url)
         self._inbound, self._unread = trio.open_memory_channel[bytes](math.inf)
         self._exchanges: dict[object, trio.CancelScope] = {}
 
@@ -76,22 +80,36 @@ class HttpLink:
     async def _exchange(self, message: Json) -> None:
         id = message["id"]
         with trio.CancelScope() as self._exchanges[id]:
+            stream = _Resumable(self._deliver, id)
             try:
                 async with self._request("POST", message) as response:
-                    error = await self._take(response)
+                    error = await self._take(response, stream)
             except DshError as failure:
                 error = {"code": UNDELIVERED, "message": str(failure)}
+            await self._resume(stream)
             if error:  # the peer ignores this if it has had the real answer
                 self._deliver(json.dumps({"id": id, "error": error}))
         del self._exchanges[id]
 
-    async def _take(self, response: Response) -> Json | None:
+    async def _resume(self, stream: "_Resumable") -> None:
+        """Fetch the rest of an answer whose stream has ended early. The request is not repeated."""
+        failures = 0
+        while stream.last_id and not stream.answered and failures < _MAX_FAILED_RESUMPTIONS:
+            await trio.sleep(stream.pause)
+            failures += 1
+            with contextlib.suppress(DshError):
+                async with self._request("GET", {}, stream.headers) as response:
+                    if response.status == 200 and _streams(response):
+                        failures = 0  # the server may have the client poll; the call has a timeout
+                        await stream.follow(response)
+
+    async def _take(self, response: Response, stream: "_Resumable") -> Json | None:
         if response.status >= 300:
             return await self._refusal(response)
         if session := response.headers.get("mcp-session-id"):
             self._headers["mcp-session-id"] = session
         if _streams(response):
-            await _each_event(response, self._deliver)
+            await stream.follow(response)
         else:
             self._deliver(await response.read(MAX_MESSAGE_BYTES))
         return {"code": UNDELIVERED, "message": f"{host_of(self._url)} sent no MCP answer"}
@@ -101,7 +119,8 @@ class HttpLink:
         if response.status == 404 and "mcp-session-id" in self._headers:
             return {"code": SESSION_EXPIRED, "message": "the server has dropped the session"}
         if response.status in (401, 403):
-            advice = "Put a token in its headers: dsh has no OAuth sign-in"
+            sign_in = f"Sign in with `dsh mcp login {shlex.quote(self._name)}`"
+            advice = sign_in if self._tokens else "Check the token in its Authorization header"
             return {"code": UNDELIVERED, "message": f"{text}. {advice}"}
         with contextlib.suppress(ValueError, LookupError, TypeError):
             error = json.loads(await response.read(1 << 16))["error"]
@@ -110,27 +129,37 @@ class HttpLink:
 
     async def _listen(self) -> None:
         """Receive the server's notifications, if it offers a stream for them."""
-        pause = 0.5
+        pause, stream = 0.5, _Resumable(self._deliver)
         while True:
             with contextlib.suppress(DshError):
-                async with self._request("GET", {}) as response:
+                async with self._request("GET", {}, stream.headers) as response:
                     if response.status != 200 or not _streams(response):
                         return
-                    await _each_event(response, self._deliver)
+                    await stream.follow(response)
             await trio.sleep(pause := min(pause * 2, _MAX_PAUSE_SECONDS))
 
     @contextlib.asynccontextmanager
-    async def _request(self, verb: str, message: Json) -> AsyncIterator[Response]:
-        headers = self._headers | {k: _field(v) for k, v in self._describe(message).items()}
+    async def _request(
+        self, verb: str, message: Json, more: Mapping[str, str] = {}
+    ) -> AsyncIterator[Response]:
+        described = {name: _field(value) for name, value in self._describe(message).items()}
+        headers = {**self._headers, **described, **more}
+        token = await self._tokens.current() if self._tokens else ""
+        refreshable = self._tokens if token else None
         body = json.dumps(message) if message else b""
         for left in reversed(range(_MAX_REDIRECTS + 1)):
+            if token:
+                headers["authorization"] = f"Bearer {token}"
             async with request(
                 self._http, verb, self._url, headers, body, silence=_SILENCE_SECONDS
             ) as response:
-                if not (left and response.status in (307, 308)):
+                if left and response.status in (307, 308):
+                    self._move(response.headers.get("location", ""))
+                elif left and response.status == 401 and refreshable:
+                    token, refreshable = await refreshable.current(refused=token), None
+                else:
                     yield response
                     return
-                self._move(response.headers.get("location", ""))
 
     def _move(self, link: str) -> None:
         """Switch to a new address. It must have the same origin, as headers may hold a token."""
@@ -163,10 +192,10 @@ class SseLink(HttpLink):
         async with self._request("GET", {}) as response:
             if response.status != 200:
                 raise RpcClosed((await self._refusal(response))["message"])
-            await _each_event(response, take)
+            await _Resumable(take).follow(response)
         raise RpcClosed(f"{host_of(self._url)} has closed its stream")
 
-    async def _take(self, response: Response) -> Json | None:
+    async def _take(self, response: Response, stream: "_Resumable") -> Json | None:
         return await self._refusal(response) if response.status >= 300 else None
 
     async def _listen(self) -> None:
@@ -177,16 +206,35 @@ def _streams(response: Response) -> bool:
     return response.headers.get("content-type", "").lower().startswith("text/event-stream")
 
 
-async def _each_event(response: Response, take: Callable[[bytes], None]) -> None:
-    events = EventStream()
+class _Resumable:
+    """The events of one stream, which may come over several responses."""
 
-    def feed(chunk: bytes) -> None:
-        for data in events.feed(chunk):
-            take(data)
+    def __init__(self, take: Callable[[bytes], None], request_id: object = None) -> None:
+        self._take, self._request_id = take, request_id
+        self.last_id, self.pause, self.answered = "", 1.0, False
 
-    await response.receive(feed)
-    for data in events.end():
-        take(data)
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"last-event-id": self.last_id} if self.last_id else {}
+
+    async def follow(self, response: Response) -> None:
+        events = EventStream()
+
+        def pass_on(found: list[bytes]) -> None:
+            self.last_id = events.last_id.decode(errors="replace") or self.last_id
+            if events.retry_ms is not None:
+                self.pause = min(max(events.retry_ms / 1000, 0.1), _MAX_PAUSE_SECONDS)
+            for data in found:
+                self._take(data)
+                if self.last_id and self._request_id is not None:
+                    message = as_object(data)
+                    if message.get("id") == self._request_id and "method" not in message:
+                        self.answered = True
+                        reading.cancel()  # some servers leave a resumed stream open
+
+        with trio.CancelScope() as reading:
+            await response.receive(lambda chunk: pass_on(events.feed(chunk)))
+            pass_on(events.end())
 
 
 def _field(value: str) -> str:

@@ -1,10 +1,7 @@
 """Which MCP servers each agent has, and how it learns of them."""
 
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from math import inf
-from pathlib import Path
-from typing import Any
 from weakref import WeakSet
 
 import trio
@@ -12,15 +9,14 @@ import trio
 from dsh_core.tasks import settle
 from dsh_core.wording import nearest
 from dsh_hookspecs import Json, Undo
+from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.tools import Tool
-from dsh_hookspecs.trust import Trust
-from dsh_plugins.bridges.mcp import PROJECT_FILE, USER_FILE
-from dsh_plugins.bridges.mcp.config import ServerConfig, entries, expanded, is_turned_off, parse
+from dsh_plugins.bridges.mcp.config import ServerConfig
 from dsh_plugins.bridges.mcp.content import MAX_DESCRIPTION_CHARS
 from dsh_plugins.bridges.mcp.features import Features
+from dsh_plugins.bridges.mcp.files import config_in, servers_of
 from dsh_plugins.bridges.mcp.server import Server
 from dsh_plugins.kit import Agent, ConfigError, Context, Registry, ToolError
-from dsh_plugins.kit.json_files import parse_json, read_json
 from dsh_plugins.kit.lineage import ancestry
 
 HEAD_START_SECONDS = 3.0
@@ -41,12 +37,11 @@ class Hub:
         ctx.tools.source("mcp", self._tools)
         ctx.system_prompt.fact("mcp", self._explain)
         ctx.on("agent/pre-step", self._await_servers, tryfirst=True)
-        ctx.on("trust/changed", self._read_again)
         ctx.inject(["commands"], self._features.add_commands)
 
     def mount(self, caller: Context, name: str, entry: Json) -> Server:
         try:
-            config = self._config(entry, str(self._ctx.launch.cwd))
+            config = config_in(entry, str(self._ctx.launch.cwd))
         except ConfigError as error:
             raise ConfigError(f"the MCP server {name!r}: {error}") from error
         server = Server(self._ctx, name, config)
@@ -74,49 +69,36 @@ class Hub:
             self._workspaces[folder] = self._ctx.sandbox_policy.for_agent(agent).workspace
             await self._follow_files(folder)
 
-    async def _read_again(self, folder: str) -> None:
-        if folder in self._from_files:
+    async def read_again(self) -> None:
+        for folder in list(self._from_files):
             await self._follow_files(folder)
+
+    async def sign_in(self, name: str, config: ServerConfig, show: Callable[[str], object]) -> None:
+        """Sign in, and let the servers that had failed for want of a token try again."""
+        from dsh_plugins.bridges.mcp.sign_in import sign_in
+
+        try:
+            await sign_in(self._ctx, config, show)
+        except DshError as error:
+            raise DshError(f"{name}: {str(error).rstrip('.')}.", "SIGN_IN") from error
+        for running in self._from_files.values():
+            for server, _ in running.values():
+                if server.config.url == config.url:
+                    server.retry()
 
     async def _follow_files(self, folder: str) -> None:
         """Start what is new in the files, and stop what has gone or changed."""
-        wanted, running = dict(self._configs(folder)), self._from_files.setdefault(folder, {})
+        defined = servers_of(self._ctx, folder, self._workspaces[folder])
+        wanted = {name: config for name, (_, config) in defined.items()}
+        running = self._from_files.setdefault(folder, {})
         gone = [name for name, (server, _) in running.items() if wanted.get(name) != server.config]
         stops = [running.pop(name)[1] for name in gone]
         for name, config in wanted.items():
             if name not in running:
-                server = Server(self._ctx, name, config)
+                server = Server(self._ctx, name, config, remember=True)
                 running[name] = server, self._ctx.spawn(server.run)
         for stop in stops:
             await settle(stop())
-
-    def _configs(self, folder: str) -> Iterator[tuple[str, ServerConfig]]:
-        root = self._workspaces[folder]
-        env = {**self._ctx.launch.env, "workspaceFolder": root, "CLAUDE_PROJECT_DIR": root}
-        for path, servers in self._files(folder):
-            for name, entry in servers.items():
-                try:
-                    if not is_turned_off(entry):
-                        yield name, self._config(expanded(entry, env), root)
-                except ConfigError as error:
-                    self._ctx.notice(f"{path}: the server {name!r} is skipped: {error}")
-
-    def _files(self, folder: str) -> Iterator[tuple[str, Json]]:
-        own, project = self._ctx.launch.home / USER_FILE, Path(folder, PROJECT_FILE)
-        for path in (own, project):
-            try:
-                if path is own:
-                    document = read_json(own) if own.exists() else None
-                else:
-                    trust = self._ctx.get(Trust)
-                    document = parse_json((trust and trust.read(folder, PROJECT_FILE)) or b"", path)
-                yield str(path), entries(document, str(path))
-            except ConfigError as error:
-                self._ctx.notice(f"{error} Its MCP servers are skipped.")
-
-    def _config(self, entry: Any, folder: str) -> ServerConfig:
-        config = parse(entry)
-        return config._replace(cwd=os.path.join(folder, config.cwd) if config.cwd else folder)
 
     def _tools(self, agent: Agent) -> Iterator[Tool]:
         servers = self.servers(agent).values()
@@ -154,4 +136,4 @@ def _has_user(agent: Agent) -> bool:
 
 
 def _is_awaited(server: Server) -> bool:
-    return server.status == "starting" and not server.tools
+    return server.status == "starting" and not server.is_known

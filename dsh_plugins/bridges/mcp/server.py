@@ -1,8 +1,10 @@
 """One configured MCP server: its state, its tools and prompts, and reconnecting to it."""
 
 import contextlib
+import itertools
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from typing import NamedTuple
 
 import trio
 
@@ -13,9 +15,12 @@ from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.tools import Tool
 from dsh_plugins.bridges.mcp import content
 from dsh_plugins.bridges.mcp.config import SESSION_EXPIRED, ServerConfig
+from dsh_plugins.bridges.mcp.remembered import Offer, RememberedOffer
 from dsh_plugins.bridges.mcp.session import McpSession
-from dsh_plugins.kit import Agent, Context, ToolError, ToolResult
+from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, ToolResult
 from dsh_plugins.kit.jsonrpc import RpcClosed, RpcError
+from dsh_plugins.kit.lineage import ancestry
+from dsh_plugins.kit.progress import live_output
 from dsh_plugins.kit.scripts import named_scripts
 
 START_SECONDS = 60
@@ -25,10 +30,21 @@ class _SessionExpired(ToolError):
     pass
 
 
+class _Call(NamedTuple):
+    """A request that is under way for an agent."""
+
+    agent: Agent
+    timeout: trio.CancelScope
+    show: Callable[[bytes], None]
+
+
 class Server:
     """An MCP server. The next call restores a lost connection, so the tools stay available."""
 
-    def __init__(self, ctx: Context, name: str, config: ServerConfig) -> None:
+    def __init__(
+        self, ctx: Context, name: str, config: ServerConfig, *, remember: bool = False
+    ) -> None:
+        """With `remember`, a server whose offer is known stays idle until it is needed."""
         self.name, self.config = name, config
         self.status = "starting"
         self.began = trio.current_time()
@@ -41,26 +57,40 @@ class Server:
         self._stale = self._stopped = False
         self._changes = Signal()
         self._connection = trio.CancelScope()
+        self._offer: Offer | None = None
+        self._calls: dict[int, _Call] = {}
+        self._tokens = itertools.count(1)
+        self._questions = trio.Lock()
+        self._scripts = list(named_scripts(config.argv, [config.cwd]))
+        self._memory = RememberedOffer(ctx.launch.home, config, self._scripts) if remember else None
+        if self._memory and (offer := self._memory.read()):
+            self._take(offer)
+            self.status = "idle" if self._memory.is_fresh else "starting"
+
+    @property
+    def is_known(self) -> bool:
+        """Whether its tools are known, from this run or an earlier one."""
+        return self._offer is not None
 
     async def run(self) -> None:
         with contextlib.ExitStack() as ending:
             ending.callback(self._stop)
             # Its scripts run outside the sandbox at every restart, so the agent must not edit them.
-            for script in named_scripts(self.config.argv, [self.config.cwd]):
+            for script in self._scripts:
                 ending.callback(self._ctx.sandbox_policy.protect(script))
             while True:
+                await self._changes.until(lambda: self.status == "starting")
                 try:
-                    await self._connect()
+                    await self.connect()
                 except Exception as error:
                     self._fail(describe(error))
-                await self._changes.until(lambda: self.status == "starting")
 
     def _stop(self) -> None:
         self.tools, self._stopped = [], True
         self._set_status("failed: it has been stopped")
 
     def retry(self) -> None:
-        if self.status.startswith("failed") and not self._stopped:
+        if self.status.startswith(("failed", "idle")) and not self._stopped:
             self.began = trio.current_time()
             self._set_status("starting")
 
@@ -73,22 +103,80 @@ class Server:
         if self.status != "ready":
             raise ToolError(f"the MCP server {self.name!r} {self.status}", "MCP_UNAVAILABLE")
 
-    async def call(self, agent: Agent, tool: str, arguments: Json) -> ToolResult:
-        reply = await self.request("tools/call", {"name": tool, "arguments": arguments})
-        return await content.tool_result(agent, reply)
+    async def call(
+        self, agent: Agent, tool: str, arguments: Json, show: Callable[[bytes], None] | None = None
+    ) -> ToolResult:
+        """Call a tool. `show` gets a line for each report of progress."""
+        if not self.config.offers(tool):
+            raise ToolError(f"the tool {tool!r} of {self.name!r} is disabled.", "MCP_UNAVAILABLE")
+        params = {"name": tool, "arguments": arguments}
+        return await content.tool_result(
+            agent, await self.request("tools/call", params, agent, show)
+        )
 
-    async def request(self, method: str, params: Json) -> Json:
+    async def _run_tool(self, call: ToolCall, tool: str) -> ToolResult:
+        async with live_output(call) as show:
+            return await self.call(call.agent, tool, call.arguments, show)
+
+    async def request(
+        self,
+        method: str,
+        params: Json,
+        agent: Agent | None = None,
+        show: Callable[[bytes], None] | None = None,
+    ) -> Json:
+        """Send a request. Questions that the server asks meanwhile go to the user of `agent`."""
+
+        async def send() -> Json:
+            timeout, token = trio.CancelScope(), next(self._tokens)
+            if agent:
+                self._calls[token] = _Call(agent, timeout, show or (lambda line: None))
+            try:
+                async with self.session(timeout) as session:
+                    meta = {"_meta": {"progressToken": token}}
+                    return await session.request(method, params | meta)
+            finally:
+                self._calls.pop(token, None)
+
         # The server has not taken a request that finds its session gone, so it is safe to repeat.
         with contextlib.suppress(_SessionExpired):
-            async with self.session() as session:
-                return await session.request(method, params)
-        async with self.session() as session:
-            return await session.request(method, params)
+            return await send()
+        return await send()
+
+    def note_progress(self, params: Json) -> None:
+        """Show a report, and give the call its whole timeout again."""
+        if call := self._calls.get(params.get("progressToken", 0)):
+            if not self._questions.locked():
+                call.timeout.relative_deadline = self.config.seconds
+            amount = " of ".join(str(params[k]) for k in ("progress", "total") if params.get(k))
+            call.show(f"{params.get('message') or amount}\n".encode(errors="replace"))
+
+    async def elicit(self, params: Json) -> Json:
+        """Ask the user. The timeouts of the server's calls do not run meanwhile."""
+        from dsh_plugins.bridges.mcp.elicitation import elicit
+
+        async with self._questions:
+            # A question does not say which call it is for, so it needs calls of one user only.
+            users = {ancestry(call.agent)[-1] for call in self._calls.values()}
+            if len(users) != 1:
+                return {"action": "cancel"}
+            self._set_timeouts(math.inf)
+            try:
+                return await elicit(users.pop(), self.name, params)
+            finally:
+                self._set_timeouts(self.config.seconds)
+
+    def _set_timeouts(self, seconds: float) -> None:
+        for call in self._calls.values():
+            call.timeout.deadline = trio.current_time() + seconds
 
     @contextlib.asynccontextmanager
-    async def session(self) -> AsyncIterator[McpSession]:
+    async def session(self, timeout: trio.CancelScope | None = None) -> AsyncIterator[McpSession]:
         """Lend out the connection for one call, within the timeout of a call."""
-        with trio.move_on_after(self.config.seconds):
+        if self.status == "idle":  # its start has a limit of its own
+            await self.ready()
+        with timeout or trio.CancelScope() as scope:
+            scope.relative_deadline = self.config.seconds
             if self._session and self._session.peer.closed:
                 await self._changes.until(lambda: self.status != "ready")
             await self.ready()
@@ -108,15 +196,20 @@ class Server:
         problem = f"the MCP server {self.name!r} did not answer in {self.config.seconds:g} s."
         raise ToolError(problem, "TOOL_TIMEOUT")
 
-    async def _connect(self) -> None:
-        session = McpSession(self._note_change)
+    async def connect(self, *, stay: bool = True) -> None:
+        """Connect and read the lists. With `stay`, serve calls until the connection fails."""
+        session = McpSession(self)
         given = self._ctx.launch.env.get("MCP_TIMEOUT", "")
         seconds = float(given) / 1000 if given.isdecimal() else START_SECONDS
+        seconds = self.config.start_seconds or seconds
         with trio.move_on_after(seconds) as self._connection:
-            async with session.open(self.config, self._ctx), open_nursery() as nursery:
+            async with session.open(self._ctx), open_nursery() as nursery:
                 nursery.start_soon(session.subscribe)
                 await self._read_lists(session)
                 self._connection.deadline, self._session = math.inf, session
+                if not stay:
+                    nursery.cancel_scope.cancel()
+                    return
                 self._set_status("ready")
                 nursery.start_soon(self._follow_changes, session)
                 await session.peer.wait_closed()
@@ -124,7 +217,7 @@ class Server:
         if self._connection.deadline < math.inf:
             raise DshError(f"it did not start in {seconds:g} s. Raise MCP_TIMEOUT (in ms).")
 
-    def _note_change(self) -> None:
+    def note_change(self) -> None:
         self._stale = True
         self._changes.notify()
 
@@ -136,19 +229,27 @@ class Server:
 
     async def _read_lists(self, session: McpSession) -> None:
         self._stale = False
-        listed = await session.listing("tools/list", "tools")
+        tools, prompts = await session.listing("tools/list", "tools"), []
         with contextlib.suppress(RpcError):  # some claim prompts and have none
             prompts = await session.listing("prompts/list", "prompts")
-            self.prompts = [prompt for prompt in prompts if isinstance(prompt.get("name"), str)]
-        self.tools = []
-        for entry in listed:
+        offer = Offer(tools, prompts, session.instructions, "resources" in session.capabilities)
+        if offer != self._offer:
+            self._take(offer)
+        session.schemas = self._schemas
+        if self._memory:
+            self._memory.write(offer)
+
+    def _take(self, offer: Offer) -> None:
+        self._offer, self.tools, self._schemas = offer, [], dict[str, Json]()
+        for entry in offer.tools:
             try:
-                self.tools.append(content.as_tool(self.name, entry, self.call))
-                session.schemas[entry["name"]] = self.tools[-1].parameters
+                if self.config.offers(entry.get("name")):
+                    self.tools.append(content.as_tool(self.name, entry, self._run_tool))
+                    self._schemas[entry["name"]] = self.tools[-1].parameters
             except DshError as error:
                 self._ctx.notice(f"a tool of the MCP server {self.name!r} is left out: {error}")
-        self.instructions = session.instructions
-        self.has_resources = "resources" in session.capabilities
+        self.prompts = [prompt for prompt in offer.prompts if isinstance(prompt.get("name"), str)]
+        self.instructions, self.has_resources = offer.instructions, offer.has_resources
 
     def _fail(self, cause: str) -> None:
         self._session = None

@@ -1,13 +1,14 @@
 """One connection to an MCP server, in whichever version of the protocol it speaks."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from typing import Any, Protocol
 
+from dsh_core.tasks import settle
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Policy
-from dsh_hookspecs.http import Http
 from dsh_plugins.bridges.mcp.config import UNDELIVERED, ServerConfig
 from dsh_plugins.bridges.mcp.content import objects
 from dsh_plugins.kit import Context
@@ -18,31 +19,51 @@ HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 STATELESS_VERSION = "2026-07-28"
 """It has no handshake: each request says who is asking."""
 MAX_PAGES = 100
+MAX_INPUT_ROUNDS = 20
+_CAPABILITIES: Json = {"roots": {}, "elicitation": {"form": {}, "url": {}}}
 _CLIENT = {"name": "dsh", "version": "1"}
 _ENVELOPE = {
     "io.modelcontextprotocol/protocolVersion": STATELESS_VERSION,
     "io.modelcontextprotocol/clientInfo": _CLIENT,
-    "io.modelcontextprotocol/clientCapabilities": {},
+    "io.modelcontextprotocol/clientCapabilities": _CAPABILITIES,
 }
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+
+
+class Owner(Protocol):
+    """The object that deals with what a server says or asks by itself."""
+
+    name: str
+    config: ServerConfig
+
+    def note_change(self) -> None: ...
+
+    def note_progress(self, params: Json) -> None: ...
+
+    async def elicit(self, params: Json) -> Json: ...
 
 
 class McpSession:
     peer: Peer
 
-    def __init__(self, on_change: Callable[[], None]) -> None:
+    def __init__(self, owner: Owner) -> None:
+        self._owner, root = owner, Path(owner.config.root)
         self.version = self.instructions = ""
         self.capabilities: Json = {}
         self.schemas: dict[str, Json] = {}
         """Each tool's input schema, which marks the arguments to repeat in headers."""
         self._methods: dict[str, Method] = {
             "ping": lambda params: {},
-            "notifications/tools/list_changed": lambda params: on_change(),
-            "notifications/prompts/list_changed": lambda params: on_change(),
+            "notifications/tools/list_changed": lambda params: owner.note_change(),
+            "notifications/prompts/list_changed": lambda params: owner.note_change(),
+            "notifications/progress": owner.note_progress,
+            "roots/list": lambda params: {"roots": [{"uri": root.as_uri(), "name": root.name}]},
+            "elicitation/create": owner.elicit,
         }
 
     @contextlib.asynccontextmanager
-    async def open(self, config: ServerConfig, ctx: Context) -> AsyncIterator[None]:
+    async def open(self, ctx: Context) -> AsyncIterator[None]:
+        config = self._owner.config
         if config.transport == "stdio":
             # It is the user's own program, as a hook is, and needs its own files and keys.
             policy = Policy("danger-full-access", config.cwd)
@@ -52,7 +73,7 @@ class McpSession:
             from dsh_plugins.bridges.mcp.http import HttpLink, SseLink
 
             kind = SseLink if config.transport == "sse" else HttpLink
-            link = kind(ctx.require(Http), config.url, config.headers, self._headers)
+            link = kind(ctx, self._owner.name, config, self._headers)
             connection = link.open(self._methods)
         async with connection as self.peer:
             reply = await self._greet()
@@ -62,16 +83,36 @@ class McpSession:
             yield
 
     async def request(self, method: str, params: Json) -> Json:
+        """Send a request. If its answer is a list of questions, send it again with the replies."""
+        again: Json = {}
+        for _ in range(MAX_INPUT_ROUNDS):
+            result = await self._request_once(method, params | again)
+            if result.get("resultType") != "input_required":
+                return result
+            again = {"inputResponses": await self._answers(result.get("inputRequests"))}
+            if "requestState" in result:
+                again["requestState"] = result["requestState"]
+        raise DshError(f"it has asked for more input {MAX_INPUT_ROUNDS} times")
+
+    async def _answers(self, requests: Any) -> Json:
+        answers = {}
+        for key, request in requests.items() if isinstance(requests, dict) else ():
+            method = request.get("method") if isinstance(request, dict) else None
+            if method not in ("roots/list", "elicitation/create"):
+                raise DshError(f"it needs {method}, which dsh does not offer")
+            answers[key] = await settle(self._methods[method](request.get("params") or {}))
+        return answers
+
+    async def _request_once(self, method: str, params: Json) -> Json:
         def cancel(id: int) -> None:
             if method != "initialize":
                 self.peer.notify("notifications/cancelled", {"requestId": id})
 
-        envelope = {"_meta": _ENVELOPE} if self.version == STATELESS_VERSION else {}
-        result = await self.peer.request(method, params | envelope, on_cancel=cancel)
+        if self.version == STATELESS_VERSION:
+            params = params | {"_meta": _ENVELOPE | params.get("_meta", {})}
+        result = await self.peer.request(method, params, on_cancel=cancel)
         if not isinstance(result, dict):
             raise DshError(f"its answer to {method} is not an object")
-        if result.get("resultType") == "input_required":
-            raise DshError("it wants more input, which dsh cannot give")
         return result
 
     async def listing(self, method: str, key: str) -> list[Json]:
@@ -99,7 +140,7 @@ class McpSession:
         """Agree on a version. Try the handshake first, since few servers are stateless."""
         offer = {
             "protocolVersion": HANDSHAKE_VERSIONS[0],
-            "capabilities": {},
+            "capabilities": _CAPABILITIES,
             "clientInfo": _CLIENT,
         }
         try:

@@ -1,0 +1,66 @@
+"""Remembers what each MCP server offers, so that a run need not start it to find out."""
+
+import contextlib
+import hashlib
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from dsh_core.files import replace_file
+from dsh_hookspecs import Json
+from dsh_hookspecs.errors import ConfigError
+from dsh_plugins.bridges.mcp.config import ServerConfig
+from dsh_plugins.bridges.mcp.content import objects
+from dsh_plugins.kit import json
+
+FRESH_SECONDS = 24 * 3600
+"""After this long, a run checks the list in the background."""
+KEPT_SECONDS = 30 * FRESH_SECONDS
+
+
+class Offer(NamedTuple):
+    """What a server lists."""
+
+    tools: Sequence[Json]
+    prompts: Sequence[Json]
+    instructions: str
+    has_resources: bool
+
+
+class RememberedOffer:
+    """A file for one server. It no longer counts once the entry or a script of it changes."""
+
+    def __init__(self, home: Path, config: ServerConfig, scripts: Sequence[str]) -> None:
+        stamps = [os.stat(path).st_mtime_ns for path in sorted(scripts) if os.path.exists(path)]
+        key = hashlib.sha256(repr((config, stamps)).encode()).hexdigest()[:32]
+        self._path = home / "cache/mcp" / f"{key}.json"
+
+    def read(self) -> Offer | None:
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            tools, prompts, instructions, has_resources = json.loads(self._path.read_bytes())
+            return Offer(objects(tools), objects(prompts), str(instructions), bool(has_resources))
+        return None
+
+    @property
+    def is_fresh(self) -> bool:
+        return _age(self._path) < FRESH_SECONDS
+
+    def write(self, offer: Offer) -> None:
+        """Save the offer if possible, and delete those that no run has confirmed for long."""
+        with contextlib.suppress(ConfigError, OSError):
+            if offer == self.read():
+                self._path.touch()
+                return
+            replace_file(self._path, json.dumps([*offer]))
+            for other in self._path.parent.iterdir():
+                if _age(other) > KEPT_SECONDS:
+                    other.unlink()
+
+
+def _age(path: Path) -> float:
+    try:
+        return time.time() - path.stat().st_mtime
+    except OSError:
+        return KEPT_SECONDS

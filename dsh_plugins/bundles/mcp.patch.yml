@@ -1,0 +1,2 @@
+- insert:
+    - {id: mcp-command, name: mcp-command, required: true}

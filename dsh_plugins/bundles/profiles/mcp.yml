@@ -1,0 +1,3 @@
+summary: Add, list and remove MCP servers, and sign in to them
+bundles: [base, mcp]
+layers: changes
