@@ -33,3 +33,14 @@ def git(folder, *arguments):
     identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
     command = [need("git"), *identity, *map(str, arguments)]
     return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def picture(folder):
+    """The mode and content of all that is in a folder, but for its repository."""
+
+    def state(path):
+        content = os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
+        return path.lstat().st_mode, content
+
+    paths = {str(path.relative_to(folder)): path for path in folder.rglob("*")}
+    return {name: state(path) for name, path in paths.items() if name.split("/")[0] != ".git"}

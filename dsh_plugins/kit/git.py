@@ -22,7 +22,7 @@ _CONFIG = """\
 [extensions]
     objectFormat = {object_format}
 """
-_NO_CONVERSION = "* -text -eol -filter -ident !working-tree-encoding\n"
+_NO_CONVERSION = "* -text -eol -ident !working-tree-encoding\n"
 
 
 class Repository(NamedTuple):
@@ -41,6 +41,16 @@ class Repository(NamedTuple):
     def head(self) -> str:
         """Return the branch that is checked out, or else the commit."""
         return _text(self.git_folder / "HEAD").strip().removeprefix("ref: refs/heads/")
+
+    def commit(self) -> str:
+        """Return the commit that is checked out. A branch with no commit yet has none."""
+        head = _text(self.git_folder / "HEAD").strip()
+        if (ref := head.removeprefix("ref: ")) == head:
+            return head
+        if commit := _text(self.common_folder / ref).strip():
+            return commit
+        earlier_lines, found, _ = _text(self.common_folder / "packed-refs").partition(f" {ref}\n")
+        return earlier_lines.rpartition("\n")[2] if found else ""
 
 
 def find_repository(folder: str) -> Repository | None:

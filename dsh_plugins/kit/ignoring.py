@@ -1,7 +1,6 @@
 """Which paths git would ignore, with or without a repository."""
 
 import errno
-import hashlib
 import os
 from codecs import BOM_UTF8
 from functools import cached_property
@@ -26,10 +25,6 @@ class Rules:
 
     def __init__(self, folder: str = "", text: bytes = b"", outer: "Rules | None" = None) -> None:
         self._start, self._text, self._outer = len(folder.rstrip("/")) + 1, text, outer
-        self.stamp: str = (
-            hashlib.sha256(outer.stamp.encode() + text).hexdigest()[:32] if outer else ""
-        )
-        """While this is the same, so is every verdict."""
 
     @classmethod
     def above(cls, workspace: str) -> "Rules":

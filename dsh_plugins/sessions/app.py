@@ -78,7 +78,9 @@ class SessionApp(Service):
     async def _show(self, args: Namespace) -> None:
         info = self.sessions.find(self._id(args.id))
         if args.diff:
-            for path, kind, diff, _ in await self.ctx.require(Checkpoints).changes(info.id):
+            for path, kind, diff, shared in await self.ctx.require(Checkpoints).changes(info.id):
+                if shared:
+                    _print_data(f"{path} was also edited by you or by another program\n")
                 _print_data(diff or f"{path} was {kind}\n")
         elif args.request:
             turn, _, step = args.request.partition(".")
@@ -109,13 +111,10 @@ class SessionApp(Service):
         self.query.rename(self._id(args.id), args.title)
 
     async def _rewind(self, args: Namespace) -> None:
-        checkpoints = self.ctx.require(Checkpoints)
+        from dsh_plugins.sessions.checkpoints import command
+
         with self.sessions.writing(self._id(args.id)) as session:
-            if args.undo:
-                rewound = await checkpoints.undo(session, force=args.force)
-            else:
-                rewound = await checkpoints.rewind(session, args.turn, force=args.force)
-        _print(reports.rewind_report(rewound, args.undo))
+            _print(await command.run(self.ctx.require(Checkpoints), session, args))
 
     async def _replay(self, args: Namespace) -> int:
         from dsh_plugins.sessions.replay.run import Options, replay

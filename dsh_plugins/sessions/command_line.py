@@ -5,6 +5,18 @@ from argparse import ArgumentParser
 from dsh_plugins.kit.flags import count, hide_agent_flags
 
 
+def add_rewind_flags(parser: ArgumentParser) -> None:
+    targets, add = parser.add_mutually_exclusive_group(), parser.add_argument
+    targets.add_argument("--turn", type=count, metavar="N", help="default: the last")
+    targets.add_argument("--undo", action="store_true", help="take the last rewind back")
+    add("--dry-run", action="store_true", help="list every path that would change, and change none")
+    add("--force", action="store_true", help="also restore the files that are listed as conflicts")
+    help = "restore this path, whoever changed it; may be repeated"
+    add("--force-path", action="append", default=[], metavar="PATH", help=help)
+    help = "leave this path as it is; may be repeated"
+    add("--keep", action="append", default=[], metavar="PATH", help=help)
+
+
 def add_commands(parser: ArgumentParser) -> None:
     hide_agent_flags(parser)
     parser.set_defaults(json=False, all=False, limit=20, subagents=False)
@@ -41,11 +53,7 @@ def add_commands(parser: ArgumentParser) -> None:
     fork = command("fork", "copy a session, and print the copy's id")
     fork.add_argument("--turn", type=count, metavar="N", help="the last turn to copy")
 
-    rewind = command("rewind", "take files and conversation back to the start of a turn")
-    targets = rewind.add_mutually_exclusive_group()
-    targets.add_argument("--turn", type=count, metavar="N", help="default: the last")
-    targets.add_argument("--undo", action="store_true", help="take the last rewind back")
-    rewind.add_argument("--force", action="store_true", help="also restore files edited since")
+    add_rewind_flags(command("rewind", "take files and conversation back to the start of a turn"))
 
     replay = command("replay", "run a session, or an exported .jsonl, through today's plugins")
     replay.add_argument("--run-tools", action="store_true", help="in a scratch copy of the folder")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from dsh_hookspecs.session_query import Breakdown, Rewound, Share, Summary
+from dsh_hookspecs.session_query import Breakdown, RewindPreview, Rewound, Share, Summary
 from dsh_hookspecs.sessions import SessionInfo
 
 _BAR_WIDTH = 20
@@ -83,10 +83,21 @@ def rewind_report(rewound: Rewound, undo: bool) -> str:
     if rewound.left:
         lines += ["Not taken back:", *(f"  {line}" for line in some(rewound.left))]
     if not undo:
-        lines.append(
-            "Ignored and very large files, git's own state and all outside the workspace are"
-            " never covered. --undo takes this rewind back."
-        )
+        lines.append("--undo takes this rewind back.")
+    return "\n".join(lines)
+
+
+def preview_report(preview: RewindPreview, undo: bool) -> str:
+    what = "Undoing the rewind" if undo else f"A rewind to the start of turn {preview.turn}"
+    lines = [f"{what} would change {counted(len(preview.changes), 'path')}."]
+    conflicts = set(preview.conflicts)
+    for path, action, to in preview.changes:
+        note = "  (conflict: edited since the agent changed it)" if path in conflicts else ""
+        lines.append(f"  {action:<8}  {path}{f' -> {to}' if to else ''}{note}")
+    if preview.left:
+        lines += ["It would not take back:", *(f"  {line}" for line in preview.left)]
+    if conflicts:
+        lines.append("Each conflict needs --force, --force-path PATH or --keep PATH.")
     return "\n".join(lines)
 
 

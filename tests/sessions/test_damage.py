@@ -98,8 +98,10 @@ def test_a_turn_that_was_killed_can_be_rewound(dsh, session):
     dsh.script(call("bash", command="touch done"), call("bash", command="touch half; sleep 60"))
     with dsh.start("headless", "Work"):
         wait_until((dsh.workspace / "half").exists)
-    assert "half: changed outside" in session("rewind").out
-    assert [path.name for path in dsh.workspace.iterdir()] == ["half"]
+    diff = session("show", "--diff").out
+    assert "done was added" in diff and "half was added" in diff
+    assert session("rewind", "--force-path", "half").code == 0
+    assert not list(dsh.workspace.iterdir())
 
 
 @pytest.mark.slow

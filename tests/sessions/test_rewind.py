@@ -13,21 +13,13 @@ from dsh_plugins.kit.ignore_patterns import Patterns
 from dsh_plugins.kit.ignoring import Rules
 from dsh_plugins.testing import call, say
 from dsh_plugins.testing.harness import API_KEY
-from support import git
+from support import git, picture
 
 
 def shell(dsh, command, **options):
     turn = dsh.turn(call("bash", command=command), say("done"), **options)
     assert "exit code" not in turn.results[-1], turn.results
     return turn
-
-
-def picture(folder):
-    def state(path):
-        content = os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
-        return path.lstat().st_mode, content
-
-    return {str(path.relative_to(folder)): state(path) for path in folder.rglob("*")}
 
 
 def test_all_that_a_shell_did_goes_back_and_forward_with_no_repository(dsh, session):
@@ -132,12 +124,16 @@ def test_old_copies_are_cleaned_up_and_a_rewind_says_so(dsh, session):
     assert "a: its copy has been cleaned up" in session("rewind", old).out
 
 
-def test_a_folder_past_the_limit_is_worked_in_and_said_to_be_uncovered(dsh, session):
+def test_past_the_limits_the_user_is_told_first_and_changes_are_still_listed(dsh, session):
     dsh.patch("- {id: checkpoints, merge: {maxFiles: 2}}")
-    for name in "abc":
-        dsh.file(name, "0")
-    shell(dsh, "echo 1 > a")
-    assert "more than 2 files" in session("rewind").out
+    for name, text in {"a": "0", "b": "0", "c": "longest"}.items():
+        dsh.file(name, text)
+    dsh.script(call("bash", command="echo 1 | tee a c"), say("done"))
+    done = dsh.run("headless", "--json", "--progress", "Work")
+    assert done.stderr.index("cannot be rewound") < done.stderr.rindex("    1")
+    assert '"changedFiles":["a","c"]' in done.stdout
+    assert "c: past the limit" in session("rewind").out
+    assert (dsh.workspace / "a").read_text() == "0"
 
 
 async def test_a_subagents_work_goes_back_with_the_turn_of_its_parent(dsh):

@@ -1,10 +1,12 @@
 """What a session's turns did to its files, as unified diffs."""
 
 import io
-from collections.abc import Iterable
+import os
+from collections.abc import Sequence
 from typing import Literal
 
-from dsh_core.secrets import is_secret_file
+from dsh_core.secrets import is_env_file
+from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.session_query import FileChange
 from dsh_hookspecs.sessions import SessionInfo
@@ -12,32 +14,73 @@ from dsh_plugins.kit import json
 from dsh_plugins.kit.diffs import hunks
 from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.sessions.checkpoints import journal
-from dsh_plugins.sessions.checkpoints.journal import State, copy_of
+from dsh_plugins.sessions.checkpoints.journal import AGENTS, OTHERS, UNSURE, Record
+from dsh_plugins.sessions.checkpoints.listing import TooLarge
 from dsh_plugins.sessions.checkpoints.packs import Packs
-from dsh_plugins.sessions.checkpoints.rewind import records_of_turns
+from dsh_plugins.sessions.checkpoints.present import Present
+from dsh_plugins.sessions.checkpoints.states import State, content_of, is_folder, same
+from dsh_plugins.sessions.checkpoints.turn import unfinished_turns
+from dsh_plugins.sessions.checkpoints.workspace import Workspace
 from dsh_plugins.sessions.reading import start_of_turn
 
 MAX_DIFF_LINES = 20_000
+_MAX_DIFF_BYTES = 8 * 1024 * 1024
+
+
+def all_records(info: SessionInfo, events: Sequence[Event], workspace: Workspace) -> list[Record]:
+    """Read the journal, and add what a crashed turn or one in another process has done since."""
+    records = journal.read(info)
+    try:
+        for turn in unfinished_turns(info, workspace, events):
+            records.append(turn.record() | {"seq": turn.seq})
+    except (OSError, TooLarge) as error:
+        why = error.strerror if isinstance(error, OSError) else error
+        raise SessionError(f"{workspace.root} cannot be scanned: {why}.", "SESSION_IO") from error
+    return records
 
 
 def changes(
-    info: SessionInfo, log: Iterable[Event], turn: int | None, packs: Packs
+    everything: Sequence[Record],
+    events: Sequence[Event],
+    workspace: Workspace,
+    turn: int | None,
+    subagent: str | None,
 ) -> list[FileChange]:
-    events = list(log)
-    turns = standing(events) if turn is None else [events[start_of_turn(events, turn)[1]]]
-    records = records_of_turns(journal.read(info), turns)
+    """List the files that the agent changed, or else only those that one subagent changed."""
+    lasting = journal.records_of_turns(everything, standing(events))
+    records = lasting
+    if turn is not None:
+        start = start_of_turn(events, turn)[1]
+        records = [record for record in lasting if record["seq"] == start]
+    present = Present(workspace, lasting)
+    latest = journal.net_changes(lasting, AGENTS, UNSURE)
+    shared = journal.net_changes(records, UNSURE, OTHERS)
+    if subagent:
+        records = [_part_of(subagent, record) for record in records]
     found = []
-    for path, states in sorted(journal.net_changes(records, "changes").items()):
-        before, after = (state if copy_of(state) else None for state in (states[0], states[-1]))
-        if journal.same(before, after):
+    for path, course in sorted(journal.net_changes(records, AGENTS, UNSURE).items()):
+        states = [present.resolved(state) for state in course]
+        before, after = (None if is_folder(state) else state for state in (states[0], states[-1]))
+        if same(before, after):
             continue
         kind: Literal["added", "changed", "deleted"]
         kind = "added" if not before else "changed" if after else "deleted"
         name = json.well_formed(path)
         # An old copy may hold a key that is no longer known, and so would not be redacted.
-        diff = "" if is_secret_file(path) else _diff(name, before, after, packs)
-        found.append(FileChange(name, kind, diff))
+        diff = "" if is_env_file(path) else _diff(name, before, after, workspace.packs)
+        is_shared = path in shared or not all(map(same, states[1:-1:2], states[2::2]))
+        if not is_shared and os.path.isdir(workspace.root):
+            is_shared = not same(present.state(path), present.resolved(latest[path][-1]))
+        found.append(FileChange(name, kind, diff, is_shared))
     return found
+
+
+def _part_of(subagent: str, record: Record) -> Record:
+    paths = [path for path, agents in record.get("by", {}).items() if subagent in agents]
+    return {
+        kind: {path: record[kind][path] for path in paths if path in record.get(kind, ())}
+        for kind in (AGENTS, UNSURE)
+    }
 
 
 def _diff(name: str, before: State, after: State, packs: Packs) -> str:
@@ -54,8 +97,10 @@ def _diff(name: str, before: State, after: State, packs: Packs) -> str:
 
 
 def _lines(state: State, packs: Packs) -> list[str] | None:
-    """None for what is lost, too long or no text. As in git, only a newline ends a line."""
-    content = packs.read(copy_of(state)) if state else b""
-    if content is None or b"\0" in content or content.count(b"\n") > MAX_DIFF_LINES:
+    """Return None for what has no copy, is too long or is no text. Only a newline ends a line."""
+    content = packs.read(content_of(state)) if state else b""
+    if content is None or len(content) > _MAX_DIFF_BYTES:
+        return None
+    if b"\0" in content or content.count(b"\n") > MAX_DIFF_LINES:
         return None
     return [line.decode(errors="replace") for line in io.BytesIO(content)]

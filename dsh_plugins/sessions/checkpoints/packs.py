@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import math
 import os
+import shutil
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,6 +12,8 @@ from typing import BinaryIO
 
 from dsh_plugins.sessions.log_file import private
 
+GIT_PREFIX = "git-"
+"""Starts the names of the git folders that open turns keep among the packs."""
 _DAY = 24 * 60 * 60
 _MARKS_PER_SWEEP = 256
 _SWEEPS_PER_LIMIT = 16
@@ -26,22 +29,23 @@ def digest_of(content: bytes) -> str:
 
 def pack_of(copy: str) -> str:
     """A copy is named `DIGEST PACK OFFSET SIZE`. Empty for any other content of a tree."""
-    return copy[33:49]
+    return copy[33:49] if copy[32:33] == " " and copy[0] != "!" else ""
 
 
 class PackWriter:
     def __init__(self, folder: Path) -> None:
         self.path = folder / os.urandom(8).hex()
-        self._name = self.path.name
+        self.name = self.path.name
         self.file: BinaryIO | None = None
         self.size = 0
 
     def add(self, content: bytes, digest: str) -> str:
         if self.file is None:
+            self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
             self.file = open(self.path, "xb", 1 << 18, opener=private)  # noqa: SIM115
         offset = self.size
         self.size += self.file.write(content)
-        return f"{digest} {self._name} {offset} {len(content)}"
+        return f"{digest} {self.name} {offset} {len(content)}"
 
 
 class Packs:
@@ -94,7 +98,10 @@ class Packs:
         oldest = time.time() - keep_days * _DAY
         for last_needed, size, path in sorted(_files_below(self.folder.parent), reverse=True):
             keep_bytes -= size
-            if keep_bytes < 0 or last_needed < oldest:
+            if path.name.startswith(GIT_PREFIX):  # that of a turn that crashed
+                if last_needed < min(oldest, time.time() - _DAY):
+                    shutil.rmtree(path, ignore_errors=True)
+            elif keep_bytes < 0 or last_needed < oldest:
                 with contextlib.suppress(OSError):
                     os.unlink(path)
                     os.rmdir(os.path.dirname(path))

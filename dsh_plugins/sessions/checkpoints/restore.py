@@ -1,75 +1,124 @@
-"""Puts files, links and folders back. It runs outside the sandbox, so it follows no link."""
+"""Puts files, links and folders back. It runs outside the sandbox, so it follows no link.
 
+Whenever it is stopped, each path is as it was, as it is to be, or missing, and a file that is being
+moved lies in `WAITING_ROOM`. So a later run can take up the work in either direction.
+"""
+
+import contextlib
 import errno
 import os
 import shutil
 import stat
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from dsh_plugins.sessions.checkpoints.journal import State, is_folder
 from dsh_plugins.sessions.checkpoints.packs import Packs
+from dsh_plugins.sessions.checkpoints.plan import Changes, moves_in
+from dsh_plugins.sessions.checkpoints.states import (
+    State,
+    is_direct,
+    is_folder,
+    key_of,
+    parents,
+)
 from dsh_plugins.sessions.log_file import private
 
-Plan = dict[str, tuple[State, State]]
-"""For each path, in sorted order, how it is and how it is to be."""
+WAITING_ROOM = ".dsh-rewind"
+_DRAFT = ".dsh-rewind-draft"
 
 
 class Restorer:
+    """Its methods raise OSError."""
+
     def __init__(self, root: str, packs: Packs) -> None:
         self._root, self._packs = root, packs
-        self.left: list[str] = []
 
-    def set_aside(self, plan: Plan, folder: Path) -> None:
-        """Copy what the plan would destroy. Some of it may be the user's own work."""
-        for path in plan:
-            place = os.path.join(self._root, path)
-            is_file = os.path.islink(place) or os.path.isfile(place)
-            if is_file and _is_direct(place):
+    def set_aside(self, changes: Changes, folder: Path) -> None:
+        """Keep each file that the changes replace or remove. It may be the user's own work."""
+        for path in changes.keys() - moves_in(changes).keys():
+            now, wanted = changes[path]
+            if now and not is_folder(now) and key_of(now) != key_of(wanted):
                 (folder / path).parent.mkdir(0o700, parents=True, exist_ok=True)
-                shutil.copy2(place, folder / path, follow_symlinks=False)
+                shutil.copy2(self._place(path), folder / path, follow_symlinks=False)
 
-    def carry_out(self, plan: Plan) -> list[str]:
-        done = set(plan)
-        for path, (now, wanted) in reversed(plan.items()):
-            can_be_overwritten = wanted and is_folder(wanted) == is_folder(now)
-            if now and not can_be_overwritten and not self._remove(path, now):
-                done.remove(path)
-        for path, (_, wanted) in plan.items():
-            if wanted and path in done and not self._restore(path, *wanted):
-                done.remove(path)
-        for path, (_, wanted) in reversed(plan.items()):  # last, as a folder may be read-only
-            if wanted and path in done and is_folder(wanted):
-                os.chmod(os.path.join(self._root, path), stat.S_IMODE(wanted[0]))
-        return sorted(done)
+    def read_only_folders(self, paths: Iterable[str]) -> dict[str, int]:
+        """Return the modes of the folders that have to be opened to change these paths."""
+        modes = {}
+        for folder in {"", *(parent for path in paths for parent in parents(path))}:
+            with contextlib.suppress(OSError):
+                mode = os.lstat(self._place(folder)).st_mode
+                if stat.S_ISDIR(mode) and mode & stat.S_IRWXU != stat.S_IRWXU:
+                    modes[folder] = mode
+        return modes
 
-    def _place(self, path: str) -> str | None:
-        """None if a link is in the way: it may lead out of the workspace."""
-        place = os.path.join(self._root, path)
-        if _is_direct(place):
-            return place
-        self.left.append(f"{path}: a link has taken the place of its folder")
-        return None
+    def set_modes(self, modes: Mapping[str, int], *, opened: bool = False) -> None:
+        """Give folders their modes, or with `opened` let their owner write in them."""
+        for folder in sorted(modes, reverse=not opened):
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                if stat.S_ISDIR(os.lstat(place := self._place(folder)).st_mode):
+                    os.chmod(place, stat.S_IMODE(modes[folder]) | (stat.S_IRWXU if opened else 0))
 
-    def _remove(self, path: str, now: State) -> bool:
+    def remove_drafts(self, paths: Iterable[str]) -> None:
+        for folder in {os.path.dirname(path) for path in paths}:
+            with contextlib.suppress(OSError):
+                os.unlink(self._place(os.path.join(folder, _DRAFT)))
+
+    def carry_out(self, changes: Changes) -> None:
+        modes = self.read_only_folders(changes)
+        self.set_modes(modes, opened=True)
         try:
-            if place := self._place(path):
-                (os.rmdir if is_folder(now) else os.unlink)(place)
-        except OSError as error:
-            if error.errno != errno.ENOTEMPTY:
-                raise
-            self.left.append(f"{path}: the folder holds files that are not the agent's or ignored")
-            return False
-        return bool(place)
+            waiting = self._take_out(moves_in(changes))
+            for path, (now, wanted) in reversed(changes.items()):
+                is_kept = wanted and is_folder(wanted) == is_folder(now) and path not in waiting
+                if now and not is_kept and os.path.lexists(place := self._place(path)):
+                    (os.rmdir if is_folder(now) else os.unlink)(place)
+            for path, (now, wanted) in changes.items():
+                if wanted:
+                    self._put(path, now, wanted[0], wanted[1], waiting.get(path))
+                    modes |= {path: wanted[0]} if is_folder(wanted) else {}
+            with contextlib.suppress(OSError):
+                os.rmdir(self._place(WAITING_ROOM))
+        finally:
+            self.set_modes(modes)
 
-    def _restore(self, path: str, mode: int, copy: str) -> bool:
-        if (place := self._place(path)) is None:
-            return False
-        os.makedirs(place if stat.S_ISDIR(mode) else os.path.dirname(place), exist_ok=True)
-        if stat.S_ISDIR(mode):
-            return True
+    def _place(self, path: str) -> str:
+        place = os.path.join(self._root, path) if path else self._root
+        if not is_direct(place):
+            raise NotADirectoryError(
+                errno.ENOTDIR, "a link has taken the place of its folder", place
+            )
+        return place
+
+    def _take_out(self, moves: Mapping[str, str]) -> dict[str, str]:
+        """Move all that is to be moved out of the way, since its new place may not be free yet."""
+        waiting = {}
+        for source, target in moves.items():
+            name = f"{os.urandom(6).hex()}-{os.path.basename(target)[-50:]}"
+            waiting[target] = self._place(f"{WAITING_ROOM}/{name}")
+            os.makedirs(self._place(WAITING_ROOM), 0o700, exist_ok=True)
+            _move(self._place(source), waiting[target])
+        return waiting
+
+    def _put(self, path: str, now: State, mode: int, content: str, waiting: str | None) -> None:
+        place = self._place(path)
+        os.makedirs(os.path.dirname(place), exist_ok=True)
+        if waiting:
+            _move(waiting, place)
+        elif stat.S_ISDIR(mode):
+            os.makedirs(place, 0o700, exist_ok=True)
+        elif not (
+            now
+            and stat.S_IFMT(now[0]) == stat.S_IFMT(mode)
+            and key_of((mode, content)) == key_of(now)
+        ):
+            self._write(place, mode, content)
+        if stat.S_ISREG(mode) and stat.S_ISREG(os.lstat(place).st_mode):
+            os.chmod(place, stat.S_IMODE(mode))
+
+    def _write(self, place: str, mode: int, copy: str) -> None:
         if (content := self._packs.read(copy)) is None:
             raise OSError(errno.EIO, "its copy cannot be read", place)
-        draft = os.path.join(os.path.dirname(place), f".dsh-{os.urandom(6).hex()}")
+        draft = os.path.join(os.path.dirname(place), _DRAFT)
         try:
             if stat.S_ISLNK(mode):
                 os.symlink(os.fsdecode(content), draft)
@@ -82,9 +131,12 @@ class Restorer:
             if os.path.lexists(draft):
                 os.unlink(draft)
             raise OSError(error.errno, error.strerror, place) from error
-        return True
 
 
-def _is_direct(place: str) -> bool:
-    folder = os.path.dirname(place)
-    return os.path.realpath(folder) == folder
+def _move(source: str, target: str) -> None:
+    try:
+        os.rename(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        shutil.move(source, target)  # another file system is mounted inside the workspace

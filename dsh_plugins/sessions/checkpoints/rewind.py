@@ -1,155 +1,244 @@
 """Takes a session's files and conversation back together, and forward again."""
 
 import os
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 import trio
 
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.events import Event, TodosWritten, TurnStarted
 from dsh_hookspecs.events import Rewound as RewindEvent
-from dsh_hookspecs.session_query import Rewound
-from dsh_hookspecs.sessions import Session, SessionInfo
+from dsh_hookspecs.session_query import PlannedChange, RewindPreview, Rewound
+from dsh_hookspecs.sessions import Session
+from dsh_plugins.kit.json import well_formed
 from dsh_plugins.kit.rewinds import standing
-from dsh_plugins.sessions.checkpoints import journal
-from dsh_plugins.sessions.checkpoints.journal import Record, State, copy_of, same
-from dsh_plugins.sessions.checkpoints.packs import Packs, folder_for
-from dsh_plugins.sessions.checkpoints.restore import Plan, Restorer
-from dsh_plugins.sessions.checkpoints.scan import TooLarge, Tree, Workspace, load_tree
-from dsh_plugins.sessions.checkpoints.watch import record_crashed_turns
+from dsh_plugins.sessions.checkpoints import journal, pending
+from dsh_plugins.sessions.checkpoints.branches import heads_of
+from dsh_plugins.sessions.checkpoints.calls import CallLog
+from dsh_plugins.sessions.checkpoints.file_times import FileClock
+from dsh_plugins.sessions.checkpoints.journal import AGENTS, Record
+from dsh_plugins.sessions.checkpoints.listing import TooLarge
+from dsh_plugins.sessions.checkpoints.pending import Pending
+from dsh_plugins.sessions.checkpoints.plan import Changes, Plan, moves_in
+from dsh_plugins.sessions.checkpoints.present import Present
+from dsh_plugins.sessions.checkpoints.restore import WAITING_ROOM, Restorer
+from dsh_plugins.sessions.checkpoints.states import content_of, has_copy, key_of, same
+from dsh_plugins.sessions.checkpoints.turn import record_crashed_turns
+from dsh_plugins.sessions.checkpoints.workspace import Workspace
 from dsh_plugins.sessions.reading import first_prompt, start_of_turn
 from dsh_plugins.sessions.reports import some
-from dsh_plugins.sessions.store import folder_name
 
 
-def records_of_turns(records: Sequence[Record], events: Sequence[Event]) -> list[Record]:
-    starts = {event.seq for event in events if event.read(TurnStarted)}
-    return [record for record in records if record["seq"] in starts and "rewind" not in record]
+class Request(NamedTuple):
+    turn: int | None
+    undo: bool
+    force: Collection[str] | bool
+    keep: Collection[str]
 
 
-def set_back_copy(info: SessionInfo, events: Sequence[Event], home: Path, copy: str) -> None:
-    """Make a copy of the workspace as it was before the session's first turn."""
-    packs = Packs(folder_for(home, folder_name(info.cwd)))
-    plan: Plan = {}
-    records = records_of_turns(journal.read(info), events)
-    for path, (first, *_) in sorted(journal.net_changes(records, "changes", "others").items()):
-        place = os.path.join(copy, path)
-        if not _is_lost(first, packs):
-            plan[path] = (os.lstat(place).st_mode, "") if os.path.lexists(place) else None, first
-    Restorer(copy, packs).carry_out(plan)
+class _Goal(NamedTuple):
+    """Where the conversation is to be. Without an event it stays, as a killed run is reverted."""
 
-
-def _is_lost(state: State, packs: Packs) -> bool:
-    return bool(copy_of(state)) and packs.read(copy_of(state)) is None
+    turn: int
+    event: RewindEvent | None
+    taken_back: Sequence[Event]
 
 
 class Rewinder:
-    def __init__(self, session: Session, workspace: Workspace, force: bool) -> None:
-        self._session, self._workspace, self._force = session, workspace, force
-        self._left: list[str] = []
+    """One rewind or undo. Its methods raise SessionError."""
+
+    def __init__(self, session: Session, workspace: Workspace, request: Request) -> None:
+        self._session, self._workspace, self._request = session, workspace, request
+        self._info = session.info
+        self._restorer = Restorer(workspace.root, workspace.packs)
         self._aside = session.info.path.with_name(f"rewound-{os.urandom(4).hex()}")
         self._require_idle()
+        self._killed = pending.load(self._info, session.events)
+        self._goal = self._find_goal()
+
+    async def preview(self) -> RewindPreview:
+        await trio.to_thread.run_sync(self._prepare)
+        moves = moves_in(self._steps)
+        moved_back = set(moves.values())
+        changes = []
+        for path, (now, wanted) in self._steps.items():
+            if path in moves:
+                changes.append(PlannedChange(well_formed(path), "move", well_formed(moves[path])))
+            if wanted and path not in moved_back:
+                changes.append(PlannedChange(well_formed(path), "restore" if now else "recreate"))
+            elif not wanted and path not in moves:
+                changes.append(PlannedChange(well_formed(path), "remove"))
+        conflicts, left = _shown(self._plan.conflicts), _shown(self._plan.left)
+        return RewindPreview(self._goal.turn, self._prompt, changes, conflicts, left)
+
+    async def run(self) -> Rewound:
+        await trio.to_thread.run_sync(self._prepare)
+        unforced = [path for path in self._plan.conflicts if path not in self._force]
+        if unforced and self._request.force is not True:
+            raise SessionError(
+                f"nothing was rewound, since these were edited after the agent changed them:"
+                f" {', '.join(some(_shown(unforced)))}. With --force they go back too, and --undo"
+                " returns the edits. With --keep PATH, one stays as it is.",
+                "REWIND_CONFLICT",
+            )
+        # From here on nothing is awaited, so that no turn starts and no signal ends it half-way.
+        self._require_idle()
+        try:
+            self._change_files()
+        except OSError as error:
+            problem = f"the rewind stopped at {error.filename}: {error.strerror}."
+            problem += " Fix that, and run it again to finish it."
+            raise SessionError(well_formed(problem), "SESSION_IO") from error
+        if self._goal.event:
+            self._session.log(self._goal.event)
+            self._carry_over_todos()
+            await self._session.flush()
+        pending.clear(self._info)
+        restored = [path for path in self._steps if not path.startswith(WAITING_ROOM)]
+        kept_in = str(self._aside) if self._aside.exists() else ""
+        left = _shown(self._plan.left)
+        return Rewound(self._goal.turn, self._prompt, _shown(restored), left, kept_in)
+
+    @property
+    def _prompt(self) -> str:
+        return "" if self._request.undo else first_prompt(self._goal.taken_back)
 
     def _require_idle(self) -> None:
         if self._session.in_turn:
             raise SessionError("a turn is running. Stop it, then rewind.", "SESSION_IN_USE")
 
-    async def rewind(self, turn: int | None) -> Rewound:
-        turn, start = start_of_turn(self._session.events, turn)
-        since = [event for event in standing(self._session.events) if event.seq >= start]
-        if crashed := journal.open_turn_files(self._session.info):
-            self._workspace.tree = load_tree(crashed[0])
-            tree = await trio.to_thread.run_sync(self._scan)
-            record_crashed_turns(self._session, self._workspace, tree)
-        records = records_of_turns(journal.read(self._session.info), since)
-        restored = await self._go_back(records, RewindEvent(before=start, turn=turn))
-        self._carry_over_todos(since)
-        return Rewound(turn, first_prompt(since), restored, self._left, self._kept_in())
-
-    async def undo(self) -> Rewound:
-        events = standing(self._session.events)
+    def _find_goal(self) -> _Goal:
+        turn, undo, *_ = self._request
+        events, killed = standing(self._session.events), self._killed
+        if killed and turn is None and killed.is_undo != undo:
+            return _Goal(killed.turn, None, ())
+        if not undo:
+            turn, start = start_of_turn(events, turn or (killed and killed.turn))
+            taken_back = [event for event in events if event.seq >= start]
+            return _Goal(turn, RewindEvent(before=start, turn=turn), taken_back)
         rewinds = [(e.seq, r.turn) for e in events if (r := e.read(RewindEvent)) and not r.undo]
         if not rewinds:
             raise SessionError("there is no rewind to take back.", "NO_SUCH_TURN")
         seq, turn = rewinds[-1]
-        if any(event.read(TurnStarted) and event.seq > seq for event in events):
+        taken_back = [event for event in events if event.seq > seq]
+        if any(event.read(TurnStarted) for event in taken_back):
             problem = "a turn has been taken since the rewind, and would be lost with it."
             problem += f" The files that it replaced are in {self._aside.parent}/rewound-*."
             raise SessionError(problem, "REWIND_CONFLICT")
-        records = journal.read(self._session.info)
-        records = [record for record in records if "rewind" in record and record["seq"] == seq]
-        restored = await self._go_back(records, RewindEvent(before=seq, turn=turn, undo=True))
-        self._carry_over_todos([event for event in events if event.seq > seq])
-        return Rewound(turn, "", restored, self._left, self._kept_in())
+        return _Goal(turn, RewindEvent(before=seq, turn=turn, undo=True), taken_back)
 
-    def _kept_in(self) -> str:
-        return str(self._aside) if self._aside.exists() else ""
+    def _records_to_undo(self, records: Sequence[Record]) -> list[Record]:
+        if (event := self._goal.event) and event.undo:
+            return [r for r in records if "rewind" in r and r["seq"] == event.before][-1:]
+        return journal.records_of_turns(records, self._goal.taken_back)
 
-    def _carry_over_todos(self, taken_back: Sequence[Event]) -> None:
+    def _prepare(self) -> None:
+        workspace, killed = self._workspace, self._killed
+        try:
+            if not os.path.isdir(workspace.root) and journal.read(self._info):
+                advice = "If it was moved, resume the session in its new place, and rewind there"
+                raise OSError(0, f"it is gone. {advice}")
+            record_crashed_turns(self._info, workspace, self._session.events)
+            everything = journal.read(self._info)
+            if killed:
+                self._restorer.set_modes(killed.folder_modes)
+                self._restorer.remove_drafts(killed.states)
+            self._make_plan(everything)
+        except (OSError, TooLarge) as error:
+            why = error.strerror if isinstance(error, OSError) else error
+            problem = f"{workspace.root} cannot be scanned: {why}. Nothing was rewound."
+            raise SessionError(problem, "SESSION_IO") from error
+        if branch := self._plan.first_branch:
+            problem = f"the files belong to {branch}, but {self._heads[''][0]} is checked out now."
+            problem += f" Nothing was rewound. Run `git checkout {branch}` first."
+            raise SessionError(problem, "REWIND_BRANCH")
+
+    def _make_plan(self, everything: Sequence[Record]) -> None:
+        records, killed = self._records_to_undo(everything), self._killed
+        present = self._present = Present(self._workspace, everything)
+        named = () if isinstance(self._request.force, bool) else self._request.force
+        known = {path for r in records for kind in journal.KINDS for path in r.get(kind, ())}
+        self._force, self._keep = _matching(named, known), _matching(self._request.keep, known)
+        if killed:
+            killed.assume_undone(present)
+            if killed.is_undo == self._request.undo:
+                self._force |= set(killed.force) & present.assumed.keys()
+                self._keep |= set(killed.keep)
+        folders = {folder for record in records for folder in record.get("heads", ())}
+        self._heads = heads_of(self._workspace, folders)
+        self._plan = Plan(records, present, self._heads, self._force, self._keep)
+        wanted = present.assumed | {path: pair[1] for path, pair in self._plan.changes.items()}
+        pairs = {path: (present.real_state(path), state) for path, state in wanted.items()}
+        if killed:
+            pairs |= self._in_waiting_room()
+        self._steps: Changes = {
+            path: pair for path, pair in sorted(pairs.items()) if not same(*pair)
+        }
+
+    def _in_waiting_room(self) -> Changes:
+        """List the files that a killed run was moving."""
+        places = self._present.names_in(WAITING_ROOM)
+        return {place: (self._present.real_state(place), None) for place in places}
+
+    def _change_files(self) -> None:
+        present, steps, killed = self._present, self._steps, self._killed
+        moves = moves_in(steps)
+        replaced = {
+            path: now
+            for path, (now, wanted) in steps.items()
+            if content_of(now)
+            and key_of(now) != key_of(wanted)
+            and (has_copy(now) or path not in moves)
+        }
+        steps |= {path: (now, steps[path][1]) for path, now in present.copy(replaced).items()}
+        changes = {
+            path: (present.assumed[path] if path in present.assumed else steps[path][0], wanted)
+            for path, (_, wanted) in self._plan.changes.items()
+        }
+        seq = self._session.events[-1].seq + 1
+        record = {"seq": seq, "rewind": True, AGENTS: changes}
+        record |= {"aliases": present.aliases, "heads": self._heads}
+        self._workspace.packs.keep(journal.copies_in(record))
+        self._restorer.set_aside(steps, self._aside)
+        journal.append(self._info, record)
+        if not steps:
+            return
+        states = {path: [*killed.states[path]] for path in present.assumed} if killed else {}
+        for path, (now, wanted) in steps.items():
+            if not path.startswith(WAITING_ROOM):
+                states.setdefault(path, [now]).append(wanted)
+        is_undo = killed.is_undo if killed and not self._goal.event else self._request.undo
+        choices = sorted(self._force.union(self._plan.conflicts)), sorted(self._keep)
+        modes = self._restorer.read_only_folders(steps)
+        Pending(seq, self._goal.turn, is_undo, *choices, states, modes).save(self._info)
+        carry_out(self._workspace, steps)
+
+    def _carry_over_todos(self) -> None:
         """Apps show the latest list, which has to go back with the conversation."""
-        if any(event.read(TodosWritten) for event in taken_back):
+        if any(event.read(TodosWritten) for event in self._goal.taken_back):
             lists = (event.read(TodosWritten) for event in reversed(standing(self._session.events)))
             self._session.log(next(filter(None, lists), TodosWritten(todos=[])))
 
-    async def _go_back(self, records: Sequence[Record], event: RewindEvent) -> list[str]:
-        self._left += dict.fromkeys(why for r in records for why in r.get("uncovered", ()))
-        plan = await trio.to_thread.run_sync(self._plan, records)
-        # From here on nothing is awaited, so that no turn starts and no signal ends it half-way.
-        self._require_idle()
-        restorer = Restorer(self._workspace.root, self._workspace.packs)
-        try:
-            record = {"seq": self._session.events[-1].seq + 1, "rewind": True, "changes": plan}
-            self._workspace.packs.keep(journal.copies_in(record))
-            restorer.set_aside(plan, self._aside)
-            journal.append(self._session.info, record)
-            restored = restorer.carry_out(plan)
-        except OSError as error:
-            problem = f"the rewind stopped at {error.filename}: {error.strerror}."
-            problem += " Fix that, and run it again."
-            raise SessionError(problem, "SESSION_IO") from error
-        self._left += restorer.left
-        self._session.log(event)
-        await self._session.flush()
-        return restored
 
-    def _scan(self) -> Tree:
-        """This also copies the present state, for an undo."""
-        try:
-            return self._workspace.scan()
-        except (OSError, TooLarge) as error:
-            why = error.strerror if isinstance(error, OSError) else error
-            problem = f"{self._workspace.root} cannot be scanned: {why}. Nothing was rewound."
-            raise SessionError(problem, "SESSION_IO") from error
+def carry_out(workspace: Workspace, changes: Changes) -> None:
+    """Change files, and let the other runs in the workspace know that it was not their doing."""
+    calls = CallLog(workspace, FileClock(workspace.root))
+    number = calls.begin([workspace.place(path) for path in changes])
+    try:
+        Restorer(workspace.root, workspace.packs).carry_out(changes)
+    finally:
+        calls.end(number)
+        calls.close()
 
-    def _plan(self, records: Sequence[Record]) -> Plan:
-        kinds = ("changes", "others") if self._force else ("changes",)
-        courses = journal.net_changes(records, *kinds)
-        self._left += [
-            f"{path}: changed outside the agent's finished calls (--force takes it back too)"
-            for path in sorted(journal.net_changes(records, "others").keys() - courses.keys())
-        ]
-        tree = self._scan() if courses else {}
-        plan: Plan = {}
-        edited = []
-        for path, states in sorted(courses.items()):
-            now, wanted = journal.state_of(tree.get(path)), states[0]
-            if why := journal.why_uncovered(tree, path):
-                self._left.append(f"{path}: {why} by now")
-            elif same(now, wanted):
-                continue
-            elif _is_lost(wanted, self._workspace.packs):
-                self._left.append(f"{path}: its copy has been cleaned up")
-            else:
-                plan[path] = now, wanted
-                as_left, as_found_next = states[1::2], [*states[2::2], now]
-                if not all(map(same, as_left, as_found_next)):
-                    edited.append(path)
-        if edited and not self._force:
-            raise SessionError(
-                f"nothing was rewound, since these were edited after the agent changed them:"
-                f" {', '.join(some(edited))}. With --force they go back too, and --undo returns"
-                " the edits.",
-                "REWIND_CONFLICT",
-            )
-        return plan
+
+def _shown(texts: Iterable[str]) -> list[str]:
+    return [*map(well_formed, texts)]
+
+
+def _matching(named: Collection[str], known: Iterable[str]) -> set[str]:
+    """Find the paths that the user named. A name that is not UTF-8 was shown mended."""
+    names = {os.path.normpath(name) for name in named}
+    return (
+        {path for path in known if path in names or well_formed(path) in names} if names else set()
+    )

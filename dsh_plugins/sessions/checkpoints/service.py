@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import os
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 import attrs
 import trio
 
 from dsh_hookspecs.checks import NonNegativeInt, NonNegativeNumber
-from dsh_hookspecs.execution import SandboxPolicy
-from dsh_hookspecs.sessions import Session, Sessions
+from dsh_hookspecs.errors import SessionError
+from dsh_hookspecs.execution import Policy, SandboxPolicy
+from dsh_hookspecs.sessions import Session, SessionInfo, Sessions
 from dsh_plugins.kit import (
     Agent,
     Context,
@@ -22,10 +25,16 @@ from dsh_plugins.kit import (
 )
 
 if TYPE_CHECKING:
-    from dsh_hookspecs.session_query import FileChange, Rewound
+    from pathlib import Path
+
+    from dsh_hookspecs.session_query import FileChange, RewindPreview, Rewound
+    from dsh_plugins.sessions.checkpoints.plan import Changes
     from dsh_plugins.sessions.checkpoints.rewind import Rewinder
-    from dsh_plugins.sessions.checkpoints.scan import Workspace
     from dsh_plugins.sessions.checkpoints.watch import Watch
+    from dsh_plugins.sessions.checkpoints.workspace import Workspace
+
+_LARGE_INDEX_BYTES = 256 * 1024
+"""A repository with an index of this size has some thousands of files."""
 
 
 @plugin
@@ -35,7 +44,7 @@ class CheckpointService(Service):
     sessions: Sessions = inject()
     max_file_bytes: NonNegativeInt = 8 * 1024 * 1024
     max_bytes: NonNegativeInt = 1024 * 1024 * 1024
-    """A workspace with more to copy than this, or with more than `max_files`, is not covered."""
+    """One scan copies at most this much, and at most `max_files`. What git holds is not copied."""
     max_files: NonNegativeInt = 200_000
     """With 0, no checkpoint is taken, and the service stays for the plugins that need it."""
     keep_days: NonNegativeNumber = 30
@@ -45,82 +54,190 @@ class CheckpointService(Service):
 
     def apply(self, ctx: Context) -> None:
         help = "Take files and conversation back to the start of a turn"
-        hint = "[TURN | --undo] [--force]"
+        hint = "[TURN | --undo] [--dry-run] [--force] [--keep PATH]"
         ctx.inject(["commands"], lambda c: c.commands.register("rewind", self._command, help, hint))
 
     async def changes(self, id: str, turn: int | None = None) -> Sequence[FileChange]:
         from dsh_plugins.kit.redaction import redacted
-        from dsh_plugins.sessions.checkpoints.diffs import changes
+        from dsh_plugins.sessions.checkpoints import diffs, journal
 
-        info = self.sessions.find(id)
-        packs, events = self._workspace(info.cwd).packs, self.sessions.read(info)
-        found = await trio.to_thread.run_sync(changes, info, events, turn, packs)
+        info = self._owner_of(self.sessions.find(id))
+        subagent = None if info.id == id else id
+        watch = self._watches.get(info.id)
+        if is_watched := bool(watch and watch.is_open):
+            await self._watches[info.id].catch_up()
+        workspace = self._workspace(info.cwd)
+
+        def find() -> list[FileChange]:
+            events = list(self.sessions.read(info))
+            records = (
+                journal.read(info) if is_watched else diffs.all_records(info, events, workspace)
+            )
+            return diffs.changes(records, events, workspace, None if subagent else turn, subagent)
+
+        found = await trio.to_thread.run_sync(find)
         return [change._replace(diff=redacted(self.ctx, change.diff)) for change in found]
 
-    async def rewind(
-        self, session: Session, turn: int | None = None, *, force: bool = False
-    ) -> Rewound:
-        return await self._rewinder(session, force).rewind(turn)
+    async def preview(
+        self,
+        session: Session,
+        turn: int | None = None,
+        *,
+        undo: bool = False,
+        force: Collection[str] | bool = (),
+        keep: Collection[str] = (),
+    ) -> RewindPreview:
+        return await self._rewinder(session, turn, undo, force, keep).preview()
 
-    async def undo(self, session: Session, *, force: bool = False) -> Rewound:
-        return await self._rewinder(session, force).undo()
+    async def rewind(
+        self,
+        session: Session,
+        turn: int | None = None,
+        *,
+        force: Collection[str] | bool = (),
+        keep: Collection[str] = (),
+    ) -> Rewound:
+        return await self._rewinder(session, turn, False, force, keep).run()
+
+    async def undo(
+        self, session: Session, *, force: Collection[str] | bool = (), keep: Collection[str] = ()
+    ) -> Rewound:
+        return await self._rewinder(session, None, True, force, keep).run()
+
+    async def apply_changes(
+        self,
+        session: Session,
+        origin: Path,
+        result: Path,
+        paths: Sequence[str],
+        *,
+        prompt: str = "",
+        answer: str = "",
+    ) -> Sequence[str]:
+        from dsh_plugins.sessions.checkpoints import applying
+        from dsh_plugins.sessions.checkpoints.states import content_of
+
+        workspace, watch = self._workspace(session.info.cwd), self._watches.get(session.id)
+        changes: Changes = {}
+        try:
+            async with watch.excepting(changes) if watch else contextlib.nullcontext():
+                arguments = workspace, origin, result, paths
+                changes |= await trio.to_thread.run_sync(applying.changes_towards, *arguments)
+                if session.in_turn:
+                    applying.apply_in_turn(session, workspace, changes)
+                else:
+                    applying.apply_as_turn(session, workspace, changes, prompt, answer)
+        except OSError as error:
+            problem = f"the changes could not be applied to {error.filename}: {error.strerror}."
+            raise SessionError(
+                f"{problem} A rewind takes back any that were.", "SESSION_IO"
+            ) from error
+        await session.flush()
+        return [path for path, states in changes.items() if any(map(content_of, states))]
 
     async def forget(self, cwd: str) -> None:
         import shutil
 
         await trio.to_thread.run_sync(shutil.rmtree, self._workspace(cwd).packs.folder, True)
 
+    @hookimpl
+    async def agent_session_start(self, agent: Agent) -> None:
+        """Revert a rewind that was killed, so that the files fit the conversation that goes on."""
+        if agent.resumed and not agent.options.parent:
+            from dsh_plugins.sessions.checkpoints import pending
+
+            if killed := pending.load(agent.session.info, agent.session.events):
+                await self._rewinder(agent.session, None, not killed.is_undo, (), ()).run()
+                self.ctx.notice("a rewind was cut short, so its files are back as before it began.")
+
+    @hookimpl(tryfirst=True)
+    async def agent_pre_step(self, agent: Agent) -> None:
+        """In a large repository, start a turn's first scan while its first request is under way."""
+        if agent.session.step or agent.options.parent or not self._covers(agent):
+            return
+        if _has_large_index(agent.session.info.cwd):
+            policies = agent.ctx.get(SandboxPolicy)
+            policy = policies.for_agent(agent) if policies else None
+            if policy is None or policy.mode != "read-only":
+                self.ctx.spawn(self._watch(agent, policy).prepare)
+
     @hookimpl(tryfirst=True)
     async def tools_execute(self, call: ToolCall) -> None:
         tool = call.agent.ctx.tools.available(call.agent).get(call.name)
         owner = _owner(call.agent)
-        if tool is None or tool.read_only or owner is None or not self.max_files:
-            return
-        if not owner.options.choices.get("checkpoints", True):
+        if tool is None or tool.read_only or not self._covers(owner):
             return
         watch = self._watches.get(owner.id)
         policies = None if watch and watch.is_open else call.agent.ctx.get(SandboxPolicy)
         policy = policies.for_call(call) if policies else None
-        if policy and policy.mode == "read-only":
-            return
-        if watch is None:
-            from dsh_plugins.sessions.checkpoints.watch import Watch
-
-            workspace = self._workspace(owner.session.info.cwd, policy.secrets if policy else ())
-            watch = self._watches[owner.id] = Watch(self.ctx, owner.session, workspace)
-        await watch.before(call)
+        if policy is None or policy.mode != "read-only":
+            await self._watch(owner, policy).before(call)
 
     @hookimpl
     def session_disposed(self, session: Session) -> None:
         if watch := self._watches.pop(session.id, None):
             watch.stop()
 
-    def _workspace(self, cwd: str, secrets: Sequence[str] = ()) -> Workspace:
-        from dsh_plugins.sessions.checkpoints.scan import Workspace
+    def _covers(self, agent: Agent) -> bool:
+        return bool(self.max_files) and agent.options.choices.get("checkpoints", True)
 
+    def _watch(self, owner: Agent, policy: Policy | None) -> Watch:
+        if owner.id not in self._watches:
+            from dsh_plugins.sessions.checkpoints.watch import Watch
+
+            workspace = self._workspace(owner.session.info.cwd, policy.secrets if policy else ())
+            self._watches[owner.id] = Watch(self.ctx, owner.session, workspace)
+        return self._watches[owner.id]
+
+    def _owner_of(self, info: SessionInfo) -> SessionInfo:
+        """Find the session whose journal has a session's changes, as `_owner` does for agents."""
+        if info.origin == "subagent" and info.parent:
+            with contextlib.suppress(SessionError):
+                if (parent := self.sessions.find(info.parent)).cwd == info.cwd:
+                    return self._owner_of(parent)
+        return info
+
+    def _workspace(self, cwd: str, secrets: Sequence[str] | None = None) -> Workspace:
+        from dsh_plugins.sessions.checkpoints.workspace import Workspace
+
+        if secrets is None:
+            policies = self.ctx.get(SandboxPolicy)
+            secrets = policies.secret_paths() if policies else ()
         return Workspace(cwd, self.ctx.launch, self, secrets)
 
-    def _rewinder(self, session: Session, force: bool) -> Rewinder:
-        from dsh_plugins.sessions.checkpoints.rewind import Rewinder
+    def _rewinder(
+        self,
+        session: Session,
+        turn: int | None,
+        undo: bool,
+        force: Collection[str] | bool,
+        keep: Collection[str],
+    ) -> Rewinder:
+        from dsh_plugins.sessions.checkpoints.rewind import Request, Rewinder
 
-        policies = self.ctx.get(SandboxPolicy)
-        secrets = policies.secret_paths() if policies else ()
-        return Rewinder(session, self._workspace(session.info.cwd, secrets), force)
+        if (watch := self._watches.get(session.id)) and watch.is_open and not session.in_turn:
+            problem = "a subagent is still at work in the background. Stop it, then rewind."
+            raise SessionError(problem, "SESSION_IN_USE")
+        return Rewinder(
+            session, self._workspace(session.info.cwd), Request(turn, undo, force, keep)
+        )
 
     async def _command(self, agent: Agent, arguments: str) -> str:
-        from dsh_plugins.sessions.query import turn_number
-        from dsh_plugins.sessions.reports import rewind_report
+        from dsh_plugins.sessions.checkpoints import command
 
-        words = [word.lstrip("-") for word in arguments.split()]
-        force, undo = "force" in words, "undo" in words
-        turn = turn_number(" ".join(word for word in words if word not in ("force", "undo")))
-        if undo:
-            return rewind_report(await self.undo(agent.session, force=force), undo)
-        return rewind_report(await self.rewind(agent.session, turn, force=force), undo)
+        return await command.run(self, agent.session, command.parse(arguments))
 
 
-def _owner(agent: Agent) -> Agent | None:
-    """A subagent's work belongs to its parent's turn. In a worktree of its own, git has it."""
-    if (parent := agent.options.parent) is None:
-        return agent
-    return _owner(parent) if parent.session.info.cwd == agent.session.info.cwd else None
+def _has_large_index(folder: str) -> bool:
+    while not os.path.lexists(f"{folder}/.git") and folder != os.path.dirname(folder):
+        folder = os.path.dirname(folder)
+    try:
+        return os.stat(f"{folder}/.git/index").st_size > _LARGE_INDEX_BYTES
+    except OSError:
+        return False
+
+
+def _owner(agent: Agent) -> Agent:
+    """Find the agent to whose turn a call belongs: the parent's, if they share a workspace."""
+    parent = agent.options.parent
+    return _owner(parent) if parent and parent.session.info.cwd == agent.session.info.cwd else agent

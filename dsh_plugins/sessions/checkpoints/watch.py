@@ -1,176 +1,286 @@
-"""Follows one agent's turns: a scan before the first call that can write, and one at the end."""
+"""Follows one agent's turns, and decides when its workspace is scanned.
+
+A scan comes before the first call that can write and at the end of the turn. Whenever the model
+takes its time, there is also one after a call and one before the next, which tell apart what the
+agent did and what the user did meanwhile, even in the same file.
+"""
 
 import contextlib
 import math
-import time
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import AsyncIterator, Callable, Collection
+from functools import partial
 
 import trio
 
 from dsh_hookspecs import Undo
-from dsh_hookspecs.events import Event, StepEnded, ToolMessage, ToolStarted, TurnEnded, TurnStarted
+from dsh_hookspecs.events import Event, StepEnded, TurnEnded, TurnStarted
+from dsh_hookspecs.jobs import Job, Jobs
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Context, ToolCall
+from dsh_plugins.kit.lineage import ancestry
 from dsh_plugins.sessions.checkpoints import journal
-from dsh_plugins.sessions.checkpoints.journal import Record, Window
-from dsh_plugins.sessions.checkpoints.scan import (
-    CONTENT,
-    TooLarge,
-    Tree,
-    Workspace,
-    load_tree,
-    save_tree,
-)
+from dsh_plugins.sessions.checkpoints.calls import HEARTBEAT_SECONDS
+from dsh_plugins.sessions.checkpoints.listing import TooLarge
+from dsh_plugins.sessions.checkpoints.turn import OpenTurn, record_crashed_turns
+from dsh_plugins.sessions.checkpoints.workspace import Workspace
 
-_END = 1
-_SHORTEST_PAUSE = 1_000_000_000
-_PAUSE_PER_SCAN = 30
-"""After a pause in which a person may have edited a file, scan again if that takes little of it."""
+_SHORTEST_PAUSE = 0.02
+_PAUSE_PER_ENTRY = 12e-6
+"""A pause is worth a scan if it is several times as long as the scan will be."""
+CallKey = tuple[str, str]
+
+
+class _NotNeeded(Exception):
+    """The turn ended without a call that can write, while its first scan was under way."""
 
 
 class Watch:
     def __init__(self, ctx: Context, session: Session, workspace: Workspace) -> None:
         self._ctx, self._session, self._workspace = ctx, session, workspace
         self._lock = trio.Lock()
-        self._turn = self._seq = 0
+        self._turn: OpenTurn | None = None
+        self._number = self._seq = 0
         """The turn that is being followed, and the seq of its start."""
-        self._tree: Tree = {}
-        self._scanned_at = self._scan_took = self._quiet_since = 0
-        self._windows: list[list[float]] = []
-        self._running: dict[tuple[str, str], list[float]] = {}
+        self._running: dict[CallKey, int] = {}
+        self._delegating: list[CallKey] = []
+        self._jobs: dict[Job, int] = {}
+        self._has_written = self._has_unscanned_calls = self._is_ending = False
+        self._quiet_since = 0.0
+        self._timer = trio.CancelScope()
         self._stops: list[Undo] = []
-        self._trouble = ""
+        self._trouble = self._warning = ""
+        self._warned: set[str] = set()
+        self._is_too_large = False
 
     @property
     def is_open(self) -> bool:
         return bool(self._stops)
 
-    async def before(self, call: ToolCall) -> None:
-        if self.is_open and self._turn != self._session.turn:
+    async def prepare(self) -> None:
+        """Take the turn's first scan, if that has not been done."""
+        if self.is_open and self._number != self._session.turn:
             await self._finish()
-        pause = time.time_ns() - self._quiet_since
-        is_long = pause > max(_SHORTEST_PAUSE, _PAUSE_PER_SCAN * self._scan_took)
-        if not self.is_open or self._lock.locked() or (is_long and not self._running):
+        async with self._lock:
+            if not self.is_open and self._session.in_turn:
+                await self._open()
+
+    async def before(self, call: ToolCall) -> None:
+        if self.is_open and self._number != self._session.turn:
+            await self._finish()
+        is_long = not self._running and trio.current_time() > self._quiet_since + self._pause
+        if not self.is_open or self._lock.locked() or is_long:
+            was_ready = self._turn is not None
             async with self._lock:
                 if not self.is_open:
-                    self._listen()
-                    await self._attempt(self._open)
-                elif is_long and self._tree:
-                    await self._attempt(self._record)
-        window = self._running[call.agent.id, call.id] = [time.time_ns(), math.inf]
-        self._windows.append(window)
+                    await self._open()
+                elif is_long and was_ready:
+                    await self._record()
+        self._has_written = True
+        self._warn()
+        if self._turn:
+            self._begin(call, self._turn)
+
+    async def catch_up(self) -> None:
+        """Bring the journal up to date with what the turn has done so far."""
+        async with self._lock:
+            await self._record()
+
+    @contextlib.asynccontextmanager
+    async def excepting(self, paths: Collection[str]) -> AsyncIterator[None]:
+        """Leave out of the journal what the block does to some paths, as it records that itself."""
+        async with self._lock:
+            await self._record()
+            try:
+                yield
+            finally:
+                await self._record(paths)
 
     def stop(self) -> None:
-        self._tree = {}
+        """Stop at once. What is not in the journal yet is recorded as after a crash."""
+        self._is_ending = True
+        turn, self._turn = self._turn, None
+        if turn:
+            (turn.abandon if self._has_written else turn.discard)()
         while self._stops:
             self._stops.pop()()
 
-    def _listen(self) -> None:
-        self._turn = self._session.turn
-        self._seq = next((e.seq for e in reversed(self._session.events) if e.read(TurnStarted)), 0)
+    # Calls
+
+    def _begin(self, call: ToolCall, turn: OpenTurn) -> None:
+        agent, key = call.agent, (call.agent.id, call.id)
+        action = agent.ctx.tools.describe(call.name, call.arguments, agent)
+        named = action.paths if action.kind == "edit" else ()
+        paths = [os.path.realpath(os.path.join(agent.cwd, p)) for p in named if "\0" not in p]
+        lineage = [member.id for member in ancestry(agent)]
+        self._end(key)
+        self._running[key] = turn.calls.begin(paths, lineage[: lineage.index(self._session.id)])
+        if action.kind == "delegate":
+            self._delegating.append(key)
+        self._set_timer()
+
+    def _after(self, call: ToolCall) -> None:
+        """Later than the tool's body, so that what a formatting hook does counts as well."""
+        if self._turn and (call.agent.id, call.id) in self._running:
+            jobs = call.agent.ctx.get(Jobs)
+            for job in jobs.list(call.agent) if jobs else ():
+                if job.status == "running" and job not in self._jobs:
+                    self._jobs[job] = self._turn.calls.begin(is_sure=False)
+        self._end((call.agent.id, call.id))
+
+    def _end(self, key: CallKey) -> None:
+        if key in self._delegating:
+            self._delegating.remove(key)
+        if (number := self._running.pop(key, None)) and self._turn:
+            self._turn.calls.end(number)
+            self._quiet_since, self._has_unscanned_calls = trio.current_time(), True
+            self._set_timer()
+
+    def _on_event(self, event: Event, session: Session) -> None:
+        if self._turn:
+            for job in [job for job in self._jobs if job.status not in ("running", "stopping")]:
+                self._turn.calls.end(self._jobs.pop(job))
+        if event.read(StepEnded):  # a call that was cancelled has no result
+            for key in [key for key in self._running if key[0] == session.id]:
+                self._end(key)
+        elif event.read(TurnStarted):  # a subagent in this process, whose own calls are heard
+            for key in [key for key in self._delegating if key[0] == session.info.parent][:1]:
+                self._end(key)
+        elif event.read(TurnEnded) and (session is self._session or not self._session.in_turn):
+            self._is_ending = True
+            self._stops.append(self._ctx.on("session/flush", self._finish))
+
+    # Scans
+
+    @property
+    def _pause(self) -> float:
+        entries = len(self._turn.scanner.tree) if self._turn else 0
+        return max(_SHORTEST_PAUSE, entries * _PAUSE_PER_ENTRY)
+
+    def _set_timer(self) -> None:
+        wait = HEARTBEAT_SECONDS if self._running or self._jobs else math.inf
+        if self._has_unscanned_calls and not self._running:
+            wait = min(wait, self._quiet_since + self._pause - trio.current_time())
+        self._timer.deadline = trio.current_time() + wait
+
+    async def _keep_time(self, scope: trio.CancelScope) -> None:
+        with scope:
+            while True:
+                with trio.CancelScope() as self._timer:
+                    self._set_timer()
+                    await trio.sleep_forever()
+                if self._turn:
+                    self._turn.calls.heartbeat()
+                is_quiet = trio.current_time() >= self._quiet_since + self._pause
+                if self._has_unscanned_calls and is_quiet and not self._running:
+                    await self.catch_up()
+
+    async def _open(self) -> None:
+        session = self._session
+        self._number = session.turn
+        self._seq = next((e.seq for e in reversed(session.events) if e.read(TurnStarted)), 0)
+        self._has_written = self._has_unscanned_calls = self._is_ending = False
+        scope = trio.CancelScope()
+        self._ctx.spawn(self._keep_time, scope)
         # At the root, to hear subagents too, and only for as long as there is something to hear.
         self._stops = [
             self._ctx.on("tools/result", self._after),
             self._ctx.on("session/event", self._on_event),
+            scope.cancel,
         ]
+        if not self._is_too_large:
+            self._trouble = ""
+            try:
+                await self._attempt(self._scan_first, may_be_cancelled=True)
+            except trio.Cancelled:
+                self.stop()
+                raise
+        if self._turn and (count := self._turn.scanner.over_limit):
+            self._warning = (
+                f"{count:,} files in {self._workspace.root} are past the limits on checkpoints, so"
+                " changes to them cannot be rewound. Have git track or ignore them, or raise"
+                " maxBytes and maxFiles of the row `checkpoints`."
+            )
+        self._quiet_since = trio.current_time()
 
-    def _after(self, call: ToolCall) -> None:
-        """Later than the tool's body, so that what a formatting hook does counts as well."""
-        if window := self._running.pop((call.agent.id, call.id), None):
-            window[_END] = self._quiet_since = time.time_ns()
+    def _scan_first(self) -> None:
+        def check() -> None:
+            trio.from_thread.check_cancelled()
+            if self._is_ending and not self._has_written:
+                raise _NotNeeded
 
-    def _on_event(self, event: Event, session: Session) -> None:
-        if event.read(StepEnded):  # a call that was cancelled has no result
-            for key in [key for key in self._running if key[0] == session.id]:
-                self._running.pop(key)[_END] = time.time_ns()
-        elif event.read(TurnEnded) and (session is self._session or not self._session.in_turn):
-            self._stops.append(self._ctx.on("session/flush", self._finish))
+        info = self._session.info
+        record_crashed_turns(info, self._workspace, self._session.events)
+        self._turn = OpenTurn(info, self._seq, self._workspace, check)
+        self._turn.save()
+
+    async def _record(self, left_out: Collection[str] = ()) -> None:
+        self._has_unscanned_calls = False
+        if self._turn:
+            await self._attempt(partial(self._turn.record, left_out))
+            self._warn()
 
     async def _finish(self) -> None:
         async with self._lock:
             if not self.is_open:
                 return
-            await self._attempt(self._close)
-            self.stop()
+            if self._has_written:
+                await self._record()
             if self._running:  # a subagent works on in the background
-                self._listen()
-                await self._attempt(self._open)
+                self._is_ending = False
+                if self._number != self._session.turn:
+                    await self._go_on_in_new_turn()
+                return
+            turn, self._turn = self._turn, None
+            self._jobs.clear()
+            if turn:
+                with contextlib.suppress(OSError), trio.CancelScope(shield=True):
+                    await trio.to_thread.run_sync(turn.close)  # a failure loses only a cache
+            self.stop()
 
-    async def _attempt(self, work: Callable[[], None]) -> None:
-        """Without checkpoints the work goes on, and a rewind says what it lacks."""
+    async def _go_on_in_new_turn(self) -> None:
+        running, self._running = self._running, {}
+        turn, self._turn = self._turn, None
+        calls = {key: turn.calls.running(number) for key, number in running.items()} if turn else {}
+        if turn:
+            turn.discard()
+        self._jobs.clear()
+        self.stop()
+        await self._open()
+        self._has_written = True
+        if opened := self._current():
+            self._running = {k: opened.calls.begin(c.paths, c.agents) for k, c in calls.items()}
+
+    def _current(self) -> OpenTurn | None:
+        return self._turn
+
+    async def _attempt(self, work: Callable[[], None], *, may_be_cancelled: bool = False) -> None:
+        """Without checkpoints the work goes on. The user is told, and so is a later rewind."""
         try:
-            await trio.to_thread.run_sync(work)
+            with trio.CancelScope(shield=not may_be_cancelled):
+                await trio.to_thread.run_sync(work)
+            return
+        except _NotNeeded:
+            pass
         except (OSError, TooLarge) as error:
             why = error.strerror if isinstance(error, OSError) else error
-            trouble = f"no checkpoint could be taken of {self._workspace.root}: {why}"
-            if isinstance(error, TooLarge):
-                self._trouble = trouble
-            else:
-                self._ctx.notice(f"{trouble}. This turn's changes cannot be rewound.")
-            self._tree = {}
+            self._trouble = f"no checkpoint could be taken of {self._workspace.root}: {why}"
+            self._warning = f"{self._trouble}. What this turn changes now cannot be rewound."
+            self._is_too_large = isinstance(error, TooLarge)
+        turn, self._turn = self._turn, None
+        if turn:
+            turn.discard()
+
+    def _warn(self) -> None:
+        """Tell the user what cannot be rewound, but only of a turn that may write."""
+        if not self._has_written:
+            return
+        if self._trouble and (mark := f"{self._seq} {self._trouble}") not in self._warned:
+            self._warned.add(mark)
+            self._warned.discard(self._warning)
             with contextlib.suppress(OSError):
-                journal.append(self._session.info, {"seq": self._seq, "uncovered": [trouble]})
-
-    def _open(self) -> None:
-        self._windows = list(self._running.values())
-        if self._trouble:
-            journal.append(self._session.info, {"seq": self._seq, "uncovered": [self._trouble]})
-            return
-        self._scan()
-        record_crashed_turns(self._session, self._workspace, self._tree)
-        save_tree(self._tree, journal.open_turn_file(self._session.info, self._seq))
-
-    def _record(self) -> None:
-        self._note_changes()
-        save_tree(self._tree, journal.open_turn_file(self._session.info, self._seq))
-
-    def _close(self) -> None:
-        workspace = self._workspace
-        if self._tree:
-            self._note_changes()
-            save_tree(self._tree, workspace.tree_file)
-            copies = (entry[CONTENT] for entry in self._tree.values())
-            workspace.packs.sweep(copies, workspace.limits.keep_days, workspace.limits.keep_bytes)
-        journal.open_turn_file(self._session.info, self._seq).unlink(missing_ok=True)
-
-    def _note_changes(self) -> None:
-        old, since, windows = self._tree, self._scanned_at, self._windows
-        self._scan()
-        self._windows = [window for window in windows if window[_END] > self._scanned_at]
-        record = journal.compare(old, self._tree, since, windows)
-        _keep(self._session, self._workspace, record, self._seq)
-
-    def _scan(self) -> None:
-        self._scanned_at = time.time_ns()
-        self._tree = self._workspace.scan()
-        self._quiet_since = time.time_ns()
-        self._scan_took = self._quiet_since - self._scanned_at
-
-
-def _keep(session: Session, workspace: Workspace, record: Record, seq: int) -> None:
-    if any(record.values()):
-        workspace.packs.keep(journal.copies_in(record))
-        journal.append(session.info, record | {"seq": seq})
-
-
-def record_crashed_turns(session: Session, workspace: Workspace, now: Tree) -> None:
-    """Make up for the last scan of a run that was killed, from the times in its log."""
-    for path in journal.open_turn_files(session.info):
-        seq, since = int(path.stem.removeprefix("turn-")), path.stat().st_mtime_ns
-        record: Record = {"uncovered": ["the checkpoint of a turn that crashed is lost"]}
-        if old := load_tree(path):
-            record = journal.compare(old, now, since, list(_calls_of_turn(session.events, seq)))
-        _keep(session, workspace, record, seq)
-        path.unlink()
-
-
-def _calls_of_turn(events: Sequence[Event], seq: int) -> Iterator[Window]:
-    """Yield when each finished call ran. For an interrupted one that is not known."""
-    started = 0
-    for event in events:
-        if event.seq > seq and event.read(TurnEnded):
-            return
-        if event.seq > seq and event.read(ToolStarted):
-            started = event.time
-        elif started and (end := event.read(ToolMessage)) and end.message.source != "session":
-            yield started * 1_000_000, (event.time + 1) * 1_000_000
+                record = {"seq": self._seq, "uncovered": [self._trouble]}
+                journal.append(self._session.info, record)
+        if self._warning and self._warning not in self._warned:
+            self._warned.add(self._warning)
+            self._ctx.notice(self._warning)

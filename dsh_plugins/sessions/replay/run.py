@@ -15,8 +15,8 @@ from dsh_hookspecs.events import Event
 from dsh_hookspecs.execution import SandboxPolicy
 from dsh_hookspecs.sessions import SessionInfo
 from dsh_plugins.kit import json
-from dsh_plugins.sessions.checkpoints.rewind import set_back_copy
-from dsh_plugins.sessions.checkpoints.scan import secret_places
+from dsh_plugins.sessions.checkpoints.applying import set_back_copy
+from dsh_plugins.sessions.checkpoints.workspace import secret_places
 from dsh_plugins.sessions.replay.player import Player
 from dsh_plugins.sessions.replay.recording import Recording
 

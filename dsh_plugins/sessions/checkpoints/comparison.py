@@ -1,0 +1,222 @@
+"""Turns what a scan found into a record: what changed, who changed it, and what was moved."""
+
+import os
+import stat
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from dsh_plugins.sessions.checkpoints import packs
+from dsh_plugins.sessions.checkpoints.calls import Call
+from dsh_plugins.sessions.checkpoints.file_times import birth_time, clock_slack
+from dsh_plugins.sessions.checkpoints.journal import AGENTS, IGNORED_PATHS, OTHERS, UNSURE, Record
+from dsh_plugins.sessions.checkpoints.scan import Before, Scanner
+from dsh_plugins.sessions.checkpoints.states import (
+    CHANGED,
+    CONTENT,
+    IGNORED,
+    INODE,
+    LOST,
+    MAX_COPY_BYTES,
+    MODE,
+    SECRET,
+    SIZE,
+    TOOLS_OWN,
+    UNLISTED,
+    Entry,
+    State,
+    content_of,
+    has_copy,
+    identity,
+    is_blob,
+    is_closed,
+    is_folder,
+    key_of,
+    parents,
+    read_content,
+    same,
+    why_no_copy,
+)
+
+
+class Period(NamedTuple):
+    """The time between two scans."""
+
+    turn_start: int
+    start: int
+    own_calls: Sequence[Call]
+    other_calls: Sequence[Call]
+
+
+class Comparison:
+    def __init__(self, scanner: Scanner, before: Before, period: Period) -> None:
+        self._scanner, self._before, self._period = scanner, before, period
+        self._workspace, self._tree = scanner.workspace, scanner.tree
+
+    def record(self) -> Record:
+        paths = [path for path in sorted(self._before) if path and self._may_differ(path)]
+        copies = self._copy_out_of_git(paths)
+        record: Record = {kind: {} for kind in (AGENTS, UNSURE, OTHERS, IGNORED_PATHS)}
+        record |= {"by": {}, "written": []}
+        pairs = {}
+        for path in paths:
+            entries = self._before[path], self._tree.get(path)
+            old, new = (_state(entry, copies) for entry in entries)
+            if old and new and is_folder(old) and is_folder(new):
+                old, new = (old[0], ""), (new[0], "")
+            if same(old, new):
+                continue
+            kind, calls = self._author(path)
+            if all(_is_ignored(entry) for entry in entries if entry):
+                if kind != AGENTS:
+                    continue
+                kind = IGNORED_PATHS
+            pairs[path] = record[kind][path] = old, new
+            if agents := sorted({agent for call in calls for agent in call.agents}):
+                record["by"][path] = agents
+            if calls and all(call.paths for call in calls):
+                record["written"].append(path)
+        record["moved"], record["aliases"] = self._moves(pairs, record[OTHERS])
+        return {key: value for key, value in record.items() if value}
+
+    def _may_differ(self, path: str) -> bool:
+        """Say whether a path has changed, and not only come into view or gone out of it."""
+        old, new = self._before[path], self._tree.get(path)
+        if old and new:
+            if (old[MODE], old[CONTENT]) == (new[MODE], new[CONTENT]):
+                return False
+            is_untouched = (abs(old[CHANGED]), *old[1:CONTENT]) == (
+                abs(new[CHANGED]),
+                *new[1:CONTENT],
+            )
+            return not (is_untouched and (why_no_copy(old[CONTENT]) or why_no_copy(new[CONTENT])))
+        if old:
+            is_hidden = any(is_closed(self._tree.get(parent)) for parent in parents(path))
+            return not is_hidden or old[CONTENT][:1] not in ("", "!")
+        olds = (self._before.get(parent, self._tree.get(parent)) for parent in parents(path))
+        return not any(map(is_closed, olds)) or not self._is_older(path, self._period.start)
+
+    def _copy_out_of_git(self, paths: Iterable[str]) -> dict[str, str]:
+        """Copy the blobs that the record names, so that it outlasts the repository."""
+        entries = (e for path in paths for e in (self._before[path], self._tree.get(path)) if e)
+        blobs = {entry[CONTENT] for entry in entries if is_blob(entry[CONTENT])}
+        if not blobs or self._scanner.baseline is None:
+            return {}
+        with self._workspace.packs.writing() as pack:
+            found = self._scanner.baseline.read(blobs)
+            return {id: pack.add(content, packs.digest_of(content)) for id, content in found}
+
+    # Who changed it
+
+    def _author(self, path: str) -> tuple[str, list[Call]]:
+        """Return the kind of a change, and the calls of this run that may have made it."""
+        place, period = self._workspace.place(path), self._period
+        earliest, latest = self._change_time(path)
+        calls = [(call, True) for call in period.own_calls]
+        calls += [(call, False) for call in period.other_calls if _holds(call.root, place)]
+        running = [
+            (call, is_own)
+            for call, is_own in calls
+            if call.start - clock_slack(latest) <= latest and earliest <= call.end
+        ]
+        naming = [pair for pair in calls if _names(pair[0], place)]
+        sure = [pair for pair in running if pair[0].is_sure]
+        suspects = (
+            [pair for pair in sure if pair in naming]
+            or [pair for pair in sure if not pair[0].paths]
+            or (sure if path in self._tree else [])  # as when a hook formats another file
+        )
+        involved = [*(suspects or [pair for pair in running if not pair[0].is_sure])]
+        involved += [pair for pair in naming if pair[0].paths.count(place)]
+        own = [call for call, is_own in involved if is_own]
+        if suspects and len(own) == len(involved):
+            return AGENTS, own
+        return UNSURE if own else OTHERS, own
+
+    def _change_time(self, path: str) -> tuple[int, int]:
+        """Return the earliest and the latest time at which a path can have changed."""
+        start, now = self._period.start, self._scanner.clock.now()
+        # What came or went with its folder shows no time of its own.
+        for nearest in (path, *parents(path), ""):
+            if entry := self._tree.get(nearest):
+                changed = abs(entry[CHANGED])
+                if start - clock_slack(changed) <= changed <= now + clock_slack(changed):
+                    return (changed if nearest == path else start), changed
+        return start, now  # the clock was set meanwhile
+
+    # Where it came from
+
+    def _moves(
+        self, pairs: Mapping[str, tuple[State, State]], of_others: Mapping[str, object]
+    ) -> tuple[dict[str, str], dict[str, str]]:
+        """Find where each older file came from, and copies of files that have none of their own."""
+        left_behind = {
+            old[INODE]: path
+            for path in pairs
+            if (old := self._before[path])
+            and not stat.S_ISDIR(old[MODE])
+            and self._tree.get(path, (0, 0))[INODE] != old[INODE]
+        }
+        moved, aliases = dict[str, str](), dict[str, str]()
+        for path, (_, new) in pairs.items():
+            if path in of_others or not new or is_folder(new):
+                continue
+            entry, old = self._tree[path], self._before[path]
+            if old and old[INODE] == entry[INODE]:
+                continue
+            if (origin := left_behind.get(entry[INODE])) is None:
+                if self._is_older(path, self._period.turn_start, unless_linked=True):
+                    moved[path] = ""
+                continue
+            earlier = pairs[origin][0]
+            alias = self._alias(path, origin, earlier, new)
+            aliases |= alias
+            is_unchanged = alias or key_of(earlier) == key_of(new)
+            if is_unchanged or self._is_older(path, self._period.start):  # inodes are used again
+                moved[path] = origin
+        return moved, aliases
+
+    def _alias(self, path: str, origin: str, earlier: State, new: State) -> dict[str, str]:
+        """Pair the two names of a file that has a copy on only one side of its move."""
+        place, old = self._workspace.place(path), self._before[origin]
+        try:
+            if has_copy(new) and key_of(earlier) == identity(os.lstat(place)):
+                return {key_of(earlier): content_of(new)}
+            is_readable = not has_copy(new) and why_no_copy(content_of(new)) != SECRET
+            if has_copy(earlier) and is_readable and old and old[SIZE] == self._tree[path][SIZE]:
+                content = read_content(place, old[MODE], MAX_COPY_BYTES)
+                if content is not None and packs.digest_of(content) == key_of(earlier):
+                    return {key_of(new): content_of(earlier)}
+        except OSError:
+            pass
+        return {}
+
+    def _is_older(self, path: str, time: int, *, unless_linked: bool = False) -> bool:
+        place = self._workspace.place(path)
+        try:
+            status = os.lstat(place)
+        except OSError:
+            return False
+        born = birth_time(place, status)
+        return born < time - clock_slack(born) and not (unless_linked and status.st_nlink > 1)
+
+
+def _state(entry: Entry | None, copies: Mapping[str, str]) -> State:
+    if entry is None:
+        return None
+    mode, content = entry[MODE:]
+    if is_blob(content):
+        return mode, copies.get(content, f"!{content} {LOST}")
+    return mode, "" if stat.S_ISDIR(mode) and not is_closed(entry) else content
+
+
+def _is_ignored(entry: Entry) -> bool:
+    return why_no_copy(entry[CONTENT]) in (IGNORED, UNLISTED, TOOLS_OWN, SECRET)
+
+
+def _holds(folder: str, place: str) -> bool:
+    return f"{place}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def _names(call: Call, place: str) -> bool:
+    """Say whether a call names a path, something in it, or a folder above it."""
+    return any(_holds(place, named) or _holds(named, place) for named in call.paths)

@@ -1,0 +1,177 @@
+"""The checkpoint of one turn. Its tree is kept beside the log, so that it outlasts a crash."""
+
+import contextlib
+import marshal
+import stat
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+
+from dsh_hookspecs.events import Event, ToolMessage, ToolStarted, TurnEnded
+from dsh_hookspecs.sessions import SessionInfo
+from dsh_plugins.sessions.checkpoints import calls, frames, journal
+from dsh_plugins.sessions.checkpoints.baseline import Baseline
+from dsh_plugins.sessions.checkpoints.branches import heads_of
+from dsh_plugins.sessions.checkpoints.calls import Call, CallLog
+from dsh_plugins.sessions.checkpoints.comparison import Comparison, Period
+from dsh_plugins.sessions.checkpoints.journal import Record
+from dsh_plugins.sessions.checkpoints.scan import Scanner
+from dsh_plugins.sessions.checkpoints.states import (
+    CONTENT,
+    IGNORED,
+    MODE,
+    SECRET,
+    TOO_LARGE,
+    UNLISTED,
+    UNREADABLE,
+    Tree,
+)
+from dsh_plugins.sessions.checkpoints.workspace import Workspace
+
+
+class OpenTurn:
+    """Its methods block, and raise OSError or TooLarge."""
+
+    def __init__(
+        self, info: SessionInfo, seq: int, workspace: Workspace, check: Callable[[], None]
+    ) -> None:
+        self._info, self._seq, self._workspace = info, seq, workspace
+        self._file = info.path.with_name(f"turn-{seq}.tree")
+        self.scanner = scanner = Scanner(workspace, check)
+        try:
+            scanner.start(next(iter(frames.read(workspace.cache_file)), {}))
+            self.calls = CallLog(workspace, scanner.clock)
+        except BaseException:
+            if scanner.baseline:
+                scanner.baseline.remove()
+            raise
+        self._start = scanner.scanned_at
+        self._heads = heads_of(workspace, scanner.repositories)
+
+    def save(self) -> None:
+        """Save the first scan. It is not synced, which would hold up the turn."""
+        baseline = self.scanner.baseline
+        names = self.calls.path.name, baseline.folder.name if baseline else ""
+        frames.write(self._file, (names, self._start, self._heads, self.scanner.tree))
+
+    def record(self, left_out: Collection[str] = ()) -> None:
+        """Scan again, and add what has changed to the journal."""
+        scanner, since, heads = self.scanner, self.scanner.scanned_at, self._heads
+        before = scanner.rescan()
+        own_calls = self.calls.since(since)
+        self._heads = heads_of(self._workspace, scanner.repositories)
+        if new := {path: entry for path, entry in before.items() if path not in left_out}:
+            others = calls.calls_of_other_runs(self.calls.path, since)
+            record = Comparison(
+                scanner, new, Period(self._start, since, own_calls, others)
+            ).record()
+            keep(self._info, self._workspace, record and record | {"heads": heads}, self._seq)
+        if before or own_calls:
+            entries = {path: scanner.tree.get(path) for path in before}
+            frames.append(self._file, (None, scanner.scanned_at, self._heads, entries))
+
+    def close(self) -> None:
+        """End the turn, once all its changes have been recorded."""
+        workspace, reusable = self._workspace, self.scanner.reusable()
+        self.discard()
+        frames.write(workspace.cache_file, reusable)
+        copies = (entry[CONTENT] for entry in reusable.values())
+        workspace.packs.sweep(copies, workspace.limits.keep_days, workspace.limits.keep_bytes)
+
+    def discard(self) -> None:
+        self._file.unlink(missing_ok=True)
+        self.calls.close()
+        if self.scanner.baseline:
+            self.scanner.baseline.remove()
+
+    def abandon(self) -> None:
+        """Leave the turn as a crash would, for a later run to record."""
+        self.calls.close(finished=False)
+        if self.scanner.baseline:
+            self.scanner.baseline.release()
+
+
+def keep(info: SessionInfo, workspace: Workspace, record: Record, seq: int) -> None:
+    """Add a record to a session's journal, unless it is empty."""
+    if record:
+        workspace.packs.keep(journal.copies_in(record))
+        journal.append(info, record | {"seq": seq})
+
+
+class UnfinishedTurn:
+    """A turn that has crashed, or that runs in another process."""
+
+    def __init__(self, file: Path, workspace: Workspace, events: Sequence[Event]) -> None:
+        self._file, self._workspace, self._events = file, workspace, events
+        self.seq = int(file.stem.removeprefix("turn-"))
+        self._frames = frames.read(file) or _in_first_format(file)
+        calls_name, git_name = self._frames[0][0] if self._frames else ("", "")
+        self._calls_file = workspace.calls_folder / (calls_name or "none")
+        git_folder = workspace.packs.folder / git_name
+        self._baseline = Baseline(git_folder, workspace.root) if git_name else None
+
+    def record(self) -> Record:
+        """Return what has changed since its last scan. Raises OSError or TooLarge."""
+        if not self._frames:
+            return {"uncovered": ["the checkpoint of a turn that crashed is lost"]}
+        scanner, (_, since, heads, _) = Scanner(self._workspace), self._frames[-1]
+        entries = {path: entry for *_, part in self._frames for path, entry in part.items()}
+        scanner.tree = {path: entry for path, entry in entries.items() if entry}
+        before = scanner.rescan()
+        scanner.baseline = self._baseline
+        own_calls = calls.calls_in(self._calls_file, since)
+        if not self._calls_file.exists():
+            own_calls = list(_logged_calls(self._events, self.seq, self._workspace.root))
+        others = calls.calls_of_other_runs(self._calls_file, since)
+        period = Period(self._frames[0][1], since, own_calls, others)
+        record = Comparison(scanner, before, period).record()
+        return record and record | {"heads": heads}
+
+    def remove(self) -> None:
+        self._file.unlink()
+        self._calls_file.unlink(missing_ok=True)
+        calls.remove_unneeded(self._calls_file.parent)
+        if self._baseline:
+            self._baseline.remove()
+
+
+def unfinished_turns(
+    info: SessionInfo, workspace: Workspace, events: Sequence[Event]
+) -> list[UnfinishedTurn]:
+    files = info.path.parent.glob("turn-*.tree")
+    return sorted((UnfinishedTurn(file, workspace, events) for file in files), key=lambda t: t.seq)
+
+
+def record_crashed_turns(info: SessionInfo, workspace: Workspace, events: Sequence[Event]) -> None:
+    """Make up for the last scan of a run that was killed. The session must be open for writing."""
+    for turn in unfinished_turns(info, workspace, events):
+        keep(info, workspace, turn.record(), turn.seq)
+        turn.remove()
+
+
+def _in_first_format(file: Path) -> list[tuple[tuple[str, str], int, dict[str, str], Tree]]:
+    """Read a tree that version 0.1 saved: one value, with bare reasons and folders' stamps."""
+    with contextlib.suppress(OSError, EOFError, ValueError, TypeError, AttributeError):
+        tree: Tree = marshal.loads(file.read_bytes())
+        for path, entry in tree.items():
+            why, is_folder = entry[CONTENT], stat.S_ISDIR(entry[MODE])
+            if why in (IGNORED, TOO_LARGE, UNREADABLE, SECRET):
+                tree[path] = (
+                    *entry[:CONTENT],
+                    f"! {UNLISTED if is_folder and why == IGNORED else why}",
+                )
+            elif is_folder:
+                tree[path] = *entry[:CONTENT], ""
+        return [(("", ""), file.stat().st_mtime_ns, {}, tree)]
+    return []
+
+
+def _logged_calls(events: Sequence[Event], seq: int, root: str) -> Iterator[Call]:
+    """Yield when each finished call of a turn ran. For an interrupted one that is not known."""
+    started = 0
+    for event in events:
+        if event.seq > seq and event.read(TurnEnded):
+            return
+        if event.seq > seq and event.read(ToolStarted):
+            started = event.time
+        elif started and (end := event.read(ToolMessage)) and end.message.source != "session":
+            yield Call(started * 1_000_000, (event.time + 1) * 1_000_000, root)
