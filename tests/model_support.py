@@ -6,7 +6,7 @@ from dsh_hookspecs.messages import ImageBlock
 from dsh_hookspecs.models import Model, Provider, Route
 from dsh_plugins.kit import ToolResult, tool
 from dsh_plugins.kit.sse import EventStream
-from dsh_plugins.models.protocols import chat_completions, messages, responses
+from dsh_plugins.models.protocols import chat_chunks, messages, responses
 from dsh_plugins.testing import Reply
 from dsh_plugins.testing.model_streams import FORMATS, event
 
@@ -21,7 +21,7 @@ RICH = Reply(
     usage=(100, 20, 60),
 )
 _READERS = {
-    CHAT: chat_completions.ChunkReader,
+    CHAT: chat_chunks.ChunkReader,
     MESSAGES: messages.EventReader,
     RESPONSES: responses.ItemReader,
 }

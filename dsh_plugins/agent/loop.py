@@ -18,6 +18,8 @@ _COMPLETED = TurnEnd("completed")
 _CUT_OFF = TurnEnd("max-tokens", "the reply was cut off at the output limit.", "MAX_TOKENS")
 _CALL_CUT_OFF = "Error: your reply hit the output limit, so no call ran. Work in smaller pieces."
 _MAX_CUTS_IN_A_ROW = 3
+_PAUSED = TurnEnd("error", "the provider keeps pausing the reply. Try again later.", "SERVER")
+_MAX_PAUSES_IN_A_ROW = 8
 
 
 @plugin
@@ -29,7 +31,7 @@ class Loop(Service):
 
     async def run_turn(self, agent: Agent) -> TurnEnd:
         session, hooks = agent.session, agent.ctx.hooks
-        cuts = 0
+        cuts = pauses = 0
         while True:
             await agent.ctx.ready()  # no step is built while rows are reloading
             entering = await _admit(agent)
@@ -48,6 +50,11 @@ class Loop(Service):
             cuts = cuts + 1 if reply.finish == "max-tokens" else 0
             if cuts == _MAX_CUTS_IN_A_ROW or (cuts and not goes_on):
                 return _CUT_OFF
+            pauses = pauses + 1 if reply.finish == "paused" and not reply.message.calls else 0
+            if pauses == _MAX_PAUSES_IN_A_ROW:
+                return _PAUSED
+            if pauses:
+                agent.steer(Message.user("Your reply was paused. Go on from there.", "nudge"))
             if goes_on or agent.inbox.pending("next-step"):
                 continue
             end = await hooks.agent_turn_stopping(agent=agent)

@@ -13,6 +13,7 @@ from dsh_hookspecs.events import CompactionStarted, WindowLearned
 from dsh_hookspecs.models import Models
 from dsh_hookspecs.tools import Tools
 from dsh_plugins.kit import Agent, Context, Message, hookimpl, inject, plugin
+from dsh_plugins.kit.reactions import calls_for
 
 if TYPE_CHECKING:
     from dsh_hookspecs import Next
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
     from dsh_hookspecs.models import Llm, ModelConfig
 
 _STATED_WINDOW = (
-    r"(?:context length is|context size \(|tokens > |tokens allowed \(|limit of) ?(\d{3,})"
+    r"(?:(?:context|prompt|model|input) (?:length|size|window)(?: is| of)?(?: only)?|tokens >"
+    r"|tokens allowed|limit of|token limit:|model with|should be \[1,)"
+    r" ?\(?(\d[\d,]{2,})(?![\d,]*\)?(?: tokens)? exceeds)"
 )
 _MAX_OVERFLOWS_A_STEP = 4
 _Share = Annotated[float, Check(lambda value: 0 <= value < 1, "at least 0 and below 1")]
@@ -79,23 +82,26 @@ class Compaction:
     @hookimpl
     async def agent_request_error(self, agent: Agent, error: ModelError) -> bool | None:
         session = agent.session
-        if not (self.auto and error.code == "CONTEXT_WINDOW_EXCEEDED" and session.header):
+        if not (self.auto and calls_for(error.code, "compact") and session.header):
             return None
         step, count = self._overflows.get(agent, (None, 0))
         count = count + 1 if step == (session.turn, session.step) else 1
         self._overflows[agent] = (session.turn, session.step), count
-        if count > _MAX_OVERFLOWS_A_STEP:
+        if count > (1 if error.code == "CONTEXT_WINDOW_SUSPECTED" else _MAX_OVERFLOWS_A_STEP):
             return None
         used, window = self._window(agent)
-        if match := re.search(_STATED_WINDOW, str(error)):
-            window = min(window, int(match[1]))
-        # If the prompt fits the stated window, it was the room for the reply that did not.
-        only_the_reply = match and count == 1 and used < int(match[1]) * self.threshold_ratio
-        if not only_the_reply:  # what was refused is too much, whatever our own count says
+        if error.code != "CONTEXT_WINDOW_EXCEEDED":  # a limit in bytes, or a guess, sets no window
             window = min(window, used)
-        session.log(WindowLearned(model=session.header.config.name, tokens=window))
-        if only_the_reply:
-            return True
+        else:
+            found = re.search(_STATED_WINDOW, str(error), re.IGNORECASE)
+            stated = int(found[1].replace(",", "")) if found else 0
+            # If the prompt fits the stated window, it was the room for the reply that did not.
+            only_the_reply = count == 1 and used < stated * self.threshold_ratio
+            # Otherwise what was refused is too much, whatever our own count says.
+            window = min(window, stated or window, window if only_the_reply else used)
+            session.log(WindowLearned(model=session.header.config.name, tokens=window))
+            if only_the_reply:
+                return True
         if not await self._try_to_compact(agent, window):
             return None
         for fact in await self.system_prompt.news(agent):

@@ -13,6 +13,7 @@ from dsh_hookspecs.sessions import Session
 from dsh_plugins.context.summary import SOURCE, cut_middle, summarise, user_words
 from dsh_plugins.kit import Agent, Message
 from dsh_plugins.kit.rewinds import standing
+from dsh_plugins.kit.side_requests import side_config
 
 if TYPE_CHECKING:
     from dsh_plugins.context.compaction import Compaction
@@ -107,7 +108,10 @@ class Shortening:
 
     async def _summarise(self, span: list[Message], focus: str = "") -> str:
         settings = self._settings
-        config = self._model._replace(max_tokens=min(settings.max_tokens, self._window // 8))
+        config = side_config(
+            settings.llm, self._model, "low", min(settings.max_tokens, self._window // 8)
+        )
+        config = config._replace(max_tokens=min(config.max_tokens or 0, self._window // 4))
         text = await summarise(settings.llm, self._session, config, span, self._window, focus)
         opening = (
             f"<compacted-summary>\n{text}\n</compacted-summary>\n"

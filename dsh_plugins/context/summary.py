@@ -8,6 +8,7 @@ from dsh_hookspecs.messages import Message, TextBlock
 from dsh_hookspecs.models import Header, Llm, ModelConfig, Request, Section
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit.history import Messages
+from dsh_plugins.kit.reactions import calls_for
 
 SOURCE = "compaction"
 _INSTRUCTIONS = """\
@@ -19,6 +20,9 @@ _BYTES_A_TOKEN = 2
 """Half of the usual figure, which leaves room for the notes so far and for the reply."""
 _SMALLEST_PART = 2000
 _SMALLEST_SHARE = 200
+_LEAST_USEFUL_CHARS = 1000
+_SHORTER = "Write the notes in at most 400 words, beginning with what is left to do."
+_CUT_OFF = "\n[These notes were cut off here; recall finds the rest of the conversation.]"
 _LEFT_OUT = "\n[Messages are left out here; recall finds them.]\n"
 
 
@@ -33,22 +37,26 @@ async def summarise(
     instructions = _INSTRUCTIONS + (f"\nThe user asks you to keep: {focus}" if focus else "")
     header = Header(config, (Section("summary", instructions, SOURCE),))
     waiting = deque(message for message in span if not message.source.startswith("fact:"))
-    notes, room = "", window * _BYTES_A_TOKEN
+    notes, order, room = "", "Write the notes.", window * _BYTES_A_TOKEN
     while waiting:
         entries = _fill(waiting, room)
         earlier = f"<notes-so-far>\n{notes}\n</notes-so-far>\n" if notes else ""
-        prompt = f"{earlier}<transcript>\n{''.join(entries)}</transcript>\nWrite the notes."
+        prompt = f"{earlier}<transcript>\n{''.join(entries)}</transcript>\n{order}"
         request = Request(session, header, Messages([Message.user(prompt, SOURCE)]), "summary")
         try:
             reply = await llm.stream(request)
         except ModelError as error:
-            if error.code != "CONTEXT_WINDOW_EXCEEDED" or room < _SMALLEST_PART:
+            if not calls_for(error.code, "compact") or room < _SMALLEST_PART:
                 raise
             room = min(room, len(prompt.encode())) // 2
             continue
-        if reply.finish != "stop" or not reply.message.text.strip():
-            raise DshError("the summary was cut off or empty, so the history is kept.")
-        notes = reply.message.text.strip()
+        if reply.finish != "stop" and order != _SHORTER:
+            order = _SHORTER
+            continue
+        if len(reply.message.text.strip()) < (1 if reply.finish == "stop" else _LEAST_USEFUL_CHARS):
+            raise DshError("the summary was empty or barely begun, so the history is kept.")
+        # Notes that are cut off twice still free the session, and nothing leaves the log.
+        notes = reply.message.text.strip() + ("" if reply.finish == "stop" else _CUT_OFF)
         for _ in entries:
             waiting.popleft()
     return notes

@@ -1,4 +1,4 @@
-"""Checks and scales images. One that a provider refuses would spoil every later request."""
+"""Checks images, and scales them to the limits that all providers share."""
 
 import base64
 import io
@@ -13,8 +13,8 @@ from dsh_plugins.kit import Agent, ToolError
 
 MAX_BYTES = 3_750_000
 """Five megabytes as Base64, the tightest of the providers' limits."""
-MAX_SIDE = 8000
-SCALED_SIDE = 2000
+MAX_SIDE = 2000
+"""Anthropic's limit in pixels, once a request has over 20 images."""
 _MAX_PIXELS = 64_000_000
 
 
@@ -57,19 +57,13 @@ def _kind(data: bytes) -> str | None:
 
 
 def _scaled(data: bytes, name: str) -> tuple[bytes, str]:
-    try:
-        from PIL import Image, ImageOps
-    except ImportError as error:
-        raise ToolError(
-            f"{name} is over 3.75 MB or {MAX_SIDE} pixels a side. Make a smaller copy, or have"
-            " the user install dsh with its `images` extra.",
-            "FS_TOO_LARGE",
-        ) from error
+    from PIL import Image, ImageOps
+
     try:
         image = ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGBA")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise ToolError(f"{name} cannot be decoded: {error}.", "IMAGE_INVALID") from error
-    image.thumbnail((SCALED_SIDE, SCALED_SIDE))
+    image.thumbnail((MAX_SIDE, MAX_SIDE))
     page, saved = Image.new("RGB", image.size, "white"), io.BytesIO()
     page.paste(image, mask=image)
     page.save(saved, "JPEG", quality=85)

@@ -188,6 +188,8 @@ class Transcript:
     def _pass_boundary(
         self, payload: events.TurnStarted | events.StepStarted | events.StepEnded
     ) -> None:
+        if probe := self._open.get((items.SideRequestItem, "probe")):  # a refused one has no end
+            self._cut_off(lambda item: item is probe)
         if isinstance(payload, events.TurnStarted):
             self.turn, self.step, self.in_turn = payload.turn, 0, True
             self._turn_began, self.reply, self._answer = self._event.time, None, ""

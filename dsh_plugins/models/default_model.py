@@ -13,8 +13,8 @@ from dsh_hookspecs.errors import ConfigError, Failure, ModelError
 from dsh_hookspecs.models import EFFORTS, Credentials, Delta, Llm, ModelConfig, Provider
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Agent, Context, Service, hookimpl, inject, plugin
+from dsh_plugins.kit.reactions import calls_for
 
-_DOWN = ("EMPTY_RESPONSE", "QUOTA", "RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT")
 _UNUSABLE = ("AUTH", "MISSING_CREDENTIAL", "UNKNOWN_MODEL")
 _HAS_KEY = 2
 
@@ -135,7 +135,7 @@ class DefaultModel(Service):
     async def agent_request_error(self, agent: Agent, error: ModelError) -> bool | None:
         """Switch to the next fallback, but not over a wrong key, which the user must correct."""
         session, fallback = agent.session, self._active_fallback(agent)
-        if error.code not in _DOWN and not (fallback and error.code in _UNUSABLE):
+        if not calls_for(error.code, "fall back") and not (fallback and error.code in _UNUSABLE):
             return None
         chosen, failed = self._chosen(agent), self.current(agent).name
         others = [self._changed(chosen, name, None) for name in self.fallbacks(agent)]

@@ -1,34 +1,27 @@
-"""Classifies a provider's error, and decides whether the request is worth trying again."""
+"""Turns a provider's error, or the reason that a reply ended for, into a classified failure."""
 
 import math
 import re
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from dsh_hookspecs.errors import ModelError
+from dsh_hookspecs.models import Finish
 from dsh_plugins.kit import json
+from dsh_plugins.kit.reactions import calls_for
+from dsh_plugins.models import failure_rules as rules
 
-_SPENT = re.compile(
-    r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_(exceeded|reached)|billing_error"
-)
-_TOO_LONG = re.compile(
-    r"context_length_exceeded|exceed_context_size_error|maximum context length is"
-    r"|prompt (is )?too long|exceeds the context window|exceed the configured limit"
-    r"|exceed context limit|input token count.{0,80}exceeds the maximum",
-    re.IGNORECASE,
-)
-_STATUS_OF_TYPE = {
-    "authentication_error": 401,
-    "invalid_api_key": 401,
-    "invalid_prompt": 400,
-    "invalid_request_error": 400,
-    "not_found_error": 404,
-    "request_too_large": 413,
-    "permission_error": 403,
-    "rate_limit_error": 429,
-    "rate_limit_exceeded": 429,
+_REWIND = " If an earlier message caused it, go back with /rewind."
+_ADVICE = {
+    "AUTH": " Check the API key.",
+    "QUOTA": " Add credit, or choose another model.",
+    "REFUSED": _REWIND,
 }
+_STATED_DELAY = (
+    r'(?:"retryDelay": ?"|(?:retry|try again) (?:in|after) )'
+    r"(?:(\d{1,3})h)?(?:(\d{1,4})m(?!s))?(\d{1,9}(?:\.\d{1,12})?) ?(ms|s)"
+)
 
 
 def from_response(status: int, headers: Mapping[str, str], body: bytes) -> ModelError:
@@ -37,51 +30,71 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Model
         detail = _message(json.loads(body))
     except (ValueError, TypeError, RecursionError):
         detail = text
-    retry_after = _retry_after(headers)
-    if _SPENT.search(text) or (status == 402 and retry_after is None):
-        code, advice = "QUOTA", " Add credit, or choose another model."
-    elif status in (402, 429):
-        code, advice = "RATE_LIMIT", ""
-    elif status in (401, 403):
-        code, advice = "AUTH", " Check the API key."
-    elif status == 413 or _TOO_LONG.search(text):
-        code, advice = "CONTEXT_WINDOW_EXCEEDED", ""
-    elif status >= 500 or status in (408, 409):
-        code, advice = "SERVER", ""
-    else:
-        code, advice = "INVALID_REQUEST", ""
+    searched = f"{text} {detail}"
+    code = next(
+        rule.code
+        for rule in rules.RULES
+        if status in rule.statuses and re.search(rule.wording, searched, re.IGNORECASE)
+    )
+    retry_after = _delay_in_headers(headers)
+    if status == 402 and retry_after is not None:  # credit that is held for running requests
+        code = "RATE_LIMIT"
+    advice = _ADVICE.get(code, "")
     if status == 404 and code == "INVALID_REQUEST":
         advice = " Check the base URL and the model."
     elif 300 <= status < 400:
         advice = " dsh does not send a key to another address. Correct the base URL."
-    temporary = code in ("RATE_LIMIT", "SERVER")
-    retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), temporary)
+    asked = headers.get("x-should-retry")
+    is_wanted = asked == "true" and code == "INVALID_REQUEST"
     return ModelError(
         f"the provider answered {status}: {_shortened(detail, 2000).rstrip('.')}.{advice}",
         code,
         status=status,
-        retryable=code not in ("AUTH", "QUOTA") and retry,
-        retry_after=retry_after,
+        retryable=is_wanted or (calls_for(code, "retry") and asked != "false"),
+        retry_after=_delay_in_text(searched) if retry_after is None else retry_after,
     )
 
 
 def from_stream(error: Any) -> ModelError:
     """Classify an error that arrived as an event in a response with status 200."""
     fields = error if isinstance(error, dict) else {}
-    code, kind = fields.get("code"), str(fields.get("type"))
-    named = _STATUS_OF_TYPE.get(kind) or _STATUS_OF_TYPE.get(str(code), 500)
-    status = code if isinstance(code, int) and 400 <= code < 600 else named
+    code, kind = str(fields.get("code")), str(fields.get("type"))
+    named = rules.STATUS_OF_NAME.get(kind) or rules.STATUS_OF_NAME.get(code, 500)
+    status = int(code) if re.fullmatch(r"[45][0-9]{2}", code) else named
     return from_response(status, {}, json.dumps({"error": error}))
 
 
 def from_page(host: str, body: bytes) -> ModelError:
-    """Classify a response with status 200 that is not a stream: an error or a web page."""
-    try:
-        return from_stream(json.loads(body)["error"])
-    except (ValueError, LookupError, TypeError, RecursionError):
-        start = _shortened(body.decode(errors="replace"), 300)
+    """Describe a web page that came in place of a reply."""
+    start = _shortened(body.decode(errors="replace"), 300)
     problem = f"{host} sent no event stream. Check the base URL and any proxy: {start}"
     return ModelError(problem, "TRANSPORT", retryable=True)
+
+
+def from_ending(reason: str, explanation: str = "") -> Finish:
+    """Return how a reply ended for an unusual reason. Raises ModelError if it is no answer."""
+    found = (kind for wording, kind in rules.ENDINGS if re.search(wording, reason, re.IGNORECASE))
+    kind, reason = next(found, None), _shortened(reason, 200)
+    if kind == "malformed":
+        raise ModelError(f"the model's tool call could not be read ({reason}).", "MALFORMED_REPLY")
+    if kind == "refused":
+        said = f": {_shortened(explanation, 2000).rstrip('.')}" if explanation else ""
+        problem = f"the provider's content filter stopped the reply ({reason}){said}.{_REWIND}"
+        raise ModelError(problem, "REFUSED")
+    if kind is None:
+        raise ModelError(f"the provider gave up: {reason}.", "SERVER", retryable=True)
+    return cast(Finish, kind)
+
+
+def adjustments(error: ModelError) -> dict[str, object]:
+    """Return the `compat` switches that would avoid a refusal of the request's form."""
+    if error.status not in (400, 422, 500) or error.code == "REFUSED":
+        return {}
+    return {
+        switch: value
+        for wording, switch, value in rules.ADJUSTMENTS
+        if re.match(wording, str(error), re.IGNORECASE)
+    }
 
 
 def _shortened(text: str, length: int) -> str:
@@ -94,12 +107,21 @@ def _message(body: Any) -> str:
     match body:
         case [inner, *_] | {"error": inner} if inner:
             return _message(inner)
-        case {"message": inner} if inner:
+        case {"message": outer, "metadata": {"raw": raw}} if raw:  # OpenRouter wraps the real one
+            return f"{_message(outer)}: {_message(raw)}"
+        case {"message": inner} | {"Message": inner} | {"detail": str(inner)} if inner:
             return _message(inner)
     return body if isinstance(body, str) else json.dumps(body).decode()
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _delay_in_text(text: str) -> float | None:
+    if not (found := re.search(_STATED_DELAY, text, re.IGNORECASE)):
+        return None
+    hours, minutes, rest, unit = found.groups("0")
+    return int(hours) * 3600 + int(minutes) * 60 + float(rest) / (1000 if unit == "ms" else 1)
+
+
+def _delay_in_headers(headers: Mapping[str, str]) -> float | None:
     for name, scale in (("retry-after-ms", 1000), ("retry-after", 1)):
         try:
             seconds = float(headers[name]) / scale

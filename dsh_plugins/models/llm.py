@@ -27,6 +27,7 @@ from dsh_hookspecs.models import (
 )
 from dsh_plugins.kit import Context, Service, inject, plugin
 from dsh_plugins.kit.codec import encode_header
+from dsh_plugins.models.markup import MarkupFilter
 from dsh_plugins.models.sizes import header_tokens, text_tokens
 
 if TYPE_CHECKING:
@@ -39,6 +40,10 @@ class Router(Service):
     name = "llm"
     ctx: Context = inject()
     credentials: Credentials = inject()
+
+    def apply(self, ctx: Context) -> None:
+        self._adjustments: dict[str, dict[str, object]] = {}
+        """By model, the `compat` switches that its server's refusals have called for."""
 
     def providers(self) -> dict[str, Provider]:
         return {item.id: item for item in self._registered() if isinstance(item, Provider)}
@@ -86,14 +91,48 @@ class Router(Service):
     async def _send(self, request: Request, on_deltas: OnDeltas) -> Reply:
         _ensure_logged(request)
         route = await self.describe(request.header.config)
-        adapter, key = self._adapter(route.provider), await self._key(route.provider)
-        with self._keys_hidden():
-            reply = await adapter.stream(request, route, key, on_deltas)
+        markup = MarkupFilter(request, on_deltas, reads_calls=route.compat("callsInText", True))
+        reply = await self._send_adjusted(request, route, markup)
         if reply.usage and route.compat("cutsPrompts"):
             _ensure_whole(request, reply.usage.input_tokens)
+        reply = markup.finish(reply)
         if reply.finish == "stop" and not (reply.message.text.strip() or reply.message.calls):
-            raise ModelError("the model sent an empty reply.", "EMPTY_RESPONSE", retryable=True)
+            # A step is nudged instead, since the same request tends to get the same reply.
+            retryable = request.purpose not in ("step", "probe")
+            raise ModelError(
+                "the model sent an empty reply.", "EMPTY_RESPONSE", retryable=retryable
+            )
         return reply
+
+    async def _send_adjusted(self, request: Request, route: Route, on_deltas: OnDeltas) -> Reply:
+        """Send a request, and again at once if the refusal names a cure that is not yet in use."""
+        provider, model = route
+        adapter = self._adapter(provider._replace(api=route.compat("api", provider.api)))
+        learned = self._adjustments.setdefault(request.header.config.name, {})
+        may_renew = bool(provider.api_key_command)
+        while True:
+            key, tried = await self._key(provider), {**model.compat, **learned}
+            try:
+                with self._keys_hidden(key if provider.api_key_command else None):
+                    route = Route(provider, model._replace(compat=tried))
+                    return await adapter.stream(request, route, key, on_deltas)
+            except ModelError as error:
+                from dsh_plugins.models.failures import adjustments
+
+                if error.code == "AUTH" and may_renew:
+                    self._tokens.forget(provider)
+                    may_renew = False
+                    continue
+                cures = adjustments(error).items()
+                if not (
+                    new := {name: value for name, value in cures if route.compat(name) != value}
+                ):
+                    raise
+                learned |= new
+                if "supportsReasoningEffort" in new:
+                    self.ctx.notice(
+                        f"{request.header.config.name} refuses the effort, so none is sent."
+                    )
 
     def _provider(self, id: str) -> Provider:
         providers = self.providers()
@@ -172,13 +211,13 @@ def _ensure_logged(request: Request) -> None:
 
 
 def _ensure_whole(request: Request, counted: int) -> None:
-    """Fail if the token count shows that Ollama dropped what did not fit its window."""
+    """Fail if the token count shows that an old or proxied Ollama dropped part of the prompt."""
     sent = header_tokens(request.header) + sum(text_tokens(m.text) for m in request.history)
     if 0 < counted < sent / 2:
         raise ModelError(
             f"the server read only {counted:,} of about {sent:,} tokens. Give it a larger window:"
             " start Ollama with OLLAMA_CONTEXT_LENGTH=32768.",
-            "INVALID_REQUEST",
+            "PROMPT_CUT",
         )
 
 

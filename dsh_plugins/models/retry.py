@@ -1,19 +1,22 @@
-"""Tries a failed request again, waiting longer each time or as long as the server says."""
+"""Tries a failed request again: after a wait, with a nudge, or without what was refused."""
 
 import copy
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated
+from weakref import WeakKeyDictionary
 
 import trio
 
 from dsh_hookspecs.checks import Check, NonNegativeInt
 from dsh_hookspecs.errors import Failure, ModelError
-from dsh_hookspecs.events import RequestRetried
-from dsh_hookspecs.models import Delta, Llm, OnDeltas, Reply, Request
-from dsh_plugins.kit import hookimpl, inject, plugin
+from dsh_hookspecs.events import PartLeftOut, RequestRetried
+from dsh_hookspecs.models import Delta, Llm, Models, OnDeltas, Reply, Request, ToolSchema
+from dsh_plugins.kit import Agent, Context, hookimpl, inject, plugin
+from dsh_plugins.kit.reactions import calls_for
 
 JitterRatio = Annotated[float, Check(lambda value: 0 <= value <= 1, "from 0 to 1, such as 0.1")]
+_MAX_RECOVERIES_A_STEP = 8
 
 
 @plugin
@@ -25,6 +28,48 @@ class Retry:
     jitter_ratio: JitterRatio = 0.1
     max_retry_after_ms: NonNegativeInt = 120_000
     """A server that asks for a longer wait is not tried again."""
+
+    def apply(self, ctx: Context) -> None:
+        self._recoveries = WeakKeyDictionary[Agent, tuple[object, int]]()
+
+    @hookimpl
+    async def agent_request_error(self, agent: Agent, error: ModelError) -> bool | None:
+        session, needs_nudge = agent.session, calls_for(error.code, "nudge")
+        if not (needs_nudge or calls_for(error.code, "leave out")) or session.header is None:
+            return None
+        from dsh_plugins.models import recovery
+
+        if needs_nudge:
+            return recovery.nudge(agent, error) or None
+        step, count = self._recoveries.get(agent, (None, 0))
+        count = count + 1 if step == (session.turn, session.step) else 1
+        self._recoveries[agent] = (session.turn, session.step), count
+        if count > _MAX_RECOVERIES_A_STEP:
+            return None
+        return await recovery.Recovery(self.llm, agent, session.header, error).run() or None
+
+    @hookimpl(tryfirst=True)
+    async def tools_offer(
+        self, agent: Agent, call_next: Callable[[], Awaitable[Sequence[ToolSchema]]]
+    ) -> Sequence[ToolSchema]:
+        """Hold back the tools that the provider has refused, and those above its limit."""
+        schemas = await call_next()
+        if (models := agent.ctx.get(Models)) is None:
+            return schemas
+        config = models.current(agent)
+        if (refused := agent.session.last(PartLeftOut)) and refused.model == config.name:
+            schemas = [schema for schema in schemas if schema.name not in refused.tools]
+        provider = self.llm.providers().get(config.provider)
+        most = provider.compat.get("maxTools") if provider else None
+        if isinstance(most, int) and len(schemas) > most:
+            from dsh_plugins.kit.notices import notice_once
+
+            names = ", ".join(schema.name for schema in schemas[most:])
+            notice_once(
+                agent, f"{config.provider} takes {most} tools, so it is not offered {names}."
+            )
+            return schemas[:most]
+        return schemas
 
     @hookimpl(trylast=True)
     async def llm_stream(

@@ -2,12 +2,13 @@
 
 from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.http import Http
-from dsh_plugins.kit import Service, inject, plugin
+from dsh_plugins.kit import Context, Service, inject, plugin
 
 
 @plugin
 class Transport(Service):
     name = "llm_transport"
+    ctx: Context = inject()
     http: Http = inject()
     idle_timeout_ms: PositiveInt = 300_000
     """How long a server may send nothing at all."""

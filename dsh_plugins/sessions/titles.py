@@ -9,6 +9,7 @@ from dsh_hookspecs.events import TitleSet, TurnEnded
 from dsh_hookspecs.models import Header, Request, Section
 from dsh_plugins.kit import Agent, Context, Message
 from dsh_plugins.kit.history import Messages
+from dsh_plugins.kit.side_requests import side_config
 
 inject = ("llm",)
 _INSTRUCTIONS = (
@@ -26,11 +27,11 @@ def apply(ctx: Context) -> None:
 
         session = agent.session
         words = first_prompt(session.events)[:_MAX_CHARACTERS]
-        config = header.config._replace(max_tokens=_MAX_TOKENS)
-        header = Header(config, (Section("title", _INSTRUCTIONS, ctx.name),))
-        request = Request(session, header, Messages([Message.user(words, "title")]), "title")
         # If this fails, the start of the first message stays the title.
         with contextlib.suppress(DshError), trio.move_on_after(_TIMEOUT_SECONDS):
+            config = side_config(ctx.llm, header.config, "off", _MAX_TOKENS)
+            header = Header(config, (Section("title", _INSTRUCTIONS, ctx.name),))
+            request = Request(session, header, Messages([Message.user(words, "title")]), "title")
             reply = await ctx.llm.stream(request)
             title = as_title(reply.message.text.strip().strip("\"'“”#* "))
             if title and reply.finish == "stop" and not session.last(TitleSet):

@@ -48,6 +48,7 @@ class Harness:
             path.mkdir(parents=True, exist_ok=True)
         self._script: deque[Step] = deque()
         self.model = ScriptedModel(self._next_reply)
+        self.model.refuses_probes = True
         self.patches: list[Path] = []
         self.check_leaks = True
         """Fail when a tree that has unloaded leaves a thread, file, process or task behind."""

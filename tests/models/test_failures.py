@@ -71,7 +71,7 @@ def test_what_cannot_pass_with_time_is_not_retried(dsh, reply, code):
 
 def test_the_wait_doubles_unless_the_server_names_one(dsh):
     dsh.patch("- {id: llm-retry, merge: {jitterRatio: 0}}")
-    turn = dsh.turn(fail(500), fail(503), fail(429, retry_after="0.05"), say(""), say("ok"))
+    turn = dsh.turn(fail(500), fail(503), fail(429, retry_after="0.05"), fail(500), say("ok"))
     assert [retry["delayMs"] for retry in logged(turn, "llm/retry")] == [1, 2, 50, 8]
     assert turn.answer == "ok"
 

@@ -1,6 +1,5 @@
 import base64
 import io
-import sys
 
 import pytest
 from PIL import Image
@@ -68,12 +67,10 @@ async def test_an_image_is_known_by_its_content_and_must_be_whole(dsh, agent, ki
     assert (await execute(agent, "read_image", file_path="torn.png")).error == "IMAGE_INVALID"
 
 
-async def test_a_large_image_is_scaled_or_else_refused(dsh, agent, monkeypatch):
-    dsh.file("a.png", picture("png", (10_000, 10)))
+async def test_a_large_image_is_scaled(dsh, agent):
+    dsh.file("a.png", picture("png", (4000, 4)))
     [image] = (await execute(agent, "read_image", file_path="a.png")).images
     assert Image.open(io.BytesIO(base64.b64decode(image.data))).size == (2000, 2)
-    monkeypatch.setitem(sys.modules, "PIL", None)
-    assert "`images` extra" in (await execute(agent, "read_image", file_path="a.png")).text
 
 
 def test_an_image_goes_only_to_a_model_that_takes_it(dsh):

@@ -39,8 +39,8 @@ class Lookup:
         if limit := inherited.pop("windowLimit", None):
             facts["context_window"] = min(limit, facts.get("context_window", limit))
         compat = {key: value for key, value in inherited.items() if key not in provider.compat}
-        known = {name: facts[name] for name in model.assumed if name in facts}
-        return model._replace(**known, compat={**compat, **model.compat})
+        facts["compat"] = {**compat, **model.compat}
+        return model._replace(**{name: facts[name] for name in model.assumed if name in facts})
 
     def has_asked(self, provider: Provider, model: str) -> bool:
         return _name(provider, model) in self._reported

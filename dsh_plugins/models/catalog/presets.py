@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dsh_hookspecs.models import Model, Provider
 
 CHAT, MESSAGES, RESPONSES = "openai-completions", "anthropic-messages", "openai-responses"
-FACTS = frozenset({"context_window", "max_tokens", "images", "price", "efforts"})
+FACTS = frozenset({"context_window", "max_tokens", "images", "price", "efforts", "compat"})
 """The fields of a model that can be looked up."""
 _UNKNOWN = Model("", 128_000, 16_384, assumed=FACTS)
 _MEBIBYTE = 1024 * 1024
@@ -94,8 +94,9 @@ _PRESETS = (
     _hosted("together", "Together", "https://api.together.ai/v1", "moonshotai/Kimi-K3",
             thinkingFormat="together"),
     _hosted("fireworks", "Fireworks", "https://api.fireworks.ai/inference/v1",
-            "accounts/fireworks/models/kimi-k3"),
-    _hosted("baseten", "Baseten", "https://inference.baseten.co/v1", "zai-org/GLM-5.3"),
+            "accounts/fireworks/models/kimi-k3", thinkingFormat="standard"),
+    _hosted("baseten", "Baseten", "https://inference.baseten.co/v1", "zai-org/GLM-5.3",
+            thinkingFormat="standard"),
     _hosted("novita", "Novita", "https://api.novita.ai/v3/openai", "zai-org/glm-5.3"),
     _hosted("ovhcloud", "OVHcloud", "https://oai.endpoints.kepler.ai.cloud.ovh.net/v1",
             "gpt-oss-120b"),

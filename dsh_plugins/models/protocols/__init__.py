@@ -16,9 +16,13 @@ if TYPE_CHECKING:
 inject = ["llm_transport"]
 
 _MODULES = {
-    "openai-completions": "chat_completions",
-    "anthropic-messages": "messages",
-    "openai-responses": "responses",
+    "openai-completions": "protocols.chat_completions",
+    "anthropic-messages": "protocols.messages",
+    "openai-responses": "protocols.responses",
+    "ollama-chat": "protocols.ollama",
+    "azure": "clouds.azure",
+    "bedrock": "clouds.bedrock",
+    "vertex": "clouds.vertex",
 }
 
 
@@ -28,7 +32,7 @@ class _LazyAdapter:
 
     @cached_property
     def _wire(self) -> Wire:
-        wire: Wire = import_module(f"{__name__}.{_MODULES[self.api]}").WIRE(self._transport)
+        wire: Wire = import_module(f"dsh_plugins.models.{_MODULES[self.api]}").WIRE(self._transport)
         return wire
 
     async def stream(

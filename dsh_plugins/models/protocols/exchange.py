@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import trio
 
@@ -25,6 +25,44 @@ _MAX_ERROR_BYTES = 64 * 1024
 _MAX_LISTING_BYTES = 32 * 1024 * 1024
 _LISTING_SECONDS = 30
 _LINGER_SECONDS = 0.25
+_MAX_REPLY_BYTES = 64 * 1024 * 1024
+
+
+class Framing(Protocol):
+    """Splits the body of a response into the events that a reader takes."""
+
+    def feed(self, data: bytes) -> list[bytes]: ...
+
+    def end(self) -> list[bytes]: ...
+
+
+class EventsOrWhole:
+    """Reads server-sent events, or one JSON object from a server that does not stream.
+
+    The first byte decides, since proxies label either as the other.
+    """
+
+    def __init__(self) -> None:
+        self._events = EventStream()
+        self._whole = bytearray()
+        self._streams: bool | None = None
+
+    def feed(self, data: bytes) -> list[bytes]:
+        if self._streams is None and (first := data.lstrip()[:1]):
+            self._streams = first != b"{"
+        if self._streams is not False:
+            return self._events.feed(data)
+        self._whole += data
+        check_size(len(self._whole))
+        return []
+
+    def end(self) -> list[bytes]:
+        return [bytes(self._whole)] if self._whole else self._events.end()
+
+
+def check_size(size: int) -> None:
+    if size > _MAX_REPLY_BYTES:
+        raise ModelError("the server sent over 64 MiB in one piece.", "SERVER")
 
 
 async def stream(
@@ -37,11 +75,11 @@ async def stream(
 ) -> None:
     headers = {"content-type": "application/json", "accept": "text/event-stream", **headers}
     patience, silence = transport.progress_timeout_ms / 1000, transport.idle_timeout_ms / 1000
-    events = EventStream()
+    events = reader.framing()
 
-    def read(batch: list[bytes]) -> None:
+    def read(received: bytes | None) -> None:
         with reading_events(url):
-            for data in batch:
+            for data in events.end() if received is None else events.feed(received):
                 if data and not reader.done:
                     reader.read(data)
             deltas = _joined(reader.deltas)
@@ -57,10 +95,10 @@ async def stream(
         with trio.move_on_after(patience) as limit:
             async with request(transport.http, "POST", url, headers, body, silence=silence) as got:
                 kind = got.headers.get("content-type", "")
-                if got.status != 200 or kind.startswith(("text/html", "application/json")):
+                if got.status != 200 or kind.startswith("text/html"):
                     raise await _refusal(got, url)
-                await got.receive(lambda data: read(events.feed(data)))
-                read(events.end())
+                await got.receive(read)
+                read(None)
     except HttpError as error:
         if not reader.done:
             raise _unreachable(error) from error

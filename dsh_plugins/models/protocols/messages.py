@@ -4,26 +4,20 @@ import zlib
 from collections.abc import Iterator
 
 from dsh_hookspecs import Json
-from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.messages import Block, CallBlock, ImageBlock, Message, ReasoningBlock, TextBlock
-from dsh_hookspecs.models import Header, OnDeltas, Reply, Request, Route, Usage
+from dsh_hookspecs.models import Header, Request, Route, Usage
 from dsh_plugins.kit import json
 from dsh_plugins.models import failures
 from dsh_plugins.models.protocols import wire
 from dsh_plugins.models.protocols.wire import count
-from dsh_plugins.models.transport import Transport
 
-_ENDINGS = {
-    "max_tokens": "max-tokens",
-    "model_context_window_exceeded": "max-tokens",
-    "refusal": "refused",
-}
 _DELTAS = {
     "text_delta": ("text", "text"),
     "thinking_delta": ("thinking", "reasoning"),
     "input_json_delta": ("partial_json", "call"),
 }
 _CACHE = {"type": "ephemeral"}
+_ADAPTIVE = {"type": "adaptive", "display": "summarized"}
 _THINKING_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384}
 
 
@@ -32,10 +26,6 @@ class MessagesHistory(wire.EncodedHistory):
 
     def __init__(self, header: Header, route: Route) -> None:
         super().__init__(header, route)
-        tools = [(tool.name, tool.description, tool.parameters) for tool in header.tools]
-        self.prefix = zlib.crc32(json.dumps([header.system, tools]))
-        """A checksum of the history so far. Claude refuses a signature made for another one."""
-        self._binds = route.compat("signaturesBind", "claude" in route.model.id.lower())
         self._role = ""
         self._user_ends: list[int] = []
 
@@ -87,7 +77,11 @@ class MessagesHistory(wire.EncodedHistory):
             elif isinstance(block, TextBlock) and block.text.strip():
                 blocks.append(_part(block.text))
             elif isinstance(block, CallBlock):
-                call = {"type": "tool_use", "id": self.call_id(message, block), "name": block.name}
+                call = {
+                    "type": "tool_use",
+                    "id": self.call_id(message, block),
+                    "name": wire.legal_name(block.name),
+                }
                 blocks.append(call | {"input": wire.parsed(block.arguments) or {}})
         thinks = any(block["type"] == "thinking" for block in blocks)
         if blocks and not thinks and wire.thinking_format(self.route) == "deepseek":
@@ -96,11 +90,11 @@ class MessagesHistory(wire.EncodedHistory):
 
     def _thought(self, message: Message, block: ReasoningBlock) -> list[Json]:
         kept = self.replay(message, block)
-        if not kept or (self._binds and kept["prefix"] != self.prefix):
+        if not kept or (self.binds and kept["prefix"] != self.prefix):
             return []
         if "data" in kept:
             return [{"type": "redacted_thinking", "data": kept["data"]}]
-        if self._binds and not kept["signature"]:
+        if self.binds and not kept["signature"]:
             return []
         return [{"type": "thinking", "thinking": block.text, "signature": kept["signature"]}]
 
@@ -118,7 +112,7 @@ class EventReader(wire.Reader):
         self._prefix = prefix
         self._blocks: dict[int, tuple[Json, list[str]]] = {}
         self._counts: Json = {}
-        self._stop_reason = ""
+        self._stop_reason: str | None = None
 
     def read(self, data: bytes) -> None:
         event = json.loads(data)
@@ -131,18 +125,35 @@ class EventReader(wire.Reader):
                 elif delta["type"] == "signature_delta":
                     block["signature"] = (block.get("signature") or "") + delta["signature"]
             case "content_block_start":
-                block, pieces = self._blocks[event["index"]] = event["content_block"], []
-                self._extend(pieces, "text", block.get("text"))
-                self._extend(pieces, "reasoning", block.get("thinking"))
+                self._start_block(event["index"], event["content_block"])
             case "message_start":
                 self._read_usage(event["message"].get("usage"))
             case "message_delta":
                 self._read_usage(event.get("usage"))
-                self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
+                self._read_ending(event["delta"])
             case "message_stop":
-                self.done, self.ending = True, _ENDINGS.get(self._stop_reason, "stop")
+                is_optional = not self.route.compat("supportsFinishReason", True)
+                self.done, self.ending = (
+                    True,
+                    self._stop_reason or ("stop" if is_optional else None),
+                )
+            case "message":  # a whole reply, from a server that does not stream
+                for index, block in enumerate(event["content"]):
+                    self._start_block(index, block)
+                self._read_usage(event.get("usage"))
+                self._read_ending(event)
+                self.done, self.ending = True, self._stop_reason
             case _ if "error" in event:
                 raise failures.from_stream(event["error"])
+
+    def _start_block(self, index: int, block: Json) -> None:
+        _, pieces = self._blocks[index] = block, []
+        self._extend(pieces, "text", block.get("text"))
+        self._extend(pieces, "reasoning", block.get("thinking"))
+
+    def _read_ending(self, data: Json) -> None:
+        self._stop_reason = data.get("stop_reason") or self._stop_reason
+        self.explanation = (data.get("stop_details") or {}).get("explanation") or self.explanation
 
     def _extend(self, pieces: list[str], kind: str, text: str | None) -> None:
         if text:
@@ -182,10 +193,7 @@ class Messages(wire.Wire):
     path = "/v1/messages"
     listing = "/v1/models?limit=1000"
     history_class = MessagesHistory
-
-    def __init__(self, transport: Transport) -> None:
-        super().__init__(transport)
-        self._found_to_bind: set[str] = set()
+    reader_class = EventReader
 
     def base(self, address: str) -> str:
         return address.rstrip("/").removesuffix("/v1")
@@ -193,35 +201,28 @@ class Messages(wire.Wire):
     def key_headers(self, key: str | None) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
 
-    async def stream(
-        self, request: Request, route: Route, key: str | None, on_deltas: OnDeltas
-    ) -> Reply:
-        """Retry without old signatures if a refusal reveals Claude under another name."""
-        name = request.header.config.name
-        if name not in self._found_to_bind:
-            try:
-                return await super().stream(request, route, key, on_deltas)
-            except ModelError as error:
-                if "bound to a different conversation" not in str(error):
-                    raise
-                self._found_to_bind.add(name)
-        model = route.model._replace(compat={**route.model.compat, "signaturesBind": True})
-        return await super().stream(request, route._replace(model=model), key, on_deltas)
+    def opening(self, request: Request, route: Route) -> Json:
+        """Return the first fields of a request, which differ on the clouds."""
+        return {"model": route.model.id, "stream": True}
 
     def prepare(self, request: Request, route: Route) -> tuple[bytes, EventReader]:
         header, limit = request.header, wire.output_limit(request, route)
         marked = route.compat("cacheControl", True)
-        settings = {"model": route.model.id, "stream": True, "max_tokens": limit}
-        settings |= _thinking(wire.effort(request, route), wire.thinking_format(route), limit)
+        settings = self.opening(request, route) | {"max_tokens": limit}
+        effort = wire.effort(request, route)
+        settings |= _thinking(effort, wire.thinking_format(route), limit)
+        if effort is None and route.compat("reasoningSummary"):  # it thinks anyway, but in silence
+            settings["thinking"] = _ADAPTIVE
         if settings.get("thinking") in (None, {"type": "disabled"}):
-            settings["temperature"] = header.config.temperature
+            settings["temperature"] = wire.temperature(request, route)
         if header.system.strip():
             marker = {"cache_control": _CACHE} if marked else {}
             settings["system"] = [_part(header.system) | marker]
         history: MessagesHistory = self.encode_history(request, route)
-        tools = wire.encode_tools(header.tools, _tool)
+        spell = _eager_tool if route.compat("eagerToolInput") else _tool
+        tools = wire.encode_tools(request, route, spell)
         body = wire.body(settings, tools, "messages", *history.pieces(marked=marked))
-        return body, EventReader(route, history.prefix)
+        return body, self.reader_class(route, history.prefix)
 
 
 def _thinking(effort: str | None, format: str, limit: int) -> Json:
@@ -235,11 +236,16 @@ def _thinking(effort: str | None, format: str, limit: int) -> Json:
     level = {"output_config": {"effort": "low" if effort == "minimal" else effort}}
     if format == "deepseek":  # it thinks unless told not to
         return level
-    return {"thinking": {"type": "adaptive", "display": "summarized"}, **level}
+    return {"thinking": _ADAPTIVE, **level}
 
 
 def _tool(name: str, description: str, parameters: Json) -> Json:
     return {"name": name, "description": description, "input_schema": parameters}
+
+
+def _eager_tool(name: str, description: str, parameters: Json) -> Json:
+    """Ask for arguments as they are written. Claude is otherwise silent during a long call."""
+    return _tool(name, description, parameters) | {"eager_input_streaming": True}
 
 
 WIRE = Messages

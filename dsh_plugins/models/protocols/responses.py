@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from dsh_hookspecs import Json
-from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.messages import Block, CallBlock, ImageBlock, Message, ReasoningBlock, TextBlock
 from dsh_hookspecs.models import Request, Route, Usage
 from dsh_plugins.kit import json
@@ -18,7 +17,6 @@ _DELTAS = {
     "response.reasoning_summary_text.delta": "reasoning",
     "response.function_call_arguments.delta": "call",
 }
-_ENDINGS = {"max_output_tokens": "max-tokens", "content_filter": "refused"}
 _LEAST_OUTPUT = 16
 
 
@@ -54,7 +52,7 @@ class ItemHistory(wire.EncodedHistory):
                 return {
                     "type": "function_call",
                     "call_id": self.call_id(message, block),
-                    "name": block.name,
+                    "name": wire.legal_name(block.name),
                     "arguments": wire.valid_arguments(block),
                     **self.replay(message, block),
                 }
@@ -95,19 +93,21 @@ class ItemReader(wire.Reader):
                 self._unfinished_text.clear()
         elif type in ("response.completed", "response.incomplete"):
             self._end(event["response"], complete=type == "response.completed")
+        elif event.get("object") == "response":  # a whole reply, from a server that does not stream
+            self._end(event, complete=True)
+            texts = (block.text for block in self.blocks() if isinstance(block, TextBlock))
+            self.deltas += [("text", text) for text in texts]
         elif type == "response.failed":
             raise failures.from_stream(event["response"].get("error") or "the response failed")
         elif type == "error" or event.get("error"):
             raise failures.from_stream(event.get("error") or event)
 
     def _end(self, response: Json, *, complete: bool) -> None:
+        if error := response.get("error"):
+            raise failures.from_stream(error)
+        status = response.get("status") or ("completed" if complete else "incomplete")
         reason = (response.get("incomplete_details") or {}).get("reason") or "max_output_tokens"
-        if complete and response.get("status") != "incomplete":
-            self.ending = "stop"
-        elif reason in _ENDINGS:
-            self.ending = _ENDINGS[reason]
-        else:
-            raise ModelError(f"the provider gave up: {reason}.", "SERVER", retryable=True)
+        self.ending = reason if status == "incomplete" or not complete else status
         self.done = True
         if len(output := response.get("output") or []) > len(self._items):
             self._items, self._unfinished_text = output, []
@@ -154,7 +154,7 @@ class Responses(wire.Wire):
             "stream": True,
             "store": False,
             "include": ["reasoning.encrypted_content"],
-            "temperature": header.config.temperature,
+            "temperature": wire.temperature(request, route),
             "instructions": header.system or None,
         }
         if route.compat("supportsMaxOutputTokens", True):
@@ -163,9 +163,10 @@ class Responses(wire.Wire):
             settings["prompt_cache_key"] = request.session.id[-64:]
         if (effort := wire.effort(request, route)) == "off":
             settings["reasoning"] = {"effort": "none"}
-        elif effort:
-            settings["reasoning"] = {"effort": effort, "summary": "auto"}
-        tools = wire.encode_tools(header.tools, _tool)
+        else:
+            summary = "auto" if route.compat("reasoningSummary", bool(effort)) else None
+            settings["reasoning"] = wire.present({"effort": effort, "summary": summary}) or None
+        tools = wire.encode_tools(request, route, _tool)
         items = self.encode_history(request, route).encoded
         return wire.body(settings, tools, "input", items), ItemReader(route)
 

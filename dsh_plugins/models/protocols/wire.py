@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import zlib
 from abc import ABC, abstractmethod
@@ -24,6 +25,7 @@ from dsh_hookspecs.messages import (
     TextBlock,
 )
 from dsh_hookspecs.models import (
+    Finish,
     Header,
     OnDeltas,
     Provider,
@@ -35,11 +37,18 @@ from dsh_hookspecs.models import (
 )
 from dsh_plugins.kit import json
 from dsh_plugins.kit.folds import HistoryFold
+from dsh_plugins.models import failures
 from dsh_plugins.models.protocols import exchange
 from dsh_plugins.models.transport import Transport
 
 NO_IMAGES = "[An image is left out here, since this model does not accept images.]"
+GOOD_ENDINGS = frozenset(
+    {"stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "completed"}
+    | {"tool_calls", "tool_call", "tool_use", "function_call"}
+)
 _ABSURD_COUNT = 10**12
+Target = tuple[str, dict[str, str]]
+"""The address of a request, and its headers."""
 
 
 class EncodedHistory(ABC):
@@ -48,6 +57,11 @@ class EncodedHistory(ABC):
     def __init__(self, header: Header, route: Route) -> None:
         self.route, self.model = route, header.config.name
         self.encoded = bytearray()
+        self.images = 0
+        tools = [(tool.name, tool.description, tool.parameters) for tool in header.tools]
+        self.binds = route.compat("signaturesBind", "claude" in route.model.id.lower())
+        self.prefix = zlib.crc32(json.dumps([header.system, tools]))
+        """A checksum of the history so far. Claude refuses a signature made for another one."""
         self._renamed: dict[str, str] = {}
 
     @abstractmethod
@@ -67,7 +81,10 @@ class EncodedHistory(ABC):
 
     def call_id(self, message: Message, call: CallBlock) -> str:
         """Return a call's id. Another model's id is changed to a form that all accept."""
-        if message.source != self.model and not re.fullmatch(r"[\w-]{1,40}", call.id, re.ASCII):
+        if self.route.compat("shortCallIds"):  # Mistral takes exactly nine letters and digits
+            if not re.fullmatch(r"[a-zA-Z0-9]{9}", call.id):
+                self._renamed[call.id] = hashlib.sha256(json.dumps(call.id)).hexdigest()[:9]
+        elif message.source != self.model and not re.fullmatch(r"[\w-]{1,40}", call.id, re.ASCII):
             self._renamed[call.id] = f"call_{message.id[:16]}_{zlib.crc32(call.id.encode()):x}"
         return self._renamed.get(call.id, call.id)
 
@@ -82,6 +99,7 @@ class EncodedHistory(ABC):
             if isinstance(block, TextBlock | ResultBlock) and block.text.strip():
                 parts.append(block.text)
             if isinstance(block, ImageBlock):
+                self.images += self.route.model.images
                 parts.append(block if self.route.model.images else NO_IMAGES)
             elif isinstance(block, ResultBlock):
                 parts += self.parts(block.images)
@@ -97,7 +115,8 @@ class Reader(ABC):
         """The kind and text of what was read since this was last emptied."""
         self.done = False
         self.ending: str | None = None
-        """`stop`, `max-tokens` or `refused`, once the server has said."""
+        """The server's own word for why the reply ended, once it has said."""
+        self.explanation = ""
         self.usage: Usage | None = None
         self.cost: float | None = None
 
@@ -107,6 +126,9 @@ class Reader(ABC):
     @abstractmethod
     def blocks(self) -> Iterable[Block]: ...
 
+    def framing(self) -> exchange.Framing:
+        return exchange.EventsOrWhole()
+
     def keep(self, **values: Any) -> str:
         """Encode values as a block's `replay`, to be sent back with the next request."""
         kept = present(values)
@@ -115,14 +137,14 @@ class Reader(ABC):
     def reply(self, model: str) -> Reply:
         if self.ending is None:
             raise ModelError("the reply broke off before its end.", "TRANSPORT", retryable=True)
-        if self.ending == "refused":
-            raise ModelError("the provider's content filter stopped the reply.", "REFUSED")
+        finish: Finish = "stop"
+        if self.ending.lower() not in GOOD_ENDINGS:
+            finish = failures.from_ending(self.ending, self.explanation)
         blocks = tuple(self.blocks())
         for block in blocks:
             if not all(isinstance(value, str) for value in attrs.astuple(block, recurse=False)):
                 raise TypeError("a name, an id or a text is not a string")
-        message, is_cut = Message("assistant", blocks, model), self.ending == "max-tokens"
-        return Reply(message, "max-tokens" if is_cut else "stop", self.usage, self.cost)
+        return Reply(Message("assistant", blocks, model), finish, self.usage, self.cost)
 
 
 class Wire(ABC):
@@ -147,12 +169,27 @@ class Wire(ABC):
     def key_headers(self, key: str | None) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"} if key else {}
 
+    async def target(self, route: Route, key: str | None, body: bytes) -> Target:
+        return self._address(route.provider, self.path, key)
+
+    def explain(self, error: ModelError, route: Route) -> str:
+        """Return the message of a failure, with any advice that suits this kind of server."""
+        if route.compat("local") and "the connection to" in str(error):
+            name, variable = route.provider.display_name, f"{route.provider.id.upper()}_BASE_URL"
+            return f"{error} Start {name}, or set {variable} to its address."
+        return str(error)
+
     async def stream(
         self, request: Request, route: Route, key: str | None, on_deltas: OnDeltas
     ) -> Reply:
         body, reader = self.prepare(request, route)
-        url, headers = self._address(route.provider, self.path, key)
-        await exchange.stream(self._transport, url, headers, body, reader, on_deltas)
+        _check_limit(len(body), route, "maxRequestBytes", "bytes")
+        url, headers = await self.target(route, key, body)
+        try:
+            await exchange.stream(self._transport, url, headers, body, reader, on_deltas)
+        except ModelError as error:
+            error.args = (self.explain(error, route),)
+            raise
         with exchange.reading_events(url):
             return reader.reply(request.header.config.name)
 
@@ -172,22 +209,31 @@ class Wire(ABC):
         if known is None or known[0] != variant:
             known = variant, self._fold(request.header, route)
             self._folds[lineage] = known
-        return known[1](request.history)
+        encoded = known[1](request.history)
+        _check_limit(encoded.images, route, "maxImages", "images")
+        return encoded
 
     def _fold(self, header: Header, route: Route) -> HistoryFold[EncodedHistory]:
         kind = self.history_class
         return HistoryFold(lambda: kind(header, route), kind.add)
 
-    def _address(
-        self, provider: Provider, path: str, key: str | None
-    ) -> tuple[str, dict[str, str]]:
+    def _address(self, provider: Provider, path: str, key: str | None) -> Target:
         address, mark, query = provider.base_url.partition("?")
         if query and "?" in path:
             mark = "&"
         own = provider.compat.get("keyHeader")
+        if key and provider.compat.get("bearerToken"):
+            own, key = "authorization", f"Bearer {key}"
         headers = self.key_headers(None if own else key) | ({str(own): key} if own and key else {})
         headers |= {name.lower(): value for name, value in provider.headers.items()}
         return f"{self.base(address)}{path}{mark}{query}", headers
+
+
+def _check_limit(amount: int, route: Route, switch: str, unit: str) -> None:
+    """Refuse here what the provider is known to refuse, which spares the upload."""
+    if amount > (most := route.compat(switch, amount)):
+        problem = f"the request has {amount:,} {unit}, and {route.provider.id} takes {most:,}."
+        raise ModelError(problem, "REQUEST_TOO_LARGE")
 
 
 def present(values: Json) -> Json:
@@ -201,10 +247,33 @@ def body(settings: Json, tools: bytes, key: str, *items: bytes | bytearray | mem
     )
 
 
+def encode_tools(request: Request, route: Route, spell: Callable[[str, str, Json], Json]) -> bytes:
+    return _encode_tools(request.header.tools, spell, bool(route.compat("plainSchemas")))
+
+
 @lru_cache(maxsize=16)
-def encode_tools(schemas: tuple[ToolSchema, ...], spell: Callable[[str, str, Json], Json]) -> bytes:
-    tools = [spell(tool.name, tool.description, json.loads(tool.parameters)) for tool in schemas]
+def _encode_tools(
+    schemas: tuple[ToolSchema, ...], spell: Callable[[str, str, Json], Json], plain: bool
+) -> bytes:
+    tools = []
+    for tool in schemas:
+        parameters = json.loads(tool.parameters)
+        if plain:
+            from dsh_plugins.models.protocols.schemas import plain_schema
+
+            parameters = plain_schema(parameters)
+        tools.append(spell(tool.name, tool.description, parameters))
     return b',"tools":' + json.dumps(tools) if tools else b""
+
+
+def legal_name(name: str) -> str:
+    """Return a call's name in a form that every provider accepts, whatever the model wrote."""
+    legal = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
+    return (legal if re.match(r"[A-Za-z_]", legal) else f"_{legal}")[:64]
+
+
+def temperature(request: Request, route: Route) -> float | None:
+    return request.header.config.temperature if route.compat("supportsTemperature", True) else None
 
 
 def output_limit(request: Request, route: Route) -> int:

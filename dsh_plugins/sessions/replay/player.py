@@ -80,6 +80,7 @@ class Player:
         ctx.on("agent/pre-step", self._pre_step, tryfirst=True)
         ctx.on("agent/request", self._config, tryfirst=True)
         ctx.on("agent/turn-stopping", lambda: TurnEnd("completed"), tryfirst=True)
+        ctx.on("agent/request-error", self._leave_out, tryfirst=True)
         ctx.on("llm/stream", self._reply, trylast=True)
         ctx.on("approval/request", self._approve, tryfirst=True)
         ctx.on("tools/execute", self._result, tryfirst=True)
@@ -164,6 +165,8 @@ class Player:
             if replies := self._recording.side_replies[request.purpose]:
                 return replies.popleft()
             raise ModelError(f"no {request.purpose} was recorded here.", "REFUSED")
+        if step.refusals:
+            raise ModelError("a part of this request was refused.", "REFUSED")
         if step.overflows:
             problem = f"the prompt is over the limit of {step.overflows.pop(0)} tokens."
             raise ModelError(problem, "CONTEXT_WINDOW_EXCEEDED")
@@ -174,6 +177,18 @@ class Player:
             raise ModelError("this request differs.", "REFUSED")
         self.compared += 1
         return step.reply
+
+    def _leave_out(self, agent: Agent) -> bool | None:
+        """Repeat what was done about the recorded refusals of this step, if there were any."""
+        step, session = self._step, self._agent.session
+        if agent.session is not session or not step.refusals:
+            return None
+        session.log(step.refusals[-1])
+        for place, message in step.left_out:
+            for old in session.history.since(place)[:1]:
+                session.append_message(message, replaces=[old.id, old.id])
+        step.refusals = []
+        return True
 
     def _differ(self, step: Step, how: str) -> None:
         place = f"turn {step.turn}, step {step.number}"

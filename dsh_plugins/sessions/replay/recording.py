@@ -39,9 +39,12 @@ class Step:
     """The events before it that the replay copies, each with its seq."""
     inputs: list[Message] = attrs.Factory(list)
     hook_context: dict[int, Message] = attrs.Factory(dict)
-    """What shell hooks added, by its place among the step's messages. A replay runs none."""
+    """What shell hooks and nudges added, by its place among the step's messages."""
     overflows: list[int] = attrs.Factory(list)
     """The window that was learned from each refusal of its request."""
+    refusals: list[events.PartLeftOut] = attrs.Factory(list)
+    left_out: list[tuple[int, Message]] = attrs.Factory(list)
+    """What replaced each message that the provider refused, with its place in the history."""
     request: tuple[Header, History] | None = None
     reply: Reply | None = None
     results: dict[str, events.ToolMessage] = attrs.Factory(dict)
@@ -99,9 +102,16 @@ class Recording:
             case events.ToolRewritten():
                 step.rewrites[payload.call_id] = payload.span
             case events.UserMessage(replaces=[], message=message):
-                if message.source == "hook" and message.id not in self._queued:
+                if message.source in ("hook", "nudge") and message.id not in self._queued:
                     step.hook_context[self._entered] = message
                 self._entered += 1
+            case events.PartLeftOut():
+                step.refusals.append(payload)
+            case events.UserMessage() | events.AssistantMessage() | events.ToolMessage() if (
+                step.refusals and set(payload.replaces) & set(step.refusals[-1].messages)
+            ):
+                ids = [message.id for message in self.state.history]
+                step.left_out.append((ids.index(payload.replaces[0]), payload.message))
             case events.WindowLearned():
                 step.overflows.append(payload.tokens)
             case events.FallbackChosen():

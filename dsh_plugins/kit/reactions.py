@@ -1,0 +1,24 @@
+"""What is done about each code of failure, in order. A code that is not listed stops the turn."""
+
+from typing import Literal
+
+Reaction = Literal["retry", "nudge", "leave out", "compact", "fall back"]
+
+REACTIONS: dict[str, tuple[Reaction, ...]] = {
+    "RATE_LIMIT": ("retry", "fall back"),
+    "SERVER": ("retry", "fall back"),
+    "TIMEOUT": ("retry", "fall back"),
+    "TRANSPORT": ("retry", "fall back"),
+    "QUOTA": ("fall back",),
+    "EMPTY_RESPONSE": ("nudge", "fall back"),
+    "MALFORMED_REPLY": ("nudge", "fall back"),
+    "CONTEXT_WINDOW_EXCEEDED": ("compact",),
+    "CONTEXT_WINDOW_SUSPECTED": ("compact",),
+    "REQUEST_TOO_LARGE": ("leave out", "compact"),
+    "IMAGE_REFUSED": ("leave out",),
+    "INVALID_REQUEST": ("leave out",),
+}
+
+
+def calls_for(code: str, reaction: Reaction) -> bool:
+    return reaction in REACTIONS.get(code, ())

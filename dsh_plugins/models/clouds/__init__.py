@@ -1,0 +1,1 @@
+"""The clouds of Amazon, Google and Microsoft: their addresses, and their ways to sign in."""
