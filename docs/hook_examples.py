@@ -305,5 +305,10 @@ def cli_commands(add: AddCommand) -> None:
 
 
 @hookimpl
+def terminal_question(question: str) -> None:
+    print(f"The agent is waiting: {question}")
+
+
+@hookimpl
 def terminal_tool_lines(name: str, arguments: Json, text: str) -> Sequence[str] | None:
     return [f"{arguments.get('path')} has {text} lines"] if name == "count_lines" else None

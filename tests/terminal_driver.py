@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import select
 import termios
 import time
@@ -36,7 +37,13 @@ class Terminal:
         self.until(lambda: text in self.text)
 
     def rests(self):
-        self.until(lambda: "Esc interrupts," not in self.text and "% context" in self.text)
+        self.until(lambda: "Esc interrupts" not in self.text and "% context" in self.text)
+
+    def answer(self, keys):
+        """Type once the open question has taken the keys."""
+        self.until(lambda: re.search("(and Enter|then Enter|your answer) · Esc backs", self.text))
+        self.type(keys)
+        self.until(lambda: not re.search("(and Enter|then Enter|your answer) · Esc", self.text))
 
     def resize(self, columns):
         termios.tcsetwinsize(self.fd, (150, columns))

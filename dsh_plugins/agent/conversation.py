@@ -17,6 +17,7 @@ from dsh_hookspecs.commands import CommandResult, Commands
 from dsh_hookspecs.conversations import LeaveReason, Queued, Summary
 from dsh_hookspecs.errors import DshError, SessionError
 from dsh_hookspecs.jobs import Jobs
+from dsh_hookspecs.messages import Block, TextBlock
 from dsh_plugins.agent.agent import ABORTED, close_unused
 from dsh_plugins.kit import Agent, Context, Message, TurnEnd
 from dsh_plugins.kit.lineage import ancestry
@@ -76,8 +77,11 @@ class OpenConversation:
         self._release()
         return (agent.steer if steer and agent.working else agent.followup)(message)
 
-    async def submit(self, line: str, *, steer: bool = False) -> CommandResult | Message:
-        return await self._command(line) or self.send(line, steer=steer)
+    async def submit(
+        self, line: str, *, steer: bool = False, attached: Sequence[Block] = ()
+    ) -> CommandResult | Message:
+        message = Message("user", (TextBlock(line), *attached), "user")
+        return await self._command(line) or self.send(message, steer=steer)
 
     def edit(self, message_id: str, new: Message | None, *, steer: bool | None = None) -> Message:
         old = next((entry for entry in self.queued if entry.message.id == message_id), None)

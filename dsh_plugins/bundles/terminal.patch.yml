@@ -2,3 +2,16 @@
 - insert:
     - {id: llm-demo, name: llm-demo}
     - {id: terminal-runner, name: terminal-runner, required: true}
+    - {id: terminal-status, name: terminal-status}
+    - {id: terminal-calls, name: terminal-calls}
+    - {id: terminal-todos, name: terminal-todos}
+    - {id: terminal-subagents, name: terminal-subagents}
+    - {id: terminal-jobs, name: terminal-jobs}
+    - {id: terminal-changes, name: terminal-changes}
+    - {id: terminal-context, name: terminal-context}
+    - {id: terminal-models, name: terminal-models}
+    - {id: terminal-permission, name: terminal-permission}
+    - {id: terminal-rewind, name: terminal-rewind}
+    - {id: terminal-clipboard, name: terminal-clipboard}
+    - {id: terminal-notifications, name: terminal-notifications}
+    - {id: terminal-init, name: terminal-init}

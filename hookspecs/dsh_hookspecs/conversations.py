@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from dsh_hookspecs.agents import Agent, AgentOptions, Choices, TurnEnd
     from dsh_hookspecs.commands import CommandResult
     from dsh_hookspecs.items import Update
-    from dsh_hookspecs.messages import Message
+    from dsh_hookspecs.messages import Block, Message
     from dsh_hookspecs.metering import Spend
     from dsh_plugins.kit.transcript import Transcript
 
@@ -120,8 +120,10 @@ class Conversation(Protocol):
         With `steer`, a message enters at the next step of a turn that is under way.
         """
 
-    async def submit(self, line: str, *, steer: bool = False) -> CommandResult | Message:
-        """Run a line that the user typed as a slash command if it is one, or else `send` it."""
+    async def submit(
+        self, line: str, *, steer: bool = False, attached: Sequence[Block] = ()
+    ) -> CommandResult | Message:
+        """Run a typed line as a slash command if it is one, or else `send` it with `attached`."""
 
     async def run(
         self,

@@ -4,15 +4,21 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from dsh_hookspecs.conversations import Conversations
+from dsh_hookspecs.terminal import Terminal
+from dsh_plugins.apps.terminal.service import TerminalService
 from dsh_plugins.kit import ConfigError, Context, Service, hookimpl, inject, plugin
 from dsh_plugins.kit.flags import add_session_flags
 
 
 @plugin
-class Terminal(Service):
+class TerminalApp(Service):
     name = "app"
     ctx: Context = inject()
     conversations: Conversations = inject()
+
+    def apply(self, ctx: Context) -> None:
+        self._terminal = TerminalService()
+        ctx.provide(Terminal, self._terminal)
 
     @hookimpl
     def cli_options(self, parser: ArgumentParser) -> None:
@@ -25,4 +31,4 @@ class Terminal(Service):
             raise ConfigError('this needs a terminal. In scripts and CI, use: dsh headless "TASK"')
         from dsh_plugins.apps.terminal.chat import chat
 
-        return await chat(self.ctx, args)
+        return await chat(self.ctx, self._terminal, args)

@@ -2,46 +2,54 @@
 
 import contextlib
 import os
+import re
 import shlex
 import tempfile
 import time
 from argparse import Namespace
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
 import trio
 
-from dsh_core.tasks import open_nursery
+from dsh_core.tasks import open_nursery, settle
 from dsh_core.wording import describe, printable
 from dsh_hookspecs.agents import AgentOptions, Choices
 from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.commands import CommandResult, Commands
 from dsh_hookspecs.conversations import Conversation, Conversations, LeaveReason
-from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.items import Update
 from dsh_hookspecs.models import Llm, Models
+from dsh_hookspecs.terminal import Terminal
 from dsh_plugins.apps.demo import script as demo
-from dsh_plugins.apps.terminal import asking, keys, markdown
+from dsh_plugins.apps.terminal import asking, keys, leaving, live, markdown, own_keys
 from dsh_plugins.apps.terminal.completion import Suggestions
 from dsh_plugins.apps.terminal.printer import Printer
 from dsh_plugins.apps.terminal.screen import Screen
+from dsh_plugins.apps.terminal.service import TerminalService
+from dsh_plugins.apps.terminal.session_picker import complete_session, pick_session
 from dsh_plugins.apps.terminal.shell import run_for_user
-from dsh_plugins.apps.terminal.status import status_line
-from dsh_plugins.apps.terminal.text import BAD, DIM, WARN, lines, plain
+from dsh_plugins.apps.terminal.text import BAD, BOLD, DIM, WARN, lines, paragraphs
 from dsh_plugins.apps.terminal.unsent import UnsentMessages
+from dsh_plugins.apps.terminal.work_panel import WorkPanel
 from dsh_plugins.kit import Agent, Context
 from dsh_plugins.kit.flags import agent_options, choices_of
 from dsh_plugins.kit.redaction import redacted
 
+_COMMAND = re.compile(r"/[\w:-]+(\s|\Z)")
 
-async def chat(ctx: Context, args: Namespace) -> int:
-    suggestions = Suggestions()
-    colour = not ctx.launch.env.get("NO_COLOR")
-    screen = Screen(ctx.launch.home / "terminal-history", suggestions, colour=colour)
+
+async def chat(ctx: Context, terminal: TerminalService, args: Namespace) -> int:
+    env = ctx.launch.env
+    reflows = bool(env.get("TMUX")) or not (env.get("XTERM_VERSION") or env.get("TERM") == "linux")
+    history = ctx.launch.home / "terminal-history"
+    screen = Screen(history, colour=not env.get("NO_COLOR"), reflows=reflows)
     screen.redact = partial(redacted, ctx)
     with contextlib.ExitStack() as cleanup:
+        terminal.attach(screen)
         async with screen.running(), open_nursery() as nursery:
-            app = Chat(ctx, screen, suggestions, nursery, cleanup)
+            app = Chat(ctx, terminal, nursery, cleanup)
             await app.open_first(args)
             reason: LeaveReason | None = None
             try:
@@ -50,6 +58,7 @@ async def chat(ctx: Context, args: Namespace) -> int:
                 reason = "prompt_input_exit"
             finally:
                 nursery.cancel_scope.cancel()
+                leaving.report_jobs(terminal)
                 await app.conversation.close(reason)
     agent = app.conversation.agent
     if agent.session.turn and os.path.isdir(agent.session.info.cwd):
@@ -63,64 +72,70 @@ class Chat:
     def __init__(
         self,
         ctx: Context,
-        screen: Screen,
-        suggestions: Suggestions,
+        terminal: TerminalService,
         nursery: trio.Nursery,
         cleanup: contextlib.ExitStack,
     ) -> None:
-        self._ctx, self._screen, self._suggestions = ctx, screen, suggestions
+        self._ctx, self._terminal, self._screen = ctx, terminal, terminal.screen
         self._nursery, self._cleanup = nursery, cleanup
         self._conversations = ctx.require(Conversations)
+        self._work = WorkPanel(terminal)
         self._commands: list[trio.CancelScope] = []
-        """The user's slash commands and shell commands that are running or waiting."""
+        """The user's slash commands, shell commands and keys that are running or waiting."""
         self._in_order = trio.StrictFIFOLock()
         """What is typed after a command waits for it, since that may change the session."""
 
     async def open_first(self, args: Namespace) -> None:
-        ctx, screen = self._ctx, self._screen
+        ctx, screen, terminal = self._ctx, self._screen, self._terminal
+        public = ctx.require(Terminal)
         for undo in (
             ctx.on("notice", self._notice),
             ctx.on(
-                "approval_request", lambda request: asking.approval(screen, request), trylast=True
+                "approval_request", lambda request: asking.approval(terminal, request), trylast=True
             ),
-            ctx.on("user_questions", lambda questions: asking.questions(screen, questions)),
+            ctx.on("user_questions", lambda questions: asking.questions(terminal, questions)),
+            public.panel("calls", self._work.calls, order=10),
+            public.panel("spinner", self._work.spinner, order=90),
+            public.completions("resume", complete_session),
+            *own_keys.add(public, screen),
         ):
             self._cleanup.callback(undo)
-        greeting = f" in {plain(str(ctx.launch.cwd))} · /help lists commands, /keys the keys"
-        screen.show([[("bold", "dsh"), (DIM, greeting)]])
+        screen.show([[(BOLD, "dsh"), (DIM, " · /help lists the commands, /keys the keys")]])
         await asking.trust(screen, ctx)
         options, self._flags = agent_options(args), choices_of(args)
-        if args.pick and (picked := await asking.session(screen, ctx)):
+        if args.pick and (picked := await pick_session(ctx)):
             options = options._replace(session_id=picked, resume=True)
         self._show(await self._conversations.open(options))
 
     async def begin(self, args: Namespace) -> None:
+        start = self._nursery.start_soon
+        start(live.keep_drawn, self._terminal, self._update, lambda: self._printer.unfinished())
+        start(Suggestions(self._terminal).follow_typing)
         # Load the renderer while the user types, so that the first reply need not wait for it.
-        self._nursery.start_soon(
-            trio.to_thread.run_sync, lambda: markdown.render("", 80, colour=False)
-        )
-        if not await self._offer_demo() and args.task:
-            self._nursery.start_soon(self._handle, keys.Input("queue", " ".join(args.task)))
+        start(trio.to_thread.run_sync, markdown.render, "", 80)
+        if not await self._ask_for_missing_key() and args.task:
+            await self._start(task := " ".join(args.task), partial(self._submit, task, steer=False))
 
     async def serve(self) -> None:
-        async for input in self._screen.inputs:
-            if input.kind == "leave":
+        async for kind, words in self._screen.inputs:
+            if kind == "leave":
                 break
-            if input.kind == "expand":
-                self._printer.expand()
-            elif input.kind != "interrupt":
-                self._nursery.start_soon(self._handle, input)
+            if kind == "key":
+                await self._start("", partial(self._press, words))
+            elif kind != "interrupt":
+                await self._start(words, partial(self._submit, words, steer=kind == "send"))
             elif self._commands:
                 self._commands[-1].cancel()
             else:
                 self.conversation.interrupt()
-                self._update()
-        if not self._screen.composer.text:
+                self._terminal.refresh()
+        if not self._screen.composer.draft.text:
             self._unsent.withdraw_returned()
 
     def _show(self, conversation: Conversation) -> None:
-        self.conversation, self._suggestions.agent = conversation, conversation.agent
-        self._printer = printer = Printer(self._screen, conversation)
+        terminal = self._terminal
+        self.conversation = terminal.shown = conversation
+        self._printer = printer = Printer(terminal)
         self._unsent = unsent = UnsentMessages(self._screen, conversation)
         printer.replay()
 
@@ -128,60 +143,97 @@ class Chat:
             if agent is conversation.agent:
                 printer.draw(update)
                 unsent.follow(update.item)
-                if update.phase != "changed":
-                    self._update()
+            for watcher in terminal.watchers.current.values():
+                try:
+                    watcher.function(agent, update)
+                except Exception as error:
+                    self._notice(live.failure(watcher, error))
+            terminal.refresh()
 
         conversation.watch(on_update)
         scope = self._ctx.within(conversation.agent.ctx)
-        scope.on("agent_status", self._update)
+        scope.on("agent_status", self._changed)
         if commands := scope.get(Commands):
             commands.register("new", self._new, "Start a new session")
             commands.register("clear", self._new, "The same as /new")
             commands.register("resume", self._resume, "Go on with an earlier session", "[ID]")
-            commands.register("keys", self._keys, "List the keys")
+            commands.register("keys", lambda *_: own_keys.listing(terminal), "List the keys")
             commands.register("quit", self._quit, "Leave")
-        self._update()
+            commands.register("exit", self._quit, "The same as /quit", fallback=True)
+            commands.register(
+                "login", self._login, "Choose a provider, and store its key", fallback=True
+            )
+        self._changed()
 
     async def _switch(self, conversation: Conversation) -> None:
         if conversation is not self.conversation:
+            leaving.report_jobs(self._terminal)
             await self.conversation.close("resume" if conversation.agent.resumed else "clear")
             self._show(conversation)
 
-    async def _handle(self, input: keys.Input) -> None:
-        """Act on a typed line, in a task that Esc can cancel."""
-        with trio.CancelScope() as scope:
-            self._commands.append(scope)
-            if self._screen.working_since is None:
-                self._screen.activity = input.text.partition("\n")[0][:40]
-            self._update()
-            try:
-                await self._submit(input.text, steer=input.kind == "send")
-            except Exception as error:
-                self._screen.show(lines(describe(error), BAD), gap=True)
-            finally:
-                self._commands.remove(scope)
-                self._update()
+    async def _start(self, line: str, action: Callable[[], Awaitable[None]]) -> None:
+        """Act on a typed line or a key, in a task that Esc can cancel. Tasks begin in order."""
+
+        async def act(task_status: trio.TaskStatus[None]) -> None:
+            task_status.started()
+            with scope:
+                try:
+                    await action()
+                except Exception as error:
+                    self._screen.say(describe(error), BAD)
+            self._commands.remove(scope)
+            self._changed()
+
+        scope = trio.CancelScope()
+        self._commands.append(scope)
+        self._work.own_command = line or "Working"
+        self._changed()
+        await self._nursery.start(act)
+
+    async def _press(self, name: str) -> None:
+        if key := self._terminal.keys.current.get(name):
+            await settle(key.function(self.conversation.agent))
 
     async def _submit(self, line: str, *, steer: bool) -> None:
-        try:
-            await self._in_order.acquire()
-        except trio.Cancelled:
-            self._screen.restore(line)
-            raise
-        try:
+        async with contextlib.AsyncExitStack() as stack:
+            attached = []
+            try:
+                await stack.enter_async_context(self._in_order)
+                if not (line.startswith("!") or _COMMAND.match(line)) and (
+                    "@" in line or "/" in line
+                ):
+                    from dsh_plugins.apps.terminal.mentions import attached_files
+
+                    attached = await attached_files(self.conversation.agent, line, self._notice)
+            except BaseException:
+                self._screen.restore(line)
+                raise
             if not line.startswith("!"):
-                if result := await self._unsent.submit(line, steer=steer):
+                if (line := await self._with_picked_arguments(line)) and (
+                    result := await self._unsent.submit(line, steer=steer, attached=attached)
+                ):
                     await self._report(line, result)
                 return
+        self._screen.show(lines(line, BOLD), gap=True)
+        try:
+            output = await run_for_user(self.conversation.agent, line, self._work.add_own_output)
         finally:
-            self._in_order.release()
-        self._screen.show(lines(line, "bold"), gap=True)
-        self._screen.show(lines(await run_for_user(self.conversation.agent, line), "", "  "))
+            self._work.own_output = b""
+        self._screen.show(lines(output, "", "  "))
+
+    async def _with_picked_arguments(self, line: str) -> str:
+        """Open the picker of a command that is typed alone. The result is empty if it is left."""
+        picker = line.startswith("/") and self._terminal.pickers.current.get(line.strip()[1:])
+        if not picker:
+            return line
+        arguments = await picker.function(self.conversation.agent)
+        return "" if arguments is None else f"{line.strip()} {arguments}".strip()
 
     async def _report(self, line: str, result: CommandResult) -> None:
         if result.text:
-            self._screen.show(lines(line, "bold"), gap=True)
-            self._screen.show(lines(result.text, BAD if result.failed else "", "  "))
+            self._screen.show(lines(line, BOLD), gap=True)
+            style = BAD if result.failed else ""
+            self._screen.show(paragraphs(result.text, style, self._screen.width, "  "))
         if (id := result.open_session) and self.conversation.busy:
             self._notice(f"The work goes on here. Later: /resume {id}")
         elif id:
@@ -192,36 +244,37 @@ class Chat:
             )
             await self._switch(await self._conversations.resume(id, self._flags, chosen))
 
-    def _require_idle(self) -> None:
-        if self.conversation.busy:
-            remedy = "Wait, interrupt it with Esc, or ask it to stop its background jobs."
-            raise DshError(f"The agent is at work. {remedy}")
+    def _changed(self) -> None:
+        self._update()
+        self._terminal.refresh()
 
     def _update(self) -> None:
-        screen, agent = self._screen, self.conversation.agent
-        if not agent.ctx.loaded:
-            return
-        working = agent.status == "running" or self._commands
-        screen.working_since = (screen.working_since or time.monotonic()) if working else None
-        self._unsent.show()
-        try:
-            screen.status = status_line(agent)
-        except DshError as error:
-            screen.status = str(error)
-        screen.refresh()
+        screen, work, agent = self._screen, self._work, self.conversation.agent
+        if agent.ctx.loaded:
+            screen.working = agent.working or bool(self._commands)
+            work.since = (work.since or time.monotonic()) if screen.working else None
+            work.own_command = work.own_command if self._commands else ""
+            self._unsent.show()
 
     def _notice(self, text: str) -> bool:
-        self._screen.show(lines(text, WARN), gap=True)
+        self._screen.say(text, WARN)
         return True
 
-    async def _offer_demo(self) -> bool:
-        """Ask for the model's key if it is missing. Returns whether the demo began instead."""
+    async def _ask_for_missing_key(self) -> bool:
+        """Set up a provider if the model's key is missing. Returns whether the demo began."""
         agent = self.conversation.agent
         llm, models = agent.ctx.require(Llm), agent.ctx.require(Models)
         provider = llm.route(models.current(agent)).provider
         if not provider.api_key_env or llm.has_key(provider):
             return False
-        if not await asking.wants_demo(self._screen, self._ctx, provider.api_key_env):
+        return await self._set_up(f"{provider.api_key_env} is not set. Which provider do you use?")
+
+    async def _set_up(self, question: str) -> bool:
+        from dsh_plugins.apps.terminal.first_run import choose_provider
+
+        if not await choose_provider(self._screen, self.conversation.agent, question):
+            return False
+        if not await leaving.may_switch(self._terminal):
             return False
         folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dsh-demo-"))
         demo.make_project(Path(folder))
@@ -233,20 +286,22 @@ class Chat:
         self.conversation.send(demo.TASK)
         return True
 
-    async def _new(self, agent: Agent, arguments: str) -> str:
-        self._require_idle()
+    async def _login(self, agent: Agent, arguments: str) -> None:
+        await self._set_up("Which provider?")
+
+    async def _new(self, agent: Agent, arguments: str) -> str | None:
+        if not await leaving.may_switch(self._terminal):
+            return None
         options = AgentOptions(choices=self._flags | {"cleared": True})
         await self._switch(await self._conversations.open(options))
-        await self._offer_demo()
+        await self._ask_for_missing_key()
         return "This is a new session."
 
     async def _resume(self, agent: Agent, id: str) -> None:
-        self._require_idle()
-        if chosen := id or await asking.session(self._screen, self._ctx):
-            await self._switch(await self._conversations.resume(chosen, self._flags))
-
-    async def _keys(self, agent: Agent, arguments: str) -> str:
-        return keys.HELP
+        if await leaving.may_switch(self._terminal) and (
+            id := id or await pick_session(self._ctx) or ""
+        ):
+            await self._switch(await self._conversations.resume(id, self._flags))
 
     async def _quit(self, agent: Agent, arguments: str) -> None:
         self._screen.tell(keys.Input("leave"))

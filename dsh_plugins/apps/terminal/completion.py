@@ -1,75 +1,110 @@
-"""Completes `/` commands and `@` files in the composer."""
+"""Completes `/` commands, their arguments and `@` files in the composer."""
 
-import heapq
 import math
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import trio
-from prompt_toolkit.completion import CompleteEvent, Completer, Completion
-from prompt_toolkit.document import Document
 
+from dsh_core.tasks import settle
 from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, SandboxPolicy, Subprocess
-from dsh_plugins.apps.terminal.text import plain
+from dsh_hookspecs.terminal import Option
+from dsh_plugins.apps.terminal.composer import Menu
+from dsh_plugins.apps.terminal.fuzzy import best_matches
+from dsh_plugins.apps.terminal.live import failure
+from dsh_plugins.apps.terminal.service import TerminalService
+from dsh_plugins.apps.terminal.text import BAD, plain
 from dsh_plugins.kit import Agent, processes
 
 _MAX_SHOWN = 50
 _MAX_LIST_BYTES = 20_000_000
 _FRESH_SECONDS = 10
+_MENTION = re.compile(r"(?<!\S)@(\S*)\Z")
+_ARGUMENT = re.compile(r"/([\w:-]+) ((?:.* )?)(\S*)")
+_HINT_WORD = re.compile(r"(?:^|[\[|])\s*((?:--)?[a-z][a-z0-9-]*)(?![\w:/])")
 
 
-class Suggestions(Completer):
-    """prompt_toolkit calls it in a thread, from which it asks the trio side."""
-
-    def __init__(self) -> None:
-        self.agent: Agent | None = None
-        self._token = trio.lowlevel.current_trio_token()
+class Suggestions:
+    def __init__(self, terminal: TerminalService) -> None:
+        self._terminal = terminal
         self._files: list[str] = []
-        self._listed_at = -math.inf
+        self._listed_in, self._listed_at = "", -math.inf
 
-    def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
-        typed, agent = document.text_before_cursor, self.agent
-        if agent and re.fullmatch(r"/[\w:-]*", typed):
-            commands = trio.from_thread.run_sync(_commands, agent, trio_token=self._token)
-            for name, description in commands:
-                if name.startswith(typed[1:]):
-                    yield Completion(f"/{name}", -len(typed), display_meta=plain(description))
-        elif agent and (match := re.search(r"(?<!\S)@(\S*)$", typed[-300:])):
-            files = trio.from_thread.run(self._list, agent, trio_token=self._token)
-            for path in best_matches(files, match[1]):
-                yield Completion(f'@"{path}"' if " " in path else f"@{path}", -len(match[0]), path)
-
-    async def _list(self, agent: Agent) -> list[str]:
-        if trio.current_time() > self._listed_at + _FRESH_SECONDS:
-            listing = bytearray()
-
-            async def keep(chunk: bytes) -> None:
-                listing.extend(chunk[: _MAX_LIST_BYTES - len(listing)])
-
-            subprocess, policies = agent.ctx.require(Subprocess), agent.ctx.require(SandboxPolicy)
-            argv = [subprocess.program("rg"), "--files", "--hidden", "--no-messages", "-g!.git/"]
+    async def follow_typing(self) -> None:
+        screen, typed = self._terminal.screen, ""
+        while True:
+            await screen.changes.until(lambda: screen.composer.to_complete != typed)  # noqa: B023
+            typed = screen.composer.to_complete
             try:
-                command = Command(argv, agent.cwd)
-                await processes.run(subprocess, command, policies.for_agent(agent), keep, keep, 5)
-            except DshError:  # no sandbox; the first command will say so
-                return []
-            self._files = plain(listing.decode(errors="replace")).split("\n")[:-1]
-            self._listed_at = trio.current_time()
-        return self._files
+                menu = await self._menu(self._terminal.conversation.agent, typed)
+            except DshError:  # such as a missing sandbox, which the first command will report
+                menu = None
+            screen.offer(menu if menu and menu.options else None)
+
+    async def _menu(self, agent: Agent, typed: str) -> Menu | None:
+        if mention := _MENTION.search(typed[-300:]):
+            paths = await self._paths(agent, mention[1])
+            options = [Option(f'@"{path}"' if " " in path else f"@{path}") for path in paths]
+            return Menu(typed, len(mention[0]), options, None if mention[1] in paths else 0)
+        if (
+            not typed.startswith("/")
+            or len(typed) > 300
+            or not (service := agent.ctx.get(Commands))
+        ):
+            return None
+        commands = service.available(agent)
+        if re.fullmatch(r"/[\w:-]*", typed):
+            names = sorted(commands, key=lambda name: name != typed[1:])
+            options = [Option(f"/{name}", commands[name].description) for name in names]
+            options = _matching(options, typed)
+            is_start = bool(options) and options[0].label.startswith(typed)
+            return Menu(typed, len(typed), options, 0 if is_start else None)
+        if (parts := _ARGUMENT.fullmatch(typed)) and parts[1] in commands:
+            name, earlier, word = parts.groups()
+            options = await self._arguments(agent, name, commands[name].hint, earlier.strip())
+            return Menu(typed, len(word), _matching(options, word), None)
+        return None
+
+    async def _arguments(self, agent: Agent, name: str, hint: str, earlier: str) -> list[Option]:
+        if completer := self._terminal.completers.current.get(name):
+            try:
+                found = await settle(completer.function(agent, earlier)) or ()
+                return [Option(plain(option.label), plain(option.detail)) for option in found]
+            except Exception as error:
+                self._terminal.show([[(BAD, failure(completer, error))]])
+        words = dict.fromkeys(_HINT_WORD.findall(hint))
+        return [Option(word) for word in words if not earlier or word.startswith("--")]
+
+    async def _paths(self, agent: Agent, typed: str) -> list[str]:
+        if self._listed_in != agent.cwd or trio.current_time() > self._listed_at + _FRESH_SECONDS:
+            self._files = await _list_files(agent)
+            self._listed_in, self._listed_at = agent.cwd, trio.current_time()
+        files = self._files
+        found = await trio.to_thread.run_sync(
+            lambda: best_matches(files, typed, _MAX_SHOWN, paths=True)
+        )
+        return [files[index] for index in found]
 
 
-def _commands(agent: Agent) -> list[tuple[str, str]]:
-    commands = agent.ctx.get(Commands)
-    return [(c.name, c.description) for c in commands.available(agent).values()] if commands else []
+def _matching(options: Sequence[Option], typed: str) -> list[Option]:
+    labels = [option.label for option in options]
+    return [options[index] for index in best_matches(labels, typed, _MAX_SHOWN)]
 
 
-def best_matches(paths: list[str], typed: str) -> list[str]:
-    """Rank the matching paths: first files whose name starts with `typed`, then short paths."""
-    typed = typed.lower()
+async def _list_files(agent: Agent) -> list[str]:
+    """List the files that are not ignored, and their folders."""
+    listing = bytearray()
 
-    def rank(path: str) -> tuple[bool, int, str]:
-        return not path.rpartition("/")[2].lower().startswith(typed), len(path), path
+    async def keep(chunk: bytes) -> None:
+        listing.extend(chunk[: _MAX_LIST_BYTES - len(listing)])
 
-    return heapq.nsmallest(_MAX_SHOWN, (path for path in paths if typed in path.lower()), rank)
+    subprocess, policies = agent.ctx.require(Subprocess), agent.ctx.require(SandboxPolicy)
+    argv = [subprocess.program("rg"), "--files", "--hidden", "--no-messages", "-g!.git/"]
+    await processes.run(
+        subprocess, Command(argv, agent.cwd), policies.for_agent(agent), keep, keep, 5
+    )
+    files = plain(listing.decode(errors="replace")).split("\n")[:-1]
+    return files + [f"{folder}/" for folder in sorted({*map(os.path.dirname, files)} - {""})]

@@ -1,4 +1,4 @@
-"""A question with numbered options, to which the user may also type an answer."""
+"""What the user is asked: a question that may come at any time, or a picker that they opened."""
 
 import re
 import time
@@ -6,83 +6,160 @@ from collections.abc import Sequence
 
 import trio
 
+from dsh_hookspecs.terminal import Option
 from dsh_plugins.apps.terminal import text
-from dsh_plugins.apps.terminal.text import ACCENT, DIM, Line
+from dsh_plugins.apps.terminal.fuzzy import best_matches
+from dsh_plugins.apps.terminal.text import ACCENT, BOLD, DIM, Line
 
-_TYPED_AHEAD_SECONDS = 0.5
+_SECONDS_TO_NOTICE = 0.5
+_SECONDS_AFTER_TYPING = 1.0
+_SECONDS_FOR_NEXT_LETTER = 0.5
+_MAX_ROWS = 10
+_WORDS = {"yes": "y", "no": "n"}
+_DRAFT_FIRST = "Your draft has the keys. Send it, or set it aside with Ctrl-S."
 
 
 class Dialog:
-    def __init__(
-        self,
-        question: str,
-        options: Sequence[str] = (),
-        *,
-        own_words: str = "",
-        several: bool = False,
-        secret: bool = False,
-    ) -> None:
-        """`own_words` says what typed text is taken for. Without it, typing searches."""
+    def __init__(self, question: str, options: Sequence[Option] = (), selected: int = 0) -> None:
         self.question, self.options = question, options
-        self.own_words, self.several, self.secret = own_words, several, secret
         self.chosen: list[int] = []
         self.typed = ""
-        """Neither chosen nor typed means that the user backed out."""
+        """If nothing is chosen or typed, the user backed out."""
         self.answered = trio.Event()
+        self.ready = False
+        """Whether it has the keys. It never takes them from a draft."""
+        self.preview: Sequence[Line] = ()
         self._shown = list(range(len(options)))
-        self._cursor = 0
-        self._opened_at = 0.0
+        self._cursor = selected if selected in self._shown else 0
 
     @property
     def choice(self) -> int | None:
         return self.chosen[0] if self.chosen else None
 
-    def open(self) -> None:
-        self._opened_at = time.monotonic()
+    @property
+    def selected(self) -> int | None:
+        shown, cursor = self._shown, self._cursor  # the other thread may be changing them
+        return shown[cursor] if cursor < len(shown) else None
 
     def move(self, by: int) -> None:
-        self._cursor, self._opened_at = (self._cursor + by) % max(1, len(self._shown)), 0
-
-    def search(self, typed: str) -> None:
-        if not (self.own_words or typed.isdecimal()):
-            self._shown = [n for n, o in enumerate(self.options) if typed.lower() in o.lower()]
-            self._cursor = 0
+        self._cursor = (self._cursor + by) % max(1, len(self._shown))
 
     def accept(self, typed: str) -> bool:
         """Take the typed text or the selected option, and return whether that is an answer."""
-        typed = self._as_number(typed.strip())
-        picks = self._picks(typed)
-        # An Enter that was meant for the composer must not approve what has just popped up.
-        is_deliberate = time.monotonic() - self._opened_at > _TYPED_AHEAD_SECONDS
-        if picks and all(0 <= pick < len(self.options) for pick in picks):
-            self.chosen = picks
-        elif typed and self.own_words:
-            self.typed = typed
-        elif self._shown and is_deliberate and not picks:
-            self.chosen = [self._shown[self._cursor]]
+        if not self.options:
+            self.typed = typed.strip()
+        elif self.selected is not None:
+            self.chosen = [self.selected]
         return bool(self.chosen or self.typed)
 
-    def _picks(self, typed: str) -> list[int]:
-        pattern = r"\d{1,5}([ ,]+\d{1,5})*" if self.several else r"\d{1,5}"
-        numbers = re.findall(r"\d+", typed) if re.fullmatch(pattern, typed) else []
-        return [int(number) - 1 for number in numbers]
-
-    def _as_number(self, typed: str) -> str:
-        """Turn an option's label into its number, so that a typed `yes` is not a refusal."""
-        words, labels = typed.lower().rstrip(".!"), [option.lower() for option in self.options]
-        words = {"y": "yes", "n": "no"}.get(words, words)
-        is_word = words in labels and not words.isdecimal()
-        return str(labels.index(words) + 1) if is_word else typed
-
-    def draw(self, width: int, height: int) -> list[Line]:
-        rows = text.lines(self.question, "bold")
-        room = max(3, min(10, height))
+    def draw(self, width: int, height: int, *, has_draft: bool) -> list[Line]:
+        head = _paragraph(self.question, BOLD, width)
+        hint = _paragraph(
+            _DRAFT_FIRST if has_draft and not self.ready else self._hint(), DIM, width
+        )
+        height -= len(head) + len(hint)
+        has_preview = any(option.preview for option in self.options[:1])
+        room = max(1, min(_MAX_ROWS, height // 2 if has_preview else height))
         first = max(0, self._cursor - room + 1)
-        for place, number in list(enumerate(self._shown))[first : first + room]:
-            style, mark = (ACCENT, "❯") if place == self._cursor else ("", " ")
-            label = " ".join(text.plain(self.options[number]).split())
-            rows.append(text.fit([(style, f"{mark} {number + 1}. {label}")], width))
-        ways = f"type {self.own_words or 'to search'}"
+        shown = self._shown[first : first + room]
+        column = min(width // 2, max((len(self._label(number)) for number in shown), default=0))
+        rows = [self._row(number, column) for number in shown]
+        if self.options and not rows:
+            rows = [[(DIM, "  Nothing matches.")]]
+        preview = self.preview[: max(0, height - len(rows) - 1)] if self._shown else ()
+        rows += [[], *([(DIM, "  │ "), *row] for row in preview)] if preview else []
+        return [*head, *(text.fit(row, width) for row in rows), *hint]
+
+    def _row(self, number: int, column: int) -> Line:
+        style, mark = (ACCENT, "❯ ") if number == self.selected else ("", "  ")
+        detail = text.one_line(self.options[number].detail)
+        label = self._label(number).ljust(column if detail else 0)
+        return [(style if self.ready else DIM, mark + label), (DIM, detail and f"  {detail}")]
+
+    def _label(self, number: int) -> str:
+        return text.one_line(self.options[number].label)
+
+    def _hint(self) -> str:
+        raise NotImplementedError
+
+
+class Picker(Dialog):
+    """Has a field of its own, in which typing searches the options or, without any, answers."""
+
+    secret = False
+
+    def search(self, typed: str) -> None:
+        texts = [f"{option.label} {option.detail}"[:1000] for option in self.options]
+        self._cursor, self._shown = 0, best_matches(texts, typed, len(texts))
+
+    def _hint(self) -> str:
+        if not self.options:
+            return "Enter accepts · Esc backs out"
+        place = f"{min(self._cursor + 1, len(self._shown))}/{len(self._shown)}"
+        return f"{place} · Type to search · Enter chooses · Esc backs out"
+
+
+class Question(Dialog):
+    """May appear while the user types, so every letter still goes into the composer.
+
+    It becomes ready when the composer is empty and the keyboard has rested. A letter or a number
+    then answers it, unless more text follows: that was the start of a message.
+    """
+
+    several = False
+
+    def __init__(self, question: str, options: Sequence[Option] = (), selected: int = 0) -> None:
+        super().__init__(question, options, selected)
+        self._shown_at: float | None = None
+
+    def unseen(self) -> None:
+        """Start the wait again, since something else has covered the question."""
+        self._shown_at, self.ready = None, False
+
+    def note_draft(self, before: str, draft: str) -> None:
+        """Give up the keys when the draft can no longer be an answer."""
         if self.options:
-            ways = f"{'numbers such as 1,3' if self.several else '↑↓ or a number'}, or {ways}"
-        return [*rows, [(DIM, f"{ways}; then Enter. Esc backs out.")]]
+            start = draft.lower()
+            could_answer = self._picks(draft) or any(word.startswith(start) for word in _WORDS)
+            self.ready = self.ready and bool(could_answer) and len(draft) > len(before)
+
+    def tick(self, draft: str, typed_at: float) -> bool:
+        """Let time pass, and return whether a lone letter or number has now answered."""
+        now = time.monotonic()
+        self._shown_at = self._shown_at or now
+        if not (draft or self.ready):
+            has_rested = now > typed_at + _SECONDS_AFTER_TYPING
+            self.ready = has_rested and now > self._shown_at + _SECONDS_TO_NOTICE
+        is_lone = len(draft) == 1 and now > typed_at + _SECONDS_FOR_NEXT_LETTER
+        can_pick = self.ready and bool(self.options) and not self.several
+        return is_lone and can_pick and self.accept(draft)
+
+    def accept(self, typed: str) -> bool:
+        if not (typed and self.options):
+            return super().accept(typed)
+        self.chosen = self._picks(typed)
+        return bool(self.chosen)
+
+    def _picks(self, typed: str) -> list[int]:
+        key = _WORDS.get(typed.lower(), typed.lower())
+        if not re.fullmatch(r"(\d{1,3}[ ,]+)*\d{1,3}[ ,]*" if self.several else r"\d{1,3}", typed):
+            return [n for n, option in enumerate(self.options) if key and option.key == key]
+        picks = list(dict.fromkeys(int(number) - 1 for number in re.findall(r"\d+", typed)))
+        return picks if all(0 <= pick < len(self.options) for pick in picks) else []
+
+    def _label(self, number: int) -> str:
+        key = self.options[number].key
+        return f"{number + 1}. {super()._label(number)}{f' ({key})' if key else ''}"
+
+    def _hint(self) -> str:
+        if not self.ready:
+            return "One moment…"
+        if not self.options:
+            return "Type your answer · Esc backs out"
+        how = "Numbers such as 1,3, then Enter" if self.several else "A key, or ↑↓ and Enter"
+        return f"{how} · Esc backs out"
+
+
+def _paragraph(words: str, style: str, width: int) -> list[Line]:
+    rows = text.paragraphs(words, style, width)
+    return [part for row in rows for part in text.wrap(row, width - 1)]

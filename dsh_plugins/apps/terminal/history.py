@@ -1,4 +1,4 @@
-"""What was typed before, for the keys Up and Down."""
+"""What was typed before, for the keys Up, Down and Ctrl-R."""
 
 import contextlib
 import os
@@ -28,6 +28,12 @@ class History(FileHistory):
             self._drop_oldest()
         with contextlib.suppress(OSError):
             yield from map(self._pastes.fold, super().load_history_strings())
+
+    def newest_first(self) -> list[str]:
+        """Return each stored line once, with its pastes."""
+        with contextlib.suppress(OSError):
+            return list(dict.fromkeys(super().load_history_strings()))
+        return []
 
     def store_string(self, string: str) -> None:
         self._on_line(self._pastes.unfold(string))

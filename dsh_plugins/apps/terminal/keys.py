@@ -1,134 +1,209 @@
-"""What the keys do."""
+"""What the keys do. Plugins add more through the `terminal` service."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition, has_completions, is_searching
+from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
+
+from dsh_plugins.kit import ConfigError
 
 if TYPE_CHECKING:
     from dsh_plugins.apps.terminal.screen import Screen
 
-HELP = """\
-Enter sends, or steers while the agent works   Tab completes, or queues for the next turn
-Ctrl-J, Alt-Enter or \\ then Enter: new line    Ctrl-G: edit in $EDITOR
-Esc interrupts                                 Ctrl-O: the last reasoning or output, whole
-@ completes a file                             ! runs a command; !! keeps it from the model
-Up and Down: history                           Ctrl-D leaves"""
+HELP = {
+    "Enter": "Send, or steer while the agent works",
+    "Tab": "Complete, or queue for the next turn",
+    "Ctrl-J": "New line; also Alt-Enter or \\ Enter",
+    "Esc": "Interrupt",
+    "Up, Down": "Recall an earlier message",
+    "Ctrl-G": "Edit the message in $EDITOR",
+    "@": "Attach a file",
+    "!": "Run a command; !! keeps it from the model",
+    "Ctrl-Z": "Suspend",
+    "Ctrl-D": "Leave",
+}
+_DOUBLE_ESCAPE = "escape escape"
+_DOUBLE_ESCAPE_SECONDS = 0.8
 
 
 class Input(NamedTuple):
-    kind: str
-    """send, queue, interrupt, expand or leave."""
+    kind: Literal["send", "queue", "key", "interrupt", "leave"]
     text: str = ""
+
+
+def name_of(keys: str) -> str:
+    """Spell keys as users know them: `c-t` is Ctrl-T."""
+    if keys == _DOUBLE_ESCAPE:
+        return "Esc Esc"
+    return keys.replace("escape ", "alt-").replace("c-", "ctrl-").replace("s-", "shift-").title()
+
+
+def check_name(keys: str) -> None:
+    """Refuse keys that prompt_toolkit does not know, while the plugin that binds them loads."""
+    try:
+        KeyBindings().add(*keys.split() or [""])
+    except ValueError as error:
+        examples = "Write them as in `c-t`, `f2`, `s-tab` or `escape t`."
+        raise ConfigError(f"the terminal does not know the keys {keys!r}. {examples}") from error
 
 
 def bindings(screen: Screen) -> KeyBindings:
     keys = KeyBindings()
-    _bind_dialog(keys, screen)
     _bind_composer(keys, screen)
-
-    @keys.add("c-z")
-    def suspend(event: KeyPressEvent) -> None:
-        event.app.suspend_to_background()
-
+    _bind_stopping(keys, screen)
+    _bind_menu(keys, screen)
+    _bind_dialog(keys, screen)  # of two bindings that apply, the later one wins
+    keys.add("c-z")(lambda event: screen.suspend())
     return keys
 
 
-def _bind_dialog(keys: KeyBindings, screen: Screen) -> None:
-    asking = Condition(lambda: screen.dialog is not None)
+def added_bindings(screen: Screen, names: Iterable[str]) -> KeyBindings:
+    """Pass the keys that plugins have bound on to the trio side."""
+    keys, free = KeyBindings(), Condition(lambda: not screen.composer.picking)
 
-    def search(_: object) -> None:
-        if screen.dialog:
-            screen.dialog.search(screen.answer.text)
+    def bind(name: str) -> None:
+        keys.add(*name.split(), filter=free)(lambda event: screen.tell(Input("key", name)))
 
-    screen.answer.on_text_changed += search
+    for name in names:
+        if name != _DOUBLE_ESCAPE:  # the first Esc must interrupt without waiting for a second
+            bind(name)
+    return keys
 
-    @keys.add("up", filter=asking)
-    @keys.add("down", filter=asking)
-    def move(event: KeyPressEvent) -> None:
-        if screen.dialog:
-            screen.dialog.move(-1 if event.key_sequence[0].key == "up" else 1)
 
-    @keys.add("enter", filter=asking)
-    def accept(event: KeyPressEvent) -> None:
-        if screen.dialog and screen.dialog.accept(screen.answer.text):
-            screen.settle(screen.dialog)
-
-    @keys.add("escape", filter=asking)
-    @keys.add("c-c", filter=asking)
-    @keys.add("c-d", filter=asking)
-    def back_out(event: KeyPressEvent) -> None:
-        if screen.dialog:
-            screen.tell(Input("interrupt"))
-            screen.settle(screen.dialog)
+def _submit(screen: Screen, kind: Literal["send", "queue"]) -> None:
+    screen.composer.typed_at = time.monotonic()  # a held Enter must not reach a question
+    if screen.composer.draft.text.strip():
+        screen.tell(Input(kind, screen.composer.take()))
 
 
 def _bind_composer(keys: KeyBindings, screen: Screen) -> None:
-    composer = screen.composer
-    composing = Condition(lambda: screen.dialog is None) & ~is_searching
-    empty = Condition(lambda: not composer.text)
-    working = Condition(lambda: screen.working_since is not None)
-
-    def submit(kind: str) -> None:
-        if composer.text.strip():
-            screen.tell(Input(kind, screen.pastes.unfold(composer.text).strip("\n")))
-            composer.reset(append_to_history=True)
+    composer, draft, pastes = screen.composer, screen.composer.draft, screen.composer.pastes
+    composing = Condition(lambda: not composer.picking)
 
     @keys.add("enter", filter=composing)
     def send(event: KeyPressEvent) -> None:
-        picked = composer.complete_state and composer.complete_state.current_completion
-        if picked and picked.text.startswith("@"):
-            composer.insert_text(" ")
-        elif composer.document.char_before_cursor == "\\" and composer.cursor_position:
-            composer.delete_before_cursor()
-            composer.insert_text("\n")
+        if draft.document.char_before_cursor == "\\" and draft.cursor_position:
+            draft.delete_before_cursor()
+            draft.insert_text("\n")
         else:
-            submit("send")
+            _submit(screen, "send")
+
+    @keys.add("tab")
+    def queue(event: KeyPressEvent) -> None:
+        if screen.working and composing():
+            _submit(screen, "queue")
 
     @keys.add(Keys.BracketedPaste, filter=composing)
     def paste(event: KeyPressEvent) -> None:
-        pasted = event.data.replace("\r\n", "\n").replace("\r", "\n")
-        composer.insert_text(screen.pastes.fold(pasted))
-
-    @keys.add("tab", filter=composing & working & ~has_completions)
-    def queue(event: KeyPressEvent) -> None:
-        submit("queue")
+        draft.insert_text(pastes.fold(event.data.replace("\r\n", "\n").replace("\r", "\n")))
 
     @keys.add("c-j", filter=composing)
     @keys.add("escape", "enter", filter=composing)
     def new_line(event: KeyPressEvent) -> None:
-        composer.insert_text("\n")
+        draft.insert_text("\n")
+
+    @keys.add("up", filter=composing)
+    @keys.add("down", filter=composing)
+    def recall(event: KeyPressEvent) -> None:
+        (draft.auto_up if event.key_sequence[0].key == "up" else draft.auto_down)()
+        composer.to_complete = ""  # or a menu would take the next arrow
 
     @keys.add("c-g", filter=composing)
     def edit(event: KeyPressEvent) -> None:
-        composer.text = screen.pastes.unfold(composer.text)
-        composer.open_in_editor().add_done_callback(lambda _: fold_again())
+        draft.text, screen.is_covered = pastes.unfold(draft.text), True
+        draft.open_in_editor().add_done_callback(lambda _: fold_again())
 
     def fold_again() -> None:
-        composer.document = Document(screen.pastes.fold(composer.text))
+        draft.document, screen.is_covered = Document(pastes.fold(draft.text)), False
 
-    @keys.add("c-o", filter=composing)
-    def expand(event: KeyPressEvent) -> None:
-        screen.tell(Input("expand"))
+    @keys.add("c-s")
+    def set_aside(event: KeyPressEvent) -> None:
+        if composer.dialog and not composer.dialog.ready:
+            composer.set_aside()
 
-    @keys.add("escape", filter=composing)
+
+def _bind_stopping(keys: KeyBindings, screen: Screen) -> None:
+    composer, draft = screen.composer, screen.composer.draft
+    idle_escape_at = 0.0
+
+    @keys.add("escape")
     def interrupt(event: KeyPressEvent) -> None:
-        if composer.complete_state:
-            composer.cancel_completion()
-        else:
-            screen.tell(Input("interrupt"))
+        nonlocal idle_escape_at
+        is_idle, now = not (screen.working or draft.text), time.monotonic()
+        is_second = is_idle and now < idle_escape_at + _DOUBLE_ESCAPE_SECONDS
+        idle_escape_at = now if is_idle and not is_second else 0.0
+        screen.tell(Input("key", _DOUBLE_ESCAPE) if is_second else Input("interrupt"))
 
-    @keys.add("c-c", filter=composing)
+    @keys.add("c-c")
     def clear_or_stop(event: KeyPressEvent) -> None:
-        if composer.text:
-            composer.reset(append_to_history=True)
+        if draft.text:
+            composer.take()
         else:
-            screen.tell(Input("interrupt" if working() else "leave"))
+            screen.tell(Input("interrupt" if screen.working else "leave"))
 
-    @keys.add("c-d", filter=composing & empty)
-    def leave(event: KeyPressEvent) -> None:
-        screen.tell(Input("leave"))
+    keys.add("c-d", filter=Condition(lambda: not draft.text))(lambda _: screen.tell(Input("leave")))
+
+
+def _bind_menu(keys: KeyBindings, screen: Screen) -> None:
+    composer = screen.composer
+    offering = Condition(lambda: composer.menu is not None)
+    selecting = Condition(lambda: bool(composer.menu and composer.menu.selected is not None))
+
+    @keys.add("up", filter=offering)
+    @keys.add("down", filter=offering)
+    def move(event: KeyPressEvent) -> None:
+        if menu := composer.menu:
+            step = -1 if event.key_sequence[0].key == "up" else 1
+            place = min(step, 0) if menu.selected is None else menu.selected + step
+            composer.offered = menu._replace(selected=place % len(menu.options))
+
+    @keys.add("tab", filter=offering)
+    @keys.add("enter", filter=selecting)
+    def complete(event: KeyPressEvent) -> None:
+        if menu := composer.menu:
+            composer.complete(menu)
+            is_command = menu.typed.startswith("/") and menu.replaces == len(menu.typed)
+            if is_command and event.key_sequence[0].key != Keys.Tab:
+                _submit(screen, "send")
+
+    @keys.add("escape", filter=offering)
+    def dismiss(event: KeyPressEvent) -> None:
+        composer.to_complete = ""
+
+
+def _bind_dialog(keys: KeyBindings, screen: Screen) -> None:
+    composer = screen.composer
+    ready = Condition(lambda: bool(composer.dialog and composer.dialog.ready))
+    choosing = Condition(lambda: bool(composer.dialog and composer.dialog.options))
+    no_draft = Condition(lambda: bool(composer.dialog) and not composer.draft.text)
+    steps = {"up": -1, "c-p": -1, "down": 1, "c-n": 1, "pageup": -10, "pagedown": 10}
+
+    def move(event: KeyPressEvent) -> None:
+        if composer.dialog:
+            composer.dialog.move(steps[event.key_sequence[0].key])
+            screen.note_change()
+
+    for key in steps:
+        keys.add(key, filter=ready & choosing)(move)
+
+    @keys.add("enter", filter=ready)
+    def accept(event: KeyPressEvent) -> None:
+        typed = composer.pastes.unfold(event.current_buffer.text)
+        if (dialog := composer.dialog) and dialog.accept(typed):
+            composer.close(dialog)
+        elif dialog and not composer.picking:
+            dialog.ready = False
+            _submit(screen, "send")
+
+    @keys.add("escape", filter=ready | no_draft)
+    @keys.add("c-c", filter=ready | no_draft)
+    @keys.add("c-d", filter=no_draft)
+    def back_out(event: KeyPressEvent) -> None:
+        if composer.dialog:
+            composer.close(composer.dialog)

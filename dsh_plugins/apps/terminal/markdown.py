@@ -4,10 +4,12 @@ import re
 from functools import cache
 from typing import Any
 
-from dsh_plugins.apps.terminal.text import plain
+from dsh_plugins.apps.terminal.text import Line, lines, plain
 
 _MAX_PENDING_CHARS = 4000
 _MAX_TOKENS = 10_000
+_ATTRIBUTES = ("bold", "dim", "italic", "underline", "strike")
+_COLOURS = ("red", "green", "cyan", "magenta")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})(.*)")
 
 
@@ -61,37 +63,57 @@ class MarkdownStream:
         return [(text, continues)] if text.strip() else []
 
 
-def render(source: str, width: int, *, colour: bool) -> str:
-    """Render Markdown with our own escape sequences, and none from the source.
+def render(source: str, width: int) -> list[Line]:
+    """Render Markdown as styled lines, with no escape sequence from the source.
 
     What would lose words, such as a table that is too wide, is shown as it was written.
     """
     source = plain(source)
     tokens = _parser().parse(source)
     if len(tokens) > _MAX_TOKENS:
-        return source
-    drawn = _draw(tokens, width, colour=colour)
-    languages = "".join(token.info for token in tokens)
-    return source if _letters(plain(drawn) + languages) < _letters(source) else drawn
+        return lines(source)
+    drawn = _draw(tokens, width)
+    shown = [piece for row in drawn for _, piece in row] + [token.info for token in tokens]
+    return lines(source) if _letters("".join(shown)) < _letters(source) else drawn
 
 
 def _letters(text: str) -> int:
     return sum(map(str.isalpha, text))
 
 
-def _draw(tokens: Any, width: int, *, colour: bool) -> str:
+def _draw(tokens: Any, width: int) -> list[Line]:
     from rich.console import Console
     from rich.markdown import Markdown
 
-    markdown = Markdown("", code_theme="ansi_dark", hyperlinks=False)
+    styles, code_theme = _themes()
+    markdown = Markdown("", code_theme=code_theme, hyperlinks=False)
     markdown.parsed = tokens
-    console = Console(
-        width=width, height=25, color_system="standard", no_color=not colour, theme=_theme()
-    )
-    with console.capture() as capture:
-        console.print(markdown)
-    # Lines are padded to the width, which would wrap badly once the window shrinks.
-    return "\n".join(line.rstrip(" ") for line in capture.get().split("\n")).strip("\n")
+    for token in tokens:
+        token.tag = "h2" if token.tag == "h1" else token.tag  # rich would centre it
+    console = Console(width=width, height=25, theme=styles)
+    rows = [
+        _trimmed([(_style(segment.style), plain(segment.text)) for segment in segments])
+        for segments in console.render_lines(markdown, pad=False)
+    ]
+    filled = [number for number, row in enumerate(rows) if row]
+    return rows[filled[0] : filled[-1] + 1] if filled else []
+
+
+def _trimmed(row: Line) -> Line:
+    """Remove the padding, which would wrap badly once the window shrinks."""
+    while row and not row[-1][1].strip(" "):
+        row.pop()
+    return [*row[:-1], (row[-1][0], row[-1][1].rstrip(" "))] if row else row
+
+
+@cache
+def _style(style: Any) -> str:
+    """Translate a style of rich's into one of prompt_toolkit's, with readable colours only."""
+    if style is None:
+        return ""
+    names = [name for name in _ATTRIBUTES if getattr(style, name)]
+    colour = style.color.name if style.color else ""
+    return " ".join([*names, f"ansi{colour}"] if colour in _COLOURS else names)
 
 
 @cache
@@ -103,8 +125,28 @@ def _parser() -> Any:
 
 
 @cache
-def _theme() -> Any:
-    """No fixed backgrounds, so that it suits light and dark terminals."""
+def _themes() -> tuple[Any, Any]:
+    """Return the styles of text and of code. They suit light and dark terminals alike."""
+    from pygments.token import Token
+    from rich.style import Style
+    from rich.syntax import ANSISyntaxTheme
     from rich.theme import Theme
 
-    return Theme({"markdown.code": "cyan", "markdown.code_block": "none"})
+    text = {"code": "cyan", "code_block": "none", "block_quote": "italic", "link_url": "underline"}
+    text |= dict.fromkeys(("h2", "h3", "h4", "table.header"), "bold")
+    code = {
+        Token.Comment: "dim",
+        Token.Keyword: "magenta",
+        Token.Operator.Word: "magenta",
+        Token.Name.Tag: "magenta",
+        Token.Name.Function: "cyan",
+        Token.Name.Class: "cyan",
+        Token.Number: "cyan",
+        Token.String: "green",
+        Token.Generic.Inserted: "green",
+        Token.Generic.Deleted: "red",
+    }
+    return (
+        Theme({f"markdown.{name}": style for name, style in text.items()}),
+        ANSISyntaxTheme({token: Style.parse(style) for token, style in code.items()}),
+    )

@@ -7,90 +7,89 @@ import asyncio
 import contextlib
 import io
 import math
-import time
+import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from pathlib import Path
 
 import trio
 from prompt_toolkit import Application
-from prompt_toolkit.buffer import Buffer
-from prompt_toolkit.completion import Completer, ThreadedCompleter
-from prompt_toolkit.filters import Condition
+from prompt_toolkit.application import in_terminal
 from prompt_toolkit.formatted_text import FormattedText
-from prompt_toolkit.layout import ConditionalContainer, Dimension, HSplit, Layout, Window
-from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
-from prompt_toolkit.layout.menus import CompletionsMenu
-from prompt_toolkit.layout.processors import ConditionalProcessor, PasswordProcessor
+from prompt_toolkit.key_binding import DynamicKeyBindings, KeyBindings, merge_key_bindings
 from prompt_toolkit.output import ColorDepth, create_output
 from prompt_toolkit.renderer import print_formatted_text
 from prompt_toolkit.styles import Style
 
-from dsh_core.tasks import open_nursery
-from dsh_plugins.apps.terminal import keys, markdown, text
-from dsh_plugins.apps.terminal.dialog import Dialog
+from dsh_core.tasks import Signal, open_nursery
+from dsh_core.wording import describe
+from dsh_plugins.apps.terminal import keys, layout, text
+from dsh_plugins.apps.terminal.composer import Composer, Menu
+from dsh_plugins.apps.terminal.dialog import Dialog, Question
 from dsh_plugins.apps.terminal.history import History
+from dsh_plugins.apps.terminal.job_control import JobControl
 from dsh_plugins.apps.terminal.keys import Input
 from dsh_plugins.apps.terminal.pastes import Pastes
-from dsh_plugins.apps.terminal.text import ACCENT, DIM, Line
+from dsh_plugins.apps.terminal.repainting import Repainter
+from dsh_plugins.apps.terminal.text import BAD, DIM, Line
 
-_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_PREVIEW_ROWS = 8
-_STYLE = Style.from_dict(
-    {
-        "completion-menu": "bg:default fg:default",
-        "completion-menu.completion.current": "fg:default bg:default reverse",
-        "completion-menu.meta.completion": "bg:default fg:default dim",
-        "completion-menu.meta.completion.current": "bg:default fg:default dim",
-    }
-)
+_TICK_SECONDS = 0.1
+_THREAD_SWITCH_SECONDS = 0.001
+"""A key passes Python's lock between the threads several times, and by default each takes 5 ms."""
+_STYLE = Style([])
 
 
 class Screen:
-    def __init__(self, history: Path, completer: Completer, *, colour: bool) -> None:
-        self.preview = ""
-        """The unfinished part of a reply, or the last lines of a running command."""
-        self.activity = ""
-        self.working_since: float | None = None
+    def __init__(self, history: Path, *, colour: bool, reflows: bool) -> None:
+        self.panels: Sequence[Line] = ()
         self.waiting: Sequence[Line] = ()
-        self.status = ""
-        self.dialog: Dialog | None = None
+        self.status: Sequence[Line] = ()
+        self.working = False
+        self.is_covered = False
+        """Whether an editor, the pager or the shell has the terminal."""
         self.redact: Callable[[str], str] = str
         """Applied to a line before it is stored in the history."""
-        self._colour = colour
+        self.changes = Signal()
+        """Notified when the draft or a dialog's selection changes."""
         self._send, self.inputs = trio.open_memory_channel[Input](math.inf)
         self._token = trio.lowlevel.current_trio_token()
-        self._asking = trio.StrictFIFOLock()
+        self._asking, self._paging = trio.StrictFIFOLock(), trio.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._unwritten: list[Callable[[], None]] = []
+        self._above: list[Line] = []
         self._is_empty = True
-        self.pastes = Pastes()
-        self._history = History(
-            history, self.pastes, lambda line: self._token.run_sync_soon(self._keep, line)
+        self._added_keys = KeyBindings()
+        pastes = Pastes()
+        self.history = History(
+            history, pastes, lambda line: self._token.run_sync_soon(self._keep, line)
         )
-        self.composer = Buffer(
-            history=self._history,
-            completer=ThreadedCompleter(completer),
-            complete_while_typing=True,
-            tempfile_suffix=".md",
-        )
-        self.answer = Buffer(multiline=False)
+        self.composer = Composer(self.history, pastes, self.note_change, self._answered)
         output = create_output()
         output.enable_cpr = False  # type: ignore[attr-defined]
         self.app: Application[None] = Application(
-            Layout(self._layout(), self.composer),
-            style=_STYLE,
-            key_bindings=keys.bindings(self),
+            key_bindings=merge_key_bindings(
+                [keys.bindings(self), DynamicKeyBindings(lambda: self._added_keys)]
+            ),
+            layout=layout.layout(self, lambda: self._above),
             output=output,
             color_depth=ColorDepth.ANSI_COLORS_ONLY if colour else ColorDepth.MONOCHROME,
             erase_when_done=True,
-            min_redraw_interval=0.02,
-            before_render=lambda _: self._write(),
+            max_render_postpone_time=None,
+            terminal_size_polling_interval=None,
+            before_render=lambda _: self._before_render(),
+            after_render=lambda _: self._repainter.finish(),
         )
         self.app.ttimeoutlen, self.app.timeoutlen = 0.05, 0.1
+        self.app.key_processor.after_key_press += lambda _: self._pass_keys_on()
+        self._repainter = Repainter(self.app, reflows=reflows)
+        self._job_control = JobControl(self)
 
     @property
     def width(self) -> int:
         return max(10, self.app.output.get_size().columns)
+
+    @property
+    def height(self) -> int:
+        return max(5, self.app.output.get_size().rows)
 
     # For the trio side
 
@@ -101,6 +100,7 @@ class Screen:
 
         def ready() -> None:
             self._loop = asyncio.get_running_loop()
+            self.app.create_background_task(self._tick())
             self._token.run_sync_soon(started.set)
 
         def run() -> None:
@@ -108,18 +108,12 @@ class Screen:
                 self.app.run(pre_run=ready, handle_sigint=False, set_exception_handler=False)
             self.tell(Input("leave"))
 
-        async def animate() -> None:
-            while True:
-                width = self.width  # prompt_toolkit misses a resize in its first half second
-                await trio.sleep(0.1)
-                if self.working_since is not None or width != self.width:
-                    self.refresh()
-
-        stray = _CapturedOutput(self)
+        stray, interval = _CapturedOutput(self), sys.getswitchinterval()
+        sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
         try:
             async with open_nursery() as nursery:
                 nursery.start_soon(trio.to_thread.run_sync, run)
-                nursery.start_soon(animate)
+                nursery.start_soon(self._job_control.follow_continues)
                 try:
                     await started.wait()
                     with contextlib.redirect_stdout(stray), contextlib.redirect_stderr(stray):
@@ -127,9 +121,10 @@ class Screen:
                 finally:
                     with trio.move_on_after(2, shield=True):
                         await started.wait()
-                    self._in_thread(lambda: self.app.is_done or self.app.exit())
+                    self.in_thread(lambda: self.app.is_done or self.app.exit())
                     nursery.cancel_scope.cancel()
         finally:
+            sys.setswitchinterval(interval)
             self._write()
 
     def refresh(self) -> None:
@@ -137,123 +132,149 @@ class Screen:
 
     def show(self, rows: Iterable[Line], *, gap: bool = False) -> None:
         """Add lines to the scrollback, with `gap` after an empty line."""
-        pieces = [("", self._gap(gap)), *text.joined(rows), ("", "\n")]
+        is_first, self._is_empty = self._is_empty, False
+        pieces = [("", "\n" if gap and not is_first else ""), *text.fragments(rows), ("", "\n")]
         output, depth = self.app.output, self.app.color_depth
-        self._queue(
+        self._unwritten.append(
             lambda: print_formatted_text(output, FormattedText(pieces), _STYLE, color_depth=depth)
         )
+        self.refresh()
 
-    def show_markdown(self, source: str, *, gap: bool = True) -> None:
-        drawn = markdown.render(source, self.width - 1, colour=self._colour)
-        drawn = f"{self._gap(gap)}{drawn}\n"
-        self._queue(lambda: self.app.output.write_raw(drawn))
+    def say(self, message: str, style: str) -> None:
+        self.show(text.paragraphs(message, style, self.width), gap=True)
+
+    def send_sequence(self, sequence: str) -> None:
+        """Write a control sequence that draws nothing, even while the pager is open."""
+
+        def write() -> None:
+            self.app.output.write_raw(sequence)
+            self.app.output.flush()
+
+        self.in_thread(write)
 
     def restore(self, draft: str) -> None:
         """Put text back into the composer."""
+        self.in_thread(lambda: self.composer.restore(self.composer.pastes.fold(draft)))
 
-        def insert() -> None:
-            self.composer.insert_text(
-                ("\n" if self.composer.text else "") + self.pastes.fold(draft)
-            )
+    def insert(self, words: str) -> None:
+        self.in_thread(lambda: self.composer.draft.insert_text(self.composer.pastes.fold(words)))
 
-        self._in_thread(insert)
+    def offer(self, menu: Menu | None) -> None:
+        if menu or self.composer.offered:
+            self.composer.offered = menu
+            self.refresh()
+
+    def bind(self, names: Iterable[str]) -> None:
+        """Set the keys that arrive as inputs of the kind `key`."""
+        self._added_keys = keys.added_bindings(self, names)
 
     async def ask(self, dialog: Dialog, before: Callable[[], object] = tuple) -> Dialog:
         """Wait until the user has answered. `before` runs when it is this dialog's turn."""
-
-        def focus(buffer: Buffer) -> None:
-            self.answer.reset()
-            self.dialog = dialog if buffer is self.answer else None
-            self.app.layout.focus(buffer)
-            self.refresh()
-
-        async with self._asking:
+        async with self._asking, open_nursery() as nursery:
             before()
-            dialog.open()
-            self._in_thread(lambda: focus(self.answer))
+            self.in_thread(lambda: self.composer.open(dialog))
+            nursery.start_soon(self._follow_selection, dialog)
             try:
                 await dialog.answered.wait()
             finally:
-                self._in_thread(lambda: focus(self.composer))
+                self.in_thread(lambda: self.composer.close(dialog))
+                nursery.cancel_scope.cancel()
         return dialog
 
-    def _gap(self, wanted: bool) -> str:
-        is_first, self._is_empty = self._is_empty, False
-        return "\n" if wanted and not is_first else ""
+    async def page(self, title: str, rows: Sequence[Line], *, from_end: bool = False) -> None:
+        """Cover the screen with the pager, until the user closes it."""
+        from dsh_plugins.apps.terminal.pager import Pager
+
+        closed = trio.Event()
+        pager = Pager(self, title, rows, from_end=from_end)
+
+        async def run() -> None:
+            try:
+                async with in_terminal():
+                    self.is_covered = True
+                    await pager.run()
+            finally:
+                self.is_covered = False
+                self._token.run_sync_soon(closed.set)
+
+        async with self._paging:
+            self.in_thread(lambda: self.app.create_background_task(run()))
+            try:
+                await closed.wait()
+            finally:
+                self.in_thread(pager.close)
+                with trio.move_on_after(1, shield=True):
+                    await closed.wait()
+
+    def in_thread(self, action: Callable[[], object]) -> None:
+        def act() -> None:
+            action()
+            self._pass_keys_on()
+            self.refresh()
+
+        if self._loop:
+            with contextlib.suppress(RuntimeError):  # it has ended
+                self._loop.call_soon_threadsafe(act, context=self.app.context)
+
+    async def _follow_selection(self, dialog: Dialog) -> None:
+        shown: int | None = None
+        while True:
+            await self.changes.until(lambda: dialog.selected != shown)  # noqa: B023
+            shown = dialog.selected
+            load = None if shown is None else dialog.options[shown].preview
+            try:
+                dialog.preview = text.cleaned(await load()) if load else ()
+            except Exception as error:
+                dialog.preview = text.lines(describe(error), BAD)
+            self.refresh()
+
+    def _keep(self, line: str) -> None:
+        self.history.keep(self.redact(line))
 
     # For the thread
 
     def tell(self, input: Input) -> None:
         self._token.run_sync_soon(self._send.send_nowait, input)
 
-    def settle(self, dialog: Dialog) -> None:
-        self.dialog = None
-        self.app.layout.focus(self.composer)
+    def note_change(self) -> None:
+        self._token.run_sync_soon(self.changes.notify)
+
+    def suspend(self) -> None:
+        self._job_control.suspend()
+
+    def _answered(self, dialog: Dialog) -> None:
         self._token.run_sync_soon(dialog.answered.set)
 
-    def _keep(self, line: str) -> None:
-        self._history.keep(self.redact(line))
+    async def _tick(self) -> None:
+        self._job_control.remember_mode()
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            if self.is_covered:
+                if isinstance(self.composer.dialog, Question):
+                    self.composer.dialog.unseen()
+            elif self.composer.tick() or self._repainter.is_resized:  # no SIGWINCH in a thread
+                self._pass_keys_on()
+                self.refresh()
 
-    def _queue(self, write: Callable[[], None]) -> None:
-        self._unwritten.append(write)
-        self.refresh()
+    def _pass_keys_on(self) -> None:
+        composer = self.composer
+        if not isinstance(composer.dialog, Question):
+            composer.tick()
+        wanted = composer.field if composer.picking else composer.draft
+        if self.app.layout.current_buffer is not wanted:
+            self.app.layout.focus(wanted)
 
-    def _write(self) -> None:
+    def _before_render(self) -> None:
         """Write the scrollback just before a redraw, and so never while an editor is open."""
-        if count := len(self._unwritten):
-            if self.app.is_running:
-                self.app.renderer.erase()
-            for write in self._unwritten[:count]:
-                write()
-            del self._unwritten[:count]
-            self.app.output.flush()
+        self._above = layout.rows_above(self)
+        count = len(self._unwritten)
+        self._repainter.begin(self._above, erase=count > 0)
+        self._write(count)
 
-    def _in_thread(self, action: Callable[[], object]) -> None:
-        if self._loop:
-            with contextlib.suppress(RuntimeError):  # it has ended
-                self._loop.call_soon_threadsafe(action, context=self.app.context)
-
-    def _layout(self) -> HSplit:
-        asking = Condition(lambda: self.dialog is not None)
-        secret = Condition(lambda: bool(self.dialog and self.dialog.secret))
-        hidden = ConditionalProcessor(PasswordProcessor(), secret)
-
-        def field(control: BufferControl) -> Window:
-            return Window(
-                control,
-                wrap_lines=True,
-                dont_extend_height=True,
-                height=Dimension(min=1, max=12),
-                get_line_prefix=lambda line, wrap: [(ACCENT, "  " if line or wrap else "> ")],
-            )
-
-        def rows(draw: Callable[[], Iterable[Line]]) -> Window:
-            control = FormattedTextControl(lambda: list(text.joined(draw())))
-            return Window(control, wrap_lines=True, dont_extend_height=True)
-
-        return HSplit(
-            [
-                rows(self._above),
-                ConditionalContainer(field(BufferControl(self.answer, [hidden])), asking),
-                ConditionalContainer(field(BufferControl(self.composer)), ~asking),
-                CompletionsMenu(max_height=8),
-                rows(lambda: [text.fit([(DIM, text.plain(self.status))], self.width)]),
-            ]
-        )
-
-    def _above(self) -> list[Line]:
-        width = self.width
-        if dialog := self.dialog:
-            return [[], *dialog.draw(width, self.app.output.get_size().rows - 6)]
-        rows: list[Line] = [[]]
-        if preview := self.preview:
-            rows += [*text.lines(preview[-width * _PREVIEW_ROWS // 2 :])[-_PREVIEW_ROWS:], []]
-        if (since := self.working_since) is not None:
-            seconds = time.monotonic() - since
-            spinner = (ACCENT, f"{_SPINNER[int(seconds * 10) % len(_SPINNER)]} ")
-            hint = f" ({seconds:.0f} s · Esc interrupts, Enter steers, Tab queues)"
-            rows.append(text.fit([spinner, ("", text.plain(self.activity)), (DIM, hint)], width))
-        return rows + [text.fit(line, width) for line in self.waiting]
+    def _write(self, count: int | None = None) -> None:
+        for write in (writes := self._unwritten[:count]):
+            write()
+        del self._unwritten[: len(writes)]
 
 
 class _CapturedOutput(io.TextIOBase):

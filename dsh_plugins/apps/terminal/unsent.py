@@ -1,11 +1,13 @@
 """The user's messages that have not reached the model: shown, or put back into the composer."""
 
+from collections.abc import Sequence
+
 from dsh_hookspecs.commands import CommandResult
 from dsh_hookspecs.conversations import Conversation
 from dsh_hookspecs.items import Boundary, Item, TurnItem
-from dsh_hookspecs.messages import Message, TextBlock
+from dsh_hookspecs.messages import Block, Message
 from dsh_plugins.apps.terminal.screen import Screen
-from dsh_plugins.apps.terminal.text import DIM, plain
+from dsh_plugins.apps.terminal.text import DIM, one_line, typed_part
 
 
 class UnsentMessages:
@@ -16,9 +18,11 @@ class UnsentMessages:
         self._returned: set[str] = set()
         """Held messages that are in the composer. They stay in the log, to outlast a crash."""
 
-    async def submit(self, line: str, *, steer: bool) -> CommandResult | None:
+    async def submit(
+        self, line: str, *, steer: bool, attached: Sequence[Block] = ()
+    ) -> CommandResult | None:
         self.withdraw_returned()
-        result = await self._conversation.submit(line, steer=steer)
+        result = await self._conversation.submit(line, steer=steer, attached=attached)
         if not isinstance(result, Message):
             return result
         self._sent[result.id] = line
@@ -39,17 +43,20 @@ class UnsentMessages:
                 self._screen.restore("\n".join(gone))
 
     def show(self) -> None:
-        """List the waiting messages. Held ones go into the composer, if they are only text."""
+        """List the waiting messages. Held ones go into the composer, if nothing is lost by that."""
         rows, drafts = [], []
         for message, steering, held in self._conversation.queued:
             if message.id in self._returned:
                 continue
-            if held and all(isinstance(block, TextBlock) for block in message.content):
+            words, attached = typed_part(message)
+            if held and (message.id in self._sent or not attached):
                 self._returned.add(message.id)
-                drafts.append(self._sent.pop(message.id, message.text))
+                drafts.append(self._sent.pop(message.id, words))
             elif held or self._conversation.agent.status == "running":
                 how = "held" if held else "steering" if steering else "queued"
-                rows.append([(DIM, f"  {how}: {' '.join(plain(message.text[:200]).split())}")])
-        self._screen.waiting = rows
+                rows.append([(DIM, f"  {how}: {one_line(words)}")])
+        if rows != self._screen.waiting:
+            self._screen.waiting = rows
+            self._screen.refresh()
         if drafts:
             self._screen.restore("\n".join(drafts))

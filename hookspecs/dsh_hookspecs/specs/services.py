@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from dsh_hookspecs.sessions import Sessions
     from dsh_hookspecs.setups import Setups
     from dsh_hookspecs.subagents import Subagents
+    from dsh_hookspecs.terminal import Terminal
     from dsh_hookspecs.tools import Tools
     from dsh_hookspecs.trust import Trust
     from dsh_hookspecs.web import Web
@@ -183,6 +184,10 @@ class Services:
     @service
     def storage(self) -> Storage:
         """Keeps a plugin's own data between runs."""
+
+    @service
+    def terminal(self) -> Terminal:
+        """The status line, panels, keys and pickers. Only the terminal app has it."""
 
     @service
     def web(self) -> Web:

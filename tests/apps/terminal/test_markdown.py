@@ -7,6 +7,10 @@ from dsh_plugins.apps.terminal.markdown import MarkdownStream, render
 pieces = st.sampled_from(["word ", "\n", "\n\n", "```\n", "- item", "long " * 900, "字" * 900])
 
 
+def drawn(source):
+    return "\n".join("".join(piece for _, piece in row) for row in render(source, 80))
+
+
 def blocks(parts):
     stream = MarkdownStream()
     found = []
@@ -35,12 +39,12 @@ def test_nothing_is_lost_and_little_is_ever_pending(parts):
     ],
 )
 def test_no_word_is_hidden(source):
-    assert "needle" in render(source, 80, colour=False)
+    assert "needle" in drawn(source)
 
 
 def test_what_is_usual_is_drawn():
     source = "## Title\n1. **a** [b](c)\n1. `d`\n```python\ne\n```\n|f|\n|-|\n|g|"
-    assert not set(render(source, 80, colour=False)) & set("#*`|")
+    assert not set(drawn(source)) & set("#*`|")
 
 
 def test_an_empty_line_ends_a_paragraph_but_not_code():

@@ -33,7 +33,7 @@ def test_a_task_with_an_approval_a_steer_an_interrupt_and_a_resume(dsh):
         terminal.type("修复 it\r")
         terminal.shows("Allow this?")
         assert "touch ../approved" in terminal.text and "+x = 2" in terminal.text
-        terminal.type("1\r")
+        terminal.answer("1\r")
         terminal.until((dsh.workspace / "began").exists)
         terminal.type("use tabs\r")
         terminal.shows("steering: use tabs")
@@ -69,9 +69,11 @@ def test_a_refusal_with_a_reason_a_question_and_a_plugins_own_lines(dsh):
     with open_terminal(dsh, "terminal", "go") as terminal:
         terminal.shows(r"echo safe\rrm x")
         terminal.shows("Allow this?")
+        terminal.answer("w")
+        terminal.shows("do instead?")
         terminal.type("too risky\r")
         terminal.shows("2. Blue")
-        terminal.type("\x1b[B\r")
+        terminal.answer("\x1b[B\r")
         terminal.shows("finished")
         assert "drawn bash" in terminal.text
     refusal, answer = dsh.requests[-1].tool_results()
@@ -79,7 +81,7 @@ def test_a_refusal_with_a_reason_a_question_and_a_plugins_own_lines(dsh):
 
 
 def test_the_composer(dsh):
-    dsh.file("src/needle.py", "")
+    dsh.file("src/needle.py", "sharp")
     editor = dsh.file(dsh.user_home / "editor", '#!/bin/sh\necho "edited" >> "$1"')
     editor.chmod(0o755)
     dsh.env["EDITOR"] = str(editor)
@@ -90,7 +92,7 @@ def test_the_composer(dsh):
         terminal.shows("from2")
         terminal.type("\x1b[200~one\ntwo\x1b[201~\n@nee")
         terminal.shows("src/needle.py")
-        terminal.type("\t\r\x07")
+        terminal.type("\t\x07")
         terminal.shows("edited")
         terminal.type("\r")
         terminal.shows("first reply")
@@ -99,9 +101,10 @@ def test_the_composer(dsh):
         terminal.shows("second reply")
         terminal.type("/perm")
         terminal.shows("/permission")
-        terminal.type("\t read-only\r")
+        terminal.type("\tread-only\r")
         terminal.shows("· read-only ·")
-    assert [last_words(r) for r in dsh.requests] == ["one\ntwo\n@src/needle.py edited"] * 2
+    said = 'one\ntwo\n@src/needle.py edited\n\n<file path="src/needle.py">\nsharp\n</file>'
+    assert [last_words(request) for request in dsh.requests] == [said] * 2
     assert b"from2" in dsh.requests[0].body
 
 
@@ -126,13 +129,13 @@ def test_a_first_run_offers_the_demo_and_takes_a_key(dsh):
     dsh.script(say("it works"))
     with open_terminal(dsh) as terminal:
         terminal.shows("DEEPSEEK_API_KEY is not set")
-        terminal.type("2\r")
+        terminal.type("demo\r")
         terminal.shows("both tests pass")
         terminal.rests()
         terminal.type("/new\r")
-        terminal.shows("Enter a key")
-        terminal.type("1\r")
-        terminal.shows("or paste it")
+        terminal.shows("Which provider")
+        terminal.type("\r")
+        terminal.shows("Type or paste")
         terminal.type(f"{key}\r")
         terminal.shows("The key is stored")
         terminal.type("hi\r")
@@ -148,7 +151,7 @@ def test_trust_and_the_session_picker(dsh):
     with open_terminal(dsh, "--resume") as terminal:
         terminal.shows("cordis.patch.yml (new)")
         assert "loaded now" not in terminal.text
-        terminal.type("2\r")
+        terminal.answer("2\r")
         terminal.shows("loaded now")
         terminal.shows("Which session?")
         terminal.type("fruit\x1b[B\r")
@@ -182,7 +185,7 @@ def test_a_fork_keeps_what_was_chosen_and_hooks_hear_why_sessions_start_and_end(
         terminal.type("/fork\rtwo\r")
         terminal.shows("second reply")
         terminal.rests()
-        assert "deepseek-v4-pro · standard · read-only" in terminal.text
+        assert "deepseek-v4-pro · read-only" in terminal.text
         terminal.type("/clear\rthree\r")
         terminal.shows("third reply")
         terminal.type(CONTROL_D)
@@ -229,7 +232,7 @@ def test_an_interrupt_loses_nothing_and_a_typed_yes_approves(dsh):
         terminal.shows("> my words")
         terminal.type("\r")
         terminal.shows("Allow this?")
-        terminal.type("y\r")
+        terminal.answer("yes\r")
         terminal.shows("finished")
     assert b"from2" in dsh.requests[0].body and last_words(dsh.requests[0]) == "my words"
     assert (dsh.user_home / "approved").exists()

@@ -1,0 +1,123 @@
+"""The state of the user's input: the draft, its completions, and the dialog that is open.
+
+All of it belongs to the thread that draws the screen.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.document import Document
+
+from dsh_hookspecs.terminal import Option
+from dsh_plugins.apps.terminal.dialog import Dialog, Picker, Question
+from dsh_plugins.apps.terminal.history import History
+from dsh_plugins.apps.terminal.pastes import Pastes
+
+
+class Menu(NamedTuple):
+    """The completions for a draft. Each replaces the last `replaces` characters of `typed`."""
+
+    typed: str
+    replaces: int
+    options: Sequence[Option]
+    selected: int | None
+    """The one that Enter takes. With None, Enter sends the draft as it is."""
+
+
+class Composer:
+    def __init__(
+        self,
+        history: History,
+        pastes: Pastes,
+        on_change: Callable[[], None],
+        on_answer: Callable[[Dialog], None],
+    ) -> None:
+        self.pastes, self._on_change, self._on_answer = pastes, on_change, on_answer
+        self.draft = Buffer(history=history, tempfile_suffix=".md", on_text_changed=self._changed)
+        self.field = Buffer(multiline=False, on_text_changed=self._search)
+        """What is typed into a picker."""
+        self.dialog: Dialog | None = None
+        self.typed_at = 0.0
+        self.to_complete = ""
+        """The draft up to the cursor, if it was typed and not recalled from the history."""
+        self.offered: Menu | None = None
+        self._previous = self._set_aside = ""
+
+    @property
+    def picking(self) -> bool:
+        return isinstance(self.dialog, Picker) and self.dialog.ready
+
+    @property
+    def menu(self) -> Menu | None:
+        menu, typed = self.offered, self.draft.document.text_before_cursor
+        is_current = menu and menu.typed == typed == self.to_complete
+        return menu if is_current and not (self.dialog and self.dialog.ready) else None
+
+    def complete(self, menu: Menu) -> None:
+        label = menu.options[menu.selected or 0].label
+        self.draft.delete_before_cursor(menu.replaces)
+        self.draft.insert_text(label if label.endswith("/") else f"{label} ")
+
+    def restore(self, text: str) -> None:
+        """Put text back into the draft, after what is there."""
+        if isinstance(self.dialog, Question):
+            self.dialog.ready = False
+        self.draft.document = Document("\n".join(filter(None, [self.draft.text, text])))
+        self.to_complete = ""
+
+    def set_aside(self) -> None:
+        """Empty the draft until the dialog is closed."""
+        self._set_aside = "\n".join(filter(None, [self._set_aside, self.draft.text]))
+        self.draft.reset()
+        self._previous, self.typed_at = "", 0.0
+
+    def take(self) -> str:
+        """Empty the draft, keep it in the history, and return it with its pastes."""
+        text = self.pastes.unfold(self.draft.text).strip("\n")
+        self.draft.reset(append_to_history=True)
+        self._previous, self.typed_at = "", time.monotonic()
+        return text
+
+    def open(self, dialog: Dialog) -> None:
+        self.field.reset()
+        self.dialog = dialog
+        self.tick()
+
+    def close(self, dialog: Dialog) -> None:
+        """Remove a dialog that was answered, backed out of or withdrawn."""
+        if dialog is not self.dialog:
+            return
+        self.dialog = None
+        self.field.reset()
+        if isinstance(dialog, Question) and (dialog.chosen or dialog.typed):
+            self.draft.reset()
+            self._previous, self.typed_at = "", time.monotonic()
+        if text := self._set_aside:
+            self._set_aside = ""
+            self.restore(text)
+        self._on_answer(dialog)
+
+    def tick(self) -> bool:
+        """Give a dialog the keys if their time has come. Returns whether anything has changed."""
+        if (dialog := self.dialog) is None:
+            return False
+        was_ready = dialog.ready
+        if not isinstance(dialog, Question):
+            dialog.ready = dialog.ready or not self.draft.text
+        elif dialog.tick(self.draft.text, self.typed_at):
+            self.close(dialog)
+        return dialog is not self.dialog or dialog.ready != was_ready
+
+    def _changed(self, draft: Buffer) -> None:
+        if isinstance(self.dialog, Question):
+            self.dialog.note_draft(self._previous, draft.text)
+        self._previous, self.typed_at = draft.text, time.monotonic()
+        self.to_complete = draft.document.text_before_cursor
+        self._on_change()
+
+    def _search(self, field: Buffer) -> None:
+        if isinstance(self.dialog, Picker):
+            self.dialog.search(field.text)
+            self._on_change()

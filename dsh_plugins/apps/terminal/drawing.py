@@ -1,0 +1,103 @@
+"""Turns the items of a conversation into lines: short for the scrollback, whole for the pager."""
+
+from collections.abc import Iterable
+
+import trio
+
+from dsh_core.wording import describe
+from dsh_hookspecs import events, items
+from dsh_hookspecs.items import CallItem, Item, Notice, ReplyItem, TurnItem
+from dsh_hookspecs.messages import Message
+from dsh_plugins.apps.terminal import markdown, text
+from dsh_plugins.apps.terminal.live import failure
+from dsh_plugins.apps.terminal.service import TerminalService
+from dsh_plugins.apps.terminal.text import ACCENT, BAD, BOLD, DIM, GOOD, WARN, Line
+
+_SAID_ROWS = 20
+_SAID_CHARS = 4000
+_INDENT = "    "
+
+
+async def whole_transcript(terminal: TerminalService, shown: Iterable[Item]) -> list[Line]:
+    rows: list[Line] = []
+    for item in list(shown):
+        if drawn := item_lines(terminal, item, whole=True):
+            rows += [*drawn, []]
+            await trio.lowlevel.checkpoint()
+    return rows[:-1] or [[(DIM, "Nothing has happened in this session yet.")]]
+
+
+def item_lines(terminal: TerminalService, item: Item, *, whole: bool) -> list[Line]:
+    match item:
+        case CallItem():
+            return call_lines(terminal, item, whole=whole)
+        case items.MessageItem(kind="user"):
+            return _said(item.message, whole=whole)
+        case TurnItem(outcome=end) if end.kind == "aborted":
+            return text.lines("Interrupted.", WARN)
+        case TurnItem(outcome=end) if end.kind == "interrupted":
+            return text.lines("This turn was cut off, because dsh stopped unexpectedly.", WARN)
+        case TurnItem(outcome=end, failed=True):
+            return text.paragraphs(f"{end.code or end.kind}: {end.message}", BAD, terminal.width)
+        case items.CompactionItem(ended=ended, failed=False) if ended:
+            return text.lines(f"The conversation was shortened to {ended.tokens:,} tokens.", DIM)
+        case Notice(payload=events.GoalChanged(operation="round", goal=goal)) if goal:
+            return text.lines(f"Working on the goal: {goal['objective'][:200]}", DIM)
+        case items.SubagentItem(began=began, ended=ended) if ended and item.failed:
+            return text.lines(f"The subagent {began.id} stopped: {ended.reason.message}", WARN)
+    return _details(item, terminal.width) if whole else []
+
+
+def _details(item: Item, width: int) -> list[Line]:
+    """Draw what the scrollback folds, leaves out or gets piece by piece."""
+    match item:
+        case ReplyItem():
+            thought = item.reasoning.strip()
+            rows = [[(DIM, "∴ Thought")], *text.lines(thought, DIM, _INDENT), []] if thought else []
+            rows += markdown.render(item.text, width - 1) if item.text.strip() else []
+            return rows + (text.lines(item.failure.message, BAD) if item.failure else [])
+        case items.MessageItem(message=message):
+            head = [(DIM, f"◦ For the model, from {text.one_line(message.source)}")]
+            return [head, *text.lines(message.text, DIM, _INDENT)]
+        case items.CommandItem(began=began, ended=ended):
+            head_rows = text.lines(f"/{began.name} {began.arguments}", BOLD)
+            return head_rows + (text.lines(ended.text, "", "  ") if ended and ended.text else [])
+    return []
+
+
+def call_lines(terminal: TerminalService, call: CallItem, *, whole: bool) -> list[Line]:
+    mark = (ACCENT, "○ ") if call.end is None else (BAD, "✗ ") if call.failed else (GOOD, "● ")
+    name, subject = text.one_line(call.name), text.one_line(call.action.subject)
+    rows = [[mark, (BOLD, name), ("", f" {subject}")]]
+    rows += [[("", _INDENT), *row] for row in _body(terminal, call, whole)]
+    return rows if whole else [text.fit(row, terminal.width) for row in rows]
+
+
+def _body(terminal: TerminalService, call: CallItem, whole: bool) -> list[Line]:
+    if call.end is not None and not whole:
+        try:
+            own = terminal.conversation.agent.ctx.hooks.terminal_tool_lines(
+                name=call.name, arguments=call.arguments, text=call.text, meta=call.meta
+            )
+            if own is not None:
+                return text.cleaned(own)
+        except Exception as error:
+            return text.lines(f"A plugin failed to draw this: {describe(error)}", BAD)
+    for view in reversed(terminal.call_views.current.values()):
+        try:
+            if (body := view.function(call, whole)) is not None:
+                return text.cleaned(body)
+        except Exception as error:
+            return [[(BAD, failure(view, error))]]
+    return []
+
+
+def _said(message: Message, *, whole: bool) -> list[Line]:
+    words, attached = text.typed_part(message)
+    shown = words if whole else "\n".join(words[:_SAID_CHARS].split("\n")[:_SAID_ROWS])
+    rows = text.lines(shown, BOLD)
+    if len(shown) < len(words):
+        rows.append([(DIM, f"… {len(words) - len(shown):,} more characters")])
+    if attached:
+        rows.append([(DIM, f"Attached: {text.one_line(', '.join(attached))}")])
+    return [[(ACCENT, "  " if n else "> "), *row] for n, row in enumerate(rows)]

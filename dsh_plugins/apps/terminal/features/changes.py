@@ -1,0 +1,96 @@
+"""Ends a turn with the files that it changed, and adds `/diff`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from dsh_hookspecs.commands import Commands
+from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.items import CallItem, MessageItem, TurnItem, Update
+from dsh_hookspecs.session_query import Checkpoints
+from dsh_hookspecs.terminal import Option, Terminal, Text
+from dsh_plugins.apps.terminal import text
+from dsh_plugins.apps.terminal.text import BAD, BOLD, DIM, GOOD, WARN
+from dsh_plugins.kit import Agent, Context, inject, plugin
+
+if TYPE_CHECKING:
+    from dsh_hookspecs.session_query import FileChange
+
+_MAX_LISTED = 10
+_MARKS = {"added": (GOOD, "A"), "changed": (WARN, "M"), "deleted": (BAD, "D")}
+
+
+@plugin
+class ChangedFiles:
+    ctx: Context = inject()
+    terminal: Terminal = inject()
+    commands: Commands = inject()
+    checkpoints: Checkpoints = inject()
+
+    def apply(self, ctx: Context) -> None:
+        self._may_have_changed = False
+        self.terminal.watch("changes", self._follow)
+        self.terminal.completions("diff", self._complete)
+        about = "Show what the agent changed, in all turns or in one"
+        self.commands.register("diff", self._diff, about, "[TURN]", fallback=True)
+
+    def _follow(self, agent: Agent, update: Update) -> None:
+        item = update.item
+        if isinstance(item, CallItem) and item.action.kind not in ("read", "search", "think"):
+            self._may_have_changed = True
+        elif isinstance(item, TurnItem) and update.phase == "ended" and not agent.options.parent:
+            was_set, self._may_have_changed = self._may_have_changed, False
+            if was_set and agent.ctx.loaded:
+                self.ctx.within(agent.ctx).spawn(self._summarize, agent, item.turn)
+
+    async def _summarize(self, agent: Agent, turn: int) -> None:
+        try:
+            changes = await self.checkpoints.changes(agent.id, turn)
+        except (DshError, OSError) as error:
+            self.terminal.show([[(WARN, f"The changed files are not known: {error}")]])
+            return
+        if changes:
+            heading = [(BOLD, f"Changed {text.counted(len(changes), 'file')}")]
+            rows: list[Text] = [[*heading, (DIM, f" · /diff {turn} shows them")]]
+            rows += [[("", "  "), *_summary(change)] for change in changes[:_MAX_LISTED]]
+            if len(changes) > _MAX_LISTED:
+                rows.append([(DIM, f"  … and {len(changes) - _MAX_LISTED:,} more")])
+            self.terminal.show(rows)
+
+    def _complete(self, agent: Agent, earlier: str) -> list[Option]:
+        items = () if earlier else self.terminal.conversation.transcript.standing()
+        said = [item for item in items if isinstance(item, MessageItem) and item.kind == "user"]
+        turns = {item.turn: item.message for item in reversed(said)}
+        return [Option(str(turn), text.typed_part(message)[0]) for turn, message in turns.items()]
+
+    async def _diff(self, agent: Agent, turn: str) -> str | None:
+        if turn and not (turn.isdecimal() and len(turn) < 10):
+            raise DshError(f"{turn!r} is not the number of a turn. Leave it out to see all turns.")
+        if not (changes := await self.checkpoints.changes(agent.id, int(turn) if turn else None)):
+            return f"The agent has changed no file{f' in turn {turn}' if turn else ''}."
+        await self.terminal.page(f"Turn {turn}" if turn else "All changes", _diffs(changes))
+        return None
+
+
+def _hunks(change: FileChange) -> str:
+    """Return a diff without the lines that name the file."""
+    _, mark, rest = f"\n{change.diff}".partition("\n@@")
+    return (mark + rest).strip("\n")
+
+
+def _summary(change: FileChange) -> text.Line:
+    starts = [line[:1] for line in _hunks(change).split("\n")]
+    row = [_MARKS[change.kind], ("", f" {text.visible(change.path)}")]
+    counts = [(GOOD, "+"), (BAD, "-")]
+    row += [(style, f" {sign}{starts.count(sign)}") for style, sign in counts if sign in starts]
+    return [*row, (WARN, " (also edited by someone else)")] if change.shared else row
+
+
+def _diffs(changes: Sequence[FileChange]) -> list[Text]:
+    rows: list[Text] = []
+    for change in changes:
+        hunks = _hunks(change)
+        absent = text.lines("No diff: the file is empty, binary, very large or secret.", DIM, "  ")
+        rows += [_summary(change), *(text.diff_lines(hunks, "  ") if hunks else absent), ""]
+    return rows

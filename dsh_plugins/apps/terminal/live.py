@@ -1,0 +1,85 @@
+"""Keeps the panels and the status line up to date, from the functions that plugins have added."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import trio
+
+from dsh_core.wording import describe
+from dsh_hookspecs.errors import DshError
+from dsh_plugins.apps.terminal import text
+from dsh_plugins.apps.terminal.service import Addition, TerminalService
+from dsh_plugins.apps.terminal.text import BAD, DIM, Line
+
+_SECONDS_BETWEEN_REDRAWS = 0.05
+_WORKING_TICK_SECONDS, _IDLE_TICK_SECONDS = 0.1, 1
+_MAX_STATUS_ROWS = 3
+_OTHER_ROWS = 5
+"""Two rules, the composer, an empty row, and a row of scrollback."""
+
+
+async def keep_drawn(
+    terminal: TerminalService, before: Callable[[], None], reply: Callable[[], list[Line]]
+) -> None:
+    """Redraw after changes, but never more than twenty times a second, however many there are."""
+    screen = terminal.screen
+    while True:
+        terminal.is_stale = False
+        if (agent := terminal.conversation.agent).ctx.loaded:
+            before()
+            items = terminal.status_items.current.values()
+            status = _status(
+                [drawn(item, lambda f: [f(agent) or ()]) for item in items], screen.width
+            )
+            panels = [
+                drawn(panel, lambda f: f(agent)) for panel in terminal.panels.current.values()
+            ]
+            room = screen.height - _OTHER_ROWS - len(status) - len(screen.waiting)
+            rows = _stacked(reply(), panels, room)
+            if (rows, status) != (screen.panels, screen.status):
+                screen.panels, screen.status = rows, status
+                screen.refresh()
+        tick = _WORKING_TICK_SECONDS if screen.working else _IDLE_TICK_SECONDS
+        with trio.move_on_after(tick):
+            await trio.sleep(_SECONDS_BETWEEN_REDRAWS)
+            await terminal.changes.until(lambda: terminal.is_stale)
+
+
+def drawn(addition: Addition[Any], call: Callable[[Any], Iterable[Any] | None]) -> list[Line]:
+    """Run a plugin's function. If that fails, its error is drawn in its place."""
+    try:
+        return text.cleaned(call(addition.function) or ())
+    except DshError as error:
+        return [[(BAD, text.one_line(str(error)))]]
+    except Exception as error:
+        return [[(BAD, failure(addition, error))]]
+
+
+def failure(addition: Addition[Any], error: Exception) -> str:
+    return text.one_line(f"{addition.id} of the plugin {addition.plugin} failed: {describe(error)}")
+
+
+def _status(items: Iterable[list[Line]], width: int) -> list[Line]:
+    """Put the items side by side. In a narrow window they go on in the next row."""
+    rows: list[Line] = []
+    for item, *_ in items:
+        if not (needed := text.width_of(item)):
+            continue
+        if rows and text.width_of(rows[-1]) + 3 + needed < width:
+            rows[-1] += [(DIM, " · "), *item]
+        else:
+            rows.append(item)
+    return rows[:_MAX_STATUS_ROWS]
+
+
+def _stacked(reply: list[Line], panels: list[list[Line]], room: int) -> list[Line]:
+    """Stack the unfinished reply and the panels. If they do not fit, the longest are cut."""
+    panels = [panel for panel in panels if panel]
+    sizes, most = [len(rows) for rows in (reply, *panels) if rows], max(2, room)
+    while most > 2 and sum(min(size, most) + 1 for size in sizes) - 1 > room:
+        most -= 1
+    blocks = [reply[-most:]] if reply else []
+    for panel in panels:
+        more = [(DIM, f"  … {len(panel) - most + 1} more lines")]
+        blocks.append(panel if len(panel) <= most else [*panel[: most - 1], more])
+    return [row for block in blocks for row in ([], *block)][1:]

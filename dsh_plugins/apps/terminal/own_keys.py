@@ -1,0 +1,37 @@
+"""The keys for the pager and the history, and the list of all keys."""
+
+import trio
+
+from dsh_hookspecs import Undo
+from dsh_hookspecs.terminal import Option, Terminal
+from dsh_plugins.apps.terminal import keys
+from dsh_plugins.apps.terminal.screen import Screen
+from dsh_plugins.apps.terminal.service import TerminalService
+from dsh_plugins.kit import Agent
+
+
+def add(terminal: Terminal, screen: Screen) -> list[Undo]:
+    async def page(agent: Agent) -> None:
+        await terminal.page_transcript("Transcript", terminal.conversation.transcript.standing())
+
+    async def search_history(agent: Agent) -> None:
+        earlier = await trio.to_thread.run_sync(screen.history.newest_first)
+        options = [Option(line) for line in earlier]
+        if (choice := await terminal.choose("Which earlier message?", options)) is not None:
+            screen.restore(earlier[choice])
+
+    about = "Show and search the whole transcript"
+    return [
+        terminal.key("c-o", page, about),
+        terminal.key("c-t", page, about),
+        terminal.key("c-r", search_history, "Search your earlier messages"),
+    ]
+
+
+def listing(terminal: TerminalService) -> str:
+    added: dict[str, list[str]] = {}
+    for key in terminal.keys.current.values():
+        added.setdefault(key.description, []).append(keys.name_of(key.id))
+    rows = keys.HELP | {", ".join(names): description for description, names in added.items()}
+    width = max(map(len, rows))
+    return "\n".join(f"{name:<{width}}  {description}" for name, description in rows.items())

@@ -1,0 +1,59 @@
+"""The panels that show what is under way: running calls with their last lines, and the spinner."""
+
+import time
+
+from dsh_hookspecs import items
+from dsh_hookspecs.items import CallItem
+from dsh_hookspecs.terminal import Text
+from dsh_plugins.apps.terminal import text
+from dsh_plugins.apps.terminal.drawing import call_lines
+from dsh_plugins.apps.terminal.service import TerminalService
+from dsh_plugins.apps.terminal.text import ACCENT, DIM
+from dsh_plugins.kit import Agent
+from dsh_plugins.kit.processes import as_text
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_WRITING = {"reasoning": "Thinking", "text": "Writing", "call": "Writing a call"}
+_TAIL_BYTES = 4000
+_TAIL_ROWS = 5
+
+
+class WorkPanel:
+    def __init__(self, terminal: TerminalService) -> None:
+        self._terminal = terminal
+        self.since: float | None = None
+        self.own_command = ""
+        """The line of the user's own that is running, such as `!make` or `/compact`."""
+        self.own_output = b""
+
+    def add_own_output(self, chunk: bytes) -> None:
+        self.own_output = (self.own_output + chunk[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+
+    def calls(self, agent: Agent) -> list[Text]:
+        running = self._terminal.conversation.transcript.running()
+        calls = [c for c in running if isinstance(c, CallItem) and c.action.kind != "delegate"]
+        rows = [row for call in calls for row in call_lines(self._terminal, call, whole=False)]
+        own = text.last_lines(as_text(self.own_output), _TAIL_ROWS)
+        return [*rows, *([(DIM, f"    {line}")] for line in own)]
+
+    def spinner(self, agent: Agent) -> list[Text]:
+        if self.since is None:
+            return []
+        seconds = time.monotonic() - self.since
+        frame = _SPINNER[int(seconds * 10) % len(_SPINNER)]
+        hint = f" ({text.elapsed(seconds)} · Esc interrupts)"
+        return [[(ACCENT, f"{frame} "), ("", self._activity(agent)), (DIM, hint)]]
+
+    def _activity(self, agent: Agent) -> str:
+        transcript = self._terminal.conversation.transcript
+        running, reply = transcript.running(), transcript.reply
+        if any(isinstance(item, items.CompactionItem) for item in running):
+            return "Shortening the conversation"
+        if agent.status != "running":
+            return text.one_line(self.own_command)[:30] or "Waiting for background work"
+        if reply and reply.end is None and reply.pieces:
+            return _WRITING.get(reply.pieces[-1].kind, "Writing")
+        if any(isinstance(item, items.HookItem) for item in running):
+            return "Running a hook"
+        is_calling = any(isinstance(item, CallItem) for item in running)
+        return "Working" if is_calling else "Waiting for the model"
