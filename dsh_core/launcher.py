@@ -3,6 +3,7 @@
 import argparse
 import gc
 import os
+import re
 import signal
 import sys
 from collections.abc import AsyncIterator, Sequence
@@ -34,6 +35,8 @@ class Invocation(NamedTuple):
     patches: list[Path]
     dump: str | None
     arguments: list[str]
+    may_be_task: bool = False
+    """Whether `profile` came without `--profile`, and reads like a task and not like a name."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -46,7 +49,7 @@ def parse(argv: Sequence[str]) -> Invocation:
     profile = dump = None
     patches: list[Path] = []
     arguments: list[str] = []
-    tokens = iter(argv)
+    tokens, may_be_task = iter(argv), False
     for token in tokens:
         flag, _, value = token.partition("=")
         is_first = profile is None and not arguments
@@ -60,10 +63,10 @@ def parse(argv: Sequence[str]) -> Invocation:
         elif token in ("--dump-config", "--dump-default-config"):
             dump = token
         elif is_first and not token.startswith("-"):
-            profile = token
+            profile, may_be_task = token, not re.fullmatch(r"[\w./:-]*", token, re.ASCII)
         else:
             arguments += [token, *tokens] if token == "--" else [token]
-    return Invocation(profile, patches, dump, arguments)
+    return Invocation(profile, patches, dump, arguments, may_be_task)
 
 
 def run(argv: Sequence[str]) -> int:
@@ -82,9 +85,16 @@ def run(argv: Sequence[str]) -> int:
 
 
 def _run(invocation: Invocation) -> int:
-    name, patches, dump_flag, arguments = invocation
+    name, patches, dump_flag, arguments, may_be_task = invocation
     launch = launch_from()
-    installed = Installed.for_profile(name or DEFAULT_PROFILE, launch)
+    installed = Installed.for_profile(
+        DEFAULT_PROFILE if may_be_task else name or DEFAULT_PROFILE, launch
+    )
+    if name and may_be_task:
+        if name in profile_files(launch, installed):
+            return _run(invocation._replace(may_be_task=False))
+        name, arguments = None, [name, *arguments]
+        invocation = invocation._replace(profile=None, arguments=arguments)
     if name is None and arguments in (["-V"], ["--version"]):
         import importlib_metadata
 
@@ -95,7 +105,8 @@ def _run(invocation: Invocation) -> int:
     ):
         from dsh_core.overview import overview
 
-        print(f"usage: {USAGE}\n\n{overview(launch, installed)}\n\n`dsh NAME --help` says more.")
+        usage = f'usage: dsh ["TASK"] [-c]\n       {USAGE}'
+        print(f"{usage}\n\n{overview(launch, installed)}\n\n`dsh NAME --help` says more.")
         return 0
     if name and not dump_flag and name not in profile_files(launch, installed):
         profile = command_profile(name, launch, installed)
@@ -144,7 +155,7 @@ async def _run_until_signal(profile: Profile, invocation: Invocation, installed:
 
 
 async def _run_app(profile: Profile, invocation: Invocation, installed: Installed) -> int:
-    _, patches, _, arguments = invocation
+    patches, arguments = invocation.patches, invocation.arguments
     async with boot(profile, patches, installed=installed, arguments=arguments) as ctx:
         parser = _Parser(f"dsh {profile.name}", description=profile.summary, allow_abbrev=False)
         parser.add_argument("--patch", metavar="FILE", help="apply one more patch file")

@@ -11,7 +11,7 @@ def add_session_flags(parser: ArgumentParser) -> None:
     """Add `--continue` and `--session-id`, which `agent_options` reads."""
     group = parser.add_mutually_exclusive_group()
     help = "go on with the newest session of this folder"
-    group.add_argument("--continue", dest="resume", action="store_true", help=help)
+    group.add_argument("-c", "--continue", dest="resume", action="store_true", help=help)
     group.add_argument("--session-id", metavar="ID", help="go on with that session")
 
 

@@ -27,7 +27,8 @@ class CommandRunner(Service):
         if wanted not in commands:
             known = [*commands, *profile_files(self.ctx.launch, self.loader.installed)]
             hint = nearest(wanted, set(known) - {"command"}, list_all=False)
-            tell(f"there is no command or profile {wanted!r}.{hint or ' See `dsh --help`.'}")
+            task = 'See `dsh --help`, or give a task in quotes: dsh "Fix the tests"'
+            tell(f"there is no command or profile {wanted!r}.{hint or f' {task}'}")
             parser.exit(ConfigError.exit_code)
         self._main, parser.description = commands[wanted]
 

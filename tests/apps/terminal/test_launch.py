@@ -1,0 +1,25 @@
+import pytest
+
+from dsh_plugins.testing import say
+from terminal_driver import open_terminal
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("task", ["Fix the " + "long " * 100 + "tests", "修复测试"])
+def test_a_task_needs_no_command_and_c_goes_on(dsh, task):
+    dsh.script(say("first reply"), say("second reply"))
+    with open_terminal(dsh, task, "--effort", "low") as terminal:
+        terminal.shows("first reply")
+    with open_terminal(dsh, "-c", "and more") as terminal:
+        terminal.shows("second reply")
+    assert task.encode() in dsh.requests[1].body and b"and more" in dsh.requests[1].body
+
+
+def test_a_mistyped_command_is_not_taken_for_a_task(dsh):
+    assert "Did you mean 'headless'?" in dsh.run("hedless", "Fix the tests").stderr
+    assert "give a task in quotes" in dsh.run("zzz", "the", "tests").stderr
+    assert "no command or profile 'a b'" in dsh.run("--profile", "a b").stderr
+    dsh.file(dsh.home / "profiles/my own/profile.yml", "extends: headless")
+    dsh.script(say("from my profile"))
+    assert "from my profile" in dsh.run("my own", "Go.").stdout
