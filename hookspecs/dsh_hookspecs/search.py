@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from dsh_hookspecs.models import Usage
+
 
 class Source(NamedTuple):
     """One page that a search found."""
@@ -18,6 +20,8 @@ class Findings(NamedTuple):
 
     sources: Sequence[Source]
     answer: str = ""
+    spent: tuple[str, Usage] | None = None
+    """The `PROVIDER/ID` of a model that made the search, and the tokens that it used."""
 
 
 class WebSearch(Protocol):

@@ -236,3 +236,34 @@ async def test_the_editors_mcp_servers_serve_that_session_and_its_subagents(dsh)
         await editor.new()
         await editor.say("Hi")
         assert "mcp__sample__add" not in dsh.requests[-1].tool_names()
+
+
+@on_asyncio
+async def test_a_missing_key_asks_the_editor_to_sign_in(dsh):
+    key = dsh.env.pop("DEEPSEEK_API_KEY")
+    async with editing(dsh, auth=schema.AuthCapabilities(terminal=True)) as editor:
+        (method,) = editor.hello.auth_methods
+        await editor.new()
+        for refused in (editor.say("Hi"), editor.agent.authenticate(method_id=method.id)):
+            with pytest.raises(acp.RequestError, match="DEEPSEEK_API_KEY") as raised:
+                await refused
+            assert raised.value.code == acp.RequestError.auth_required().code
+        assert dsh.run("acp", *method.args, input=key).returncode == 0
+        await editor.agent.authenticate(method_id=method.id)
+        dsh.script(say("Hello"))
+        assert await editor.say("Hi") == "end_turn"
+
+
+@on_asyncio
+async def test_a_refused_prompt_is_forgotten_and_the_cost_adds_up_after_a_load(dsh):
+    dsh.script(say("One"), fail(400, "Content Exists Risk"), say("Two", usage=(1, 1, 0)))
+    async with editing(dsh) as first:
+        await first.new()
+        assert [await first.say("Hi"), await first.say("Forbidden")] == ["end_turn", "refusal"]
+        before = (await first.until("usage_update")).cost.amount
+    async with editing(dsh) as second:
+        second.id = first.id
+        await second.agent.load_session(cwd=second.cwd, session_id=first.id, mcp_servers=[])
+        await second.say("More")
+        assert (await second.until("usage_update")).cost.amount > before
+    assert b"Forbidden" not in dsh.requests[-1].body and b"One" in dsh.requests[-1].body

@@ -34,3 +34,18 @@ async def test_a_missing_server_is_passed_over_and_a_broken_one_is_quoted(dsh):
     async with dsh.agent((Lsp, {"servers": servers})) as agent:
         assert (await ask(agent, "hover", "a.x")).text.endswith("exit code 3: no licence")
         assert (await ask(agent, "hover", "a.unknown")).error == "LSP_UNAVAILABLE"
+
+
+@pytest.mark.slow
+async def test_a_server_that_keeps_what_it_read_is_told_of_changed_files(dsh):
+    pyright = {"command": need("pyright-langserver"), "args": ["--stdio"]}
+    servers = {"pyright": pyright | {"extensionToLanguage": {".py": "python"}}}
+    dsh.file("shapes.py", "def area(): ...\n")
+    dsh.file("use.py", "from shapes import area\narea()\n")
+    async with dsh.agent((Lsp, {"servers": servers})) as agent:
+        assert (await ask(agent, "goToDefinition", "use.py", 2)).text == "shapes.py:1:5"
+        dsh.file("shapes.py", "\n\ndef area(): ...\n")
+        assert (await ask(agent, "goToDefinition", "use.py", 2)).text == "shapes.py:3:5"
+        dsh.file("moved.py", "\ndef area(): ...\n")
+        dsh.file("shapes.py", "from moved import area as area\n")
+        assert (await ask(agent, "goToDefinition", "use.py", 2)).text == "moved.py:2:5"

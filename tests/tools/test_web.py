@@ -134,13 +134,15 @@ async def test_deepseek_search_merges_queries_and_survives_one_that_fails(dsh, s
             {"type": "web_search_tool_result", "content": hits},
             {"type": "text", "text": f"About {query}.", "citations": cited},
         ]
-        return 200, {}, {"content": blocks}
+        return 200, {}, {"content": blocks, "usage": {"input_tokens": 900, "output_tokens": 50}}
 
     site.pages["/anthropic/v1/messages"] = answer
     dsh.env["DEEPSEEK_BASE_URL"] = site.url("/v1", "127.0.0.1")
     async with dsh.agent() as agent:
         result = await execute(agent, "web_search", queries=["one", "bad", "two"])
         assert (await execute(agent, "web_search", queries=["bad"])).error == "WEB_FAILED"
+        spent = agent.ctx.get("meter").run(agent)
+    assert (spent.tokens, spent.requests) == (1900, 2) and spent.cost > 0
     assert [source["title"] for source in result.value] == ["one", "two", "both"]
     assert "About two." in result.text and "https://both.test\na quote" in result.text
     assert "'bad' failed" in result.text and API_KEY not in result.text

@@ -1,11 +1,12 @@
 """The methods that an editor calls."""
 
 import time
+from argparse import ArgumentParser, Namespace
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.session_query import SessionQuery
-from dsh_plugins.apps.acp import requests, settings
+from dsh_plugins.apps.acp import requests, settings, sign_in
 from dsh_plugins.apps.acp.session import EditorSession
 from dsh_plugins.apps.rpc.requests import NoParams, SessionRequest
 from dsh_plugins.apps.rpc.server import Methods, RpcServer, identity
@@ -31,10 +32,22 @@ def apply(ctx: Context) -> None:
 class AcpServer(RpcServer[EditorSession]):
     _shows_forms = False
 
+    def attach(self) -> None:
+        super().attach()
+        self.ctx.on("cli/options", self._add_options)
+
+    def _add_options(self, parser: ArgumentParser) -> None:
+        help = "ask for the model's key and store it; editors add this flag themselves"
+        parser.add_argument(sign_in.FLAG, action="store_true", help=help)
+
+    async def main(self, args: Namespace) -> int:
+        self._sign_in = sign_in.SignIn(self.ctx, getattr(args, "model", None))
+        return await (self._sign_in.ask_for_key() if args.sign_in else super().main(args))
+
     def methods(self) -> Methods:
         return {
             "initialize": (requests.Initialize, self._initialize),
-            "authenticate": (NoParams, lambda _: None),
+            "authenticate": (NoParams, lambda _: self._sign_in.check()),
             "session/new": (requests.New, self._new),
             "session/load": (requests.Reopen, lambda request: self._reopen(request, replay=True)),
             "session/resume": (requests.Reopen, self._reopen),
@@ -50,7 +63,12 @@ class AcpServer(RpcServer[EditorSession]):
     def _initialize(self, request: requests.Initialize) -> Json:
         forms = request.client_capabilities.get("elicitation")
         self._shows_forms = isinstance(forms, dict) and forms.get("form") is not None
-        about = {"agentInfo": identity(), "agentCapabilities": _CAPABILITIES, "authMethods": []}
+        methods = self._sign_in.methods(request.client_capabilities)
+        about = {
+            "agentInfo": identity(),
+            "agentCapabilities": _CAPABILITIES,
+            "authMethods": methods,
+        }
         return {"protocolVersion": PROTOCOL_VERSION, **about}
 
     async def _new(self, request: requests.New) -> Json:
@@ -75,7 +93,9 @@ class AcpServer(RpcServer[EditorSession]):
         servers = request.servers()
         options = AgentOptions(request.cwd, id, id is not None, choices=self.choices)
         async with self.opening(options) as conversation:
-            session = EditorSession(self.ctx, self.peer, conversation)
+            query = self.ctx.get(SessionQuery)
+            spent = (await query.cost(id)).usd if id and query else 0.0
+            session = EditorSession(self.ctx, self.peer, conversation, spent)
             if self._shows_forms:
                 session.ctx.on("user_questions", session.ask)
             for name, entry in servers.items():

@@ -11,19 +11,27 @@ from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.items import Boundary, CallItem, Notice, Update
 from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.questions import Question, UserAnswer
-from dsh_plugins.apps.acp import calls, forms, settings, updates
+from dsh_plugins.apps.acp import calls, forms, settings, sign_in, updates
 from dsh_plugins.apps.fences import fenced
 from dsh_plugins.apps.rpc.content import message_of
 from dsh_plugins.apps.rpc.server import ClientSession
-from dsh_plugins.kit import Agent, Context
+from dsh_plugins.kit import Agent, Context, Message
 from dsh_plugins.kit.jsonrpc import Peer, RpcClosed, RpcError
 
 _STOP_REASONS = {"max-tokens": "max_tokens", "limit": "max_turn_requests", "aborted": "cancelled"}
+_REFUSED_NOTE = (
+    "[The provider refused a request here, so it is left out with all that followed."
+    " Files may have changed meanwhile.]"
+)
 
 
 class EditorSession(ClientSession):
-    def __init__(self, ctx: Context, peer: Peer, conversation: Conversation) -> None:
+    def __init__(
+        self, ctx: Context, peer: Peer, conversation: Conversation, spent: float | None
+    ) -> None:
         super().__init__(ctx, peer, conversation)
+        self._spent_before = spent
+        """What earlier runs of the session cost, since the protocol reports the total."""
         self._told: dict[str, Json] = {}
         self._told_held: set[str] = set()
         conversation.watch(self._show)
@@ -66,6 +74,12 @@ class EditorSession(ClientSession):
         end, reply = summary.end, summary.answer if summary.from_command else ""
         if end.code == "INVALID_COMMAND":
             reply = end.message
+        elif end.code in ("AUTH", "MISSING_CREDENTIAL"):
+            raise sign_in.auth_required(end.message, end.code)
+        elif end.kind == "error" and end.code == "REFUSED":
+            self._send(updates.said(f"\n\n{fenced(end.message)}\n"))
+            self._forget_prompt()
+            return {"stopReason": "refusal"}
         elif end.kind == "error":
             raise DshError(f"{end.code}: {end.message}", end.code)
         elif end.kind in ("blocked", "limit"):
@@ -73,6 +87,14 @@ class EditorSession(ClientSession):
         if reply:
             self._send(updates.said(f"\n\n{fenced(reply)}\n"))
         return {"stopReason": _STOP_REASONS.get(end.kind, "end_turn")}
+
+    def _forget_prompt(self) -> None:
+        """Take a refused prompt and all that followed out of the history, as editors expect."""
+        history = list(self.agent.session.history)
+        prompts = [message for message in history if message.source == "user"]
+        if prompts and self.agent.status == "idle":
+            note = Message.user(_REFUSED_NOTE, "nudge")
+            self.agent.session.append_message(note, replaces=[prompts[-1].id, history[-1].id])
 
     async def approve(self, request: Request) -> Answer | None:
         options = [{"optionId": "once", "kind": "allow_once", "name": "Allow"}]
@@ -124,7 +146,9 @@ class EditorSession(ClientSession):
     def _tell_usage(self) -> None:
         if meter := self.ctx.get(Meter):
             (used, size), dollars = meter.window(self.agent), meter.run(self.agent).cost
-            cost = {} if dollars is None else {"cost": {"amount": dollars, "currency": "USD"}}
+            cost: Json = {}
+            if dollars is not None and self._spent_before is not None:
+                cost["cost"] = {"amount": self._spent_before + dollars, "currency": "USD"}
             self._tell("usage_update", {"used": used, "size": size, **cost})
 
     def _tell_settings(self) -> None:

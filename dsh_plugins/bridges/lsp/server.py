@@ -9,13 +9,18 @@ import trio
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Policy, Subprocess
+from dsh_plugins.bridges.lsp.changes import FileChanges
 from dsh_plugins.kit import ToolError
 from dsh_plugins.kit.jsonrpc import ContentLength, Peer
 from dsh_plugins.kit.rpc_process import NOT_FOUND, ProgramEnded, open_program
 
 _CAPABILITIES = {
     "general": {"positionEncodings": ["utf-16"]},
-    "workspace": {"configuration": True, "workspaceFolders": True},
+    "workspace": {
+        "configuration": True,
+        "workspaceFolders": True,
+        "didChangeWatchedFiles": {"dynamicRegistration": True},
+    },
     "textDocument": {
         "hover": {"contentFormat": ["markdown", "plaintext"]},
         "definition": {"linkSupport": True},
@@ -34,6 +39,7 @@ def path_of(uri: str) -> str:
 
 class LanguageServer:
     _peer: Peer
+    _changes: FileChanges
 
     def __init__(self, command: Command, options: Any) -> None:
         self._command, self._options = command, options
@@ -49,6 +55,7 @@ class LanguageServer:
             "workspace/configuration": lambda params: [None] * len(params["items"]),
             "workspace/workspaceFolders": lambda params: folders,
             "client/registerCapability": lambda params: None,
+            "client/unregisterCapability": lambda params: None,
             "window/workDoneProgress/create": lambda params: None,
         }
         greeting = {
@@ -59,6 +66,8 @@ class LanguageServer:
             "initializationOptions": self._options,
         }
         try:
+            self._changes = FileChanges(subprocess, policy)
+            await self._changes.since_last_call()  # before the server reads any of them
             async with open_program(
                 subprocess, self._command, policy, methods, ContentLength()
             ) as self._peer:
@@ -83,6 +92,12 @@ class LanguageServer:
             raise ToolError(f"{self._command.argv[0]} failed: {self._failure}", "LSP_FAILED")
         return True
 
+    async def _report_changes(self) -> None:
+        """Name the files that changed, since a server keeps what it has read of the others."""
+        if changed := await self._changes.since_last_call():
+            changes = [{"uri": uri_of(path), "type": how} for path, how in changed]
+            self._peer.notify("workspace/didChangeWatchedFiles", {"changes": changes})
+
     async def ask(self, method: str, path: str, language: str, text: str, position: Json) -> Any:
         """Send a query. The file is opened just for it, so the server never has a stale copy."""
         name, peer, document = self._command.argv[0], self._peer, {"uri": uri_of(path)}
@@ -92,6 +107,7 @@ class LanguageServer:
         if method == "references":
             params["context"] = {"includeDeclaration": True}
         async with self._asking:
+            await self._report_changes()
             opened = {**document, "languageId": language, "version": 1, "text": text}
             peer.notify("textDocument/didOpen", {"textDocument": opened})
             try:

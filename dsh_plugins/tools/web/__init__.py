@@ -62,7 +62,7 @@ class Web:
         self._require_network(call)
         if (engine := self.ctx.get(WebSearch)) is None:
             raise ToolError("no search provider is enabled.", "WEB_UNAVAILABLE")
-        return await search_all(engine, queries, self.max_results)
+        return await search_all(call.agent, engine, queries, self.max_results)
 
     def _require_network(self, call: ToolCall) -> None:
         if not self.sandbox_policy.for_call(call).network:

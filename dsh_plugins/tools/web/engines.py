@@ -1,10 +1,12 @@
 """The wire formats of the search providers."""
 
 from collections.abc import Callable
+from functools import partial
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.http import Http
+from dsh_hookspecs.models import Usage
 from dsh_hookspecs.search import Findings, Source
 from dsh_plugins.kit import Context, json
 from dsh_plugins.kit.http import host_of, request
@@ -25,10 +27,12 @@ async def deepseek(ctx: Context, query: str, model: str) -> Findings:
         "tools": [{"type": "web_search_20250305", "name": "web_search", "max_uses": 3}],
     }
     url, version = f"{root}/anthropic/v1/messages", {"anthropic-version": "2023-06-01"}
-    return await _post(ctx, url, provider.api_key_env, version, body, _read_message)
+    return await _post(
+        ctx, url, provider.api_key_env, version, body, partial(_read_message, f"deepseek/{model}")
+    )
 
 
-def _read_message(reply: Json) -> Findings:
+def _read_message(model: str, reply: Json) -> Findings:
     blocks = reply["content"]
     searches = [block["content"] for block in blocks if block["type"] == "web_search_tool_result"]
     hits = [search for search in searches if isinstance(search, list)]
@@ -41,7 +45,16 @@ def _read_message(reply: Json) -> Findings:
         for search in hits
         for h in search
     ]
-    return Findings(sources, "".join(block["text"] for block in texts).strip())
+    return Findings(
+        sources, "".join(block["text"] for block in texts).strip(), (model, _usage(reply))
+    )
+
+
+def _usage(reply: Json) -> Usage:
+    counts = reply.get("usage") or {}
+    names = ("input", "cache_read_input", "cache_creation_input", "output")
+    fresh, read, written, output = (int(counts.get(f"{name}_tokens") or 0) for name in names)
+    return Usage(fresh + read + written, output, read, written)
 
 
 async def exa(ctx: Context, query: str, limit: int, base_url: str, key_name: str) -> Findings:

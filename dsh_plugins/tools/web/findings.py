@@ -7,15 +7,18 @@ import trio
 
 from dsh_core.tasks import open_nursery
 from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.search import Findings, Source, WebSearch
-from dsh_plugins.kit import ToolError, ToolResult
+from dsh_plugins.kit import Agent, ToolError, ToolResult
 
 SECONDS = 60
 MAX_QUERIES = 4
 _MAX_SNIPPET_CHARS = 600
 
 
-async def search_all(engine: WebSearch, queries: Sequence[str], limit: int) -> ToolResult:
+async def search_all(
+    agent: Agent, engine: WebSearch, queries: Sequence[str], limit: int
+) -> ToolResult:
     """Run the queries at once. One that fails is reported beside the results of the others."""
     queries = list(dict.fromkeys(filter(None, map(str.strip, queries))))
     if not 0 < len(queries) <= MAX_QUERIES:
@@ -27,6 +30,8 @@ async def search_all(engine: WebSearch, queries: Sequence[str], limit: int) -> T
         try:
             found[query] = await engine.search(query, limit)
             del causes[query]
+            if (spent := found[query].spent) and (meter := agent.ctx.get(Meter)):
+                meter.charge(agent, *spent)
         except DshError as error:
             causes[query] = str(error)
 
