@@ -1,35 +1,57 @@
-"""Bubblewrap: a set of rules as mounts."""
+"""Bubblewrap: a view as mounts."""
 
+import contextlib
 import os
 import shutil
+import stat
 from collections.abc import Mapping
 
 from dsh_plugins.execution import landlock
 from dsh_plugins.execution.access import Access, Level, is_coverable
 from dsh_plugins.execution.helper_client import Confinement, HelperFailed
 from dsh_plugins.execution.sockets import ways_out
+from dsh_plugins.execution.views import View
 
 
-def confinement(
-    access: Access, env: Mapping[str, str], *, network: bool, keep_dac: bool
-) -> Confinement:
+def confinement(view: View, env: Mapping[str, str], *, keep_dac: bool) -> Confinement:
     # It runs unconfined, so it must not come from the workspace or a folder that can be written.
     folders = [os.path.realpath(folder) for folder in os.get_exec_path(env)]
-    path = os.pathsep.join(f for f in folders if access.rule_for(f) == "/")
+    path = os.pathsep.join(f for f in folders if not view.is_projects(f))
     if not (program := shutil.which("bwrap", path=path)):
         raise HelperFailed("it is not installed")
-    rules = _mounts(access, env)
-    line = [program, *_arguments(rules, network=network, keep_dac=keep_dac)]
-    carved = set(access.carved_out())
-    binds = [path for path, level in rules.items() if level is Level.WRITE]
-    binds += [path for path in rules.with_level(Level.READ) if path in carved]
-    return Confinement(line, landlock.socket_ruleset(), keep_dac, carves_out=True, binds=binds)
+    mounts = _mounts(view, env)
+    carved = [path for path in view.access.carved_out() if mounts.get(path) is Level.READ]
+    masks = dict(view.masks)
+    if view.git_config:
+        masks[view.git_config.real] = view.git_config.link
+    covers = [(path, path) for path in carved if path not in masks]
+    covers += [(source, path) for path, source in masks.items()]
+    # As process 1 the helper cannot be signalled by its commands, and its end is theirs.
+    line = [program, "--unshare-pid", "--as-pid-1", "--unshare-ipc", "--cap-drop", "ALL"]
+    if keep_dac:
+        line += ["--cap-add", "CAP_DAC_OVERRIDE"]
+    if covers and not os.stat(program).st_mode & stat.S_ISUID:
+        line += ["--cap-add", "CAP_SYS_ADMIN"]  # for `keep_covers`; commands do not get it
+    is_offline = view.network and view.has_exposed_secrets
+    if is_offline or not view.network:
+        line.append("--unshare-net")
+    return Confinement(
+        [*line, *_arguments(mounts, view)],
+        landlock.socket_ruleset(),
+        keep_dac,
+        carves_out=True,
+        binds=[*mounts.with_level(Level.WRITE), *(p for p in carved if p not in masks)],
+        covers=covers,
+        has_private_tmp=True,
+        is_offline_for_secrets=is_offline,
+    )
 
 
 def gaps() -> list[str]:
     found = [
         "protected files that do not exist yet can be made, and are set aside after the call",
         "hooks and config of nested repositories can be changed, and are put back afterwards",
+        "a job that is running can read a secret file that is made after its start",
     ]
     if landlock.abi() < 6:
         found.append("abstract sockets can be reached")
@@ -38,23 +60,31 @@ def gaps() -> list[str]:
     return found
 
 
-def _mounts(access: Access, env: Mapping[str, str]) -> Access:
-    rules = Access(access | dict.fromkeys(access.pinned(), Level.WRITE))
+def _mounts(view: View, env: Mapping[str, str]) -> Access:
+    # A secret file must not be moved, with its folder, to where the next sandbox misses it.
+    rules = Access(view.access | dict.fromkeys(view.masks, Level.READ))
+    rules |= dict.fromkeys(rules.pinned(), Level.WRITE)
     rules |= {path: Level.HIDDEN for path in ways_out(env) if rules.level(path) is Level.READ}
+    if view.private_tmp:
+        # Commands can write in /tmp, so of each way to a mount only the first step lies there.
+        places = (path.split("/") for path in (*rules, *view.links) if path.startswith("/tmp/"))
+        for name in {names[2] for names in places}:
+            if f"/tmp/{name}" not in view.links:
+                rules.setdefault(f"/tmp/{name}", Level.HIDDEN)
+            with contextlib.suppress(OSError):
+                if os.path.islink(planted := f"{view.private_tmp}/{name}"):
+                    os.unlink(planted)
     return Access({path: level for path, level in rules.items() if is_coverable(path)})
 
 
-def _arguments(mounts: Access, *, network: bool, keep_dac: bool) -> list[str]:
-    # As process 1 the helper cannot be signalled by its commands, and its end is theirs.
-    line = ["--unshare-pid", "--as-pid-1", "--unshare-ipc", "--cap-drop", "ALL"]
-    if keep_dac:
-        line += ["--cap-add", "CAP_DAC_OVERRIDE"]
-    if not network:
-        line.append("--unshare-net")
-    emptied = []
+def _arguments(mounts: Access, view: View) -> list[str]:
+    line, emptied = [], []
     for path, level in sorted(mounts.items()):  # a folder sorts before what it holds
         if level is not Level.HIDDEN:
-            line += ["--bind" if level is Level.WRITE else "--ro-bind", path, path]
+            line += ["--bind" if level is Level.WRITE else "--ro-bind", view.masks.get(path, path)]
+            line.append(path)
+        elif path == "/tmp" and view.private_tmp:
+            line += ["--bind", view.private_tmp, path]
         elif os.path.isdir(path):
             line += ["--tmpfs", path]
             emptied += ["--remount-ro", path]
@@ -62,4 +92,7 @@ def _arguments(mounts: Access, *, network: bool, keep_dac: bool) -> list[str]:
             line += ["--ro-bind", os.devnull, path]
         if path == "/":
             line += ["--dev", "/dev", "--proc", "/proc"]
+    for link, target in view.links.items():
+        if mounts.level(os.path.dirname(link)) is Level.HIDDEN:
+            line += ["--symlink", target, link]
     return [*line, *emptied, "--chdir", "/", "--"]

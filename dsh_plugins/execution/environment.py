@@ -1,37 +1,55 @@
 """The environment that commands get."""
 
+import os
+import re
 from collections.abc import Callable, Mapping
 
-from dsh_core.secrets import names_a_secret
+from dsh_core.secrets import masked_text, names_a_secret
 from dsh_hookspecs.execution import Policy
+from dsh_plugins.execution.access import Level
+from dsh_plugins.execution.home.tool_settings import MOVED_BY
+from dsh_plugins.execution.views import View
 
 _SOCKET_VARIABLES = frozenset({"SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "DOCKER_HOST", "TMUX"})
-_CACHES = {
-    "XDG_CACHE_HOME": "",
-    "PIP_CACHE_DIR": "pip",
-    "UV_CACHE_DIR": "uv",
-    "npm_config_cache": "npm",
-    "YARN_CACHE_FOLDER": "yarn",
-    "GOCACHE": "go-build",
-}
+_NAMES_A_STORE = (
+    r"(?i)XDG_\w+_(HOME|DIR)|(CARGO|GRADLE_USER|PNPM|HF|COREPACK|PIPX)_HOME|GOPATH|GOBIN"
+    r"|.*(CACHE|STORE_DIR|TARGET_DIR|TOOL_DIR|BIN_DIR|CONFIG_PREFIX).*"
+)
+_OWN_PROGRAMS = (".local/bin", ".cargo/bin", "go/bin", ".local/share/pnpm")
+_UNATTENDED = {"GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
+"""Nobody is there to close an editor or to type a password."""
 
 
 def command_environment(
-    env: Mapping[str, str], policy: Policy, temp: str, is_key: Callable[[str], bool]
+    env: Mapping[str, str], policy: Policy, view: View, temp: str, is_key: Callable[[str], bool]
 ) -> dict[str, str]:
-    """Build a command's environment: no secrets, and temporary files and caches in `temp`."""
+    """Build a command's environment: no secrets, and a home and a temporary folder of its own."""
     confined = policy.mode != "danger-full-access"
 
-    def passes(name: str) -> bool:
+    def passes(name: str, value: str) -> bool:
         if name in policy.pass_env or name.startswith("GIT_CONFIG_KEY_"):
             return True
         if name == "SSH_CLIENT":  # it would make each `bash -c` run ~/.bashrc
             return False
         if name in _SOCKET_VARIABLES:
             return not confined
-        return not (name.startswith("DSH_") or names_a_secret(name) or is_key(env[name]))
+        if confined and is_out_of_reach(name, value):  # the tool then uses the stand-in home
+            return False
+        return not (name.startswith("DSH_") or names_a_secret(name) or is_key(value))
 
-    variables = {name: value for name, value in env.items() if passes(name)}
+    def is_out_of_reach(name: str, value: str) -> bool:
+        if not value.startswith("/"):
+            return False
+        if name.upper() in MOVED_BY.values():
+            return view.access.level(os.path.realpath(value)) is Level.HIDDEN
+        is_store = re.fullmatch(_NAMES_A_STORE, name)
+        return bool(is_store) and view.access.level(os.path.realpath(value)) is not Level.WRITE
+
+    variables = {name: value for name, value in env.items() if passes(name, value)}
+    if confined and not policy.reveals_secrets:
+        variables |= {n: masked_text(v) for n, v in variables.items() if n not in policy.pass_env}
     if confined:
-        variables |= {name: f"{temp}/.cache/{folder}" for name, folder in _CACHES.items()}
-    return variables | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), temp)
+        own = (f"{view.home}/{folder}" for folder in _OWN_PROGRAMS)
+        path = os.pathsep.join([env.get("PATH", os.defpath), *own])
+        variables |= {"HOME": view.home, "PATH": path}
+    return variables | _UNATTENDED | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), temp)

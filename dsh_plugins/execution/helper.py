@@ -1,10 +1,11 @@
-"""The program that starts commands inside a sandbox: `helper.py SOCKET RULESET KEEP_DAC FILTER`.
+"""The program that starts commands inside a sandbox: `helper.py SOCKET`.
 
 A sandbox is slow to set up and this is quick to ask, so one serves all commands of a policy.
 When the harness hangs up, however it died, every descendant is killed.
 
 It runs in a bare interpreter and keeps to the modules that cost nothing to import.
-A request is a length and a marshalled tuple; a reply is four integers.
+A request is a length and a marshalled tuple; a reply is four integers. The first request holds
+the settings.
 """
 
 import _signal as signal  # type: ignore[import-not-found]
@@ -14,10 +15,16 @@ import marshal
 import os
 import select
 import sys
+import time
+
+if __name__ == "__main__":  # the interpreter has no packages, so the neighbour is loaded by name
+    sys.path.append(os.path.dirname(__file__))
+    guards = __import__("helper_guards")
 
 REPLY = "iiii"
 _PARENT, _SESSION = 1, 3
-READY, STARTED, EXITED = range(3)
+READY, STARTED, EXITED, LIMITED = range(4)
+_CHECK_SECONDS = 0.25
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 4, 36, 38
 _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 22, 2
 _CAPABILITY_VERSION_3, _CAP_DAC_OVERRIDE = 0x20080522, 1 << 1
@@ -41,8 +48,9 @@ def confine(ruleset: int, keep_dac: bool, seccomp: bytes) -> None:
         struct.pack("Ii", _CAPABILITY_VERSION_3, 0),
         struct.pack("6I", kept, kept, 0, 0, 0, 0),
     )
-    libc("syscall", _LANDLOCK_RESTRICT_SELF, ruleset, 0)
-    os.close(ruleset)
+    if ruleset >= 0:
+        libc("syscall", _LANDLOCK_RESTRICT_SELF, ruleset, 0)
+        os.close(ruleset)
     if seccomp:
         code = ctypes.create_string_buffer(seccomp)
         program = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(code))
@@ -74,16 +82,7 @@ def supervise(channel: int) -> None:
 
 def processes_with(field: int, value: int) -> list[int]:
     """By a field of /proc/PID/stat, counted from the one after the name."""
-    found = []
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        try:
-            with open(f"/proc/{name}/stat", "rb") as file:
-                own = int(file.read().rpartition(b")")[2].split()[field])
-        except (OSError, IndexError):
-            continue
-        if own == value:
-            found.append(int(name))
-    return found
+    return [pid for pid, row in guards.process_table().items() if int(row[field]) == value]
 
 
 def reap() -> tuple[list[tuple[int, int]], bool]:
@@ -155,7 +154,9 @@ def receive(channel: socket.socket) -> tuple[bytes, list[int]]:
     return body, fds
 
 
-def serve(channel: socket.socket, groups: set[int]) -> None:
+def serve(
+    channel: socket.socket, groups: set[int], keeps_covers: bool, limits: tuple[int, int] | None
+) -> None:
     def reply(kind: int, number: int, value: int) -> None:
         channel.sendall(struct.pack(REPLY, kind, number, value, busy))
 
@@ -164,9 +165,19 @@ def serve(channel: socket.socket, groups: set[int]) -> None:
     # From its table of mounts, the harness learns whether they are as planned, and stay so.
     table = [os.open("/proc/self/mountinfo", os.O_RDONLY)] if os.getpid() == 1 else []
     rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", fd)) for fd in table]
-    channel.sendmsg([struct.pack(REPLY, READY, 0, 0, busy)], rights)
+    channel.sendmsg([struct.pack(REPLY, READY, 0, keeps_covers, busy)], rights)
+    next_check = 0.0
     while True:
-        if ended in select.select([channel.fileno(), ended], [], [])[0]:
+        now = time.monotonic()
+        if limits and busy and now >= next_check:
+            if excess := guards.stop_runaways(*limits):
+                reply(LIMITED, 0, excess)
+            # Where there are many processes to look at, look less often.
+            next_check = now + min(max(_CHECK_SECONDS, 50 * (time.monotonic() - now)), 1)
+        seconds = max(0, next_check - now) if limits and busy else None
+        if not (ready := select.select([channel.fileno(), ended], [], [], seconds)[0]):
+            continue
+        if ended in ready:
             os.read(ended, 4096)
             exits, busy = reap()
             if sys.platform != "linux":  # orphans are not ours there, so go by their groups
@@ -181,7 +192,8 @@ def serve(channel: socket.socket, groups: set[int]) -> None:
         match marshal.loads(body):
             case "start", number, argv, cwd, env, terminal:
                 pid = start(argv, cwd, env, terminal, fds)
-                busy = busy or bool(pid)
+                if not busy:
+                    busy, next_check = bool(pid), time.monotonic() + _CHECK_SECONDS
                 reply(STARTED, number, pid)
                 if pid:
                     if sys.platform != "linux":
@@ -197,20 +209,25 @@ def serve(channel: socket.socket, groups: set[int]) -> None:
 
 
 def main() -> None:
-    channel, ruleset, keep_dac = map(int, sys.argv[1:4])
-    os.set_inheritable(channel, False)
+    channel = socket.socket(fileno=int(sys.argv[1]))
+    os.set_inheritable(channel.fileno(), False)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    is_confined, ruleset, keep_dac, seccomp, covers, limits = marshal.loads(receive(channel)[0])
+    keeps_covers = False
     if sys.platform == "linux":
+        if limits:
+            guards.limit_growth(limits[1])
         libc("prctl", _PR_SET_DUMPABLE, 0, 0, 0, 0)
         if os.getpid() != 1:
             libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-            supervise(channel)
+            supervise(channel.fileno())
             libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    if ruleset >= 0:
-        confine(ruleset, bool(keep_dac), bytes.fromhex(sys.argv[4]))
+        keeps_covers = bool(covers) and guards.keep_covers(covers)
+        if is_confined:
+            confine(ruleset, keep_dac, seccomp)
     groups: set[int] = set()
     try:
-        serve(socket.socket(fileno=channel), groups)
+        serve(channel, groups, keeps_covers, limits)
     finally:
         for group in groups:
             signal_group(group, signal.SIGKILL)

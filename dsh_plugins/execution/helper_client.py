@@ -37,6 +37,13 @@ class Confinement(NamedTuple):
     seccomp: bytes = b""
     binds: Sequence[str] = ()
     """The paths that are mounted onto themselves."""
+    covers: Sequence[tuple[str, str]] = ()
+    """Each source that the helper keeps mounted over a target, if the system lets it."""
+    has_private_tmp: bool = False
+    is_offline_for_secrets: bool = False
+    """The network is off because commands can read a secret."""
+    limits: tuple[int, int] | None = None
+    """The most bytes of memory and the most processes that its commands may have together."""
 
 
 class Child:
@@ -47,7 +54,7 @@ class Child:
 class Helper:
     def __init__(self, confinement: Confinement, channel: socket.socket, process: trio.Process):
         self.confinement = confinement
-        self.alive = True
+        self.alive, self.keeps_covers = True, False
         self.changes = Signal()
         self._channel, self._process = trio.socket.from_stdlib_socket(channel), process
         self._children: dict[int, Child] = {}
@@ -64,10 +71,9 @@ class Helper:
         with theirs, contextlib.ExitStack() as cleanup, trio.CancelScope(shield=True):
             if ruleset >= 0:
                 cleanup.callback(os.close, ruleset)
-            numbers = theirs.fileno(), ruleset, int(confinement.keep_dac)
-            settings = [*map(str, numbers), confinement.seccomp.hex()]
+            program = [sys.executable, "-ISWignore", protocol.__file__, str(theirs.fileno())]
             process = await trio.lowlevel.open_process(
-                [*confinement.wrapper, sys.executable, "-IS", protocol.__file__, *settings],
+                [*confinement.wrapper, *program],
                 env={k: v for k, v in os.environ.items() if k == "LD_LIBRARY_PATH"},
                 cwd="/",
                 stdin=subprocess.DEVNULL,
@@ -78,6 +84,10 @@ class Helper:
             )
             theirs.close()
             helper = cls(confinement, ours, process)
+            is_confined = bool(confinement.wrapper) or ruleset >= 0
+            covers = [(str(source), str(target)) for source, target in confinement.covers]
+            settings = is_confined, ruleset, confinement.keep_dac, confinement.seccomp
+            await helper._send((*settings, covers, confinement.limits), ())
             assert process.stderr
             async with process.stderr as complaints:
                 if not await helper._is_ready():
@@ -98,7 +108,7 @@ class Helper:
         self._has_lost_a_mount |= bool(self._mount_events.poll(0))
         return self._has_lost_a_mount
 
-    async def listen(self, on_exit: Callable[[], None]) -> None:
+    async def listen(self, on_exit: Callable[[], None], on_limit: Callable[[str], None]) -> None:
         try:
             while reply := await self._receive():
                 kind, number, value, self._has_descendants = reply
@@ -107,6 +117,8 @@ class Helper:
                 elif kind == protocol.EXITED:
                     self._children.pop(number, Child()).code = value
                     on_exit()
+                elif kind == protocol.LIMITED:
+                    on_limit(self._limit_notice(value))
                 self.changes.notify()
         finally:
             await self.aclose()
@@ -146,6 +158,16 @@ class Helper:
         with trio.move_on_after(3, shield=True):
             await self._process.wait()
 
+    def _limit_notice(self, excess: int) -> str:
+        from dsh_plugins.execution.helper_guards import TOO_MUCH_MEMORY
+
+        memory, processes = self.confinement.limits or (0, 0)
+        if excess == TOO_MUCH_MEMORY:
+            problem = f"commands used over {memory >> 20:,} MB, so the largest process was killed"
+            return f"{problem}. The user can raise `sandbox.maxMemoryMb`."
+        problem = f"commands had over {processes:,} processes, so all were killed"
+        return f"{problem}. The user can raise `sandbox.maxProcesses`."
+
     async def _send(self, request: tuple[object, ...], fds: Sequence[int]) -> None:
         body = marshal.dumps(request)  # type: ignore[arg-type]
         data = len(body).to_bytes(4, "little") + body
@@ -164,6 +186,7 @@ class Helper:
                 self.mount_table = fd = struct.unpack("i", data)[0]
                 os.set_inheritable(fd, False)
                 self._mount_events.register(fd, select.POLLPRI)
+            self.keeps_covers = bool(reply and struct.unpack(protocol.REPLY, reply)[2])
             return bool(reply)
         return False
 

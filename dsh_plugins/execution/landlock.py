@@ -13,6 +13,7 @@ from dsh_hookspecs.errors import ToolError
 from dsh_plugins.execution.access import Access, Level, upwards
 from dsh_plugins.execution.helper_client import Confinement, HelperFailed
 from dsh_plugins.execution.sockets import seccomp_filter, ways_out
+from dsh_plugins.execution.views import View
 
 _CREATE_RULESET, _ADD_RULE = 444, 445
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 1 << 1, 1 << 2, 1 << 3
@@ -43,21 +44,28 @@ def abi() -> int:
     return 0
 
 
-def confinement(
-    access: Access, env: Mapping[str, str], *, network: bool, keep_dac: bool
-) -> Confinement:
+def confinement(view: View, env: Mapping[str, str], *, keep_dac: bool) -> Confinement:
     if abi() < MINIMUM_ABI:
         raise HelperFailed("it needs Linux 6.2 or later, with Landlock enabled")
+    # No file in a readable folder can be masked, so the secrets must have no way out.
+    is_offline = view.network and bool(view.masks or view.has_exposed_secrets)
+    network = view.network and not is_offline
     # Older kernels cannot tell one Unix socket from another: if one leads out, all are closed.
     program = seccomp_filter(network=network, unix=abi() >= 9 or not ways_out(env))
-    return Confinement((), _full_ruleset(access), keep_dac, seccomp=program)
+    # cargo and others look in the folders above the workspace, and fail at a file that is closed.
+    access = Access(dict.fromkeys(view.harmless_settings, Level.READ) | view.access)
+    ruleset = _full_ruleset(access)
+    return Confinement((), ruleset, keep_dac, seccomp=program, is_offline_for_secrets=is_offline)
 
 
 def gaps() -> list[str]:
     found = [
         "protected files can be changed, and are put back after the call",
         "the mode and times of files outside the workspace can be changed",
-        "the names in secret folders can be listed",
+        "your own new hooks and git aliases are set aside too, if a command is running meanwhile",
+        "secret files cannot be masked, so commands are offline while the workspace has one",
+        "/tmp cannot be private, so it is closed and commands must use $TMPDIR",
+        "the names in your home and in secret folders can be listed",
         "/dev/shm and the user's other terminals can be used",
     ]
     if abi() < 6:

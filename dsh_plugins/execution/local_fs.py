@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import errno
+import io
 import os
 import stat
 import tempfile
@@ -13,8 +15,8 @@ import trio
 
 from dsh_hookspecs.errors import ToolError
 from dsh_hookspecs.execution import FileInfo, FileReader, FileWriter, Policy
-from dsh_plugins.execution import access
-from dsh_plugins.execution.access import Level
+from dsh_plugins.execution.access import Level, absolute, is_within
+from dsh_plugins.execution.folders import opened_parent
 
 if TYPE_CHECKING:
     from dsh_core import Context
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
 inject = ("scratch",)
 provides = ("fs",)
-_FOLDER_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_ASK = "To ask the user, call again with sandbox_permissions"
 
 
 def apply(ctx: Context) -> None:
@@ -63,35 +65,45 @@ class LocalFs:
             raise ToolError(f"{path!r} is not a valid path.", "INVALID_ARGS")
         if path.startswith("$TMPDIR/"):
             path = self.scratch.temp + path.removeprefix("$TMPDIR")
-        return access.resolve(path, cwd, self._home)
+        return os.path.realpath(absolute(path, cwd, self._home))
 
     async def stat(self, path: str, policy: Policy) -> FileInfo | None:
-        path = self._readable(path, policy)
+        path, place = self._locate(path, policy)
         with _translated(path), contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            return _info(path, os.lstat(path))
+            return _info(path, os.lstat(place))
         return None
 
     @contextlib.asynccontextmanager
     async def open(self, path: str, policy: Policy) -> AsyncIterator[FileReader]:
-        path = self._readable(path, policy)
-        with _translated(path), _parent(path) as (folder, name):
-            _require_file(_info(path, os.lstat(name, dir_fd=folder)))
-            fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-        with open(fd, "rb", buffering=0) as file:
+        path, place = self._locate(path, policy)
+        if place != path and os.path.exists(path) and not os.path.lexists(place):
+            problem = f"you have a /tmp of your own, and {path} is in the user's"
+            raise ToolError(f"{problem}. {_how_to_open(path)}", "FS_SANDBOX_DENIED")
+        with _opened(path, place) as file:
             reader = _File(file, path)
-            reader.info = _require_file(_info(path, os.fstat(fd)))
+            info = _require_file(_info(path, os.fstat(file.fileno())))
+            if self._masks(place, policy):
+                content = _secret_file(file, info)
+                shown = self.scratch.views.secret_files.masked(place, content)
+                reader, info = _File(io.BytesIO(shown), path), info._replace(size=len(shown))
+            reader.info = info
             yield reader
 
     async def write(self, path: str, data: bytes, policy: Policy, version: str | None) -> FileInfo:
-        path = self._readable(path, policy)
-        if not access.may_write(path, policy, self._home, self.scratch.temp):
+        path, place = self._locate(path, policy)
+        if policy.mode != "danger-full-access" and not self.scratch.views.may_write(place, policy):
             raise ToolError(
                 f"the sandbox ({policy.mode}) does not let you write {path}."
                 " To ask the user, use write or edit with sandbox_permissions and a justification.",
                 "FS_SANDBOX_DENIED",
             )
+        has_secrets = False
+        if self._masks(place, policy):
+            shown, data = data, self._with_secrets(path, place, data, version)
+            has_secrets = shown != data
         with _translated(path):
-            return await trio.to_thread.run_sync(_replace, path, data, version)
+            info = await trio.to_thread.run_sync(_replace, place, data, version, has_secrets)
+        return info._replace(path=path)
 
     @contextlib.asynccontextmanager
     async def scratch_file(self, prefix: str) -> AsyncIterator[FileWriter]:
@@ -106,44 +118,89 @@ class LocalFs:
             async with contextlib.aclosing(RedactedFile(_File(file, path), self._redact)) as clean:
                 yield clean
 
-    def _readable(self, path: str, policy: Policy) -> str:
-        path = os.path.realpath(path)
+    def _locate(self, path: str, policy: Policy) -> tuple[str, str]:
+        """Check that a path may be read. Return it with its place, which differs in /tmp."""
+        path = place = os.path.realpath(path)
         # This process has keys in its environment and memory, which /proc would show.
-        is_process = path.startswith("/proc/") and path[6].isdigit()
-        if (
-            is_process
-            or access.read_access(policy, self._home).level_in_any_case(path) is Level.HIDDEN
-        ):
+        if path.startswith("/proc/") and path[6].isdigit():
             raise ToolError(
                 f"{path} may hold secrets, so it is closed to you.", "FS_SANDBOX_DENIED"
             )
-        return path
+        if policy.mode == "danger-full-access":
+            return path, place
+        views = self.scratch.views
+        rules = views.rules(policy)
+        if rules.access.level_in_any_case(path) is not Level.HIDDEN or rules.is_ordinary(path):
+            return path, place
+        access = views.access(policy)
+        if access.level_in_any_case(path) is not Level.HIDDEN:
+            return path, place
+        if access.rule_for(path) == rules.tmp:
+            if not views.can_mount:
+                problem = f"/tmp is closed on this machine. Use $TMPDIR. {_how_to_open(path)}"
+                raise ToolError(problem, "FS_SANDBOX_DENIED")
+            private = views.private_tmp(policy)
+            place = private + path.removeprefix(rules.tmp)
+            if (real := os.path.realpath(place)) == place or is_within(real, [private]):
+                return path, real
+            if not is_within(real, [rules.tmp]) or access.rule_for(real) != rules.tmp:
+                return self._locate(real, policy)
+            return real, private + real.removeprefix(rules.tmp)
+        problem = f"{path} may hold secrets, so it is closed to you."
+        if rules.is_closed(path):
+            problem += (
+                f" {_how_to_open(path)} Commands have the home {views.stand_in(policy).path}."
+            )
+        raise ToolError(problem, "FS_SANDBOX_DENIED")
+
+    def _masks(self, path: str, policy: Policy) -> bool:
+        if policy.mode == "danger-full-access" or policy.reveals_secrets:
+            return False
+        return self.scratch.views.secret_files.applies_to(path)
+
+    def _with_secrets(self, path: str, place: str, data: bytes, version: str | None) -> bytes:
+        original = b""
+        if version is not None:
+            with _opened(path, place) as file:
+                original = _secret_file(file, _info(path, os.fstat(file.fileno())))
+        try:
+            return self.scratch.views.secret_files.restored(data, original)
+        except ValueError as error:
+            raise ToolError(
+                f"{path} was not changed, since {error}. Keep each masked value in its variable."
+                f" {_ASK}: secrets.",
+                "FS_SANDBOX_DENIED",
+            ) from None
+
+
+def _how_to_open(path: str) -> str:
+    return (
+        "To ask the user, read it with bash, sandbox_permissions: readable and a sandbox_path."
+        f" The user can also start dsh with --readable {path}."
+    )
 
 
 @contextlib.contextmanager
-def _parent(path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
-    """Open a resolved path's folder without following links, in case one was swapped in since."""
-    *names, last = path.split("/")[1:]
-    folder = os.open("/", _FOLDER_FLAGS)
-    try:
-        for name in names:
-            try:
-                inner = os.open(name, _FOLDER_FLAGS, dir_fd=folder)
-            except FileNotFoundError:
-                if not create:
-                    raise
-                with contextlib.suppress(FileExistsError):
-                    os.mkdir(name, dir_fd=folder)
-                inner = os.open(name, _FOLDER_FLAGS, dir_fd=folder)
-            os.close(folder)
-            folder = inner
-        yield folder, last or "."
-    finally:
-        os.close(folder)
+def _opened(path: str, place: str) -> Iterator[BinaryIO]:
+    with _translated(path), opened_parent(place) as (folder, name):
+        _require_file(_info(path, os.lstat(name, dir_fd=folder)))
+        fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    with open(fd, "rb", buffering=0) as file:
+        yield file
 
 
-def _replace(path: str, data: bytes, version: str | None) -> FileInfo:
-    with _parent(path, create=True) as (folder, name):
+def _secret_file(file: BinaryIO, info: FileInfo) -> bytes:
+    from dsh_plugins.execution.secret_files import MAX_BYTES
+
+    if info.size > MAX_BYTES:
+        problem = f"{info.path} may hold secrets, and at over 1 MiB is too large to be masked."
+        raise ToolError(problem, "FS_TOO_LARGE")
+    return file.read(MAX_BYTES)
+
+
+def _replace(path: str, data: bytes, version: str | None, in_place: bool) -> FileInfo:
+    """Move a draft over the file. Running jobs would see a draft's secrets, hence `in_place`."""
+    with opened_parent(path, create=True) as (folder, name):
 
         def unchanged() -> os.stat_result | None:
             try:
@@ -157,6 +214,8 @@ def _replace(path: str, data: bytes, version: str | None) -> FileInfo:
         before = unchanged()
         if before and not before.st_mode & 0o222:
             raise ToolError(f"{path} is marked read-only.", "FS_PERMISSION")
+        if before and in_place:
+            return _info(path, _overwrite(name, folder, data))
         draft = f".dsh-{os.urandom(6).hex()}.tmp"
         mode = 0o600 if before else 0o666
         fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
@@ -176,6 +235,19 @@ def _replace(path: str, data: bytes, version: str | None) -> FileInfo:
             with contextlib.suppress(OSError):
                 os.unlink(draft, dir_fd=folder)
             raise
+
+
+def _overwrite(name: str, folder: int, data: bytes) -> os.stat_result:
+    with open(os.open(name, os.O_RDWR | os.O_NOFOLLOW, dir_fd=folder), "r+b", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        # The file grows first, so that a full disk is met before anything is overwritten.
+        if (tail := data[size:]) and file.write(tail) < len(tail):
+            file.truncate(size)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        os.pwrite(file.fileno(), data, 0)
+        file.truncate(len(data))
+        os.fsync(file.fileno())
+        return os.fstat(file.fileno())
 
 
 def _info(path: str, status: os.stat_result) -> FileInfo:

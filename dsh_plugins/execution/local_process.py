@@ -5,10 +5,11 @@ import errno
 import fcntl
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import trio
 
+from dsh_core.secrets import MASK
 from dsh_hookspecs.execution import Command, Output
 from dsh_plugins.execution.helper_client import Child, Helper
 
@@ -21,6 +22,8 @@ class Stream:
 
     def __init__(self, fd: int | None = None) -> None:
         self._stream = None if fd is None else trio.lowlevel.FdStream(fd)
+        self.secrets: Collection[bytes] = ()
+        """The values to mask in what is received."""
 
     @property
     def open(self) -> bool:
@@ -32,6 +35,8 @@ class Stream:
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
         try:
             if self._stream and (data := await self._stream.receive_some(max_bytes)):
+                for secret in self.secrets:
+                    data = data.replace(secret, MASK.encode())
                 return data
         except trio.ClosedResourceError:
             pass

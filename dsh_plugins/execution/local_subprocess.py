@@ -12,6 +12,7 @@ import trio
 
 from dsh_hookspecs.execution import Fs, SandboxPolicy
 from dsh_hookspecs.models import Credentials
+from dsh_hookspecs.tools import Tools
 
 if TYPE_CHECKING:
     from dsh_core import Context
@@ -19,17 +20,21 @@ if TYPE_CHECKING:
     from dsh_hookspecs.agents import Agent
     from dsh_hookspecs.execution import Command, Completed, Mode, Policy, Process, RunOptions
     from dsh_hookspecs.tools import ToolCall, ToolResult
-    from dsh_plugins.execution.access import Access
     from dsh_plugins.execution.helper_client import Helper
     from dsh_plugins.execution.protection.monitor import PathMonitor
     from dsh_plugins.execution.running_sandbox import Inodes, RunningSandbox
     from dsh_plugins.execution.sandbox import Sandbox
     from dsh_plugins.execution.scratch import Scratch
+    from dsh_plugins.execution.views import View
 
 inject = ("sandbox", "scratch")
 provides = ("subprocess",)
 MAX_IDLE_HELPERS = 8
 _MODES = ("read-only", "workspace-write", "danger-full-access")
+_WORDS_OF_FAILURE = (
+    *("not ", "no such", "denied", "read-only", "busy", "fail", "err", "unable", "unreach"),
+    *("unauthorized", "invalid", "login", "masked_by_dsh"),
+)
 Inspection = Literal["quick", "full", "accept"]
 """`quick` follows a call. `full` also searches for new repositories, after a turn or before an
 unconfined call. `accept` follows an unconfined call, whose changes the user has allowed."""
@@ -61,6 +66,9 @@ class Watched(Protocol):
     async def inspect(self, kind: Inspection) -> Sequence[str]:
         """Undo changes to protected files and name them, or with `accept` keep them."""
 
+    async def explain(self, output: str, cwd: str, policy: Policy) -> Sequence[str]:
+        """Say what the sandbox refused, going by the output of a command."""
+
     async def narrow(self, session: str, mode: Mode) -> None:
         """End what runs for a session with more rights than these."""
 
@@ -75,6 +83,11 @@ def watch_agents(ctx: Context, service: Watched) -> None:
         notices = [*await service.inspect("full")] if unconfined else []
         result = await call_next()
         notices += await service.inspect("accept" if unconfined else "quick")
+        policies = call.agent.ctx.get(SandboxPolicy) if service.has_run() else None
+        if policies and _may_show_a_refusal(call, result.text):
+            workdir = call.arguments.get("workdir")
+            cwd = os.path.join(call.agent.cwd, workdir if isinstance(workdir, str) else "")
+            notices += await service.explain(result.text, cwd, policies.for_call(call))
         notes = [f"[sandbox: {notice}]" for notice in notices]
         return result._replace(text="\n".join([result.text, *notes])) if notes else result
 
@@ -88,6 +101,15 @@ def watch_agents(ctx: Context, service: Watched) -> None:
     ctx.on("tools/execute", around, trylast=True)
     ctx.on("agent/status", after_turn)
     ctx.on("permission/narrowed", narrowed)
+
+
+def _may_show_a_refusal(call: ToolCall, text: str) -> bool:
+    """Pick out a command's output with words of failure, so that all else costs no further look."""
+    lowered = text.lower()
+    if not any(word in lowered for word in _WORDS_OF_FAILURE):
+        return False
+    action = call.agent.ctx.require(Tools).describe(call.name, call.arguments, call.agent)
+    return action.kind == "execute" or "job_id" in call.arguments
 
 
 def _is_unconfined(call: ToolCall, policies: SandboxPolicy) -> bool:
@@ -112,7 +134,9 @@ class LocalSubprocess:
         self._backend, self._scratch, self._env = sandbox, scratch, env
         self._spawn_task, self._notice, self._is_key = spawn_task, notice, is_key
         self._fs = fs
-        self._home = env.get("HOME") or os.path.expanduser("~")
+        scratch.may_mount = "bubblewrap" in sandbox.backends
+        self._has_started = False
+        self._told: set[str] = set()
         self._running: list[RunningSandbox] = []
         self._monitor: PathMonitor | None = None
         self._starts_early = True
@@ -134,12 +158,17 @@ class LocalSubprocess:
 
         sandbox = await self._sandbox_for(policy)
         sandbox.policy = policy
-        if sandbox.workspaces:
+        if sandbox.view.writable:
             self._guard().arm(sandbox)
+        if sandbox.view.masks and sandbox.helper.confinement.is_offline_for_secrets:
+            self._go_offline(sandbox)
         process = LocalProcess(sandbox.helper)
         sandbox.processes.add(process)
         try:
             await process.start(command, {**sandbox.env, "PWD": command.cwd, **command.env})
+            if sandbox.view.masks and not command.stdin:  # a protocol's messages must stay whole
+                for stream in process.streams:
+                    stream.secrets = self._unmasked_secrets(sandbox)
             try:
                 yield process
             finally:
@@ -166,9 +195,11 @@ class LocalSubprocess:
             await self._retire([sandbox for sandbox in self._running if not sandbox.busy])
 
     def has_run(self) -> bool:
-        return self._monitor is not None
+        return self._has_started
 
     async def inspect(self, kind: Inspection) -> Sequence[str]:
+        if kind != "quick":  # the user may add a secret file before the next turn
+            self._scratch.views.forget_searches()
         if (monitor := self._monitor) is None:
             return ()
         if kind == "accept":
@@ -180,6 +211,18 @@ class LocalSubprocess:
             for text in monitor.check(sandbox)
         ]
         return [*notices, *monitor.settle()] if kind == "full" else notices
+
+    async def explain(self, output: str, cwd: str, policy: Policy) -> Sequence[str]:
+        from dsh_plugins.execution.refusals import refusals
+
+        sandbox = next((each for each in reversed(self._running) if each.policy == policy), None)
+        if sandbox is None or policy.mode == "danger-full-access":
+            return ()
+        notes = refusals(output, cwd, sandbox, self._scratch.views.rules(policy))
+        for note in notes:
+            if text := note.for_user:
+                self._tell_once(note.kind, text)
+        return [note.for_model for note in notes]
 
     async def narrow(self, session: str, mode: Mode) -> None:
         async with self._starting:  # one that is starting is too wide as well
@@ -198,25 +241,20 @@ class LocalSubprocess:
             self._monitor.close()
 
     async def _sandbox_for(self, policy: Policy) -> RunningSandbox:
-        from dsh_plugins.execution.access import full_access
         from dsh_plugins.execution.running_sandbox import inodes_of
-
-        access = full_access(policy, self._home, self._scratch.temp_of(policy.compartment))
-        inodes = inodes_of(access)
 
         def ready() -> RunningSandbox | None:
             sandboxes = (sandbox for sandbox in self._running if sandbox.serves(policy))
-            return next(
-                (sandbox for sandbox in sandboxes if sandbox.is_current(access, inodes)), None
-            )
+            return next((each for each in sandboxes if each.is_current(view, inodes)), None)
 
+        view = await self._scratch.views.of(policy)
+        inodes = inodes_of(view)
         if sandbox := ready():
             return sandbox
         async with self._starting:
-            return ready() or await self._start(policy, access, inodes)
+            return ready() or await self._start(policy, view, inodes)
 
-    async def _start(self, policy: Policy, access: Access, inodes: Inodes) -> RunningSandbox:
-        from dsh_plugins.execution.access import writable_folders
+    async def _start(self, policy: Policy, view: View, inodes: Inodes) -> RunningSandbox:
         from dsh_plugins.execution.environment import command_environment
         from dsh_plugins.execution.running_sandbox import RunningSandbox
 
@@ -225,24 +263,59 @@ class LocalSubprocess:
         await self._retire(
             [sandbox for sandbox in idle if sandbox.serves(policy) or sandbox in surplus]
         )
-        workspaces = writable_folders(policy, self._home)
-        if workspaces:
-            await self._guard().survey(workspaces)
         temp = self._scratch.temp_of(policy.compartment)
-        env = command_environment(self._env, policy, temp, self._is_key)
+        env = command_environment(self._env, policy, view, temp, self._is_key)
         is_contested = self._is_contested()
-        helper = await self._backend.start(policy, access)
-        sandbox = RunningSandbox(helper, policy, access, inodes, env, workspaces)
+        helper = await self._backend.start(policy, view)
+        sandbox = RunningSandbox(helper, policy, view, inodes, env)
         if is_contested or self._is_contested():
             await _verify_mounts(helper)
         if not self._spawn_task(lambda: self._listen(sandbox)):
             await helper.aclose()
             raise trio.ClosedResourceError("no more commands are started")
         self._running.append(sandbox)
+        if policy.mode != "danger-full-access":
+            self._after_confined_start(sandbox)
         return sandbox
 
+    def _after_confined_start(self, sandbox: RunningSandbox) -> None:
+        from dsh_plugins.execution.home.stand_in import is_time_to_tidy, tidy
+
+        async def tidy_homes() -> None:
+            max_bytes = self._backend.config.max_home_mb << 20
+            await trio.to_thread.run_sync(tidy, state, max_bytes, trio.from_thread.check_cancelled)
+
+        views, self._has_started = self._scratch.views, True
+        views.can_mount = sandbox.helper.confinement.has_private_tmp
+        if sandbox.policy.state and is_time_to_tidy(state := views.state(sandbox.policy)):
+            self._spawn_task(tidy_homes)
+        if not all(search.is_complete for search in sandbox.searches):
+            problem = (
+                "repositories and secret files beyond the first 100,000 folders are unguarded."
+            )
+            self._tell_once("search", problem)
+
+    def _go_offline(self, sandbox: RunningSandbox) -> None:
+        views = self._scratch.views
+        views.exposed.add(views.rules(sandbox.policy).project)
+        self._tell_once(
+            "offline",
+            f"commands are offline, since the secrets in {next(iter(sandbox.view.masks))} cannot be"
+            " masked here. Install bubblewrap, or allow them both with --reveal-secrets.",
+        )
+
+    def _unmasked_secrets(self, sandbox: RunningSandbox) -> list[bytes]:
+        if sandbox.helper.confinement.has_private_tmp:
+            return []
+        return sorted(self._scratch.views.secret_files.values, key=len, reverse=True)
+
+    def _tell_once(self, kind: str, text: str) -> None:
+        if kind not in self._told:
+            self._told.add(kind)
+            self._notice(text)
+
     def _is_contested(self) -> bool:
-        return any(sandbox.busy and sandbox.workspaces for sandbox in self._running)
+        return any(sandbox.busy and sandbox.view.writable for sandbox in self._running)
 
     def _guard(self) -> PathMonitor:
         if self._monitor is None:
@@ -252,9 +325,14 @@ class LocalSubprocess:
         return self._monitor
 
     async def _listen(self, sandbox: RunningSandbox) -> None:
-        await sandbox.helper.listen(
-            lambda: sandbox.tell(self._monitor.check(sandbox) if self._monitor else [])
-        )
+        def on_exit() -> None:
+            sandbox.tell(self._monitor.check(sandbox) if self._monitor else [])
+
+        def on_limit(text: str) -> None:
+            self._notice(text)
+            sandbox.tell([text])
+
+        await sandbox.helper.listen(on_exit, on_limit)
 
     async def _retire(self, sandboxes: Sequence[RunningSandbox]) -> None:
         self._running = [sandbox for sandbox in self._running if sandbox not in sandboxes]

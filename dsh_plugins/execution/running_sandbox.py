@@ -3,33 +3,29 @@
 import os
 
 from dsh_hookspecs.execution import Policy
-from dsh_plugins.execution.access import Access, Level, is_coverable
+from dsh_plugins.execution.access import Level, is_coverable, is_within
 from dsh_plugins.execution.helper_client import Helper
 from dsh_plugins.execution.local_process import LocalProcess
+from dsh_plugins.execution.views import View
 
 Inodes = list[int | None]
 
 
 class RunningSandbox:
     def __init__(
-        self,
-        helper: Helper,
-        policy: Policy,
-        access: Access,
-        inodes: Inodes,
-        env: dict[str, str],
-        workspaces: list[str],
+        self, helper: Helper, policy: Policy, view: View, inodes: Inodes, env: dict[str, str]
     ) -> None:
-        self.helper, self.policy, self.access, self.env = helper, policy, access, env
-        self.workspaces = workspaces
-        """The folders in which repositories may be made."""
+        self.helper, self.policy, self.view, self.env = helper, policy, view, env
         self.processes: set[LocalProcess] = set()
+        self.searches = view.searches
+        access = view.access
         self.unguarded, self.pinned = access.carved_out(), access.pinned()
         self.above = sorted({*self.pinned, *access.with_level(Level.WRITE)})
         if helper.confinement.carves_out:
             self.unguarded = [path for path in self.unguarded if not is_coverable(path)]
             self.pinned = [path for path in self.pinned if not os.path.exists(path)]
-        self._inodes, self._listed = inodes, self._stamps()
+        self._config = view.git_config if helper.keeps_covers else None
+        self._inodes, self._listed = inodes, self._stamp()
 
     @property
     def busy(self) -> bool:
@@ -41,31 +37,42 @@ class RunningSandbox:
             return True
         return not self.busy and policy._replace(session=self.policy.session) == self.policy
 
-    def is_current(self, access: Access, inodes: Inodes) -> bool:
+    def is_current(self, view: View, inodes: Inodes) -> bool:
         """A rule is tied to a file, and does not hold for another that takes its name."""
         if not self.helper.alive or self.helper.has_lost_a_mount:
             return False
-        is_same = access == self.access and inodes == self._inodes
-        return is_same and (self.busy or self._listed == self._stamps())
+        is_same = view == self.view and inodes == self._inodes
+        return is_same and (self.busy or self._listed == self._stamp())
+
+    def may_write(self, path: str) -> bool:
+        is_covered = self._config is not None and path == self._config.real
+        return self.view.access.level(path) is Level.WRITE and not is_covered
+
+    def repositories(self) -> list[str]:
+        """List the repositories whose hooks or config its commands could change."""
+        found = (top for search in self.searches for top in search.repositories)
+        own = self.view.top or self.view.writable[0]
+        own_too = [own] if os.access(f"{own}/.git", os.F_OK) else []
+        return [*own_too, *(t for t in found if t != own and is_within(t, self.view.writable))]
+
+    def exchange_config(self) -> list[str]:
+        return self._config.exchange(self.may_write) if self._config else []
 
     def tell(self, notices: list[str]) -> None:
         for process in self.processes:
             process.notices = [*process.notices, *notices]
 
-    def _stamps(self) -> list[int]:
-        """Landlock opens the neighbours of a secret one by one, so a new ~/.gitconfig is closed."""
-        if self.helper.confinement.carves_out or self.helper.confinement.ruleset is None:
-            return []
-        folders = filter(os.path.isdir, (self.env.get("HOME", ""), "/etc"))
-        return [os.stat(folder).st_mtime_ns for folder in folders]
+    def _stamp(self) -> int:
+        """Landlock opens the neighbours of /etc/shadow one by one, so a new one is closed."""
+        return 0 if self.helper.confinement.carves_out else os.stat("/etc").st_mtime_ns
 
 
-def inodes_of(access: Access) -> Inodes:
-    return [*map(_inode, access)]
+def inodes_of(view: View) -> Inodes:
+    return [*map(_inode, view.access)]
 
 
 def _inode(path: str) -> int | None:
-    try:  # most do not exist, and asking is quicker than failing
+    try:  # many do not exist, and asking is quicker than failing
         return os.stat(path).st_ino if os.access(path, os.F_OK) else None
     except OSError:
         return None

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dsh_core import Context
+    from dsh_plugins.execution.views import Views
 
 provides = ("scratch",)
 _PREFIX = "dsh-scratch-"
@@ -27,12 +28,24 @@ def apply(ctx: Context) -> None:
 class Scratch:
     def __init__(self, env: Mapping[str, str]) -> None:
         self._env, self._cleanup = env, contextlib.ExitStack()
+        self._made: set[str] = set()
+        self.may_mount = True
+        """Whether bubblewrap is among the backends that commands may get."""
 
     def close(self) -> None:
         self._cleanup.close()
 
     @cached_property
-    def _root(self) -> str:
+    def views(self) -> Views:
+        """What each policy shows. It is kept here so that `fs` and `subprocess` share it."""
+        from dsh_plugins.execution.views import Views
+
+        views = Views(self, self._env)
+        self._cleanup.callback(views.close)
+        return views
+
+    @cached_property
+    def root(self) -> str:
         parent = self._env.get("TMPDIR", "")
         parent = os.path.realpath(parent if os.path.isdir(parent) else tempfile.gettempdir())
         _sweep(parent)
@@ -42,25 +55,29 @@ class Scratch:
         for name in ("tmp", "output", _LOCKED):
             os.mkdir(f"{root}/{name}", 0o700)
         self._cleanup.callback(os.close, lock)
-        self._cleanup.callback(_remove, root)
+        self._cleanup.callback(remove_tree, root)
         return root
 
     @property
     def temp(self) -> str:
         """Where commands may write."""
-        return f"{self._root}/tmp"
+        return f"{self.root}/tmp"
 
     def temp_of(self, compartment: str) -> str:
-        if not compartment:
-            return self.temp
-        folder = f"{self.temp}-{compartment.replace('/', '-')}"
-        os.makedirs(folder, 0o700, exist_ok=True)
+        return self.folder("tmp", compartment)
+
+    def folder(self, purpose: str, compartment: str = "") -> str:
+        """Return the folder for a purpose, such as `home`, and make it at its first use."""
+        folder = f"{self.root}/{purpose}-{compartment.replace('/', '-')}".removesuffix("-")
+        if folder not in self._made:
+            os.makedirs(folder, 0o700, exist_ok=True)
+            self._made.add(folder)
         return folder
 
     @property
     def output(self) -> str:
         """Where only the harness writes, so that no command can plant a link in it."""
-        return f"{self._root}/output"
+        return f"{self.root}/output"
 
 
 def _sweep(parent: str) -> None:
@@ -72,12 +89,13 @@ def _sweep(parent: str) -> None:
                 try:
                     if os.fstat(lock).st_uid == os.getuid() and _LOCKED in os.listdir(lock):
                         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                        _remove(f"{parent}/{name}")
+                        remove_tree(f"{parent}/{name}")
                 finally:
                     os.close(lock)
 
 
-def _remove(root: str) -> None:
+def remove_tree(root: str) -> None:
+    """Delete a folder that commands have written in."""
     import shutil
 
     shutil.rmtree(root, ignore_errors=True)

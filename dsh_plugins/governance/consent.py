@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from dsh_hookspecs.approval import Approval, Permission, Rule
-from dsh_hookspecs.execution import SandboxPolicy
 from dsh_plugins.governance import rules
+from dsh_plugins.governance.grants import grant_for
 from dsh_plugins.governance.permission import is_unconfined_change
 from dsh_plugins.kit import Allow, Ask, Deny, ToolCall
 from dsh_plugins.kit.lineage import ancestry
@@ -16,19 +16,19 @@ async def find_denial(call: ToolCall, known: Sequence[Rule]) -> Deny | None:
 
 
 async def authorize(call: ToolCall, decision: Allow | Ask, known: Sequence[Rule]) -> Allow | Deny:
-    """Ask the user once, with every reason. `call.granted` is the preset that the call wants."""
+    """Ask the user once, with every reason. `call.granted` is the access that the call wants."""
     ctx, subjects = call.agent.ctx, await rules.subjects_of(call)
     reasons = []
     if call.granted:
-        if (mode := ctx.require(SandboxPolicy).for_call(call).mode) != call.granted:
-            return Deny(f"you are limited to {mode} for now, and cannot ask for more access.")
-        rule = rules.decide(known, call, subjects, call.granted)
+        if isinstance(grant := await grant_for(call, known, subjects), Deny):
+            return grant
+        call, rule = call._replace(granted=grant.granted), grant.rule
         if rule and rule.verdict == "deny":
             return _denial(rule)
         if not (why := str(call.arguments.get("justification", "")).strip()):
             return Deny("sandbox_permissions needs a justification for the user to read.")
         if not (rule and rule.verdict == "allow"):
-            reasons.append(f"it asks for {call.granted}: {why}")
+            reasons.append(f"it asks {grant.wording}: {why}")
     if reason := _reason_to_ask(call, decision, rules.decide(known, call, subjects, None)):
         reasons.append(reason)
     if not reasons:

@@ -115,9 +115,13 @@ class Permissions(Service):
     def _rules_of(self, agent: Agent) -> Sequence[Rule]:
         return self.rules(ancestry(agent)[-1].session.info.cwd)
 
-    def _escalation(self, call: ToolCall) -> Mode | None:
-        """Return the wider preset that a call asks for. Some models fill in every parameter."""
+    def _escalation(self, call: ToolCall) -> str | None:
+        """Return the wider access that a call asks for. Some models fill in every parameter."""
         wanted = call.arguments.get("sandbox_permissions")
+        if wanted in ("secrets", "readable", "writable"):
+            policy = self.sandbox_policy.for_agent(call.agent)
+            has_it = policy.mode == PRESETS[-1] or (wanted == "secrets" and policy.reveals_secrets)
+            return None if has_it else str(wanted)
         if wanted not in PRESETS:
             return None
         present = self.sandbox_policy.for_agent(call.agent).mode

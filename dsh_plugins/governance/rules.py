@@ -48,7 +48,7 @@ class Subject(NamedTuple):
 @lru_cache(maxsize=10_000)
 def parse(text: str) -> Pattern:
     match = _RULE.fullmatch(text.strip())
-    if not match or match[1] not in (None, *get_args(Mode)[1:]):
+    if not match or match[1] not in (None, "secrets", *get_args(Mode)[1:]):
         raise ConfigError(
             f"{text!r} is not a rule. Write TOOL or TOOL(PATTERN), such as bash(git *),"
             " with danger-full-access: in front if it is about leaving the sandbox."
@@ -59,7 +59,7 @@ def parse(text: str) -> Pattern:
 
 def misspellings(rules: Iterable[Rule], tools: Iterable[str]) -> Iterator[str]:
     """Report rules whose tool looks misspelt. Other unknown tools may be loaded later."""
-    known = {*map(snake_case, tools), *_FAMILIES}
+    known = {*map(snake_case, tools), *_FAMILIES, "readable", "writable"}
     for rule in rules:
         name = parse(rule.text).tool
         unknown = name not in known and "*" not in name and not name.startswith("mcp__")
@@ -148,6 +148,9 @@ def _decide_one(
 
 def exact_rule(call: ToolCall, subjects: Sequence[Subject]) -> str | None:
     """Write the rule that would allow this call and no other command or file, if there is one."""
+    kind, _, path = (call.granted or "").partition(":")
+    if path:  # "always" opens a path for the whole project, and not for one command
+        return f"{kind}({path})" if path.isprintable() and "*" not in path else None
     subject, *others = subjects
     text = subject.text
     unnamed = not text and (call.granted or subject.family in _FAMILIES)

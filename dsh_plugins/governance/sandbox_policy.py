@@ -6,11 +6,12 @@ import sys
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Annotated, get_args
+from typing import Annotated, Literal, cast, get_args
 
 from dsh_core import Loader
 from dsh_hookspecs import Undo, events
 from dsh_hookspecs.agents import SystemPrompt
+from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.checks import Check
 from dsh_hookspecs.execution import Mode, Policy
 from dsh_hookspecs.trust import Trust
@@ -61,6 +62,8 @@ SECRETS = (
     "/etc/shadow",
     "/etc/shadow-",
 )
+"""The home is closed as a whole. These stay closed when the user opens a folder around them."""
+
 STARTUP_FILES = (
     "~/.bashrc",
     "~/.bash_profile",
@@ -85,7 +88,7 @@ PRESETS: tuple[Mode, ...] = get_args(Mode)
 
 _EXPLANATIONS = {
     "read-only": "You can read files but change none; only $TMPDIR is writable.",
-    "workspace-write": "You can write only in {workspace} and in $TMPDIR (not /tmp).",
+    "workspace-write": "You can write only in {workspace}, $TMPDIR and a private $HOME.",
     "danger-full-access": "There is no sandbox, so take care.",
 }
 Adjustment = Callable[[Agent, Policy], Policy]
@@ -107,11 +110,15 @@ class Policies(Service):
     mode: Mode = "workspace-write"
     writable: Sequence[PlainPath] = ()
     """Folders that may be written beside the workspace."""
+    readable: Sequence[PlainPath] = ()
+    """Files and folders in your home or in /tmp that commands may read."""
     secrets: Sequence[PlainPath] = ()
     """More paths that may not be read."""
     network: bool = True
     pass_env: Sequence[str] = ()
     """Variables that commands get although their names suggest a secret."""
+    reveal_secrets: bool = False
+    """Show the real values in `.env` files and the passwords inside variables, and not masks."""
 
     def apply(self, ctx: Context) -> None:
         self._protected = Registry[str]("protected path")
@@ -139,22 +146,19 @@ class Policies(Service):
         return self._policy(agent, None)
 
     def for_call(self, call: ToolCall) -> Policy:
-        return self._policy(call.agent, checked_preset(call.granted) if call.granted else None)
+        return self._policy(call.agent, call.granted)
 
-    def _policy(self, agent: Agent, granted: Mode | None) -> Policy:
+    def _policy(self, agent: Agent, granted: str | None) -> Policy:
         home, trust = str(self.ctx.launch.home), self.ctx.get(Trust)
         root = ancestry(agent)[-1]
         choices = root.options.choices
-        mode = granted or self.preset(agent)
+        mode = checked_preset(granted) if granted in PRESETS else self.preset(agent)
         if agent.options.parent:
             mode = _narrower(mode, _logged_preset(agent))  # a child that was narrowed stays so
         policy = Policy(
             mode,
             agent.session.info.cwd,
-            writable=(
-                *self.writable,
-                *_from(str(self.ctx.launch.cwd), choices.get("writable") or ()),
-            ),
+            writable=(*self.writable, *self._opened("writable", root, granted)),
             protected=(
                 *STARTUP_FILES,
                 *self._own_code(),
@@ -162,15 +166,39 @@ class Policies(Service):
                 *self._protected.values(agent.ctx).values(),
             ),
             secrets=self.secret_paths(),
-            readable=(os.path.join(home, "skills"), *SKILL_FOLDERS, *_uploads(root, home)),
+            readable=(
+                os.path.join(home, "skills"),
+                *SKILL_FOLDERS,
+                *_uploads(root, home),
+                *self.readable,
+                *self._opened("readable", root, granted),
+            ),
             network=mode == PRESETS[-1] or (self.network and not choices.get("no_network")),
             pass_env=tuple(self.pass_env),
             session=root.id,
+            state=os.path.join(home, "sandbox"),
+            reveals_secrets=bool(
+                self.reveal_secrets or choices.get("reveal_secrets") or granted == "secrets"
+            ),
         )
         for change in self._adjustments.values(agent.ctx).values():
             policy = change(agent, policy)
         parent = agent.options.parent
         return _within(policy, self._policy(parent, granted)) if parent else policy
+
+    def _opened(
+        self, kind: Literal["readable", "writable"], root: Agent, granted: str | None
+    ) -> list[str]:
+        """List the paths that a flag, a rule such as `readable(~/data)` or a grant opens."""
+        flagged = cast("Sequence[str]", root.options.choices.get(kind) or ())
+        paths = [*_from(str(self.ctx.launch.cwd), flagged)]
+        permission = self.ctx.get(Permission)
+        for rule in permission.rules(root.session.info.cwd) if permission else ():
+            if rule.verdict == "allow" and rule.text.startswith((f"{kind}(/", f"{kind}(~")):
+                paths.append(rule.text[len(kind) + 1 : -1])
+        if granted and granted.startswith(f"{kind}:"):
+            paths.append(granted.partition(":")[2])
+        return paths
 
     def _own_code(self) -> tuple[str, ...]:
         """List the harness's own code, which needs protection if it lies in the workspace."""
@@ -208,6 +236,10 @@ class Policies(Service):
         parser.add_argument("--permission", choices=PRESETS, help=help)
         help = "let it write in this folder too"
         parser.add_argument("--writable", action="append", metavar="FOLDER", help=help)
+        help = "let its commands read this file or folder of your home"
+        parser.add_argument("--readable", action="append", metavar="PATH", help=help)
+        help = "show it the secrets in .env files and inside variables"
+        parser.add_argument("--reveal-secrets", action="store_true", help=help)
         parser.add_argument("--no-network", action="store_true", help="keep its commands offline")
 
 
@@ -259,6 +291,7 @@ def _within(own: Policy, parent: Policy) -> Policy:
         secrets=closed(own.secrets, parent.secrets),
         readable=shared(own.readable, parent.readable),
         network=own.network and parent.network,
+        reveals_secrets=own.reveals_secrets and parent.reveals_secrets,
         pass_env=shared(own.pass_env, parent.pass_env),
         enclosure=outer if own.workspace.startswith(f"{outer}/") else "",
     )

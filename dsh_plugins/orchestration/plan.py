@@ -27,7 +27,7 @@ from dsh_plugins.kit.lineage import ancestry
 
 _ON = "Plan mode is on: you can explore, but nothing can be changed."
 _HOW_TO_LEAVE = " When you know what to do, give your plan to exit_plan_mode."
-_ESCALATION = ("sandbox_permissions", "justification")
+_ESCALATION = ("sandbox_permissions", "sandbox_path", "justification")
 
 
 @plugin

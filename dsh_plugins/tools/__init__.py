@@ -2,5 +2,9 @@
 
 from typing import Literal
 
-WiderMode = Literal["workspace-write", "danger-full-access"] | None
+WiderMode = Literal["workspace-write", "secrets", "danger-full-access"] | None
 """The type of `sandbox_permissions`. Tools only declare it: the permission plugin judges it."""
+WiderAccess = (
+    Literal["workspace-write", "readable", "writable", "secrets", "danger-full-access"] | None
+)
+"""The same for a tool that also takes `sandbox_path`, the file or folder to open."""

@@ -117,5 +117,5 @@ class PersistentBash:
             stdout=text,
         )
         on_timeout = "If it needs longer or never ends, run it with & and its output in a file"
-        result = shell.report(exit, text, seconds, policy, "ask the user to allow it", on_timeout)
+        result = shell.report(exit, text, seconds, on_timeout)
         return result._replace(text="\n".join(filter(None, [result.text, *notes])))

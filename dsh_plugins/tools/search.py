@@ -128,6 +128,8 @@ class Search:
         self, call: ToolCall, arguments: Sequence[str], folder: str, limit: int = MAX_RAW_BYTES
     ) -> _Found:
         policy = self.sandbox_policy.for_call(call)
+        if not f"{folder}/".startswith(f"{policy.workspace}/"):
+            policy = policy.for_browsing(folder)
         argv = [self.subprocess.program("rg"), *_COMMON, *arguments]
         output, complaints = bytearray(), bytearray()
 

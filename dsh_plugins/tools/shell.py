@@ -21,11 +21,10 @@ from dsh_plugins.kit import (
 )
 from dsh_plugins.kit.calls import guess_action
 from dsh_plugins.kit.function_tools import SignatureTool
-from dsh_plugins.tools import WiderMode, other_forms
+from dsh_plugins.tools import WiderAccess, other_forms
 
 ShellResult = Annotated[ToolResult, "{stdout, stderr, exitCode, timedOut}"]
 _QUIET = {"NO_COLOR": "1", "TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat", "DSH_SHELL": "1"}
-_REFUSALS = ("read-only file system", "permission denied", "resource busy")
 _MAX_ARGUMENT_BYTES = 128_000
 
 
@@ -54,7 +53,8 @@ class Shell:
         timeout_ms: Annotated[float | None, {"minimum": 0}] = None,
         workdir: str = "",
         run_in_background: bool = False,
-        sandbox_permissions: WiderMode = None,
+        sandbox_permissions: WiderAccess = None,
+        sandbox_path: str = "",
         justification: str = "",
     ) -> ShellResult:
         require_command(command)
@@ -70,11 +70,10 @@ class Shell:
             return self._start_job(call, line, policy, description or command)
         seconds = min(timeout_ms or self.timeout_ms, self.max_timeout_ms) / 1000
         done, output = await self._collect(call, line, policy, seconds, merged=merged)
-        on_refusal = "call again with sandbox_permissions and a justification"
         on_timeout = "If it needs longer or never ends, use run_in_background"
         if seconds * 1000 < self.max_timeout_ms:
             on_timeout += f", or a timeout_ms of up to {self.max_timeout_ms}"
-        return report(done, output, seconds, policy, on_refusal, on_timeout)
+        return report(done, output, seconds, on_timeout)
 
     async def _collect(
         self, call: ToolCall, command: Command, policy: Policy, seconds: float, *, merged: bool
@@ -149,17 +148,11 @@ def environment(call: ToolCall) -> dict[str, str]:
     return {**_QUIET, "DSH_SESSION_ID": call.agent.id}
 
 
-def report(
-    exit: Completed, output: str, seconds: float, policy: Policy, on_refusal: str, on_timeout: str
-) -> ToolResult:
-    """Word a command's outcome for the model, with advice if it was refused or timed out."""
+def report(exit: Completed, output: str, seconds: float, on_timeout: str) -> ToolResult:
+    """Word a command's outcome for the model, with advice if it timed out."""
     notes = _notes(exit, seconds)
     if exit.timed_out:
         notes[-1] += f". {on_timeout}"
-    is_confined = policy.mode != "danger-full-access"
-    if exit.code and is_confined and any(refusal in output.lower() for refusal in _REFUSALS):
-        hint = f"Put temporary files in $TMPDIR; for anything else, {on_refusal}"
-        notes.insert(0, f"sandbox: {policy.mode} may have refused this. {hint}")
     parts = [output, *(f"[{note}]" for note in notes)]
     meta = {"exitCode": exit.code, "timedOut": exit.timed_out}
     text = "\n".join(part.removesuffix("\n") for part in parts if part)

@@ -29,7 +29,7 @@ class Policy(NamedTuple):
     secrets: tuple[str, ...] = ()
     """Paths that cannot be read. A leading `~` is the user's home where the tools run."""
     readable: tuple[str, ...] = ()
-    """Paths inside secret folders that can be read nevertheless."""
+    """Paths that can be read although they lie in the user's home, in /tmp or in a secret."""
     network: bool = True
     pass_env: tuple[str, ...] = ()
     """Variables that commands get although their names suggest a secret."""
@@ -39,6 +39,18 @@ class Policy(NamedTuple):
     """The id of the top-level session. If its preset is narrowed, these processes are ended."""
     enclosure: str = ""
     """Another agent's workspace that contains this one, and so could replace it with a link."""
+    state: str = ""
+    """The folder that keeps each project's stand-in home. Without one, a home lasts for one run."""
+    reveals_secrets: bool = False
+    """Whether the real values in `.env` files and inside variables are shown, and not masks."""
+    browsing: str = ""
+    """A folder outside the workspace that a command sees as the file tools do."""
+
+    def for_browsing(self, folder: str) -> Policy:
+        """Return the policy for a program that searches or lists a folder for a file tool."""
+        if self.mode == "danger-full-access":
+            return self
+        return self._replace(mode="read-only", network=False, browsing=folder)
 
 
 class SandboxPolicy(Protocol):
@@ -105,12 +117,16 @@ class Fs(Protocol):
         """Return the facts about a path, or None if nothing is there."""
 
     def open(self, path: str, policy: Policy) -> AbstractAsyncContextManager[FileReader]:
-        """Open a regular file for reading, in an `async with` block."""
+        """Open a regular file for reading, in an `async with` block.
+
+        In a file such as `.env`, secret values are masked unless the policy reveals them.
+        """
 
     async def write(self, path: str, data: bytes, policy: Policy, version: str | None) -> FileInfo:
         """Replace a file atomically, keeping its mode and the links to it.
 
         The file must still have the given `version`. If that is None, it must not exist.
+        Secrets that `open` has masked get their real values back.
         """
 
     def scratch_file(self, prefix: str) -> AbstractAsyncContextManager[FileWriter]:

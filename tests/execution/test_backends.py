@@ -1,3 +1,4 @@
+import contextlib
 import os
 import subprocess
 import sys
@@ -9,9 +10,8 @@ import pytest
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.execution import Policy
 from dsh_plugins.execution import landlock, seatbelt
-from dsh_plugins.execution.access import full_access
-from dsh_plugins.execution.protection.paths import is_harmless
 from dsh_plugins.execution.sandbox import Sandbox
+from dsh_plugins.execution.scratch import Scratch
 from dsh_plugins.testing import execute
 from support import ROOT, git, need
 
@@ -51,37 +51,26 @@ async def test_without_a_sandbox_nothing_runs(dsh, monkeypatch, preset):
     assert os.listdir(dsh.workspace) == ["bwrap"]
 
 
-def test_the_seatbelt_profile_puts_deeper_rules_last_and_names_in_parameters(tmp_path):
+async def test_the_seatbelt_profile_puts_deeper_rules_last_and_names_in_parameters(tmp_path):
     git(tmp_path, "init", workspace := tmp_path / 'a")b')
-    policy = Policy("workspace-write", str(workspace), secrets=("~/.ssh",))
-    access = full_access(policy, str(tmp_path), "/scratch")
-    _, profile, *values = seatbelt.arguments(access, network=False)
+    (workspace / ".env").write_text("API_KEY=made-up")
+    with contextlib.closing(Scratch({"HOME": str(tmp_path), "TMPDIR": "/var/tmp"})) as scratch:
+        view = await scratch.views.of(Policy("workspace-write", str(workspace), network=False))
+        _, profile, *values = seatbelt.arguments(view)
+    assert "(allow sysctl-read\n  (sysctl-name" in profile and "procargs" not in profile
     assert 'a")b' not in profile and "remote ip" not in profile
     assert profile.count("(") == profile.count(")")
     for name, path in (value[2:].split("=") for value in values):
         profile = profile.replace(f'(param "{name}")', path)
     rules = [
-        f"(deny file-read-data file-write* (subpath {tmp_path}/.ssh))",
+        f"(deny file-read-data file-write* (subpath {view.access.rule_for(str(tmp_path))}))",
         f"file-write* network-bind network-outbound (subpath {workspace}))",
+        f"(deny file-read-data file-write* (subpath {workspace}/.env))",
         f"(deny file-write* (subpath {workspace}/.git/hooks))",
         f"(deny file-write-unlink (literal {workspace}/.git))",
+        '(deny file-read-data (regex #"^/dev/ttys[0-9]+$"))',
     ]
     assert sorted(rules, key=profile.index) == rules
-
-
-@pytest.mark.parametrize(
-    ("added", "harmless"),
-    [
-        (b"[user]\n\tname = A\n", True),
-        (b"[alias]\n\tname = !evil\n", False),
-        (b"[core] pager = evil\n", False),
-        (b"[core]\n\tfsmonitor = evil\n", False),
-        (b"\turl = elsewhere\n", False),
-    ],
-)
-def test_only_harmless_changes_to_a_git_config_stay(added, harmless):
-    before = b'[core]\n\tpager = mine\n[remote "origin"]\n\turl = here\n'
-    assert is_harmless(before + added, before) == harmless
 
 
 @pytest.mark.slow
@@ -120,10 +109,10 @@ async def test_a_folder_that_is_swapped_for_a_link_as_a_sandbox_starts_opens_not
     git(main, "worktree", "add", tree := main / "tree")
     dsh.workspace, records, start = main, main / ".git/worktrees", Sandbox.start
 
-    async def start_after_a_swap(self, policy, access):
+    async def start_after_a_swap(self, policy, view):
         records.rename(main / "aside")
         records.symlink_to(os.path.relpath(outside.parent, records.parent))
-        return await start(self, policy, access)
+        return await start(self, policy, view)
 
     async with dsh.agent() as parent:
         await execute(parent, "bash", command="sleep 600 &")

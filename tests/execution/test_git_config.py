@@ -3,7 +3,7 @@ import subprocess
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from dsh_plugins.execution.protection.git_config import settings_in
+from dsh_plugins.execution.protection.git_config import Name, rewritten, settings_in, values_in
 from support import need
 
 PIECES = [*'\n\n\r\t "\\#;=[]n', "\r\n", "\\\n", "a", "b = c", "\nd = ", "[Core]", '[x "y\\"z"]']
@@ -28,4 +28,16 @@ def test_a_config_is_read_as_git_reads_it(tail):
         keys = [f"{key.partition('.')[0]}.{key.rpartition('.')[2]}" for key, _ in theirs]
         assert [setting.key for setting in ours] == keys
         assert [s.value.split() for s in ours] == [value.split() for _, value in theirs]
-        assert [*settings_in(b"".join(setting.written() for setting in ours))] == ours
+        values = values_in(config)
+        assert values_in(rewritten(b"", values)) == values_in(rewritten(config, values)) == values
+        assert read_by_git(rewritten(config, {Name("a.b", 'c"'): ["d #"]})) == [
+            *theirs,
+            ('a.c".b', "d #"),
+        ]
+
+
+def test_a_change_leaves_the_rest_of_a_config_as_it_was():
+    config = b'# mine\n[core]\n\tpager = a # why\n[remote "x"]\n\turl = u\n[user]\n\tname = A\n'
+    changes = {Name("remote.url", "x"): [], Name("user.name"): ["B"], Name("pull.ff"): ["only"]}
+    expected = b"# mine\n[core]\n\tpager = a # why\n[user]\n\tname = B\n[pull]\n\tff = only\n"
+    assert rewritten(config, changes) == expected

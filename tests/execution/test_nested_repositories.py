@@ -5,7 +5,7 @@ import os
 import pytest
 import trio.testing
 
-from dsh_plugins.execution.protection import nested_repositories, repository_search
+from dsh_plugins.execution import workspace_search
 from dsh_plugins.testing import call, execute, say
 from support import git
 
@@ -65,6 +65,7 @@ def test_a_new_one_keeps_only_what_is_harmless(dsh):
 
 def test_ordinary_work_goes_on(dsh, nested):
     git(nested, "commit", "--allow-empty", "--no-verify", "-m", "first")
+    dsh.settings("sandbox-policy: {readable: [~/outer]}")
     git(dsh.user_home, "init", "outer")
     git(dsh.user_home / "outer", "-c", "protocol.file.allow=always", "submodule", "add", nested)
     git(dsh.user_home / "outer", "commit", "-m", "first")
@@ -108,13 +109,11 @@ async def test_what_the_user_does_or_allows_stays(dsh, nested):
 
 
 def test_a_costly_search_waits_for_the_end_of_the_turn(dsh, monkeypatch):
-    monkeypatch.setattr(nested_repositories, "_SEARCH_SHARE", 1e-12)
-    searches, folders = [], repository_search.RepositorySearch.folders
-    monkeypatch.setattr(
-        repository_search.RepositorySearch, "folders", lambda s: searches.append(1) or folders(s)
-    )
+    monkeypatch.setattr(workspace_search, "_SEARCH_SHARE", 1e-12)
+    searches, steps = [], (search := workspace_search.WorkspaceSearch).steps
+    monkeypatch.setattr(search, "steps", lambda self: searches.append(1) or steps(self))
     shell(dsh, "git init -q a; git -C a config core.pager evil", *[f": {n}" for n in range(6)])
-    assert len(searches) == 3 and "evil" not in config_of(dsh.workspace / "a")
+    assert len(searches) == 2 and "evil" not in config_of(dsh.workspace / "a")
 
 
 def test_a_submodule_cannot_be_planted_in_the_repository_above(dsh):

@@ -30,7 +30,7 @@ def test_writes_stay_in_the_workspace_and_the_private_folders(dsh):
     outside = dsh.file(dsh.user_home / "notes", "mine")
     allowed, refused = shell(
         dsh,
-        "touch a $TMPDIR/a && mkdir -p $XDG_CACHE_HOME && mv a $TMPDIR/b && echo fine >/dev/stdout",
+        "touch a $TMPDIR/a && mkdir -p ~/.cache && mv a $TMPDIR/b && echo fine >/dev/stdout",
         f"echo x > {outside}; truncate -s0 {outside}; rm {outside}; touch {dsh.home}/patch",
     )
     assert allowed == "fine" and "sandbox_permissions" in refused
@@ -49,8 +49,9 @@ def test_secrets_are_closed_to_every_tool(dsh):
         dsh.file(dsh.user_home / name, "MADE-UP")
     dsh.file(dsh.user_home / "open.txt", "MADE-PUBLIC")
     (dsh.user_home / "link").symlink_to(".ssh")
-    reading = call("bash", command="cd ~; cat .ssh/id link/id .netrc .dsh/.env open.txt")
-    turn = dsh.turn(reading, call("grep", pattern="MADE-[A-Z]{2}", path="~/link"), say("ok"))
+    reading = call("bash", command="cd ..; cat .ssh/id link/id .netrc .dsh/.env ~/open.txt")
+    search = call("grep", pattern="MADE-[A-Z]{2}", path="~/link")
+    turn = dsh.turn(reading, search, say("ok"), readable=["~"])
     assert "MADE-PUBLIC" in turn.results[0] and "MADE-UP" not in "".join(turn.results)
 
 
@@ -147,9 +148,8 @@ async def test_the_file_tools_keep_the_same_bounds(dsh):
 def test_git_cannot_be_made_to_run_something_later(dsh, command):
     git(dsh.workspace, "init")
     config = (folder := dsh.workspace / ".git").joinpath("config").read_text()
-    inode = folder.stat().st_ino
     shell(dsh, command, "sleep 0.2")
-    assert (folder.stat().st_ino, (folder / "config").read_text()) == (inode, config)
+    assert (folder / "config").read_text() == config
     assert not (folder / "hooks/pre-commit").exists() and not (folder / "commondir").exists()
 
 
@@ -174,7 +174,7 @@ def test_a_pointer_does_not_open_another_repository(dsh):
 def test_a_clone_keeps_its_remote(dsh):
     git(dsh.user_home, "init", "other")
     git(dsh.user_home / "other", "commit", "--allow-empty", "-m", "first")
-    assert shell(dsh, "git clone -q ../other .") == ["(no output)"]
+    assert shell(dsh, "git clone -q ../other .", readable=["~/other"]) == ["(no output)"]
     assert git(dsh.workspace, "remote") == "origin\n"
 
 
@@ -251,7 +251,7 @@ def test_sockets_that_lead_out_are_closed(dsh, monkeypatch, variable, newest_abi
         server.bind(path)
         server.listen()
         program = f"from socket import *; socketpair(); print(1); socket(AF_UNIX).connect({path!r})"
-        (result,) = shell(dsh, f'{sys.executable} -Sc "{program}"')
+        (result,) = shell(dsh, f'{sys.executable} -uSc "{program}"', readable=["~"])
     assert result.startswith("1") and "[Errno" in result
 
 

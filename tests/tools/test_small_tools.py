@@ -42,7 +42,7 @@ async def test_questions_reach_the_app_if_there_is_one(agent):
 async def test_moving_does_not_widen_the_sandbox(dsh, agent):
     (outside := dsh.user_home / "elsewhere").mkdir()
     assert (await execute(agent, "working_directory", cd="../elsewhere")).text == str(outside)
-    assert (await execute(agent, "bash", command="pwd; touch a")).text.startswith(str(outside))
+    assert f"--readable {outside}" in (await execute(agent, "bash", command="touch a")).text
     assert (await execute(agent, "write", file_path="b", content="")).error
     assert not list(outside.iterdir())
     assert (await execute(agent, "working_directory", cd="absent")).error == "FS_NOT_FOUND"

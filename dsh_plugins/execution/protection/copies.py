@@ -57,7 +57,7 @@ class Copies:
         if earlier and self.matches(earlier, path, status):
             return earlier
         start = self._file.seek(0, os.SEEK_END)
-        return Copy(status, start, sum(map(self._file.write, _content(path, status))))
+        return Copy(status, start, sum(map(self._file.write, content_of(path, status))))
 
     def matches(self, copy: Copy, path: str, status: os.stat_result) -> bool:
         if copy.stamp == (status.st_ino, status.st_ctime_ns):
@@ -65,7 +65,7 @@ class Copies:
         if copy.mode != status.st_mode:
             return False
         self._file.seek(copy.start)
-        if any(chunk != self._file.read(len(chunk)) for chunk in _content(path, status)):
+        if any(chunk != self._file.read(len(chunk)) for chunk in content_of(path, status)):
             return False
         if self._file.tell() != copy.start + copy.size:
             return False
@@ -85,6 +85,13 @@ class Copies:
             with open(path, "xb") as file:
                 os.fchmod(file.fileno(), stat.S_IMODE(copy.mode))
                 file.write(self.read(copy))
+
+
+def overwrite(path: str, content: bytes) -> None:
+    """Change a file in place, so that mounts over it and of it stay. No link is followed."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600), "wb") as file:
+        file.write(content)
+        file.truncate()
 
 
 def set_aside(path: str) -> str:
@@ -111,7 +118,7 @@ def unlock(folder: str) -> None:
             os.chmod(folder, status.st_mode | 0o700)
 
 
-def _content(path: str, status: os.stat_result) -> Iterator[bytes]:
+def content_of(path: str, status: os.stat_result) -> Iterator[bytes]:
     """Of a link, its target."""
     with contextlib.suppress(OSError):
         if stat.S_ISLNK(status.st_mode):

@@ -3,6 +3,10 @@
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from dsh_plugins.execution.access import is_within, upwards
+from dsh_plugins.execution.protection.git_config import settings_in
 
 MAX_CONFIG_BYTES = 1024 * 1024
 CONFIGS = ("config", "config.worktree")
@@ -10,35 +14,47 @@ _DANGEROUS = ("hooks", *CONFIGS, "commondir")
 _MAX_INCLUDED_FILES = 100
 
 
-def layout(workspace: str, home: str) -> tuple[list[str], list[str]]:
-    """The folders to open and the paths to protect, of the repository that holds the workspace.
+class Repository(NamedTuple):
+    """The repository that holds a workspace, or that may yet be made in it."""
 
-    Or of one that may yet be made in it.
-    """
+    protected: list[str]
+    """What git would run. Its own configs are left out, since they are judged by their content."""
+    top: str = ""
+    folders: Sequence[str] = ()
+    """Its git folder, and last the one that it shares with other worktrees."""
+    readable: Sequence[str] = ()
+    """What git needs to see although it may lie in a closed folder."""
+
+
+def repository_of(workspace: str, home: str) -> Repository:
     own = f"{workspace}/.git"
-    protected = [own] if os.path.isfile(own) else _dangerous(own)
-    top = workspace
-    while not exists(f"{top}/.git"):
-        if top == os.path.dirname(top):
-            return [], protected
-        top = os.path.dirname(top)
+    protected = [own] if os.path.isfile(own) else [f"{own}/hooks", f"{own}/commondir"]
+    top = next((folder for folder in upwards(workspace) if exists(f"{folder}/.git")), None)
+    # A repository at or above the home folder holds the user's hidden files.
+    if top is None or (top != workspace and is_within(home, [top])):
+        return Repository(protected)
     if not (folders := _vouched_folders(top)):
-        return [], protected
-    common = folders[-1]
-    protected += dangerous_paths(common, top, (f"{home}/.gitconfig", f"{home}/.config/git/config"))
-    for module in submodules(common):
-        trees = _work_trees(module)
-        protected += dangerous_paths(module, trees[-1] if trees else module)
-        protected += [f"{tree}/.git" for tree in trees]
-    for worktree in listing(f"{common}/worktrees"):
-        protected += [f"{worktree}/commondir", f"{worktree}/config.worktree"]
-    return folders, [*dict.fromkeys(protected)]
+        return Repository(protected)
+    common, readable = folders[-1], [top]
+    own_configs = [f"{common}/{name}" for name in CONFIGS]
+    user_configs = f"{home}/.gitconfig", f"{home}/.config/git/config"
+    for path in dangerous_paths(common, top, user_configs):
+        if path not in own_configs or os.path.islink(path):
+            protected.append(path)
+    if folders[0] != common:
+        protected += [f"{folders[0]}/commondir", f"{folders[0]}/gitdir"]
+    for record in listing(f"{common}/worktrees"):
+        # `git gc` would prune the record of a worktree whose pointer it cannot see.
+        pointer = os.path.normpath(pointed_at(f"{record}/gitdir") or "")
+        if pointer.endswith("/.git") and os.path.realpath(pointed_at(pointer) or "") == record:
+            readable.append(pointer)
+    return Repository([*dict.fromkeys(protected)], top, folders, readable)
 
 
 def dangerous_paths(folder: str, top: str, user_configs: Sequence[str] = ()) -> list[str]:
     """Of a git folder whose files are checked out in `top`."""
     configs = with_includes([*user_configs, *(f"{folder}/{name}" for name in CONFIGS)])
-    paths = [*_dangerous(folder), *configs]
+    paths = [*(f"{folder}/{name}" for name in _DANGEROUS), *configs]
     for hooks in hook_folders(folder, top, configs):
         paths.append(hooks)
         with contextlib.suppress(OSError), os.scandir(hooks) as entries:
@@ -96,6 +112,10 @@ def is_run_by_git(path: str) -> bool:
     return bool(git) and (not names or "hooks" in names or names[-1] in (".git", *_DANGEROUS))
 
 
+def is_git_folder(path: str) -> bool:
+    return exists(f"{path}/HEAD") and (exists(f"{path}/objects/") or exists(f"{path}/commondir"))
+
+
 def is_sample(path: str) -> bool:
     return path.endswith(".sample") and os.path.dirname(path).endswith("/hooks")
 
@@ -145,11 +165,5 @@ def _work_trees(folder: str) -> list[str]:
 def _paths(config: bytes, key: str, base: str) -> list[str]:
     if key.partition(".")[2].encode() not in config.lower():
         return []
-    from dsh_plugins.execution.protection.git_config import settings_in
-
     values = [each.value.partition("\0")[0] for each in settings_in(config) if each.key == key]
     return [os.path.normpath(os.path.join(base, os.path.expanduser(v))) for v in values if v]
-
-
-def _dangerous(folder: str) -> list[str]:
-    return [f"{folder}/{name}" for name in _DANGEROUS]

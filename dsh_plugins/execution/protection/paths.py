@@ -4,32 +4,40 @@ Landlock cannot carve a folder out of a writable one, and no mount covers a path
 exist yet. What a command put there is renamed, never deleted, and the original comes back.
 """
 
-import contextlib
 import os
 import stat
 from collections.abc import Callable, Iterator
 
 from dsh_plugins.execution.protection import copies, git_layout
 from dsh_plugins.execution.protection.copies import Copies, Copy, set_aside, status_of
+from dsh_plugins.execution.protection.ledger import Ledger
+
+FINISH_CHECKOUT = (
+    "If git was checking it out, finish by running `git restore` on it with danger-full-access."
+)
 
 
 class ProtectedPath:
     """A file, or a folder with all that it holds."""
 
-    def __init__(self, path: str, store: Copies) -> None:
-        self._path, self._store = path, store
+    def __init__(self, path: str, store: Copies, ledger: Ledger) -> None:
+        self._path, self._store, self._ledger = path, store, ledger
         self._saved: dict[str, Copy] = {}
 
-    def arm(self) -> None:
-        """Take it as it is now to be right."""
+    def accept(self, *, vouch: bool = False) -> None:
+        """Take it as it is now to be right, and with `vouch` tell other runs so."""
         if not self._is_unchanged():
-            self._saved = {
-                path: self._copy(path, status) for path, status in _walk(self._path, lambda _: None)
-            }
+            before, files = self._saved, _walk(self._path, lambda _: None)
+            self._saved = {path: self._copy(path, status) for path, status in files}
+            for path in {**before, **self._saved} if vouch else ():
+                if before.get(path) is not self._saved.get(path) and not _is_disposable(path):
+                    self._ledger.add(path)
 
     def check(self) -> list[str]:
         if self._is_unchanged():
             return []
+        if not os.path.isdir(os.path.dirname(self._path)):  # it went with the folder around it
+            self._saved = {}
         accepted, notices = {}, {}
         for path, status in _walk(self._path, copies.unlock):
             try:
@@ -42,7 +50,8 @@ class ProtectedPath:
             except OSError:
                 notices[path] = not_mended(path)
         for path, copy in self._saved.items():
-            if path not in accepted and not _is_disposable(path):
+            is_missing = path not in accepted and not _is_disposable(path)
+            if is_missing and (path in notices or not self._ledger.has(path)):
                 accepted[path] = copy
                 try:
                     self._store.restore(copy, path)
@@ -50,11 +59,11 @@ class ProtectedPath:
                 except OSError:
                     notices[path] = not_mended(path)
         self._saved = accepted
-        return [*notices.values()]
-
-    def forget(self, folder: str) -> None:
-        if self._path.startswith(f"{folder}/"):
-            self._saved = {}
+        for path in notices:
+            if path in accepted or not os.path.lexists(path):
+                self._ledger.add(path)
+        is_in_the_tree = notices and "/.git/" not in self._path
+        return [*notices.values(), *([FINISH_CHECKOUT] if is_in_the_tree else [])]
 
     def _is_unchanged(self) -> bool:
         if not self._saved:
@@ -74,62 +83,20 @@ class ProtectedPath:
             return True
         if stat.S_ISDIR(status.st_mode):
             return not before or stat.S_ISDIR(before.mode)
-        if not stat.S_ISREG(status.st_mode):
-            return False
-        if path.endswith("/.git/config") and status.st_size <= git_layout.MAX_CONFIG_BYTES:
-            now = self._store.read(self._store.take(path, status, None))
-            return is_harmless(now, self._store.read(before) if before else None)
-        return git_layout.is_sample(path)
+        is_sample = stat.S_ISREG(status.st_mode) and git_layout.is_sample(path)
+        return is_sample or self._ledger.has(path)
 
 
-class PinnedFolder:
-    """It holds protected paths, so moving it would free them."""
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._fd: int | None = None
-
-    def arm(self) -> None:
-        self.close()
-        with contextlib.suppress(OSError):
-            self._fd = os.open(self._path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-
-    def is_deleted(self) -> bool:
-        """Said once. Whatever comes in its place is then guarded as something new."""
-        if self._fd is None or os.fstat(self._fd).st_nlink:
-            return False
-        self.close()
-        return True
-
-    def check(self) -> list[str]:
-        path, fd, status = self._path, self._fd, status_of(self._path)
+def check_folder(path: str) -> list[str]:
+    """Set aside a link or a file that stands in for a folder with protected paths."""
+    status = status_of(path)
+    if status and not stat.S_ISDIR(status.st_mode):
         try:
-            if fd is not None and not (status and os.path.samestat(status, os.fstat(fd))):
-                if status:
-                    set_aside(path)
-                os.rename(os.readlink(f"/proc/self/fd/{fd}"), path)
-                return [f"{path} holds protected files, and was moved back."]
-            if status and not stat.S_ISDIR(status.st_mode):
-                return [f"{path} must be a folder. It was moved to {set_aside(path)}."]
+            return [f"{path} must be a folder. It was moved to {set_aside(path)}."]
         except OSError:
             return [not_mended(path)]
-        if status:
-            copies.unlock(path)
-        return []
-
-    def close(self) -> None:
-        if self._fd is not None:
-            os.close(self._fd)
-            self._fd = None
-
-
-def is_harmless(config: bytes, before: bytes | None) -> bool:
-    """True of what `git init`, `git clone` and naming an author write."""
-    from dsh_plugins.execution.protection.git_config import weighty
-
-    if before is None:
-        return all(setting.is_of_a_clone for setting in weighty(config))
-    return weighty(config) == weighty(before)
+    copies.unlock(path)
+    return []
 
 
 def moved(path: str, aside: str) -> str:

@@ -1,102 +1,132 @@
-"""Sets aside what a command has put into a nested repository that git would run.
+"""Sets aside what a command has put into a repository that git would run, where no mount guards it.
 
-No mount guards these, so that a clone or a build folder can be made, moved and deleted. Taking
-away is never undone; what is added must be harmless, or a copy of what the user had.
+Nested repositories have no mounts, so that a clone or a build folder can be made, moved and
+deleted. Taking away is never undone; what is added must be harmless, or a copy of the user's own.
 """
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Literal
 
-from dsh_plugins.execution.access import Access, Level, upwards
+from dsh_plugins.execution.access import upwards
 from dsh_plugins.execution.protection import copies, git_layout
+from dsh_plugins.execution.protection.config_changes import (
+    leads_to_agents_hooks,
+    not_kept,
+    refused_names,
+)
 from dsh_plugins.execution.protection.copies import Copies, Copy, Stamp, status_of
-from dsh_plugins.execution.protection.git_config import Setting, settings_in
+from dsh_plugins.execution.protection.git_config import Setting, rewritten, settings_in, values_in
+from dsh_plugins.execution.protection.ledger import Ledger
 from dsh_plugins.execution.protection.paths import moved, not_mended
 
 Kind = Literal["pointer", "config", "hook"]
+IsWritable = Callable[[str], bool]
 
 
 class RepositoryReview:
-    def __init__(self, store: Copies) -> None:
-        self._store = store
+    def __init__(self, store: Copies, ledger: Ledger) -> None:
+        self._store, self._ledger = store, ledger
         self._stamps: dict[str, dict[str, Stamp]] = {}
         """For each repository, those of all that was looked at."""
         self._saved: dict[str, Copy] = {}
-        self._users_settings: set[Setting] = set()
+        self._users_configs: set[Copy] = set()
         self._users_targets: set[str] = set()
         self._users_hooks: dict[str, set[Copy]] = {}
 
-    def accept(self, tops: Iterable[str]) -> None:
-        """Take these repositories as they are now to be the user's."""
-        for path, kind, status in self._files_of_changed(tops):
-            copy = self._saved[path] = self._store.take(path, status, self._saved.get(path))
-            if kind == "config":
-                self._users_settings.update(settings_in(self._store.read(copy)))
-            elif kind == "hook":
-                self._users_hooks.setdefault(os.path.basename(path), set()).add(copy)
-            else:
-                self._users_targets.add(_target_of(path))
+    def knows(self, top: str) -> bool:
+        return top in self._stamps
 
-    def check(self, tops: Iterable[str], access: Access) -> list[str]:
-        """Only what `access` lets a command write is touched."""
-        notices = []
-        for path, kind, status in self._files_of_changed(tops, unlocking=access):
+    def accept(self, tops: Iterable[str], *, vouch: bool = False) -> None:
+        """Take these repositories as they are now to be the user's."""
+        for _, path, kind, status in self._files_of_changed(tops):
             before = self._saved.get(path)
-            if access.level(path) is not Level.WRITE:
-                continue
+            if self._accept(path, kind, status) is not before and vouch:
+                self._ledger.add(path)
+
+    def check(
+        self, tops: Iterable[str], is_writable: IsWritable, own: Collection[str]
+    ) -> list[str]:
+        """Review what commands could write. `own` holds the repositories that the user works in."""
+        notices = []
+        for top, path, kind, status in self._files_of_changed(tops, unlocking=is_writable):
+            before = self._saved.get(path)
             try:
                 if before and self._store.matches(before, path, status):
-                    if kind != "pointer":  # whose target can be swapped for a link
+                    if kind != "pointer" or not is_writable(path):
                         continue
-                    del self._saved[path]
-                if self._is_harmless(path, kind, status, access):
+                    del self._saved[path]  # its target can be swapped for a link
+                if kind == "config" and not before and _is_link_into(path, is_writable):
+                    status = _replace_link(path)
+                if not is_writable(path) or self._ledger.has(path):
+                    self._accept(path, kind, status)
+                elif kind == "config" and _is_readable_config(path, status):
+                    notices += self._mend_config(path, top if top in own else "", is_writable)
+                elif self._is_harmless(path, kind, status, is_writable):
                     self._saved[path] = self._store.take(path, status, None)
                 else:
-                    notices.append(self._undo(path, kind, status, access))
+                    notices.append(moved(path, copies.set_aside(path)))
+                    if before := self._saved.get(path):
+                        self._store.restore(before, path)
+                        self._ledger.add(path)
             except OSError:
                 notices.append(not_mended(path))
         return notices
 
-    def _is_harmless(self, path: str, kind: Kind, status: os.stat_result, access: Access) -> bool:
+    def _accept(self, path: str, kind: Kind, status: os.stat_result) -> Copy:
+        copy = self._saved[path] = self._store.take(path, status, self._saved.get(path))
+        if kind == "config":
+            self._users_configs.add(copy)
+        elif kind == "hook":
+            self._users_hooks.setdefault(os.path.basename(path), set()).add(copy)
+        else:
+            self._users_targets.add(_target_of(path))
+        return copy
+
+    def _is_harmless(
+        self, path: str, kind: Kind, status: os.stat_result, is_writable: IsWritable
+    ) -> bool:
         if kind == "hook":
             known = self._users_hooks.get(os.path.basename(path), ())
             return any(self._store.matches(copy, path, status) for copy in known)
-        if status.st_size > git_layout.MAX_CONFIG_BYTES:
+        if kind == "config" or status.st_size > git_layout.MAX_CONFIG_BYTES:
             return False
-        if kind == "pointer":  # the file tools know a git folder only by its name
-            target = _target_of(path)
-            is_closed = "/.git/" in f"{target}/" or access.level(target) is not Level.WRITE
-            return is_closed or target in self._users_targets
-        if not (stat.S_ISREG(status.st_mode) and os.access(path, os.R_OK)):
-            return False
-        return all(self._may_stay(setting, path, access) for setting in _settings(path))
+        target = _target_of(path)  # the file tools know a git folder only by its name
+        return "/.git/" in f"{target}/" or not is_writable(target) or target in self._users_targets
 
-    def _may_stay(self, setting: Setting, config: str, access: Access) -> bool:
-        if setting.key == "core.worktree" and "\0" not in setting.value:  # as a submodule has
-            tree = os.path.realpath(os.path.join(os.path.dirname(config), setting.value))
-            return "/modules/" in config and access.level(tree) is Level.WRITE
-        return setting.is_inert or setting.is_of_a_clone or setting in self._users_settings
+    def _mend_config(self, path: str, own_top: str, is_writable: IsWritable) -> list[str]:
+        """Undo only the settings that may not stay, so that the user's harmless ones do."""
+        config, saved = git_layout.read(path), self._saved.get(path)
+        before, after = values_in(self._store.read(saved) if saved else b""), values_in(config)
+        # A repository that was moved or copied brings the user's settings along.
+        sources = () if saved else self._users_configs
+        users = {each for copy in sources for each in settings_in(self._store.read(copy))}
 
-    def _undo(self, path: str, kind: Kind, status: os.stat_result, access: Access) -> str:
-        aside = copies.set_aside(path)
-        if before := self._saved.get(path):
-            self._store.restore(before, path)
-        elif kind == "config" and stat.S_ISREG(status.st_mode):
-            kept = [each for each in _settings(aside) if self._may_stay(each, path, access)]
+        def may_stay(setting: Setting) -> bool:
+            if setting.key == "core.worktree" and "\0" not in setting.value:  # as a submodule has
+                tree = os.path.realpath(os.path.join(os.path.dirname(path), setting.value))
+                return "/modules/" in path and is_writable(tree)
+            if own_top and leads_to_agents_hooks(setting, after, own_top, is_writable):
+                return False
+            return setting.is_harmless or setting in users
+
+        notices = []
+        if refused := refused_names(before, after, may_stay):
+            aside = copies.set_aside(path)
             with open(path, "xb") as file:
-                file.writelines(setting.written() for setting in kept if setting.key)
-        return moved(path, aside)
+                file.write(rewritten(config, {name: before.get(name, ()) for name in refused}))
+            self._ledger.add(path)
+            notices = [f"{not_kept(refused, path)} The changed file is now {aside}."]
+        self._saved[path] = self._store.take(path, os.lstat(path), None)
+        return notices
 
     def _files_of_changed(
-        self, tops: Iterable[str], unlocking: Access | None = None
-    ) -> Iterator[tuple[str, Kind, os.stat_result]]:
+        self, tops: Iterable[str], unlocking: IsWritable | None = None
+    ) -> Iterator[tuple[str, str, Kind, os.stat_result]]:
         """Each by its real path. A link comes first as itself, and then as what it leads to."""
-        earlier, self._stamps = self._stamps, {}
         for top in tops:
-            if top in earlier and all(copies.holds(s, path) for path, s in earlier[top].items()):
-                self._stamps[top] = earlier[top]
+            if self.knows(top) and all(copies.holds(s, p) for p, s in self._stamps[top].items()):
                 continue
             stamps = self._stamps[top] = {}
             for path, kind in _places(top):
@@ -106,12 +136,12 @@ class RepositoryReview:
                     _unlock_way_to(real, unlocking)
                 stamps[path] = copies.stamp_of(status) if (status := status_of(real)) else None
                 if kind and status and not stat.S_ISDIR(status.st_mode):
-                    yield real, kind, status
+                    yield top, real, kind, status
                 if kind and kind != "pointer" and os.path.islink(real):
                     real = os.path.realpath(real)
                     stamps[real] = copies.stamp_of(status) if (status := status_of(real)) else None
                     if status and stat.S_ISREG(status.st_mode):
-                        yield real, kind, status
+                        yield top, real, kind, status
 
 
 def _places(top: str) -> Iterator[tuple[str, Kind | None]]:
@@ -143,16 +173,29 @@ def _places_in(git: str, top: str | None) -> Iterator[tuple[str, Kind | None]]:
                 yield path, "hook"
 
 
-def _unlock_way_to(path: str, access: Access) -> None:
+def _unlock_way_to(path: str, is_writable: IsWritable) -> None:
     """Git can run a hook in a folder that cannot be listed."""
     if not os.access(folder := os.path.dirname(path), os.R_OK | os.X_OK):
         for place in reversed([*upwards(folder)]):
-            if access.level(place) is Level.WRITE:
+            if is_writable(place):
                 copies.unlock(place)
 
 
-def _settings(path: str) -> list[Setting]:
-    return [*settings_in(git_layout.read(path))]
+def _is_readable_config(path: str, status: os.stat_result) -> bool:
+    is_small_file = stat.S_ISREG(status.st_mode) and status.st_size <= git_layout.MAX_CONFIG_BYTES
+    return is_small_file and os.access(path, os.R_OK)
+
+
+def _is_link_into(path: str, is_writable: IsWritable) -> bool:
+    """`cp -r .git` copies the link that stands over the config, and its target will not last."""
+    return os.path.islink(path) and is_writable(path) and is_writable(os.path.realpath(path))
+
+
+def _replace_link(path: str) -> os.stat_result:
+    content = git_layout.read(path)
+    os.unlink(path)
+    copies.overwrite(path, content)
+    return os.lstat(path)
 
 
 def _target_of(pointer: str) -> str:

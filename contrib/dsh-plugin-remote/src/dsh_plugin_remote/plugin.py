@@ -81,7 +81,8 @@ class Remote:
 
     def _move(self, agent: Agent, policy: Policy) -> Policy:
         workspace = self._there(agent, policy.workspace)
-        return policy._replace(workspace=workspace, secrets=(*policy.secrets, "~/.dsh"))
+        secrets = *policy.secrets, "~/.dsh"
+        return policy._replace(workspace=workspace, secrets=secrets, state="~/.dsh/sandbox")
 
     def _there(self, agent: Agent, folder: str) -> str:
         """A session is filed under a local folder, which stands for the workspace over there."""

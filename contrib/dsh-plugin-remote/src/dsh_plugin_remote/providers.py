@@ -174,6 +174,9 @@ class RemoteSubprocess:
     async def inspect(self, kind: Inspection) -> Sequence[str]:
         return await self._tell("inspect", kind=kind) or ()
 
+    async def explain(self, output: str, cwd: str, policy: Policy) -> Sequence[str]:
+        return await self._tell("explain", output=output, cwd=cwd, policy=policy) or ()
+
     async def narrow(self, session: str, mode: Mode) -> None:
         await self._tell("narrow", session=session, mode=mode)
 

@@ -195,6 +195,11 @@ class Server:
     async def _op_inspect(self, id: int, data: bytes, kind: Inspection) -> object:
         return await self._subprocess.inspect(kind)
 
+    async def _op_explain(
+        self, id: int, data: bytes, output: str, cwd: str, policy: Policy
+    ) -> object:
+        return await self._subprocess.explain(output, cwd, policy)
+
     async def _op_narrow(self, id: int, data: bytes, session: str, mode: Mode) -> None:
         await self._subprocess.narrow(session, mode)
 

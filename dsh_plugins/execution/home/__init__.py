@@ -1,0 +1,1 @@
+"""The home folder that commands get in place of the user's own."""

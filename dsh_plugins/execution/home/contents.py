@@ -1,0 +1,93 @@
+"""Plans what a stand-in home holds, and which parts of the closed folders that takes."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+from dsh_plugins.execution.access import Access, Level, is_within, links_on_the_way
+from dsh_plugins.execution.home import toolchains
+from dsh_plugins.execution.home.tool_settings import ToolSettings
+from dsh_plugins.execution.policy_rules import PolicyRules
+from dsh_plugins.execution.protection.git_layout import exists, listing
+
+_OWN_STATE = (".cache", ".cargo", ".local", ".npm", ".rustup", "go")
+"""Tools must write in these, so they are not linked even if the whole home is readable."""
+
+
+class HomeContents:
+    def __init__(self, rules: PolicyRules, env: Mapping[str, str]) -> None:
+        self._rules = rules
+        self.access = Access(rules.access)
+        """The policy's rules, with the toolchains opened."""
+        self.links: dict[str, str] = {}
+        """The links in closed folders that lead to what is open, each with its target."""
+        self.settings = ToolSettings(rules.home, env, self._may_copy)
+        self._furniture: dict[str, str | bytes] = {**self.settings.copies}
+        self._shown = [*self.settings.named_paths, *rules.opened]
+        for home in rules.homes:
+            for name, place, takes_additions in toolchains.managed(home, env):
+                self._open(place)
+                if home == rules.home and takes_additions:
+                    self._furniture |= {f"{name}/{_name(p)}": p for p in _downloads(place)}
+                elif home == rules.home:
+                    self._furniture[name] = place
+        for folder in toolchains.user_site_packages(rules.home):
+            self._open(folder)
+            self._furniture[f"{self._below_home(folder)}/users-own.pth"] = os.fsencode(folder)
+        skills = (
+            p for folder in rules.opened if _name(folder) == "skills" for p in listing(folder)
+        )
+        linked_skills = filter(os.path.islink, skills)
+        for path in (*toolchains.needed(env, rules.is_closed), *self._shown, *linked_skills):
+            self._open(path)
+
+    def furniture(self, stand_in: str) -> dict[str, str | bytes]:
+        """List the copies, and a link for all that is open, so that `~` leads there too."""
+        furniture = dict(self._furniture)
+        for path in self._shown:
+            if is_within(path, [self._rules.home]) and exists(path):
+                furniture |= self._links_to(path, stand_in)
+        return furniture
+
+    def _links_to(self, path: str, stand_in: str) -> Iterator[tuple[str, str]]:
+        """Link a folder entry by entry where the stand-in has one of that name."""
+        name = self._below_home(path)
+        own = f"{stand_in}/{name}"
+        has_own = os.path.isdir(own) and not os.path.islink(own)
+        if not (has_own or any(is_within(other, [name]) for other in {*self._furniture} - {name})):
+            if self.access.level(os.path.realpath(path)) is not Level.HIDDEN:
+                yield name, path
+            return
+        for entry in listing(path):
+            if self._below_home(entry) not in _OWN_STATE and not is_within(stand_in, [entry]):
+                yield from self._links_to(entry, stand_in)
+
+    def _below_home(self, path: str) -> str:
+        return os.path.normpath(path).removeprefix(self._rules.home).strip("/")
+
+    def _open(self, path: str) -> None:
+        if not exists(path) or (links := self._trusted_links(path)) is None:
+            return
+        self.links |= links
+        real = os.path.realpath(path)
+        is_closed = self.access.rule_for(real) in self._rules.closed
+        if is_closed and real not in self._rules.homes and real != self._rules.tmp:
+            self.access[real] = Level.READ
+
+    def _may_copy(self, path: str) -> bool:
+        real = os.path.realpath(path)
+        is_secret = not self._rules.is_closed(real) and self.access.level(real) is Level.HIDDEN
+        return self._trusted_links(path) is not None and not is_secret
+
+    def _trusted_links(self, path: str) -> dict[str, str] | None:
+        """Return the links on the way to a path, or None if an agent could have made one."""
+        links = links_on_the_way(path)
+        return None if any(is_within(link, self._rules.folders) for link in links) else links
+
+
+def _name(path: str) -> str:
+    return os.path.basename(path)
+
+
+def _downloads(folder: str) -> Sequence[str]:
+    """Hidden entries are locks and drafts, of which commands need their own."""
+    return [path for path in listing(folder) if not _name(path).startswith(".")]

@@ -1,0 +1,104 @@
+"""Copies of the user's settings for git and the package managers, without the credentials."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+
+from dsh_core.secrets import MASK, masked_file, masked_text
+from dsh_plugins.execution.access import absolute
+from dsh_plugins.execution.home.toolchains import real_place
+from dsh_plugins.execution.protection import git_config, git_layout
+from dsh_plugins.execution.protection.copies import Stamp, holds, stamp_of, status_of
+
+_FILES = (
+    *(".gitconfig", ".config/git/config", ".config/git/ignore", ".config/git/attributes"),
+    *(".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".condarc"),
+    *(".npmrc", ".yarnrc.yml", ".config/pnpm/rc", ".cargo/config.toml", ".rustup/settings.toml"),
+    *(".config/go/env", ".gemrc", ".m2/settings.xml", ".gradle/gradle.properties"),
+    *(".tool-versions", ".config/mise/config.toml", ".editorconfig"),
+)
+MOVED_BY = {
+    ".gitconfig": "GIT_CONFIG_GLOBAL",
+    ".npmrc": "NPM_CONFIG_USERCONFIG",
+    ".config/pip/pip.conf": "PIP_CONFIG_FILE",
+    ".config/uv/uv.toml": "UV_CONFIG_FILE",
+}
+"""The variables that name another place for a file."""
+_GIT_INCLUDES = ("include.path", "includeif.path")
+_GIT_PATHS = (
+    *("core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template"),
+    *("init.templatedir", "http.sslcainfo"),
+)
+_MAX_FILES = 100
+
+
+class ToolSettings:
+    def __init__(self, home: str, env: Mapping[str, str], may_copy: Callable[[str], bool]) -> None:
+        self._home, self._may_copy = home, may_copy
+        self._stamps: dict[str, Stamp] = {}
+        self.copies: dict[str, bytes] = {}
+        """The content of each file, by its name below the stand-in home."""
+        self.named_paths: list[str] = []
+        """What the settings refer to, such as a list of files to ignore."""
+        self.harmless: list[str] = []
+        """The originals that hold no credentials."""
+        for name in _FILES:
+            self._copy(name, env.get(MOVED_BY.get(name, "")) or real_place(name, home, env))
+
+    def is_current(self) -> bool:
+        return all(holds(stamp, path) for path, stamp in self._stamps.items())
+
+    def _copy(self, name: str, source: str) -> None:
+        self._stamps[source] = None
+        if not os.access(source, os.F_OK, follow_symlinks=False):
+            return
+        for path in (source, os.path.realpath(source)):
+            self._stamps[path] = stamp_of(status) if (status := status_of(path)) else None
+        if self._may_copy(source) and (content := git_layout.read(source)):
+            is_gits = name == ".gitconfig" or name.startswith(".config/git/config")
+            copy = self._for_git(content, source) if is_gits else self._for_others(content)
+            self.copies[name] = copy
+            if copy == content:
+                self.harmless.append(os.path.realpath(source))
+
+    def _for_git(self, config: bytes, source: str) -> bytes:
+        changes: dict[git_config.Name, list[str]] = {}
+        for name, values in git_config.values_in(git_config.masked(config)).items():
+            has_token = masked_text(name.subsection or "") != (name.subsection or "")
+            if name.key.startswith("credential.") or has_token or any(MASK in v for v in values):
+                changes[name] = []
+            elif name.key in _GIT_PATHS:
+                paths = [absolute(value, "", self._home) for value in values]
+                self.named_paths += filter(os.path.isabs, paths)
+            elif name.key in _GIT_INCLUDES:
+                changes[name] = []
+                # git would take `~` in a condition for the stand-in home.
+                condition = name.subsection and name.subsection.replace(":~/", f":{self._home}/")
+                copies = [self._include(value, source) for value in values]
+                changes[name._replace(subsection=condition)] = copies
+        # A comment can hold an old token.
+        lines = git_config.rewritten(config, changes).splitlines(keepends=True)
+        return b"".join(line for line in lines if not line.lstrip().startswith((b"#", b";")))
+
+    def _include(self, value: str, including: str) -> str:
+        name = f".config/git/config-{len(self._stamps)}"
+        source = absolute(value, os.path.dirname(including), self._home)
+        if len(self._stamps) < _MAX_FILES and source not in self._stamps:
+            self._copy(name, source)
+            return f"~/{name}"
+        return os.devnull
+
+    def _for_others(self, content: bytes) -> bytes:
+        text = os.fsdecode(content)
+        text = re.sub(r"(?s)<(servers|[\w.-]*(?i:password|passphrase|token))>.*?</\1>", "", text)
+        text = re.sub(rf"://[^/\s@]*{MASK}@", "://", masked_file(text))
+        # A cache in its usual place is in the stand-in home, where it can be written.
+        moves_a_cache = r"""(?i)\s*[\w-]*(cache|store|prefix|target|gopath)[\w-]*\s*[=:]\s*["']?/"""
+        lines = [
+            line
+            for line in text.splitlines(keepends=True)
+            if MASK not in line and not re.match(moves_a_cache, line)
+        ]
+        certificates = r"""(?m)^\s*(?:cafile|cainfo|cert|ssl_verify)\s*[=:]\s*["']?(/[^"'\r\n]+)"""
+        self.named_paths += re.findall(certificates, text)
+        return os.fsencode("".join(lines))

@@ -1,0 +1,37 @@
+"""Lets runs that share a folder tell each other which changes to protected files are in order."""
+
+import contextlib
+import os
+import time
+
+from dsh_plugins.execution.protection.copies import content_of, status_of
+
+_LIFETIME_SECONDS = 3600
+
+
+class Ledger:
+    """It holds one empty file for each change, in a folder that is closed to commands."""
+
+    folder = ""
+
+    def add(self, path: str) -> None:
+        """Vouch for a path as it is now, since the user allowed that or dsh restored it."""
+        with contextlib.suppress(OSError):
+            if self.folder:
+                os.makedirs(self.folder, 0o700, exist_ok=True)
+                with open(self._entry(path), "wb"):
+                    pass
+
+    def has(self, path: str) -> bool:
+        entry = status_of(self._entry(path)) if self.folder else None
+        return entry is not None and time.time() - entry.st_mtime < _LIFETIME_SECONDS
+
+    def _entry(self, path: str) -> str:
+        import hashlib
+
+        digest = hashlib.sha256(os.fsencode(path))
+        if status := status_of(path):
+            digest.update(b"\0%o\0" % status.st_mode)
+            for chunk in content_of(path, status):
+                digest.update(chunk)
+        return f"{self.folder}/{digest.hexdigest()}"

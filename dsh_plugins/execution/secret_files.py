@@ -1,0 +1,114 @@
+"""Masks the secrets in files such as `.env`, for commands and for the file tools."""
+
+import codecs
+import os
+import stat
+from collections.abc import Callable
+
+from dsh_core import secrets
+from dsh_plugins.execution.access import upwards
+from dsh_plugins.execution.protection import git_config, git_layout
+from dsh_plugins.execution.protection.copies import Stamp, holds, overwrite, stamp_of, status_of
+
+MAX_BYTES = git_layout.MAX_CONFIG_BYTES
+"""Of a larger secret file, only this much is shown."""
+_SAMPLES = (".env.example", ".env.sample", ".env.template")
+_MIN_REDACTED_LENGTH = 8
+"""A shorter value would also be found in ordinary output."""
+
+
+class SecretFiles:
+    def __init__(self, folder: Callable[[], str]) -> None:
+        """`folder` gives a place for masked copies, which commands can read but not write."""
+        self._folder = folder
+        self._public: set[str] = set()
+        """The values that the model can know anyway: committed ones, samples, and its own."""
+        self._copies: dict[str, tuple[Stamp, str | None]] = {}
+        self._names: dict[str, str] = {}
+        self.values: set[bytes] = set()
+        """The secrets seen so far, to keep out of output where their files cannot be masked."""
+
+    def applies_to(self, path: str) -> bool:
+        """Go by the name, or by the name of a link that was seen to lead here."""
+        return secrets.is_secret_file(path) or _is_git_config(path) or path in self._copies
+
+    def masked_copy(self, path: str) -> str | None:
+        """Return the path of an up-to-date masked copy, or None if there is nothing to mask."""
+        if path in self._copies and holds(self._copies[path][0], path):
+            return self._copies[path][1]
+        status, copy = status_of(path), None
+        content = git_layout.read(path) if status and stat.S_ISREG(status.st_mode) else b""
+        shown = self.masked(path, content)
+        is_cut = bool(status and content and status.st_size > MAX_BYTES)
+        if shown != content or is_cut:
+            copy = self._names.setdefault(path, f"{self._folder()}/{len(self._names)}")
+        if path in self._names:  # a job that is running has this very file mounted
+            overwrite(self._names[path], shown)
+        self._copies[path] = stamp_of(status) if status else None, copy
+        return copy
+
+    def masked(self, path: str, content: bytes) -> bytes:
+        if _is_git_config(path):
+            if (shown := git_config.masked(content)) != content:
+                self._remember(secrets.secrets_in_file(_decoded(content)), unless_in=shown)
+            return shown
+        text = _decoded(content)
+        if found := secrets.secrets_in_file(text, self._public):
+            self._learn_public_values(path, content)
+            self._remember([secret for secret in found if secret.value not in self._public])
+        shown_text = secrets.masked_file(text, self._public)
+        return content if shown_text == text else _encoded(shown_text, like=content)
+
+    def restored(self, edited: bytes, original: bytes) -> bytes:
+        """Give an edited, masked file its secrets back. Raises ValueError if that loses one."""
+        text = _decoded(edited)
+        whole = secrets.with_secrets_restored(text, _decoded(original), self._public)
+        self._public.update(secret.value for secret in secrets.secrets_in_file(text))
+        return edited if whole == text else _encoded(whole, like=edited)
+
+    def _remember(self, found: list[secrets.Secret], unless_in: bytes = b"") -> None:
+        values = (os.fsencode(s.value) for s in found if len(s.value) >= _MIN_REDACTED_LENGTH)
+        self.values.update(value for value in values if value not in unless_in)
+
+    def _learn_public_values(self, path: str, content: bytes) -> None:
+        samples = [f"{os.path.dirname(path)}/{name}" for name in _SAMPLES] + [f"{path}.example"]
+        texts = [git_layout.read(sample) for sample in samples if not os.path.islink(sample)]
+        for text in [*texts, content] if _is_in_the_index(path, content) else texts:
+            self._public.update(s.value for s in secrets.secrets_in_file(_decoded(text)))
+
+
+def _is_git_config(path: str) -> bool:
+    return path.endswith("/.git/config")
+
+
+def _is_in_the_index(path: str, content: bytes) -> bool:
+    """Say whether git tracks this very content. Its name proves nothing: a command can add that."""
+    import hashlib
+
+    top = next((f for f in upwards(os.path.dirname(path)) if git_layout.exists(f"{f}/.git")), None)
+    if top is None or not os.path.isfile(index := f"{git_layout.git_folder(top)}/index"):
+        return False
+    try:
+        with open(index, "rb") as file:
+            entries = file.read(256 * MAX_BYTES)
+    except OSError:
+        return False
+    blobs = [b"blob %d\0%b" % (len(c), c) for c in {content, content.replace(b"\r\n", b"\n")}]
+    return any(
+        hashlib.new(h, blob).digest() in entries for blob in blobs for h in ("sha1", "sha256")
+    )
+
+
+def _encoding_of(content: bytes) -> tuple[str, str]:
+    """PowerShell saves files as UTF-16."""
+    if content.startswith(codecs.BOM_UTF16_LE):
+        return "utf-16-le", "replace"
+    return "utf-8", "surrogateescape"
+
+
+def _decoded(content: bytes) -> str:
+    return content.decode(*_encoding_of(content))
+
+
+def _encoded(text: str, like: bytes) -> bytes:
+    return text.encode(*_encoding_of(like))

@@ -1,0 +1,226 @@
+"""What commands and the file tools see under each policy. Every sandbox is built from a `View`."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import trio
+
+from dsh_hookspecs.errors import ToolError
+from dsh_hookspecs.execution import Policy
+from dsh_plugins.execution.access import Access, Level, absolute, is_within, upwards
+from dsh_plugins.execution.home.contents import HomeContents
+from dsh_plugins.execution.home.stand_in import StandInHome, lasting_folder
+from dsh_plugins.execution.policy_rules import PolicyRules
+from dsh_plugins.execution.protection import git_layout
+from dsh_plugins.execution.secret_files import SecretFiles
+from dsh_plugins.execution.workspace_search import WorkspaceSearch
+
+if TYPE_CHECKING:
+    from dsh_plugins.execution.protection.private_config import PrivateConfig
+    from dsh_plugins.execution.scratch import Scratch
+
+_MAX_KEPT = 64
+
+
+class View(NamedTuple):
+    access: Access
+    network: bool = True
+    home: str = ""
+    """The stand-in home."""
+    private_tmp: str = ""
+    """The folder to show as /tmp, where the backend can."""
+    links: Mapping[str, str] = {}
+    """Links in hidden folders that must stay, each with its target."""
+    masks: Mapping[str, str] = {}
+    """Each file that holds secrets, with its masked copy."""
+    harmless_settings: Sequence[str] = ()
+    """Settings in the real home that hold no credentials."""
+    git_config: PrivateConfig | None = None
+    top: str = ""
+    """The top folder of the workspace's repository."""
+    writable: Sequence[str] = ()
+    """The workspace and the folders beside it, unless the mode is read-only."""
+    searches: Sequence[WorkspaceSearch] = ()
+    ledger: str = ""
+    has_exposed_secrets: bool = False
+    """Whether an earlier command could read secrets, and so may have copied them anywhere."""
+
+    def is_projects(self, path: str) -> bool:
+        """Say whether an agent can have written a path, now or under another preset."""
+        roots = [search.root for search in self.searches]
+        return self.access.level(path) is Level.WRITE or is_within(path, roots)
+
+
+class Views:
+    def __init__(self, scratch: Scratch, env: Mapping[str, str]) -> None:
+        self._scratch, self._env = scratch, env
+        self.home = env.get("HOME") or os.path.expanduser("~")
+        self.secret_files = SecretFiles(lambda: scratch.folder("masks"))
+        self.can_mount = scratch.may_mount and bool(shutil.which("bwrap", path=env.get("PATH")))
+        """Whether commands have a /tmp of their own. It is a guess until a sandbox has started."""
+        self.exposed: set[str] = set()
+        """The workspaces in which commands could read secrets."""
+        self.rules = lru_cache(_MAX_KEPT)(lambda policy: PolicyRules(policy, self.home))
+        self._search_of = lru_cache(_MAX_KEPT)(WorkspaceSearch)
+        self._searched: set[WorkspaceSearch] = set()
+        self._contents: dict[Policy, HomeContents] = {}
+        self._furnished: dict[StandInHome, HomeContents] = {}
+        self._stand_ins: dict[tuple[str, ...], StandInHome] = {}
+        self._configs: dict[str, PrivateConfig] = {}
+
+    def close(self) -> None:
+        for home in self._stand_ins.values():
+            home.close()
+
+    async def of(self, policy: Policy) -> View:
+        """Build the view for a command, with git's folders and the secret files as they are now."""
+        if policy.mode == "danger-full-access":
+            return View(Access({"/": Level.WRITE}))
+        rules, contents = self.rules(policy), self._contents_of(policy)
+        repository = git_layout.repository_of(rules.workspace, rules.home)
+        searches = self._searches(rules, repository.top, policy.browsing)
+        for search in searches:
+            if search not in self._searched or search.is_due or search.root == policy.browsing:
+                for _ in search.steps():  # a large tree takes long, so let other tasks run
+                    await trio.lowlevel.checkpoint()
+                self._searched.add(search)
+        access = self.access(policy, repository)
+        stand_in = self.stand_in(policy)
+        stand_in.open()
+        if self._furnished.get(stand_in) is not contents:
+            stand_in.furnish(contents.furniture(stand_in.path))
+            self._furnished[stand_in] = contents
+        config = f"{repository.folders[-1]}/config" if repository.folders else ""
+        masks = {} if policy.reveals_secrets else self._masks(searches, config, access)
+        private = None
+        if config and access.level(config) is Level.WRITE and not policy.reveals_secrets:
+            private = self._private_config(config, repository.top)
+            access[private.folder] = Level.WRITE
+        is_writable = policy.mode == "workspace-write"
+        return View(
+            _without_needless_rules(access),
+            policy.network,
+            stand_in.path,
+            self.private_tmp(policy) if rules.tmp in rules.closed else "",
+            contents.links,
+            masks,
+            contents.settings.harmless,
+            private,
+            repository.top,
+            rules.folders if is_writable else (),
+            searches,
+            policy.state and f"{self.state(policy)}/ledger",
+            rules.project in self.exposed and not policy.reveals_secrets,
+        )
+
+    def access(self, policy: Policy, repository: git_layout.Repository | None = None) -> Access:
+        """Add to a policy's rules the toolchains, the commands' own folders, and git's."""
+        rules, scratch = self.rules(policy), self._scratch
+        if policy.enclosure and os.path.realpath(rules.workspace) != rules.workspace:
+            problem = f"{rules.workspace} is reached through a link, so it cannot be a workspace."
+            raise ToolError(problem, "FS_SANDBOX_DENIED")
+        repository = repository or git_layout.repository_of(rules.workspace, rules.home)
+        access = Access(self._contents_of(policy).access)
+        for path in (*repository.readable, *repository.folders):
+            if access.rule_for(path) in rules.closed and path not in rules.closed:
+                access[path] = Level.READ
+        if policy.mode == "workspace-write":
+            access |= {f: Level.WRITE for f in repository.folders if access.level(f) is Level.READ}
+            access.protect(repository.protected)
+        for folder in (scratch.output, scratch.folder("masks")):
+            if access.level(folder) is not Level.READ and folder not in rules.folders:
+                access[folder] = Level.READ
+        own = scratch.temp_of(policy.compartment), self.stand_in(policy).path
+        access |= dict.fromkeys(own, Level.WRITE)
+        return access
+
+    def forget_searches(self) -> None:
+        """Have the next command wait for a new search."""
+        self._searched.clear()
+
+    def _searches(self, rules: PolicyRules, *more: str) -> list[WorkspaceSearch]:
+        """Return a search for each tree of the project that commands can see."""
+        folders = {*filter(None, (*more, rules.project, *rules.folders))}
+        roots = sorted(folder for folder in folders if not is_within(folder, folders - {folder}))
+        return [*map(self._search_of, roots)]
+
+    def state(self, policy: Policy) -> str:
+        return os.path.realpath(absolute(policy.state, "/", self.home))
+
+    def stand_in(self, policy: Policy) -> StandInHome:
+        """Pick the home. It lasts only for the agent's own commands in a project that lasts."""
+        project = self.rules(policy).project
+        lasts = policy.state and policy.mode == "workspace-write" and not policy.compartment
+        if lasts and not is_within(project, [self._scratch.root]):
+            key = policy.state, project
+        else:
+            key = policy.mode, policy.compartment
+        if key not in self._stand_ins:
+            if key[0] == policy.state:
+                folder = lasting_folder(self.state(policy), project)
+            else:
+                folder = self._scratch.folder(f"home-{policy.mode}", policy.compartment)
+            self._stand_ins[key] = StandInHome(folder, project)
+        return self._stand_ins[key]
+
+    def private_tmp(self, policy: Policy) -> str:
+        return self._scratch.folder("private-tmp", policy.compartment)
+
+    def may_write(self, path: str, policy: Policy) -> bool:
+        """Judge a file tool, which can also keep out of each repository on the way to a path."""
+        access = self.access(policy)
+        access[self.private_tmp(policy)] = Level.WRITE
+        if git_layout.is_run_by_git(path.removeprefix(self.rules(policy).workspace)):
+            return False
+        for top in upwards(os.path.dirname(path)):
+            if git_layout.exists(f"{top}/.git") and access.level(top) is Level.WRITE:
+                access.protect(git_layout.dangerous_paths(git_layout.git_folder(top), top))
+            if os.path.basename(path) in git_layout.CONFIGS and git_layout.is_git_folder(top):
+                return False
+        # A file in place of such a folder could be a pointer to another.
+        is_pinned = path.casefold() in map(str.casefold, access.pinned())
+        return access.level_in_any_case(path) is Level.WRITE and not is_pinned
+
+    def _contents_of(self, policy: Policy) -> HomeContents:
+        contents = self._contents.get(policy)
+        if contents is None or not contents.settings.is_current():
+            if len(self._contents) >= _MAX_KEPT:
+                self._contents.clear()
+            contents = self._contents[policy] = HomeContents(self.rules(policy), self._env)
+        return contents
+
+    def _masks(
+        self, searches: list[WorkspaceSearch], config: str, access: Access
+    ) -> dict[str, str]:
+        masks = {}
+        for path in {config, *(p for search in searches for p in search.secret_files())} - {""}:
+            real = os.path.realpath(path) if os.path.islink(path) else path
+            is_seen = access.level(real) is not Level.HIDDEN and not real.startswith("/proc/")
+            if is_seen and (copy := self.secret_files.masked_copy(real)):
+                masks[real] = copy
+        return masks
+
+    def _private_config(self, real: str, top: str) -> PrivateConfig:
+        if real not in self._configs:
+            from dsh_plugins.execution.protection.private_config import PrivateConfig
+
+            name = f"git-{len(self._configs)}"
+            link = f"{self._scratch.folder('masks')}/{name}"
+            self._configs[real] = PrivateConfig(real, top, self._scratch.folder(name), link)
+        return self._configs[real]
+
+
+def _without_needless_rules(access: Access) -> Access:
+    """Leave out what is hidden within something hidden, or readable within something readable."""
+    return Access(
+        (path, level)
+        for path, level in access.items()
+        if path == "/"
+        or level is Level.WRITE
+        or access.level(path.rpartition("/")[0] or "/") != level
+    )
