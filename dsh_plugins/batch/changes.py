@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 import trio
 
-from dsh_core.secrets import is_secret_file
+from dsh_core.secrets import is_secret_file, secrets_in_file
 from dsh_hookspecs.execution import Command, Policy, Subprocess
 from dsh_plugins.batch.copies import Difference, WorkspaceCopy, copy_file
 from dsh_plugins.batch.patches import Version, patch
@@ -122,7 +122,7 @@ class _Saver:
         places = filter(None, (old_place, new_place))
         fits = all(place.lstat().st_size <= MAX_DIFFED_BYTES for place in places)
         is_shown = False
-        if fits and not ignored and not is_secret_file(path):
+        if fits and not ignored and not any(map(_holds_secrets, (old_place, new_place))):
             old, new = _version(old_place), _version(new_place)
             text = patch(path, old, new)
             encoded = new.content if new and b"\nGIT binary patch\n" in text else b""
@@ -135,7 +135,7 @@ class _Saver:
             self._deleted.append(json.well_formed(path))
 
     def _save_whole(self, path: str, place: Path) -> None:
-        if is_secret_file(path) or (not place.is_symlink() and self._file_holds_a_key(place)):
+        if _holds_secrets(place) or (not place.is_symlink() and self._file_holds_a_key(place)):
             self.lacking.append(f"{path} (it holds a secret)")
             return
         target = self._folder / FILES_NAME / path
@@ -156,6 +156,14 @@ class _Saver:
                 if self._holds_a_key(part := part[-_KEY_BYTES:] + more):
                     return True
         return False
+
+
+def _holds_secrets(place: Path | None) -> bool:
+    """Say whether a file such as `.env` has a secret value, and not only settings."""
+    if place is None or not is_secret_file(place.name) or place.is_symlink():
+        return False
+    is_long = place.stat().st_size > MAX_DIFFED_BYTES
+    return is_long or bool(secrets_in_file(place.read_bytes().decode("latin-1")))
 
 
 def _version(place: Path | None) -> Version | None:

@@ -30,7 +30,7 @@ from dsh_plugins.batch.sandbox_limit import SandboxLimit
 from dsh_plugins.kit import Agent, ConfigError, TurnEnd
 from dsh_plugins.kit.flags import choices_of
 from dsh_plugins.kit.json import well_formed
-from dsh_plugins.kit.runs import Run, Summary
+from dsh_plugins.kit.runs import Run, Summary, remind_of_jobs
 
 PARTIAL_PREFIX = ".partial-"
 _STOPS_ALL = ("AUTH", "MISSING_CREDENTIAL", "QUOTA", "UNKNOWN_MODEL", "UNKNOWN_PRICE")
@@ -158,6 +158,7 @@ async def _work(
         choices = {**choices, "budget": host.budget, "checkpoints": False}
         agent = await ctx.agents.start(AgentOptions(str(workspace), choices=choices))
         run = Run(ctx, agent)
+        remind_of_jobs(agent)
         summary = await run.finish(await agent.run(job.text), files=False)
         policy = ctx.sandbox_policy.for_agent(agent)
         await agent.close()  # this ends its background jobs, so that the copy holds still

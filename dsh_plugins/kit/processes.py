@@ -8,6 +8,7 @@ from typing import Unpack
 import trio
 
 from dsh_core.tasks import open_nursery
+from dsh_hookspecs.errors import ToolError
 from dsh_hookspecs.execution import (
     Command,
     Completed,
@@ -19,6 +20,7 @@ from dsh_hookspecs.execution import (
     RunOptions,
     Subprocess,
 )
+from dsh_plugins.kit.time_limits import running_time_limit
 
 Sink = Callable[[bytes], Awaitable[None]]
 GRACE_SECONDS = 3
@@ -80,7 +82,7 @@ async def follow(process: Process, stdout: Sink, stderr: Sink, seconds: float) -
     async with open_nursery() as nursery:
         for pump in pumps:
             nursery.start_soon(pump.run)
-        with trio.move_on_after(seconds) as limit:
+        async with running_time_limit(seconds) as limit:
             await process.wait()
         if limit.cancelled_caught:
             await terminate(process)
@@ -146,6 +148,8 @@ class Capture:
         self.size = 0
         self._file: FileWriter | None = None
         self._stack = AsyncExitStack()
+        self._failure = ""
+        """Why the file does not have it all, as when the disk is full."""
 
     async def __aenter__(self) -> "Capture":
         return self
@@ -154,28 +158,45 @@ class Capture:
         await self.aclose()
 
     async def aclose(self) -> None:
-        await self._stack.aclose()
+        try:
+            await self._stack.aclose()
+        except (OSError, ToolError) as error:
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        self._failure = self._failure or (getattr(error, "strerror", "") or str(error)).rstrip(".")
+
+    async def _save(self, chunk: bytes) -> None:
+        try:
+            if self._file is None:
+                file = self._fs.scratch_file(self._name)
+                self._file = await self._stack.enter_async_context(file)
+                await self._file.write(bytes(self._head) + self._tail)
+            await self._file.write(chunk[: MAX_SAVED_BYTES - self.size])
+        except (OSError, ToolError) as error:
+            self._fail(error)
 
     async def add(self, chunk: bytes) -> None:
         if self._on_output:
             self._on_output(chunk)
-        if self._file is None and self.size + len(chunk) > self._head_limit + self._tail_limit:
-            self._file = await self._stack.enter_async_context(self._fs.scratch_file(self._name))
-            await self._file.write(bytes(self._head) + self._tail)
-        if self._file and self.size < MAX_SAVED_BYTES:
-            await self._file.write(chunk[: MAX_SAVED_BYTES - self.size])
+        is_long = self.size + len(chunk) > self._head_limit + self._tail_limit
+        if is_long and self.size < MAX_SAVED_BYTES and not self._failure:
+            await self._save(chunk)
         self.size += len(chunk)
         room = self._head_limit - len(self._head)
         self._head += chunk[:room]
         self._tail = (self._tail + chunk[room:][-self._tail_limit :])[-self._tail_limit :]
 
     def text(self) -> str:
-        if self._file is None:
+        if self.size <= self._head_limit + self._tail_limit:
             return as_text(bytes(self._head) + self._tail)
         head, tail = _without_cut_word(bytes(self._head)), _without_cut_word(self._tail[::-1])[::-1]
         cut = self.size - len(head) - len(tail)
         saved = "All" if self.size <= MAX_SAVED_BYTES else f"The first {MAX_SAVED_BYTES >> 20} MiB"
-        marker = f"[{cut:,} bytes cut. {saved} of it is in {self._file.path}]"
+        if self._file and not self._failure:
+            marker = f"[{cut:,} bytes cut. {saved} of it is in {self._file.path}]"
+        else:
+            marker = f"[{cut:,} bytes cut. They could not be saved: {self._failure}]"
         return "\n".join([as_text(head).rstrip("\ufffd"), marker, as_text(tail).lstrip("\ufffd")])
 
 

@@ -2,20 +2,36 @@
 
 import re
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import trio
 
-from dsh_core.tasks import open_nursery
-from dsh_hookspecs.tools import ToolCall
+from dsh_core.tasks import open_nursery, unchanged
+from dsh_hookspecs.tools import ToolCall, ToolResult
 from dsh_plugins.kit.processes import as_text
 from dsh_plugins.kit.redaction import redacted
 
 _TAIL_BYTES = 8000
 _INTERVAL_SECONDS = 0.1
+_HOOK_SECONDS = 2
 # Part of an API key would escape redaction, so a word that may be incomplete is not shown.
 _CUT_WORD = re.compile(r"\A[\w.-]{1,256}")
 _UNFINISHED_WORD = re.compile(r"\w[\w.-]{7,255}\Z")
+
+
+async def keep_output_so_far(call: ToolCall, output: str) -> None:
+    """Have the result of a call that is being cancelled show what the call has printed.
+
+    The output passes the same hooks as any result. If one fails or is slow, it is left out.
+    """
+    if output := output[:-256] + _UNFINISHED_WORD.sub("", output[-256:]):
+        with trio.move_on_after(_HOOK_SECONDS, shield=True), suppress(Exception):
+            result = await call.agent.ctx.hooks.tools_post_execute(
+                call=call,
+                result=ToolResult(output, error="TOOL_OUTCOME_UNKNOWN"),
+                call_next=unchanged("result"),
+            )
+            call.agent.session.note_output(call.id, result.text)
 
 
 @asynccontextmanager

@@ -14,6 +14,8 @@ from dsh_hookspecs import Json, events
 from dsh_hookspecs.agents import Agent, TurnEnd
 from dsh_hookspecs.conversations import Summary
 from dsh_hookspecs.errors import SessionError
+from dsh_hookspecs.jobs import Job, Jobs
+from dsh_hookspecs.messages import Message
 from dsh_hookspecs.metering import Meter, Spend
 from dsh_hookspecs.models import Usage
 from dsh_hookspecs.session_query import Checkpoints
@@ -23,7 +25,7 @@ from dsh_plugins.kit.lineage import ancestry
 if TYPE_CHECKING:
     from dsh_core import Context
 
-__all__ = ["Run", "Summary"]
+__all__ = ["Run", "Summary", "jobs_left_running", "remind_of_jobs"]
 
 _Check = TypeVar("_Check", events.Verified, events.OutputGiven, events.AttemptsEnded)
 _DENIALS = ("TOOL_DENIED", "FS_SANDBOX_DENIED")
@@ -117,6 +119,29 @@ class Run:
             self._denied.append({**what, "reason": reason, "sessionId": call.agent.id})
         elif change := (result.meta or {}).get("change"):
             self._written.add(change["path"])
+
+
+def jobs_left_running(agent: Agent) -> list[Job]:
+    """List the background jobs that would be killed if the agent were closed now."""
+    jobs = agent.ctx.get(Jobs)
+    return [j for j in (jobs.list(agent) if jobs else ()) if j.status == "running" and not j.holds]
+
+
+def remind_of_jobs(agent: Agent) -> None:
+    """Tell an unattended agent, once, if it is about to end its run while jobs are running."""
+
+    async def remind() -> None:
+        if not agent.inbox.pending("next-step") and (jobs := jobs_left_running(agent)):
+            stop_listening()
+            text = (
+                "This run ends with your answer, and that kills these jobs, which are still"
+                f" running: {', '.join(f'{job.id} ({job.label})' for job in jobs)}. If you need"
+                " a job's result, wait for it with job_output and wait=true. Otherwise stop it"
+                " with job_kill. Then give your final answer again."
+            )
+            agent.steer(Message.user(text, "jobs"))
+
+    stop_listening = agent.ctx.on("agent/turn-stopping", remind, tryfirst=True)
 
 
 def _since(before: Spend, now: Spend) -> Spend:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any
 
 import trio
 
-from dsh_hookspecs.agents import TurnEnd
+from dsh_hookspecs.agents import Agent, TurnEnd
 from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.metering import Spend
 from dsh_hookspecs.models import Usage
@@ -50,6 +52,30 @@ class Ledger:
         self.deadline = trio.current_time() + self.max_time
         self.spent = Spend()
         self.steps = 0
+        self.released = trio.Event()
+        """Set, and replaced, whenever a request ends."""
+        self._reserved: list[Spend] = []
+        """The most that each request under way can use."""
+
+    @property
+    def limits_spending(self) -> bool:
+        return min(self.max_tokens, self.max_cost) < math.inf
+
+    def has_room_for(self, most: Spend) -> bool:
+        """Say whether a request may start beside those under way. One alone always may."""
+        claims = [self.spent, *self._reserved, most]
+        return not self._reserved or (
+            sum(claim.tokens for claim in claims) <= self.max_tokens
+            and sum(claim.cost or 0 for claim in claims) <= self.max_cost
+        )
+
+    def reserve(self, most: Spend) -> None:
+        self._reserved.append(most)
+
+    def release(self, most: Spend) -> None:
+        self._reserved.remove(most)
+        self.released.set()
+        self.released = trio.Event()
 
     def charge(self, spend: Spend) -> None:
         self.spent = self.spent.plus(spend)
@@ -79,3 +105,41 @@ class Ledger:
 def _reached(name: str, limit: float, code: str) -> TurnEnd:
     reached = f"the run has reached {flag(name)} {limit:.15g}."
     return TurnEnd("limit", f"{reached} The session is saved; resume it with --continue.", code)
+
+
+class Account:
+    """An agent's own ledger, then all others that pay for it: its ancestors', and shared ones."""
+
+    def __init__(self, agent: Agent, ledgers: Iterable[Ledger]) -> None:
+        self.agent = weakref.ref(agent)
+        self.ledgers = list(dict.fromkeys(ledgers))
+        self.step = (0, 0)
+
+    def exceeded(self, *, new_step: bool) -> TurnEnd | None:
+        ends = (ledger.exceeded(new_step=new_step) for ledger in self.ledgers)
+        return next(filter(None, ends), None)
+
+    def stop(self, end: TurnEnd) -> None:
+        if agent := self.agent():
+            agent.cancel(end, keep_inbox=True)
+
+    @contextlib.asynccontextmanager
+    async def reserving(self, most: Callable[[], Spend]) -> AsyncIterator[None]:
+        """Wait until every budget has room for a request, and keep that room while it runs."""
+        ledgers, claim = [ledger for ledger in self.ledgers if ledger.limits_spending], Spend()
+        while ledgers:
+            claim = most()
+            if not (full := [ledger for ledger in ledgers if not ledger.has_room_for(claim)]):
+                break
+            await full[0].released.wait()
+        for ledger in ledgers:
+            ledger.reserve(claim)
+        try:
+            yield
+        finally:
+            for ledger in ledgers:
+                ledger.release(claim)
+
+    @property
+    def limits_cost(self) -> bool:
+        return any(ledger.max_cost < math.inf for ledger in self.ledgers)

@@ -1,9 +1,10 @@
 """The `meter` service: counts each attempt, and enforces the context window and the budgets."""
 
+import contextlib
 import math
 import weakref
 from argparse import ArgumentParser, Namespace
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Annotated, Any
 
@@ -11,7 +12,6 @@ import attrs
 import trio
 
 from dsh_hookspecs import Json
-from dsh_hookspecs.agents import TurnEnd
 from dsh_hookspecs.checks import Check, PositiveInt
 from dsh_hookspecs.errors import ConfigError, ModelError
 from dsh_hookspecs.events import AssistantMessage, Event, SideReply, UsageEstimated
@@ -31,34 +31,13 @@ from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Agent, Context, Message, Reject, Service, hookimpl, inject, plugin
 from dsh_plugins.kit.folds import EventFold
 from dsh_plugins.models import sizes
-from dsh_plugins.models.budgets import LIMITS, Ledger, checked, flag
+from dsh_plugins.models.budgets import LIMITS, Account, Ledger, checked, flag
 from dsh_plugins.models.prices import Price, cost_of
 
 _LEAST_OUTPUT = 1024
 """Requested even if the window seems full, so that the provider decides and not an estimate."""
 _MARGIN = 256
 _Limit = Annotated[float, Check(lambda value: 0 < value < math.inf, "a number above 0")]
-
-
-class _Account:
-    """An agent's own ledger, then all others that pay for it: its ancestors', and shared ones."""
-
-    def __init__(self, agent: Agent, ledgers: Iterable[Ledger]) -> None:
-        self.agent = weakref.ref(agent)
-        self.ledgers = list(dict.fromkeys(ledgers))
-        self.step = (0, 0)
-
-    def exceeded(self, *, new_step: bool) -> TurnEnd | None:
-        ends = (ledger.exceeded(new_step=new_step) for ledger in self.ledgers)
-        return next(filter(None, ends), None)
-
-    def stop(self, end: TurnEnd) -> None:
-        if agent := self.agent():
-            agent.cancel(end, keep_inbox=True)
-
-    @property
-    def limits_cost(self) -> bool:
-        return any(ledger.max_cost < math.inf for ledger in self.ledgers)
 
 
 @plugin
@@ -82,7 +61,7 @@ class TokenMeter(Service):
             self._prices = read_prices(self.prices)
         self._sizes = sizes.PromptSizes()
         self._totals = EventFold(lambda: [Spend()], self._add_up)
-        self._accounts: weakref.WeakKeyDictionary[Session, _Account] = weakref.WeakKeyDictionary()
+        self._accounts: weakref.WeakKeyDictionary[Session, Account] = weakref.WeakKeyDictionary()
 
     # Counting
 
@@ -109,6 +88,14 @@ class TokenMeter(Service):
 
     def charge(self, agent: Agent, model: str, usage: Usage, cost: float | None = None) -> None:
         self._charge_and_log(agent.session, model, usage, cost)
+
+    @contextlib.asynccontextmanager
+    async def reserve(self, agent: Agent, model: str, most: Usage) -> AsyncIterator[None]:
+        account = self._account(agent)
+        async with account.reserving(lambda: Spend(most, self.cost(model, most))):
+            if end := account.exceeded(new_step=False):
+                raise ModelError(end.message, end.code)
+            yield
 
     def session(self, session: Session) -> Spend:
         return self._totals(session)[0]
@@ -168,7 +155,7 @@ class TokenMeter(Service):
             return Reject(end.message, "limit", end.code)
         return None
 
-    def _account(self, agent: Agent) -> _Account:
+    def _account(self, agent: Agent) -> Account:
         if (account := self._accounts.get(agent.session)) is None:
             choices, parent = agent.options.choices, agent.options.parent
             defaults = {} if parent else {name: getattr(self, name) for name in LIMITS}
@@ -177,7 +164,7 @@ class TokenMeter(Service):
             if isinstance(shared := choices.get("budget"), Ledger):
                 ledgers.append(shared)
             ledgers += self._account(parent).ledgers if parent else []
-            account = self._accounts[agent.session] = _Account(agent, ledgers)
+            account = self._accounts[agent.session] = Account(agent, ledgers)
             deadline = min(ledger.deadline for ledger in ledgers)
             if deadline < math.inf and agent.ctx.loaded:
                 self.ctx.within(agent.ctx).spawn(_stop_at, deadline, account)
@@ -205,10 +192,28 @@ class TokenMeter(Service):
         """Meter one attempt. This row comes after `llm-retry`, so it sees every one."""
         session, model = request.session, request.header.config.name
         account = self._accounts.get(session)
-        if account:
-            self._admit(request, account)
         known, estimated = self._sizes.measure(session, request.header, request.history)
-        limit = self._output_limit(request, known + estimated * 3 // 2, account)
+        prompt = known + estimated * 3 // 2  # with room for an estimate that is too low
+
+        def most() -> Spend:
+            usage = Usage(prompt, max(0, self._output_limit(request, prompt, account)))
+            return Spend(usage, self.cost(model, usage))
+
+        async with account.reserving(most) if account else contextlib.nullcontext():
+            if account:
+                self._admit(request, account)
+            request = request._replace(output_limit=self._output_limit(request, prompt, account))
+            return await self._count(request, known + estimated, on_deltas, call_next)
+
+    async def _count(
+        self,
+        request: Request,
+        prompt: int,
+        on_deltas: OnDeltas,
+        call_next: Callable[..., Awaitable[Reply]],
+    ) -> Reply:
+        session, model = request.session, request.header.config.name
+        account = self._accounts.get(session)
         written: list[int] = []
 
         def watch(deltas: Sequence[Delta]) -> None:
@@ -216,17 +221,17 @@ class TokenMeter(Service):
             on_deltas(deltas)
 
         try:
-            reply = await call_next(request=request._replace(output_limit=limit), on_deltas=watch)
+            reply = await call_next(request=request, on_deltas=watch)
         except (ModelError, trio.Cancelled) as error:
             if written or getattr(error, "code", "") in ("EMPTY_RESPONSE", "REFUSED"):
-                self._charge_and_log(session, model, Usage(known + estimated, sum(written) // 4))
+                self._charge_and_log(session, model, Usage(prompt, sum(written) // 4))
             raise
         if reply.usage and any(reply.usage):
             cost = self.cost(model, reply.usage)
             reply = reply._replace(cost=cost if reply.cost is None else reply.cost)
             _charge(account, Spend(reply.usage or Usage(), reply.cost, 1))
         else:
-            usage = Usage(known + estimated, sizes.message_tokens(reply.message))
+            usage = Usage(prompt, sizes.message_tokens(reply.message))
             self._charge_and_log(session, model, usage)
             reply = reply._replace(usage=None)
         is_cut = request.purpose == "step" and reply.finish == "max-tokens"
@@ -234,7 +239,7 @@ class TokenMeter(Service):
             account.stop(end)
         return reply
 
-    def _admit(self, request: Request, account: _Account) -> None:
+    def _admit(self, request: Request, account: Account) -> None:
         step, is_step = (request.session.turn, request.session.step), request.purpose == "step"
         new_step = is_step and step != account.step
         if end := account.exceeded(new_step=new_step):
@@ -248,7 +253,7 @@ class TokenMeter(Service):
             for ledger in account.ledgers:
                 ledger.steps += 1
 
-    def _output_limit(self, request: Request, prompt: int, account: _Account | None) -> int:
+    def _output_limit(self, request: Request, prompt: int, account: Account | None) -> int:
         config = request.header.config
         model = self.llm.route(config).model
         limits: list[float] = [
@@ -268,12 +273,12 @@ class TokenMeter(Service):
         session.log(UsageEstimated(model=model, usage=usage, cost=cost))
 
 
-def _charge(account: _Account | None, spend: Spend) -> None:
+def _charge(account: Account | None, spend: Spend) -> None:
     for ledger in account.ledgers if account else ():
         ledger.charge(spend)
 
 
-async def _stop_at(deadline: float, account: _Account) -> None:
+async def _stop_at(deadline: float, account: Account) -> None:
     await trio.sleep_until(deadline)
     if end := account.exceeded(new_step=False):
         account.stop(end)

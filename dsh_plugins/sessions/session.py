@@ -35,9 +35,10 @@ def now() -> int:
     return time.time_ns() // 1_000_000
 
 
-def missing_result(call_id: str, started: bool) -> tuple[str, Message]:
+def missing_result(call_id: str, started: bool, output: str = "") -> tuple[str, Message]:
     """Make the error code and the message that stand in for a result that never came."""
     code, text = _UNANSWERED[started]
+    text += f" Its output until then:\n{output}" if output else ""
     return code, Message("tool", (ResultBlock(call_id, text, is_error=True),), "session")
 
 
@@ -48,6 +49,7 @@ class OpenSession(SessionState):
         self._unannounced: deque[Event] = deque()
         self._awaited: str | None = None
         """The digest of the request that has no reply yet."""
+        self._outputs: dict[str, str] = {}
         self._close = ctx.on_unload(self._release)
 
     @property
@@ -93,10 +95,13 @@ class OpenSession(SessionState):
         self._awaited = self.digest()
         return Request(self, self.header, self.history)
 
+    def note_output(self, call_id: str, output: str) -> None:
+        self._outputs[call_id] = output
+
     def end_step(self) -> None:
-        self._awaited = None
+        self._awaited, outputs, self._outputs = None, self._outputs, {}
         for call_id, started in list(self.unanswered.items()):
-            code, result = missing_result(call_id, started)
+            code, result = missing_result(call_id, started, outputs.get(call_id, ""))
             self.append_message(result, error={"code": code})
         if self.in_step:
             self.log(events.StepEnded(turn=self.turn, step=self.step))

@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from dsh_core import Loader
-from dsh_hookspecs.agents import TurnEnd
+from dsh_hookspecs.agents import Agent, AgentOptions, TurnEnd
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.events import Event, ReplyChunk, SessionReopened
+from dsh_hookspecs.execution import Fs, Policy
 from dsh_hookspecs.sessions import Session, SessionInfo
 from dsh_plugins.kit import Context, Service, hookimpl, inject, plugin, with_caller
 from dsh_plugins.sessions import log_file
@@ -33,6 +34,7 @@ class SessionStore(Service):
     def apply(self, ctx: Context) -> None:
         self.root = ctx.launch.home / self.root
         self._open: dict[str, Session] = {}
+        self._moved_from: dict[str, str] = {}
 
     @with_caller
     def create(
@@ -130,6 +132,34 @@ class SessionStore(Service):
         else:
             with contextlib.closing(self.ctx.sessions.open(id)) as session:
                 yield session
+
+    @hookimpl(tryfirst=True)
+    async def agent_scope(self, options: AgentOptions) -> None:
+        """Move a session that is being resumed to the caller's folder, if its own is gone."""
+        if not (options.resume and options.session_id) or options.parent:
+            return
+        info, fs = self.find(options.session_id), self.ctx.get(Fs)
+        here = options.cwd or str(self.ctx.launch.cwd)
+        if info.cwd == here or os.path.isdir(info.cwd):
+            return
+        if fs and await fs.stat(info.cwd, Policy("read-only", info.cwd)):  # on another machine
+            return
+        # An app that lists the sessions of all folders may have been started anywhere.
+        if not (options.cwd or options.choices.get("session_id") == info.id):
+            problem = f"the folder of this session, {info.cwd}, is gone. If it was moved, run"
+            problem += f" `dsh --session-id {info.id}` in its new place."
+            raise SessionError(problem, "WORKSPACE_GONE")
+        from dsh_plugins.sessions.relocation import relocate
+
+        relocate(self, info, here)
+        self._moved_from[info.id] = info.cwd
+
+    @hookimpl
+    def agent_created(self, agent: Agent) -> None:
+        if old := self._moved_from.pop(agent.id, None):
+            cwd = agent.session.info.cwd
+            self.ctx.notice(f"{old} is gone, so the session goes on in {cwd}.")
+            agent.inject(f"The workspace has moved from {old} to {cwd}. Do not use the old path.")
 
     @hookimpl
     def session_created(self, session: Session) -> None:

@@ -154,6 +154,8 @@ class Harness:
         """Start the real `dsh` command, and kill it when the block ends. `options` go to Popen."""
         patches = [f"--patch={path}" for path in self.patches]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        if "headless" in arguments and "-" not in arguments:  # it would wait for a silent pipe
+            pipes["stdin"] = subprocess.DEVNULL
         settings = {"cwd": self.workspace, "env": self.env, "encoding": "utf-8", **pipes, **options}
         program = Path(sys.executable).with_name("dsh")
         with subprocess.Popen([program, *patches, *arguments], **settings) as process:
@@ -166,7 +168,7 @@ class Harness:
         self, *arguments: str, input: str = "", **options: Any
     ) -> subprocess.CompletedProcess[str]:
         """Run the real `dsh` command to its end."""
-        with self.start(*arguments, **options) as process:
+        with self.start(*arguments, **{"stdin": subprocess.PIPE, **options}) as process:
             stdout, stderr = process.communicate(input)
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 

@@ -32,7 +32,7 @@ class BackgroundJob:
     def __init__(self, id: str, label: str, agent: Agent, fs: Fs) -> None:
         self.id, self.label = id, " ".join(label.split())[:_MAX_LABEL_CHARS]
         self.status: JobStatus = "running"
-        self.outcome = ""
+        self.outcome, self.holds = "", False
         self.ended = trio.Event()
         self.readers = 0
         self.notice: Message | None = None
@@ -109,6 +109,7 @@ class AgentJobs:
             finally:
                 release()
 
+        job.holds = hold
         owner.spawn(run)
         release = self._agent.hold() if hold else lambda: None
         self.jobs.append(job)

@@ -9,7 +9,7 @@ from dsh_hookspecs.execution import Fs
 from dsh_plugins.kit import ToolCall
 from dsh_plugins.kit.plain_output import PlainOutput
 from dsh_plugins.kit.processes import Capture
-from dsh_plugins.kit.progress import live_output
+from dsh_plugins.kit.progress import keep_output_so_far, live_output
 
 
 class ShellOutput:
@@ -33,4 +33,10 @@ class ShellOutput:
 async def shell_output(call: ToolCall, fs: Fs, limit: int) -> AsyncIterator[ShellOutput]:
     """Yield the collector of a call's output, which the apps also show while it grows."""
     async with live_output(call) as show, Capture(fs, limit) as capture:
-        yield ShellOutput(capture, show)
+        output = ShellOutput(capture, show)
+        try:
+            yield output
+        except trio.Cancelled:
+            with trio.CancelScope(shield=True):
+                await keep_output_so_far(call, await output.text())
+            raise

@@ -18,6 +18,8 @@ class Job(Protocol):
     """Its kind and a number, such as `bash-1`."""
     label: str
     status: JobStatus
+    holds: bool
+    """Whether `agent.idle()` waits for it."""
     outcome: str
     """What its work returned or raised, such as `exit code: 2`."""
 

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from dsh_hookspecs.models import Usage
 
 if TYPE_CHECKING:
+    from contextlib import AbstractAsyncContextManager
+
     from dsh_hookspecs.agents import Agent, TurnEnd
     from dsh_hookspecs.events import Event
     from dsh_hookspecs.messages import Message
@@ -63,6 +65,13 @@ class Meter(Protocol):
 
     def charge(self, agent: Agent, model: str, usage: Usage, cost: float | None = None) -> None:
         """Count what another program spent for an agent. Without a cost, `usage` is priced."""
+
+    def reserve(self, agent: Agent, model: str, most: Usage) -> AbstractAsyncContextManager[None]:
+        """Keep room in an agent's budgets during a paid request that does not go through `llm`.
+
+        This waits while other requests need the room, and raises `ModelError` at a limit. Call
+        `charge` inside the `async with` block.
+        """
 
     def session(self, session: Session) -> Spend:
         """Return what one session spent, with its summaries and titles but not its subagents."""

@@ -22,10 +22,17 @@ class Findings(NamedTuple):
     answer: str = ""
     spent: tuple[str, Usage] | None = None
     """The `PROVIDER/ID` of a model that made the search, and the tokens that it used."""
+    cost: float | None = None
+    """US dollars, if the engine says. Otherwise the tokens in `spent` are priced."""
+    failure: str = ""
+    """Why nothing was found, for a search that failed but has to be paid for."""
 
 
 class WebSearch(Protocol):
-    """The service behind the tool `web_search`. Provide it to use another search engine."""
+    """The service behind the tool `web_search`. Provide it to use another search engine.
+
+    One that has a model search may name it in an attribute `model`, so that budgets can reserve.
+    """
 
     async def search(self, query: str, limit: int) -> Findings:
         """Return up to `limit` sources, the best first. Raises `DshError` if the search fails."""

@@ -96,6 +96,9 @@ class Session(Protocol):
     def request(self, header: Header) -> Request:
         """Log any change to the header, and return the request that follows from the log."""
 
+    def note_output(self, call_id: str, output: str) -> None:
+        """Remember what a call has printed, for the result that `end_step` gives if it has none."""
+
     def end_step(self) -> None:
         """Answer every call that has no result yet, and close the open step, if any."""
 

@@ -17,12 +17,21 @@ def test_the_answer_alone_in_utf8_whatever_the_locale(dsh):
     assert outcome(dsh.run("--profile", "headless", "hi")) == (0, "你好\n", "")
 
 
-def test_stdin_is_read_only_when_asked_for(dsh):
+@pytest.mark.parametrize("words", [["Review"], ["Review", "-"]])
+def test_what_is_piped_in_joins_the_task(dsh, words):
     dsh.script(say("one"), say("two"))
-    with dsh.start("headless", "hi") as process:  # its stdin stays open and silent
-        assert process.wait() == 0
-    dsh.run("headless", "-", input="\ufefffrom stdin")
-    assert dsh.requests[1].json["messages"][-1]["content"] == "from stdin"
+    dsh.run("headless", *words, input="\ufeff+ a line\r\n")
+    assert dsh.requests[0].json["messages"][-1]["content"].split()[:3] == ["Review", "+", "a"]
+    with dsh.file("change.diff", "from a file").open() as file:
+        assert dsh.run("headless", *words, stdin=file).returncode == 0
+    assert dsh.requests[1].json["messages"][-1]["content"] == "Review\n\nfrom a file"
+
+
+@pytest.mark.slow
+def test_a_silent_pipe_is_named_and_the_task_starts(dsh):
+    dsh.script(say("one"))
+    with dsh.start("headless", "hi", stdin=subprocess.PIPE) as process:
+        assert process.wait() == 0 and "</dev/null" in process.stderr.read()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """`dsh headless TASK`: one task, with the answer alone on stdout."""
 
-import os
+import math
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
@@ -10,6 +10,8 @@ from dsh_core.tasks import open_nursery
 from dsh_core.wording import printable
 from dsh_hookspecs.conversations import Conversation, Conversations, Summary
 from dsh_hookspecs.errors import DshError
+from dsh_plugins.apps.headless.outlets import Outlet
+from dsh_plugins.apps.headless.task import read_task
 from dsh_plugins.kit import (
     ConfigError,
     Context,
@@ -22,8 +24,9 @@ from dsh_plugins.kit import (
     plugin,
 )
 from dsh_plugins.kit.flags import add_session_flags, agent_options, choices_of
+from dsh_plugins.kit.runs import jobs_left_running, remind_of_jobs
 
-MAX_TASK_BYTES = 16 * 1024 * 1024
+_LIMIT_EXIT_CODE = 4
 _SIGNALLED = TurnEnd("aborted", "the run was stopped by a signal.", "CANCELLED")
 
 
@@ -36,7 +39,7 @@ class Headless(Service):
     @hookimpl
     def cli_options(self, parser: ArgumentParser) -> None:
         add = parser.add_argument
-        add("task", nargs="*", help="what to do; - stands for standard input")
+        add("task", nargs="*", help="what to do; whatever is piped in is added to it")
         help = "send a text file or an image with the task; may be repeated"
         add("--attach", metavar="FILE", action="append", default=[], help=help)
         add("--json", action="store_true", help="print a line of JSON for each event")
@@ -45,15 +48,47 @@ class Headless(Service):
         add_session_flags(parser)
 
     async def main(self, args: Namespace) -> int:
+        self._out = out = Outlet(sys.stdout)
+        self._errors = errors = out if out.shares_its_pipe_with(sys.stderr) else Outlet(sys.stderr)
+        self._deadline = math.inf
+        """From then on, the run does not wait for a reader that takes nothing."""
+        self.ctx.on("notice", self._tell, trylast=True)
+        flowing = trio.CancelScope(shield=True)  # after a signal, the report is still to come
+        try:
+            async with open_nursery() as nursery:
+                nursery.start_soon(_keep_flowing, flowing, {out, errors})
+                try:
+                    code = await self._run(args)
+                finally:
+                    flowing.cancel()
+        finally:
+            is_delivered = await out.flush(self._deadline)
+            if errors is not out:
+                await errors.flush(self._deadline)
+        if not is_delivered:
+            self._tell("time is up, and standard output is not being read, so its end is lost.")
+            return _LIMIT_EXIT_CODE
+        if out.is_broken:
+            raise BrokenPipeError
+        return code
+
+    def _tell(self, text: str) -> bool:
+        self._errors.write(f"dsh: {printable(text)}\n")
+        return True
+
+    async def _run(self, args: Namespace) -> int:
         try:
             conversation, task = await self._prepare(args)
         except DshError as error:
             if args.json:
                 from dsh_plugins.apps.headless import json_lines
 
-                json_lines.write({"type": "error", "message": str(error)})
+                json_lines.write(self._out, {"type": "error", "message": str(error)})
             raise
+        self._deadline = trio.current_time() + (getattr(args, "max_time", None) or math.inf)
         self._show_work(conversation, args)
+        remind_of_jobs(conversation.agent)
+        conversation.agent.ctx.on("agent/request", self._out.wait_for_room, tryfirst=True)
         # What is piped in or attached may be a stranger's text, and is never a command.
         is_typed = task.text == " ".join(args.task) and not args.attach
         page, done = self.ctx.launch.env.get("GITHUB_STEP_SUMMARY"), trio.Event()
@@ -71,13 +106,19 @@ class Headless(Service):
                 files = bool(page or args.json)
                 summary = await conversation.run(task, command=is_typed, files=files)
                 done.set()
+                if summary.end.code == "MAX_TIME":
+                    self._deadline = -math.inf
                 self._report(summary, page, args)
+                for job in jobs_left_running(conversation.agent):
+                    self.ctx.notice(
+                        f"the job {job.id} ({job.label}) had not ended, so it is killed."
+                    )
                 if not (conversation.agent.session.turn or args.json):  # as after `/help`
                     await conversation.close()
         return ConfigError.exit_code if summary.end.code == "INVALID_COMMAND" else summary.exit_code
 
     async def _prepare(self, args: Namespace) -> tuple[Conversation, Message]:
-        task = Message.user(await _task(args.task))
+        task = Message.user(await read_task(args.task, self.ctx.notice))
         if not args.attach:
             return await self.conversations.open(agent_options(args)), task
         from dsh_plugins.apps import attachments
@@ -98,11 +139,11 @@ class Headless(Service):
         if args.json:
             from dsh_plugins.apps.headless import json_lines
 
-            json_lines.follow(conversation)
+            json_lines.follow(self._out, conversation)
         if sys.stderr.isatty() if args.progress is None else args.progress:
             from dsh_plugins.apps.headless.progress import Progress
 
-            conversation.watch(Progress(sys.stderr).show)
+            conversation.watch(Progress(self._errors).show)
 
     def _report(self, summary: Summary, page: str | None, args: Namespace) -> None:
         if choices_of(args).get("output_schema") is not None and not summary.from_command:
@@ -115,9 +156,10 @@ class Headless(Service):
         if args.json:
             from dsh_plugins.apps.headless import json_lines
 
-            json_lines.write({"type": "final", **summary.as_json()})
+            json_lines.write(self._out, {"type": "final", **summary.as_json()})
         elif summary.outcome in ("completed", "max-tokens", "unverified") and summary.answer:
-            print(printable(summary.answer) if sys.stdout.isatty() else summary.answer, flush=True)
+            answer = printable(summary.answer) if sys.stdout.isatty() else summary.answer
+            self._out.write(f"{answer}\n")
         if summary.changed_tests:
             from dsh_plugins.kit.listing import listed
 
@@ -125,37 +167,12 @@ class Headless(Service):
                 f"the agent changed or removed existing tests: {listed(summary.changed_tests)}."
             )
             self.ctx.notice(f"{problem} To verify against the originals, use --protect.")
-        if summary.outcome != "completed":
+        if summary.outcome != "completed" and not self._out.is_broken:
             self.ctx.notice(f"{summary.end.code or summary.end.kind}: {summary.end.message}")
 
 
-async def _task(words: list[str]) -> str:
-    if not words and sys.stdin and not sys.stdin.isatty():
-        words = ["-"]
-    if len(words) == 2 and words[0] == "-":
-        words = words[::-1]
-    # Among several bare words, a dash is only punctuation.
-    if words[-1:] == ["-"]:
-        task = "\n\n".join(filter(None, [" ".join(words[:-1]), await _standard_input()]))
-    else:
-        task = " ".join(words)
-    if not task.strip():
-        raise ConfigError('there is no task. Try: dsh headless "Make the tests pass"')
-    return task
-
-
-async def _standard_input() -> str:
-    from dsh_plugins.apps.attachments import text_of
-
-    data = bytearray()
-    try:
-        # Unbuffered, since a thread that waits on a buffer would hang the exit after a signal.
-        while part := await trio.to_thread.run_sync(os.read, 0, 1 << 20, abandon_on_cancel=True):
-            data += part
-            if len(data) > MAX_TASK_BYTES:
-                raise ConfigError("the task is over 16 MiB. Save it as a file, and name that.")
-    except OSError as error:
-        raise ConfigError(f"standard input cannot be read: {error.strerror}.") from error
-    if (text := text_of(bytes(data))) is None:
-        raise ConfigError("standard input is not UTF-8 text. Send an image with --attach.")
-    return text
+async def _keep_flowing(scope: trio.CancelScope, outlets: set[Outlet]) -> None:
+    with scope:
+        async with open_nursery() as nursery:
+            for outlet in outlets:
+                nursery.start_soon(outlet.keep_flowing)

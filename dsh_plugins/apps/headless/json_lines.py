@@ -1,6 +1,5 @@
 """`--json`: a run as lines of JSON, in the shapes that DeepSeek Harness prints."""
 
-import sys
 from collections.abc import Iterator
 
 from dsh_hookspecs import Json, events
@@ -8,26 +7,25 @@ from dsh_hookspecs.codec import encode_turn_end
 from dsh_hookspecs.conversations import Conversation
 from dsh_hookspecs.items import Boundary, CallItem, Notice, ReplyItem, TurnItem, Update
 from dsh_hookspecs.messages import ReasoningBlock, TextBlock
+from dsh_plugins.apps.headless.outlets import Outlet
 from dsh_plugins.kit import Agent, json
 
 MAX_RESULT_BYTES = 8192
 
 
-def write(line: Json) -> None:
-    sys.stdout.write(json.line(line).decode())
-    sys.stdout.flush()
+def write(out: Outlet, line: Json) -> None:
+    out.write(json.line(line).decode())
 
 
-def follow(conversation: Conversation) -> None:
+def follow(out: Outlet, conversation: Conversation) -> None:
     def show(agent: Agent, update: Update) -> None:
-        try:
-            for line in _lines(update) if agent is conversation.agent else ():
-                write(line)
-        except BrokenPipeError:  # nobody reads any more, so spend no more
-            conversation.interrupt()
+        for line in _lines(update) if agent is conversation.agent else ():
+            write(out, line)
+            if out.is_broken:  # nobody reads any more, so spend no more
+                conversation.interrupt()
 
     cwd = conversation.agent.session.info.cwd
-    write({"type": "session", "sessionId": conversation.id, "cwd": cwd})
+    write(out, {"type": "session", "sessionId": conversation.id, "cwd": cwd})
     conversation.watch(show)
 
 

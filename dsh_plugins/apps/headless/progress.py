@@ -1,12 +1,12 @@
 """A line for each thing that an agent does, for a person who is watching."""
 
-import contextlib
 import time
 from typing import TextIO
 
 from dsh_core.wording import printable
 from dsh_hookspecs import events
 from dsh_hookspecs.items import CallItem, HookItem, Notice, ReplyItem, Update
+from dsh_plugins.apps.headless.outlets import Outlet
 from dsh_plugins.kit import Agent
 
 _WIDTH = 100
@@ -15,7 +15,7 @@ _QUIET_SECONDS = 2
 
 
 class Progress:
-    def __init__(self, out: TextIO) -> None:
+    def __init__(self, out: Outlet | TextIO) -> None:
         self._out, self._printed_at = out, 0.0
 
     def show(self, agent: Agent, update: Update) -> None:
@@ -23,8 +23,7 @@ class Progress:
             line = printable(f"    | {line}" if agent.options.parent else line)
             line = line if len(line) <= _WIDTH else f"{line[: _WIDTH - 1]}…"
             self._printed_at = time.monotonic()
-            with contextlib.suppress(BrokenPipeError):  # the work does not depend on its audience
-                print(line, file=self._out, flush=True)
+            self._out.write(f"{line}\n")
 
     def _lines(self, update: Update) -> list[str]:
         match update.phase, update.item:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Literal
 
-from dsh_core.secrets import is_env_file
+from dsh_core.secrets import is_secret_file
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.session_query import FileChange
@@ -67,7 +67,7 @@ def changes(
         kind = "added" if not before else "changed" if after else "deleted"
         name = json.well_formed(path)
         # An old copy may hold a key that is no longer known, and so would not be redacted.
-        diff = "" if is_env_file(path) else _diff(name, before, after, workspace.packs)
+        diff = "" if is_secret_file(path) else _diff(name, before, after, workspace.packs)
         is_shared = path in shared or not all(map(same, states[1:-1:2], states[2::2]))
         if not is_shared and os.path.isdir(workspace.root):
             is_shared = not same(present.state(path), present.resolved(latest[path][-1]))

@@ -8,6 +8,7 @@ from dsh_plugins.kit import Context, Service, inject, plugin
 @plugin
 class DeepSeekSearch(Service):
     name = "web_search"
+    model = "deepseek/deepseek-flash"
     ctx: Context = inject()
     llm: Llm = inject()
     credentials: Credentials = inject()
@@ -15,4 +16,4 @@ class DeepSeekSearch(Service):
     async def search(self, query: str, limit: int) -> Findings:
         from dsh_plugins.tools.web import engines
 
-        return await engines.deepseek(self.ctx, query, "deepseek-flash")
+        return await engines.deepseek(self.ctx, query, self.model.partition("/")[2])

@@ -37,7 +37,8 @@ def _read_message(model: str, reply: Json) -> Findings:
     searches = [block["content"] for block in blocks if block["type"] == "web_search_tool_result"]
     hits = [search for search in searches if isinstance(search, list)]
     if not hits:  # what the model says without a search is not a search result
-        raise DshError(searches[0]["error_code"] if searches else "DeepSeek made no search.")
+        failure = searches[0]["error_code"] if searches else "DeepSeek made no search."
+        return Findings([], spent=(model, _usage(reply)), failure=failure)
     texts = [block for block in blocks if block["type"] == "text"]
     quotes = {c.get("url"): c.get("cited_text") for b in texts for c in b.get("citations") or ()}
     sources = [
@@ -67,7 +68,8 @@ def _read_results(reply: Json) -> Findings:
         snippet, date = " ".join(hit.get("highlights") or ()), hit.get("publishedDate") or ""
         return Source(hit["url"], hit.get("title") or "", snippet, date[:10])
 
-    return Findings([*map(source, reply["results"])])
+    cost = float((reply.get("costDollars") or {}).get("total") or 0)
+    return Findings([*map(source, reply["results"])], spent=("exa/search", Usage()), cost=cost)
 
 
 async def _post(

@@ -1,5 +1,6 @@
 """Runs several web searches at once, and merges what they find."""
 
+import contextlib
 import itertools
 from collections.abc import Sequence
 
@@ -8,12 +9,15 @@ import trio
 from dsh_core.tasks import open_nursery
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.metering import Meter
+from dsh_hookspecs.models import Usage
 from dsh_hookspecs.search import Findings, Source, WebSearch
 from dsh_plugins.kit import Agent, ToolError, ToolResult
 
 SECONDS = 60
 MAX_QUERIES = 4
 _MAX_SNIPPET_CHARS = 600
+_RESERVED = Usage(30_000, 4096)
+"""What a budget keeps free for a search that a model carries out, reading the pages it finds."""
 
 
 async def search_all(
@@ -28,10 +32,8 @@ async def search_all(
 
     async def search(query: str) -> None:
         try:
-            found[query] = await engine.search(query, limit)
+            found[query] = await _paid_search(agent, engine, query, limit)
             del causes[query]
-            if (spent := found[query].spent) and (meter := agent.ctx.get(Meter)):
-                meter.charge(agent, *spent)
         except DshError as error:
             causes[query] = str(error)
 
@@ -52,6 +54,18 @@ async def search_all(
     parts += [*map(_entry, sources)] or ["No sources were found."]
     text = "\n\n".join([*parts, *(f"[{failure}]" for failure in failures)])
     return ToolResult(text, [source._asdict() for source in sources])
+
+
+async def _paid_search(agent: Agent, engine: WebSearch, query: str, limit: int) -> Findings:
+    meter, model = agent.ctx.get(Meter), getattr(engine, "model", "")
+    most = _RESERVED if model else Usage()
+    async with meter.reserve(agent, model, most) if meter else contextlib.nullcontext():
+        found = await engine.search(query, limit)
+        if meter and found.spent:
+            meter.charge(agent, *found.spent, found.cost)
+    if found.failure:
+        raise DshError(found.failure)
+    return found
 
 
 def _entry(source: Source) -> str:
