@@ -74,6 +74,7 @@ class Folders:
             """A folder that cannot be read is simply not offered."""
 
         argv = [self.subprocess.program("rg"), "--no-config", "--files", "--null"]
+        argv += ["--hidden", "--glob=!.git"]
         policy = Policy("read-only", folder, network=False)
         await processes.run(
             self.subprocess, Command(argv, folder), policy, keep, drop, _LISTING_SECONDS

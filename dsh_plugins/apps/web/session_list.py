@@ -1,5 +1,6 @@
 """The sidebar: workspaces, their sessions, and what can be done to one as a whole."""
 
+import contextlib
 import io
 import time
 from collections import defaultdict
@@ -11,11 +12,11 @@ from starlette.responses import Response
 
 from dsh_core.wording import describe
 from dsh_hookspecs import Json, events
-from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.errors import DshError, SessionError
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.management import Storage
 from dsh_hookspecs.session_query import SessionQuery, Summary
-from dsh_hookspecs.sessions import SessionInfo
+from dsh_hookspecs.sessions import SessionInfo, Sessions
 from dsh_hookspecs.web import Page, Web
 from dsh_plugins.apps.web.chat.uploads import uploads_folder
 from dsh_plugins.apps.web.folders import folder_at
@@ -42,7 +43,8 @@ class SessionList:
         self._names: dict[str, str] = {}
         self._archived: set[str] = set()
         self._order: list[str] = []
-        self._looks = 0
+        self._own_order = False
+        self._looks = self._edits = 0
         self._stale_at, self._wanted, self._failure = 0.0, trio.Event(), ""
         ctx.spawn(self._keep_looking)
         self.web.publish("sessions", self._listing)
@@ -74,7 +76,8 @@ class SessionList:
             for summary in self._recent.summaries
             if summary.title or summary.turns or summary.info.id == page.session
         ]
-        return {"workspaces": workspaces, "sessions": sessions, "order": self._order}
+        order = {"order": self._order, "ownOrder": self._own_order}
+        return {"workspaces": workspaces, "sessions": sessions, "edits": self._edits} | order
 
     async def _keep_looking(self) -> None:
         """Update the list in a task of its own, so that indexing a long log delays no page."""
@@ -93,6 +96,7 @@ class SessionList:
         await self._recent.update(self.session_views.agents.live)
         self._archived = set(await self.storage.get("archived", []))
         self._order = await self.storage.get("order", [])
+        self._own_order = await self.storage.get("own-order", bool(self._order))
         self._names = await self.storage.get("workspaces", {})
         self._looks += 1
 
@@ -105,16 +109,17 @@ class SessionList:
             "updated": summary.updated_at,
             "status": "running" if id in self._recent.elsewhere else self.session_views.status(id),
             "archived": id in self._archived,
+            "fork": summary.info.origin == "fork",
         }
 
     @route("GET /search")
-    async def _search(self, text: str = "") -> list[Json]:
+    async def _search(self, text: str = "", limit: int = 20) -> Json:
         named = [s for s in self._recent.summaries if text.casefold() in s.title.casefold()]
         found = {summary.info.id: self._describe(summary) for summary in named}
-        for hit in await self.session_query.search(text):
-            shown = self._describe(hit.session) | {"excerpt": hit.excerpt}
+        for hit in await self.session_query.search(text, limit=limit + 1):
+            shown = self._describe(hit.session) | {"excerpt": hit.excerpt, "seq": hit.seq}
             found.setdefault(hit.session.info.id, shown)
-        return list(found.values())
+        return {"sessions": list(found.values())[:limit], "more": len(found) > limit}
 
     @route("POST /workspaces")
     async def _change_workspace(self, path: str, name: str = "", hidden: bool = False) -> Json:
@@ -131,8 +136,10 @@ class SessionList:
         return {"path": path}
 
     @route("POST /order/sessions")
-    async def _order_sessions(self, order: list[str]) -> None:
-        await self.storage.set("order", order[:LISTED])
+    async def _order_sessions(self, own: bool, order: list[str] | None = None) -> None:
+        if order is not None:
+            await self.storage.set("order", order[:LISTED])
+        await self.storage.set("own-order", own)
         self._wanted.set()
 
     @route("POST /order/workspaces")
@@ -149,6 +156,7 @@ class SessionList:
             self.session_query.rename(id, title)
         if archived is not None:
             await self._archive(id, archived)
+        self._edits += 1
         self._wanted.set()
 
     async def _archive(self, id: str, archived: bool) -> None:
@@ -165,6 +173,7 @@ class SessionList:
             await self.session_query.delete(id)
         await self.session_views.close(id)  # another page may have read it again meanwhile
         await self._archive(id, False)
+        self._edits += 1
         self._wanted.set()
 
     @route("POST /sessions/{id}/fork")
@@ -180,7 +189,8 @@ class SessionList:
         info = self.session_views.sessions.find(id)
         content: bytes | str
         if format == "zip":
-            content = await trio.to_thread.run_sync(_zipped, await self._with_subagents(info))
+            family = await self._with_subagents(info)
+            content = await trio.to_thread.run_sync(_zipped, self.session_views.sessions, family)
         else:
             content = await self.session_query.export(info.id, format)
         name = f"{info.id}.{EXPORT_SUFFIXES[format]}"
@@ -188,21 +198,34 @@ class SessionList:
         return Response(content, headers=headers, media_type="application/octet-stream")
 
     async def _with_subagents(self, root: SessionInfo) -> list[SessionInfo]:
+        """Follow the log itself, since a fork's subagents have its original as their parent."""
+        sessions = self.session_views.sessions
         children = defaultdict(list)
         for summary in await self.session_query.list(subagents=True):
             if summary.info.origin == "subagent":
                 children[summary.info.parent].append(summary.info)
-        family = [root]
-        for member in family:
-            family += children.pop(member.id, [])
-        return family
+        waiting = [root]
+        for member in waiting:
+            found = children.pop(member.id, [])
+            for event in sessions.read(member):
+                if (ended := event.read(events.SubagentEnded)) and ended.session_id:
+                    with contextlib.suppress(SessionError):  # it may be another program's
+                        found.append(sessions.find(ended.session_id))
+            waiting += [info for info in dict.fromkeys(found) if info not in waiting]
+        return waiting
 
 
-def _zipped(sessions: list[SessionInfo]) -> bytes:
+def _zipped(sessions: Sessions, family: list[SessionInfo]) -> bytes:
     import zipfile
 
+    files = {f"{info.id}/{info.path.name}": info.path for info in family}
+    for info in family:
+        saved = (event.read(events.UploadsSaved) for event in sessions.read(info))
+        named = {Path(folder) for each in saved if each for folder in each.folders}
+        for folder in {uploads_folder(info), *named}:
+            if folder.is_relative_to(info.path.parents[2]):
+                files |= {str(p.relative_to(folder.parents[1])): p for p in folder.glob("*/*")}
     with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for info in sessions:
-            for path in (info.path, *uploads_folder(info).glob("*/*")):
-                archive.write(path, f"{info.id}/{path.relative_to(info.path.parent)}")
+        for name, path in files.items():
+            archive.write(path, name)
     return buffer.getvalue()

@@ -4,9 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
+import attrs
+
 from dsh_hookspecs import Json, events
 from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.commands import Commands
+from dsh_hookspecs.conversations import Conversation
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.items import MessageItem, TurnItem
 from dsh_hookspecs.jobs import Job, Jobs
@@ -45,18 +48,21 @@ class Actions:
     ) -> Json:
         conversation = await self.session_views.resume(id)
         session = conversation.agent.session
-        if _COMMAND.match(text) and not files:
-            logged = len(session.events)
-            if isinstance(result := await conversation.submit(text, steer=steer), Message):
-                return {}
-            if result.failed and len(session.events) == logged:  # the chat cannot show it
-                raise DshError(result.text, "UNKNOWN_COMMAND")
-            return {"open": result.open_session, "ran": not result.failed}
         attached = await uploads.blocks_of(files, session)
+        if _COMMAND.match(text):
+            return await _run_command(conversation, text, attached, steer=steer)
         message = _message(text, attached + await mentioned_sessions(self.session_views, text))
         await check_model(conversation.agent, message)
         conversation.send(message, steer=steer)
         return {}
+
+    @route("DELETE /sessions/{id}/unused")
+    async def _drop_unused(self, id: str) -> None:
+        """Close a session whose first message was refused, which deletes it if it is empty."""
+        if (
+            conversation := self.session_views.conversations.live.get(id)
+        ) and not conversation.busy:
+            await self.session_views.close(id)
 
     @route("POST /sessions/{id}/resend")
     async def _resend(self, id: str, seq: int, text: str, pickers: Pickers) -> Json:
@@ -159,6 +165,31 @@ class Actions:
             {"name": command.name, "hint": command.hint, "description": command.description}
             for command in self.ctx.require(Commands).available(await self._agent(id)).values()
         ]
+
+
+async def _run_command(
+    conversation: Conversation, line: str, attached: list[Block], *, steer: bool
+) -> Json:
+    """Run a slash command. If it queues a message for the model, the files go with that."""
+    agent = conversation.agent
+
+    def waiting() -> dict[str, Message]:
+        pending = (*agent.inbox.pending("next-step"), *agent.inbox.pending("next-turn"))
+        return {m.id: m for m in (*(m for _, m in agent.inbox.held), *pending)}
+
+    await check_model(agent, Message("user", tuple(attached), "user"))
+    logged, before = len(agent.session.events), waiting()
+    result = await conversation.submit(line, steer=steer)
+    added = [message for id, message in waiting().items() if id not in before]
+    if attached and added:
+        content = (*added[-1].content, *attached)
+        agent.inbox.replace(added[-1].id, attrs.evolve(added[-1], content=content))
+    files = {"filesUnused": bool(attached and not added)}
+    if isinstance(result, Message):
+        return files
+    if result.failed and len(agent.session.events) == logged:  # the chat cannot show it
+        raise DshError(result.text, "UNKNOWN_COMMAND")
+    return files | {"open": result.open_session, "ran": not result.failed}
 
 
 def _message(text: str, attached: list[Block]) -> Message:

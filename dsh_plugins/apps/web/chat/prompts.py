@@ -25,6 +25,7 @@ Reply = Answer | Sequence[UserAnswer] | None
 class _Prompt(NamedTuple):
     sessions: list[str]
     """The session of the agent that asks, and those of the agents above it."""
+    agent: Agent
     shown: Json
     reply: trio.MemorySendChannel[Reply]
 
@@ -73,7 +74,7 @@ class Prompts:
         id, sessions = os.urandom(16).hex(), [asker.id for asker in ancestry(agent)]
         reply, replies = trio.open_memory_channel[Reply](1)
         self._open[id] = _Prompt(
-            sessions, shown | {"id": id, "fromChild": len(sessions) > 1}, reply
+            sessions, agent, shown | {"id": id, "fromChild": len(sessions) > 1}, reply
         )
         self.session_views.waiting.update(sessions)
         self.web.refresh()
@@ -101,7 +102,9 @@ class Prompts:
         if "questions" in shown and answers is not None:
             reply: Reply = [UserAnswer(a.id, a.selected, a.custom) for a in answers]
         elif "questions" not in shown and outcome and (outcome != "always" or shown["rule"]):
-            reply = Answer(outcome, feedback)
+            reply = Answer(outcome, feedback if outcome == "rejected" else "")
+            if outcome != "rejected" and feedback.strip():  # only a refusal carries words itself
+                self._open[id].agent.steer(feedback)
         else:
             raise DshError("that is not one of the answers on offer.", "INVALID_REQUEST")
         self._open.pop(id).reply.send_nowait(reply)

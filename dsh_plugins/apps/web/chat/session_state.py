@@ -1,12 +1,16 @@
 """Tells a page how its session stands: title, status, choices, todos, background work, usage."""
 
+import contextlib
 import os
 from collections.abc import Mapping
+from typing import get_args
 from weakref import WeakKeyDictionary
 
 from dsh_hookspecs import Json, events
 from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.conversations import Queued
+from dsh_hookspecs.errors import SessionError
+from dsh_hookspecs.execution import Mode
 from dsh_hookspecs.items import CommandItem, MessageItem
 from dsh_hookspecs.jobs import Jobs
 from dsh_hookspecs.metering import Meter
@@ -35,6 +39,7 @@ class SessionState:
 
     def apply(self, ctx: Context) -> None:
         self._tallies = WeakKeyDictionary[SessionView, Tally]()
+        self._labels = WeakKeyDictionary[SessionView, str]()
         self.web.publish("session/state", self._state)
 
     def _state(self, page: Page) -> Json | None:
@@ -50,9 +55,10 @@ class SessionState:
         is_used = transcript.turn or any(isinstance(i, CommandItem) for i in transcript.items)
         return {
             "id": info.id,
-            "title": _title(transcript)[:_TITLE_CHARS],
+            "title": self._title(view)[:_TITLE_CHARS],
             "cwd": info.cwd,
             "parent": info.parent,
+            "origin": info.origin,
             "mode": mode and mode.agent_preset,
             "status": "running" if elsewhere and transcript.in_turn else views.status(info.id),
             "readOnly": _why_read_only(info, elsewhere),
@@ -66,6 +72,15 @@ class SessionState:
             **self._work(agent, tally),
         }
 
+    def _title(self, view: SessionView) -> str:
+        """Name a subagent's session by the label that its parent gave it."""
+        info = view.info
+        if info.origin != "subagent" or not info.parent:
+            return _title(view.transcript)
+        if view not in self._labels:
+            self._labels[view] = _label(self.sessions, info.parent, info.id)
+        return self._labels[view] or _title(view.transcript)
+
     def _choices(self, transcript: Transcript, header: Header | None, agent: Agent | None) -> Json:
         """Ask the services about a live agent's choices, and read any other's from the log."""
         plan = transcript.last(events.PlanMode)
@@ -78,10 +93,20 @@ class SessionState:
             config = models.current(agent) if agent else last_used
             choices |= {"model": config.name, "effort": config.reasoning_effort}
         if permission := self.ctx.get(Permission):
-            logged = transcript.last(events.PresetChosen)
-            stored = logged.preset if logged else permission.default
-            choices["permission"] = permission.preset(agent) if agent else stored
+            choices["permission"] = (
+                permission.preset(agent)
+                if agent
+                else self._preset_on_resume(transcript, permission)
+            )
         return choices
+
+    def _preset_on_resume(self, transcript: Transcript, permission: Permission) -> Mode:
+        """Return the preset of the next message. One wider than the default does not last."""
+        if self.session_views.flags.get("permission") == "read-only":
+            return "read-only"
+        logged = transcript.last(events.PresetChosen)
+        presets = permission.default, logged.preset if logged else permission.default
+        return min(presets, key=get_args(Mode).index)
 
     def _goal(self, transcript: Transcript, agent: Agent | None) -> Mapping[str, object] | None:
         goal = change.goal if (change := transcript.last(events.GoalChanged)) else None
@@ -123,10 +148,21 @@ def _title(transcript: Transcript) -> str:
     if named := transcript.last(events.TitleSet):
         return named.title
     for item in transcript.items:
-        if isinstance(item, MessageItem) and item.kind == "user":
+        if isinstance(item, MessageItem) and item.message.source in ("user", "parent"):
             return caption(item, "").summary
     change = transcript.last(events.GoalChanged)
     return change.goal["objective"] if change and change.goal else ""
+
+
+def _label(sessions: Sessions, parent: str, child: str) -> str:
+    labels = {}
+    with contextlib.suppress(SessionError):  # the parent of a fork's subagent may be deleted
+        for event in sessions.read(sessions.find(parent)):
+            if began := event.read(events.SubagentStarted):
+                labels[began.id] = began.label
+            if (named := began or event.read(events.SubagentEnded)) and named.session_id == child:
+                return labels.get(named.id, "")
+    return ""
 
 
 def _why_read_only(info: SessionInfo, is_open_elsewhere: bool) -> str | None:

@@ -11,12 +11,14 @@ import attrs
 import trio
 
 from dsh_core.files import replace_file
-from dsh_hookspecs import events
+from dsh_hookspecs import Json, events
 from dsh_hookspecs.errors import ConfigError, DshError
-from dsh_hookspecs.messages import Block, TextBlock
+from dsh_hookspecs.messages import Block, ImageBlock, Message, TextBlock
 from dsh_hookspecs.sessions import Session, SessionInfo
 from dsh_plugins.apps.attachments import file_block
+from dsh_plugins.apps.web.records.captions import attached_name, split_attachments
 
+_KEPT = re.compile(r"Not shown here\. Its [\d,]+ bytes are in (/.+), which you can read or copy\.")
 _MAX_FILES = 20
 _MAX_SHOWN_CHARS = 200_000
 _MAX_NAME_CHARS = 60  # of up to four bytes each, where a name may have 255
@@ -56,6 +58,33 @@ async def _block(name: str, data: bytes, session: Session) -> Block:
     let_read(session, [str(folder)])
     note = f"Not shown here. Its {len(data):,} bytes are in {path}, which you can read or copy."
     return await file_block(name, note.encode())
+
+
+def files_of(message: Message, session: Session) -> list[Json]:
+    """Return a sent message's files as the page holds them, so that they can be sent again."""
+    files = []
+    for block in split_attachments(message)[1]:
+        if isinstance(block, ImageBlock):
+            kind, data = block.media_type, base64.b64decode(block.data)
+            name = f"image.{kind.partition('/')[2]}"
+        elif isinstance(block, TextBlock) and (name := attached_name(block) or ""):
+            if name.startswith("session:"):  # the mention in the text attaches it again
+                continue
+            kind, data = "application/octet-stream", _content(block.text, session)
+        else:
+            continue
+        url = f"data:{kind};base64,{base64.b64encode(data).decode()}"
+        files.append({"name": name, "size": len(data), "data": url})
+    return files
+
+
+def _content(block: str, session: Session) -> bytes:
+    text = block.partition("\n")[2].removesuffix("\n</file>")
+    folders = saved.folders if (saved := session.last(events.UploadsSaved)) else ()
+    if (note := _KEPT.fullmatch(text)) and (path := Path(note[1])).is_file():
+        is_upload = any(Path(folder) == path.parent.parent for folder in folders)
+        return path.read_bytes() if is_upload and ".." not in path.parts else text.encode()
+    return text.encode()
 
 
 def _can_be_shown(text: str) -> bool:

@@ -1,5 +1,6 @@
 """Turns items into the rows of the chat, as the page gets them."""
 
+import re
 from itertools import takewhile
 
 from dsh_hookspecs import Json, events, items
@@ -17,6 +18,7 @@ from dsh_plugins.apps.web.text.markup import markdown
 from dsh_plugins.kit import json
 
 _PAGE_ROWS, _PAGE_BYTES = 60, 300_000
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\)|\([A-Z0-9])")
 _LOCAL_PROVIDERS = ("spawn", "fork")
 
 
@@ -49,6 +51,7 @@ def is_shown(item: Item) -> bool:
 
 def row(view: SessionView, item: Item) -> Json:
     place = {"seq": item.seq, "turn": item.turn, "end": item.end, "took": item.duration}
+    place["lastSeq"] = item.last_seq
     outcome = {"failed": item.failed, "cutOff": item.cut_off, "images": len(images_of(item))}
     return place | outcome | caption(item, view.info.cwd)._asdict() | _details(view, item)
 
@@ -99,11 +102,15 @@ def _call(call: CallItem) -> Json:
         "arguments": {"arguments": call.malformed} if call.malformed else call.arguments,
         "action": {"kind": call.action.kind, "language": language},
         "html": html or None,
-        "output": call.output,
-        "text": call.text,
+        "output": _without_colours(call.output),
+        "text": _without_colours(call.text),
         "diff": call.change and call.change.diff,
         "error": call.error and {"code": call.error, "message": call.text},
         "meta": call.meta,
         "approval": call.approval,
         "nested": call.parent_call_id is not None,
     }
+
+
+def _without_colours(output: str) -> str:
+    return _ESCAPE_SEQUENCE.sub("", output)

@@ -12,15 +12,17 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Mount, Route, Router, WebSocketRoute
 
 from dsh_hookspecs.checks import Port
+from dsh_hookspecs.conversations import Conversations
 from dsh_hookspecs.errors import DshError
 from dsh_plugins.apps.web import STATIC
 from dsh_plugins.apps.web.server.exchange import refusal
 from dsh_plugins.apps.web.server.gate import Gate, load_token
 from dsh_plugins.apps.web.server.slots import Slots
 from dsh_plugins.apps.web.server.stream import serve_page
-from dsh_plugins.kit import ConfigError, Context, Service, hookimpl, inject, plugin
+from dsh_plugins.kit import ConfigError, Context, Service, TurnEnd, hookimpl, inject, plugin
 
 _HOST = "127.0.0.1"
+_SERVER_STOPPED = TurnEnd("interrupted", "dsh web was stopped during this turn.", "INTERRUPTED")
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _PAGES = ("/", "/session/{rest:path}", "/settings", "/settings/{rest:path}")
 
@@ -50,7 +52,12 @@ class Server(Service):
         print("Keep that link to yourself. Ctrl+C stops the server.", flush=True)
         if not args.no_open:
             self._open_browser(f"http://{_HOST}:{port}/?token={gate.ticket()}")
-        await _serve(gate, listener)
+        try:
+            await _serve(gate, listener)
+        finally:  # or the turns would end as if the user had pressed Stop
+            conversations = self.ctx.get(Conversations)
+            for conversation in conversations.live.values() if conversations else ():
+                conversation.interrupt(_SERVER_STOPPED)
         return 0
 
     def _open_browser(self, url: str) -> None:

@@ -13,6 +13,7 @@ from starlette.routing import Route, Router
 from dsh_core.tasks import settle
 from dsh_core.wording import describe, nearest
 from dsh_hookspecs import Json, Undo
+from dsh_hookspecs.agents import Agents
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.web import Handler, Page, Render, Slot
 from dsh_plugins.apps.web import STATIC
@@ -31,6 +32,8 @@ class Part(NamedTuple):
     script: str | None
     style: str | None
     """`script` and `style` are URLs."""
+    session: str | None = None
+    """The only session that shows it, if a plugin of that session's agent added it."""
 
 
 class Topic(NamedTuple):
@@ -44,7 +47,7 @@ class Slots(Service):
 
     def apply(self, ctx: Context) -> None:
         self.api = Router(redirect_slashes=False)
-        self.topics = [Topic("parts", lambda page: self._listing())]
+        self.topics = [Topic("parts", lambda page: self._listing(page.session))]
         self.assets: list[tuple[str, bytes]] = []
         self.changed = trio.Event()
         self._parts: list[Part] = []
@@ -68,7 +71,9 @@ class Slots(Service):
         if not (render or script or style):
             raise ConfigError(f"the {slot} {id!r} needs `render`, `script` or `style`.")
         urls = self._serve(caller, script, "js"), self._serve(caller, style, "css")
-        return self._keep(caller, self._parts, Part(slot, id, title or id, order, render, *urls))
+        session = None if slot == "settings" else _session_of(caller)
+        part = Part(slot, id, title or id, order, render, *urls, session)
+        return self._keep(caller, self._parts, part)
 
     @with_caller
     def route(self, caller: Context, method: str, path: str, handler: Handler) -> Undo:
@@ -108,21 +113,28 @@ class Slots(Service):
         self._keep(caller, self.assets, (name, content))
         return f"/plugins/{name}"
 
-    def _shown(self) -> dict[tuple[str, str], Part]:
-        return {(part.slot, part.id): part for part in reversed(self._parts)}
+    def _shown(self, session: str | None) -> dict[tuple[str, str], Part]:
+        parts = (part for part in reversed(self._parts) if part.session in (None, session))
+        return {(part.slot, part.id): part for part in parts}
 
-    def _listing(self) -> list[Json]:
-        parts = sorted(self._shown().values(), key=lambda part: (part.order, part.id))
+    def _listing(self, session: str | None) -> list[Json]:
+        parts = sorted(self._shown(session).values(), key=lambda part: (part.order, part.id))
         return [part._asdict() | {"render": part.render and id(part.render)} for part in parts]
 
     async def _render(self, request: Request) -> Json:
         from markupsafe import escape
 
-        part = self._shown().get((request.path_params["slot"], request.path_params["id"]))
+        given, place = await body_of(request), request.path_params
+        part = self._shown(given.get("session")).get((place["slot"], place["id"]))
         if part is None or part.render is None:
             raise DshError("the plugin behind this view is not loaded any more.", "NOT_FOUND")
-        given = await body_of(request)
         return {"html": str(escape(await settle(part.render(given))))}
+
+
+def _session_of(caller: Context) -> str | None:
+    agents = caller.get(Agents) if caller.scope.ancestors else None
+    live = agents.live.values() if agents else ()
+    return next((agent.id for agent in live if agent.ctx.scope in caller.scope.chain), None)
 
 
 def _endpoint(handler: Handler, owner: Context) -> Callable[[Request], Awaitable[Response]]:

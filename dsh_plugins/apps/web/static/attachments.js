@@ -1,12 +1,11 @@
 // The files of a message that is not yet sent.
 
 import { fill, h, icon, iconButton } from "./dom.js";
+import { draftOf, fileStore, saveDraft } from "./drafts.js";
 import { t } from "./language.js";
 
 const MAX_FILES = 20;
 const MAX_BYTES = 32 * 1024 * 1024;
-/** The files of each draft, so that they outlast a look at another tab or session. */
-const drafts = new Map();
 
 const dataUrl = (file) =>
   new Promise((resolve, reject) => {
@@ -20,8 +19,12 @@ export const encoded = ({ name, data }) => ({ name, data: data.split(",")[1] ?? 
 
 export function attachments(draft, onChange) {
   const element = h(".attachments");
-  const all = () => drafts.get(draft) ?? [];
-  const remove = (...gone) => set(all().filter((file) => !gone.includes(file)));
+  let attached = [];
+  const all = () => attached;
+  const remove = (...gone) => {
+    set(attached.filter((file) => !gone.includes(file)));
+    for (const { id } of gone) fileStore((store) => store.delete(id));
+  };
   const chip = (file) =>
     h(
       ".attachment",
@@ -31,9 +34,24 @@ export function attachments(draft, onChange) {
     );
 
   function set(files) {
-    drafts.set(draft, files);
+    attached = files;
+    saveDraft(
+      draft,
+      files.map(({ id }) => id),
+    );
     fill(element, files.map(chip));
     onChange();
+  }
+
+  /** Takes files that have been read already: each has a `name`, a `size` and a `data` URL. */
+  async function keep(files) {
+    await loaded;
+    const added = files.map((file) => ({ ...file, id: crypto.randomUUID() }));
+    try {
+      await Promise.all(added.map((file) => fileStore((store) => store.put(file))));
+    } finally {
+      set([...attached, ...added]);
+    }
   }
 
   async function add(chosen) {
@@ -41,10 +59,24 @@ export function attachments(draft, onChange) {
     if (files.length > MAX_FILES || files.reduce((sum, file) => sum + file.size, 0) > MAX_BYTES)
       throw new Error(t("A message takes up to 20 files, of 32 MiB in all."));
     const read = async (file) => ({ name: file.name, size: file.size, data: await dataUrl(file) });
-    const added = await Promise.all(chosen.map(read));
-    set([...all(), ...added]);
+    await keep(await Promise.all(chosen.map(read)));
   }
 
-  fill(element, all().map(chip));
-  return { element, all, add, remove };
+  const stored = draftOf(draft, []).map((id) => fileStore((store) => store.get(id)));
+  const loaded = Promise.all(stored).then((files) => files.length && set(files.filter(Boolean)));
+  let pending = loaded.then(() => {});
+  const tracked = (action) => (files) => {
+    const work = action(files);
+    pending = Promise.allSettled([pending, work]).then(() => {});
+    return work;
+  };
+  const moveTo = (other) => {
+    saveDraft(
+      other,
+      attached.map(({ id }) => id),
+    );
+    set([]);
+  };
+  const ready = () => pending;
+  return { element, all, add: tracked(add), keep: tracked(keep), remove, moveTo, ready };
 }

@@ -3,10 +3,11 @@
 import { attachments, encoded } from "./attachments.js";
 import { completion } from "./completion.js";
 import { h, iconButton } from "./dom.js";
-import { prefer, preference, t } from "./language.js";
+import { draftOf, saveDraft } from "./drafts.js";
+import { preference, t } from "./language.js";
 import { toast } from "./overlays.js";
 import { go, sessionUrl } from "./router.js";
-import { download, get, post, sessionPath, subscribe, topics } from "./server.js";
+import { announce, api, download, get, post, sessionPath, subscribe, topics } from "./server.js";
 
 const isTouch = matchMedia("(pointer: coarse)").matches;
 const SESSIONS_OFFERED = 5;
@@ -19,15 +20,34 @@ function otherSessions(own, text) {
     .map(({ id, title }) => ({ text: `@session:${id}`, label: title, detail: t("Session") }));
 }
 
+/** Takes the keys that are pressed while the box of a new session is not on the page yet. */
+let standIn = null;
+
+function goOnIn(session, text) {
+  const input = h("textarea.stand-in", { value: text, "aria-hidden": "true" });
+  standIn = { session, input, sends: false };
+  input.addEventListener("input", () => saveDraft(`draft.${session}`, input.value));
+  input.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing || isTouch) return;
+    event.preventDefault();
+    standIn.sends = true;
+  });
+  saveDraft(`draft.${session}`, text);
+  document.body.appendChild(input).focus();
+  go(sessionUrl(session));
+}
+
+const joined = (...texts) => texts.filter(Boolean).join("\n\n");
+
 /** Writes to `session`, or to the one that `start` makes when it is first needed. */
 export function composer({ session = null, start = null, folder, controls, signal }) {
   const draft = `draft.${session ?? "new"}`;
   const input = h("textarea", {
     rows: 1,
     "aria-label": t("Message"),
-    value: preference(draft, ""),
+    value: draftOf(draft, ""),
   });
-  const files = attachments(draft, showState);
+  const files = attachments(`files.${session ?? "new"}`, showState);
   const chooser = h("input", { type: "file", multiple: true, hidden: true });
   const stop = () => post(sessionPath(session, "/stop"));
   const stopButton = iconButton("stop", t("Stop"), stop);
@@ -46,11 +66,18 @@ export function composer({ session = null, start = null, folder, controls, signa
 
   function write(text) {
     input.value = text;
-    prefer(draft, text || null);
+    saveDraft(draft, text);
     showState();
   }
 
+  function leaveFor(id) {
+    const text = input.value;
+    write("");
+    goOnIn(id, text);
+  }
+
   async function send(otherWay) {
+    await files.ready();
     const attached = files.all();
     const message = {
       text: input.value,
@@ -60,18 +87,25 @@ export function composer({ session = null, start = null, folder, controls, signa
     if (sending || !(message.text.trim() || message.files.length)) return;
     sending = true;
     write("");
+    let id = session;
     try {
-      const id = session ?? (await start());
+      id ??= await start();
       const sent = post(sessionPath(id, "/messages"), message);
-      sending = !session || message.files.length > 0; // a command may take long, and must not block the next
-      const { open, ran } = await sent;
+      sending = !session || message.files.length > 0; // a long command must not block the next
+      announce({ sent: Date.now() });
+      const { open, ran, filesUnused } = await sent;
       const exported = ran && /^\/export(?:\s+(\w+))?$/.exec(message.text.trim().toLowerCase());
       if (exported) download(id, exported[1] ?? "zip");
-      files.remove(...attached);
-      if (!signal.aborted && (open || !session)) go(sessionUrl(open ?? id));
+      if (filesUnused) toast(t("This command takes no files, so they stay in the box."));
+      else files.remove(...attached);
+      if (signal.aborted) return;
+      if (!session) files.moveTo(`files.${open ?? id}`);
+      if (!session) leaveFor(open ?? id);
+      else if (open) go(sessionUrl(open));
     } catch (error) {
-      write(message.text + input.value);
+      write(joined(message.text, signal.aborted ? draftOf(draft, "") : input.value));
       toast(error.message, "failure");
+      if (id && !session) await api("DELETE", sessionPath(id, "/unused")).catch(() => {});
     } finally {
       sending = false;
     }
@@ -97,19 +131,17 @@ export function composer({ session = null, start = null, folder, controls, signa
 
   /** Commands belong to an agent, so the session has to exist before they can be listed. */
   async function beginForCommands() {
-    if (sending || files.all().length) return [];
-    sending = true;
-    const id = await start().finally(() => (sending = false));
-    prefer(`draft.${id}`, input.value);
-    write("");
-    go(sessionUrl(id));
+    if (sending) return [];
+    const id = await start();
+    if (sending || signal.aborted) return [];
+    files.moveTo(`files.${id}`);
+    leaveFor(id);
     return [];
   }
 
-  input.addEventListener("input", () => (prefer(draft, input.value || null), showState()));
+  input.addEventListener("input", () => (saveDraft(draft, input.value), showState()));
   input.addEventListener("keydown", (event) => {
     if (event.isComposing) return;
-    if (event.key === "Escape" && busy) stop();
     if (event.key !== "Enter" || event.shiftKey || isTouch) return;
     event.preventDefault();
     send(event.ctrlKey || event.metaKey);
@@ -120,20 +152,35 @@ export function composer({ session = null, start = null, folder, controls, signa
   const takeFiles = (event) => {
     const given = [...(event.clipboardData ?? event.dataTransfer).files];
     if (!given.length) return;
-    event.preventDefault();
+    // A spreadsheet copies its cells both as text and as a picture.
+    if (!event.clipboardData?.getData("text/plain")) event.preventDefault();
     files.add(given);
   };
   input.addEventListener("paste", takeFiles);
   addEventListener("drop", takeFiles, { signal });
   addEventListener("dragover", (event) => event.preventDefault(), { signal });
   subscribe("session/state", (state) => ((busy = state.status !== "idle"), showState()), signal);
-  subscribe(
-    "draft",
-    (text) => text && write([text, input.value].filter(Boolean).join("\n\n")),
-    signal,
-  );
+  const stopOnEscape = ({ key, defaultPrevented, isComposing }) => {
+    if (key !== "Escape" || !busy || defaultPrevented || isComposing) return;
+    if (!document.querySelector("dialog[open], .popover")) stop();
+  };
+  addEventListener("keydown", stopOnEscape, { signal });
+  const takeBack = (message) => {
+    if (!message) return;
+    write(joined(message.text, input.value));
+    files.keep(message.files);
+  };
+  subscribe("draft", takeBack, signal);
   showState();
-  if (session) input.dispatchEvent(new Event("input"));
+  // The caller puts the box on the page in this same task.
+  queueMicrotask(() => {
+    const typedAhead = standIn?.session === session && standIn;
+    if (typedAhead) input.focus();
+    standIn?.input.remove();
+    standIn = null;
+    if (typedAhead && typedAhead.sends) send(false);
+    else if (session) input.dispatchEvent(new Event("input"));
+  });
 
   stopButton.classList.add("stop");
   sendButton.classList.add("send");

@@ -2,6 +2,7 @@
 
 import { composer } from "./composer.js";
 import { button, fill, h, icon, onChange, refill } from "./dom.js";
+import { setTabValue, tabValue } from "./drafts.js";
 import { baseName } from "./format.js";
 import { preference, t } from "./language.js";
 import { addWorkspace } from "./list_actions.js";
@@ -84,13 +85,15 @@ async function trustNotice(element, folder) {
 }
 
 function newSession(signal) {
-  const choices = {
-    permission: preference("permission"),
-    mode: Object.keys(topics.setup.modes).find((name) => name === preference("mode")),
-  };
+  const choices = { permission: preference("permission"), ...tabValue("choices", {}) };
+  if (!Object.hasOwn(topics.setup.modes, choices.mode)) delete choices.mode;
   const [controls, place, notice] = [h(".pickers"), h(".place"), h("div")];
   const folder = () => topics.route.query.folder ?? topics.setup.cwd;
-  const choose = (change) => (Object.assign(choices, change), draw());
+  const choose = (change) => {
+    Object.assign(choices, change);
+    setTabValue("choices", { ...tabValue("choices", {}), ...change });
+    draw();
+  };
   const checkTrust = onChange((path) => trustNotice(notice, path));
 
   const draw = () => {
@@ -132,7 +135,16 @@ function newSession(signal) {
     subscribe(topic, () => update(topics.setup, topics.sessions?.workspaces, folder()), signal);
   }
 
-  const start = async () => (await post("/sessions", { cwd: folder(), ...choices })).id;
+  // Typing a command and sending it may both ask for the session, and must get the same one.
+  let starting;
+  const start = () =>
+    (starting ??= post("/sessions", { cwd: folder(), ...choices })
+      .then(({ id }) => id)
+      .finally(() => (starting = null)));
+  // The choices belong to the draft. Once that is sent, the next session starts from the defaults.
+  signal.addEventListener("abort", () => {
+    if (topics.route.screen === "session" && !tabValue("draft.new")) setTabValue("choices", null);
+  });
   return h(
     ".start",
     h("h1", t("What shall we work on?")),

@@ -1,8 +1,9 @@
 // What can be done to a session or a workspace as a whole.
 
 import { debounce, fill, h, icon } from "./dom.js";
+import { forgetDraft } from "./drafts.js";
 import { baseName } from "./format.js";
-import { prefer, t } from "./language.js";
+import { t } from "./language.js";
 import { askText, dialog, menu } from "./overlays.js";
 import { go, homeUrl, sessionUrl } from "./router.js";
 import { api, download, get, post, sessionPath, topics } from "./server.js";
@@ -31,7 +32,7 @@ export function sessionMenu(anchor, { id, title }, moves = []) {
       submit: async () => {
         if (topics.route.id === id) go("/");
         await api("DELETE", sessionPath(id));
-        prefer(`draft.${id}`, null);
+        await forgetDraft(id);
       },
     });
   menu(anchor, [

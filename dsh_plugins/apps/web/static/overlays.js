@@ -59,6 +59,10 @@ export function menu(anchor, entries) {
     .map((entry) => (entry.label ? item(entry) : h(".menu-title", entry)));
   const items = rows.filter((row) => row.matches("button"));
   const onkeydown = (event) => {
+    if (event.key === "Tab") {
+      panel.hidePopover();
+      anchor.focus();
+    }
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (!step) return;
     event.preventDefault();
@@ -94,6 +98,13 @@ export function dialog({ title, content = null, action = "", danger = false, sub
     { "aria-label": title },
     h("form", { onsubmit }, h("h2", title), content, problem, buttons),
   );
+  let isEdited = false;
+  box.addEventListener("input", ({ target }) => (isEdited ||= target.type !== "checkbox"));
+  box.addEventListener("keydown", (event) => {
+    if (event.key !== "Escape" || !isEdited || !action) return;
+    event.preventDefault();
+    problem.textContent = t("You have unsaved changes. Choose Cancel to discard them.");
+  });
   document.body.append(box);
   box.showModal();
   return new Promise((resolve) =>

@@ -12,6 +12,22 @@ export const PRESETS = {
   "danger-full-access": [t("Full access"), t("No sandbox: anything that you can do")],
 };
 
+const PRESET_ICONS = {
+  "read-only": "eye",
+  "workspace-write": "shield",
+  "danger-full-access": "alert",
+};
+const EFFORTS = {
+  default: t("default"),
+  off: t("off"),
+  minimal: t("minimal"),
+  low: t("low"),
+  medium: t("medium"),
+  high: t("high"),
+  max: t("max"),
+};
+const effortName = (effort) => EFFORTS[effort] ?? effort;
+
 export function chip(name, label, text, open, kind) {
   const attributes = {
     type: "button",
@@ -52,7 +68,7 @@ function modelMenu(anchor, state, choose) {
   const models = topics.setup.models.filter(({ id, ready }) => ready || id === state.model);
   const efforts = models.find(({ id }) => id === state.model)?.efforts ?? [];
   const effort = (name) => ({
-    label: name,
+    label: effortName(name),
     checked: name === (state.effort ?? "default"),
     run: () => choose({ effort: name }),
   });
@@ -77,7 +93,7 @@ function modelMenu(anchor, state, choose) {
     { label: t("Another model…"), icon: "edit", run: another },
     efforts.length && {
       label: t("Reasoning effort"),
-      hint: state.effort,
+      hint: effortName(state.effort),
       icon: "spark",
       run: effortMenu,
     },
@@ -95,7 +111,7 @@ export function pickers(state, choose) {
   });
   const presetMenu = (anchor) => menu(anchor, Object.entries(PRESETS).map(preset));
   const danger = state.permission === "danger-full-access" && "bad";
-  const effort = state.effort && state.effort !== "default" ? ` · ${state.effort}` : "";
+  const effort = state.effort && state.effort !== "default" ? ` · ${effortName(state.effort)}` : "";
   const plan = {
     type: "button",
     "aria-pressed": String(Boolean(state.plan)),
@@ -104,7 +120,13 @@ export function pickers(state, choose) {
   };
   return [
     state.permission &&
-      chip("shield", t("Permission"), PRESETS[state.permission][0], presetMenu, danger),
+      chip(
+        PRESET_ICONS[state.permission],
+        t("Permission"),
+        PRESETS[state.permission][0],
+        presetMenu,
+        danger,
+      ),
     topics.setup.plan &&
       h(
         "button.chip",

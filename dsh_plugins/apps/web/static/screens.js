@@ -46,7 +46,7 @@ export function sessionScreen({ bar, view, id, signal }) {
     }),
     more,
   );
-  const draw = onChange((text, cwd, parent, status, mode) => {
+  const draw = onChange((text, cwd, parent, status, mode, origin) => {
     document.title = `${status === "waiting" ? "● " : ""}${text} · dsh`;
     fill(
       title,
@@ -57,6 +57,7 @@ export function sessionScreen({ bar, view, id, signal }) {
           icon("fork"),
         ),
       h("h1.clip", text),
+      origin && h("span.badge", origin === "fork" ? t("Fork") : t("Subagent")),
       h("span.muted.clip.wide-only", { title: cwd }, baseName(cwd)),
       mode && h("span.badge.wide-only", { title: t("Mode") }, mode),
       status === "waiting" && h("a.badge.warn.wide-only", { href: sessionUrl(id) }, t("Needs you")),
@@ -65,7 +66,14 @@ export function sessionScreen({ bar, view, id, signal }) {
   subscribe(
     "session/state",
     (state) =>
-      draw(state.title || t("New session"), state.cwd, state.parent, state.status, state.mode),
+      draw(
+        state.title || t("New session"),
+        state.cwd,
+        state.parent,
+        state.status,
+        state.mode,
+        state.origin,
+      ),
     signal,
   );
 }

@@ -15,6 +15,8 @@ export async function api(method, path, body) {
     method,
     headers,
     body: body && JSON.stringify(body),
+  }).catch(() => {
+    throw new Error(t("dsh does not answer. Check that dsh web is still running, and try again."));
   });
   const value = await response
     .json()
@@ -58,7 +60,7 @@ export function watch(session) {
 }
 
 export function connect(attempt = 0) {
-  socket = new WebSocket(`ws://${location.host}${url("/stream")}`);
+  socket = new WebSocket(location.origin.replace("http", "ws") + url("/stream"));
   socket.onopen = () => {
     attempt = 0;
     socket.send(watched ?? "");

@@ -1,6 +1,6 @@
 // Workspaces and their sessions.
 
-import { debounce, fill, h, icon, iconButton, onChange, refill } from "./dom.js";
+import { button, debounce, fill, h, icon, iconButton, onChange, refill } from "./dom.js";
 import { ago } from "./format.js";
 import { prefer, preference, t } from "./language.js";
 import { addWorkspace, sessionMenu, workspaceMenu } from "./list_actions.js";
@@ -10,6 +10,7 @@ import { homeUrl, sessionUrl } from "./router.js";
 import { announce, get, post, subscribe, topics } from "./server.js";
 
 const FIRST_FEW = 12;
+const FIRST_HITS = 20;
 
 function marker({ status, updated, unseen }) {
   if (status === "running") return h("span.spinner", { role: "img", "aria-label": t("Working") });
@@ -20,7 +21,7 @@ function marker({ status, updated, unseen }) {
 }
 
 function sessionRow(session, mover) {
-  const { id, title, excerpt } = session;
+  const { id, title, excerpt, seq, fork } = session;
   const more = iconButton("more", t("Session actions"), () =>
     sessionMenu(more, session, mover?.entries),
   );
@@ -28,11 +29,13 @@ function sessionRow(session, mover) {
   const link = h(
     "a",
     {
-      href: sessionUrl(id),
+      href: sessionUrl(id) + (seq == null ? "" : `?event=${seq}`),
       "aria-current": topics.route?.id === id && "page",
       "data-key": id,
       title: `${title}\n${session.cwd}`,
     },
+    fork &&
+      h("span.origin", { title: t("Fork"), role: "img", "aria-label": t("Fork") }, icon("fork")),
     h("span.grow", h(".clip", title || t("New session")), excerpt && h("small.excerpt", excerpt)),
     marker(session),
   );
@@ -41,18 +44,17 @@ function sessionRow(session, mover) {
 
 /** The latest first. In the user's own order, those that have no place yet come before the rest. */
 function inOrder() {
-  const { sessions, order } = topics.sessions;
+  const { sessions, order, ownOrder } = topics.sessions;
   const place = ({ id }) => order.indexOf(id);
-  return preference("ownOrder") ? sessions.toSorted((a, b) => place(a) - place(b)) : sessions;
+  return ownOrder ? sessions.toSorted((a, b) => place(a) - place(b)) : sessions;
 }
 
 /** The sessions of one group change places among themselves. */
 async function saveOrder(ids) {
   const left = [...ids];
   const order = inOrder().map(({ id }) => (ids.includes(id) ? left.shift() : id));
-  prefer("ownOrder", true);
-  announce({ sessions: { ...topics.sessions, order } });
-  await post("/order/sessions", { order });
+  announce({ sessions: { ...topics.sessions, order, ownOrder: true } });
+  await post("/order/sessions", { order, own: true });
 }
 
 function viewMenu(anchor, redraw) {
@@ -61,13 +63,18 @@ function viewMenu(anchor, redraw) {
     checked: preference(name, false) === value,
     run: () => (prefer(name, value), redraw()),
   });
+  const order = (label, own) => ({
+    label,
+    checked: topics.sessions.ownOrder === own,
+    run: () => post("/order/sessions", { own }),
+  });
   menu(anchor, [
     t("Grouping"),
     choice(t("Group by workspace"), "flatList", false),
     choice(t("Show as one list"), "flatList", true),
     t("Order"),
-    choice(t("Latest first"), "ownOrder", false),
-    choice(t("As you drag them"), "ownOrder", true),
+    order(t("Latest first"), false),
+    order(t("As you drag them"), true),
   ]);
 }
 
@@ -139,8 +146,9 @@ export function sidebar() {
     if (found)
       return refill(
         list,
-        found.map((session) => sessionRow(session)),
-        !found.length && h("small.none", t("Nothing found")),
+        found.sessions.map((session) => sessionRow(session)),
+        found.more && button(t("Show more"), () => ((limit *= 3), find()), "quiet"),
+        !found.sessions.length && h("small.none", t("Nothing found")),
       );
     const archived = sessions.filter((session) => session.archived);
     const current = sessions.filter((session) => !session.archived);
@@ -167,6 +175,7 @@ export function sidebar() {
   });
 
   let found;
+  let limit = FIRST_HITS;
   function update() {
     if (!topics.sessions) return;
     for (const { id, status } of topics.sessions.sessions) {
@@ -194,12 +203,22 @@ export function sidebar() {
 
   const find = async () => {
     const text = search.value.trim();
-    const hits = text ? await get("/search", { text }) : undefined;
+    const hits = text ? await get("/search", { text, limit }) : undefined;
     if (text !== search.value.trim()) return;
     found = hits;
     update();
   };
-  search.addEventListener("input", debounce(find, 150));
+  search.addEventListener(
+    "input",
+    debounce(() => ((limit = FIRST_HITS), find()), 150),
+  );
+  const findAgain = onChange(() => found && find());
+  subscribe("sessions", ({ sessions, edits }) =>
+    findAgain(
+      edits,
+      sessions.map((s) => [s.title, s.status]),
+    ),
+  );
   for (const topic of ["sessions", "route"]) subscribe(topic, update);
   setInterval(update, 30_000);
 

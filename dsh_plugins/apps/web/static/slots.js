@@ -21,7 +21,7 @@ function loadStyle(href) {
 export async function mount(part, element, given, signal) {
   const render = async () => {
     const path = `/parts/${part.slot}/${encodeURIComponent(part.id)}`;
-    const { html } = await post(path, { session: null, ...given, language });
+    const { html } = await post(path, { session: part.session, ...given, language });
     if (!signal.aborted) element.innerHTML = html;
   };
   const listen = (topic, listener) => subscribe(topic, listener, signal);

@@ -8,10 +8,10 @@ import trio
 from dsh_hookspecs import Json, events
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.items import CallItem, Item, Notice, ReplyItem
-from dsh_hookspecs.metering import Meter
+from dsh_hookspecs.metering import Meter, Spend
 from dsh_hookspecs.payloads import Payload
 from dsh_hookspecs.session_query import SessionQuery
-from dsh_hookspecs.sessions import Sessions
+from dsh_hookspecs.sessions import SessionInfo, Sessions
 from dsh_hookspecs.web import Web
 from dsh_plugins.apps.web import STATIC
 from dsh_plugins.apps.web.chat.tally import spend_of
@@ -47,18 +47,19 @@ class Trajectory:
     @route("GET /sessions/{id}/records")
     async def _records(self, id: str, cursor: int = 0) -> Json:
         view = self.session_views.view(id)
-        changed = [self._row(item, view.info.cwd) for item in view.since(cursor)]
+        changed = [self._row(item, view.info) for item in view.since(cursor)]
         rewound = [item.seq for item in view.transcript.items if item.rewound]
         return {"cursor": view.cursor, "rows": changed, "rewound": rewound}
 
-    def _row(self, item: Item, cwd: str) -> list[object]:
+    def _row(self, item: Item, info: SessionInfo) -> list[object]:
         """Return a list, since a long session has thousands. `records.js` names the fields."""
-        kind, label, summary = caption(item, cwd)
+        kind, label, summary = caption(item, info.cwd)
         waited_until = item.approved_at if isinstance(item, CallItem) else None
         waited_until = item.first_token_at if isinstance(item, ReplyItem) else waited_until
         times = item.start, waited_until, item.end
         row: list[object] = [item.seq, kind, item.turn, item.step, *times, label, summary]
-        spend = spend_of(self.meter, item)
+        # What a fork has copied was paid for in its original, and is not in its totals.
+        spend = spend_of(self.meter, item) if item.seq >= info.seed_length else Spend()
         return [*row, item.failed, *((*spend.usage[:3], spend.cost) if spend.requests else ())]
 
     @route("GET /sessions/{id}/records/{seq:int}")

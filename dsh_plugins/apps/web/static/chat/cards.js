@@ -5,9 +5,14 @@ import { fill, h, trusted } from "../dom.js";
 import { t } from "../language.js";
 import { todoRow } from "./dock.js";
 
-const output = ({ text, end, output: soFar }) =>
+const NOT_APPROVED = t("It was stopped while it waited for your approval, so it did not run.");
+const output = ({ text, end, approval, output: soFar }) =>
   end
-    ? h("pre.code", { tabindex: 0 }, text || soFar || t("(no output)"))
+    ? h(
+        "pre.code",
+        { tabindex: 0 },
+        approval === "cancelled" ? NOT_APPROVED : text || soFar || t("(no output)"),
+      )
     : soFar && h(".live-output", h("pre.code", soFar));
 const source = (call) => h("pre.source", trusted("code", call.html));
 

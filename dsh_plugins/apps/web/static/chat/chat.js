@@ -4,7 +4,7 @@ import { composer } from "../composer.js";
 import { button, empty, fill, h, iconButton, onChange, refill } from "../dom.js";
 import { t } from "../language.js";
 import { pickers } from "../pickers.js";
-import { get, post, sessionPath, subscribe, topics, watch } from "../server.js";
+import { announce, get, post, sessionPath, subscribe, topics, watch } from "../server.js";
 import { dock, gauge } from "./dock.js";
 import { prompts } from "./prompts.js";
 import { liveReply, row } from "./rows.js";
@@ -27,7 +27,7 @@ function conversation(session, signal) {
     if (old?.json === json) return;
     const wasOpened = old?.element.dataset.chosen;
     const fresh = row(item, { session, signal: AbortSignal.any([signal, life.signal]) });
-    fresh.dataset.seq = item.seq;
+    Object.assign(fresh.dataset, { seq: item.seq, lastSeq: item.lastSeq });
     if (wasOpened) Object.assign(fresh, { open: old.element.open }).dataset.chosen = true;
     old?.life.abort();
     rows.set(item.seq, { element: fresh, life, json });
@@ -59,10 +59,24 @@ function conversation(session, signal) {
     element.closest(".scroller").scrollTop += anchor.getBoundingClientRect().top - top;
   }
 
+  /** Scrolls to the row that holds an event, such as the match of a search. */
+  async function reveal(seq) {
+    while (!earlier.hidden && Number(element.firstChild.dataset.seq) > seq) await loadEarlier();
+    const all = [...element.children];
+    const found =
+      all.find((row) => Number(row.dataset.lastSeq) === seq) ??
+      all.findLast((row) => Number(row.dataset.seq) <= seq);
+    if (!found) return;
+    for (const row of all) row.classList.toggle("found", row === found);
+    if (found.matches("details")) found.open = true;
+    announce({ revealed: seq });
+    found.scrollIntoView({ block: "center" });
+  }
+
   element.addEventListener("click", ({ target }) => {
     if (target.closest("summary")) target.closest("[data-seq]").dataset.chosen = true;
   });
-  return { elements: [earlier, element], take };
+  return { elements: [earlier, element], take, reveal };
 }
 
 function followEnd(scroller, content, signal) {
@@ -78,6 +92,13 @@ function followEnd(scroller, content, signal) {
     lastTop = scroller.scrollTop;
     jump.hidden = following;
   });
+  subscribe(
+    "sent",
+    () => ((following = true), scroller.scrollTo(0, scroller.scrollHeight)),
+    signal,
+  );
+  subscribe("revealed", (seq) => (following &&= seq === null), signal);
+  signal.addEventListener("abort", () => announce({ revealed: null }));
   const observer = new ResizeObserver(
     () => following && scroller.scrollTo(0, scroller.scrollHeight),
   );
@@ -87,7 +108,7 @@ function followEnd(scroller, content, signal) {
 }
 
 export default function (element, { session, signal }) {
-  const { elements, take } = conversation(session, signal);
+  const { elements, take, reveal } = conversation(session, signal);
   const blank = empty("spark", t("What shall we work on?"));
   const content = h(".column.conversation", elements, liveReply(signal), blank);
   const scroller = h(
@@ -98,12 +119,19 @@ export default function (element, { session, signal }) {
   const controls = h(".pickers");
   const box = composer({ session, folder: () => topics["session/state"].cwd, controls, signal });
   const elsewhere = h(".strip.elsewhere");
+  const afterDemo = h(
+    ".strip.row",
+    { hidden: true },
+    h("span.grow", t("That was the demo, with a scripted model.")),
+    h("a.button.primary", { href: "/" }, t("Work on your own project")),
+  );
   const bottom = h(
     ".column.bottom",
     followEnd(scroller, content, signal),
     dock(session, signal),
     prompts(signal),
     box,
+    afterDemo,
     elsewhere,
     gauge(signal),
   );
@@ -116,7 +144,8 @@ export default function (element, { session, signal }) {
     const state = topics["session/state"];
     if (!state || !topics.setup) return;
     showPickers(state.choices, topics.setup);
-    box.hidden = Boolean(state.readOnly);
+    afterDemo.hidden = !state.choices.model?.startsWith("demo/") || state.status !== "idle";
+    box.hidden = Boolean(state.readOnly) || !afterDemo.hidden;
     elsewhere.hidden = !state.readOnly;
     elsewhere.textContent = READ_ONLY[state.readOnly];
     blank.hidden = !state.blank;
@@ -125,9 +154,18 @@ export default function (element, { session, signal }) {
 
   // The topic holds only what last changed, so a tab that is opened later asks for all again.
   if (topics["session/items"] && !topics["session/items"].fresh) watch(session);
-  subscribe("session/items", take, signal);
+  const revealAsked = onChange((seq) => seq && reveal(Number(seq)));
+  subscribe(
+    "session/items",
+    (items) => (take(items), revealAsked(topics.route.query.event)),
+    signal,
+  );
+  subscribe("route", ({ query }) => topics["session/items"] && revealAsked(query.event), signal);
   const input = box.querySelector("textarea");
   input.setSelectionRange(input.value.length, input.value.length);
-  if (matchMedia("(pointer: fine)").matches && !document.activeElement.matches("input, .tabs a"))
+  if (
+    matchMedia("(pointer: fine)").matches &&
+    !document.activeElement.matches("input, .tabs a, .pane *")
+  )
     input.focus();
 }

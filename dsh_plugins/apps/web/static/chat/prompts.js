@@ -2,6 +2,7 @@
 
 import { diffView } from "../diff.js";
 import { button, fill, h, icon } from "../dom.js";
+import { keepFields } from "../drafts.js";
 import { t } from "../language.js";
 import { PRESETS } from "../pickers.js";
 import { post, subscribe } from "../server.js";
@@ -27,6 +28,7 @@ function approval(request, answer) {
     "form.prompt",
     {
       onsubmit: (event) => (event.preventDefault(), decide("rejected")(event)),
+      onclick: (event) => event.detail > 1 && event.preventDefault(),
       "aria-label": t("Approval"),
     },
     h(
@@ -55,44 +57,55 @@ function approval(request, answer) {
   );
 }
 
+function question({ header, question: text, options, multi_select: many }, index) {
+  const choice = (value) =>
+    h("input", { type: many ? "checkbox" : "radio", name: `selected${index}`, value });
+  // Of single choices, the user's own answer is one more, so that it replaces a chosen option.
+  const ownChoice = Object.assign(choice(""), { ariaLabel: t("Other") });
+  const own = h("input", {
+    name: `custom${index}`,
+    placeholder: t("Your own answer"),
+    "aria-label": t("Your own answer"),
+    autocomplete: "off",
+    oninput: () => (ownChoice.checked = true),
+  });
+  return h(
+    "fieldset",
+    h("legend", header && h("span.badge", header), h("strong", text)),
+    options.map(({ label, description }) =>
+      h("label.option", choice(label), h("span", label, description && h("small", description))),
+    ),
+    options.length && !many ? h(".option", ownChoice, own) : own,
+  );
+}
+
 function questions(request, answer) {
-  const question = ({ header, question: text, options, multi_select: many }, index) =>
-    h(
-      "fieldset",
-      h("legend", header && h("span.badge", header), h("strong", text)),
-      options.map(({ label, description }) =>
-        h(
-          "label.option",
-          h("input", { type: many ? "checkbox" : "radio", name: `selected${index}`, value: label }),
-          h("span", label, description && h("small", description)),
-        ),
-      ),
-      h("input", {
-        name: `custom${index}`,
-        placeholder: t("Your own answer"),
-        "aria-label": t("Your own answer"),
-        autocomplete: "off",
-      }),
-    );
+  const problem = h("p.problem", { role: "alert" });
+  const given = (element) => {
+    const form = new FormData(element);
+    return request.questions.map(({ id, multi_select: many }, index) => {
+      const selected = form.getAll(`selected${index}`).filter(Boolean);
+      const custom = many || !selected.length ? String(form.get(`custom${index}`)).trim() : "";
+      return { id, selected, custom };
+    });
+  };
+  const isAnswered = ({ selected, custom }) => selected.length > 0 || custom !== "";
   const onsubmit = (event) => {
     event.preventDefault();
-    const form = new FormData(event.target);
-    const given = ({ id }, index) => ({
-      id,
-      selected: form.getAll(`selected${index}`),
-      custom: form.get(`custom${index}`),
-    });
-    return answer({ answers: request.questions.map(given) });
+    const answers = given(event.target);
+    const blank = answers.findIndex((entry) => !isAnswered(entry));
+    if (blank < 0) return answer({ answers });
+    problem.textContent = t("Answer each question, or skip the rest.");
+    event.target.elements[`custom${blank}`].focus();
   };
+  const skip = (event) =>
+    event.detail > 1 || answer({ answers: given(event.target.form).filter(isAnswered) });
   return h(
     "form.prompt",
     { onsubmit, "aria-label": t("Questions") },
     request.questions.map(question),
-    h(
-      ".actions",
-      button(t("Skip"), () => answer({ answers: [] })),
-      h("button.button.primary", t("Answer")),
-    ),
+    problem,
+    h(".actions", button(t("Skip"), skip), h("button.button.primary", t("Answer"))),
   );
 }
 
@@ -106,7 +119,8 @@ export function prompts(signal) {
       shown = first?.id;
       const hadFocus = element.contains(document.activeElement);
       const answer = (body) => post(`/prompts/${first.id}`, body);
-      fill(element, first && (first.questions ? questions : approval)(first, answer));
+      const form = first && (first.questions ? questions : approval)(first, answer);
+      fill(element, form && keepFields(form, `prompt.${first.id}`));
       if (hadFocus) element.parentElement.querySelector("textarea").focus();
     },
     signal,

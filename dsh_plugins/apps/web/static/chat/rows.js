@@ -182,7 +182,12 @@ function tool(call, { session, signal }) {
     subscribe("parts", choose, signal);
     return [card, images(call, session)];
   };
-  const element = fold(".step.tool", summary, body, Boolean(call.diff || (!call.end && call.output)));
+  const element = fold(
+    ".step.tool",
+    summary,
+    body,
+    Boolean(call.diff || (!call.end && call.output)),
+  );
   element.classList.toggle("nested", call.nested);
   return element;
 }
@@ -213,6 +218,18 @@ function ratings({ turn, rating: given }, session) {
   ];
 }
 
+/** The messages of these failures name commands of the terminal, where Settings is the way here. */
+const KEY_PROBLEMS = {
+  MISSING_CREDENTIAL: t("This model's provider has no usable key."),
+  AUTH: t("The provider refused the key."),
+};
+
+function failure({ code = "", message }) {
+  if (!KEY_PROBLEMS[code]) return h("span", message);
+  const settings = h("a", { href: "/settings/models" }, t("Set the key in Settings"));
+  return h("span", { title: message }, KEY_PROBLEMS[code], " ", settings);
+}
+
 function turn(item, { session }) {
   const { kind, error } = item.reason;
   const forkHere = async () => go(sessionUrl(await forkSession(session, item.turn)));
@@ -221,7 +238,8 @@ function turn(item, { session }) {
   const isFailure = kind !== "completed" && !ENDS[kind];
   return h(
     ".turn-end",
-    isFailure && h(".callout", { role: "alert" }, icon("alert"), h("span", error?.message ?? kind)),
+    isFailure &&
+      h(".callout", { role: "alert" }, icon("alert"), failure(error ?? { message: kind })),
     h(
       ".row",
       h(

@@ -11,6 +11,7 @@ import { kindBadge } from "./list.js";
 
 const PAGE = 100;
 const TEXTS = ["user", "context", "replacement", "failure", "retry", "fallback"];
+const REQUESTS = ["assistant", "failure", "retry", "fallback"];
 const GROUPS = {
   options: t("Model"),
   system: t("System prompt"),
@@ -157,7 +158,7 @@ export function inspector({ session, onClose }) {
     if (!record) return;
     const path = sessionPath(session, `/records/${record.seq}`);
     const views = new Map([[t("Summary"), async () => summary(record, await get(path))]]);
-    if (record.kind === "assistant") {
+    if (REQUESTS.includes(record.kind)) {
       views.set(t("Request"), async () => grouped((await get(`${path}/request`)).parts));
       views.set(t("Difference"), async () => difference(await get(`${path}/request`)));
     }

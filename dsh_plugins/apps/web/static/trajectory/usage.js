@@ -60,7 +60,7 @@ function plot(title, steps, series, format, { onSelect, isMarked, top }) {
   return h(
     "figure.box",
     h("figcaption.row", h("strong.grow", title), legend),
-    h("small", format(limit)),
+    h("small", t("Top of the scale: {value}", { value: format(limit) })),
     chart,
   );
 }
@@ -115,6 +115,8 @@ export async function showUsage(element, records, onSelect) {
   ];
   const money = (amount) => (amount == null ? t("Unknown") : dollars(amount));
   const total = (name, value) => h(".box", h("small", name), h("strong", value));
+  const plotted = steps.reduce((sum, step) => sum + step.input + step.output, 0);
+  const unplotted = usage.input_tokens + usage.output_tokens - plotted;
   const missRow = (miss) => {
     const open = h(
       "button.link",
@@ -141,6 +143,14 @@ export async function showUsage(element, records, onSelect) {
       total(t("Cost"), money(usd)),
     ),
     steps.length && plots(steps, { onSelect, isMarked: (step) => missed.has(key(step)) }),
+    unplotted > 0 &&
+      h(
+        "small",
+        t("The bars add up to {plotted} tokens. Subagents and other requests used {rest} more.", {
+          plotted: whole(plotted),
+          rest: whole(unplotted),
+        }),
+      ),
     h("h3", t("Cache misses")),
     misses.length
       ? table(
