@@ -22,6 +22,8 @@ class AgentRegistry(Service):
     live: dict[str, LiveAgent] = attrs.field(factory=dict, init=False)
 
     async def start(self, options: AgentOptions) -> Agent:
+        if workspace := await self.ctx.hooks.agent_workspace(options=options):
+            options = options._replace(cwd=workspace)
         if options.resume and not options.session_id:
             options = options._replace(session_id=self._newest(self._workspace(options)))
         shared = await self.ctx.hooks.agent_scope(options=options)

@@ -1,3 +1,5 @@
 - {id: hmr, disabled: false}
 - insert:
+    - {id: worktrees, name: worktrees}
+    - {id: schedules, name: schedules}
     - {id: acp-server, name: acp-server, required: true}

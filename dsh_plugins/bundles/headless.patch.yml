@@ -1,2 +1,3 @@
 - insert:
+    - {id: worktrees, name: worktrees}
     - {id: headless-runner, name: headless-runner, required: true}

@@ -1,2 +1,3 @@
 - insert:
+    - {id: worktrees, name: worktrees}
     - {id: sdk-server, name: sdk-server, required: true}

@@ -1,5 +1,7 @@
 - {id: hmr, disabled: false}
 - insert:
+    - {id: worktrees, name: worktrees}
+    - {id: schedules, name: schedules, config: {openSessions: true}}
     - {id: llm-demo, name: llm-demo}
     - {id: web-slots, name: web-slots, required: true}
     - {id: web-server, name: web-server, required: true}
@@ -19,3 +21,9 @@
     - {id: web-modes, name: web-modes}
     - {id: web-editor, name: web-editor}
     - {id: web-plugins, name: web-plugins}
+    - {id: web-files, name: web-files}
+    - {id: web-terminal, name: web-terminal}
+    - {id: web-worktrees, name: web-worktrees}
+    - {id: web-schedules, name: web-schedules}
+    - {id: web-alerts, name: web-alerts}
+    - {id: web-phone, name: web-phone}

@@ -76,6 +76,8 @@ class Choices(TypedDict, total=False):
     """Limits that it shares with other agents."""
     checkpoints: bool
     """False takes no checkpoints, for an agent that works in a copy which will be thrown away."""
+    worktree: bool | None
+    """Start a new session in a git worktree of its own."""
     cleared: bool
     """Whether it replaces a session that the user has just left with `/new`."""
 

@@ -464,6 +464,29 @@ class GoalChanged(Payload, type="goal/change"):
     goal: GoalData | None = None
 
 
+class ScheduleData(TypedDict):
+    """A schedule as the log stores it. With neither an interval nor a cron line, it runs once."""
+
+    id: str
+    prompt: str
+    due: int
+    """When it next runs, in seconds since the epoch."""
+    everySeconds: int | None
+    cron: str | None
+    timeZone: str
+    limits: Json
+    """The choices that limited the session when it was made, such as `max_cost`."""
+    stopped: str
+    """Why it no longer runs, if it has been stopped."""
+
+
+class SchedulesChanged(Payload, type="schedule/change", ignorable=True):
+    """A schedule was created, deleted, run or stopped. `schedules` are all that remain."""
+
+    operation: str
+    schedules: Sequence[ScheduleData]
+
+
 class ModeSelected(Payload, type="agent-preset/selected"):
     """The session runs in the mode of this name."""
 

@@ -11,11 +11,12 @@ if TYPE_CHECKING:
 
     from dsh_hookspecs import Json, Undo
 
-Slot = Literal["tab", "tool-card", "settings", "page"]
+Slot = Literal["tab", "pane", "tool-card", "settings", "page"]
 """A place in the page.
 
-`tab` is a view of a session, `tool-card` the body of the card of the tool that the id names,
-`settings` a section of the settings, and `page` an element at the end of every page.
+`tab` is a view of a session, `pane` a view that opens beside the tabs, `tool-card` the body of the
+card of the tool that the id names, `settings` a section of the settings, and `page` an element at
+the end of every page.
 """
 
 Render = Callable[["Json"], Any]
@@ -46,6 +47,7 @@ class Web(Protocol):
         *,
         title: str = "",
         order: int = 100,
+        icon: str = "plug",
         render: Render | None = None,
         script: Path | str | None = None,
         style: Path | str | None = None,
@@ -54,6 +56,7 @@ class Web(Protocol):
 
         `script` and `style` are files or source text. The script is an ES module whose default
         export is called with the part's element and a context; it may return its own undo.
+        `icon` names one of the page's icons, for the button of a pane.
         """
 
     def route(self, method: str, path: str, handler: Handler) -> Undo:
@@ -67,3 +70,9 @@ class Web(Protocol):
 
     def refresh(self) -> None:
         """Check the published values for changes now."""
+
+    def sign_in_link(self) -> str | None:
+        """Make a link that lets one more device in, or return None without a public address.
+
+        It works once, within five minutes.
+        """

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -18,6 +19,7 @@ from dsh_hookspecs.management import Storage
 from dsh_hookspecs.session_query import SessionQuery, Summary
 from dsh_hookspecs.sessions import SessionInfo, Sessions
 from dsh_hookspecs.web import Page, Web
+from dsh_hookspecs.worktrees import Worktrees
 from dsh_plugins.apps.web.chat.uploads import uploads_folder
 from dsh_plugins.apps.web.folders import folder_at
 from dsh_plugins.apps.web.recent_sessions import LISTED, RecentSessions
@@ -101,11 +103,13 @@ class SessionList:
         self._looks += 1
 
     def _describe(self, summary: Summary) -> Json:
-        id = summary.info.id
+        id, worktrees = summary.info.id, self.ctx.get(Worktrees)
+        worktree = worktrees.of(summary.info.cwd) if worktrees else None
         return {
             "id": id,
             "title": summary.title,
-            "cwd": summary.info.cwd,
+            "cwd": worktree.workspace if worktree else summary.info.cwd,
+            "branch": worktree.branch if worktree and os.path.isdir(worktree.path) else None,
             "updated": summary.updated_at,
             "status": "running" if id in self._recent.elsewhere else self.session_views.status(id),
             "archived": id in self._archived,

@@ -21,6 +21,7 @@ from dsh_hookspecs.conversations import Conversation, Conversations
 from dsh_hookspecs.execution import Mode
 from dsh_hookspecs.items import Boundary, CallItem, Item, SubagentItem, Update
 from dsh_hookspecs.models import EFFORTS
+from dsh_hookspecs.schedules import Schedules
 from dsh_hookspecs.sessions import SessionInfo, Sessions
 from dsh_hookspecs.tools import Action, Tools
 from dsh_hookspecs.web import Web
@@ -42,6 +43,7 @@ class Pickers:
     permission: Mode | None = None
     mode: str | None = None
     plan: bool | None = None
+    worktree: bool | None = None
 
     def choices(self) -> Choices:
         values = attrs.asdict(self)
@@ -177,12 +179,18 @@ class SessionViews(Service):
     async def _sweep(self) -> None:
         while True:
             await trio.sleep(_SWEEP_SECONDS)
-            idle, live = 0, self.conversations.live
+            idle, live, schedules = 0, self.conversations.live, self.ctx.get(Schedules)
+            for id in live:  # a schedule or a plugin may have opened it
+                self._used_at.setdefault(id, trio.current_time())
             for id in sorted(self._used_at, key=self._used_at.__getitem__, reverse=True):
                 unused_for = trio.current_time() - self._used_at.get(id, trio.current_time())
                 if unused_for > _VIEW_SECONDS:
                     self._views.pop(id, None)
                 if id in live and live[id].busy:
+                    continue
+                # Opening it again for each run would also give it a new budget each time.
+                own = schedules.of(live[id].agent) if schedules and id in live else ()
+                if any(not schedule["stopped"] for schedule in own):
                     continue
                 idle += id in live
                 limit = 0 if id in live and idle > self.max_idle else self.idle_seconds

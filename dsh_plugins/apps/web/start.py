@@ -10,6 +10,7 @@ from dsh_hookspecs.models import EFFORTS, Credentials, Llm, ModelConfig, Models
 from dsh_hookspecs.orchestration import Modes, Plan
 from dsh_hookspecs.trust import ProjectFile, Trust
 from dsh_hookspecs.web import Page, Web
+from dsh_hookspecs.worktrees import Worktrees
 from dsh_plugins.apps.demo import script as demo_script
 from dsh_plugins.apps.web.folders import folder_at
 from dsh_plugins.apps.web.server.exchange import add_routes, route
@@ -49,6 +50,7 @@ class Start:
             "mode": modes and (flags.get("mode") or modes.default),
             "modes": dict(modes.list()) if modes else {},
             "plan": self.ctx.get(Plan) is not None,
+            "worktree": bool(flags.get("worktree")) if self.ctx.get(Worktrees) else None,
             "demo": has_demo,
         }
 
@@ -76,7 +78,9 @@ class Start:
         temporary = tempfile.TemporaryDirectory(prefix="dsh-demo-")
         folder = Path(await self.ctx.enter(temporary)).resolve()
         demo_script.make_project(folder)
-        conversation = await self.session_views.start(str(folder), {"model": demo_script.MODEL})
+        conversation = await self.session_views.start(
+            str(folder), {"model": demo_script.MODEL, "worktree": False}
+        )
         conversation.send(demo_script.TASK)
         return {"id": conversation.id}
 

@@ -29,6 +29,10 @@ if TYPE_CHECKING:
 
 class AgentHooks:
     @first
+    async def agent_workspace(self, options: AgentOptions) -> str | None:
+        """Return the folder that replaces `options.cwd`, such as a new worktree, or None."""
+
+    @first
     async def agent_scope(self, options: AgentOptions) -> Context | None:
         """Return a shared scope for a new agent to inherit from, or None for the default."""
 

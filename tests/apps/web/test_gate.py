@@ -9,10 +9,12 @@ import httpx
 import pytest
 import trio
 
+from dsh_plugins.apps.web.server.address import Address
 from dsh_plugins.apps.web.server.gate import MAX_BODY_BYTES, Gate
 from dsh_plugins.testing import call, say
 from support import wait_until
 
+LOCAL = Address("http://127.0.0.1:80", None)
 pytestmark = pytest.mark.slow
 PATHS = ["/", "/session/a", "/static/main.js", "/plugins/a.js", "/api/plugins", "/api/absent"]
 UPGRADE = {
@@ -100,12 +102,12 @@ async def test_a_browser_that_hangs_up_during_an_answer_is_no_error(kind):
         sent.append(message)
         raise trio.BusyResourceError
 
-    await Gate(None, "t" * 32, 80)({"type": kind, "headers": []}, None, closing_socket)
+    await Gate(None, "t" * 32, 80, LOCAL)({"type": kind, "headers": []}, None, closing_socket)
     assert sent
 
 
 async def test_the_link_on_a_browsers_command_line_works_once():
-    gate = Gate(None, "t" * 32, 80)
+    gate = Gate(None, "t" * 32, 80, LOCAL)
     link = f"/?token={gate.ticket()}"
     async with httpx.AsyncClient(transport=httpx.ASGITransport(gate)) as client:
         assert (await client.get(f"http://localhost{link}")).status_code == 303

@@ -50,7 +50,7 @@ def test_drafts_files_and_choices_outlast_reloads_tabs_and_commands(site, page):
     expect(page.get_by_label("Permission: Read only")).to_be_visible()
 
     box.clear()
-    page.keyboard.type("/permission workspace-write", delay=30)
+    page.keyboard.type("/permission workspace-write", delay=100)
     expect(page).to_have_url(re.compile("/session/"))
     expect(box).to_have_value("/permission workspace-write")
     page.keyboard.press("Enter")

@@ -16,6 +16,7 @@ from dsh_hookspecs.jobs import Job, Jobs
 from dsh_hookspecs.messages import Block, TextBlock
 from dsh_hookspecs.models import Models
 from dsh_hookspecs.orchestration import Goals, Plan
+from dsh_hookspecs.schedules import Schedules
 from dsh_hookspecs.session_query import Checkpoints, SessionQuery
 from dsh_hookspecs.subagents import Subagents
 from dsh_hookspecs.web import Web
@@ -44,8 +45,15 @@ class Actions:
 
     @route("POST /sessions/{id}/messages")
     async def _send(
-        self, id: str, text: str, files: Sequence[uploads.Upload] = (), steer: bool = False
+        self,
+        id: str,
+        text: str,
+        files: Sequence[uploads.Upload] = (),
+        steer: bool = False,
+        time_zone: str | None = None,
     ) -> Json:
+        if time_zone and (schedules := self.ctx.get(Schedules)):
+            schedules.time_zone = time_zone
         conversation = await self.session_views.resume(id)
         session = conversation.agent.session
         attached = await uploads.blocks_of(files, session)
@@ -76,7 +84,7 @@ class Actions:
             fork = self.ctx.require(SessionQuery).fork(id, last.turn)
             conversation = await views.resume(fork.id, pickers.choices())
         else:
-            conversation = await views.start(view.info.cwd, pickers.choices())
+            conversation = await views.start(view.info.cwd, pickers.choices() | {"worktree": False})
         if saved := view.transcript.last(events.UploadsSaved):
             uploads.let_read(conversation.agent.session, saved.folders)
         conversation.send(message)
@@ -101,14 +109,33 @@ class Actions:
     async def _stop(self, id: str) -> None:
         (await self.session_views.resume(id)).interrupt()
 
-    @route("POST /sessions/{id}/rewind")
-    async def _rewind(self, id: str, turn: int | None = None, force: bool = False) -> Json:
+    @route("GET /sessions/{id}/rewind")
+    async def _preview(self, id: str, turn: int = 0) -> Json:
+        """Say what a rewind to before a turn would do or, without one, what an undo would."""
         checkpoints, session = self.ctx.require(Checkpoints), (await self._agent(id)).session
-        if turn is None:
-            rewound = await checkpoints.undo(session, force=force)
+        preview = await checkpoints.preview(session, turn or None, undo=not turn)
+        changes = [change._asdict() for change in preview.changes]
+        return {"changes": changes, "conflicts": preview.conflicts, "left": preview.left}
+
+    @route("POST /sessions/{id}/rewind")
+    async def _rewind(
+        self, id: str, turn: int = 0, force: Sequence[str] = (), keep: Sequence[str] = ()
+    ) -> Json:
+        checkpoints, session = self.ctx.require(Checkpoints), (await self._agent(id)).session
+        items = self.session_views.view(id).transcript.standing()
+        said = [
+            i for i in items if isinstance(i, MessageItem) and (i.kind, i.turn) == ("user", turn)
+        ]
+        if turn:
+            rewound = await checkpoints.rewind(session, turn, force=force, keep=keep)
         else:
-            rewound = await checkpoints.rewind(session, turn, force=force)
-        return {"restored": rewound.restored, "left": rewound.left, "keptIn": rewound.kept_in}
+            rewound = await checkpoints.undo(session, force=force, keep=keep)
+        message = {
+            "text": "\n\n".join(split_attachments(item.message)[0] for item in said),
+            "files": [file for item in said for file in uploads.files_of(item.message, session)],
+        }
+        outcome = {"restored": rewound.restored, "left": rewound.left, "keptIn": rewound.kept_in}
+        return outcome | {"message": message}
 
     @route("POST /sessions/{id}/rating")
     async def _rate(

@@ -19,6 +19,7 @@ from dsh_hookspecs.orchestration import Goals
 from dsh_hookspecs.sessions import SessionInfo, Sessions
 from dsh_hookspecs.subagents import Subagents
 from dsh_hookspecs.web import Page, Web
+from dsh_hookspecs.worktrees import Worktrees
 from dsh_plugins.apps.web.chat.tally import Tally
 from dsh_plugins.apps.web.records.captions import caption, gist, split_attachments
 from dsh_plugins.apps.web.session_views import SessionView, SessionViews
@@ -59,6 +60,7 @@ class SessionState:
             "cwd": info.cwd,
             "parent": info.parent,
             "origin": info.origin,
+            "worktree": self._worktree(info),
             "mode": mode and mode.agent_preset,
             "status": "running" if elsewhere and transcript.in_turn else views.status(info.id),
             "readOnly": _why_read_only(info, elsewhere),
@@ -71,6 +73,11 @@ class SessionState:
             "queue": [] if _why_read_only(info, elsewhere) else self._queue(view),
             **self._work(agent, tally),
         }
+
+    def _worktree(self, info: SessionInfo) -> Json | None:
+        worktrees = self.ctx.get(Worktrees)
+        worktree = worktrees.of(info.cwd) if worktrees and os.path.isdir(info.cwd) else None
+        return worktree._asdict() if worktree else None
 
     def _title(self, view: SessionView) -> str:
         """Name a subagent's session by the label that its parent gave it."""
@@ -136,12 +143,17 @@ class SessionState:
                 {"id": job.id, "label": job.label, "status": job.status, "outcome": job.outcome}
                 for job in (jobs.list(agent) if jobs else ())
             ],
-            "children": [
-                {"id": c.id, "label": c.label, "status": c.status, "session": c.session_id}
-                | {"tokens": tally.tokens_of(c.session_id)}
-                for c in (subagents.children(agent) if subagents else ())
-            ],
+            "children": self._family(subagents, agent, tally) if subagents else [],
         }
+
+    def _family(self, subagents: Subagents, parent: Agent, tally: Tally) -> list[Json]:
+        """List an agent's subagents, each with those that it has started while it runs."""
+        return [
+            {"id": c.id, "label": c.label, "status": c.status, "session": c.session_id}
+            | {"tokens": tally.tokens_of(c.session_id)}
+            | {"children": self._family(subagents, c.agent, tally) if c.agent else []}
+            for c in subagents.children(parent)
+        ]
 
 
 def _title(transcript: Transcript) -> str:

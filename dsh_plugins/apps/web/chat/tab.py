@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.items import SubagentItem
 from dsh_hookspecs.web import Page, Web
 from dsh_plugins.apps.web import STATIC
 from dsh_plugins.apps.web.records import rows
@@ -69,6 +70,12 @@ class Chat:
     @route("GET /sessions/{id}/items")
     async def _earlier(self, id: str, before: int) -> Json:
         return rows.page(self.session_views.view(id), before)
+
+    @route("GET /sessions/{id}/subagents")
+    async def _subagents(self, id: str) -> list[Json]:
+        view = self.session_views.view(id)
+        own = (item for item in view.transcript.standing() if item.seq >= view.info.seed_length)
+        return [rows.row(view, item) for item in own if isinstance(item, SubagentItem)]
 
     @route("GET /sessions/{id}/images/{seq:int}/{index:int}")
     async def _image(self, id: str, seq: int, index: int) -> Response:

@@ -96,11 +96,13 @@ def _details(view: SessionView, item: Item) -> Json:
 def _call(call: CallItem) -> Json:
     """Describe a call. The cards that plugins add get this as `call`, so its keys are public."""
     code, language = call.action.code, call.action.language
+    is_about_a_file = call.action.kind in ("read", "edit") and call.action.paths
     html = markdown(code) if language == "markdown" else highlight(code, language)
     return {
         "name": call.name,
         "arguments": {"arguments": call.malformed} if call.malformed else call.arguments,
         "action": {"kind": call.action.kind, "language": language},
+        "path": call.action.paths[0] if is_about_a_file and not call.error else None,
         "html": html or None,
         "output": _without_colours(call.output),
         "text": _without_colours(call.text),

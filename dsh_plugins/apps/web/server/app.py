@@ -1,6 +1,5 @@
-"""The `app` of `dsh web`: listens on loopback, and serves the page and what is in its slots."""
+"""The `app` of `dsh web`: it serves the page and what is in its slots."""
 
-import errno
 import socket
 import sys
 from argparse import ArgumentParser, Namespace
@@ -13,15 +12,14 @@ from starlette.routing import Mount, Route, Router, WebSocketRoute
 
 from dsh_hookspecs.checks import Port
 from dsh_hookspecs.conversations import Conversations
-from dsh_hookspecs.errors import DshError
 from dsh_plugins.apps.web import STATIC
+from dsh_plugins.apps.web.server import address
 from dsh_plugins.apps.web.server.exchange import refusal
 from dsh_plugins.apps.web.server.gate import Gate, load_token
 from dsh_plugins.apps.web.server.slots import Slots
 from dsh_plugins.apps.web.server.stream import serve_page
-from dsh_plugins.kit import ConfigError, Context, Service, TurnEnd, hookimpl, inject, plugin
+from dsh_plugins.kit import Context, Service, TurnEnd, hookimpl, inject, plugin
 
-_HOST = "127.0.0.1"
 _SERVER_STOPPED = TurnEnd("interrupted", "dsh web was stopped during this turn.", "INTERRUPTED")
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _PAGES = ("/", "/session/{rest:path}", "/settings", "/settings/{rest:path}")
@@ -37,23 +35,26 @@ class Server(Service):
 
     @hookimpl
     def cli_options(self, parser: ArgumentParser) -> None:
-        help = f"the port on {_HOST} (default: {self.port}; 0 takes any free one)"
+        help = f"the port (default: {self.port}; 0 takes any free one)"
         parser.add_argument("--port", type=int, default=self.port, metavar="N", help=help)
+        address.add_flags(parser)
         parser.add_argument("--no-open", action="store_true", help="do not start a browser")
         help = "make a new link, and lock out every browser that has the old one"
         parser.add_argument("--new-token", action="store_true", help=help)
 
     async def main(self, args: Namespace) -> int:
-        listener = _listen(args.port)
-        port = listener.getsockname()[1]
+        listener, where = address.listen(args)
         token = load_token(self.ctx.launch.home, renew=args.new_token)
-        gate = Gate(self._router(), token, port)
-        print(f"dsh web is at http://{_HOST}:{port}/?token={token}", flush=True)
+        gate = Gate(self._router(), token, listener.getsockname()[1], where)
+        print(f"dsh web is at {where.own}/?token={token}", flush=True)
         print("Keep that link to yourself. Ctrl+C stops the server.", flush=True)
+        if where.public:
+            self.web.make_link = lambda: f"{where.public}/?token={gate.ticket()}"
+            _print_invitation(self.web.make_link())
         if not args.no_open:
-            self._open_browser(f"http://{_HOST}:{port}/?token={gate.ticket()}")
+            self._open_browser(f"{where.own}/?token={gate.ticket()}")
         try:
-            await _serve(gate, listener)
+            await _serve(gate, listener, args)
         finally:  # or the turns would end as if the user had pressed Stop
             conversations = self.ctx.get(Conversations)
             for conversation in conversations.live.values() if conversations else ():
@@ -98,24 +99,24 @@ def _file(name: str, content: bytes | None) -> Response:
     return Response(content, media_type=_MEDIA_TYPES.get(name.rpartition(".")[2]))
 
 
-async def _serve(gate: Gate, listener: socket.socket) -> None:
+def _print_invitation(link: str | None) -> None:
+    print(f"From another device, once and within five minutes: {link}", flush=True)
+    if link and sys.stdout.isatty():
+        import segno
+
+        segno.make(link).terminal(compact=True)
+
+
+async def _serve(gate: Gate, listener: socket.socket, args: Namespace) -> None:
     from hypercorn.config import Config  # only now, while the browser is starting
     from hypercorn.trio import serve
 
     config = Config()
     config.bind = [f"fd://{listener.detach()}"]
     config.loglevel, config.include_server_header = "WARNING", False
+    if args.tls_cert:
+        config.certfile, config.keyfile = args.tls_cert, args.tls_key or args.tls_cert
+        config.alpn_protocols = ["http/1.1"]  # the gate checks the headers of that version
     config.keep_alive_timeout = 8  # longer than clients such as httpx reuse a connection
     config.graceful_timeout, config.websocket_max_message_size = 0, 4096
     await serve(gate, config, mode="asgi")  # type: ignore[arg-type]
-
-
-def _listen(port: int) -> socket.socket:
-    if not 0 <= port < 65536:
-        raise ConfigError(f"--port must be from 0 to 65535, not {port}.")
-    try:
-        return socket.create_server((_HOST, port))
-    except OSError as error:
-        cause = "is in use, perhaps by another `dsh web`"
-        cause = cause if error.errno == errno.EADDRINUSE else "is not open to this user"
-        raise DshError(f"port {port} {cause}. Choose another with --port.") from error

@@ -19,10 +19,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dsh_core.files import replace_file
 from dsh_hookspecs.errors import DshError
+from dsh_plugins.apps.web.server.address import Address
 from dsh_plugins.apps.web.server.exchange import refusal
 
 MAX_BODY_BYTES = 48 * 1024 * 1024
-_TICKET_SECONDS = 60
+_TICKET_SECONDS = 300
 _COOKIE_SECONDS = 90 * 24 * 3600
 _LOOPBACK = ("127.0.0.1", "localhost")
 _HEADERS = [
@@ -59,18 +60,20 @@ def load_token(home: Path, *, renew: bool) -> str:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, token: str, port: int) -> None:
+    def __init__(self, app: ASGIApp, token: str, port: int, address: Address) -> None:
+        self._address = address
         self._app, self._token, self._cookie_name = app, token, f"dsh-{port}"
         self._cookie, self._key = (
             hmac.new(token.encode(), use, "sha256").hexdigest() for use in (b"cookie", b"key")
         )
-        self._ticket, self._ticket_ends = "", 0.0
+        self._tickets: dict[str, float] = {}
 
     def ticket(self) -> str:
-        """Make a token that works once, for a browser's command line, which others can read."""
-        self._ticket = secrets.token_urlsafe(32)
-        self._ticket_ends = time.monotonic() + _TICKET_SECONDS
-        return self._ticket
+        """Make a token that works once, for where others may see it: a command line, a QR code."""
+        now, ticket = time.monotonic(), secrets.token_urlsafe(24)
+        self._tickets = {other: ends for other, ends in self._tickets.items() if ends > now}
+        self._tickets[ticket] = now + _TICKET_SECONDS
+        return ticket
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -91,17 +94,22 @@ class Gate:
     def _answer(self, request: HTTPConnection) -> Response | None:
         """Return the response that refuses or redirects a request, or None to let it in."""
         headers, host = request.headers, request.headers.get("host", "")
-        name, _, port = host.partition(":")
-        if name not in _LOOPBACK or not (port or "80").isdigit():
-            return refusal(403, "dsh answers only as 127.0.0.1 or localhost.", "FOREIGN_HOST")
+        if (origin := self._origin_for(host.lower())) is None:
+            problem = "dsh does not answer under this name. Name it with --public-url."
+            return refusal(403, problem, "FOREIGN_HOST")
+        public = self._address.public
+        if public and headers.get("x-forwarded-proto", "https").partition(",")[0] != "https":
+            return refusal(403, f"plain HTTP is not served. Open {public}.", "PLAIN_HTTP")
         is_own_site = headers.get("sec-fetch-site", "none") in ("none", "same-origin")
-        if not is_own_site or headers.get("origin", f"http://{host}") != f"http://{host}":
+        # A tunnel may replace the host by its target's, but leaves the origin as it is.
+        if not is_own_site or headers.get("origin", origin) not in (origin, public):
             problem = "other sites may not use dsh. Paste its link into the address bar."
             return refusal(403, problem, "FOREIGN_ORIGIN")
         path = request.scope["path"]
         is_api = path.startswith("/api/")
         if not is_api and self._admits(request.query_params.get("token", "")):
-            return self._welcome(path)
+            is_secure = origin.startswith("https:") or "x-forwarded-proto" in headers
+            return self._welcome(path, is_secure=is_secure and public is not None)
         key = headers.get("x-dsh-key") or request.query_params.get("key", "")
         has_cookie = _same(request.cookies.get(self._cookie_name, ""), self._cookie)
         if is_api and not (has_cookie and _same(key, self._key)):
@@ -114,16 +122,31 @@ class Gate:
             return refusal(413, "the request is over 48 MiB.", "TOO_LARGE")
         return None
 
+    def _origin_for(self, host: str) -> str | None:
+        """Return the origin of the pages that are served under a `Host`, if it is one of ours."""
+        for origin in filter(None, self._address):
+            if origin.partition("://")[2] == host.removesuffix(":443"):
+                return origin
+        name, _, port = host.partition(":")
+        if name in _LOOPBACK and (port or "80").isdigit():
+            return f"{self._address.own.partition(':')[0]}://{host}"
+        return None
+
     def _admits(self, token: str) -> bool:
-        if time.monotonic() < self._ticket_ends and _same(token, self._ticket):
-            self._ticket_ends = 0
-            return True
+        for ticket in self._tickets:
+            if _same(token, ticket):
+                return time.monotonic() < self._tickets.pop(ticket)
         return _same(token, self._token)
 
-    def _welcome(self, path: str) -> Response:
+    def _welcome(self, path: str, *, is_secure: bool) -> Response:
         response = RedirectResponse(f"/{quote(path.lstrip('/'))}#key={self._key}", 303)
         response.set_cookie(
-            self._cookie_name, self._cookie, _COOKIE_SECONDS, httponly=True, samesite="strict"
+            self._cookie_name,
+            self._cookie,
+            _COOKIE_SECONDS,
+            secure=is_secure,
+            httponly=True,
+            samesite="strict",
         )
         return response
 

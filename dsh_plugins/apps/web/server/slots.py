@@ -28,6 +28,7 @@ class Part(NamedTuple):
     id: str
     title: str
     order: int
+    icon: str
     render: Render | None
     script: str | None
     style: str | None
@@ -50,6 +51,8 @@ class Slots(Service):
         self.topics = [Topic("parts", lambda page: self._listing(page.session))]
         self.assets: list[tuple[str, bytes]] = []
         self.changed = trio.Event()
+        self.make_link: Callable[[], str | None] = lambda: None
+        """The server sets this, once it knows its public address."""
         self._parts: list[Part] = []
         self.api.add_route("/parts/{slot}/{id:path}", _endpoint(self._render, ctx), ["POST"])
 
@@ -62,6 +65,7 @@ class Slots(Service):
         *,
         title: str = "",
         order: int = 100,
+        icon: str = "plug",
         render: Render | None = None,
         script: Path | str | None = None,
         style: Path | str | None = None,
@@ -72,7 +76,7 @@ class Slots(Service):
             raise ConfigError(f"the {slot} {id!r} needs `render`, `script` or `style`.")
         urls = self._serve(caller, script, "js"), self._serve(caller, style, "css")
         session = None if slot == "settings" else _session_of(caller)
-        part = Part(slot, id, title or id, order, render, *urls, session)
+        part = Part(slot, id, title or id, order, icon, render, *urls, session)
         return self._keep(caller, self._parts, part)
 
     @with_caller
@@ -85,6 +89,9 @@ class Slots(Service):
     @with_caller
     def publish(self, caller: Context, topic: str, value: Callable[[Page], object]) -> Undo:
         return self._keep(caller, self.topics, Topic(topic, value))
+
+    def sign_in_link(self) -> str | None:
+        return self.make_link()
 
     def refresh(self) -> None:
         self.changed.set()

@@ -82,6 +82,7 @@ export function composer({ session = null, start = null, folder, controls, signa
     const message = {
       text: input.value,
       files: attached.map(encoded),
+      time_zone: Intl.DateTimeFormat().resolvedOptions().timeZone,
       steer: busy && steersFirst !== otherWay,
     };
     if (sending || !(message.text.trim() || message.files.length)) return;

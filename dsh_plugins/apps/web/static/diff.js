@@ -5,19 +5,22 @@ import { t } from "./language.js";
 
 const KINDS = { "+": "added", "-": "removed" };
 
-function parse(diff) {
+export function parse(diff) {
   const lines = [];
-  let before, after;
+  let before, after, opens;
+  let hunks = 0;
   for (const line of diff.replace(/\n$/, "").split("\n")) {
     const hunk = /^@@ -(\d+)(?:,\d+)? \+(\d+)/.exec(line);
     const [sign, text] = [line[0], line.slice(1)];
     if (hunk) {
       [before, after] = [Number(hunk[1]), Number(hunk[2])];
+      opens = hunks++;
       if (lines.length) lines.push({ kind: "gap", sign: "⋯", text: "" });
     } else if (sign === "\\") {
       lines.push({ kind: "gap", text });
     } else if (after !== undefined) {
-      lines.push({ kind: KINDS[sign], sign, text, number: sign === "-" ? before : after });
+      lines.push({ kind: KINDS[sign], sign, text, number: sign === "-" ? before : after, opens });
+      opens = undefined;
       if (sign !== "+") before++;
       if (sign !== "-") after++;
     }
@@ -46,16 +49,15 @@ function partner(lines, index) {
     : undefined;
 }
 
-export function diffView(diff, pageSize = 400) {
+/** `decorate` is given each row and its line, and returns what stands in that row's place. */
+export function diffView(diff, pageSize = 400, decorate = (row, _line) => [row]) {
   const [lines, element] = [parse(diff), h(".diff", { tabindex: 0 })];
   const show = (from) => {
-    for (const [offset, { kind, sign, text, number }] of lines
-      .slice(from, from + pageSize)
-      .entries()) {
+    for (const [offset, line] of lines.slice(from, from + pageSize).entries()) {
+      const { kind, sign, text, number } = line;
       const content = marked(text, partner(lines, from + offset));
-      element.append(
-        h("div", { class: kind, "data-line": number }, h("i", sign), h("span", content)),
-      );
+      const row = h("div", { class: kind, "data-line": number }, h("i", sign), h("span", content));
+      element.append(...decorate(row, line));
     }
     if (from + pageSize >= lines.length) return;
     const more = button(t("Show more"), () => (more.remove(), show(from + pageSize)), "quiet");

@@ -85,6 +85,7 @@ const ICONS = {
   agent: "M5 9h14v10H5zM12 9V5M10 5h4M9.5 13v2M14.5 13v2",
   alert: `${RING}M12 8v5M12 16v.1`,
   archive: "M4 5h16v4H4zM6 9v10h12V9M10 13h4",
+  bell: "M6 17v-6a6 6 0 0 1 12 0v6m2 0H4m6 3h4",
   branch: "M7 4v16M17 5v3c0 5-10 2-10 8",
   check: "m5 12.5 4.5 4.5L19 7.5",
   circle: RING,
@@ -131,7 +132,7 @@ const ICONS = {
 
 export function icon(name) {
   const attributes = { class: `icon icon-${name}`, viewBox: "0 0 24 24", "aria-hidden": "true" };
-  return svg("svg", attributes, svg("path", { d: ICONS[name] }));
+  return svg("svg", attributes, svg("path", { d: ICONS[name] ?? ICONS.plug }));
 }
 
 export function button(label, onclick, kind = "") {

@@ -97,9 +97,9 @@ function newSession(signal) {
   const checkTrust = onChange((path) => trustNotice(notice, path));
 
   const draw = () => {
-    const { model, effort, permission, mode, modes } = topics.setup;
+    const { model, effort, permission, mode, modes, worktree } = topics.setup;
     const chosen = Object.fromEntries(Object.entries(choices).filter(([, value]) => value != null));
-    const state = { model, effort, permission, mode, ...chosen };
+    const state = { model, effort, permission, mode, worktree, ...chosen };
     const workspaces = topics.sessions?.workspaces ?? [];
     const workspace = ({ path, name }) => ({
       label: name,
@@ -108,7 +108,7 @@ function newSession(signal) {
       run: () => go(homeUrl(path), { replace: true }),
     });
     const modeEntry = ([name, hint]) => ({
-      label: name,
+      label: t(name),
       hint: t(hint),
       checked: name === state.mode,
       run: () => choose({ mode: name }),
@@ -123,8 +123,20 @@ function newSession(signal) {
         ]),
       ),
       state.mode &&
-        chip("spark", t("Mode"), state.mode, (anchor) =>
+        chip("spark", t("Mode"), t(state.mode), (anchor) =>
           menu(anchor, Object.entries(modes).map(modeEntry)),
+        ),
+      worktree !== null &&
+        h(
+          "button.chip",
+          {
+            "aria-pressed": String(state.worktree),
+            "data-key": "worktree",
+            title: t("Work on a branch and in a folder of its own, until you merge it"),
+            onclick: () => choose({ worktree: !state.worktree }),
+          },
+          icon("branch"),
+          t("Worktree"),
         ),
     );
     refill(controls, pickers(state, choose));

@@ -14,7 +14,7 @@ export async function forkSession(id, turn) {
 }
 
 export function sessionMenu(anchor, { id, title }, moves = []) {
-  const archived = topics.sessions?.sessions.find((session) => session.id === id)?.archived;
+  const { archived, branch } = topics.sessions?.sessions.find((session) => session.id === id) ?? {};
   const change = (fields) => api("PATCH", sessionPath(id), fields);
   const rename = () =>
     askText({
@@ -26,7 +26,11 @@ export function sessionMenu(anchor, { id, title }, moves = []) {
   const remove = () =>
     dialog({
       title: t("Delete this session?"),
-      content: h("p.muted", t("Its log and checkpoints go for good. Your files stay as they are.")),
+      content: [
+        h("p.muted", t("Its log and checkpoints go for good. Your files stay as they are.")),
+        branch &&
+          h("p", t("Its worktree stays, on the branch {branch}. /worktree lists it.", { branch })),
+      ],
       action: t("Delete"),
       danger: true,
       submit: async () => {

@@ -1,12 +1,15 @@
 // The two screens that are made of slots: a session with its tabs, and the settings.
 
 import { fill, h, icon, iconButton, onChange, refill } from "./dom.js";
+import { tabValue } from "./drafts.js";
 import { baseName } from "./format.js";
 import { t } from "./language.js";
 import { sessionMenu } from "./list_actions.js";
+import { menu } from "./overlays.js";
+import { chip } from "./pickers.js";
 import { sessionUrl } from "./router.js";
 import { subscribe, topics } from "./server.js";
-import { outlet, partsOf } from "./slots.js";
+import { openPane, outlet, partsOf } from "./slots.js";
 
 function tabs({ slot, into, given, chosen, address, signal }) {
   const element = h("nav.tabs");
@@ -27,25 +30,69 @@ function tabs({ slot, into, given, chosen, address, signal }) {
   return element;
 }
 
+/** Buttons that open a part beside the tabs. The browser tab remembers which one is open. */
+function panes({ into, session, signal }) {
+  const element = h(".pane-buttons");
+  const show = outlet(into, { session }, signal);
+  const draw = () => {
+    const parts = partsOf("pane");
+    const current = parts.find((part) => part.id === tabValue("pane"));
+    const toggle = (part) =>
+      Object.assign(
+        iconButton(part.icon, t(part.title), () => openPane(part === current ? null : part.id)),
+        { ariaPressed: part === current },
+      );
+    refill(element, parts.map(toggle));
+    into.hidden = !current;
+    show(current);
+  };
+  for (const topic of ["parts", "pane"]) subscribe(topic, draw, signal);
+  return element;
+}
+
+function worktreeChip(session, worktree) {
+  const actions = () => import("./worktree.js");
+  const merge = async () => (await actions()).mergeWorktree(session, worktree);
+  const discard = async () => (await actions()).discardWorktree(session);
+  return chip("branch", t("Worktree"), worktree.branch, (anchor) =>
+    menu(anchor, [
+      worktree.path,
+      worktree.target && { label: t("Merge into {target}", worktree), icon: "check", run: merge },
+      { label: t("Discard"), icon: "trash", danger: true, run: discard },
+    ]),
+  );
+}
+
 export function sessionScreen({ bar, view, id, signal }) {
   const title = h(".bar-title");
   const more = iconButton("more", t("Session actions"), () =>
     sessionMenu(more, topics["session/state"]),
   );
   const address = (tab) => sessionUrl(id, tab);
+  const [main, pane, place] = [h(".view"), h("aside.pane", { hidden: true }), h(".place")];
+  fill(view, h(".beside", main, pane));
   fill(
     bar,
     title,
+    place,
     tabs({
       slot: "tab",
-      into: view,
+      into: main,
       given: { session: id },
       chosen: () => topics.route.tab,
       address,
       signal,
     }),
+    panes({ into: pane, session: id, signal }),
     more,
   );
+  const showWorktree = onChange((worktree) =>
+    refill(place, worktree && worktreeChip(id, worktree)),
+  );
+  subscribe("session/state", ({ worktree }) => showWorktree(worktree), signal);
+  // On a narrow screen a pane covers the tab, so choosing a tab closes it.
+  const uncover = ({ target }) => target.closest(".tabs a") && !main.offsetWidth && openPane(null);
+  bar.addEventListener("click", uncover);
   const draw = onChange((text, cwd, parent, status, mode, origin) => {
     document.title = `${status === "waiting" ? "● " : ""}${text} · dsh`;
     fill(

@@ -20,8 +20,11 @@ function marker({ status, updated, unseen }) {
     : h("small", ago(updated));
 }
 
+const origin = (name, label) =>
+  h("span.origin", { title: label, role: "img", "aria-label": label }, icon(name));
+
 function sessionRow(session, mover) {
-  const { id, title, excerpt, seq, fork } = session;
+  const { id, title, excerpt, seq, fork, branch } = session;
   const more = iconButton("more", t("Session actions"), () =>
     sessionMenu(more, session, mover?.entries),
   );
@@ -34,8 +37,8 @@ function sessionRow(session, mover) {
       "data-key": id,
       title: `${title}\n${session.cwd}`,
     },
-    fork &&
-      h("span.origin", { title: t("Fork"), role: "img", "aria-label": t("Fork") }, icon("fork")),
+    fork && origin("fork", t("Fork")),
+    branch && origin("branch", branch),
     h("span.grow", h(".clip", title || t("New session")), excerpt && h("small.excerpt", excerpt)),
     marker(session),
   );

@@ -1,13 +1,20 @@
 // Shows the parts that plugins have put in slots, the built-in views among them.
 
 import { fill, h, icon } from "./dom.js";
+import { setTabValue } from "./drafts.js";
 import { language, t } from "./language.js";
 import { toast } from "./overlays.js";
-import { get, post, subscribe, topics } from "./server.js";
+import { announce, get, post, subscribe, topics } from "./server.js";
 
 const sheets = new Map();
 
 export const partsOf = (slot) => (topics.parts ?? []).filter((part) => part.slot === slot);
+
+/** Opens a pane, or with null closes it. `wanted` is for the pane itself, such as a file to show. */
+export function openPane(id, wanted = {}) {
+  setTabValue("pane", id);
+  announce({ pane: { id, ...wanted } });
+}
 
 function loadStyle(href) {
   if (!sheets.has(href)) {

@@ -28,3 +28,10 @@ def highlight(code: str, language: str) -> str:
     except (ClassNotFound, TooMuchWorkError):
         return escape(code)
     return pygments.format(tokens, HtmlFormatter(nowrap=True))
+
+
+def language_of(file_name: str) -> str:
+    from pygments.lexers import find_lexer_class_for_filename
+
+    lexer = find_lexer_class_for_filename(file_name)
+    return lexer.aliases[0] if lexer and lexer.aliases else ""

@@ -75,20 +75,24 @@ function background({ jobs, children }, session, act, open) {
       iconButton("terminal", t("Show the output"), () => showOutput(job)),
       isBusy(job) && iconButton("stop", t("Stop the job"), () => act(`/jobs/${job.id}/kill`)),
     );
-  const child = (child) => {
+  const child = (child, isOwn = true) => {
     const submit = (text) => act(`/subagents/${child.id}`, { text });
-    return h(
+    const line = h(
       ".row",
       state(child),
       h("a.clip.grow", { href: child.session && sessionUrl(child.session) }, child.label),
       child.tokens && h("small", t("{n} tokens", { n: count(child.tokens) })),
-      iconButton("send", t("Send it a message"), () =>
-        askText({ title: child.label, lines: 4, action: t("Send"), submit }),
-      ),
-      isBusy(child) &&
+      isOwn &&
+        iconButton("send", t("Send it a message"), () =>
+          askText({ title: child.label, lines: 4, action: t("Send"), submit }),
+        ),
+      isOwn &&
+        isBusy(child) &&
         iconButton("stop", t("Stop the subagent"), () => act(`/subagents/${child.id}`)),
     );
+    return [line, child.children.length && h(".subtree", child.children.map(descendant))];
   };
+  const descendant = (entry) => child(entry, false);
   const running = [...jobs, ...children].filter(isBusy).length;
   const summary = [
     icon("agent"),
@@ -97,7 +101,12 @@ function background({ jobs, children }, session, act, open) {
     h(".grow"),
     running && h("small", t("{n} running", { n: running })),
   ];
-  return fold(".strip", summary, () => [children.map(child), jobs.map(job)], open);
+  return fold(
+    ".strip",
+    summary,
+    () => [children.map((entry) => child(entry)), jobs.map(job)],
+    open,
+  );
 }
 
 function queued({ id, text, gist, steering, held }, act) {

@@ -17,6 +17,9 @@ function detail({ kind, detail: text, html }) {
     : h(".box", hunks && h("pre.code", text.slice(0, hunks).trim()), diffView(text, Infinity));
 }
 
+const ignoreDoubleClick = (event) =>
+  event.detail > 1 && event.target.matches("button") && event.preventDefault();
+
 function approval(request, answer) {
   const isPlan = request.kind === "plan";
   const hint = isPlan ? t("What should change?") : t("Or say what to do instead");
@@ -28,7 +31,7 @@ function approval(request, answer) {
     "form.prompt",
     {
       onsubmit: (event) => (event.preventDefault(), decide("rejected")(event)),
-      onclick: (event) => event.detail > 1 && event.preventDefault(),
+      onclick: ignoreDoubleClick,
       "aria-label": t("Approval"),
     },
     h(
@@ -102,7 +105,7 @@ function questions(request, answer) {
     event.detail > 1 || answer({ answers: given(event.target.form).filter(isAnswered) });
   return h(
     "form.prompt",
-    { onsubmit, "aria-label": t("Questions") },
+    { onsubmit, onclick: ignoreDoubleClick, "aria-label": t("Questions") },
     request.questions.map(question),
     problem,
     h(".actions", button(t("Skip"), skip), h("button.button.primary", t("Answer"))),

@@ -5,11 +5,13 @@ import { button, fill, fold, h, icon, iconButton, onChange, trusted } from "../d
 import { count, duration } from "../format.js";
 import { t } from "../language.js";
 import { forkSession } from "../list_actions.js";
-import { askText, copy, dialog, toast } from "../overlays.js";
+import { askText, copy, dialog } from "../overlays.js";
 import { go, sessionUrl } from "../router.js";
-import { announce, post, sessionPath, subscribe, topics, url } from "../server.js";
+import { get, post, sessionPath, subscribe, topics, url } from "../server.js";
 import { outlet, partsOf } from "../slots.js";
 import { defaultCard, isQuestion } from "./cards.js";
+import { canShowFiles, linkPaths, showFile } from "./paths.js";
+import { confirmRewind } from "./rewind.js";
 
 /** The icon and the verb for each kind of action. */
 const ACTIONS = {
@@ -58,43 +60,8 @@ const textBlock = (text) => () => h("pre.code.box", text);
 const reasoning = (text) =>
   text && note("spark", t("Thinking"), text.slice(0, 200), () => h("p.reasoning", text));
 
-/** Without a turn, it takes the last rewind back. */
-async function rewind(session, { turn = null, text = "" }, force = false) {
-  try {
-    const { restored, left, keptIn } = await post(sessionPath(session, "/rewind"), { turn, force });
-    if (text) announce({ draft: text });
-    const kept = keptIn ? [t("What was replaced is kept in {folder}", { folder: keptIn })] : [];
-    toast([t("Files restored: {n}", { n: restored.length }), ...left, ...kept].join("\n"));
-  } catch (error) {
-    if (error.code !== "REWIND_CONFLICT") throw error;
-    const submit = () => rewind(session, { turn, text }, true);
-    dialog({
-      title: t("Overwrite the later edits?"),
-      content: h("p", error.message),
-      action: t("Overwrite"),
-      danger: true,
-      submit,
-    });
-  } finally {
-    announce({ draft: null });
-  }
-}
-
-function confirmRewind(session, item) {
-  const content = h(
-    "p.muted",
-    t("The files and the conversation go back to how they were before it. You can undo this."),
-  );
-  dialog({
-    title: t("Rewind to before this turn?"),
-    content,
-    action: t("Rewind"),
-    submit: () => rewind(session, item),
-  });
-}
-
 function rewound({ undo }, { session }) {
-  const takeBack = !undo && button(t("Undo"), () => rewind(session, {}), "quiet");
+  const takeBack = !undo && button(t("Undo"), () => confirmRewind(session), "quiet");
   return h(
     ".rewound.row",
     icon("rewind"),
@@ -134,7 +101,7 @@ function user(item, { session }) {
       iconButton("copy", t("Copy"), () => copy(item.text)),
       item.opens && [
         iconButton("edit", t("Edit and resend"), edit),
-        iconButton("rewind", t("Rewind to here"), () => confirmRewind(session, item)),
+        iconButton("rewind", t("Rewind to here"), () => confirmRewind(session, item.turn)),
       ],
     ),
   );
@@ -167,6 +134,13 @@ function tool(call, { session, signal }) {
     ),
     icon("right"),
     h(".grow"),
+    call.path &&
+      canShowFiles() &&
+      iconButton(
+        "eye",
+        t("Show the file"),
+        (event) => (event.preventDefault(), showFile(call.path)),
+      ),
     ["once", "always"].includes(call.approval) && h("span.badge.wide-only", t("Approved")),
     status(call),
     call.took >= 1000 && !isQuestion(call) && h("small.wide-only", duration(call.took)),
@@ -230,11 +204,28 @@ function failure({ code = "", message }) {
   return h("span", { title: message }, KEY_PROBLEMS[code], " ", settings);
 }
 
+/** Asks for a turn's count once it is in sight, since that takes a look at its checkpoints. */
+function changedFiles({ seq, files }, session) {
+  const link = h("a", { href: sessionUrl(session, "changes") });
+  const show = (n) => {
+    link.textContent = n === 1 ? t("1 file changed") : t("{n} files changed", { n });
+    link.hidden = !n;
+  };
+  const holder = h("span", link);
+  const observer = new IntersectionObserver((entries) => {
+    if (!entries.some((entry) => entry.isIntersecting)) return;
+    observer.disconnect();
+    get(sessionPath(session, `/changes/${seq}/count`)).then(show, () => show(files));
+  });
+  observer.observe(holder);
+  show(0);
+  return holder;
+}
+
 function turn(item, { session }) {
   const { kind, error } = item.reason;
   const forkHere = async () => go(sessionUrl(await forkSession(session, item.turn)));
   const steps = item.steps === 1 ? t("1 step") : t("{n} steps", { n: item.steps });
-  const files = item.files === 1 ? t("1 file edited") : t("{n} files edited", { n: item.files });
   const isFailure = kind !== "completed" && !ENDS[kind];
   return h(
     ".turn-end",
@@ -246,7 +237,7 @@ function turn(item, { session }) {
         ".row-actions",
         item.answer && iconButton("copy", t("Copy"), () => copy(item.answer)),
         iconButton("fork", t("Fork from here"), forkHere),
-        iconButton("rewind", t("Rewind this turn"), () => confirmRewind(session, item)),
+        iconButton("rewind", t("Rewind this turn"), () => confirmRewind(session, item.turn)),
         ratings(item, session),
       ),
       ENDS[kind] && h("span.badge.warn", ENDS[kind]),
@@ -255,7 +246,7 @@ function turn(item, { session }) {
         { href: `${sessionUrl(session, "trajectory")}?event=${item.seq}` },
         `${duration(item.took)} · ${steps}`,
       ),
-      item.files && h("a", { href: sessionUrl(session, "changes") }, files),
+      changedFiles(item, session),
     ),
   );
 }
@@ -274,7 +265,13 @@ function subagent({ label, text, end, failed, child, took, activity }) {
     state,
     took >= 1000 && h("small.wide-only", duration(took)),
   ];
-  return fold(".step", summary, textBlock(text || t("Working")));
+  const body = () => {
+    const below = h(".subtree");
+    if (child)
+      get(sessionPath(child, "/subagents")).then((items) => fill(below, items.map(subagent)));
+    return [textBlock(text || t("Working"))(), below];
+  };
+  return fold(".step.subagent", summary, body);
 }
 
 /** A request that failed, with the time that it took. */
@@ -305,8 +302,15 @@ const ROWS = {
   subagent,
   retry,
   rewind: rewound,
-  assistant: (item) => h(".assistant", reasoning(item.reasoning), item.html && prose(item.html)),
-  context: (item) => note("file", t("Context"), item.label, textBlock(item.text)),
+  assistant: (item, { session }) => {
+    const element = h(".assistant", reasoning(item.reasoning), item.html && prose(item.html));
+    linkPaths(element, session);
+    return element;
+  },
+  context: (item) =>
+    item.label === "schedule"
+      ? note("clock", t("Schedule"), item.text.split("\n\n")[1], textBlock(item.text))
+      : note("file", t("Context"), item.label, textBlock(item.text)),
   command: (item) =>
     note(
       "terminal",

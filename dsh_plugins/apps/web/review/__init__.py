@@ -1,0 +1,1 @@
+"""Reviewing what a session has changed: reverting parts of it, and committing the rest."""

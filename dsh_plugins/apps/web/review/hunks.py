@@ -1,0 +1,52 @@
+"""Takes hunks of a unified diff back out of a file, which may have been edited since."""
+
+import io
+import re
+from typing import NamedTuple
+
+from dsh_hookspecs.errors import DshError
+
+_HEADER = re.compile(r"@@ -\d+(?:,\d+)? \+(\d+)(?:,(\d+))? @@")
+_NOT_AS_IN_THE_FILE = ("[redacted]", "\ufffd")
+
+
+class Hunk(NamedTuple):
+    start: int
+    """The index of its first line in the new file."""
+    old: list[bytes]
+    new: list[bytes]
+
+
+def parse(diff: str) -> list[Hunk]:
+    hunks: list[Hunk] = []
+    sides: list[list[bytes]] = []
+    for line in io.StringIO(diff, newline="\n"):
+        if header := _HEADER.match(line):
+            hunks.append(Hunk(int(header[1]) - (header[2] != "0"), [], []))
+        elif hunks and line.startswith("\\"):  # the line before has no line break
+            for side in sides:
+                side[-1] = side[-1].removesuffix(b"\n")
+        elif hunks:
+            _, old, new = hunks[-1]
+            sides = {"-": [old], "+": [new]}.get(line[0], [old, new])
+            for side in sides:
+                side.append(line[1:].encode())
+    return hunks
+
+
+def reverted(content: bytes, hunks: list[Hunk], name: str) -> bytes:
+    """Return a file's content with the old lines of each hunk in place of its new ones."""
+    lines = list(io.BytesIO(content))
+    for start, old, new in reversed(hunks):
+        if any(mark.encode() in line for line in {*old} - {*new} for mark in _NOT_AS_IN_THE_FILE):
+            problem = f"the diff of {name} hides a key or bytes that are not UTF-8."
+            raise DshError(f"{problem} Rewind the turn instead.", "CANNOT_REVERT")
+        places = [i for i in range(len(lines) + 1) if lines[i : i + len(new)] == new]
+        if not new and lines:
+            places = []  # the file was emptied, and someone has written to it since
+        if start not in places and len(places) != 1:
+            problem = f"these lines of {name} have been edited since, so nothing was reverted."
+            raise DshError(f"{problem} Open the file to change it by hand.", "CANNOT_REVERT")
+        place = start if start in places else places[0]
+        lines[place : place + len(new)] = old
+    return b"".join(lines)

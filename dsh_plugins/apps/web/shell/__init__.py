@@ -1,0 +1,1 @@
+"""The Terminal pane: the user's own shell in a session's workspace."""

@@ -1,0 +1,104 @@
+"""Runs git for something that the user has asked for, as they would in their own terminal.
+
+There is no sandbox, so that their identity, signing key and hooks apply. Never pass it a command
+that a model chose.
+"""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+
+from dsh_hookspecs.errors import DshError
+
+_SECONDS = 600
+_MAX_MESSAGE_CHARS = 4000
+_OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+
+
+class Status(NamedTuple):
+    """One entry of `git status`."""
+
+    code: str
+    """Its two letters, such as ` M`, `??` or `!!`."""
+    path: str
+    """Relative to the top of the checkout."""
+
+
+class UserGit:
+    """git in one folder, with the user's environment."""
+
+    def __init__(self, folder: str, env: Mapping[str, str]) -> None:
+        self._folder = folder
+        self._env = {name: value for name, value in env.items() if name not in _OTHER_REPOSITORY}
+        self._env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+
+    async def attempt(self, *arguments: str, input: str = "") -> tuple[int, str, str]:
+        """Run git, and return its exit code, its output and its messages."""
+        with trio.move_on_after(_SECONDS):
+            try:
+                done = await trio.run_process(
+                    [self._program(), "-c", "core.fsmonitor=false", *arguments],
+                    stdin=os.fsencode(input),
+                    capture_stdout=True,
+                    capture_stderr=True,
+                    check=False,
+                    cwd=self._folder,
+                    env=self._env,
+                    start_new_session=True,  # so that it cannot wait for a password on a terminal
+                )
+            except OSError as error:
+                problem = f"git cannot run in {self._folder}: {error.strerror}."
+                raise DshError(problem, "GIT_FAILED") from error
+            return done.returncode, os.fsdecode(done.stdout), done.stderr.decode(errors="replace")
+        raise DshError(f"git {arguments[0]} did not finish in {_SECONDS} s.", "GIT_FAILED")
+
+    async def run(self, *arguments: str, input: str = "") -> str:
+        """Return git's output without its last line break. A failure raises GIT_FAILED."""
+        code, output, messages = await self.attempt(*arguments, input=input)
+        if code:
+            said = f"{output}\n{messages}".strip()[-_MAX_MESSAGE_CHARS:]
+            raise DshError(f"git {arguments[0]} failed: {said}", "GIT_FAILED")
+        return output.removesuffix("\n")
+
+    async def branch(self) -> str:
+        """Return the name of the branch that is checked out, or an empty text."""
+        return await self.run("branch", "--show-current")
+
+    async def status(self, *options: str) -> list[Status]:
+        """List the files that differ from the last commit, whatever the user's config hides."""
+        fixed = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        listing = await self.run("status", *fixed, "--ignore-submodules=none", *options)
+        return [Status(entry[:2], entry[3:]) for entry in listing.split("\0") if entry]
+
+    async def commit(self, message: str, files: Sequence[Status]) -> None:
+        """Commit exactly these files as they are now. Whatever else is staged stays staged."""
+
+        def named(entries: Sequence[Status]) -> str:
+            return "\0".join(f":(top,literal){entry.path}" for entry in entries)
+
+        from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
+        if new := [entry for entry in files if entry.code == "??"]:
+            await self.run("add", "--intent-to-add", *from_input, input=named(new))
+        try:
+            await self.run(
+                "commit", "--only", f"--message={message}", *from_input, input=named(files)
+            )
+        except DshError:
+            if new:
+                await self.attempt("rm", "--cached", "--quiet", *from_input, input=named(new))
+            raise
+
+    def _program(self) -> str:
+        """Find git outside the folder, where an agent could have put a program of that name."""
+        own = Path(self._folder).resolve()
+        folders = self._env.get("PATH", os.defpath).split(os.pathsep)
+        outside = [
+            f for f in folders if os.path.isabs(f) and not Path(f).resolve().is_relative_to(own)
+        ]
+        if program := shutil.which("git", path=os.pathsep.join([*outside, os.defpath])):
+            return program
+        raise DshError("git is not installed. Install it, and try again.", "GIT_FAILED")

@@ -1,0 +1,1 @@
+"""Sessions that work in a git worktree of their own."""

@@ -1,0 +1,197 @@
+"""Makes, merges and removes the worktrees of sessions.
+
+They are kept outside the repository, so that a session in the user's checkout can neither find nor
+clean away another's files. Each has a small record beside it, which no agent can write.
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+from pathlib import Path
+
+import trio
+
+from dsh_core.files import replace_file
+from dsh_hookspecs.agents import Agents
+from dsh_hookspecs.approval import Permission
+from dsh_hookspecs.errors import ConfigError, DshError
+from dsh_hookspecs.sessions import Sessions
+from dsh_hookspecs.trust import Trust
+from dsh_hookspecs.worktrees import Unmerged, Worktree
+from dsh_plugins.kit import Agent, Context, json
+from dsh_plugins.kit.user_git import UserGit
+
+_CACHE = re.compile(r"(.*/)?(__pycache__|\.[a-z]+_cache)/")
+
+
+class Checkouts:
+    def __init__(self, ctx: Context) -> None:
+        env = ctx.launch.env
+        data = env.get("XDG_DATA_HOME") or Path(env.get("HOME") or Path.home(), ".local/share")
+        self._ctx, self._root = ctx, Path(data, "dsh/worktrees").resolve()
+        self._lock = trio.Lock()  # git does not add or merge two at once safely
+
+    def _git(self, folder: str) -> UserGit:
+        return UserGit(folder, self._ctx.launch.env)
+
+    def of(self, folder: str) -> Worktree | None:
+        if not Path(folder).is_relative_to(self._root):
+            return None
+        place = Path(folder).relative_to(self._root).parts[:2]
+        return _read(self._root.joinpath(*place).with_suffix(".json")) if len(place) == 2 else None
+
+    def near(self, folder: str) -> list[Worktree]:
+        """List the existing worktrees of the repository that holds a folder."""
+        folder = own.workspace if (own := self.of(folder)) else folder
+        found = filter(None, map(_read, sorted(self._root.glob("*/*.json"))))
+        return [w for w in found if Path(folder).is_relative_to(w.repository) and _exists(w)]
+
+    def last_used(self, folder: str) -> str:
+        """Return the folder of the newest session that works in one of a repository's worktrees."""
+        known = self.near(folder)
+        for info in self._ctx.require(Sessions).list() if known else ():
+            if info.origin != "subagent" and self.of(info.cwd) in known:
+                return info.cwd
+        raise ConfigError(f"no session of {folder} has a worktree. Leave out --continue.")
+
+    async def create(self, folder: str) -> str:
+        """Make a worktree from the last commit, and return its counterpart of `folder`."""
+        folder = own.workspace if (own := self.of(folder)) else os.path.realpath(folder)
+        git = self._git(folder)
+        code, found, _ = await git.attempt("rev-parse", "--show-toplevel", "HEAD")
+        if code:
+            problem = (
+                f"a worktree needs a git repository with a commit, and {folder} is not in one."
+            )
+            raise ConfigError(f"{problem} Commit something first, or work without a worktree.")
+        repository, base = found.removesuffix("\n").rsplit("\n", 1)
+        name, digest = os.urandom(3).hex(), hashlib.sha256(os.fsencode(repository)).hexdigest()
+        path = self._root / f"{Path(repository).name}-{digest[:8]}" / name
+        target = await git.branch()
+        worktree = Worktree(name, str(path), f"dsh/{name}", repository, folder, target, base)
+        replace_file(path.with_suffix(".json"), json.dumps(worktree._asdict()))
+        async with self._lock:
+            await git.run("worktree", "add", "--quiet", "-b", worktree.branch, str(path), base)
+        (inside := path / Path(folder).relative_to(repository)).mkdir(parents=True, exist_ok=True)
+        await self._carry_over(folder, str(inside))
+        if await git.status("--untracked-files=no"):
+            self._ctx.notice("the worktree starts from the last commit, without your later edits.")
+        return str(inside)
+
+    async def _carry_over(self, folder: str, copy: str) -> None:
+        """Let the project's rules, and the trust in its unchanged files, hold in the worktree."""
+        if permission := self._ctx.get(Permission):
+            for rule in permission.rules(folder):
+                if rule.remembered:
+                    permission.remember(copy, rule.verdict, rule.text)
+        if trust := self._ctx.get(Trust):
+            trusted = {(f.name, f.digest) for f in trust.files(folder) if f.state == "trusted"}
+            if same := [f for f in trust.files(copy) if (f.name, f.digest) in trusted]:
+                await trust.grant(copy, same)
+
+    async def leave(self, agent: Agent) -> None:
+        """Remove the worktree of a session that was never used. Of any other, say where it is."""
+        worktree = self.of(agent.session.info.cwd)
+        if not (worktree and _exists(worktree)):
+            return
+        with contextlib.suppress(DshError):
+            unmerged = await self.unmerged(worktree)
+            if unmerged.commits or unmerged.files:
+                where = f"this session's changes are in {worktree.path}, on {worktree.branch}."
+                self._ctx.notice(f"{where} To merge them: /worktree merge {worktree.name}")
+            elif not (agent.resumed or agent.session.turn or agent.inbox.held):
+                await self.remove(worktree)
+
+    async def unmerged(self, worktree: Worktree) -> Unmerged:
+        if not _exists(worktree):
+            raise DshError(f"the worktree {worktree.name} has been removed.", "NOT_FOUND")
+        git = self._git(worktree.path)
+        merged = [
+            worktree.base,
+            *filter(None, [worktree.target and f"refs/heads/{worktree.target}"]),
+        ]
+        tips = ["HEAD", f"refs/heads/{worktree.branch}"]
+        log = ("log", "--no-show-signature", "--format=%h %s", "--ignore-missing")
+        commits = await git.run(*log, *tips, "--not", *merged, "--")
+        status = await git.status("--ignored=matching")
+        return Unmerged(
+            commits.splitlines(),
+            [path for code, path in status if code != "!!"],
+            [path for code, path in status if code == "!!" and not _CACHE.fullmatch(path)],
+        )
+
+    async def merge(self, worktree: Worktree, message: str) -> None:
+        self._check_at_rest(worktree)
+        own, main = self._git(worktree.path), self._git(worktree.repository)
+        async with self._lock:
+            if await main.branch() != worktree.target or not worktree.target:
+                wanted = f"Switch to {worktree.target}, or run" if worktree.target else "Run"
+                problem = f"{worktree.repository} is not on the branch that this work began from."
+                raise DshError(f"{problem} {wanted} `git merge {worktree.branch}` yourself.")
+            if changed := await own.status():
+                if any("U" in code or code in ("AA", "DD") for code, _ in changed):
+                    raise DshError("the worktree has unresolved conflicts. Resolve those first.")
+                await own.run("add", "--all")
+                await own.run("commit", f"--message={message.strip() or worktree.branch}")
+            tip = await own.run("rev-parse", "HEAD")
+            await self._check_conflicts(main, tip, worktree)
+            await self._merge(main, tip, worktree)
+
+    async def _check_conflicts(self, main: UserGit, tip: str, worktree: Worktree) -> None:
+        """Try the merge without touching a file. An older git cannot, and exits with 129."""
+        options = ("--write-tree", "--name-only", "--no-messages", "-z")
+        code, found, _ = await main.attempt("merge-tree", *options, "HEAD", tip)
+        if code == 1:
+            files = ", ".join(filter(None, found.split("\0")[1:]))
+            problem = f"{worktree.target} has changed the same lines, in {files}."
+            advice = f"Ask the agent to merge {worktree.target} into its branch, and try again."
+            raise DshError(f"{problem} Nothing was merged. {advice}", "MERGE_CONFLICT")
+
+    async def _merge(self, main: UserGit, tip: str, worktree: Worktree) -> None:
+        async def is_merging() -> bool:
+            return (await main.attempt("rev-parse", "--quiet", "--verify", "MERGE_HEAD"))[0] == 0
+
+        if await is_merging():
+            raise DshError(f"a merge is under way in {worktree.repository}. Finish that first.")
+        options = ("--no-overwrite-ignore", "--no-autostash", "--no-squash", "--commit")
+        try:
+            await main.run("merge", *options, f"--message=Merge {worktree.branch}", tip)
+        except DshError:
+            if await is_merging():  # as after a hook has refused the commit
+                await main.run("merge", "--abort")
+            raise
+
+    async def remove(self, worktree: Worktree, losing: Unmerged | None = None) -> None:
+        self._check_at_rest(worktree)
+        async with self._lock:
+            unmerged = await self.unmerged(worktree)
+            if any(unmerged) and [*map(list, unmerged)] != [*map(list, losing or ())]:
+                problem = f"the worktree {worktree.name} holds work that is not merged."
+                raise DshError(
+                    f"{problem} Look at it again before you discard it.", "UNMERGED_WORK"
+                )
+            main = self._git(worktree.repository)
+            await main.run("worktree", "remove", "--force", worktree.path)
+            await main.attempt("branch", "--delete", "--force", worktree.branch)
+
+    def _check_at_rest(self, worktree: Worktree) -> None:
+        live, sessions = self._ctx.require(Agents).live, self._ctx.require(Sessions)
+        inside = Path(worktree.path, Path(worktree.workspace).relative_to(worktree.repository))
+        for info in sessions.list(str(inside)):
+            if live[info.id].working if info.id in live else sessions.in_use(info):
+                problem = f"a session is at work in the worktree {worktree.name}."
+                raise DshError(
+                    f"{problem} Stop it, or close it in the other dsh.", "SESSION_IN_USE"
+                )
+
+
+def _exists(worktree: Worktree) -> bool:
+    return os.path.isdir(worktree.path)
+
+
+def _read(record: Path) -> Worktree | None:
+    try:
+        return Worktree(**json.loads(record.read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return None

@@ -1,0 +1,184 @@
+"""From a task to a commit without leaving the page, in Chromium."""
+
+import re
+import subprocess
+
+import pytest
+from playwright.sync_api import expect
+
+from dsh_plugins.testing import call, say
+from web_support import Site, follow, press, send, turns
+
+pytestmark = pytest.mark.slow
+NUMBERS = "".join(f"line {n}\n" for n in range(1, 31))
+SCRIPTED_IMAGE = '<svg xmlns="http://www.w3.org/2000/svg" width="8" height="8" onload="alert(1)"/>'
+NOTE_NOTIFICATIONS = """window.notified = [];
+window.Notification = class {
+  static permission = "granted";
+  constructor(title, { body }) { notified.push(`${title}: ${body}`); }
+};"""
+
+
+def git(site, *arguments):
+    done = subprocess.run(
+        ["git", *arguments], cwd=site.workspace, env=site.env, check=True, capture_output=True
+    )
+    return done.stdout.decode().strip()
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Site(tmp_path_factory.mktemp("web")) as site:
+        site.file(site.user_home / ".gitconfig", "[user]\nname = A\nemail = a@example.com\n")
+        site.file("numbers.txt", NUMBERS)
+        site.file("docs/guide.md", "# Guide\n\n<script>alert(1)</script>")
+        site.file("docs/logo.svg", SCRIPTED_IMAGE)
+        site.file("src/main.py", "import os\n\ndef main(): ...\n")
+        for arguments in (["init", "-qb", "main"], ["add", "."], ["commit", "-qm", "Begin"]):
+            git(site, *arguments)
+        with site.serve():
+            yield site
+            assert site.stop() == ""
+
+
+def confirm(page, name):
+    page.get_by_role("dialog").get_by_role("button", name=name, exact=True).click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_changes_are_commented_on_reverted_in_part_and_committed(site, page):
+    edit = "sed -i 's/line 2$/two/; s/line 28/late/' numbers.txt; touch new.txt; echo x > junk.txt"
+    site.script(call("bash", command=edit), say("Edited."), say("Noted."))
+    send(page, "Edit the numbers.")
+    turns(page, 1)
+    site.file("mine.txt", "Staged by me.")
+    git(site, "add", "mine.txt")
+    follow(page, "3 files changed")
+    page.locator(".added", has_text="two").get_by_label("Comment on line 2").click()
+    page.keyboard.type("Use a digit.")
+    page.reload()
+    expect(page.get_by_label("Comment", exact=True)).to_have_value("Use a digit.")
+    press(page, "Send 1 comment")
+    turns(page, 2)
+    assert b"numbers.txt:2\\n> two\\nUse a digit." in site.requests[-1].body
+
+    follow(page, "Changes")
+    page.get_by_role("button", name="Revert this hunk").last.click()
+    confirm(page, "Revert")
+    expect(page.locator(".added", has_text="late")).to_have_count(0)
+    page.locator(".changed-file", has_text="junk.txt").get_by_label("Revert the file").click()
+    confirm(page, "Revert")
+    expect(page.locator(".changed-file")).to_have_count(2)
+    assert (site.workspace / "numbers.txt").read_text() == NUMBERS.replace("line 2\n", "two\n")
+
+    press(page, "Commit…")
+    confirm(page, "Commit")
+    expect(page.locator(".review-bar")).to_contain_text("Nothing left to commit")
+    shown = git(site, "show", "--name-only", "--format=%s")
+    assert shown.split("\n") == ["Edit the numbers.", "", "new.txt", "numbers.txt"]
+    assert git(site, "status", "--porcelain") == "A  mine.txt"
+    git(site, "commit", "-qm", "Mine")
+
+
+def test_a_rewind_names_its_paths_spares_the_users_edits_and_returns_the_files(site, page):
+    site.script(call("bash", command="echo a > a.txt; echo b > b.txt"), say("Made."))
+    files = [{"name": "n.txt", "mimeType": "", "buffer": b"Text"}]
+    files += [{"name": "d.bin", "mimeType": "", "buffer": b"\0\1"}]
+    page.locator("[type=file]").set_input_files(files)
+    send(page, "Make two.")
+    turns(page, 1)
+    site.file("b.txt", "b\nMine\n")
+    follow(page, "Changes")
+    expect(page.locator(".changed-file", has_text="b.txt").locator(".added")).to_have_text("+b")
+    follow(page, "Chat")
+    page.get_by_label("Rewind this turn").click()
+    expect(page.locator("dialog .paths")).to_have_text(["Removea.txt", "Removeb.txt"])
+    confirm(page, "Rewind")
+    assert not (site.workspace / "a.txt").exists()
+    assert (site.workspace / "b.txt").read_text() == "b\nMine\n"
+    (site.workspace / "b.txt").unlink()
+    expect(page.get_by_label("Message", exact=True)).to_have_value("Make two.")
+    expect(page.locator(".attachments")).to_have_text("n.txtd.bin")
+
+
+def test_a_session_in_a_worktree_calls_for_the_user_and_is_merged(site, page):
+    page.add_init_script(NOTE_NOTIFICATIONS)
+    page.reload()
+    question = {"id": "q", "question": "Go on?"}
+    site.script(
+        call("write", file_path="apart.txt", content="Apart."),
+        call("ask_user_question", questions=[question]),
+        say("Done."),
+    )
+    press(page, "Worktree")
+    with site.holding():
+        send(page, "Work apart.")
+        expect(page.get_by_label("Worktree: dsh/")).to_be_visible()
+        follow(page, "Settings")
+    follow(page, "Waiting for you: 1")
+    assert page.evaluate("notified") == ["Work apart.: Needs you"]
+    press(page, "Skip")
+    turns(page, 1)
+    assert not (site.workspace / "apart.txt").exists()
+
+    page.get_by_label("Worktree: dsh/").click()
+    page.get_by_role("menuitem", name="Discard").click()
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile("goes for good.*apart.txt"))
+    confirm(page, "Cancel")
+    follow(page, "Changes")
+    press(page, "Merge into main")
+    confirm(page, "Merge")
+    assert (site.workspace / "apart.txt").read_text() == "Apart."
+    page.get_by_label("Worktree: dsh/").click()
+    page.get_by_role("menuitem", name="Discard").click()
+    confirm(page, "Remove")
+    assert git(site, "branch") == "* main"
+
+
+def test_files_a_terminal_and_schedules_open_beside_the_chat(site, page):
+    page.on("dialog", lambda alert: pytest.fail("a previewed file has run"))
+    site.script(say("See `src/main.py:3`, not `no/such.py`."))
+    send(page, "Where?")
+    expect(page.locator(".prose .path")).to_have_text("src/main.py:3")
+    page.locator(".prose .path").click()
+    expect(page.locator(".file-source .nf")).to_have_text("main")
+    expect(page.locator(".marked-line")).to_be_visible()
+    press(page, "All files")
+    press(page, "docs")
+    press(page, "guide.md")
+    expect(page.locator(".preview .prose > *")).to_have_text(["Guide", "<script>alert(1)</script>"])
+    press(page, "All files")
+    page.get_by_label("Search files").fill("logo")
+    press(page, "docs/logo.svg")
+    expect(page.locator(".preview img")).to_have_js_property("naturalWidth", 8)
+    (site.workspace / "way-out").symlink_to(site.home)
+    with site.client() as client:
+        address = page.url.replace("/session/", "/api/sessions/") + "/file"
+        for path in ("../.gitconfig", "way-out/web-token", "a\0b"):
+            assert client.get(address, params={"path": path}).status_code == 404
+
+    press(page, "Terminal")
+    expect(page.get_by_label("Terminal input")).to_be_focused()
+    page.keyboard.type("printf '\\033[31m%s\\033[0m\\n' \"${PWD##*/}\"; sleep 600\n")
+    expect(page.locator(".screen [style*='--bad']")).to_have_text("workspace")
+    page.keyboard.press("Control+c")
+    page.reload()
+    expect(page.get_by_label("Terminal input")).to_be_focused()
+    page.keyboard.type("seq 99; exit\n")
+    expect(page.locator(".terminal")).to_contain_text(re.compile("workspace.*123456.*9899"))
+    press(page, "Start a new shell")
+
+    press(page, "Schedules")
+    press(page, "Add a schedule")
+    page.get_by_label("Prompt").fill("Check the build.")
+    page.get_by_label("Repeat").select_option("cron")
+    page.get_by_role("textbox", name="Cron line").fill("0 9 * * 1-5")
+    confirm(page, "Add")
+    expect(page.locator("[data-schedule]")).to_contain_text("0 9 * * 1-5")
+    site.script(call("schedule_create", prompt="Wake.", after_seconds=1), say("Ok."), say("Awake."))
+    send(page, "Wake up in a second.")
+    expect(page.locator(".rows .prose").last).to_have_text("Awake.")
+    page.goto(f"{site.url}/settings/schedules")
+    page.locator("[data-schedule]").get_by_label("Delete").click()
+    confirm(page, "Delete")
+    expect(page.locator(".empty")).to_contain_text("No schedules")

@@ -1,0 +1,63 @@
+"""Sessions in worktrees of their own, through the real command."""
+
+import re
+import subprocess
+
+import pytest
+
+from dsh_plugins.testing import call, say
+
+pytestmark = pytest.mark.slow
+
+
+def git(dsh, *arguments):
+    done = subprocess.run(
+        ["git", *arguments], cwd=dsh.workspace, env=dsh.env, check=True, capture_output=True
+    )
+    return done.stdout.decode().strip()
+
+
+@pytest.fixture
+def project(dsh):
+    dsh.file(dsh.user_home / ".gitconfig", "[user]\nname = A\nemail = a@example.com\n")
+    dsh.file("notes.txt", "one\n")
+    dsh.file(".gitignore", "out/\n")
+    for arguments in (["init", "-qb", "main"], ["add", "."], ["commit", "-qm", "Begin"]):
+        git(dsh, *arguments)
+    return dsh
+
+
+def work(dsh, command, *flags):
+    dsh.script(call("bash", command=command), say("Done."))
+    done = dsh.run("headless", "--worktree", *flags, "Change the notes.")
+    assert done.returncode == 0, done.stderr
+    return re.search(r"/worktree merge (\w+)", done.stderr)[1]
+
+
+def test_work_stays_apart_until_it_is_merged_and_is_never_removed_unasked(project):
+    dsh = project
+    dsh.run("headless", "/permission deny bash(curl *)")
+    first = work(dsh, "echo two > notes.txt; mkdir out; echo 1 > out/result")
+    assert work(dsh, "curl --version", "--continue") == first
+    assert "denied" in dsh.requests[-1].tool_results()[-1]
+    second = work(dsh, "echo three > notes.txt; git commit -qam Three")
+    assert (dsh.workspace / "notes.txt").read_text() == "one\n"
+
+    dsh.file("mine.txt", "unsaved work")
+    assert "Merged into main" in dsh.run("headless", f"/worktree merge {first}").stdout
+    assert git(dsh, "log", "-1", "--format=%s") == "Change the notes."
+    assert "same lines, in notes.txt" in dsh.run("headless", f"/worktree merge {second}").stderr
+    assert (dsh.workspace / "notes.txt").read_text() == "two\n"
+    assert git(dsh, "status", "--porcelain") == "?? mine.txt"
+
+    assert "ignored: out/" in dsh.run("headless", f"/worktree discard {first}").stderr
+    assert "Three" in dsh.run("headless", f"/worktree discard {second}").stderr
+    assert dsh.run("headless", f"/worktree discard {second} --force").returncode == 0
+    assert dsh.run("headless", "--worktree", "/help").returncode == 0
+    assert git(dsh, "branch", "--format=%(refname:short)").split() == [f"dsh/{first}", "main"]
+
+
+def test_a_folder_without_a_commit_is_refused(dsh):
+    done = dsh.run("headless", "--worktree", "Work.")
+    assert (done.returncode, dsh.logs) == (2, [])
+    assert "needs a git repository with a commit" in done.stderr
