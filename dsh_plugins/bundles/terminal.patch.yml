@@ -1,5 +1,7 @@
 - {id: hmr, disabled: false}
 - insert:
+    - {id: worktrees, name: worktrees}
+    - {id: schedules, name: schedules}
     - {id: llm-demo, name: llm-demo}
     - {id: terminal-runner, name: terminal-runner, required: true}
     - {id: terminal-status, name: dsh_plugins.apps.terminal.features.status}

@@ -20,6 +20,7 @@ _MAX_FOLDERS = 500
 _MAX_LISTING_BYTES = 8 * 1024 * 1024
 _LISTING_SECONDS = 3
 _FRESH_SECONDS = 5
+_REUSE_PER_WORK = 5
 
 
 def folder_at(text: str, launch: Launch) -> Path:
@@ -57,8 +58,11 @@ class Folders:
     async def _files(self, folder: str = "", text: str = "") -> list[str]:
         folder, text = str(folder_at(folder, self.ctx.launch)), text.casefold()
         if folder != self._listed_folder or time.monotonic() > self._stale_at:
-            self._paths = await self._listing(folder)
-            self._listed_folder, self._stale_at = folder, time.monotonic() + _FRESH_SECONDS
+            began = time.monotonic()
+            self._paths, self._listed_folder = await self._listing(folder), folder
+            # Only a listing that was slow is worth the risk of missing a new file.
+            took = time.monotonic() - began
+            self._stale_at = began + took + min(took * _REUSE_PER_WORK, _FRESH_SECONDS)
         matches = [path for path in self._paths if text in path.casefold()]
         by_name = (path for path in matches if _name(path).casefold().startswith(text))
         return [*dict.fromkeys([*islice(by_name, _OFFERS), *matches[:_OFFERS]])][:_OFFERS]

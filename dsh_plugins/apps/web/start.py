@@ -6,7 +6,7 @@ from pathlib import Path
 from dsh_hookspecs import Json
 from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.errors import DshError, ModelError
-from dsh_hookspecs.models import EFFORTS, Credentials, Llm, ModelConfig, Models
+from dsh_hookspecs.models import EFFORTS, Llm, ModelConfig, Models
 from dsh_hookspecs.orchestration import Modes, Plan
 from dsh_hookspecs.trust import ProjectFile, Trust
 from dsh_hookspecs.web import Page, Web
@@ -38,6 +38,7 @@ class Start:
         flags, default = self.session_views.flags, self.models.default
         permission, modes = self.ctx.get(Permission), self.ctx.get(Modes)
         first = _config(model, default) if (model := flags.get("model")) else default
+        missing = self._missing_key(first)
         ready = self.models.configured()
         has_demo = ready.pop(demo_script.MODEL, False)
         return {
@@ -45,7 +46,7 @@ class Start:
             "model": first.name,
             "effort": flags.get("reasoning_effort") or default.reasoning_effort,
             "models": [{"id": m, "ready": ready[m], "efforts": self._efforts(m)} for m in ready],
-            "missingKey": self._missing_key(first),
+            "missingKey": missing and missing | {"others": self.models.suggestions()},
             "permission": permission and (flags.get("permission") or permission.default),
             "mode": modes and (flags.get("mode") or modes.default),
             "modes": dict(modes.list()) if modes else {},
@@ -63,10 +64,9 @@ class Start:
             provider = self.llm.route(config).provider
         except ModelError:
             return None
-        name, credentials = provider.api_key_env, self.ctx.require(Credentials)
-        if not name or provider.key_optional or credentials.source(name):
+        if self.llm.has_key(provider):
             return None
-        return {"name": name, "provider": provider.display_name or provider.id}
+        return {"name": provider.api_key_env, "provider": provider.display_name or provider.id}
 
     @route("POST /sessions")
     async def _new_session(self, pickers: Pickers, cwd: str = "") -> Json:

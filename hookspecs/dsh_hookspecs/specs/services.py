@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     )
     from dsh_hookspecs.orchestration import CodeRuntime, Goals, Modes, Plan
     from dsh_hookspecs.sandbox import Sandbox
+    from dsh_hookspecs.schedules import Schedules
     from dsh_hookspecs.search import WebSearch
     from dsh_hookspecs.session_query import Checkpoints, SessionQuery
     from dsh_hookspecs.sessions import Sessions
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from dsh_hookspecs.tools import Tools
     from dsh_hookspecs.trust import Trust
     from dsh_hookspecs.web import Web
+    from dsh_hookspecs.worktrees import Worktrees
 else:
     from dsh_hookspecs import service
 
@@ -172,6 +174,14 @@ class Services:
     @service
     def goals(self) -> Goals:
         """An objective on which an agent starts round after round by itself."""
+
+    @service
+    def schedules(self) -> Schedules:
+        """Prompts that sessions receive later. Only the interactive apps have it."""
+
+    @service
+    def worktrees(self) -> Worktrees:
+        """The git worktrees that sessions work in. Only the apps have it."""
 
     @service
     def modes(self) -> Modes:

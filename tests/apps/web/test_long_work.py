@@ -223,4 +223,4 @@ def test_a_plugins_editing_tool_is_drawn_with_a_diff(browser, tmp_path):
             turns(page, 1)
             expect(page.locator(".tool summary")).to_contain_text("Edita.txt")
             expect(page.locator(".tool .diff .added")).to_contain_text("QUIET")
-            expect(page.locator(".turn-end")).to_contain_text("1 file edited")
+            expect(page.locator(".turn-end")).to_contain_text("1 file changed")

@@ -103,7 +103,7 @@ def test_answers_are_kept_and_never_sent_blank(site, page):
 
 def test_a_stopped_server_and_a_failed_request_are_shown_as_they_were(browser, tmp_path):
     with Site(tmp_path) as site, site.serve(), open_page(browser, site) as page:
-        site.script(fail(401, "Wrong key."), say("Never finished"))
+        site.script(fail(401, "Wrong key."))
         send(page, "Hello.")
         expect(page.locator(".callout a")).to_have_text("Set the key in Settings")
         follow(page, "Trajectory")
@@ -115,6 +115,8 @@ def test_a_stopped_server_and_a_failed_request_are_shown_as_they_were(browser, t
         page.get_by_role("menuitem", name="Full access").click()
         page.get_by_label("I understand").check()
         press(page, "Turn it off")
+        expect(page.get_by_label("Permission: Full access")).to_be_visible()
+        site.script(say("Never finished"))
         with site.holding():
             send(page, "Again.")
             expect(page.locator(".live-reply")).to_contain_text("Never finished")

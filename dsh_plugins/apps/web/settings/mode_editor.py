@@ -12,7 +12,9 @@ from dsh_hookspecs.web import Web
 from dsh_plugins.apps.attachments import text_of
 from dsh_plugins.apps.web import STATIC
 from dsh_plugins.apps.web.server.exchange import add_routes, route
+from dsh_plugins.apps.web.session_views import SessionViews
 from dsh_plugins.apps.web.settings.patch_file import written_unless_it_fails
+from dsh_plugins.apps.web.settings.readiness import trial_agent
 from dsh_plugins.kit import Context, inject, plugin
 
 _STARTER = """\
@@ -69,15 +71,28 @@ class ModeEditor:
                 raise ConfigError("a mode's name takes lowercase letters, digits and hyphens.")
             if name in self.modes.files():
                 raise ConfigError(f"there is a mode {name!r} already. Choose another name.")
-        elif path is None or _text(path) != before:
-            raise ConfigError("the file has changed meanwhile. Copy your text, and open it again.")
+        elif path is None:
+            raise ConfigError("the file has been deleted meanwhile. Copy your text to a new mode.")
+        elif _text(path) != before:
+            raise ConfigError(
+                "the file has changed meanwhile. Save again to replace it.", "CHANGED"
+            )
         with written_unless_it_fails(path or self.modes.folder / f"{name}.yml", text):
-            await self.modes.load(name)
+            async with trial_agent(self.ctx, name):
+                pass  # some faults, such as a misspelt tool, show only when an agent starts
         self.web.refresh()
+
+    def _default(self) -> str:
+        views = self.ctx.get(SessionViews)
+        return ((views and views.flags.get("mode")) or self.modes.default).lower()
 
     @route("DELETE /modes/{name}")
     async def _delete(self, name: str) -> None:
         if path := self._own_file(name):
+            if name == self._default() and self.modes.files()[name] == [path]:
+                raise ConfigError(
+                    f"{name} is the default mode. Make another one the default first."
+                )
             path.unlink()
         self.web.refresh()
 

@@ -1,24 +1,30 @@
 """The General and Models sections of the settings. Keys can be written here, and never read."""
 
+import contextlib
 import re
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
 
 from dsh_core import Loader
 from dsh_core.hiding import without_secrets
+from dsh_core.profiles import merged, walk
 from dsh_hookspecs import Json
-from dsh_hookspecs.errors import ConfigError
-from dsh_hookspecs.models import Credentials, Llm, ModelConfig, Provider
+from dsh_hookspecs.errors import ConfigError, DshError
+from dsh_hookspecs.models import Credentials, Llm, ModelConfig, Models, Provider
 from dsh_hookspecs.web import Web
 from dsh_plugins.apps.web import STATIC
 from dsh_plugins.apps.web.server.exchange import add_routes, route
-from dsh_plugins.apps.web.settings.patch_file import Setting, save
+from dsh_plugins.apps.web.session_views import SessionViews
+from dsh_plugins.apps.web.settings.patch_file import DEFAULT_MODEL_ROW, PROVIDERS_ROW, Setting, save
 from dsh_plugins.kit import Context, inject, plugin
 
-_PROVIDERS_ROW, _DEFAULT_ROW = "llm-pi-ai", "agent-default-model"
 _ALIAS = "deepseek-official"
 
 
 @plugin
 class Settings:
+    ctx: Context = inject()
     web: Web = inject()
     loader: Loader = inject()
     llm: Llm = inject()
@@ -33,7 +39,15 @@ class Settings:
 
     @route("POST /keys")
     async def _store_key(self, name: str, value: str | None = None) -> None:
+        source = self.credentials.source(name)
+        if source == "environment":
+            raise ConfigError(f"{name} is set in the environment of dsh web. Change it there.")
+        if value is None and source and name not in self.credentials.stored():
+            raise ConfigError(f"{name} is set in {source}. Remove it from that file.")
         self.credentials.store(name, value and value.strip())
+        users = [p.id for p in self.llm.providers().values() if p.api_key_env == name]
+        if value and users:
+            await self._adopt(users[0])
         self.web.refresh()
 
     @route("POST /default-model")
@@ -41,11 +55,31 @@ class Settings:
         provider, _, model = model.partition("/")
         self.llm.route(ModelConfig(provider, model))
         chosen = {"provider": provider, "model": model}.items()
-        return await save(self.loader, [Setting(_DEFAULT_ROW, ("merge", k), v) for k, v in chosen])
+        settings = [Setting(DEFAULT_MODEL_ROW, ("merge", key), value) for key, value in chosen]
+        saved = await save(self.loader, [*self._provider_settings(provider, {}), *settings])
+        if views := self.ctx.get(SessionViews):
+            views.flags["model"] = None  # the user's later word replaces --model
+        return saved
+
+    async def _adopt(self, id: str) -> None:
+        """Make a provider that has just become usable the default, if the default is not."""
+        with contextlib.suppress(DshError):
+            present = self.llm.route(self.ctx.require(Models).default).provider
+            provider = self.llm.providers()[id]
+            if self.llm.has_key(provider) and not self.llm.has_key(present):
+                ids = [model.id for model in provider.models] or await self.llm.offered(provider)
+                for first in ids[:1]:
+                    await self._set_default(f"{id}/{first}")
 
     def _own_providers(self) -> Json:
-        rows = (row for row in self.loader.inventory() if row.id == _PROVIDERS_ROW)
-        return next((row.config.get("providers", {}) for row in rows), {})
+        rows = (row for row in walk(self.loader.composition.rows) if row.id == PROVIDERS_ROW)
+        return next((row.config.get("providers") or {} for row in rows), {})
+
+    def _provider_settings(self, id: str, changes: Json) -> list[Setting]:
+        """Save a provider whole, since other apps may not read the file that has its other keys."""
+        whole = merged(self._own_providers().get(id) or {}, changes)
+        path = ("merge", "providers", id)
+        return [Setting(PROVIDERS_ROW, (*path, key), value) for key, value in whole.items()]
 
     @route("GET /providers")
     async def _providers(self) -> list[Json]:
@@ -55,14 +89,16 @@ class Settings:
 
     def _describe(self, provider: Provider) -> Json:
         key = provider.api_key_env
+        source = key and self.credentials.source(key)
         return {
             "id": provider.id,
             "name": provider.display_name or provider.id,
             "api": provider.api,
             "url": without_secrets(provider.base_url),
             "key": key,
-            "keySource": key and self.credentials.source(key),
-            "keyOptional": provider.key_optional or not key,
+            "keySource": source and Path(source).name,
+            "keyStored": source != "environment" and key in self.credentials.stored(),
+            "keyOptional": bool(provider.key_optional or provider.api_key_command or not key),
             "models": [model.id for model in provider.models],
         }
 
@@ -84,20 +120,43 @@ class Settings:
         # Only what was changed is saved: the rest may hold a secret, or follow a preset.
         same = api == shown.get("api"), url == shown.get("url"), models == shown.get("models")
         provider = {k: v for (k, v), kept in zip(provider.items(), same, strict=True) if not kept}
-        name = shown.get("key") or f"{id.upper().replace('-', '_')}_API_KEY"
-        provider |= {"apiKeyEnv": name} if key and not shown.get("key") else {}
-        path = ("merge", "providers", id)
-        saved = await save(
-            self.loader, [Setting(_PROVIDERS_ROW, (*path, k), v) for k, v in provider.items()]
-        )
-        if key:
-            self.credentials.store(name, key)
+        name = shown.get("key") or ""
+        if key and (not name or shown["keySource"] == "environment"):
+            name = provider["apiKeyEnv"] = self._unused_name(id)
+        with self._key_unless_it_fails(name, key):
+            saved = await save(self.loader, self._provider_settings(id, provider))
+        await self._adopt(id)
         return saved
+
+    def _unused_name(self, id: str) -> str:
+        """Name a new key. Under a name that is set already, that other key would be sent."""
+        taken = {provider.api_key_env for provider in self.llm.providers().values()}
+        usual = f"{id.upper().replace('-', '_')}_API_KEY"
+        names = (f"{usual}_{number}".removesuffix("_1") for number in count(1))
+        return next(n for n in names if n not in taken and not self.credentials.source(n))
+
+    @contextlib.contextmanager
+    def _key_unless_it_fails(self, name: str, key: str) -> Iterator[None]:
+        if not key:
+            yield
+            return
+        before = self.credentials.resolve(name) if name in self.credentials.stored() else None
+        self.credentials.store(name, key)
+        try:
+            yield
+        except Exception:
+            self.credentials.store(name, before)
+            raise
 
     @route("DELETE /providers/{id}")
     async def _remove_provider(self, id: str) -> Json:
-        path = ("merge", "providers", id)
-        return await save(self.loader, [Setting(_PROVIDERS_ROW, path, None)])
+        """Remove a provider's settings and, unless another provider uses it, its stored key."""
+        name = removed.api_key_env if (removed := self.llm.providers().get(id)) else None
+        saved = await save(self.loader, [Setting(PROVIDERS_ROW, ("merge", "providers", id), None)])
+        others = (p.api_key_env for p in self.llm.providers().values() if p.id != id)
+        if name and name in self.credentials.stored() and name not in others:
+            self.credentials.store(name, None)
+        return saved
 
     @route("POST /offered")
     async def _offered(self, id: str, api: str, url: str, key: str = "") -> list[str]:

@@ -15,7 +15,7 @@ async function runDemo() {
   go(sessionUrl((await post("/demo")).id));
 }
 
-function firstRun({ name, provider }) {
+function firstRun({ name, provider, others }) {
   const input = h("input", {
     type: "password",
     required: true,
@@ -43,6 +43,9 @@ function firstRun({ name, provider }) {
         t("Kept on this computer, out of the agent's reach."),
       ),
       h("button.button.primary", t("Save and start")),
+      others.map((model) =>
+        button(t("Use {model}", { model }), () => post("/default-model", { model })),
+      ),
       h("a", { href: "/settings/models" }, t("Use another provider")),
     ),
     topics.setup.demo && [

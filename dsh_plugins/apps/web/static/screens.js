@@ -69,7 +69,7 @@ export function sessionScreen({ bar, view, id, signal }) {
     sessionMenu(more, topics["session/state"]),
   );
   const address = (tab) => sessionUrl(id, tab);
-  const [main, pane, place] = [h(".view"), h("aside.pane", { hidden: true }), h(".place")];
+  const [main, pane, place] = [h(".tab-view"), h("aside.pane", { hidden: true }), h(".place")];
   fill(view, h(".beside", main, pane));
   fill(
     bar,

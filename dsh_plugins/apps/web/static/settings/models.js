@@ -1,6 +1,6 @@
 // Providers, their keys, and the default model.
 
-import { button, fill, h, icon, iconButton, onChange } from "../dom.js";
+import { button, fold, h, icon, iconButton, onChange, refill } from "../dom.js";
 import { t } from "../language.js";
 import { dialog, field, menu, toast } from "../overlays.js";
 import { api, get, post, topics } from "../server.js";
@@ -27,7 +27,10 @@ function editProvider(provider, done) {
     placeholder: "http://127.0.0.1:8000/v1",
     value: provider?.url,
   });
-  const [protocol, key] = [select(APIS, provider?.api), secretInput(false)];
+  const [protocol, key] = [
+    select(provider ? { [provider.api]: provider.api, ...APIS } : APIS, provider?.api),
+    secretInput(false),
+  ];
   const models = h("textarea.mono", { rows: 4, value: provider?.models.join("\n") });
   const typed = () => ({ id: id.value, url: url.value, api: protocol.value, key: key.value });
   const fetchModels = async () => {
@@ -56,7 +59,7 @@ function editProvider(provider, done) {
 }
 
 function providerRow(provider, done) {
-  const { id, name, url, key, keySource, keyOptional, own } = provider;
+  const { id, name, url, key, keySource, keyStored, keyOptional, own } = provider;
   const setKey = () => {
     const input = secretInput(true);
     const content = field(key, input, t("Kept on this computer, out of the agent's reach."));
@@ -79,9 +82,12 @@ function providerRow(provider, done) {
         run: () => confirm(t("Remove the key"), () => post("/keys", { name: key })),
       },
     ]);
-  const isStored = keySource && keySource !== "environment";
+  const origin =
+    keySource === "environment"
+      ? t("Key from the environment")
+      : t("Key from {file}", { file: keySource });
   const state = keySource
-    ? h("span.badge.good", isStored ? t("Key saved") : t("Key from the environment"))
+    ? h("span.badge.good", keyStored ? t("Key saved") : origin)
     : !keyOptional && h("span.badge", t("No key"));
   return h(
     ".setting",
@@ -97,11 +103,11 @@ function providerRow(provider, done) {
     iconButton("edit", t("Edit"), () => editProvider(provider, done)),
     own &&
       iconButton("trash", t("Remove"), () =>
-        confirm(t("Remove the settings of {name}?", { name }), () =>
+        confirm(t("Remove the settings and the saved key of {name}?", { name }), () =>
           api("DELETE", `/providers/${id}`),
         ),
       ),
-    key && keySource !== "environment" && button(t("Key"), isStored ? keyMenu : setKey),
+    key && keySource !== "environment" && button(t("Key"), keyStored ? keyMenu : setKey),
   );
 }
 
@@ -112,19 +118,30 @@ export default function (element, { subscribe }) {
     const names = Object.fromEntries(
       [model, ...models.filter(({ ready }) => ready).map(({ id }) => id)].map((id) => [id, id]),
     );
-    const setDefault = (model) => post("/default-model", { model }).then(() => toast(t("Saved")));
+    const setDefault = (model) =>
+      post("/default-model", { model })
+        .then(() => toast(t("Saved")))
+        .finally(draw);
+    const chooser = select(names, model, setDefault);
+    chooser.dataset.key = "default-model";
+    const isInUse = ({ id, own, keySource }) => own || keySource || model.startsWith(`${id}/`);
+    const listOf = (some) =>
+      h(
+        ".box.list",
+        some.map((provider) => providerRow(provider, draw)),
+      );
     const add = button([icon("plus"), t("Add a provider")], () => editProvider(null, draw));
-    fill(
+    refill(
       element,
       h("h2", t("Model")),
-      h(
-        ".box.list",
-        setting(t("Default model"), t("For new sessions"), select(names, model, setDefault)),
-      ),
+      h(".box.list", setting(t("Default model"), t("For new sessions, in every app"), chooser)),
       h(".row.heading-row", h("h2.grow", t("Providers")), add),
-      h(
-        ".box.list",
-        providers.map((provider) => providerRow(provider, draw)),
+      listOf(providers.filter(isInUse)),
+      fold(
+        ".more-providers",
+        [icon("right"), t("More providers")],
+        () => listOf(providers.filter((provider) => !isInUse(provider))),
+        element.querySelector("details")?.open,
       ),
     );
   }

@@ -2,9 +2,11 @@
 
 import { fill, h, iconButton, onChange } from "../dom.js";
 import { openInEditor } from "../editor.js";
-import { prefer, preference, t } from "../language.js";
+import { t } from "../language.js";
 import { dialog, field, menu } from "../overlays.js";
 import { api, get, post, topics } from "../server.js";
+
+const textOf = async (name) => (await get("/modes")).find((mode) => mode.name === name)?.own?.text;
 
 /** Without `before`, it makes a new mode. */
 function editMode({ title, name, text, before = undefined }, done) {
@@ -14,8 +16,15 @@ function editMode({ title, name, text, before = undefined }, done) {
     before === undefined && field(t("Name"), nameInput),
     field(t("Rows"), rows, t("The first comment describes it. New sessions get your changes.")),
   ];
-  const submit = () =>
-    post("/modes", { name: nameInput.value, text: rows.value, before }).then(done);
+  const submit = async () => {
+    try {
+      await post("/modes", { name: nameInput.value, text: rows.value, before });
+    } catch (error) {
+      if (error.code === "CHANGED") before = await textOf(name);
+      throw error;
+    }
+    await done();
+  };
   dialog({ title, content, action: t("Save"), submit });
 }
 
@@ -31,7 +40,10 @@ function modeRow({ name, summary, shipped, own, copy }, isDefault, done) {
       danger: true,
       submit: () => api("DELETE", `/modes/${encodeURIComponent(name)}`).then(done),
     });
-  const edit = () => editMode({ title: name, name, text: own.text, before: own.text }, done);
+  const edit = async () => {
+    const text = await textOf(name);
+    editMode({ title: name, name, text, before: text }, done);
+  };
   const duplicate = () =>
     editMode({ title: t("Copy of {name}", { name }), name: `my-${name}`, text: copy }, done);
   const more = iconButton("more", t("Mode actions"), () =>
@@ -39,7 +51,7 @@ function modeRow({ name, summary, shipped, own, copy }, isDefault, done) {
       !isDefault && {
         label: t("Make it the default"),
         icon: "check",
-        run: () => (prefer("mode", name === topics.setup.mode ? null : name), done()),
+        run: () => post("/default-mode", { name }),
       },
       { label: t("Make a copy"), icon: "copy", run: duplicate },
       own && { label: t("Edit"), icon: "edit", run: edit },
@@ -62,13 +74,12 @@ function modeRow({ name, summary, shipped, own, copy }, isDefault, done) {
 export default function (element, { subscribe }) {
   async function draw() {
     const modes = await get("/modes");
-    const chosen = modes.find(({ name }) => name === preference("mode"))?.name ?? topics.setup.mode;
     fill(
       element,
       h("h2", t("Modes")),
       h(
         ".box.list",
-        modes.map((mode) => modeRow(mode, mode.name === chosen, draw)),
+        modes.map((mode) => modeRow(mode, mode.name === topics.setup.mode, draw)),
       ),
     );
   }

@@ -1,7 +1,7 @@
 // The live tree of plugins: their states, what they need and give, switches and config forms.
 
-import { facts, fill, fold, h, icon, throttle } from "../dom.js";
-import { duration } from "../format.js";
+import { facts, fill, h, icon, onChange, refill, throttle } from "../dom.js";
+import { count, duration } from "../format.js";
 import { t } from "../language.js";
 import { dialog, field, toast } from "../overlays.js";
 import { get, post } from "../server.js";
@@ -66,13 +66,29 @@ function configForm({ id, fields, config }) {
   };
   const labelled = ({ name, type, doc, input }) =>
     field([name, " ", h("small.mono", type)], input, doc);
-  return h(
+  const element = h(
     "form.stack",
     { onsubmit },
     inputs.map(labelled),
     problem,
     h(".actions", h("button.button.primary", t("Save"))),
   );
+  const isEdited = () => inputs.some(({ input, before }) => input.value !== before);
+  return { element, isInUse: () => isEdited() || element.contains(document.activeElement) };
+}
+
+/** The facts about the tools of a row, a plugin or a server, and about what it adds to a request. */
+export function additions({ tools = [], onDemand = [], tokens = 0 } = {}) {
+  const size = tokens ? t("about {n} tokens", { n: count(tokens) }) : "";
+  const listing = onDemand.length ? t("a line for each tool on demand") : "";
+  return [
+    [t("Tools"), tools.join(", ")],
+    [t("Tools on demand"), onDemand.join(", ")],
+    [
+      t("Adds to a request"),
+      [size, listing].filter(Boolean).join(", ") || t("No tools or prompt text"),
+    ],
+  ];
 }
 
 function details(row, rows) {
@@ -90,23 +106,24 @@ function details(row, rows) {
     row.problem && h("p.problem", row.problem),
     facts([
       [t("Plugin"), row.name],
+      [t("Does"), row.summary],
+      ...(row.state === "ACTIVE" ? additions(row.adds) : []),
       [t("Needs"), needs.join(", ")],
       [t("Provides"), row.provides.join(", ")],
       [t("Needed by"), users.map((other) => other.id).join(", ")],
       [t("Set in"), row.origin],
       row.state === "ACTIVE" && [t("Loaded in"), duration(row.load_seconds * 1000)],
     ]),
-    row.fields.length && configForm(row),
   );
 }
 
-function pluginRow(row, rows, open) {
+function heading(row) {
   const [tone, word] = STATES[row.state] ?? STATES.PENDING;
   const onclick = (event) => {
     const enabled = event.target.checked;
     const submit = () => change(row.id, { enabled });
     event.preventDefault();
-    if (enabled || !row.required) return submit();
+    if (enabled || !row.guard) return submit();
     const content = h(
       "p.muted",
       t("It is marked as required, so it may be one that guards your files."),
@@ -127,24 +144,49 @@ function pluginRow(row, rows, open) {
     disabled: row.locked,
     onclick,
   };
-  const summary = [
+  return [
     icon("right"),
-    h("strong.clip", row.id),
-    h(
-      "small.clip.grow",
-      row.provides.filter((name) => name !== row.id.replaceAll("-", "_")).join(", "),
-    ),
+    h("span.grow", h("strong", row.id), h("small.clip", row.summary.replaceAll("`", ""))),
     row.fields.length && icon("settings"),
     h("span.badge", { class: `${tone} ${row.state.toLowerCase()}` }, word),
-    h("input.switch", attributes),
+    h("input.switch", { ...attributes, "data-key": "switch" }),
   ];
-  const element = fold(".plugin", summary, () => details(row, rows), open);
-  element.classList.toggle(
-    "member",
-    rows.some((group) => group.members.includes(row.id)),
+}
+
+/** A row that is updated in place, so that its form keeps its text, its refusal and the focus. */
+function pluginRow(id) {
+  const [summary, about, settings] = [h("summary"), h("div"), h("div")];
+  const element = h(
+    "details.plugin",
+    { "data-row": id },
+    summary,
+    h(".folded.stack", about, settings),
   );
-  element.dataset.row = row.id;
-  return element;
+  let [row, rows, form, formOf] = [null, [], null, ""];
+  const drawHeading = onChange(() => refill(summary, heading(row)));
+  const drawBody = () => {
+    if (!element.open) return;
+    fill(about, details(row, rows));
+    const wanted = JSON.stringify([row.fields, row.config]);
+    if (wanted === formOf || form?.isInUse()) return;
+    [form, formOf] = [row.fields.length ? configForm(row) : null, wanted];
+    fill(settings, form?.element);
+  };
+  element.addEventListener("toggle", drawBody);
+  const update = (next, all) => {
+    [row, rows] = [next, all];
+    element.classList.toggle(
+      "member",
+      rows.some((group) => group.members.includes(id)),
+    );
+    drawHeading(row.state, row.summary, row.locked, row.fields.length);
+    drawBody();
+  };
+  const words = () =>
+    [row.id, row.name, row.state, row.summary, row.provides, row.adds?.tools, row.adds?.onDemand]
+      .join(" ")
+      .toLowerCase();
+  return { element, update, words };
 }
 
 export default function (element, { subscribe }) {
@@ -156,21 +198,14 @@ export default function (element, { subscribe }) {
   const [list, note, drawn] = [h(".box.list"), h("small"), new Map()];
   const filter = () => {
     for (const { words, element } of drawn.values())
-      element.hidden = !words.includes(search.value.trim().toLowerCase());
+      element.hidden = !words().includes(search.value.trim().toLowerCase());
   };
 
-  // A row is drawn again only if it has changed, so that a form that is being filled in stays.
   async function load() {
-    const { rows, file } = await get("/plugins");
+    const [{ rows, file }, adds] = await Promise.all([get("/plugins"), get("/contributions")]);
     for (const row of rows) {
-      const [old, json] = [drawn.get(row.id), JSON.stringify({ ...row, load_seconds: 0 })];
-      if (old?.json === json) continue;
-      const words = [row.id, row.name, row.state, ...row.provides].join(" ").toLowerCase();
-      const fresh = pluginRow(row, rows, old?.element.open);
-      const hadFocus = old?.element.contains(document.activeElement);
-      old?.element.replaceWith(fresh);
-      if (hadFocus) fresh.querySelector(".switch").focus();
-      drawn.set(row.id, { json, words, element: fresh });
+      if (!drawn.has(row.id)) drawn.set(row.id, pluginRow(row.id));
+      drawn.get(row.id).update({ ...row, adds: adds[row.id] }, rows);
     }
     const wanted = rows.map((row) => drawn.get(row.id).element);
     if (
@@ -178,7 +213,9 @@ export default function (element, { subscribe }) {
       wanted.some((row, index) => row !== list.children[index])
     )
       fill(list, wanted);
-    note.textContent = t("Changes are saved in {file}", { file });
+    note.textContent = t("Changes are saved in {file}, and those to models in settings.yaml.", {
+      file,
+    });
     filter();
   }
 
