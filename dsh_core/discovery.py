@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import re
 import site
@@ -66,6 +67,11 @@ class Installed:
         """Include what `dsh plugin add` has installed for one profile and for all profiles."""
         homes = [packages_folder(launch, owner) for owner in dict.fromkeys([name, None])]
         return cls([folder for home in homes for folder in sites_in(home)])
+
+    def rescan(self, name: str | None, launch: Launch) -> None:
+        """Notice the packages that were added or removed since. A reload then applies them."""
+        importlib.invalidate_caches()
+        self._groups = self.for_profile(name, launch)._groups
 
     def names(self, group: str) -> list[str]:
         """Return the sorted names in a group, such as `PLUGINS`."""

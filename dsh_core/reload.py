@@ -16,7 +16,7 @@ from dsh_core.code import Code
 from dsh_core.config.rows import Composition, Row, walk
 from dsh_core.config.variables import interpolate
 from dsh_core.fiber import Fiber
-from dsh_core.forms import define
+from dsh_core.forms import Definition, define
 from dsh_core.listeners import Listener
 from dsh_core.mount import differs
 from dsh_core.tasks import settle
@@ -148,6 +148,8 @@ class _Change:
                 if not differs(old, new):
                     self._keep_essential(old.rows or [], new.rows or [])
                     continue
+            if new and not new.disabled and new.name == old.name and new.rows is None and new.code:
+                self._checked_definition(new)  # or a wrong value would stop the next start
             self.deferred.append(old.id)
             if new:
                 new_rows[new_rows.index(new)] = old
@@ -156,20 +158,24 @@ class _Change:
 
     def _check(self, row: Row) -> None:
         if row.rows is None:
-            try:
-                row.code = row.code or Code(*self.loader.installed.target(row.name))
-                definition = define(row.code.plugin, self.kernel.listeners.specs)
-                config = interpolate(row.config, self.kernel.launch.env)
-                if definition.config_class:
-                    checked_config(definition.config_class, config)
-            except (Exception, SystemExit) as error:
-                problem = f"plugin {row.id!r} failed: {describe(error)} {row.place_of(error)}"
-                raise ConfigError(problem) from error
+            definition = self._checked_definition(row)
             if self.needed.intersection(definition.provides) and row in self.new.rows:
                 row.disabled = True
                 self.deferred.append(row.id)
                 return
         self.changed.append(row.id)
+
+    def _checked_definition(self, row: Row) -> Definition:
+        try:
+            row.code = row.code or Code(*self.loader.installed.target(row.name))
+            definition = define(row.code.plugin, self.kernel.listeners.specs)
+            config = interpolate(row.config, self.kernel.launch.env)
+            if definition.config_class:
+                checked_config(definition.config_class, config)
+        except (Exception, SystemExit) as error:
+            problem = f"plugin {row.id!r} failed: {describe(error)} {row.place_of(error)}"
+            raise ConfigError(problem) from error
+        return definition
 
 
 def _enabled(rows: list[Row]) -> Iterator[Row]:
