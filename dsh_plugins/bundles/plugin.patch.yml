@@ -1,2 +1,3 @@
 - insert:
+    - {id: marketplaces, name: dsh_plugins.bridges.setups.marketplaces, required: true}
     - {id: plugin-command, name: plugin-command, required: true}

@@ -12,6 +12,7 @@ from dsh_hookspecs import Undo, events
 from dsh_hookspecs.commands import CommandResult, Run, SlashCommand
 from dsh_hookspecs.errors import DshError
 from dsh_plugins.kit import Agent, Context, Registry, Service, plugin, with_caller
+from dsh_plugins.kit.markdown_files import places_of
 from dsh_plugins.kit.redaction import redacted
 
 Source = Callable[[Agent], Iterable[SlashCommand]]
@@ -61,6 +62,9 @@ class CommandRegistry(Service):
             return None
         commands, arguments = self.available(agent), redacted(agent.ctx, match[2] or "")
         command = commands.get(match[1]) or commands.get(match[1].lower())
+        if command is None:  # a plugin's command may go without its prefix, if that is clear
+            short = [each for name, each in commands.items() if name.endswith(f":{match[1]}")]
+            command = short[0] if len(short) == 1 else None
         if command is None and arguments and os.path.exists(f"/{match[1]}"):
             return None  # as in `/app holds the code`
         if command is None:
@@ -110,4 +114,4 @@ async def _run(command: SlashCommand, agent: Agent, arguments: str) -> CommandRe
 def _from_files(agent: Agent) -> Iterable[SlashCommand]:
     from dsh_plugins.context.user_files import find_commands
 
-    return find_commands(agent)
+    return find_commands(agent, places_of(agent, "commands"))

@@ -11,6 +11,12 @@ from dsh_plugins.kit.notices import notice_once
 MAX_HOPS, MAX_IMPORTS = 5, 100
 _CODE = r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`"
 _IMPORT = r"(?<!\S)@((?:\\ |\S)+)"
+_NOT_FOR_THE_MODEL = (
+    r"(?ms)\A---[ \t]*\n(?=[\w-]+:).*?^---[ \t]*$"
+    r"|(?P<code>^[ \t]*(?P<fence>```|~~~).*?(?:^[ \t]*(?P=fence)|\Z))"
+    r"|^<!--(?:(?!-->|<!--).)*+-->[ \t]*$\n?"
+)
+"""Front matter, and comments on lines of their own, except in a block of code."""
 _PROSE = (".md", ".mdx", ".mdc", ".markdown", ".txt")
 """No other file is imported, or a repository could have `.env` sent."""
 
@@ -77,6 +83,7 @@ class Reader:
         if b"\0" in data:
             raise ToolError("it is not UTF-8 text. Save it as UTF-8.", "FS_NOT_TEXT")
         text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+        text = re.sub(_NOT_FOR_THE_MODEL, lambda match: match["code"] or "", text)
         return text if len(data) > self._max_bytes else text.strip()
 
 

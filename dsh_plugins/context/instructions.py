@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 from dsh_hookspecs.agents import SystemPrompt
 from dsh_hookspecs.checks import Check, NonNegativeInt
 from dsh_hookspecs.execution import Fs, Policy, SandboxPolicy
+from dsh_hookspecs.setups import InstructionFile, Setups
 from dsh_plugins.kit import (
     Agent,
     Context,
@@ -34,6 +35,11 @@ class _Known:
         """From the repository's root down to where the agent has worked, each with its texts."""
         self.unread: list[str] = []
         self.facts: dict[str, str] = {}
+        self.others: dict[InstructionFile, dict[str, str]] = {}
+        """The texts of the other products' files that apply."""
+        self.waiting: list[InstructionFile] = []
+        """The files that apply only once the agent works on a path that matches."""
+        self.touched: list[str] = []
 
     def enter(self, folder: str) -> None:
         new = []
@@ -60,6 +66,7 @@ class Instructions:
 
     def apply(self, ctx: Context) -> None:
         self._known = WeakKeyDictionary[Agent, _Known]()
+        self._early = WeakKeyDictionary[Agent, list[str]]()
         self._names = [spelled for name in self.file_names for spelled in _spellings(name)]
         self.system_prompt.fact("instructions", self._facts)
 
@@ -67,30 +74,37 @@ class Instructions:
     def tools_result(self, call: ToolCall, result: ToolResult) -> None:
         """A deeper folder's files count once the agent reads or changes something there."""
         path = (result.meta or {}).get("observed", {}).get("path", "")
-        if path and (known := self._known.get(call.agent)):
+        if path and (known := self._known.get(call.agent)) is None:
+            self._early.setdefault(call.agent, []).append(path)  # a command's `@path` was read
+        elif path and known:
             folder, name = posixpath.split(path)
             known.enter(folder)
+            if known.waiting or known.turn != call.agent.session.turn:
+                known.touched.append(path)
             if name in self._names and folder in known.folders:
                 known.unread.append(folder)
 
     async def _facts(self, agent: Agent) -> dict[str, str]:
         known = self._known.get(agent)
-        if known and known.turn == agent.session.turn and not known.unread:
+        if known and known.turn == agent.session.turn and not (known.unread or known.touched):
             return known.facts
         policy = self.sandbox_policy.for_agent(agent)
         if known is None:
             known = self._known[agent] = _Known(await self._root(policy))
             self._remember(known, agent)
+            known.touched = self._early.pop(agent, [])
         if known.turn != agent.session.turn:
             known.enter(agent.cwd)
             own = [f"{agent.ctx.launch.home}/{name}" for name in self._names]
             known.own = await self._read(agent, list(filter(os.path.exists, own)), policy, None)
             known.turn, known.unread = agent.session.turn, list(known.folders)
+            await self._read_others(agent, known, policy)
+        if known.touched:
+            await self._read_matching(agent, known, policy)
         for folder in dict.fromkeys(known.unread):
-            names = self._names
-            if folder == known.root and "CLAUDE.md" in names:
-                names = [".claude/CLAUDE.md", *names]
-            paths = [posixpath.join(folder, name) for name in names]
+            replaced = {file.replaces for file in known.others}
+            paths = [posixpath.join(folder, name) for name in self._names]
+            paths = [path for path in paths if path not in replaced]
             found = [path for path in paths if await self._exists(path, policy)]
             known.folders[folder] = await self._read(agent, found, policy, known.root)
         known.unread.clear()
@@ -99,6 +113,29 @@ class Instructions:
         known.facts = {path: f"The instructions from {path} no longer hold." for path in gone}
         known.facts |= facts
         return known.facts
+
+    async def _read_others(self, agent: Agent, known: _Known, policy: Policy) -> None:
+        """Read what Claude Code and Codex would. A product counts if `file_names` has its file."""
+        files = setups.of(agent).instructions if (setups := agent.ctx.get(Setups)) else ()
+        known.others, known.waiting = {}, []
+        for file in files:
+            is_agents_file = posixpath.basename(file.path).startswith("AGENTS.")
+            if ("AGENTS.md" if is_agents_file else "CLAUDE.md") not in self._names:
+                continue
+            if file.globs and file.path not in known.facts:
+                known.waiting.append(file)
+            else:
+                known.others[file] = await self._read(agent, [file.path], policy, file.project)
+
+    async def _read_matching(self, agent: Agent, known: _Known, policy: Policy) -> None:
+        from dsh_plugins.kit.path_globs import matches
+
+        paths, known.touched = known.touched, []
+        workspace = await self.fs.resolve(".", policy.workspace)
+        for file in list(known.waiting):
+            if any(matches(file.globs, path, workspace, "~") for path in paths):
+                known.waiting.remove(file)
+                known.others[file] = await self._read(agent, [file.path], policy, file.project)
 
     def _remember(self, known: _Known, agent: Agent) -> None:
         """What a resumed session was told is read again, since it may have changed or gone."""
@@ -136,7 +173,9 @@ class Instructions:
 
     def _within_budget(self, known: _Known) -> dict[str, str]:
         first_paths: dict[str, str] = {}  # CLAUDE.md is often a link to AGENTS.md, or a copy
-        for texts in filter(None, (known.own, *known.folders.values())):
+        own = [texts for file, texts in known.others.items() if file.project is None]
+        shared = [texts for file, texts in known.others.items() if file.project]
+        for texts in filter(None, (*own, known.own, *shared, *known.folders.values())):
             for path, text in texts.items():
                 if text:
                     first_paths.setdefault(text, path)

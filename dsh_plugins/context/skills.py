@@ -9,6 +9,7 @@ from dsh_core.wording import nearest
 from dsh_hookspecs import Undo
 from dsh_hookspecs.agents import SystemPrompt
 from dsh_hookspecs.commands import Commands, Skill, SlashCommand
+from dsh_hookspecs.setups import Setups
 from dsh_hookspecs.tools import Action, Tools
 from dsh_plugins.kit import (
     Agent,
@@ -23,7 +24,7 @@ from dsh_plugins.kit import (
     with_caller,
 )
 from dsh_plugins.kit.calls import text_of
-from dsh_plugins.kit.markdown_files import catalog, existing_folders
+from dsh_plugins.kit.markdown_files import add_catalog_facts, catalogs, places_of
 
 _OPENING = "When a task fits one of these skills, load it with the skill tool first:"
 
@@ -38,8 +39,8 @@ class SkillCatalog(Service):
 
     def apply(self, ctx: Context) -> None:
         self._registered = Registry[Skill]("skill")
-        self._listed = WeakKeyDictionary[Agent, tuple[int, str]]()
-        self.system_prompt.fact("skills", self._catalog)
+        self._listed = WeakKeyDictionary[Agent, tuple[int, dict[str, str]]]()
+        add_catalog_facts(self.system_prompt, "skills", self._catalog)
         self.commands.source("skills", self._commands)
 
     @with_caller
@@ -50,13 +51,13 @@ class SkillCatalog(Service):
 
     def available(self, agent: Agent) -> dict[str, Skill]:
         skills: dict[str, Skill | None] = {**self._registered.values(agent.ctx)}
-        own = [".claude/skills", ".agents/skills", f"{agent.ctx.launch.home}/skills"]
-        own += [str(folder.absolute()) for folder in self.custom_skill_dirs]
-        project = [".claude/skills", ".agents/skills", ".dsh/skills"]
-        if folders := existing_folders(agent, own, project):
+        places = places_of(agent, "skills", [str(f.absolute()) for f in self.custom_skill_dirs])
+        commands = setups.of(agent).commands if (setups := agent.ctx.get(Setups)) else ()
+        commands = [place for place in commands if place.commands_are_skills]
+        if places or commands:
             from dsh_plugins.context.user_files import find_skills
 
-            skills |= find_skills(agent, folders)
+            skills |= find_skills(agent, places, commands)
         return {name: skill for name, skill in sorted(skills.items()) if skill}
 
     @tool(
@@ -64,28 +65,31 @@ class SkillCatalog(Service):
         read_only=True,
         describe=lambda arguments: Action("read", text_of(arguments, "name")),
     )
-    async def skill(self, call: ToolCall, name: str) -> str:
+    async def skill(self, call: ToolCall, name: str, args: str = "") -> str:
         """Load a listed skill's instructions."""
         skills = {key: s for key, s in self.available(call.agent).items() if s.for_model}
         if name not in skills:
             raise ToolError(f"there is no skill {name!r}.{nearest(name, skills)}", "UNKNOWN_SKILL")
-        return _instructions(skills[name])
+        load = skills[name].load
+        return await load(call, args) if load else _instructions(skills[name])
 
-    def _catalog(self, agent: Agent) -> str:
-        turn, text = self._listed.get(agent, (-1, ""))
+    def _catalog(self, agent: Agent) -> dict[str, str]:
+        turn, facts = self._listed.get(agent, (-1, {}))
         if turn != agent.session.turn:
             skills = self.available(agent) if "skill" in self.tools.available(agent) else {}
-            if offered := {name: s.description for name, s in skills.items() if s.for_model}:
-                text = catalog(_OPENING, offered)
-            elif text:
-                text = "There are no skills now."
-            self._listed[agent] = agent.session.turn, text
-        return text
+            offered = [(s.plugin, s.name, s.description) for s in skills.values() if s.for_model]
+            gone = {
+                key: f"There are no skills{key and f' of the plugin {key}'} now." for key in facts
+            }
+            facts = gone | catalogs(_OPENING, offered)
+            self._listed[agent] = agent.session.turn, facts
+        return facts
 
     def _commands(self, agent: Agent) -> Iterator[SlashCommand]:
         for skill in self.available(agent).values():
             if skill.for_user:
-                yield SlashCommand(skill.name, partial(_invoke, skill), skill.description[:80])
+                run = skill.run or partial(_invoke, skill)
+                yield SlashCommand(skill.name, run, skill.description[:80], skill.hint)
 
 
 def _instructions(skill: Skill) -> str:

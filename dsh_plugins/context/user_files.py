@@ -1,92 +1,86 @@
-"""Skills and commands that users and repositories keep as Markdown files."""
+"""Skills and commands that users, repositories and plugins keep as Markdown files."""
 
-import re
+import os
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from dsh_core.wording import printable
-from dsh_hookspecs.commands import Skill, SlashCommand
-from dsh_plugins.kit import Agent, ConfigError
+from dsh_hookspecs.commands import CommandResult, Skill, SlashCommand
+from dsh_hookspecs.setups import Place
+from dsh_plugins.kit import Agent, ConfigError, ToolCall
 from dsh_plugins.kit.front_matter import MarkdownFile, read_markdown
-from dsh_plugins.kit.markdown_files import Folder, existing_folders, markdown_in
+from dsh_plugins.kit.markdown_files import Entry, entries_in
 from dsh_plugins.kit.notices import notice_once
 
-_COMMAND_LEVELS = 3
 
-
-def find_skills(agent: Agent, folders: Sequence[Folder]) -> dict[str, Skill | None]:
+def find_skills(
+    agent: Agent, skills: Sequence[Place], commands: Sequence[Place]
+) -> dict[str, Skill | None]:
     """Find skills by name. A later one wins, and a faulty one is None so that none replaces it."""
-    skills: dict[str, Skill | None] = {}
-    for (name, *below), path in markdown_in(folders, levels=1):
-        if below and below[0].lower() != "skill":
-            continue
-        name = _typable(name)
+    found: dict[str, Skill | None] = {}
+    for entry in (*entries_in(commands, "commands"), *entries_in(skills, "skills")):
+        name = entry.name_in(None)
         try:
-            file = read_markdown(path)
-            name = _typable(file.text("name")) or name
-            if below or file.text("description"):  # else it is a README or the like
-                skills[name] = _skill(file, name)
+            file = read_markdown(entry.path)
+            name = entry.name_in(file)
+            if entry.kind == "commands" or entry.names[1:] or file.text("description"):
+                found[name] = _skill(entry, file, name)  # any other file is a README or the like
         except ConfigError as error:
-            skills[name] = None
+            found[name] = None
             notice_once(agent, f"{error} It is skipped.")
-    return skills
+    return found
 
 
-def _skill(file: MarkdownFile, name: str) -> Skill:
-    if not file.text("description"):
+def _skill(entry: Entry, file: MarkdownFile, name: str) -> Skill:
+    description = file.text("description")
+    if not (description or entry.place.commands_are_skills):
         raise ConfigError(f"{file.path}: give it a `description:` between --- lines.")
     file.check_limits(["disable-model-invocation"])
+    is_hidden = file.flag("disable-model-invocation", False)
     return Skill(
         name,
-        file.text("description"),
+        " ".join(filter(None, [description or _title(file), file.text("when_to_use")])),
         lambda: file.body,
-        file.path.rpartition("/")[0],
-        for_model=not file.flag("disable-model-invocation", False),
-        for_user=file.flag("user-invocable", True),
+        os.path.dirname(file.path),
+        for_model=bool(file.body)
+        and not (is_hidden or file.flag("hide-from-slash-command-tool", False)),
+        for_user=entry.kind == "skills" and file.flag("user-invocable", True),
+        plugin=entry.place.plugin,
+        hint=file.text("argument-hint"),
+        load=partial(_load, entry, file),
+        run=partial(_run, entry, file),
     )
 
 
-def find_commands(agent: Agent) -> Iterator[SlashCommand]:
-    """Find commands. The project's win over the user's, and dsh's over other products'."""
-    own = [".codex/prompts", ".claude/commands", f"{agent.ctx.launch.home}/commands"]
-    folders = existing_folders(agent, own, [".claude/commands", ".dsh/commands"])
-    for names, path in markdown_in(folders, _COMMAND_LEVELS):
+def find_commands(agent: Agent, places: Sequence[Place]) -> Iterator[SlashCommand]:
+    """Find commands. A later one wins."""
+    for entry in entries_in(places, "commands"):
         try:
-            file = read_markdown(path)
+            file = read_markdown(entry.path)
             if not file.body:
-                raise ConfigError(f"{path} has no text to send.")
+                raise ConfigError(f"{entry.path} has no text to send.")
         except ConfigError as error:
             notice_once(agent, f"{error} It is skipped.")
             continue
-        title = printable(file.body.partition("\n")[0].lstrip("# ")[:80])
-        yield SlashCommand(
-            _typable(":".join(names)),
-            partial(_send_prompt, file.body),
-            file.text("description") or title,
-            file.text("argument-hint"),
-        )
+        description, hint = file.text("description") or _title(file), file.text("argument-hint")
+        yield SlashCommand(entry.name_in(file), partial(_run, entry, file), description, hint)
 
 
-def _typable(name: str) -> str:
-    """Turn a name into one that can follow a slash."""
-    return re.sub(r"[^\w:-]", "-", name)
+def _title(file: MarkdownFile) -> str:
+    return printable(file.body.partition("\n")[0].lstrip("# ")[:80])
 
 
-async def _send_prompt(template: str, agent: Agent, arguments: str) -> None:
-    """Fill in `$ARGUMENTS` and `$1` to `$9`. Where there are none, the arguments go last."""
-    words = _words(arguments)
+async def _load(entry: Entry, file: MarkdownFile, call: ToolCall, arguments: str) -> str:
+    from dsh_plugins.context.prompt_files import PromptFile
 
-    def fill(match: re.Match[str]) -> str:
-        return words.get(int(match[1]), "") if match[1] else arguments
-
-    text, places = re.subn(r"\$(?:ARGUMENTS|([1-9])(?!\d))", fill, template)
-    agent.followup(text if places else f"{text}\n\n{arguments}".strip())
+    prompt = PromptFile(entry.name_in(file), file, entry.place, entry.kind == "skills")
+    return await prompt.load(call.agent, arguments, call)
 
 
-def _words(arguments: str) -> dict[int, str]:
-    """Number the words. Quotes group words, but an apostrophe or a backslash is just text."""
-    found = re.finditer(r"""(?<!\S)(?:"([^"]*)"|'([^']*)')(?!\S)|(\S+)""", arguments)
-    return {
-        number: match[match.lastindex or 0]
-        for number, match in zip(range(1, 10), found, strict=False)
-    }
+async def _run(
+    entry: Entry, file: MarkdownFile, agent: Agent, arguments: str
+) -> CommandResult | None:
+    from dsh_plugins.context.prompt_files import PromptFile
+
+    prompt = PromptFile(entry.name_in(file), file, entry.place, entry.kind == "skills")
+    return await prompt.run(agent, arguments)

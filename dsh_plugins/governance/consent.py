@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dsh_hookspecs.approval import Approval, Permission, Rule
-from dsh_plugins.governance import rules
+from dsh_plugins.governance import file_rules, rules
 from dsh_plugins.governance.grants import grant_for
 from dsh_plugins.governance.permission import is_unconfined_change
 from dsh_plugins.kit import Allow, Ask, Deny, ToolCall
@@ -11,7 +11,7 @@ from dsh_plugins.kit.lineage import ancestry
 
 
 async def find_denial(call: ToolCall, known: Sequence[Rule]) -> Deny | None:
-    rule = rules.decide(known, call, await rules.subjects_of(call), None)
+    rule = await _deciding_rule(call, await rules.subjects_of(call), known)
     return _denial(rule) if rule and rule.verdict == "deny" else None
 
 
@@ -29,12 +29,17 @@ async def authorize(call: ToolCall, decision: Allow | Ask, known: Sequence[Rule]
             return Deny("sandbox_permissions needs a justification for the user to read.")
         if not (rule and rule.verdict == "allow"):
             reasons.append(f"it asks {grant.wording}: {why}")
-    if reason := _reason_to_ask(call, decision, rules.decide(known, call, subjects, None)):
+    rule = await _deciding_rule(call, subjects, known)
+    if reason := _reason_to_ask(call, decision, rule):
         reasons.append(reason)
     if not reasons:
         return Allow(call)
     # No rule silences a hook, and one about leaving the sandbox settles nothing else.
-    no_rule_helps = isinstance(decision, Ask) or (call.granted and reason)
+    no_rule_helps = isinstance(decision, Ask) or bool(call.granted and reason)
+    # Nor does one outrank another product's rule, or a rule about a file that a command names.
+    if rule and rule.verdict == "ask":
+        is_about_a_file = rule != rules.decide(known, call, subjects, None)
+        no_rule_helps = no_rule_helps or bool(rule.origin) or is_about_a_file
     offer = None if no_rule_helps else rules.exact_rule(call, subjects)
     answer = await ctx.require(Approval).ask(call, "; ".join(reasons), rule=offer)
     if answer.outcome == "always" and offer:
@@ -46,9 +51,23 @@ async def authorize(call: ToolCall, decision: Allow | Ask, known: Sequence[Rule]
     return Deny(f"the user said no. {answer.feedback or 'Do not try to get around that.'}")
 
 
+async def _deciding_rule(
+    call: ToolCall, subjects: Sequence[rules.Subject], known: Sequence[Rule]
+) -> Rule | None:
+    rule = rules.decide(known, call, subjects, None)
+    if subjects[0].family != "bash" or (rule and rule.verdict == "deny"):
+        return rule
+    other = await file_rules.objection_to_files(call, subjects[0].text, known)
+    if other and other.verdict == "ask" and rule and rule.verdict == "ask" and rule.origin:
+        return rule
+    return other or rule
+
+
 def _reason_to_ask(call: ToolCall, decision: Allow | Ask, rule: Rule | None) -> str | None:
     if isinstance(decision, Ask):
         return decision.reason or "a plugin says to ask"
+    if rule and rule.origin and rule.verdict == "ask":
+        return f"the rule {rule.text} of {rule.origin} says to ask"
     if decision.approved or (rule and rule.verdict == "allow"):
         return None
     if rule:

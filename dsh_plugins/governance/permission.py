@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from dsh_hookspecs import events
 from dsh_hookspecs.execution import Mode, SandboxPolicy
+from dsh_hookspecs.setups import Setups
 from dsh_plugins.governance.project_records import ProjectRecords
 from dsh_plugins.governance.sandbox_policy import PRESETS, checked_preset
 from dsh_plugins.kit import (
@@ -34,6 +35,7 @@ VERDICTS: tuple[Verdict, ...] = ("allow", "ask", "deny")
 @plugin
 class Permissions(Service):
     name = "permission"
+    ctx: Context = inject()
     sandbox_policy: SandboxPolicy = inject()
     allow: Sequence[str] = ()
     """Calls that need no question, such as `danger-full-access:bash(git push)`."""
@@ -70,6 +72,17 @@ class Permissions(Service):
             agent.ctx.hooks.permission_narrowed(session=ancestry(agent)[-1].id, mode=preset)
 
     def rules(self, folder: str) -> Sequence[Rule]:
+        others = setups.at(folder).rules if (setups := self.ctx.get(Setups)) else ()
+        return [*self._own_rules(folder), *others]
+
+    async def unreadable(self, call: ToolCall) -> Callable[[str], bool] | None:
+        if not (rules := self._rules_of(call.agent)):
+            return None
+        from dsh_plugins.governance.file_rules import unreadable
+
+        return await unreadable(call, rules)
+
+    def _own_rules(self, folder: str) -> Sequence[Rule]:
         try:
             stored = self._remembered.get(folder).items()
             return [*self._configured, *(_rule(v, text, remembered=True) for text, v in stored)]
@@ -88,11 +101,11 @@ class Permissions(Service):
 
     @hookimpl
     async def agent_session_start(self, agent: Agent) -> None:
-        self._rules_of(agent)  # a damaged file stops the start, and not each call
+        self._own_rules(agent.session.info.cwd)  # a damaged file stops the start, not each call
         if self._configured and not agent.options.parent:
-            from dsh_plugins.governance.rules import misspellings
+            from dsh_plugins.governance.rules import unmatchable
 
-            for text in misspellings(self._configured, agent.ctx.tools.available(agent)):
+            for text in unmatchable(self._configured, agent.ctx.tools.available(agent)):
                 agent.ctx.notice(text)
 
     @hookimpl

@@ -32,6 +32,6 @@ def run(permission: Permission, agent: Agent, line: str) -> str:
     if not policy.network:
         lines.append("Network: off")
     for known in permission.rules(folder):
-        origin = "" if known.remembered else " (from the config)"
+        origin = "" if known.remembered else f" (from {known.origin or 'the config'})"
         lines.append(f"{known.verdict} {known.text}{origin}")
     return "\n".join(lines)

@@ -16,7 +16,8 @@ from dsh_plugins.kit.scripts import is_program, named_paths, scripts_in
 
 _DOCUMENTS = (".yml", ".yaml", ".json", ".toml")
 _SETTINGS = (".claude/settings.json", ".claude/settings.local.json", ".codex/config.toml")
-"""Of these, only the hooks are used."""
+"""They need trust only for one of `_WIDENING_KEYS`, or for a switch about hooks."""
+_WIDENING_KEYS = ("enabledPlugins", "plugins", "mcp_servers")
 _NAMES = (".mcp.json", ".codex/hooks.json", *_SETTINGS)
 _CONFIG_FOLDERS = (".dsh/", ".claude/", ".codex/")
 
@@ -32,12 +33,12 @@ def examine(folder: str, name: str, *trusted: Mapping[str, str]) -> ProjectFile 
     if not path.is_file():
         return None
     content = read_bytes(path)
-    document = _parsed(path, content)
+    parts = [document := _parsed(path, content)]
     if name in _SETTINGS and isinstance(document, dict):
-        if "hooks" not in str(document).lower():
+        if not ("hooks" in str(document).lower() or document.keys() & _WIDENING_KEYS):
             return None
-        document = {"hooks": document.get("hooks")}
-    covered = sorted(_covered(folder, path, document, {str(path)}))
+        parts = [{"hooks": document.get("hooks")}, [document.get("mcp_servers")]]
+    covered = sorted({name for part in parts for name in _covered(folder, path, part, {str(path)})})
     digest = hashlib.sha256(hashlib.sha256(content).digest())
     for script in covered:
         for part in _programs_in(script):

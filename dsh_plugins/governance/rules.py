@@ -1,6 +1,7 @@
 """Rules such as `bash(git *)`: how they are read, and which of them decides about a call."""
 
 import contextlib
+import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +13,7 @@ from dsh_core.wording import nearest, snake_case
 from dsh_hookspecs.approval import Rule
 from dsh_hookspecs.execution import Fs, Mode, SandboxPolicy
 from dsh_hookspecs.tools import Action, Tools
-from dsh_plugins.kit import ConfigError, ToolCall, shell
+from dsh_plugins.kit import ConfigError, ToolCall, path_globs, shell
 from dsh_plugins.kit.calls import text_of
 
 _RULE = re.compile(r"(?:([\w-]+):)?([\w*.-]+)(?:\((.+)\))?", re.DOTALL)
@@ -43,6 +44,10 @@ class Subject(NamedTuple):
     """It is a command that would leave the sandbox, and start outside the workspace."""
     is_bash: bool = False
     """It is a command in the grammar of bash, so patterns can allow it piece by piece."""
+    paths: tuple[str, ...] = ()
+    """The real path of a file, and the absolute path that it was asked for by."""
+    folders: tuple[str, str] = ("", "")
+    """The workspace and the home folder, where globs start."""
 
 
 @lru_cache(maxsize=10_000)
@@ -54,17 +59,27 @@ def parse(text: str) -> Pattern:
             " with danger-full-access: in front if it is about leaving the sandbox."
         )
     preset, tool, argument = match.groups()
-    return Pattern(preset, snake_case(tool), argument and argument.strip())
+    # Other agents write an absolute path with two slashes.
+    argument = argument and re.sub(r"^//(?=[^/])", "/", argument.strip())
+    return Pattern(preset, snake_case(tool), argument)
 
 
-def misspellings(rules: Iterable[Rule], tools: Iterable[str]) -> Iterator[str]:
-    """Report rules whose tool looks misspelt. Other unknown tools may be loaded later."""
+def unmatchable(rules: Iterable[Rule], tools: Iterable[str]) -> Iterator[str]:
+    """Report rules that seem to match nothing. An unknown tool may yet be loaded later."""
     known = {*map(snake_case, tools), *_FAMILIES, "readable", "writable"}
     for rule in rules:
-        name = parse(rule.text).tool
+        _, name, argument = parse(rule.text)
         unknown = name not in known and "*" not in name and not name.startswith("mcp__")
         if unknown and (hint := nearest(name, known, list_all=False)):
             yield f"the rule {rule.text} names no tool.{hint}"
+        elif argument and name in ("read", "edit", "write"):
+            top = re.match(r"/[^/*]+(?=/|$)", argument)
+            if top and not os.path.lexists(top[0]):
+                advice = f"For a path in the project, write {name}(.{argument})."
+                yield f"the rule {rule.text} matches nothing, as there is no {top[0]}. {advice}"
+            elif "$" in argument or ".." in argument.split("/"):
+                advice = "Start the path with ./, ~/ or /."
+                yield f"the rule {rule.text} matches nothing: a path has no `$` or `..`. {advice}"
 
 
 def family_of(name: str, action: Action) -> str:
@@ -87,15 +102,27 @@ async def subjects_of(call: ToolCall) -> list[Subject]:
         return [Subject(family, action.command.strip(), elsewhere=elsewhere, is_bash=is_bash)]
     if action.url and family not in _FAMILIES:
         return [Subject(family, action.url, (f"domain:{_host_of(action.url)}",))]
-    return [await _path_subject(call, family, path) for path in action.paths] or [Subject(family)]
-
-
-async def _path_subject(call: ToolCall, family: str, given: str) -> Subject:
-    ctx = call.agent.ctx
-    workspace = ctx.require(SandboxPolicy).for_agent(call.agent).workspace
-    real, home, workspace = [
-        await ctx.require(Fs).resolve(path, call.agent.cwd) for path in (given, "~", workspace)
+    if not action.paths:
+        kind = text_of(call.arguments, "subagent_type") if action.kind == "delegate" else ""
+        name = (kind or "general-purpose") if action.kind == "delegate" else action.subject
+        return [Subject(family, aliases=(name,) if name and family not in _FAMILIES else ())]
+    fs, cwd, folders = call.agent.ctx.require(Fs), call.agent.cwd, await folders_of(call)
+    return [
+        path_subject(family, await fs.resolve(path, cwd), posixpath.join(cwd, path), folders)
+        for path in action.paths
     ]
+
+
+async def folders_of(call: ToolCall) -> tuple[str, str]:
+    """Return the real paths of the workspace and of the home folder."""
+    ctx, cwd = call.agent.ctx, call.agent.cwd
+    fs, workspace = ctx.require(Fs), ctx.require(SandboxPolicy).for_agent(call.agent).workspace
+    return await fs.resolve(workspace, cwd), await fs.resolve("~", cwd)
+
+
+def path_subject(family: str, real: str, given: str, folders: tuple[str, str]) -> Subject:
+    """Describe a file by its real path and by the absolute path that it was asked for by."""
+    workspace, home = folders
 
     def names(path: str) -> tuple[str, ...]:
         inside = path.removeprefix(f"{workspace}/")
@@ -103,10 +130,11 @@ async def _path_subject(call: ToolCall, family: str, given: str) -> Subject:
         relative = relative[1:] if inside.startswith("~") else relative  # not the home folder
         return *relative, path, re.sub(f"^{re.escape(home)}/", "~/", path)
 
-    as_given = posixpath.normpath(posixpath.join(call.agent.cwd, given))
+    as_given = posixpath.normpath(given)
     aliases = [*names(as_given), *map(posixpath.basename, (real, as_given))]
     aliases += [f"{name}/" for name in (*aliases, *names(real))]  # `docs/**` covers `docs` itself
-    return Subject(family, names(real)[0], names(real), tuple(aliases))
+    subject = Subject(family, names(real)[0], names(real), tuple(aliases))
+    return subject._replace(paths=(real, as_given), folders=folders)
 
 
 def _host_of(url: str) -> str:
@@ -137,9 +165,11 @@ def _decide_one(
 ) -> Rule | None:
     """Among the rules about a preset, or about none, pick a denial or else the most specific."""
     relevant = [rule for rule in rules if _is_about(parse(rule.text), name, subject, preset)]
-    objections = [r for r in relevant if r.verdict != "allow" and _touches(parse(r.text), subject)]
+    objections = [r for r in relevant if r.verdict != "allow" and _touches(r, subject)]
     if denial := next((rule for rule in objections if rule.verdict == "deny"), None):
         return denial
+    if binding := next((rule for rule in objections if rule.origin), None):
+        return binding
     permits = [rule for rule in relevant if rule.verdict == "allow"]
     question = max(objections, key=_weight, default=None)
     permits = [rule for rule in permits if not question or _weight(rule) > _weight(question)]
@@ -168,8 +198,11 @@ def _is_about(pattern: Pattern, name: str, subject: Subject, preset: str | None)
     return named and pattern.preset == preset
 
 
-def _touches(pattern: Pattern, subject: Subject) -> bool:
-    """Say whether a pattern matches any part of the call."""
+def _touches(rule: Rule, subject: Subject) -> bool:
+    """Say whether a rule matches any part of the call."""
+    if rule.globs:
+        return any(path_globs.matches(rule.globs, p, *subject.folders) for p in subject.paths)
+    pattern = parse(rule.text)
     if pattern.argument in (None, "*", subject.text):
         return True
     if subject.family == "bash":
@@ -180,6 +213,10 @@ def _touches(pattern: Pattern, subject: Subject) -> bool:
 
 def _covering(permits: list[Rule], subject: Subject) -> Rule | None:
     """Return one of the rules, if together they match all of the call."""
+    real = subject._replace(paths=subject.paths[:1])
+    if by_glob := next((rule for rule in permits if rule.globs and _touches(rule, real)), None):
+        return by_glob
+    permits = [rule for rule in permits if not rule.globs]
     arguments = {parse(rule.text).argument or "*": rule for rule in permits}
     if subject.elsewhere:  # `rm -r build` means something else in another folder
         return arguments.get("*")

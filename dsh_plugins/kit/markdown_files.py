@@ -1,14 +1,44 @@
 """Finds the Markdown files in which users and projects keep skills, commands and agents."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from __future__ import annotations
 
-from dsh_hookspecs.agents import Agent
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from dsh_hookspecs.agents import Agent, SystemPrompt
+from dsh_hookspecs.setups import Place, Setups
+
+if TYPE_CHECKING:
+    from dsh_plugins.kit.front_matter import MarkdownFile
 
 Folder = tuple[str, str | None]
 """A path and its project, if any. Links must stay in that project, away from secrets."""
 
 _DESCRIPTION_CHARS, _FEWEST_CHARS, _CATALOG_CHARS = 500, 40, 40_000
+_LEVELS = {"skills": 1, "commands": 3, "agents": 3}
+
+
+class Entry(NamedTuple):
+    """The file of one skill, command or agent."""
+
+    place: Place
+    kind: str
+    names: Sequence[str]
+    """The folders that lead to it from its place, and its own name without `.md`."""
+    path: str
+
+    def name_in(self, file: MarkdownFile | None) -> str:
+        """Return what it is called, given its content, with its plugin's name in front."""
+        given = file.text("name") if file else ""
+        if self.kind == "agents":
+            name = given or self.names[-1]
+        else:
+            name = ":".join(self.names) if self.kind == "commands" else given or self.names[0]
+            name = re.sub(r"[^\w:-]", "-", name)  # so that it can follow a slash
+        prefix = f"{self.place.plugin}:" if self.place.plugin else ""
+        return prefix + name.removeprefix(prefix)
 
 
 def project_root(cwd: str) -> str:
@@ -28,6 +58,42 @@ def existing_folders(agent: Agent, own: Sequence[str], project: Sequence[str]) -
     folders: list[Folder] = [(os.path.join(home, name), None) for name in own]
     folders += [(f"{root}/{name}", root) for name in project]
     return [(path, inside) for path, inside in folders if os.path.isdir(path)]
+
+
+def places_of(agent: Agent, kind: str, more: Sequence[str] = ()) -> list[Place]:
+    """List where an agent's `skills`, `commands` or `agents` are, with the place that wins last.
+
+    A project's win over the user's, and dsh's own over other products'. `more` are the user's.
+    """
+    own = existing_folders(agent, [f"{agent.ctx.launch.home}/{kind}", *more], [f".dsh/{kind}"])
+    others = getattr(setups.of(agent), kind) if (setups := agent.ctx.get(Setups)) else ()
+    places = [*others, *(Place(path, project) for path, project in own)]
+    return sorted(places, key=lambda place: place.project is not None)
+
+
+def entries_in(places: Iterable[Place], kind: str) -> Iterator[Entry]:
+    """Yield the files of `skills`, `commands` or `agents` in some places."""
+    for place in places:
+        winners = entries_in([Place(place.yields_to)], kind) if place.yields_to else ()
+        taken = {entry.name_in(None) for entry in winners}
+        found: Iterable[tuple[Sequence[str], str]]
+        if os.path.isfile(place.path):
+            folder, name = os.path.split(os.path.splitext(place.path)[0])
+            above = [os.path.basename(folder)] if kind == "skills" else []
+            found = [([*above, name], place.path)]
+        else:
+            found = markdown_in([(place.path, place.project)], _LEVELS[kind])
+        for names, path in found:
+            entry = Entry(place, kind, names, path)
+            is_helper = kind == "skills" and names[1:] and names[1].lower() != "skill"
+            if not (is_helper or entry.name_in(None) in taken):
+                yield entry
+
+
+def argument_words(arguments: str) -> list[str]:
+    """Split arguments. Quotes group words, but an apostrophe or a backslash is just text."""
+    found = re.finditer(r"""(?<!\S)(?:"([^"]*)"|'([^']*)')(?!\S)|(\S+)""", arguments)
+    return [match[match.lastindex or 0] for match in found]
 
 
 def markdown_in(folders: Sequence[Folder], levels: int) -> Iterator[tuple[Sequence[str], str]]:
@@ -66,3 +132,32 @@ def catalog(opening: str, descriptions: Mapping[str, str]) -> str:
     share = max(_FEWEST_CHARS, min(_DESCRIPTION_CHARS, _CATALOG_CHARS // len(descriptions)))
     lines = [f"- {name}: {text[:share]}" for name, text in descriptions.items()]
     return "\n".join([opening, *lines])
+
+
+def catalogs(opening: str, entries: Sequence[tuple[str, str, str]]) -> dict[str, str]:
+    """Format entries of a plugin, a name and a description as one list for each plugin.
+
+    Entries without a plugin have an empty text for it.
+    """
+    if not entries:
+        return {}
+    lines = catalog("", {name: " ".join(text.split()) for _, name, text in entries}).split("\n")[1:]
+    facts: dict[str, str] = {}
+    for (plugin, _, _), line in zip(entries, lines, strict=False):
+        facts[plugin] = f"{facts.get(plugin, opening)}\n{line}"
+    return facts
+
+
+def add_catalog_facts(
+    prompt: SystemPrompt, name: str, lists: Callable[[Agent], Mapping[str, str]]
+) -> None:
+    """Tell the model each of `catalogs` in its own message, so that its cost can be told apart."""
+
+    def of_no_plugin(agent: Agent) -> str | None:
+        return lists(agent).get("")
+
+    async def of_plugins(agent: Agent) -> dict[str, str]:
+        return {plugin: text for plugin, text in lists(agent).items() if plugin}
+
+    prompt.fact(name, of_no_plugin)
+    prompt.fact(f"{name}:plugin", of_plugins)

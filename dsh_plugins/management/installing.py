@@ -118,7 +118,8 @@ class Plugins:
         if error := (await self._try_start()).error:
             tell(f"dsh will not start until this is fixed: {error}")
 
-    async def show(self) -> None:
+    async def show(self, more: Sequence[Sequence[str]], their_problems: Sequence[str]) -> None:
+        """Print the Python plugins, and then `more` lines for those from marketplaces."""
         find_profile(self.profile or DEFAULT_PROFILE, self.launch, self._installed())
         trial, lines = await self._try_start(), []
         unstarted, problems = "BLOCKED" if trial.error else "UNUSED", [trial.error]
@@ -132,8 +133,8 @@ class Plugins:
                 if problem not in trial.error:
                     problems.append(problem)
         heading = ("PLUGIN", "VERSION", "FROM", "ROW", "STATE")
-        print(table(heading, *lines) if lines else "No plugins.")
-        for problem in filter(None, problems):
+        print(table(heading, *lines, *more) if lines or more else "No plugins.")
+        for problem in filter(None, [*problems, *their_problems]):
             print(f"\n{printable(problem)}")
         others = [name for name in self._profiles_with_packages() if name != self.profile]
         if others:

@@ -70,7 +70,7 @@ class Rule(NamedTuple):
     remembered: bool = False
     """Whether it is stored for this project and can be forgotten. Other rules come from config."""
     origin: str = ""
-    """The file of another product that it comes from. No `allow` rule or hook outranks it."""
+    """The file that it was translated from. No `allow` rule or hook outranks such a restriction."""
     globs: tuple[str, ...] = ()
     """If given, these decide which paths it matches: see `dsh_plugins.kit.path_globs`."""
 

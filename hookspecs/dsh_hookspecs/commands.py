@@ -67,8 +67,10 @@ class Skill(NamedTuple):
     plugin: str = ""
     """The marketplace plugin that it belongs to."""
     hint: str = ""
-    expand: Callable[[Agent, str, ToolCall | None], Awaitable[str]] | None = None
-    """Makes its text from the arguments, in place of `body`. The model's request is the call."""
+    load: Callable[[ToolCall, str], Awaitable[str]] | None = None
+    """Makes its text from the arguments when the model asks for it, in place of `body`."""
+    run: Run | None = None
+    """Runs when the user types its name, in place of sending `body`."""
 
 
 class Skills(Protocol):

@@ -44,7 +44,7 @@ class Marketplaces(Protocol):
         """Return the marketplaces that were added."""
 
     async def add_source(self, source: str) -> Marketplace:
-        """Add or refresh a marketplace from `OWNER/REPO`, a git URL (`#REF`) or a folder."""
+        """Add a marketplace from `OWNER/REPO`, a git URL or a folder, or refresh one by name."""
 
     def remove_source(self, name: str) -> None:
         """Forget a marketplace. It must have no installed plugin."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:
@@ -24,11 +24,13 @@ class Place(NamedTuple):
     plugin: str = ""
     """The plugin that it belongs to, whose name goes in front of each entry's, with a colon."""
     variables: Mapping[str, str] = {}
-    """The values for `${NAME}`. They may contain `${DSH_SKILL_DIR}` and `${DSH_SESSION_ID}`."""
+    """The values for `${NAME}`. A value may be one of dsh's own, such as `${DSH_SKILL_DIR}`."""
     fill: Fill | None = None
     """How its files take arguments, unless they do so in dsh's way."""
     commands_are_skills: bool = False
     """Whether the model may load its commands too, and a skill needs no description."""
+    expands: bool = False
+    """Whether its files may run shell lines and attach files with `@path`."""
     yields_to: str = ""
     """Another place, whose entries win over those of the same name here."""
 
@@ -39,7 +41,7 @@ class InstructionFile(NamedTuple):
     path: str
     project: str | None = None
     """The folder that its imports must not leave. The user's own files have none."""
-    globs: Sequence[str] = ()
+    globs: tuple[str, ...] = ()
     """If there are any, it applies once the agent has worked on a file that matches one."""
     replaces: str = ""
     """The path of a file that is left out because of it."""
@@ -58,6 +60,7 @@ class HookFile(NamedTuple):
     """Whose it is. The user has accepted what is `installed`; the rest needs their trust."""
     only_for: str = ""
     """`skill:NAME` or `agent:NAME`, if the hooks apply only once that is in use."""
+    plugin: str = ""
 
 
 class Finding(NamedTuple):
@@ -83,6 +86,18 @@ class Setup(NamedTuple):
     mcp_servers: Mapping[str, tuple[str, Json]] = {}
     """The origin and the `.mcp.json` entry of each server that may run, by its name."""
     language_servers: Mapping[str, Json] = {}
+    variables: Mapping[str, str] = {}
+    """Environment variables for commands, hooks and MCP servers."""
+
+
+class OtherSession(NamedTuple):
+    """A conversation that Claude Code or Codex has stored."""
+
+    product: str
+    id: str
+    path: str
+    changed_at: float
+    title: str
 
 
 class Setups(Protocol):
@@ -99,3 +114,12 @@ class Setups(Protocol):
 
     def invitation(self, folder: str) -> str:
         """Return a sentence that offers `dsh import`, once. It is empty if nothing needs that."""
+
+    def other_sessions(self, folder: str) -> Iterator[OtherSession]:
+        """Yield the conversations that the other products have held in a folder, newest first."""
+
+    def import_session(self, folder: str, source: str = "") -> str:
+        """Copy such a conversation into a new session in `folder`, and return that session's id.
+
+        `source` is its file or the start of its id. Default: the newest. Raises `ConfigError`.
+        """

@@ -154,7 +154,7 @@ def test_imports_are_followed_within_the_project(dsh, capsys):
 
 
 async def test_a_commands_arguments_stay_as_typed(dsh):
-    dsh.file(".claude/commands/a/b/c.md", "$1|$2|$3|$4")
+    dsh.file(".dsh/commands/a/b/c.md", "$1|$2|$3|$4")
     dsh.script(say("ok"))
     async with dsh.agent() as agent:
         await agent.ctx.get("commands").run(agent, r'/a:b:c \d+ "two words" it\'s')

@@ -65,9 +65,7 @@ def test_a_skill_for_users_only_and_one_that_is_broken(dsh, capsys):
 
 
 async def test_markdown_commands(dsh):
-    dsh.file(
-        ".claude/commands/git/fix.md", "---\nargument-hint: [n]\n---\nFix $2, not $1: $ARGUMENTS"
-    )
+    dsh.file(".dsh/commands/git/fix.md", "---\nargument-hint: [n]\n---\nFix $2, not $1: $ARGUMENTS")
     dsh.script(say("ok"))
     async with dsh.agent() as agent:
         commands = agent.ctx.get("commands")

@@ -17,6 +17,7 @@ from dsh_plugins.bridges.hooks.sources import Source, find_sources
 from dsh_plugins.kit import Agent, ConfigError, Context, Service, hookimpl, inject, plugin
 from dsh_plugins.kit.flags import choices_of, hide_agent_flags
 
+_THEIRS = ("user", "plugin", "project skill")
 _ACTIONS = """list: every hook, with its source and trust (the default). test EVENT [SUBJECT]:
 fire an example event. trust or ignore [FILE]...: decide on your Claude Code and Codex hooks"""
 
@@ -59,8 +60,12 @@ class HooksCommand(Service):
     def _decide(
         self, agent: Agent, sources: Sequence[Source], action: str, names: Sequence[str]
     ) -> list[str]:
-        theirs = {s.origin.path: s for s in sources if s.layer in ("user", "plugin")}
-        paths = [Path(os.path.normpath(self.ctx.launch.cwd / name)) for name in names] or [*theirs]
+        theirs = {s.origin.path: s for s in sources if s.layer in _THEIRS}
+        # A project's skill is trusted only by name.
+        own = [
+            path for path, s in theirs.items() if s.layer != "project skill" or action == "ignore"
+        ]
+        paths = [Path(os.path.normpath(self.ctx.launch.cwd / name)) for name in names] or own
         for path in paths:
             if path not in theirs:
                 raise ConfigError(

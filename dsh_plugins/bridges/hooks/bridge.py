@@ -1,5 +1,6 @@
 """The hooks of each live agent, and the one way to fire them."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -9,9 +10,11 @@ import trio
 from dsh_core.tasks import Signal
 from dsh_core.wording import describe
 from dsh_hookspecs import Json
+from dsh_hookspecs.setups import Setups
 from dsh_plugins.bridges.hooks import inspection, payloads
 from dsh_plugins.bridges.hooks.commands import scripts_of
 from dsh_plugins.bridges.hooks.config import Hook
+from dsh_plugins.bridges.hooks.matching import Matcher
 from dsh_plugins.bridges.hooks.payloads import HookEvent
 from dsh_plugins.bridges.hooks.runner import Runner, select
 from dsh_plugins.bridges.hooks.sources import Source, find_sources, stamp
@@ -31,7 +34,18 @@ class Loaded:
         for source in sources:
             for hook in source.hooks if source.state == "trusted" else ():
                 if hook.type in hook.dialect.handlers:
+                    hook = _for_its_agent(hook)
                     self.hooks.setdefault(hook.event, []).append(hook)
+
+
+def _for_its_agent(hook: Hook) -> Hook:
+    """Turn the `Stop` hook of an agent definition into a `SubagentStop` hook for that agent."""
+    kind, _, name = hook.origin.only_for.partition(":")
+    if kind != "agent" or hook.event not in ("Stop", "SubagentStop"):
+        return hook
+    matcher = Matcher(f"^{re.escape(name)}$", hook.dialect)
+    origin = hook.origin._replace(only_for="")
+    return hook._replace(event="SubagentStop", matcher=matcher, origin=origin)
 
 
 class AgentState:
@@ -50,6 +64,10 @@ class AgentState:
         self.command: Json | None = None
         """The slash command that is running, and the prompts that such commands have sent."""
         self.expansions: dict[str, Json] = {}
+        self.skills: set[str] = set()
+        """`skill:NAME` for each skill that the session has used, whose hooks apply from then on."""
+        self.spent: set[object] = set()
+        """The identities of the skills' hooks that say `once` and have run."""
         self.stop_waiting: Callable[[], object] = lambda: None
 
     def end_turn(self) -> None:
@@ -65,6 +83,10 @@ class Bridge:
         self._protected: set[str] = set()
         self._told: set[str] = set()
         self._quiet = Signal()
+        ctx.on("skill/used", self._note_skill)
+
+    def _note_skill(self, agent: Agent, name: str) -> None:
+        self.state(payloads.root_of(agent)).skills.add(f"skill:{name}")
 
     def load(self, agent: Agent, only: Sequence[Path] = ()) -> None:
         found = find_sources(self.ctx, agent, self._files)
@@ -83,6 +105,8 @@ class Bridge:
         loaded = self._loaded.get(agent)
         if loaded and loaded.stamp != (now := stamp(loaded.paths)):
             loaded.stamp = now
+            if setups := self.ctx.get(Setups):
+                setups.of(agent)  # which reads the hooks in front matter again
             try:
                 self.load(agent, loaded.paths)
             except ConfigError as error:
@@ -102,14 +126,21 @@ class Bridge:
         return self._states.get(agent) or self._states.setdefault(agent, AgentState())
 
     def hooks(self, agent: Agent, event: str) -> Sequence[Hook]:
-        loaded = self._loaded.get(payloads.root_of(agent))
-        return loaded.hooks.get(event, ()) if loaded else ()
+        loaded = self._loaded.get(root := payloads.root_of(agent))
+        hooks = loaded.hooks.get(event, ()) if loaded else ()
+        if not any(hook.origin.only_for for hook in hooks):
+            return hooks
+        state = self.state(root)
+        in_use = {"", f"agent:{payloads.child_identity(agent).get('agent_type')}", *state.skills}
+        return [h for h in hooks if h.origin.only_for in in_use and h.identity not in state.spent]
 
     async def fire(self, fired: HookEvent) -> Verdict:
         """Run the hooks of an event. The caller delivers any context that they add."""
         if not (hooks := select(self.hooks(fired.agent, fired.event), fired)):
             return _NOTHING
         for hook in hooks:
+            if hook.origin.only_for.startswith("skill:") and hook.handler.get("once"):
+                self.state(payloads.root_of(fired.agent)).spent.add(hook.identity)
             if hook.in_background:
                 self._spawn(fired.agent, self._run_late, hook, fired)
         return await self.runner.run_all([h for h in hooks if not h.in_background], fired)

@@ -18,13 +18,15 @@ from dsh_plugins.kit import processes
 from dsh_plugins.kit.scripts import has_inline_python, scripts_in
 
 MAX_OUTPUT_BYTES = 8 * 1024 * 1024
-_PLACEHOLDER = re.compile(r"\$\{((?:CLAUDE_)?PLUGIN_(?:ROOT|DATA)|CLAUDE_PROJECT_DIR)\}")
+_PLACEHOLDER = re.compile(r"\$\{((?:CLAUDE_)?PLUGIN_(?:ROOT|DATA)|CLAUDE_(?:PROJECT|SKILL)_DIR)\}")
+_SETTING = re.compile(r"\$\{user_config\.([\w-]+)\}")
 
 
 def command_line(hook: Hook, env: Mapping[str, str]) -> list[str]:
     command = hook.handler["command"]
     if "args" in hook.handler:
-        words = map(str, [command, *hook.handler["args"]])
+        words = (str(word) for word in [command, *hook.handler["args"]])
+        words = (_SETTING.sub(lambda match: _setting(match[1], env), word) for word in words)
         return [_PLACEHOLDER.sub(lambda match: env.get(match[1], match[0]), word) for word in words]
 
     # An odd path is left to the shell, which expands the variable without running what is in it.
@@ -41,6 +43,10 @@ def command_line(hook: Hook, env: Mapping[str, str]) -> list[str]:
         return ["bash", "-c", command]
     # Many hooks were written on a Mac, where sh is bash.
     return ["bash", "--posix", "-c", command]
+
+
+def _setting(key: str, env: Mapping[str, str]) -> str:
+    return env.get(f"CLAUDE_PLUGIN_OPTION_{key.replace('-', '_').upper()}", "")
 
 
 def scripts_of(hook: Hook, env: Mapping[str, str], cwd: str) -> list[str]:

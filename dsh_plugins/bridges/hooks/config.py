@@ -36,6 +36,9 @@ class Origin(NamedTuple):
     dialect: Dialect
     env: Mapping[str, str] = {}
     """The variables of the plugin that it belongs to."""
+    plugin: str = ""
+    only_for: str = ""
+    """`skill:NAME` or `agent:NAME`, if its hooks apply only once that is in use."""
 
 
 class Hook(NamedTuple):

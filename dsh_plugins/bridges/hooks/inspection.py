@@ -1,6 +1,7 @@
 """Finds problems in hooks without running them."""
 
 import os
+import shlex
 from collections.abc import Iterator
 
 from dsh_core.wording import nearest
@@ -19,17 +20,23 @@ _PRODUCTS = {"claude": "Claude Code", "codex": "Codex"}
 def heading(source: Source) -> str:
     state = source.state
     if state == "untrusted":
-        state += ": run `dsh trust`" if source.layer == "project" else ": run `dsh hooks trust`"
+        state += f": run `{trust_command(source)}`"
     return (
         f"{source.origin.path} ({_PRODUCTS[source.origin.dialect.name]}, {source.layer}, {state})"
     )
+
+
+def trust_command(source: Source) -> str:
+    if source.layer == "project skill":
+        return f"dsh hooks trust {shlex.quote(str(source.origin.path))}"
+    return "dsh trust" if source.layer == "project" else "dsh hooks trust"
 
 
 def warnings(source: Source) -> Iterator[str]:
     """Yield the warnings that a run shows when it loads a file."""
     path = source.origin.path
     if source.state == "untrusted" and source.layer != "project":  # `trust` names those
-        choice = "Run `dsh hooks trust` to use them, or `dsh hooks ignore`."
+        choice = f"Run `{trust_command(source)}` to use them, or `dsh hooks ignore`."
         yield f"the hooks in {path} are skipped, since they are new or changed. {choice}"
     if source.state != "trusted":
         return
@@ -63,7 +70,7 @@ def warnings_about(hook: Hook, agent: Agent) -> Iterator[str]:
                 yield f"{path} does not exist."
     if hook.in_background and hook.event in ("PreToolUse", "PermissionRequest"):
         yield "it runs in the background, so it cannot stop a call."
-    if hook.handler.get("once"):
+    if hook.handler.get("once") and not hook.origin.only_for.startswith("skill:"):
         yield 'it runs every time: as in Claude Code, "once" has no effect in a hook file.'
 
 

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from dsh_hookspecs import Json
 from dsh_plugins.bridges.hooks.dialects import Dialect
 from dsh_plugins.kit import shell
+from dsh_plugins.kit.path_globs import anchored, matches
 
 _FAMILIES = {"Edit": ("Edit", "Write"), "Read": ("Read", "Glob", "Grep")}
 """A rule about the first name covers all of these tools."""
@@ -72,23 +73,10 @@ def _host(url: str) -> str:
 def _path_matches(rule: str, path: str, workspace: str, home: str) -> bool:
     """As in a .gitignore at the workspace, with `//` for the root and `~/` for the home folder."""
     if rule.startswith("//"):
-        base, rule = "", rule[2:]
+        glob = rule[1:]
     elif rule.startswith("~/"):
-        base, rule = home, rule[2:]
-    elif "/" in rule.rstrip("/"):
-        base, rule = workspace, rule.removeprefix("./").lstrip("/")
+        glob = rule
     else:
-        base, rule = "", f"**/{rule}"
-    if not path.startswith(f"{base}/"):
-        return False
-    return _parts_match([*rule.rstrip("/").split("/"), "**"], path[len(base) + 1 :].split("/"))
-
-
-def _parts_match(globs: Sequence[str], parts: Sequence[str]) -> bool:
-    reached = {0}
-    for glob in globs:
-        if glob == "**":
-            reached = set(range(min(reached, default=len(parts) + 1), len(parts) + 1))
-        else:
-            reached = {n + 1 for n in reached if n < len(parts) and fnmatchcase(parts[n], glob)}
-    return len(parts) in reached
+        glob = anchored(rule[1:] if rule.startswith("./") else rule)
+        glob = glob if "/" in rule.rstrip("/") else glob.removeprefix(".")
+    return matches([glob], path, workspace, home)

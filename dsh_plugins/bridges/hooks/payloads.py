@@ -8,6 +8,7 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.execution import SandboxPolicy
 from dsh_hookspecs.models import ModelConfig, Models
 from dsh_hookspecs.orchestration import Plan
+from dsh_hookspecs.setups import Setups
 from dsh_hookspecs.subagents import Subagent, Subagents
 from dsh_plugins.bridges.hooks import responses, tool_shapes
 from dsh_plugins.bridges.hooks.config import Hook
@@ -68,10 +69,7 @@ def payload(fired: HookEvent, dialect: Dialect, transcript: str) -> Json:
         fields |= {"prompt_id": turn, "turn_id": turn}
     if model.reasoning_effort:
         fields["effort"] = {"level": model.reasoning_effort}
-    if parent := agent.options.parent:
-        children = agent.ctx.require(Subagents).children(parent) if agent.ctx.get(Subagents) else ()
-        fields |= {"agent_id": agent.id, "agent_type": tool_shapes.GENERAL_AGENT}
-        fields |= next((identity(child) for child in children if child.agent is agent), {})
+    fields |= child_identity(agent)
     if fired.call:
         fields |= tool_fields(fired, fired.call, dialect)
     fields |= fired.fields
@@ -97,12 +95,23 @@ def environment(hook: Hook, agent: Agent) -> dict[str, str]:
     # When dsh runs inside one of those products, their variables are not meant for these hooks.
     inherited = ("CLAUDE_PLUGIN_", "CLAUDE_ENV_FILE", "CLAUDE_EFFORT")
     env = {key: item for key, item in agent.ctx.launch.env.items() if not key.startswith(inherited)}
+    if setups := agent.ctx.get(Setups):
+        env |= setups.at(root.session.info.cwd).variables
     env |= {"CLAUDE_PROJECT_DIR": root.session.info.cwd, **hook.origin.env}
     if hook.event in ENV_FILE_EVENTS:
         env["CLAUDE_ENV_FILE"] = str(beside_log(root, "env.sh"))
     if effort := model_of(agent).reasoning_effort:
         env["CLAUDE_EFFORT"] = effort
     return env
+
+
+def child_identity(agent: Agent) -> Json:
+    """Return the id and the type of an agent that is a subagent, and nothing for any other."""
+    if (parent := agent.options.parent) is None:
+        return {}
+    children = subagents.children(parent) if (subagents := agent.ctx.get(Subagents)) else ()
+    plain = {"agent_id": agent.id, "agent_type": tool_shapes.GENERAL_AGENT}
+    return next((identity(child) for child in children if child.agent is agent), plain)
 
 
 def identity(child: Subagent) -> Json:

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from dsh_hookspecs.agents import Agents
+from dsh_hookspecs.setups import Setups
+from dsh_plugins.bridges.setups.locations import claude_home, codex_home
 from dsh_plugins.kit import Agent, Context
 from dsh_plugins.kit.markdown_files import project_root
 
@@ -34,7 +36,13 @@ def apply(ctx: Context) -> None:
             return None  # it runs under the hooks of its parent
         places = [*user_files(ctx.launch), *project_files(agent.session.info.cwd)]
         paths = [f"{ctx.launch.home}/hooks.json", *(os.path.join(*place) for place in places)]
-        if not (flagged or agent.options.choices.get("hooks") or any(map(os.path.lexists, paths))):
+        has_more = (setups := ctx.get(Setups)) and setups.at(agent.session.info.cwd).hooks
+        if not (
+            has_more
+            or flagged
+            or agent.options.choices.get("hooks")
+            or any(map(os.path.lexists, paths))
+        ):
             return None
         events = events or _listen(ctx, flagged)
         events.bridge.load(agent)
@@ -71,9 +79,7 @@ def add_flag(parser: ArgumentParser) -> None:
 
 def user_files(launch: Launch) -> Sequence[tuple[str, str]]:
     """List the user's hook files, each as a folder and a name."""
-    home = launch.env.get("HOME") or os.path.expanduser("~")
-    claude = launch.env.get("CLAUDE_CONFIG_DIR") or f"{home}/.claude"
-    codex = launch.env.get("CODEX_HOME") or f"{home}/.codex"
+    claude, codex = claude_home(launch), codex_home(launch)
     return [(claude, "settings.json"), (codex, "hooks.json"), (codex, "config.toml")]
 
 

@@ -13,7 +13,7 @@ from dsh_plugins.bridges.hooks.config import Hook
 from dsh_plugins.bridges.hooks.handlers import run_hook
 from dsh_plugins.bridges.hooks.payloads import HookEvent
 from dsh_plugins.bridges.hooks.transcript import TranscriptFiles
-from dsh_plugins.bridges.hooks.verdicts import Output, Verdict, judge, merge
+from dsh_plugins.bridges.hooks.verdicts import Output, PluginText, Verdict, judge, merge
 from dsh_plugins.kit import Context
 from dsh_plugins.kit.processes import Capture
 from dsh_plugins.kit.redaction import redacted
@@ -114,5 +114,7 @@ class Runner:
                 await capture.add(text.encode())
             return capture.text()
 
-        contexts = tuple([await shorten(text) for text in verdict.contexts])
+        contexts = tuple([PluginText(await shorten(text)) for text in verdict.contexts])
+        for text in contexts:
+            text.plugin = hook.origin.plugin
         return verdict._replace(reason=await shorten(verdict.reason), contexts=contexts)

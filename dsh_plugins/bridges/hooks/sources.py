@@ -4,12 +4,13 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dsh_core.files import read_bytes
 from dsh_hookspecs import Json
+from dsh_hookspecs.setups import HookFile, Setups
 from dsh_hookspecs.trust import Trust
-from dsh_plugins.bridges.hooks import installed_plugins
+from dsh_plugins.bridges.hooks.commands import scripts_of
 from dsh_plugins.bridges.hooks.config import Hook, Origin, parse_hooks
 from dsh_plugins.bridges.hooks.consent import Consent
 from dsh_plugins.bridges.hooks.dialects import (
@@ -21,39 +22,48 @@ from dsh_plugins.bridges.hooks.dialects import (
     Dialect,
 )
 from dsh_plugins.bridges.hooks.row import CODEX_FILES, project_files, user_files
+from dsh_plugins.bridges.setups.documents import parse_document
 from dsh_plugins.kit import Agent, ConfigError, Context
-from dsh_plugins.kit.json_files import parse_json
 
 
 class Source(NamedTuple):
     origin: Origin
     layer: str
-    """`own` (given to dsh), `user`, `project` or `plugin`."""
+    """`own` (given to dsh), `user`, `project`, `project skill`, `plugin` or `installed`."""
     state: str
     """`trusted`, `untrusted`, `ignored`, or `disabled` by a switch of its product."""
     settings: Json
     hooks: Sequence[Hook]
     problems: Sequence[str]
+    scripts: bytes = b""
+    """A hash of the scripts of a project's skill, which a `git pull` may change."""
 
     @property
     def digest(self) -> str:
         """Hash the hooks alone, since the products keep rewriting the rest of these files."""
         entries = [(hook.event, hook.matcher.text, hook.handler) for hook in self.hooks]
-        return hashlib.sha256(repr(entries).encode(errors="replace")).hexdigest()
+        return hashlib.sha256(repr(entries).encode(errors="replace") + self.scripts).hexdigest()
 
 
 def find_sources(ctx: Context, agent: Agent, files: Sequence[str] = ()) -> list[Source]:
     """Raises ConfigError if a file that would run cannot be read at all."""
-    launch, workspace = ctx.launch, agent.session.info.cwd
     named = agent.options.choices.get("hooks") or ()
     named = [named] if isinstance(named, str | Path) else named
-    own = [launch.cwd / name for name in (*files, *named)]
+    trusting = bool(agent.options.choices.get("trust"))
+    return sources_in(ctx, agent.session.info.cwd, [*files, *named], trusting=trusting)
+
+
+def sources_in(
+    ctx: Context, workspace: str, files: Sequence[str], *, trusting: bool
+) -> list[Source]:
+    """Do the same as `find_sources`, for a folder and the files that were named for it."""
+    launch = ctx.launch
+    own = [launch.cwd / name for name in files]
     if os.path.lexists(launch.home / "hooks.json"):
         own.append(launch.home / "hooks.json")
-    consent = Consent(launch.home, everything=bool(agent.options.choices.get("trust")))
+    consent = Consent(launch.home, everything=trusting)
     found = {path: _source(path, None, "own", read_bytes(path)) for path in own}
-    (claude_home, _), (codex_home, _), _ = users = user_files(launch)
-    for folder, name in users:
+    for folder, name in user_files(launch):
         if (path := Path(folder, name)).is_file() and path not in found:
             dialect = CLAUDE if name == "settings.json" else CODEX
             found[path] = _foreign(Origin(path, dialect), "user", consent)
@@ -61,11 +71,10 @@ def find_sources(ctx: Context, agent: Agent, files: Sequence[str] = ()) -> list[
         if (path := Path(folder, name)).is_file() and path not in found:
             found[path] = _from_project(ctx, folder, name)
     sources = list(found.values())
-    for dialect, home in ((CLAUDE, claude_home), (CODEX, codex_home)):
-        layers = [s.settings for s in sources if _speaks_for(s, dialect)]
-        for origin, inline in installed_plugins.hook_files(dialect, Path(home), layers, workspace):
-            sources.append(_foreign(origin, "plugin", consent, inline))
-        if _switched_off(layers):
+    hook_files = setups.at(workspace).hooks if (setups := ctx.get(Setups)) else ()
+    sources += [_from_setup(file, consent, workspace) for file in hook_files]
+    for dialect in (CLAUDE, CODEX):
+        if _switched_off([s.settings for s in found.values() if _speaks_for(s, dialect)]):
             sources = [
                 s._replace(state="disabled") if s.origin.dialect is dialect and _is_theirs(s) else s
                 for s in sources
@@ -74,11 +83,11 @@ def find_sources(ctx: Context, agent: Agent, files: Sequence[str] = ()) -> list[
 
 
 def _is_theirs(source: Source) -> bool:
-    return source.layer != "own" and source.origin.path.parent.name != ".dsh"
+    return source.layer not in ("own", "installed") and source.origin.path.parent.name != ".dsh"
 
 
 def _speaks_for(source: Source, dialect: Dialect) -> bool:
-    """An untrusted project can neither switch the user's hooks off nor plugins on."""
+    """An untrusted project cannot switch the user's hooks off."""
     heeded = source.layer == "user" or source.state == "trusted"
     return heeded and source.origin.dialect is dialect and _is_theirs(source)
 
@@ -98,11 +107,31 @@ def _foreign(origin: Origin, layer: str, consent: Consent, settings: Json | None
     """A file of the user's that was written for another product."""
     path = origin.path
     try:
-        source = _parsed(origin, layer, settings or _settings(path, read_bytes(path)))
+        source = _parsed(origin, layer, settings or parse_document(read_bytes(path), path))
     except ConfigError as error:
         if consent.was_given(path):
             raise
         source = Source(origin, layer, "untrusted", {}, [], [str(error)])
+    return source._replace(state=consent.state(path, source.digest))
+
+
+def _from_setup(file: HookFile, consent: Consent, workspace: str) -> Source:
+    """Read the hooks of a plugin, a skill or an agent definition."""
+    path = Path(file.path)
+    origin = Origin(path, DIALECTS[file.product], file.variables, file.plugin, file.only_for)
+    inline = None if file.table is None else {"hooks": file.table}
+    if file.layer == "installed":
+        return _parsed(origin, "installed", inline or parse_document(read_bytes(path), path))
+    source = _foreign(origin, file.layer, consent, inline)
+    if file.layer != "project":
+        return source
+    env, digest = {"CLAUDE_PROJECT_DIR": workspace, **file.variables}, hashlib.sha256()
+    named = [p for h in source.hooks if h.type == "command" for p in scripts_of(h, env, workspace)]
+    for script in sorted({*map(Path, named), *path.parent.rglob("*")}):
+        if script.is_file() and script.suffix not in (".md", ".pyc"):
+            with script.open("rb") as content:
+                digest.update(hashlib.file_digest(content, "sha256").digest())
+    source = source._replace(layer="project skill", scripts=digest.digest())
     return source._replace(state=consent.state(path, source.digest))
 
 
@@ -126,11 +155,11 @@ def _from_project(ctx: Context, folder: str, name: str) -> Source:
 def _has_switches(settings: Json) -> bool:
     if isinstance(features := settings.get("features"), dict) and "hooks" in features:
         return True
-    return any(key in settings for key in ("disableAllHooks", "enabledPlugins", "plugins"))
+    return "disableAllHooks" in settings
 
 
 def _source(path: Path, dialect: Dialect | None, layer: str, data: bytes) -> Source:
-    settings = _settings(path, data)
+    settings = parse_document(data, path)
     return _parsed(Origin(path, dialect or _dialect_of(path, settings)), layer, settings)
 
 
@@ -142,22 +171,6 @@ def _parsed(origin: Origin, layer: str, settings: Json) -> Source:
     if layer == "own" and settings and not table and "hooks" not in settings:
         problems.append(f'{origin.path} has no "hooks". Put the events under that key.')
     return Source(origin, layer, "trusted", settings, hooks, problems)
-
-
-def _settings(path: Path, data: bytes) -> Json:
-    settings: Any
-    if path.suffix.lower() == ".toml":
-        import tomllib
-
-        try:
-            settings = tomllib.loads(data.decode("utf-8-sig"))
-        except (ValueError, RecursionError) as error:
-            raise ConfigError(f"{path}: {error}. Correct the TOML there.") from error
-    else:
-        settings = parse_json(data, path)
-    if not isinstance(settings, dict | None):
-        raise ConfigError(f'{path} must hold an object, such as {{"hooks": {{}}}}.')
-    return settings or {}
 
 
 def _dialect_of(path: Path, settings: Json) -> Dialect:

@@ -41,7 +41,7 @@ SHAPES = {
     "subagent": _AGENT,
     "subagent_fork": _AGENT,
     "todo_write": Shape("TodoWrite", _same("todos")),
-    "skill": Shape("Skill", {"name": "skill"}),
+    "skill": Shape("Skill", {"name": "skill", "args": "args"}),
     "ask_user_question": Shape("AskUserQuestion"),
     "exit_plan_mode": Shape("ExitPlanMode"),
     "lsp": Shape("LSP", {"file_path": "filePath"}),

@@ -162,4 +162,5 @@ class TurnEvents:
 
 
 def _messages(contexts: Sequence[str]) -> list[Message]:
-    return [Message.user(text, "hook") for text in contexts]
+    owned = ((str(text), getattr(text, "plugin", "")) for text in contexts)
+    return [Message.user(text, f"hook:plugin:{name}" if name else "hook") for text, name in owned]

@@ -26,6 +26,12 @@ class Rewrite(NamedTuple):
     dialect: Dialect
 
 
+class PluginText(str):
+    """A text for the model that remembers which plugin's hook gave it, for `dsh session cost`."""
+
+    plugin = ""
+
+
 class Verdict(NamedTuple):
     decision: str | None = None
     """`allow`, `ask`, `defer` or `deny`, which stands for every kind of block."""

@@ -112,6 +112,14 @@ def parse(entry: Any) -> ServerConfig:
     )
 
 
+def check(entry: Any) -> None:
+    """Check an entry whose variables may be set only when it is used. Raises ConfigError."""
+    names = [name for name, default in _VARIABLE.findall(str(entry)) if not default]
+    if isinstance(entry, dict):  # the stand-in fits a URL's start, and no number
+        entry = {k: v for k, v in entry.items() if k != "timeout" or "${" not in str(v)}
+    parse(expanded(entry, dict.fromkeys(names, "https://variable")))
+
+
 def _oauth(entry: Json) -> OAuthConfig:
     port, scopes = _word(entry.get("callbackPort") or 0, "oauth"), entry.get("scopes")
     if not (port.isdecimal() and len(port) < 6 and int(port) < 2**16):

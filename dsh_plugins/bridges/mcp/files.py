@@ -21,7 +21,13 @@ class Defined(NamedTuple):
 
 def servers_of(ctx: Context, folder: str, workspace: str) -> dict[str, Defined]:
     """Return the servers by name. `workspace` is the folder's path where programs run."""
-    env = {**ctx.launch.env, "workspaceFolder": workspace, "CLAUDE_PROJECT_DIR": workspace}
+    variables = setups.at(folder).variables if (setups := ctx.get(Setups)) else {}
+    env = {
+        **ctx.launch.env,
+        **variables,
+        "workspaceFolder": workspace,
+        "CLAUDE_PROJECT_DIR": workspace,
+    }
     found = {}
     for origin, servers in _files(ctx, folder):
         for name, entry in servers.items():

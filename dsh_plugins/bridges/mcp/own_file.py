@@ -10,7 +10,7 @@ from pathlib import Path
 from dsh_core.files import replace_file
 from dsh_core.wording import nearest
 from dsh_hookspecs import Json
-from dsh_plugins.bridges.mcp.config import entries, expanded, parse
+from dsh_plugins.bridges.mcp.config import check, entries
 from dsh_plugins.kit import ConfigError
 from dsh_plugins.kit.json_files import read_json
 
@@ -19,9 +19,7 @@ def add(path: Path, name: str, entry: Json, *, replace: bool) -> None:
     if not re.fullmatch(r"\w[\w.@:/ -]{0,99}", name):
         raise ConfigError(f"{name!r} cannot be a server's name. Use letters, digits, - and _.")
     try:
-        # A variable may be set only when the server is used. The stand-in fits a URL's start.
-        names = re.findall(r"\$\{(?:env[:.])?(\w+)\}", json.dumps([entry]))
-        parse(expanded(entry, dict.fromkeys(names, "https://variable")))
+        check(entry)
     except ConfigError as error:
         raise ConfigError(f"the MCP server {name!r} was not added: {error}") from error
     with _servers_in(path) as servers:

@@ -1,3 +1,4 @@
 - insert:
+    - {id: setups, name: dsh_plugins.bridges.setups, required: true}
     - {id: hooks, name: hooks, required: true}
     - {id: acceptance, name: acceptance, required: true}

@@ -26,7 +26,7 @@ from dsh_plugins.kit import (
     with_caller,
 )
 from dsh_plugins.kit.lineage import ancestry
-from dsh_plugins.kit.markdown_files import catalog, existing_folders
+from dsh_plugins.kit.markdown_files import add_catalog_facts, catalogs, places_of
 
 if TYPE_CHECKING:
     from dsh_hookspecs.subagents import Outcome, Role, SubagentProvider
@@ -52,7 +52,7 @@ class Delegation(Service):
         self.worktree_lock = trio.Lock()
         self._providers: Registry[SubagentProvider] = Registry("subagent provider")
         self._defined: WeakKeyDictionary[Agent, tuple[int, Roles]] = WeakKeyDictionary()
-        self.system_prompt.fact("subagents", self._catalog)
+        add_catalog_facts(self.system_prompt, "subagents", self._catalog)
 
     @with_caller
     def register(self, caller: Context, provider: "SubagentProvider") -> Undo:
@@ -170,15 +170,15 @@ class Delegation(Service):
         return roles
 
     def _read_definitions(self, agent: Agent) -> Roles:
-        own = [".claude/agents", f"{self.ctx.launch.home}/agents"]
-        if not (folders := existing_folders(agent, own, [".claude/agents", ".dsh/agents"])):
+        if not (places := places_of(agent, "agents")):
             return {}
         from dsh_plugins.orchestration.subagents.definitions import read_definitions
 
-        return read_definitions(agent, folders)
+        return read_definitions(agent, places)
 
-    def _catalog(self, agent: Agent) -> str | None:
+    def _catalog(self, agent: Agent) -> dict[str, str]:
         offered = {name: role.description for name, role in self._roles(agent).items() if role}
         if not offered or "subagent" not in agent.ctx.tools.available(agent):
-            return None
-        return catalog("The subagent tool has these for subagent_type:", offered)
+            return {}
+        entries = [(name.rpartition(":")[0], name, text) for name, text in offered.items()]
+        return catalogs("The subagent tool has these for subagent_type:", entries)

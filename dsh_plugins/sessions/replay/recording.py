@@ -102,7 +102,8 @@ class Recording:
             case events.ToolRewritten():
                 step.rewrites[payload.call_id] = payload.span
             case events.UserMessage(replaces=[], message=message):
-                if message.source in ("hook", "nudge") and message.id not in self._queued:
+                author = message.source.partition(":")[0]  # a plugin's hook adds its name
+                if author in ("hook", "nudge") and message.id not in self._queued:
                     step.hook_context[self._entered] = message
                 self._entered += 1
             case events.PartLeftOut():

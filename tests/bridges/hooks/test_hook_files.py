@@ -27,7 +27,7 @@ def starting(command, **settings):
 def contexts(dsh, **choices):
     turn = dsh.turn(DONE, **choices)
     messages = [e.data["message"] for e in turn.events if e.type == "user/message"]
-    return sorted(m["content"][0]["text"] for m in messages if m["source"] == "hook")
+    return sorted(m["content"][0]["text"] for m in messages if m["source"].startswith("hook"))
 
 
 def test_every_layer_adds_up_once_trusted(dsh, capsys):

@@ -1,0 +1,1 @@
+"""What dsh knows of Claude Code's settings, rules, Markdown files, plugins and sessions."""

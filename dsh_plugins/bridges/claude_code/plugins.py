@@ -1,0 +1,68 @@
+"""The layout of Claude Code's plugins, and the ones that the user has enabled there."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from dsh_hookspecs import Json
+from dsh_hookspecs.errors import ConfigError
+from dsh_plugins.bridges.claude_code.prompts import place
+from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text
+from dsh_plugins.bridges.setups.locations import claude_home
+from dsh_plugins.bridges.setups.plugin_folder import Layout, data_folder, read_plugin
+
+if TYPE_CHECKING:
+    from dsh_plugins.bridges.setups.survey import Survey
+
+LAYOUT = Layout(
+    product="claude",
+    manifest=".claude-plugin/plugin.json",
+    marketplace=".claude-plugin/marketplace.json",
+    prefixes=("CLAUDE_PLUGIN_",),
+    place=place,
+    server_name="plugin_{plugin}_{server}",
+    server_entry=lambda entry, root: entry,
+)
+
+
+def read_enabled(survey: Survey, layers: Sequence[Json]) -> None:
+    """Add the plugins that these settings enable. A later layer wins."""
+    switches, configs = (
+        {id: item for settings in layers for id, item in as_object(settings.get(key)).items()}
+        for key in ("enabledPlugins", "pluginConfigs")
+    )
+    home = f"{claude_home(survey.launch)}/plugins"
+    for id, is_enabled in switches.items():
+        if not is_enabled:
+            continue
+        if (root := _root(survey, home, id)) is None:
+            if not any(plugin.id == id for plugin in survey.plugins.values()):
+                survey.unused(id, "plugin", f"it is not installed. Run: dsh plugin add {id}")
+            continue
+        entry = {} if os.path.exists(f"{root}/{LAYOUT.manifest}") else _entry(survey, home, id)
+        options = as_object(as_object(configs.get(id)).get("options"))
+        try:
+            survey.add_plugin(read_plugin(id, root, data_folder(home, id), LAYOUT, entry, options))
+        except ConfigError as error:
+            survey.unused(id, "the plugin", str(error), loud=True)
+
+
+def _root(survey: Survey, home: str, id: str) -> str | None:
+    records = as_object(survey.document(f"{home}/installed_plugins.json", loud=True).get("plugins"))
+    installs = [as_object(item) for item in as_list(records.get(id))]
+    for project in (survey.folder, survey.root, None):
+        for install in installs:
+            if install.get("projectPath") == project and as_text(install.get("installPath")):
+                return str(install["installPath"])
+    return None
+
+
+def _entry(survey: Survey, home: str, id: str) -> Json:
+    """Find a plugin in its marketplace, which describes those that have no manifest."""
+    name, _, marketplace = id.partition("@")
+    known = as_object(survey.document(f"{home}/known_marketplaces.json").get(marketplace))
+    folder = as_text(known.get("installLocation")) or f"{home}/marketplaces/{marketplace}"
+    entries = as_list(survey.document(f"{folder}/{LAYOUT.marketplace}").get("plugins"))
+    return next((entry for entry in map(as_object, entries) if entry.get("name") == name), {})

@@ -1,0 +1,66 @@
+"""Reads the conversations that Claude Code has stored."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from dsh_hookspecs import Json
+from dsh_hookspecs.launch import Launch
+from dsh_plugins.bridges.setups.conversations import Call, Said, records, text_in
+from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text
+from dsh_plugins.bridges.setups.locations import claude_home
+
+NAME = "Claude Code"
+_SAME_TOOLS = ("Bash", "Read", "Write", "Edit", "Glob", "Grep")
+
+
+def files(launch: Launch, folder: str) -> Iterator[Path]:
+    name = re.sub(r"[^A-Za-z0-9]", "-", folder)
+    pattern = name if len(name) <= 200 else f"{name[:200]}*"  # a long name is cut and hashed
+    return Path(claude_home(launch), "projects").glob(f"{pattern}/*.jsonl")
+
+
+def read(path: Path) -> Iterator[Said]:
+    """Yield the branch that was last worked on, since its last compaction."""
+    rows = {row["uuid"]: row for row in records(path) if as_text(row.get("uuid"))}
+    rows = {id: row for id, row in rows.items() if not row.get("isSidechain")}
+    results = {
+        str(block.get("tool_use_id")): block
+        for row in rows.values()
+        for block in _blocks(row, "tool_result")
+    }
+    spoken = [id for id, row in rows.items() if row.get("type") in ("user", "assistant")]
+    branch, id = set(), spoken[-1] if spoken else ""
+    while id in rows and id not in branch:
+        branch.add(id)
+        id = as_text(rows[id].get("parentUuid"))
+    for id in spoken:
+        row, parent_id = rows[id], as_text(rows[id].get("parentUuid"))
+        message = as_object(row.get("message"))
+        # Each block of a reply is a row, and the rows of parallel calls can be side branches.
+        if parent_id in branch and row["type"] == rows[parent_id].get("type") == "assistant":
+            branch.add(id)
+        if id not in branch or row.get("isApiErrorMessage"):
+            continue
+        if row["type"] == "assistant":
+            calls = [_call(b, results.get(str(b.get("id")))) for b in _blocks(row, "tool_use")]
+            yield Said("model", text_in(message.get("content")), calls)
+        elif text := text_in(message.get("content")):
+            is_added = (
+                row.get("isMeta") or row.get("isCompactSummary") or text.startswith("<local-")
+            )
+            yield Said("context" if is_added else "user", text)
+
+
+def _blocks(row: Json, kind: str) -> list[Json]:
+    blocks = map(as_object, as_list(as_object(row.get("message")).get("content")))
+    return [block for block in blocks if block.get("type") == kind]
+
+
+def _call(block: Json, result: Json | None) -> Call:
+    name = as_text(block.get("name"))
+    text = None if result is None else text_in(result.get("content"))
+    failed = bool(result and result.get("is_error"))
+    return Call(
+        name.lower() if name in _SAME_TOOLS else name, as_object(block.get("input")), text, failed
+    )

@@ -1,0 +1,152 @@
+"""Reads Claude Code's settings files, and the MCP servers in its `.claude.json`."""
+
+import glob
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dsh_hookspecs import Json
+from dsh_hookspecs.approval import Verdict
+from dsh_plugins.bridges.claude_code import plugins
+from dsh_plugins.bridges.claude_code.rules import Unmatchable, translate_all
+from dsh_plugins.bridges.setups import locations
+from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text
+from dsh_plugins.bridges.setups.survey import Offer, Survey
+
+PROJECT_FILES = (".claude/settings.json", ".claude/settings.local.json")
+_KNOWN = ("permissions", "env", "hooks", "disableAllHooks", "enabledPlugins", "pluginConfigs")
+_VERDICTS: tuple[Verdict, ...] = ("deny", "ask", "allow")
+_ITS_OWN_VARIABLES = ("ANTHROPIC_", "CLAUDE_", "DISABLE_", "OTEL_", "BASH_", "MAX_", "MCP_")
+
+
+class _File(NamedTuple):
+    path: str
+    base: str
+    """Where a rule's path with one leading slash starts."""
+    project: str = ""
+    managed: bool = False
+
+
+def read(survey: Survey) -> None:
+    heeded = []
+    for file in _files(survey):
+        if not (settings := survey.restrictions(file.path)):
+            continue
+        _read_rules(survey, file, settings.get("permissions"))
+        _read_sandbox(survey, file, as_object(settings.get("sandbox")))
+        _read_variables(survey, file, as_object(settings.get("env")))
+        unread = {"hooks"} if file.managed or file.project not in ("", survey.folder) else set()
+        survey.unused_keys(file.path, settings, {*_KNOWN, "sandbox"} - unread)
+        if not file.project:
+            heeded.append(settings)
+        elif "enabledPlugins" in settings:  # it could switch the user's guards off
+            heeded.append(survey.trusted(file.project, os.path.relpath(file.path, file.project)))
+    plugins.read_enabled(survey, heeded)
+    _read_servers(survey)
+
+
+def _files(survey: Survey) -> Iterator[_File]:
+    """List the settings files, with the one that wins last."""
+    home, managed = locations.claude_home(survey.launch), locations.MANAGED_CLAUDE
+    yield _File(f"{home}/settings.json", home)
+    for folder in dict.fromkeys(survey.folders[:1] + survey.folders[-1:]):
+        base = "." if folder == survey.folder else folder
+        yield from (_File(f"{folder}/{name}", base, folder) for name in PROJECT_FILES)
+    parts = sorted(glob.glob(f"{glob.escape(managed)}/managed-settings.d/*.json"))
+    for path in (f"{managed}/managed-settings.json", *parts):
+        yield _File(path, ".", managed=True)
+
+
+def _read_rules(survey: Survey, file: _File, permissions: object) -> None:
+    if not isinstance(permissions, dict):
+        if permissions is not None:
+            shape = 'it must look like {"deny": ["Bash(git push *)"]}.'
+            survey.unused(file.path, "permissions", shape, loud=True)
+        return
+    permissions = {
+        key.lower() if key.lower() in _VERDICTS else key: value
+        for key, value in permissions.items()
+    }
+    survey.unused_keys(file.path, permissions, _VERDICTS, "permissions.")
+    for verdict in _VERDICTS:
+        texts = as_list(permissions.get(verdict))
+        for text, rules in translate_all(verdict, texts, file.path, file.base):
+            item = f"{verdict} rule {text}"
+            if isinstance(rules, Unmatchable):
+                survey.unused(file.path, item, str(rules), loud=verdict != "allow")
+            elif verdict != "allow":
+                survey.rules += rules
+                survey.used(file.path, item)
+            elif rules:
+                saved = [{"rule": rule.text, "globs": [*rule.globs]} for rule in rules]
+                folder = file.project and survey.folder
+                survey.offer(Offer("allow rule", text, saved, file.path, folder))
+
+
+def _read_sandbox(survey: Survey, file: _File, sandbox: Json) -> None:
+    """Close the paths that the settings close to commands. Here one leading slash is the root."""
+    paths = as_object(sandbox.get("filesystem"))
+    survey.unused_keys(file.path, sandbox, ("enabled", "filesystem"), "sandbox.")
+    survey.unused_keys(file.path, paths, ("denyRead", "denyWrite"), "sandbox.filesystem.")
+    for key, closed in (("denyRead", survey.secrets), ("denyWrite", survey.protected)):
+        for text in as_list(paths.get(key)):
+            path, item = as_text(text).removesuffix("/**"), f"sandbox {key} {text}"
+            if not path or "*" in path or "\0" in path:
+                survey.unused(file.path, item, "name one file or folder, without *.", loud=True)
+                continue
+            path = survey.home + path[1:] if path.startswith("~") else path
+            path = os.path.normpath(os.path.join(file.project or os.path.dirname(file.path), path))
+            if f"{survey.folder}/".startswith(f"/{path.strip('/')}/") or path == "/":
+                survey.unused(file.path, item, "it would close the workspace itself.")
+                continue
+            closed.append(f"/{path.lstrip('/')}")
+            survey.protected.append(file.path)
+            survey.used(file.path, item)
+
+
+def _read_variables(survey: Survey, file: _File, env: Json) -> None:
+    # A project must not choose where the user's key and code are sent.
+    taken = set() if file.project else _read_provider(survey, file.path, env)
+    own = {name for name in env if name.startswith(_ITS_OWN_VARIABLES)}
+    if left := sorted(own - taken):
+        survey.unused(file.path, f"variables: {', '.join(left)}", "they configure Claude Code.")
+    others = {name: value for name, value in env.items() if name not in own}
+    survey.offer_variables(others, file.path, file.project and survey.folder)
+
+
+def _read_provider(survey: Survey, origin: str, env: Json) -> set[str]:
+    """Offer the endpoint and the key that the variables name, and return those variables."""
+    keys = [
+        name for name in ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY") if as_text(env.get(name))
+    ]
+    url, name = as_text(env.get("ANTHROPIC_BASE_URL")), "ANTHROPIC_API_KEY"
+    taken = {*keys[:1]}
+    if url:
+        # A gateway's key gets a name of its own, so that it is never sent to Anthropic.
+        name = "CLAUDE_GATEWAY_API_KEY"
+        given = {n for n in env if n.startswith("ANTHROPIC_") and n.endswith("_MODEL")}
+        models = dict.fromkeys(filter(None, (as_text(env[n]) for n in sorted(given, key=len))))
+        provider = {
+            "api": "anthropic-messages",
+            "baseURL": url,
+            "apiKeyEnv": name,
+            "models": [{"id": model} for model in models],
+        }
+        survey.offer(Offer("provider", "claude-gateway", provider, origin))
+        taken |= {"ANTHROPIC_BASE_URL", *given}
+    if keys:
+        survey.offer(Offer("key", name, env[keys[0]], origin))
+    return taken
+
+
+def _read_servers(survey: Survey) -> None:
+    path = locations.claude_state(survey.launch)
+    state = survey.document(path)
+    projects = as_object(state.get("projects"))
+    project = as_object(projects.get(survey.folder) or projects.get(survey.root))
+    for section, folder in ((state, ""), (project, survey.folder)):
+        for name, entry in as_object(section.get("mcpServers")).items():
+            if name in as_list(project.get("disabledMcpServers")):
+                survey.unused(path, f"MCP server {name}", "it is disabled for this project.")
+            else:
+                survey.offer_server(name, as_object(entry), path, folder)

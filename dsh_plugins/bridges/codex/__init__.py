@@ -1,0 +1,1 @@
+"""What dsh knows of Codex's settings, rules, Markdown files, plugins and sessions."""

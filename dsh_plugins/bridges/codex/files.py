@@ -1,0 +1,31 @@
+"""Finds Codex's Markdown files: instructions, skills and custom prompts."""
+
+import os
+
+from dsh_hookspecs.setups import InstructionFile, Place
+from dsh_plugins.bridges.codex.prompts import place
+from dsh_plugins.bridges.setups import locations
+from dsh_plugins.bridges.setups.survey import Survey
+
+
+def read(survey: Survey) -> None:
+    home = locations.codex_home(survey.launch)
+    own = (f"{home}/{name}" for name in ("AGENTS.override.md", "AGENTS.md"))
+    if path := next((path for path in own if os.path.isfile(path) and os.path.getsize(path)), None):
+        survey.instructions.append(InstructionFile(path))
+    if os.path.isdir(f"{home}/prompts"):
+        survey.commands.insert(0, place(f"{home}/prompts"))
+    skills = [
+        Place(f"{f}/skills") for f in (locations.MANAGED_CODEX, home, f"{survey.home}/.agents")
+    ]
+    for folder in survey.folders:
+        skills += [Place(f"{folder}/{name}/skills", survey.root) for name in (".codex", ".agents")]
+        if os.path.isfile(path := f"{folder}/AGENTS.override.md"):
+            survey.instructions.append(
+                InstructionFile(path, survey.root, (), f"{folder}/AGENTS.md")
+            )
+    survey.skills += [found for found in skills if os.path.isdir(found.path)]
+    for folder in (home, *(f"{folder}/.codex" for folder in survey.folders)):
+        if os.path.isdir(f"{folder}/agents"):
+            advice = "dsh reads agents from Markdown. Put them in .dsh/agents."
+            survey.unused(folder, "agents", advice)

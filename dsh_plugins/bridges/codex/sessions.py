@@ -1,0 +1,67 @@
+"""Reads the conversations that Codex has stored."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from dsh_hookspecs import Json
+from dsh_hookspecs.errors import ConfigError
+from dsh_hookspecs.launch import Launch
+from dsh_plugins.bridges.setups.conversations import Call, Said, records, text_in
+from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text
+from dsh_plugins.bridges.setups.locations import codex_home
+from dsh_plugins.kit import json
+
+NAME = "Codex"
+_ITS_OWN_CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions")
+
+
+def files(launch: Launch, folder: str) -> Iterator[Path]:
+    for path in Path(codex_home(launch), "sessions").rglob("rollout-*.jsonl"):
+        with contextlib.suppress(ConfigError):
+            about = as_object(next(records(path), {}).get("payload"))
+            if about.get("cwd") == folder and "subagent" not in as_object(about.get("source")):
+                yield path
+
+
+def read(path: Path) -> Iterator[Said]:
+    """Yield the history as it is after compactions and rollbacks."""
+    items: list[Json] = []
+    for record in records(path):
+        payload = as_object(record.get("payload"))
+        if record.get("type") == "response_item":
+            items.append(payload)
+        elif record.get("type") == "compacted":
+            summary = {"type": "message", "role": "user", "content": payload.get("message")}
+            kept = [*map(as_object, as_list(payload.get("replacement_history")))] or [summary]
+            # A summary that only OpenAI can read would lose the history that it stands for.
+            items = items if any("encrypted_content" in item for item in kept) else kept
+        elif payload.get("type") == "thread_rolled_back":
+            starts, count = (
+                [n for n, i in enumerate(items) if _is_prompt(i)],
+                payload.get("num_turns"),
+            )
+            if starts and isinstance(count, int) and count > 0:
+                del items[starts[-count:][0] :]
+    outputs = {str(i.get("call_id")): text_in(i["output"]) for i in items if "output" in i}
+    for item in items:
+        if _is_prompt(item):
+            yield Said("user", text_in(item.get("content")))
+        elif item.get("role") == "assistant":
+            yield Said("model", text_in(item.get("content")))
+        elif item.get("type") in ("function_call", "custom_tool_call"):
+            yield Said("model", "", [_call(item, outputs.get(str(item.get("call_id"))))])
+
+
+def _is_prompt(item: Json) -> bool:
+    text = text_in(item.get("content")) if item.get("role") == "user" else ""
+    return bool(text) and not text.startswith(_ITS_OWN_CONTEXT)
+
+
+def _call(item: Json, output: str | None) -> Call:
+    name, arguments = as_text(item.get("name")), {"input": item.get("input")}
+    with contextlib.suppress(ValueError):
+        arguments = as_object(json.loads(as_text(item.get("arguments"))))
+    if name == "exec_command":
+        return Call("bash", {"command": arguments.get("cmd")}, output)
+    return Call(name, arguments, output)

@@ -1,0 +1,70 @@
+"""`dsh import`: shows a set-up of Claude Code or Codex, and brings over what needs consent."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+
+from dsh_core.wording import printable, tell
+from dsh_hookspecs.setups import Finding
+from dsh_plugins.bridges.hooks.consent import Consent
+from dsh_plugins.bridges.setups import report
+from dsh_plugins.bridges.setups.importing import bring_over
+from dsh_plugins.bridges.setups.reading import read_setup
+from dsh_plugins.kit import Context, Service, hookimpl, inject, plugin
+from dsh_plugins.kit.confirmation import confirm
+from dsh_plugins.kit.flags import hide_agent_flags
+
+_HEADINGS = {
+    "used": "Used already, from where it is:",
+    "unused": "Not used:",
+    "importable": "Used once you agree. Hooks and MCP servers run outside the sandbox:",
+}
+
+
+@plugin
+class ImportCommand(Service):
+    name = "app"
+    ctx: Context = inject()
+
+    @hookimpl(trylast=True)
+    def cli_options(self, parser: ArgumentParser) -> None:
+        hide_agent_flags(parser)
+        flag = parser.add_mutually_exclusive_group().add_argument
+        flag("-y", "--yes", action="store_true", help="bring everything over without a question")
+        flag("--list", action="store_true", help="only show what there is")
+        flag("--json", action="store_true", help="only print what there is, as JSON")
+
+    async def main(self, args: Namespace) -> int:
+        survey = read_setup(self.ctx, str(self.ctx.launch.cwd), trusting=False, last=None)
+        # Taken before the question, so that the yes is for exactly what was shown.
+        offers, hooks = report.open_offers(survey), report.untrusted_hooks(survey)
+        findings = report.findings_of(survey)
+        if args.json:
+            print(json.dumps([finding._asdict() for finding in findings], indent=2))
+            return 0
+        print(printable("\n".join(_lines(findings))), flush=True)
+        if args.list or not (offers or hooks):
+            return 0
+        if not confirm("Bring these over?", yes=args.yes):
+            return 1
+        if hooks:
+            Consent(self.ctx.launch.home).record({s.origin.path: s.digest for s in hooks})
+        for problem in (problems := await bring_over(self.ctx, offers)):
+            tell(problem)
+        print(f"Imported {len(offers) + len(hooks) - len(problems)} of {len(offers) + len(hooks)}.")
+        return int(bool(problems))
+
+
+def _lines(findings: Sequence[Finding]) -> Iterator[str]:
+    if not findings:
+        yield "Nothing of Claude Code or Codex was found, in your home or in this project."
+    for fate, heading in _HEADINGS.items():
+        by_origin: dict[str, list[str]] = {}
+        for finding in (finding for finding in findings if finding.fate == fate):
+            text = ": ".join(filter(None, [finding.item, finding.note]))
+            by_origin.setdefault(finding.origin, []).append(text.replace("\n", "\n      "))
+        if by_origin:
+            yield heading
+            for origin, texts in by_origin.items():
+                yield from (f"  {origin}", *(f"    {text}" for text in texts))
+            yield ""

@@ -1,0 +1,56 @@
+"""A conversation of another product, in the form from which a session log is written."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dsh_hookspecs import Json
+from dsh_hookspecs.errors import ConfigError
+from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text
+from dsh_plugins.kit import json
+
+MAX_BYTES = 1024**3
+
+
+class Call(NamedTuple):
+    name: str
+    arguments: Json
+    result: str | None
+    failed: bool = False
+
+
+class Said(NamedTuple):
+    """What the user or the model said. `context` is what the product added for the model."""
+
+    speaker: str
+    """`user`, `context` or `model`."""
+    text: str
+    calls: Sequence[Call] = ()
+
+
+def records(path: Path) -> Iterator[Json]:
+    """Yield the objects of a JSON Lines file. A damaged line, as a crash leaves one, is skipped."""
+    if not os.path.isfile(path) or os.path.getsize(path) > MAX_BYTES:
+        raise ConfigError(f"{path} is not a file of up to 1 GiB. Check the path.")
+    try:
+        with path.open("rb") as file:
+            for line in file:
+                record = None
+                with contextlib.suppress(ValueError, RecursionError):
+                    record = json.loads(line.removeprefix(b"\xef\xbb\xbf"))
+                if isinstance(record, dict):
+                    yield record
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def text_in(content: Any) -> str:
+    """Join the texts of a message's content, and note where an image was."""
+    texts = []
+    for block in as_list(content):
+        is_image = "image" in as_text(as_object(block).get("type"))
+        text = as_text(block) or as_text(as_object(block).get("text"))
+        texts.append("[an image, which was not imported]" if is_image else text)
+    return "\n".join(filter(None, texts))

@@ -1,0 +1,94 @@
+"""Brings over what the user has agreed to. The other products' files are never changed."""
+
+import json
+import os
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+from dsh_core import Loader
+from dsh_core.files import parse_yaml, read_bytes, replace_file
+from dsh_hookspecs import Json
+from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.mcp import Mcp
+from dsh_hookspecs.models import Credentials, Llm
+from dsh_plugins.bridges.mcp import USER_FILE
+from dsh_plugins.bridges.mcp.config import entries
+from dsh_plugins.bridges.setups.documents import as_list, as_object, read_document
+from dsh_plugins.bridges.setups.locations import IMPORTED
+from dsh_plugins.bridges.setups.survey import Offer
+from dsh_plugins.kit import ConfigError, Context
+
+_PATCH, _PROVIDERS_ROW = "cordis.patch.yml", "llm-pi-ai"
+
+
+async def bring_over(ctx: Context, offers: Sequence[Offer]) -> list[str]:
+    """Import each offer, and return a sentence for each that failed. A failure stops no other."""
+    path, problems = ctx.launch.home / IMPORTED, []
+    imported = deepcopy(read_document(path))
+    for offer in offers:
+        try:
+            await _import(ctx, offer, imported)
+        except DshError as error:
+            problems.append(f"the {offer.kind} {offer.name} was not imported: {error}")
+        else:
+            imported["accepted"] = [*as_list(imported.get("accepted")), offer.digest]
+    replace_file(path, f"{json.dumps(imported, indent=2)}\n".encode())
+    return problems
+
+
+async def _import(ctx: Context, offer: Offer, imported: Json) -> None:
+    match offer.kind:
+        case "MCP server" if not offer.folder:
+            own = ctx.launch.home / USER_FILE
+            if entries(read_document(own), str(own)).get(offer.name) != offer.value:
+                await ctx.require(Mcp).add(offer.name, offer.value)
+        case "allow rule":
+            section = _section(imported, offer.folder)
+            rules = as_list(section.get("allow"))
+            section["allow"] = [*rules, *(rule for rule in offer.value if rule not in rules)]
+        case "variable":
+            _inner(_section(imported, offer.folder), "variables")[offer.name] = offer.value
+        case "key":
+            keys = ctx.require(Credentials)
+            if offer.name not in keys.stored():
+                keys.store(offer.name, offer.value)
+            elif keys.resolve(offer.name) != offer.value:
+                advice = f"To replace it, first run: dsh key remove {offer.name}"
+                raise ConfigError(f"dsh has another key of that name. {advice}")
+        case "provider":
+            await _add_provider(ctx, offer.name, offer.value)
+
+
+def _section(imported: Json, folder: str) -> Json:
+    return _inner(_inner(imported, "projects"), folder) if folder else imported
+
+
+def _inner(parent: Json, key: str) -> Any:
+    parent[key] = as_object(parent.get(key))
+    return parent[key]
+
+
+async def _add_provider(ctx: Context, id: str, provider: Json) -> None:
+    """Add a line to the user's patch, and take it back if the provider does not load."""
+    known = ctx.require(Llm).providers()
+    id = f"{id}-imported" if id in known else id  # its key must not go to another address
+    if id in known:
+        raise ConfigError(f"dsh has a provider {id} already. Remove it from your settings first.")
+    path, loader = ctx.launch.home / _PATCH, ctx.require(Loader)
+    before = read_bytes(path) if os.path.exists(path) else b""
+    entry = {"id": _PROVIDERS_ROW, "merge": {"providers": {id: provider}}}
+    line = f"- {json.dumps(entry, default=str)}  # added by dsh import\n".encode()
+    text = line if before.strip() in (b"", b"[]") else before.rstrip() + b"\n" + line
+    parse_yaml(text, str(path))
+    replace_file(path, text)
+    try:
+        await loader.reload()
+        if id not in ctx.require(Llm).providers():
+            problems = (row.problem for row in loader.inventory() if row.id == _PROVIDERS_ROW)
+            raise ConfigError(next(problems, "") or "your settings override the providers.")
+    except DshError:
+        replace_file(path, before)
+        await loader.reload()
+        raise
+    print(f"Added the provider {id}. Use it with --model {id}/MODEL.")

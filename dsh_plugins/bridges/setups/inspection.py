@@ -1,0 +1,103 @@
+"""Says what a plugin brings, what it would run, and which of its parts dsh cannot use."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from dsh_hookspecs import Json
+from dsh_hookspecs.marketplaces import MarketplacePlugin
+from dsh_hookspecs.setups import HookFile, Place
+from dsh_plugins.bridges.claude_code.files import front_matter_hooks
+from dsh_plugins.bridges.hooks.config import Origin, parse_hooks
+from dsh_plugins.bridges.hooks.dialects import DIALECTS, EVENTS
+from dsh_plugins.bridges.mcp import config as mcp_config
+from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text, read_document
+from dsh_plugins.bridges.setups.plugin_folder import Plugin
+from dsh_plugins.kit import ConfigError
+from dsh_plugins.kit.front_matter import plain_key, read_markdown
+from dsh_plugins.kit.markdown_files import entries_in
+from dsh_plugins.kit.tool_lists import listed_tools
+
+_UNUSED_KEYS = {
+    "skills": ("paths",),
+    "commands": ("paths",),
+    "agents": ("mcpServers", "memory", "background", "effort", "initialPrompt"),
+}
+
+
+def inspect_plugin(plugin: Plugin, commit: str) -> MarketplacePlugin:
+    counts, runs, problems = Counter[str](), list[str](), [*plugin.problems]
+    hook_files, damaged = [*plugin.hooks], dict[str, str]()
+    for kind in _UNUSED_KEYS:
+        places: Sequence[Place] = getattr(plugin, kind)
+        counts[kind[:-1]] = len([*entries_in(places, kind)])
+        problems += faults_in(places, kind)
+        if kind != "agents":  # as in Claude Code, the hooks of a plugin's agent do not run
+            hook_files += front_matter_hooks(places, kind, damaged.__setitem__)
+    problems += damaged.values()
+    for file in hook_files:
+        counts["hook"] += len(lines := list(_hook_lines(file, problems)))
+        runs += lines
+    counts["MCP server"] = len(plugin.mcp_servers)
+    for name, entry in plugin.mcp_servers.items():
+        runs.append(f"MCP server {name}: {_program(entry)}")
+        try:
+            mcp_config.check(entry)
+        except ConfigError as error:
+            problems.append(f"its MCP server {name!r} is skipped: {error}")
+    counts["language server"] = len(plugin.language_servers)
+    for name, entry in plugin.language_servers.items():
+        runs.append(f"language server {name}: {_program(entry)}")
+        if not (as_text(entry.get("command")) and as_object(entry.get("extensionToLanguage"))):
+            problems.append(
+                f"its language server {name!r} needs a command and extensionToLanguage."
+            )
+    if plugin.bin:
+        runs.append(f"programs for the PATH of commands and hooks: {plugin.bin}")
+    contents = ", ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)
+    runs, problems = ([t.replace(f"{plugin.root}/", "./") for t in ts] for ts in (runs, problems))
+    return MarketplacePlugin(
+        plugin.id, plugin.version, commit, plugin.description, contents or "nothing", runs, problems
+    )
+
+
+def faults_in(places: Sequence[Place], kind: str) -> Iterator[str]:
+    """Name the files that cannot be read, and the keys of their front matter without effect."""
+    for entry in entries_in(places, kind):
+        try:
+            file = read_markdown(entry.path)
+            tools = listed_tools(file, "tools") if kind == "agents" else []
+        except ConfigError as error:
+            yield str(error)
+            continue
+        if keys := [key for key in _UNUSED_KEYS[kind] if plain_key(key) in file.fields]:
+            yield f"{entry.path}: dsh does not use its {', '.join(keys)}."
+        for name, part in tools:
+            if part and name not in ("Agent", "Task", "Workflow"):
+                yield f"{entry.path} is skipped, since {name}{part} cannot be enforced."
+
+
+def _hook_lines(file: HookFile, problems: list[str]) -> Iterator[str]:
+    try:
+        document = {"hooks": file.table} if file.table else read_document(file.path)
+    except ConfigError as error:
+        problems.append(str(error))
+        return
+    table = document.get("hooks") or {key: item for key, item in document.items() if key in EVENTS}
+    hooks, faults = parse_hooks(table, Origin(Path(file.path), DIALECTS[file.product]))
+    problems += faults
+    for hook in hooks:
+        yield f"{hook.event} hook ({hook.type}): {hook.label}"
+        if hook.event not in EVENTS or hook.type not in hook.dialect.handlers:
+            problems.append(f"its {hook.event} hook of the type {hook.type} never runs in dsh.")
+
+
+def _program(entry: Json) -> str:
+    """Show all that decides what runs, or what is sent where. Variables stay unexpanded."""
+    if not entry.get("command"):
+        headers = (f"{name}: {value}" for name, value in as_object(entry.get("headers")).items())
+        return ", with the header ".join([str(entry.get("url")), *headers])
+    env = as_object(entry.get("env")).items()
+    settings = [f"{k}={v}" for k, v in env if not k.endswith(("PLUGIN_ROOT", "PLUGIN_DATA"))]
+    return shlex.join(map(str, [*settings, entry["command"], *as_list(entry.get("args"))]))

@@ -1,0 +1,142 @@
+"""Lists what becomes of each item of a set-up, for `dsh import` and `dsh doctor`."""
+
+import contextlib
+import shlex
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from dsh_core.files import replace_file
+from dsh_core.secrets import names_a_secret
+from dsh_hookspecs.setups import Finding
+from dsh_plugins.bridges.hooks.dialects import EVENTS
+from dsh_plugins.bridges.hooks.inspection import trust_command
+from dsh_plugins.bridges.hooks.sources import Source, sources_in
+from dsh_plugins.bridges.mcp import config as mcp_config
+from dsh_plugins.bridges.setups.documents import as_list
+from dsh_plugins.bridges.setups.inspection import faults_in, inspect_plugin
+from dsh_plugins.bridges.setups.survey import Offer, Survey
+from dsh_plugins.kit import ConfigError
+from dsh_plugins.kit.markdown_files import entries_in
+
+_OFFERED = "import-offered"
+
+
+def findings_of(survey: Survey) -> list[Finding]:
+    found = [*survey.findings, *_files(survey), *_hooks(survey)]
+    for plugin in survey.plugins.values():
+        about = inspect_plugin(plugin, "")
+        found.append(Finding("used", plugin.id, "plugin", about.contents))
+        found += [Finding("unused", plugin.id, "a part", text) for text in about.problems]
+    for offer in survey.offers:
+        item = (
+            "its servers and programs" if offer.kind == "plugin" else f"{offer.kind} {offer.name}"
+        )
+        if survey.is_accepted(offer):
+            found.append(Finding("used", offer.origin, item, "imported"))
+        elif fault := _fault(offer):
+            found.append(Finding("unused", offer.origin, item, fault))
+        else:
+            found.append(Finding("importable", offer.origin, item, _detail(survey, offer)))
+    return list(dict.fromkeys(found))
+
+
+def open_offers(survey: Survey) -> list[Offer]:
+    return [offer for offer in survey.offers if not (survey.is_accepted(offer) or _fault(offer))]
+
+
+def untrusted_hooks(survey: Survey) -> list[Source]:
+    """Return the user's own hook files, and those of their plugins, that await a decision."""
+    sources = _hook_sources(survey)
+    return [
+        s for s in sources if s.state == "untrusted" and s.layer in ("user", "plugin") and s.hooks
+    ]
+
+
+def invitation(survey: Survey) -> str:
+    marker = survey.launch.home / _OFFERED
+    if marker.exists() or not (count := len(open_offers(survey)) + len(untrusted_hooks(survey))):
+        return ""
+    with contextlib.suppress(ConfigError):
+        replace_file(marker, b"")
+    return (
+        f"Your set-up of Claude Code or Codex has items that dsh uses only if you agree ({count})."
+        " Run `dsh import` to see them and bring them over."
+    )
+
+
+def _files(survey: Survey) -> Iterator[Finding]:
+    for file in survey.instructions:
+        yield Finding("used", file.path, "instructions", "for some paths" if file.globs else "")
+    for kind in ("skills", "commands", "agents"):
+        for place in getattr(survey, kind):
+            if not place.plugin:
+                if names := [entry.name_in(None) for entry in entries_in([place], kind)]:
+                    yield Finding("used", place.path, kind, ", ".join(names))
+                yield from (
+                    Finding("unused", place.path, kind, t) for t in faults_in([place], kind)
+                )
+
+
+def _hook_sources(survey: Survey) -> list[Source]:
+    try:
+        return sources_in(survey.ctx, survey.folder, [], trusting=False)
+    except ConfigError as error:
+        survey.unused(survey.folder, "hooks", str(error))
+        return []
+
+
+def _hooks(survey: Survey) -> Iterator[Finding]:
+    for source in _hook_sources(survey):
+        origin = str(source.origin.path)
+        if source.layer in ("own", "installed"):
+            continue
+        yield from (Finding("unused", origin, "a hook", text) for text in source.problems)
+        for hook in source.hooks:
+            item = f"{hook.event} hook"
+            if hook.event not in EVENTS or hook.type not in hook.dialect.handlers:
+                yield Finding("unused", origin, item, f"dsh does not run it ({hook.type}).")
+            elif source.state == "trusted":
+                yield Finding("used", origin, item, hook.label)
+            elif source.state != "untrusted":
+                yield Finding("unused", origin, item, f"it is {source.state}.")
+            elif source.layer in ("user", "plugin"):
+                yield Finding("importable", origin, item, hook.label)
+            else:
+                yield Finding(
+                    "unused", origin, item, f"Look at it, then run: {trust_command(source)}"
+                )
+
+
+def _fault(offer: Offer) -> str:
+    if offer.kind == "MCP server":
+        try:
+            mcp_config.check(offer.value)
+        except ConfigError as error:
+            return str(error)
+    return ""
+
+
+def _detail(survey: Survey, offer: Offer) -> str:
+    """Say what the user would agree to. No key is shown."""
+    value, scope = offer.value, " (for this project)" if offer.folder else ""
+    match offer.kind:
+        case "MCP server" if value.get("command"):
+            return shlex.join(map(str, [value["command"], *as_list(value.get("args"))])) + scope
+        case "MCP server":
+            return _host(value["url"]) + scope
+        case "provider":
+            return _host(value["baseURL"])
+        case "key":
+            return "stored with dsh's keys"
+        case "variable":
+            return ("a secret" if names_a_secret(offer.name) else value) + scope
+        case "plugin":
+            plugin = next(each for each in survey.plugins.values() if each.id == offer.name)
+            return "; ".join(inspect_plugin(plugin._replace(hooks=()), "").runs)
+    return scope.strip()
+
+
+def _host(url: str) -> str:
+    with contextlib.suppress(ValueError):
+        return urlsplit(url).netloc.rpartition("@")[2] or url
+    return "an invalid URL"

@@ -1,0 +1,125 @@
+"""Turns a conversation of Claude Code or Codex into a session that dsh can continue."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from itertools import count
+from pathlib import Path
+
+from dsh_hookspecs import events
+from dsh_hookspecs.agents import TurnEnd
+from dsh_hookspecs.messages import Block, CallBlock, Message, ResultBlock, TextBlock
+from dsh_hookspecs.sessions import Session, Sessions
+from dsh_hookspecs.setups import OtherSession
+from dsh_plugins.bridges.claude_code import sessions as claude_code
+from dsh_plugins.bridges.codex import sessions as codex
+from dsh_plugins.bridges.setups.conversations import Said, records
+from dsh_plugins.kit import ConfigError, Context, json
+from dsh_plugins.kit.redaction import redacted
+
+_NOTE = (
+    "The conversation so far was held in {product}, and is continued in another program."
+    " Use only the tools that you have now, and read a file again before you change it."
+)
+
+
+def other_sessions(ctx: Context, folder: str) -> Iterator[OtherSession]:
+    """Yield a folder's conversations, newest first. Each is read only when it is asked for."""
+    for path in _files(ctx, folder):
+        product, said = _read(path)
+        if title := next((each.text for each in said if each.speaker == "user"), ""):
+            title = " ".join(redacted(ctx, title).split())[:80]
+            yield OtherSession(product, path.stem[-36:], str(path), path.stat().st_mtime, title)
+
+
+def import_session(ctx: Context, folder: str, source: str) -> str:
+    path = _choose(ctx, folder, source)
+    product, said = _read(path)
+    if not any(each.speaker == "model" for each in said):
+        raise ConfigError(f"{path} holds no conversation of Claude Code or Codex. Check the path.")
+    session = ctx.require(Sessions).create(folder, origin="import")
+    try:
+        _write(ctx, session, said, product)
+    finally:
+        session.close()
+    return session.id
+
+
+def _files(ctx: Context, folder: str) -> list[Path]:
+    found = [*claude_code.files(ctx.launch, folder), *codex.files(ctx.launch, folder)]
+    return sorted(filter(os.path.isfile, found), key=os.path.getmtime, reverse=True)
+
+
+def _choose(ctx: Context, folder: str, source: str) -> Path:
+    advice = "`dsh session import --list` shows those of this folder."
+    if not source:
+        if newest := next(other_sessions(ctx, folder), None):
+            return Path(newest.path)
+        raise ConfigError(f"neither Claude Code nor Codex has a conversation in {folder}.")
+    if os.path.lexists(path := Path(folder, source)) or "/" in source:
+        return path
+    found = [path for path in _files(ctx, folder) if path.stem[-36:].startswith(source)]
+    if len(found) != 1:
+        raise ConfigError(f"{len(found)} conversations have an id like {source!r}. {advice}")
+    return found[0]
+
+
+def _read(path: Path) -> tuple[str, list[Said]]:
+    if "payload" in next(records(path), {}):
+        return codex.NAME, list(codex.read(path))
+    return claude_code.NAME, list(claude_code.read(path))
+
+
+def _write(ctx: Context, session: Session, said: Sequence[Said], product: str) -> None:
+    """Log the messages as turns and steps. Calls get new ids, which every provider accepts."""
+    turn = step = 0
+    numbers, author = count(1), f"{product.lower().replace(' ', '-')}/imported"
+    for each in _joined(said):
+        if not turn or (each.speaker == "user" and step):
+            session.end_turn(TurnEnd("completed"))
+            session.log(events.TurnStarted(turn=(turn := turn + 1)))
+            step = 0
+        text = redacted(ctx, each.text)
+        if each.speaker != "model":
+            source = "user" if each.speaker == "user" else "import"
+            session.append_message(Message.user(text, source))
+            continue
+        session.log(events.StepStarted(turn=turn, step=(step := step + 1)))
+        calls = [
+            CallBlock(
+                f"imported_{next(numbers)}",
+                re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)[:64] or "tool",
+                redacted(ctx, json.dumps(call.arguments).decode()),
+            )
+            for call in each.calls
+        ]
+        blocks: tuple[Block, ...] = (TextBlock(text), *calls) if text else (*calls,)
+        session.append_message(Message("assistant", blocks, author), turn=turn, step=step)
+        for block, call in zip(calls, each.calls, strict=True):
+            id, name, arguments = block.id, block.name, block.arguments
+            session.log(
+                events.ToolStarted(turn=turn, step=step, call_id=id, name=name, arguments=arguments)
+            )
+            is_lost = call.result is None
+            output = "The call was interrupted." if is_lost else redacted(ctx, call.result or "")
+            result = ResultBlock(id, output, is_lost or call.failed)
+            session.append_message(Message("tool", (result,), name), turn=turn, step=step)
+        session.end_step()
+    session.append_message(Message.user(_NOTE.format(product=product), "import"))
+    session.end_turn(TurnEnd("completed"))
+
+
+def _joined(said: Sequence[Said]) -> Iterator[Said]:
+    """Join a reply's text to the calls that follow it, and drop what is empty."""
+    text: list[str] = []
+    for each in said:
+        if each.speaker == "model":
+            text += [each.text] if each.text.strip() else []
+            if each.calls:
+                yield Said("model", "\n\n".join(text), each.calls)
+                text = []
+        elif each.text.strip():
+            yield from [Said("model", "\n\n".join(text)), each] if text else [each]
+            text = []
+    if text:
+        yield Said("model", "\n\n".join(text))

@@ -1,0 +1,68 @@
+"""The folder in dsh's home that holds marketplaces and the plugins installed from them.
+
+Each version has a folder of its own, and `state.json` says which are in use. So a change takes
+effect in one step, and a process that is killed harms nothing.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from copy import deepcopy
+from pathlib import Path
+from typing import NamedTuple
+
+from dsh_core.files import replace_file
+from dsh_hookspecs import Json
+from dsh_hookspecs.errors import ConfigError
+from dsh_plugins.bridges.claude_code.plugins import LAYOUT as CLAUDE
+from dsh_plugins.bridges.codex.plugins import LAYOUT as CODEX
+from dsh_plugins.bridges.setups.documents import as_object, read_document
+from dsh_plugins.bridges.setups.locations import STORE
+from dsh_plugins.bridges.setups.plugin_folder import Plugin, data_folder, read_plugin
+
+LAYOUTS = (CLAUDE, CODEX)
+
+
+class State(NamedTuple):
+    marketplaces: dict[str, Json]
+    """The `source` and the `commit` of each, by name."""
+    plugins: dict[str, Json]
+    """The `commit` and the `options` of each, by `NAME@MARKETPLACE`."""
+
+
+class Store:
+    def __init__(self, home: Path) -> None:
+        self.folder = home / STORE
+        self.file = self.folder / "state.json"
+
+    def state(self) -> State:
+        document = deepcopy(read_document(self.file))
+        state = State(*(as_object(document.get(key)) for key in State._fields))
+        for records in state:
+            if not all(str(as_object(r).get("commit", "")).isalnum() for r in records.values()):
+                raise ConfigError(f"{self.file} is damaged. Delete it, and add the plugins again.")
+        return state
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[State]:
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        with (self.folder / ".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield (state := self.state())
+            replace_file(self.file, json.dumps(state._asdict(), indent=2).encode())
+
+    def marketplace_folder(self, name: str, commit: str) -> Path:
+        return self.folder / "sources" / name / commit[:12]
+
+    def version_folder(self, id: str, commit: str) -> Path:
+        """Return the folder with a plugin's `files` and its marketplace's `entry.json`."""
+        return self.folder / "plugins" / id / commit[:12]
+
+    def plugin(self, id: str, record: Json) -> Plugin:
+        folder = self.version_folder(id, record["commit"])
+        root, entry = str(folder / "files"), read_document(folder / "entry.json")
+        layout = next((e for e in LAYOUTS if os.path.isfile(f"{root}/{e.manifest}")), CLAUDE)
+        data, options = data_folder(str(self.folder), id), as_object(record.get("options"))
+        return read_plugin(id, root, data, layout, entry, options)

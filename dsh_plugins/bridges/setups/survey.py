@@ -1,0 +1,205 @@
+"""Collects what the readers of each product find for one folder."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from dsh_hookspecs import Json
+from dsh_hookspecs.approval import Rule
+from dsh_hookspecs.execution import Policy
+from dsh_hookspecs.setups import Finding, HookFile, InstructionFile, Place, Setup
+from dsh_hookspecs.trust import Trust
+from dsh_plugins.bridges.setups import locations
+from dsh_plugins.bridges.setups.documents import as_list, parse_document, read_document
+from dsh_plugins.bridges.setups.plugin_folder import Plugin
+from dsh_plugins.kit import Agent, ConfigError, Context
+from dsh_plugins.kit.notices import notice_once
+
+Kind = Literal["MCP server", "allow rule", "variable", "provider", "key", "plugin"]
+
+
+class Offer(NamedTuple):
+    """Something that widens or runs code, which `dsh import` brings over if the user agrees."""
+
+    kind: Kind
+    name: str
+    value: Any
+    origin: str
+    folder: str = ""
+    """The one project that it is for, if it is not for all."""
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self, default=str).encode()).hexdigest()[:32]
+
+
+class Survey:
+    def __init__(self, ctx: Context, folder: str, trusting: bool, last: "Survey | None") -> None:
+        self.ctx, self.launch, self.folder, self.trusting = ctx, ctx.launch, folder, trusting
+        self.home = locations.user_home(ctx.launch)
+        above = locations.project_folders(folder)
+        self.root = above[0]
+        self.folders = [f for f in above if os.path.realpath(f) != os.path.realpath(self.home)]
+        """From the repository's root down. In the home folder, `.claude` is not a project's."""
+        self.rules: list[Rule] = []
+        self.instructions: list[InstructionFile] = []
+        self.skills: list[Place] = []
+        self.commands: list[Place] = []
+        self.agents: list[Place] = []
+        self.hooks: list[HookFile] = []
+        self.mcp_servers: dict[str, tuple[str, Json]] = {}
+        self.language_servers: dict[str, Json] = {}
+        self.variables: dict[str, str] = {}
+        self.plugins: dict[str, Plugin] = {}
+        self.installed: set[str] = set()
+        """The names of the plugins that `dsh plugin add` has installed."""
+        self.offers: list[Offer] = []
+        self.findings: list[Finding] = []
+        self.secrets: list[str] = []
+        self.protected: list[str] = []
+        self._warnings: list[str] = []
+        self._last_rules = last.rules if last else []
+        self._lost_restrictions = ""
+        self.imported = self.document(f"{ctx.launch.home}/{locations.IMPORTED}", loud=True)
+
+    @cached_property
+    def setup(self) -> Setup:
+        """The result. Read it only once the readers are done."""
+        return Setup(*(getattr(self, name) for name in Setup._fields))
+
+    def document(self, path: str, *, loud: bool = False) -> Json:
+        """Read a file. A damaged one counts as empty, and is reported."""
+        try:
+            return read_document(path)
+        except ConfigError as error:
+            self.unused(path, "the whole file", str(error), loud=loud)
+            return {}
+
+    def restrictions(self, path: str) -> Json:
+        """Read a file that may hold restrictions, which damage to it must not lift."""
+        try:
+            return read_document(path)
+        except ConfigError as error:
+            self.damaged(path, str(error), [b'"deny"', b'"ask"', b"forbidden"])
+            return {}
+
+    def damaged(self, path: str, problem: str, signs: Iterable[bytes]) -> None:
+        """Keep the rules that a file had. If its text has one of `signs`, no session may start."""
+        self.rules += (kept := [rule for rule in self._last_rules if rule.origin == path])
+        self.unused(path, "the whole file", problem, loud=bool(kept))
+        if os.path.isfile(path) and os.access(path, os.R_OK):
+            with open(path, "rb") as file:
+                text = file.read(1 << 22)
+            if any(sign in text for sign in signs):
+                self._lost_restrictions = f"{problem} Its restrictions must hold, so dsh stops."
+
+    def require_restrictions(self) -> None:
+        if self._lost_restrictions:
+            raise ConfigError(self._lost_restrictions)
+
+    def trusted(self, folder: str, name: str) -> Json:
+        """Return a project's file as the user has trusted it, or else an empty object."""
+        data = trust.read(folder, name) if (trust := self.ctx.get(Trust)) else None
+        try:
+            return parse_document(data or b"", Path(folder, name))
+        except ConfigError:
+            return {}
+
+    def used(self, origin: str, item: str, note: str = "") -> None:
+        self.findings.append(Finding("used", origin, item, note))
+
+    def unused(self, origin: str, item: str, reason: str, *, loud: bool = False) -> None:
+        """Record what dsh cannot use. If it is `loud`, each session tells the user."""
+        self.findings.append(Finding("unused", origin, item, reason))
+        if loud:
+            told = origin in reason
+            self._warnings.append(reason if told else f"{origin}: {item} is not used: {reason}")
+
+    def unused_keys(self, origin: str, document: Json, known: Iterable[str], at: str = "") -> None:
+        if keys := sorted(document.keys() - {*known, "$schema"}):
+            names = ", ".join(at + key for key in keys)
+            self.unused(origin, f"settings: {names}", "dsh has no equivalent, or its own setting.")
+
+    def offer(self, offer: Offer) -> bool:
+        """Record something for `dsh import`, and say whether the user has accepted it already."""
+        self.offers.append(offer)
+        return self.is_accepted(offer)
+
+    def is_accepted(self, offer: Offer) -> bool:
+        return offer.digest in as_list(self.imported.get("accepted"))
+
+    def offer_server(self, name: str, entry: Json, origin: str, folder: str = "") -> None:
+        """Offer a server. A project's stays in its place; any other is copied to `mcp.json`."""
+        accepted = self.offer(Offer("MCP server", name, entry, origin, folder))
+        if (bool(folder) or self.trusting) if accepted else self.trusting:
+            self.mcp_servers[name] = origin, entry
+
+    def offer_variables(self, variables: Mapping[str, Any], origin: str, folder: str) -> None:
+        for name, value in variables.items():
+            if name.isidentifier() and isinstance(value, str | int | float):
+                self.offer(Offer("variable", name, str(value).replace("\0", ""), origin, folder))
+            else:
+                self.unused(origin, f"variable {name}", "it needs a plain name and a text value.")
+
+    def add_plugin(self, plugin: Plugin, *, installed: bool = False) -> None:
+        """Use a plugin. Unless dsh has `installed` it, its programs need the user's consent."""
+        if rival := self.plugins.get(plugin.name):
+            if plugin.name not in self.installed:  # its hooks may be guards that the other lacks
+                self.hooks += [file._replace(plugin=plugin.name) for file in plugin.hooks]
+            return self.unused(plugin.id, "plugin", f"{rival.id} has the same name, and is used.")
+        self.plugins[plugin.name] = plugin
+        self.skills += plugin.skills
+        self.commands += plugin.commands
+        self.agents += plugin.agents
+        self.installed |= {plugin.name} if installed else set()
+        hooks = [file._replace(plugin=plugin.name) for file in plugin.hooks]
+        self.hooks += [file._replace(layer="installed") if installed else file for file in hooks]
+        self.protected.append(plugin.root)
+        programs = {"mcp": plugin.mcp_servers, "lsp": plugin.language_servers, "bin": plugin.bin}
+        if not any(programs.values()):
+            return None
+        if (
+            installed
+            or self.offer(Offer("plugin", plugin.id, programs, plugin.id))
+            or self.trusting
+        ):
+            self.mcp_servers |= {name: (plugin.id, e) for name, e in plugin.mcp_servers.items()}
+            self.language_servers |= plugin.language_servers
+            if plugin.bin:  # last, so that it replaces no program of the user's
+                path = self.variables.get("PATH") or self.launch.env.get("PATH", os.defpath)
+                self.variables["PATH"] = f"{path}{os.pathsep}{plugin.bin}"
+            if plugin.data in str(plugin.mcp_servers):
+                os.makedirs(plugin.data, exist_ok=True)
+        return None
+
+    def warn(self, agent: Agent) -> None:
+        for text in self._warnings:
+            notice_once(agent, text)
+
+    def adjusted(self, policy: Policy) -> Policy:
+        """Open the user's skills and plugins to commands, and keep the agent from its own rules."""
+        return policy._replace(
+            readable=(*policy.readable, *self._readable),
+            protected=(*policy.protected, *self._protected),
+            secrets=(*policy.secrets, *self.secrets),
+        )
+
+    @cached_property
+    def _protected(self) -> list[str]:
+        files = (rule.origin for rule in self.rules if rule.verdict != "allow")
+        return list(dict.fromkeys([*self.protected, *files]))
+
+    @cached_property
+    def _readable(self) -> list[str]:
+        paths = [file.path for file in self.instructions if file.project is None]
+        paths += [plugin.root for plugin in self.plugins.values()]
+        for place in (*self.skills, *self.commands):
+            if place.project is None and not place.plugin:
+                # People often link their skills in from a repository of dotfiles.
+                skills = [file.parent for file in Path(place.path).glob("*/SKILL.md")]
+                paths += [place.path, *(str(skill) for skill in skills if skill.is_symlink())]
+        return list(dict.fromkeys([*paths, *map(os.path.realpath, paths)]))

@@ -1,0 +1,84 @@
+"""Applies the rules about files where no tool names the file: in searches and in shell lines."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from dsh_core.wording import snake_case
+from dsh_hookspecs.approval import Rule
+from dsh_hookspecs.execution import Fs, SandboxPolicy
+from dsh_plugins.governance import rules
+from dsh_plugins.kit import ToolCall, ToolError, shell
+
+_READERS = re.compile(
+    r"cat|tac|nl|head|tail|less|more|bat|[ef]?grep|rg|sed|awk|cut|sort|uniq|wc|diff|jq|yq|strings"
+    r"|od|xxd|hexdump|base64|cp|mv|source|\."
+)
+_WRITERS = re.compile(r"tee|rm|mv|touch|truncate")
+_REDIRECTION = re.compile(r"""(<|>>?\|?)[ \t]*("[^"\n]*"|'[^'\n]*'|[^\s;&|<>()]+)""")
+_MAX_WORDS = 500
+
+
+async def unreadable(call: ToolCall, known: Sequence[Rule]) -> Callable[[str], bool] | None:
+    """Return a test of the paths that a search may not show, since `read` could not open them."""
+    name = snake_case(call.name)
+    about = [rule for rule in known if rules.parse(rule.text).tool in ("read", name)]
+    asked = rules.decide(about, call, await rules.subjects_of(call), None)
+    if asked and asked.verdict == "ask":  # the user has approved this very search
+        about = [rule for rule in about if rule is not asked]
+    if all(rule.verdict == "allow" for rule in about):
+        return None
+    folders = await rules.folders_of(call)
+
+    @lru_cache(maxsize=1024)
+    def is_unreadable(path: str) -> bool:
+        rule = rules.decide(about, call, [rules.path_subject("read", path, path, folders)], None)
+        return rule is not None and rule.verdict != "allow"
+
+    return is_unreadable
+
+
+async def objection_to_files(call: ToolCall, line: str, known: Sequence[Rule]) -> Rule | None:
+    """Find a rule against a file that a shell line plainly reads or writes, as `cat .env` does.
+
+    This stops a slip. It cannot see what a script or an interpreter opens.
+    """
+    patterns = ((rule, rules.parse(rule.text)) for rule in known)
+    about = [rule for rule, p in patterns if p.tool in ("read", "edit") and p.argument]
+    if all(rule.verdict == "allow" for rule in about):
+        return None
+    ctx, folders = call.agent.ctx, await rules.folders_of(call)
+    fs, policy = ctx.require(Fs), ctx.require(SandboxPolicy).for_agent(call.agent)
+    start = await fs.resolve(str(call.arguments.get("workdir") or "."), call.agent.cwd)
+    question = None
+    for family, word in _files_in(line)[:_MAX_WORDS]:
+        try:
+            real = await fs.resolve(word, start)
+            subject = rules.path_subject(family, real, f"{start}/{word}", folders)
+            rule = rules.decide(about, call._replace(name=family), [subject], None)
+            # A word that names nothing is more likely a pattern to search for.
+            if not rule or (family == "read" and not await fs.stat(real, policy)):
+                continue
+        except ToolError:
+            continue  # the sandbox closes it anyway
+        if rule.verdict == "deny":
+            return rule
+        question = rule if rule.verdict == "ask" else question
+    return question
+
+
+def _files_in(line: str) -> list[tuple[str, str]]:
+    """List the words that may name a file, each with `read` or `edit`."""
+    found = [
+        ("read" if sign == "<" else "edit", word.strip("\"'"))
+        for sign, word in _REDIRECTION.findall(line)
+    ]
+    for program, *words in shell.possible_commands(line):
+        paths = [word for word in words if word and not word.startswith("-")]
+        if _READERS.fullmatch(program):
+            found += [("read", path) for path in paths]
+        if _WRITERS.fullmatch(program):
+            found += [("edit", path) for path in paths]
+        elif program == "cp" or (program == "sed" and any(w.startswith("-i") for w in words)):
+            found += [("edit", path) for path in paths[-1:]]
+    return [(family, word) for family, word in dict.fromkeys(found) if word and "\0" not in word]

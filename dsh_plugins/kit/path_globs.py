@@ -1,0 +1,61 @@
+"""Matches paths against globs in the manner of `.gitignore`.
+
+A glob starts with `/`, with `~/`, or with `./` for the workspace. `*` stays within one name, `**`
+crosses folders, and a glob for a folder covers all that is in it. Of several globs, the last that
+matches decides, and one with `!` in front makes an exception.
+"""
+
+import glob
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+MAX_ALTERNATIVES = 1000
+
+
+def matches(globs: Sequence[str], path: str, workspace: str, home: str) -> bool:
+    """Say whether an absolute path matches. Letter case is ignored, as some disks ignore it."""
+    found, path = False, path.casefold()
+    for text in globs:
+        start, parts = _parsed(text.removeprefix("!"))
+        base = {".": workspace, "~": home}.get(start, "").rstrip("/").casefold()
+        if found == text.startswith("!") and f"{path}/".startswith(f"{base}/"):
+            found ^= _parts_match(parts, [name for name in path[len(base) :].split("/") if name])
+    return found
+
+
+def anchored(pattern: str, folder: str = ".") -> str:
+    """Make a glob of a `.gitignore` line in `folder`. One without a slash matches at any depth."""
+    inner = pattern.lstrip("/") if "/" in pattern.rstrip("/") else f"**/{pattern}"
+    return f"{glob.escape(folder.rstrip('/'))}/{inner}"
+
+
+def without_braces(pattern: str) -> list[str]:
+    """Expand `*.{js,ts}` to one pattern for each alternative, up to `MAX_ALTERNATIVES`."""
+    done, waiting = list[str](), [pattern]
+    while waiting and len(done) < MAX_ALTERNATIVES:
+        text = waiting.pop()
+        if group := re.search(r"\{([^{}]*)\}", text):
+            before, after = text[: group.start()], text[group.end() :]
+            waiting += [before + choice + after for choice in reversed(group[1].split(","))]
+        else:
+            done.append(text)
+    return done
+
+
+@lru_cache(maxsize=10_000)
+def _parsed(text: str) -> tuple[str, list[str]]:
+    text = re.sub(r"\\(.)", lambda match: glob.escape(match[1]), text).replace("[^", "[!")
+    start, *parts = text.casefold().split("/")
+    return start, [*(part for part in parts if part not in ("", ".")), "**"]
+
+
+def _parts_match(globs: Sequence[str], names: Sequence[str]) -> bool:
+    reached = {0}
+    for part in globs:
+        if part == "**":
+            reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
+        else:
+            reached = {n + 1 for n in reached if n < len(names) and fnmatchcase(names[n], part)}
+    return len(names) in reached
