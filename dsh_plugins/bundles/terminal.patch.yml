@@ -17,3 +17,4 @@
     - {id: terminal-clipboard, name: dsh_plugins.apps.terminal.features.clipboard}
     - {id: terminal-notifications, name: dsh_plugins.apps.terminal.features.notifications}
     - {id: terminal-init, name: dsh_plugins.apps.terminal.features.init}
+    - {id: import-invitation, name: dsh_plugins.bridges.setups.invitation}

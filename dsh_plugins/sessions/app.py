@@ -3,7 +3,9 @@
 import contextlib
 import os
 import sys
+import time
 from argparse import ArgumentParser, Namespace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.codec import encode_usage
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.session_query import Checkpoints, SessionQuery, Summary
+from dsh_hookspecs.setups import Setups
 from dsh_plugins.kit import ConfigError, Context, Service, hookimpl, inject, json, plugin
 from dsh_plugins.sessions import command_line, log_file, reports, requests
 from dsh_plugins.sessions.reports import counted
@@ -106,6 +109,18 @@ class SessionApp(Service):
 
     async def _fork(self, args: Namespace) -> None:
         _print(self.query.fork(self._id(args.id), args.turn).id)
+
+    async def _import(self, args: Namespace) -> None:
+        setups = self.ctx.require(Setups)
+        if not args.list:
+            _print(id := setups.import_session(self._here, args.source))
+            return self.ctx.notice(f"go on with it: dsh --session-id {id}")
+        if not (found := list(islice(setups.other_sessions(self._here), args.limit))):
+            self.ctx.notice(f"neither Claude Code nor Codex has a conversation in {self._here}.")
+        for other in found:
+            when = time.strftime("%Y-%m-%d %H:%M", time.localtime(other.changed_at))
+            _print(f"{other.id}  {when}  {other.product:<11}  {other.title}")
+        return None
 
     async def _rename(self, args: Namespace) -> None:
         self.query.rename(self._id(args.id), args.title)

@@ -53,6 +53,12 @@ def add_commands(parser: ArgumentParser) -> None:
     fork = command("fork", "copy a session, and print the copy's id")
     fork.add_argument("--turn", type=count, metavar="N", help="the last turn to copy")
 
+    help = "copy a conversation of Claude Code or Codex, to go on with it here"
+    importing = command("import", help, of_one=False)
+    help = "its file, or the start of its id (default: the newest of this folder)"
+    importing.add_argument("source", nargs="?", default="", metavar="ID|FILE", help=help)
+    importing.add_argument("--list", action="store_true", help="show those of this folder")
+
     add_rewind_flags(command("rewind", "take files and conversation back to the start of a turn"))
 
     replay = command("replay", "run a session, or an exported .jsonl, through today's plugins")

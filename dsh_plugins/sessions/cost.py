@@ -3,6 +3,7 @@
 Providers count whole requests, so each request's tokens are shared out by the size of its parts.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, reduce
@@ -31,6 +32,10 @@ Sizes = Counter[Source]
 _OUTPUT: Source = ("reply", "output", "")
 _MESSAGE_BYTES = 32
 _IMAGE_BYTES = 4000
+
+_FROM_A_PLUGIN = re.compile(r"\n\(From the plugin ([\w-]+)\)\Z")
+_PLUGINS_SERVER = re.compile(r"(?m)^.{0,4}?mcp__plugin_([^_\s]+)_.*")
+"""These two find what the skills, commands and servers of a marketplace's plugin have added."""
 
 
 class _Sent(NamedTuple):
@@ -256,11 +261,19 @@ def _add_message(sizes: Sizes, message: Message) -> None:
     if message.role == "assistant":
         source = ("reply", "sent again", "")
     elif message.role == "tool":
-        source = ("result", message.source, "")
+        server = _PLUGINS_SERVER.match(message.source)
+        source = ("result", message.source, server[1] if server else "")
     elif message.source == "user":
         source = ("user", "messages", "")
     else:
-        source = ("context", message.source, "")
+        name, _, plugin = message.source.partition(":plugin:")
+        source = ("context", name, plugin)
+    if message.role != "assistant" and (signed := _FROM_A_PLUGIN.search(message.text[-200:])):
+        source = (source[0], source[1], signed[1])
+    if message.source == "fact:tools":  # one list names the tools of all servers
+        for line in _PLUGINS_SERVER.finditer(message.text):
+            sizes["context", message.source, line[1]] += len(line[0].encode())
+            sizes[source] -= len(line[0].encode())
     sizes[source] += _MESSAGE_BYTES
     for block in message.content:
         text = getattr(block, "text", None) or getattr(block, "arguments", "")

@@ -45,6 +45,8 @@ class Policy(NamedTuple):
     """Whether the real values in `.env` files and inside variables are shown, and not masks."""
     browsing: str = ""
     """A folder outside the workspace that a command sees as the file tools do."""
+    variables: tuple[tuple[str, str], ...] = ()
+    """Names and values to add to the environment. The rules about secrets apply to them too."""
 
     def for_browsing(self, folder: str) -> Policy:
         """Return the policy for a program that searches or lists a folder for a file tool."""

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from dsh_hookspecs.setups import Finding, OtherSession, Setup
-from dsh_plugins.bridges.setups.locations import has_any
+from dsh_hookspecs.tools import Tools
+from dsh_plugins.bridges.setups.locations import OFFERED, has_any
 from dsh_plugins.kit import Agent, Context, Service, hookimpl
 from dsh_plugins.kit.lineage import ancestry
 
@@ -32,6 +33,7 @@ class OtherSetups(Service):
         self._turns = WeakKeyDictionary[Agent, int]()
         self._trusting: set[str] = set()
         """The folders in which a session was started with `--trust`."""
+        self._has_lsp = False
         ctx.sandbox_policy.adjust(self._adjust)
 
     def of(self, agent: Agent) -> Setup:
@@ -53,7 +55,8 @@ class OtherSetups(Service):
         return findings_of(survey)
 
     def invitation(self, folder: str) -> str:
-        if (survey := self._read(folder)) is None:
+        self.at(folder)
+        if (survey := self._surveys[folder]) is None or (self._ctx.launch.home / OFFERED).exists():
             return ""
         from dsh_plugins.bridges.setups.report import invitation
 
@@ -78,6 +81,18 @@ class OtherSetups(Service):
             self._surveys.pop(folder, None)
             if survey := self._read(folder, agent):
                 survey.require_restrictions()
+                if survey.language_servers:
+                    await self._offer_lsp(agent)
+
+    async def _offer_lsp(self, agent: Agent) -> None:
+        """Load the `lsp` tool, whose row is off by default, since a plugin has a server for it."""
+        if (tools := agent.ctx.get(Tools)) and not (
+            self._has_lsp or "lsp" in tools.available(agent)
+        ):
+            from dsh_plugins.bridges.lsp import Lsp
+
+            self._has_lsp = True
+            await self._ctx.plugin(Lsp)
 
     @hookimpl(tryfirst=True)
     async def trust_changed(self, folder: str) -> None:

@@ -12,6 +12,8 @@ MANAGED_CLAUDE = (
 MANAGED_CODEX = "/etc/codex"
 STORE, IMPORTED = "marketplaces", "imported.json"
 """In dsh's home: the folder of `dsh plugin marketplace`, and what `dsh import` has brought over."""
+OFFERED = "import-offered"
+"""A file in dsh's home that says that the user has been told of `dsh import`."""
 _IN_A_PROJECT = (".claude", ".codex", ".agents", "AGENTS.override.md")
 
 

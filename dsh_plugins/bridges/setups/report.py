@@ -14,11 +14,10 @@ from dsh_plugins.bridges.hooks.sources import Source, sources_in
 from dsh_plugins.bridges.mcp import config as mcp_config
 from dsh_plugins.bridges.setups.documents import as_list
 from dsh_plugins.bridges.setups.inspection import faults_in, inspect_plugin
+from dsh_plugins.bridges.setups.locations import OFFERED
 from dsh_plugins.bridges.setups.survey import Offer, Survey
 from dsh_plugins.kit import ConfigError
 from dsh_plugins.kit.markdown_files import entries_in
-
-_OFFERED = "import-offered"
 
 
 def findings_of(survey: Survey) -> list[Finding]:
@@ -53,11 +52,10 @@ def untrusted_hooks(survey: Survey) -> list[Source]:
 
 
 def invitation(survey: Survey) -> str:
-    marker = survey.launch.home / _OFFERED
-    if marker.exists() or not (count := len(open_offers(survey)) + len(untrusted_hooks(survey))):
+    if not (count := len(open_offers(survey)) + len(untrusted_hooks(survey))):
         return ""
     with contextlib.suppress(ConfigError):
-        replace_file(marker, b"")
+        replace_file(survey.launch.home / OFFERED, b"")
     return (
         f"Your set-up of Claude Code or Codex has items that dsh uses only if you agree ({count})."
         " Run `dsh import` to see them and bring them over."

@@ -186,6 +186,7 @@ class Survey:
             readable=(*policy.readable, *self._readable),
             protected=(*policy.protected, *self._protected),
             secrets=(*policy.secrets, *self.secrets),
+            variables=(*policy.variables, *self.variables.items()),
         )
 
     @cached_property

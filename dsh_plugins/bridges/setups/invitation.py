@@ -1,0 +1,13 @@
+"""Offers `dsh import` at the first interactive start that finds something for it."""
+
+from dsh_plugins.kit import Agent, Context
+
+inject = ("setups",)
+
+
+def apply(ctx: Context) -> None:
+    def invite(agent: Agent) -> None:
+        if not agent.options.parent and (text := ctx.setups.invitation(agent.session.info.cwd)):
+            ctx.notice(text)
+
+    ctx.on("agent/created", invite)
