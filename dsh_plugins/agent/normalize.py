@@ -13,7 +13,7 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.tools import Tool
 from dsh_plugins.agent import synonyms
 from dsh_plugins.agent.on_demand import CALL, SEARCH
-from dsh_plugins.kit.calls import parse_arguments, parse_value
+from dsh_plugins.kit.calls import parse_arguments, parse_value, text_of
 
 _NAMESPACE = re.compile(r"\A(?:functions?|tools?|default_api)[.:/]")
 _NUMBER = re.compile(r"[-+]?\d{1,18}(\.\d{1,18})?", re.ASCII)
@@ -27,7 +27,20 @@ def normalize(name: str, arguments: Json, tools: Mapping[str, Tool]) -> tuple[st
         name, arguments = _tool_name(inner[0], tools), inner[1]
     if name not in tools:
         return name, arguments
-    return name, normalize_arguments(arguments, tools[name])
+    arguments = normalize_arguments(arguments, tools[name])
+    if name == "bash" and "apply_patch" in tools and (patch := _only_patch(arguments)):
+        return "apply_patch", patch
+    return name, arguments
+
+
+def _only_patch(arguments: Json) -> Json | None:
+    """Return the arguments for `apply_patch`, if a command is nothing but a call of it."""
+    if "*** Begin Patch" not in (command := text_of(arguments, "command")):
+        return None
+    from dsh_plugins.kit.patches import as_tool_arguments, typed_patch
+
+    typed = typed_patch(command)
+    return as_tool_arguments(typed, arguments) if typed and not typed.rest else None
 
 
 def normalize_arguments(arguments: Json, tool: Tool) -> Json:

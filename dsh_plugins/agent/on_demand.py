@@ -40,6 +40,15 @@ _MAX_DEFINITION_CHARS = 24_000
 _MAX_OTHER_NAMES = 40
 
 
+def saves_room(schemas: Sequence[ToolSchema]) -> bool:
+    """Say whether these definitions are longer than those of the tools that give access."""
+    return len(schemas) > len(ACCESS_TOOLS) or _size(schemas) > _size(ACCESS_TOOLS)
+
+
+def _size(schemas: Sequence[ToolSchema]) -> int:
+    return sum(len(schema.description) + len(schema.parameters) for schema in schemas)
+
+
 @lru_cache(maxsize=8)
 def listing(schemas: tuple[ToolSchema, ...]) -> str:
     """List tools in a line each. The largest groups shrink to names until the list is short."""

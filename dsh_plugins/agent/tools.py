@@ -83,9 +83,11 @@ class ToolRegistry(Service):
         later = {name for name, tool in tools.items() if self._is_on_demand(tool)}
         if on_demand.CALL in tools or on_demand.SEARCH in tools:  # a plugin has taken the name
             later.clear()
-        left_out = self._left_out[agent] = tuple(s for s in schemas if s.name in later)
-        offered = [schema for schema in schemas if schema.name not in later]
-        return sorted([*offered, *on_demand.ACCESS_TOOLS]) if left_out else offered
+        left_out = tuple(schema for schema in schemas if schema.name in later)
+        self._left_out[agent] = left_out if on_demand.saves_room(left_out) else ()
+        if not self._left_out[agent]:
+            return schemas
+        return sorted([*(s for s in schemas if s.name not in later), *on_demand.ACCESS_TOOLS])
 
     def _is_on_demand(self, tool: Tool) -> bool:
         if any(fnmatchcase(tool.name, pattern) for pattern in self.at_once):
@@ -155,11 +157,15 @@ class ToolRegistry(Service):
         return call._replace(name=name, arguments=arguments)
 
     def _normalized_block(self, agent: Agent, block: CallBlock) -> CallBlock:
+        is_bare_patch = block.arguments.lstrip().startswith("*** Begin Patch")
         try:
-            given = ToolCall(block.id, block.name, parse_arguments(block.arguments), agent)
+            given = (
+                {"patch": block.arguments} if is_bare_patch else parse_arguments(block.arguments)
+            )
         except (ValueError, RecursionError):
             return block  # running it tells the model what is wrong
-        if (call := self._normalized(given)) == given:
+        call = self._normalized(ToolCall(block.id, block.name, given, agent))
+        if call.name == block.name and call.arguments == given and not is_bare_patch:
             return block
         return CallBlock(block.id, call.name, json.dumps(call.arguments).decode())
 

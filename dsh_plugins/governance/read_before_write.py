@@ -1,24 +1,31 @@
-"""Refuses to change a file that the session has not seen as it is now.
+"""Refuses to replace a file that the session has not seen as it is now.
 
-A tool records the version that it saw in `meta["observed"]`. That survives a resume.
+An edit that names the text it replaces needs no such check: it applies only while that text is
+there. A tool records what it saw in `meta["observed"]`, which survives a resume.
 """
 
 from dsh_hookspecs import Json, events
 from dsh_hookspecs.events import Event
+from dsh_hookspecs.execution import Fs, SandboxPolicy
+from dsh_hookspecs.tools import Tools
 from dsh_plugins.kit import Context, ToolCall, ToolError, ToolResult
 from dsh_plugins.kit.folds import EventFold
 
+_IDENTITIES = ("version", "digest")
+
 
 def apply(ctx: Context) -> None:
-    def note(versions: dict[str, str], meta: Json | None) -> None:
+    def note(states: dict[str, Json], meta: Json | None) -> None:
         if meta and (observed := meta.get("observed")):
-            versions[observed["path"]] = observed["version"]
+            earlier = observed.get("earlier")
+            if not earlier or _is_same(states.get(observed["path"]), earlier):
+                states[observed["path"]] = observed
 
-    def note_event(versions: dict[str, str], event: Event) -> None:
-        if result := event.read(events.ToolMessage):
-            note(versions, result.meta)
+    def note_event(states: dict[str, Json], event: Event) -> None:
+        if result := event.read(events.ToolMessage) or event.read(events.ScriptCallEnded):
+            note(states, result.meta)
 
-    seen = EventFold(dict[str, str], note_event)
+    seen = EventFold(dict[str, Json], note_event)
 
     def note_result(call: ToolCall, result: ToolResult) -> None:
         """Calls made from code have no `tool/result` of their own."""
@@ -26,14 +33,35 @@ def apply(ctx: Context) -> None:
 
     async def check(call: ToolCall, path: str, version: str) -> None:
         known = seen(call.agent.session).get(path)
+        if _is_same(known, {"version": version}):
+            return
+        action = call.agent.ctx.require(Tools).describe(call.name, call.arguments, call.agent)
+        if action.old_text is not None or await _is_content_known(call, path, known):
+            return
         if known is None:
-            raise ToolError(
-                f"{path} exists and you have not read it. Read it first.", "FS_NOT_OBSERVED"
-            )
-        if known != version:
-            raise ToolError(
-                f"{path} has changed since you read it. Read it again.", "FS_STALE_VERSION"
-            )
+            problem = f"{path} exists and you have not read it. Read it first, or use an edit."
+            raise ToolError(problem, "FS_NOT_OBSERVED")
+        raise ToolError(f"{path} has changed since you read it. Read it again.", "FS_STALE_VERSION")
 
     ctx.on("tools/result", note_result)
     ctx.on("fs/write-intent", check)
+
+
+def _is_same(known: Json | None, state: Json) -> bool:
+    return any(known and state.get(key) and known.get(key) == state[key] for key in _IDENTITIES)
+
+
+async def _is_content_known(call: ToolCall, path: str, known: Json | None) -> bool:
+    """Say whether the file is empty, was only touched, or was all that a command printed."""
+    from dsh_plugins.kit.diffs import comparable_content
+    from dsh_plugins.kit.sightings import MAX_HASHED_BYTES, digest
+
+    ctx = call.agent.ctx
+    policy = ctx.require(SandboxPolicy).for_call(call)
+    data = await comparable_content(ctx.require(Fs), path, policy, MAX_HASHED_BYTES)
+    if data is None:
+        return False
+    if not data or _is_same(known, {"digest": digest(data)}):
+        return True
+    text = data.decode(errors="surrogateescape").replace("\r\n", "\n").removesuffix("\n")
+    return any(m.role == "tool" and m.text == text for m in call.agent.session.history)

@@ -26,6 +26,11 @@ async def comparable_content(
     return None
 
 
+def opcodes(old: Sequence[str], new: Sequence[str]) -> Sequence[tuple[str, int, int, int, int]]:
+    """Return the steps from one list of lines to another, as `difflib` describes them."""
+    return _Matcher(old, new).get_opcodes()
+
+
 def hunks(old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
     """Yield the lines of a diff, without the two file names. Line endings stay as they are."""
     for group in _Matcher(old, new).get_grouped_opcodes():

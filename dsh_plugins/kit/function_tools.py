@@ -17,7 +17,7 @@ from dsh_core import Context, Contribution
 from dsh_core.wording import nearest
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError, ToolError
-from dsh_hookspecs.tools import Action, ToolCall, ToolKind, ToolResult
+from dsh_hookspecs.tools import Action, Split, ToolCall, ToolKind, ToolResult
 from dsh_plugins.kit import json
 from dsh_plugins.kit.calls import guess_action
 
@@ -36,6 +36,7 @@ class _Options(TypedDict, total=False):
     describe: Callable[[Json], Action]
     on_demand: bool
     normalize: Callable[[Json], Json]
+    split: Split
 
 
 class FunctionTool(Contribution):
@@ -59,9 +60,11 @@ class FunctionTool(Contribution):
         describe: Callable[[Json], Action] | None = None,
         on_demand: bool = False,
         normalize: Callable[[Json], Json] | None = None,
+        split: Split | None = None,
     ) -> None:
+        self.normalize, self.split = normalize, split
         self.describe = describe or partial(guess_action, kind=kind, subject=subject)
-        self.on_demand, self.sandboxed, self.normalize = on_demand, sandboxed, normalize
+        self.on_demand, self.sandboxed = on_demand, sandboxed
         self.run, self.parameters = run, parameters
         self.name, self.description = name, description
         self.concurrent, self.read_only, self.timeout = concurrent, read_only, timeout

@@ -6,10 +6,10 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subprocess
 from dsh_hookspecs.tools import Action, ToolKind
 from dsh_plugins.kit import ToolCall, ToolError, ToolResult, inject, plugin, processes, tool
-from dsh_plugins.kit.calls import guess_action
-from dsh_plugins.tools import changes
-from dsh_plugins.tools.files import Files, changed
-from dsh_plugins.tools.line_reader import require_text
+from dsh_plugins.kit.calls import guess_action, text_of
+from dsh_plugins.tools.editing.encoding import inserted
+from dsh_plugins.tools.editing.replacing import Edited
+from dsh_plugins.tools.files import Files
 
 _LIST = "find . -mindepth 1 -maxdepth 2 -name '.*' -prune -o -print | cut -c3- | LC_ALL=C sort"
 _NEEDS = {
@@ -22,7 +22,11 @@ _NEEDS = {
 
 def _describe(arguments: Json) -> Action:
     kind: ToolKind = "read" if arguments.get("command") == "view" else "edit"
-    return guess_action(arguments, kind, "path")
+    action = guess_action(arguments, kind, "path")
+    if arguments.get("command") != "str_replace":
+        return action
+    old, new = text_of(arguments, "old_str"), text_of(arguments, "new_str")
+    return action._replace(old_text=old, new_text=new)
 
 
 @plugin
@@ -43,7 +47,7 @@ class Editor:
         insert_line: Annotated[int, "After this line; 0 is the start", {"minimum": 0}] = 0,
         view_range: Annotated[list[int] | None, "First and last line; -1 is the end"] = None,
     ) -> ToolResult:
-        """View a file or folder, create a new file, or change one that you have viewed.
+        """View a file or folder, create a new file, or change one.
         old_str must match exactly once."""
         if missing := [name for name in _NEEDS[command] if name not in call.arguments]:
             raise ToolError(f"{command} needs {' and '.join(missing)}.", "INVALID_ARGS")
@@ -63,11 +67,11 @@ class Editor:
             case "str_replace":
                 result = await files.edit(call, path, old_str, new_str)
             case "insert":
-                before, version = await files.content(call, path, policy)
-                require_text(before, path)
-                after = changes.inserted(before, insert_line, new_str)
-                info = await self.fs.write(path, after, policy, version)
-                result = changed(f"Edited {path}", info, before, after, created=False)
+                transaction = files.transaction(call)
+                draft = await transaction.change(
+                    call, path, lambda data: Edited(inserted(data, insert_line, new_str))
+                )
+                result = (await transaction.commit())[draft]
         return result
 
     async def _list(self, folder: str, policy: Policy) -> ToolResult:

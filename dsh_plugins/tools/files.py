@@ -1,20 +1,33 @@
-"""The `read`, `read_image`, `write` and `edit` tools."""
+"""The `read`, `read_image`, `write`, `edit` and `apply_patch` tools."""
 
-from typing import Annotated
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Annotated
 
 from dsh_hookspecs import Json, Next
-from dsh_hookspecs.execution import FileInfo, FileReader, Fs, Policy, SandboxPolicy
+from dsh_hookspecs.execution import Fs, Policy, SandboxPolicy
+from dsh_hookspecs.models import Models, ToolSchema
 from dsh_hookspecs.tools import Action, Tools
-from dsh_plugins.kit import ToolCall, ToolError, ToolResult, hookimpl, inject, plugin, tool
+from dsh_plugins.kit import Agent, ToolCall, ToolError, ToolResult, hookimpl, inject, plugin, tool
 from dsh_plugins.kit.calls import guess_action, text_of
-from dsh_plugins.tools import WiderMode
-from dsh_plugins.tools.line_reader import LineReader, require_text
+from dsh_plugins.tools import WiderMode, other_forms
 
-MAX_READ_LINES = 2000
-MAX_READ_BYTES = 51_200
-MAX_WHOLE_BYTES = 64 * 1024 * 1024
-_NUMBERING_BYTES = 8
+if TYPE_CHECKING:
+    from dsh_plugins.kit.patches import FilePatch
+    from dsh_plugins.tools.editing.transaction import Transaction
+
 Change = Annotated[ToolResult, "{path, created, diff}"]
+_IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
+_ACCESS = ("sandbox_permissions", "justification")
+_TEXT = {"type": "string"}
+_EDIT = {
+    "type": "object",
+    "properties": {"old_string": _TEXT, "new_string": _TEXT, "replace_all": {"type": "boolean"}},
+    "required": ["old_string", "new_string"],
+}
 
 
 def _describe_write(arguments: Json) -> Action:
@@ -22,54 +35,87 @@ def _describe_write(arguments: Json) -> Action:
 
 
 def _describe_edit(arguments: Json) -> Action:
-    old, new = text_of(arguments, "old_string"), text_of(arguments, "new_string")
-    return guess_action(arguments, "edit")._replace(old_text=old, new_text=new)
+    action = guess_action(arguments, "edit")
+    if not isinstance(edits := arguments.get("edits"), list) or not edits:
+        old, new = text_of(arguments, "old_string"), text_of(arguments, "new_string")
+        return action._replace(old_text=old, new_text=new)
+    lines = []
+    for edit in (edit for edit in edits if isinstance(edit, dict)):
+        lines.append("@@ wherever it is" if edit.get("replace_all") else "@@")
+        for sign, name in (("-", "old_string"), ("+", "new_string")):
+            lines += [sign + line for line in text_of(edit, name).split("\n")]
+    return action._replace(code="\n".join(lines), language="diff")
+
+
+def _split_edit(arguments: Json) -> list[tuple[str, Json]]:
+    if not (edits := arguments.get("edits")):
+        if missing := [name for name in ("old_string", "new_string") if name not in arguments]:
+            raise ToolError(f"edit needs {' and '.join(missing)}, or edits.", "INVALID_ARGS")
+        return []
+    shared = {key: value for key, value in arguments.items() if key != "edits"}
+    if any(edit.keys() - _EDIT["properties"] for edit in edits):
+        problem = "each of the edits takes only old_string, new_string and replace_all."
+        raise ToolError(f"{problem} Another file needs a call of its own.", "INVALID_ARGS")
+    return [("edit", shared | edit) for edit in edits]
+
+
+def _files_of(arguments: Json) -> list[FilePatch]:
+    from dsh_plugins.kit.patches import parse
+
+    return parse(text_of(arguments, "patch"), text_of(arguments, "workdir"))
+
+
+def _describe_patch(arguments: Json) -> Action:
+    paths: tuple[str, ...] = ()
+    with suppress(ToolError):  # such a patch is refused before anything judges it
+        files = _files_of(arguments)
+        paths = tuple(dict.fromkeys(p for file in files for p in (file.path, file.move_to) if p))
+    patch = text_of(arguments, "patch")
+    return Action("edit", ", ".join(paths), paths, code=patch, language="diff")
+
+
+def _split_patch(arguments: Json) -> list[tuple[str, Json]]:
+    from dsh_plugins.tools.editing.patching import parts_of
+
+    access = {name: arguments[name] for name in _ACCESS if name in arguments}
+    return [(name, part | access) for file in _files_of(arguments) for name, part in parts_of(file)]
 
 
 @plugin
 class Files:
     fs: Fs = inject()
     sandbox_policy: SandboxPolicy = inject()
+    patch_models: Sequence[str] = ("*codex*", "*gpt-[5-9]*", "*gpt-4.1*", "*gpt-oss*", "*/o[34]*")
+    """Patterns of the models that are offered `apply_patch`. It works for the others too."""
 
-    @tool(concurrent=True, read_only=True, kind="read")
+    @tool(concurrent=True, read_only=True, kind="read", normalize=other_forms.read)
     async def read(
         self,
         call: ToolCall,
         file_path: str,
         offset: Annotated[int, "First line, from 1"] = 1,
-        limit: int = MAX_READ_LINES,
+        limit: int = 2000,
     ) -> Annotated[ToolResult, "{path, content, offset, lines, more}"]:
-        """Read a text file as numbered lines, at most 2000 at a time."""
-        path, policy = await self.locate(call, file_path)
-        first, limit = max(1, offset), min(limit, MAX_READ_LINES) if limit > 0 else MAX_READ_LINES
-        lines: list[str] = []
-        size = 0
-        async with self.fs.open(path, policy) as file:
-            reader = LineReader(file)
-            skipped = await reader.skip(first - 1)
-            while len(lines) < limit and size < MAX_READ_BYTES and await reader.has_more():
-                lines.append(await reader.line())
-                size += len(lines[-1].encode()) + _NUMBERING_BYTES
-            more = await reader.has_more()
-        if not lines and first > 1:
-            raise ToolError(f"{path} has only {skipped} lines.", "INVALID_ARGS")
-        last = skipped + len(lines)
-        footer = (
-            f"(More follows: use offset={last + 1})" if more else f"(End of file: {last} lines)"
-        )
-        text = "\n".join([*(f"{n}: {line}" for n, line in enumerate(lines, first)), footer])
-        value = {"path": path, "content": "\n".join(lines), "offset": first, "lines": len(lines)}
-        return ToolResult(text, {**value, "more": more}, meta=_observed(file.info))
+        """Read up to 2000 numbered lines of a file. Also shows a folder, image, PDF or notebook."""
+        from dsh_plugins.tools.reading import read
 
-    @tool(concurrent=True, read_only=True, kind="read")
+        path, policy = await self.locate(call, file_path)
+        may_see = path.lower().endswith(_IMAGES) and "read_image" in _tools_of(call.agent)
+        if may_see and await self.fs.stat(path, policy):
+            image: ToolResult = await self.read_image(call, file_path)
+            return image
+        return await read(call, self.fs, path, policy, offset, limit)
+
+    @tool(concurrent=True, read_only=True, kind="read", on_demand=True)
     async def read_image(self, call: ToolCall, file_path: str) -> ToolResult:
         """Look at a PNG, JPEG, WebP or GIF file."""
         from dsh_plugins.kit import images
+        from dsh_plugins.tools.line_reader import read_whole
 
         images.require_sight(call.agent)
         path, policy = await self.locate(call, file_path)
         async with self.fs.open(path, policy) as file:
-            data = await _whole(file, "Scale it down first.")
+            data = await read_whole(file, "Scale it down first.")
         image, note = await images.prepare(data, path)
         value = {"path": path, "mediaType": image.media_type}
         return ToolResult(f"{path}: {note}", value, images=(image,))
@@ -84,46 +130,80 @@ class Files:
         justification: str = "",
     ) -> Change:
         """Create a file, or replace one that you have read."""
-        from dsh_plugins.tools.changes import rewritten
+        transaction = self.transaction(call)
+        draft = await transaction.write(call, file_path, content)
+        return (await transaction.commit())[draft]
 
-        path, policy = await self.locate(call, file_path)
-        before, version = b"", None
-        if await self.fs.stat(path, policy):
-            before, version = await self.content(call, path, policy)
-        after = rewritten(before, content)
-        info = await self.fs.write(path, after, policy, version)
-        text = f"{'Updated' if version else 'Created'} {path}"
-        if after != content.encode():
-            text += ", keeping its BOM or CRLF line ends"
-        return changed(text, info, before, after, created=version is None)
-
-    @tool(describe=_describe_edit)
+    @tool(describe=_describe_edit, normalize=other_forms.edit, split=_split_edit)
     async def edit(
         self,
         call: ToolCall,
         file_path: str,
-        old_string: str,
-        new_string: str,
+        old_string: str = "",
+        new_string: str = "",
         replace_all: bool = False,
+        edits: Annotated[list[Json] | None, {"items": _EDIT, "maxItems": 1000}] = None,
         sandbox_permissions: WiderMode = None,
         justification: str = "",
     ) -> Change:
-        """Replace exact text in a file that you have read. It must match once, or replace_all."""
-        from dsh_plugins.tools.changes import replaced
+        """Replace text that matches once in a file, or replace_all. For several changes give
+        `edits`: they apply in order, all or none."""
+        transaction = self.transaction(call)
+        single = {"old_string": old_string, "new_string": new_string}
+        for number, given in enumerate(edits or [single], 1):
+            old, new = given["old_string"], given["new_string"]
+            part = call._replace(arguments={"file_path": file_path, **given}) if edits else call
+            try:
+                everywhere = given.get("replace_all", replace_all)
+                draft = await transaction.edit(part, file_path, old, new, everywhere)
+            except ToolError as error:
+                if not edits:
+                    raise
+                problem = f"nothing was changed. Edit {number} of {len(edits)}: {error}"
+                raise ToolError(problem, error.code) from None
+        return (await transaction.commit())[draft]
 
-        path, policy = await self.locate(call, file_path)
-        before, version = await self.content(call, path, policy)
-        require_text(before, path)
-        after, count = replaced(before, old_string, new_string, everywhere=replace_all)
-        info = await self.fs.write(path, after, policy, version)
-        text = f"Edited {path}" + (f" in {count} places" if count > 1 else "")
-        return changed(text, info, before, after, created=False)
+    @tool(describe=_describe_patch, split=_split_patch)
+    async def apply_patch(
+        self,
+        call: ToolCall,
+        patch: str,
+        workdir: str = "",
+        sandbox_permissions: WiderMode = None,
+        justification: str = "",
+    ) -> Annotated[ToolResult, "list[{path, created, diff}]"]:
+        """Change files, all or none. Between the lines `*** Begin Patch` and `*** End Patch`, put
+        `*** Add File: PATH` with + lines, `*** Delete File: PATH`, or `*** Update File: PATH` with
+        an optional `*** Move to: PATH` and hunks: `@@`, then context, - and + lines."""
+        from dsh_plugins.tools.editing.patching import apply
+
+        files = _files_of({"patch": patch, "workdir": workdir})
+        return await apply(call, files, self.fs, self.sandbox_policy.for_call(call))
 
     @hookimpl
+    async def tools_offer(
+        self, agent: Agent, call_next: Next[Sequence[ToolSchema]]
+    ) -> Sequence[ToolSchema]:
+        """Offer `apply_patch` only to models that were trained on it, and that may edit."""
+        schemas, models = await call_next(), agent.ctx.get(Models)
+        model = models.current(agent).name.lower() if models else ""
+        knows_it = any(fnmatchcase(model, pattern.lower()) for pattern in self.patch_models)
+        if knows_it and any(schema.name == self.edit.name for schema in schemas):
+            return schemas
+        ours = self.apply_patch.description
+        return [s for s in schemas if (s.name, s.description) != (self.apply_patch.name, ours)]
+
+    @hookimpl(tryfirst=True)
     async def tools_execute(self, call: ToolCall, call_next: Next[ToolResult]) -> ToolResult | None:
-        """Add a diff to the result of another plugin's editing tool, if it has none."""
+        """Apply a patch that starts a longer command, and add a diff to another plugin's edit."""
+        if call.name == "bash" and "apply_patch" in text_of(call.arguments, "command"):
+            from dsh_plugins.tools.editing.typed_patches import run_command
+
+            return await run_command(call, call_next)
+        if call.name in (self.write.name, self.edit.name, self.apply_patch.name):
+            return None
         action = call.agent.ctx.require(Tools).describe(call.name, call.arguments, call.agent)
-        if action.kind != "edit" or call.name in (self.write.name, self.edit.name):
+        if action.kind != "edit":
             return None
         from dsh_plugins.tools.diffs import with_diff
 
@@ -132,30 +212,11 @@ class Files:
     async def locate(self, call: ToolCall, file_path: str) -> tuple[str, Policy]:
         return await self.fs.resolve(file_path, call.agent.cwd), self.sandbox_policy.for_call(call)
 
-    async def content(self, call: ToolCall, path: str, policy: Policy) -> tuple[bytes, str]:
-        """Read the bytes and the version of a file that is about to change."""
-        async with self.fs.open(path, policy) as file:
-            version = file.info.version
-            data = await _whole(file, "Change it with bash.")
-        await call.agent.ctx.hooks.fs_write_intent(call=call, path=path, version=version)
-        return data, version
+    def transaction(self, call: ToolCall) -> Transaction:
+        from dsh_plugins.tools.editing.transaction import Transaction
+
+        return Transaction(call, self.fs, self.sandbox_policy.for_call(call))
 
 
-async def _whole(file: FileReader, way_out: str) -> bytes:
-    if file.info.size > MAX_WHOLE_BYTES:
-        raise ToolError(f"{file.info.path} is over 64 MiB. {way_out}", "FS_TOO_LARGE")
-    parts = []
-    while part := await file.read(1 << 20):
-        parts.append(part)
-    return b"".join(parts)
-
-
-def _observed(info: FileInfo) -> Json:
-    return {"observed": {"path": info.path, "version": info.version}}
-
-
-def changed(text: str, info: FileInfo, before: bytes, after: bytes, *, created: bool) -> ToolResult:
-    from dsh_plugins.tools.diffs import unified_diff
-
-    change = {"path": info.path, "created": created, "diff": unified_diff(before, after)}
-    return ToolResult(text, change, meta=_observed(info) | {"change": change})
+def _tools_of(agent: Agent) -> Sequence[str]:
+    return list(agent.ctx.require(Tools).available(agent))

@@ -6,6 +6,7 @@ from dsh_hookspecs.execution import FileReader
 from dsh_plugins.kit import ToolError
 
 MAX_LINE_CHARS = 2000
+MAX_WHOLE_BYTES = 64 * 1024 * 1024
 CUT_MARK = "[line cut; see the rest with bash]"
 _MAX_LINE_BYTES = MAX_LINE_CHARS * 4 + 4
 _CHUNK_BYTES = 256 * 1024
@@ -18,15 +19,33 @@ def require_text(start: bytes, path: str) -> None:
         raise ToolError(f"{path} is a binary file.", "FS_NOT_TEXT")
 
 
+async def read_whole(file: FileReader, way_out: str) -> bytes:
+    """Read all of a file, unless it is very large. The error then ends with `way_out`."""
+    if file.info.size > MAX_WHOLE_BYTES:
+        raise ToolError(f"{file.info.path} is over 64 MiB. {way_out}", "FS_TOO_LARGE")
+    parts = []
+    while part := await file.read(1 << 20):
+        parts.append(part)
+    return b"".join(parts)
+
+
+def cut(line: str) -> str:
+    return f"{line[:MAX_LINE_CHARS]} {CUT_MARK}" if len(line) > MAX_LINE_CHARS else line
+
+
 class LineReader:
-    def __init__(self, file: FileReader) -> None:
-        self._file = file
+    def __init__(self, file: FileReader, data: bytes | None = None) -> None:
+        """Read from a file, or from `data` if the file has been read to its end."""
+        self._file, self._data = file, data
         self._chunk, self._position = b"", 0
         self._started = False
 
     async def has_more(self) -> bool:
         if self._position >= len(self._chunk):
-            self._chunk, self._position = await self._file.read(_CHUNK_BYTES), 0
+            if self._data is None:
+                self._chunk, self._position = await self._file.read(_CHUNK_BYTES), 0
+            else:
+                self._chunk, self._position, self._data = self._data, 0, b""
             if not self._started:
                 require_text(self._chunk, self._file.info.path)
                 self._chunk, self._started = self._chunk.removeprefix(codecs.BOM_UTF8), True
@@ -56,7 +75,4 @@ class LineReader:
             self._position = stop + 1
             if end >= 0:
                 break
-        text = start.removesuffix(b"\r").decode(errors="replace")
-        if len(text) > MAX_LINE_CHARS:
-            return f"{text[:MAX_LINE_CHARS]} {CUT_MARK}"
-        return text
+        return cut(start.removesuffix(b"\r").decode(errors="replace"))

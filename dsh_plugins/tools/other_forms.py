@@ -58,6 +58,26 @@ def read(arguments: Json) -> Json:
     return given
 
 
+def edit(arguments: Json) -> Json:
+    """Bring one edit into the plain form, and several into `edits`."""
+    given = dict(arguments)
+    edits = [
+        {key: value for key, value in edit.items() if value is not None}
+        for edit in given.pop("edits", None) or ()
+    ]
+    if not edits:
+        return given
+    plain = {key: given.pop(key) for key in ("old_string", "new_string") if key in given}
+    if any(plain.values()) and not any(plain.items() <= edit.items() for edit in edits):
+        edits.insert(0, plain)
+    paths = {part.get(key) for part in (given, *edits) for key in ("file_path", "path")} - {None}
+    if len(paths) == 1:
+        given["file_path"] = paths.pop()
+        edits = [{k: v for k, v in e.items() if k not in ("file_path", "path")} for e in edits]
+    is_single = len(edits) == 1 and "file_path" not in edits[0]
+    return given | edits[0] if is_single else given | {"edits": edits}
+
+
 def grep(arguments: Json) -> Json:
     """Accept the flags and output modes of Claude Code's search."""
     given = {key: value for key, value in arguments.items() if key != "-n"}

@@ -39,6 +39,8 @@ class ToolResult(NamedTuple):
     """Messages for the model's next step."""
     concludes_turn: bool = False
     """Whether the turn ends after this step, without another request."""
+    parts: tuple[ToolResult, ...] = ()
+    """The result of each part, if the tool has split the call and they differ from this one."""
 
     @classmethod
     def failure(cls, message: str, code: str) -> ToolResult:
@@ -72,6 +74,10 @@ class Action(NamedTuple):
     """The text that `new_text` replaces. None stands for the whole file."""
 
 
+Split = Callable[[dict[str, Any]], Sequence[tuple[str, dict[str, Any]]]]
+"""A function from a call's checked arguments to the name and arguments of each of its parts."""
+
+
 class Tool(Protocol):
     """Something that the model can call. It is usually made with `@tool`."""
 
@@ -90,6 +96,12 @@ class Tool(Protocol):
     """Whether requests only list it in a line, and leave its definition out until it is needed."""
     normalize: Callable[[Json], Json] | None
     """Rewrites other forms of the arguments into the declared one, before anything judges them."""
+    split: Split | None
+    """Lists the simple calls that a call amounts to, such as an `edit` for each hunk of a patch.
+
+    `tools_pre_execute`, `tools_guard`, `tools_post_execute` and `tools_result` get each of them.
+    The user is asked, and the tool runs, once for the whole call. An empty list means no parts.
+    """
     describe: Callable[[Json], Action]
     """Says what a call would do. The arguments are unchecked, and may be wrong."""
 

@@ -2,6 +2,8 @@
 
 import re
 from codecs import BOM_UTF8
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from dsh_plugins.kit import ToolError
 from dsh_plugins.tools.line_reader import CUT_MARK
@@ -10,50 +12,53 @@ _LF, _CRLF = b"\n", b"\r\n"
 _LINE_END = re.compile(rb"\r?\n")
 
 
-def replaced(data: bytes, old: str, new: str, *, everywhere: bool) -> tuple[bytes, int]:
-    """Replace text, and count the places that changed. LF and CRLF match each other."""
-    plain, old_text, new_text = map(_with_lf, (data, old.encode(), new.encode()))
-    if not old_text:
-        raise ToolError("the text to replace is empty. To make a file, use write.", "INVALID_ARGS")
-    if old_text == new_text:
-        raise ToolError("the old and the new text are the same, line ends aside.", "INVALID_ARGS")
-    _require_same_encoding(data, new)
-    kept = plain.split(old_text)
-    count = len(kept) - 1
-    if count == 0:
-        advice = "Copy it exactly."
-        if "\ufffd" in old:
-            advice = "Leave out \ufffd, which stands for a byte that is not UTF-8."
-        raise ToolError(f"the old text is not in the file. {advice}", "FS_EDIT_NOT_FOUND")
-    if not everywhere and plain.find(old_text, len(kept[0]) + 1) >= 0:  # two may overlap
-        problem = f"the old text is in {max(count, 2)} places. Include more of what is around it."
-        raise ToolError(problem, "FS_AMBIGUOUS_EDIT")
-    if _CRLF not in data:
-        return new_text.join(kept), count
-    ends = _ends_after_edit(_LINE_END.findall(data), kept, old_text, new_text)
-    lines = new_text.join(kept).split(_LF)
-    return b"".join(line + end for line, end in zip(lines, [*ends, b""], strict=True)), count
+class Splice(NamedTuple):
+    """New text for a range of a file's `plain` text."""
+
+    start: int
+    end: int
+    text: str
 
 
-def _ends_after_edit(ends: list[bytes], kept: list[bytes], old: bytes, new: bytes) -> list[bytes]:
+def plain(data: bytes) -> str:
+    """Decode a file as edits see it: without a BOM, and with LF at the end of every line."""
+    return _with_lf(data.removeprefix(BOM_UTF8)).decode(errors="surrogateescape")
+
+
+def spliced(data: bytes, splices: Sequence[Splice]) -> bytes:
+    """Make changes that are in order and do not overlap."""
+    text, pieces, position = plain(data), list[str](), 0
+    for start, end, new in splices:
+        pieces += [text[position:start], new]
+        position = end
+    result = "".join([*pieces, text[position:]]).encode(errors="surrogateescape")
+    if _CRLF in data:
+        ends = _ends_after_edit(_LINE_END.findall(data), text, splices)
+        lines = zip(result.split(_LF), [*ends, b""], strict=True)
+        result = b"".join(line + end for line, end in lines)
+    return BOM_UTF8 + result if data.startswith(BOM_UTF8) else result
+
+
+def _ends_after_edit(ends: list[bytes], text: str, splices: Sequence[Splice]) -> list[bytes]:
     """A line that stays keeps its end, and a new one gets that of the line where the edit is."""
-    old_lines, new_lines = old.split(_LF)[:-1], new.split(_LF)[:-1]
-    if len(old_lines) == len(new_lines):
-        return ends
     result: list[bytes] = []
-    passed = 0
-    for piece in kept[:-1]:
-        start = passed + piece.count(_LF)
-        result += ends[passed:start]
-        passed = start + len(old_lines)
-        known = dict(zip(old_lines, ends[start:passed], strict=True))
-        result += [known.get(line, ends[min(start, len(ends) - 1)]) for line in new_lines]
+    passed = position = 0
+    for start, end, new in splices:
+        first = passed + text.count("\n", position, start)
+        old_lines, new_lines = text[start:end].split("\n")[:-1], new.split("\n")[:-1]
+        result += ends[passed:first]
+        passed, position = first + len(old_lines), end
+        if len(old_lines) == len(new_lines):
+            result += ends[first:passed]
+        else:
+            known = dict(zip(old_lines, ends[first:passed], strict=True))
+            result += [known.get(line, ends[min(first, len(ends) - 1)]) for line in new_lines]
     return result + ends[passed:]
 
 
 def inserted(data: bytes, after_line: int, text: str) -> bytes:
     """Insert whole lines after a line, or at the start if `after_line` is 0."""
-    _require_same_encoding(data, text)
+    require_same_encoding(data, text)
     position = len(BOM_UTF8) if data.startswith(BOM_UTF8) else 0
     for passed in range(after_line):
         if position == len(data):
@@ -84,7 +89,8 @@ def _with_lf(data: bytes) -> bytes:
     return data.replace(_CRLF, _LF)
 
 
-def _require_same_encoding(data: bytes, text: str) -> None:
+def require_same_encoding(data: bytes, text: str) -> None:
+    """Refuse text whose UTF-8 would mix with another encoding in the file."""
     if not text.isascii() and not _is_utf8(data):
         raise ToolError("the file is not UTF-8, so only ASCII can be put in.", "FS_NOT_TEXT")
 

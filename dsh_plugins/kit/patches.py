@@ -1,0 +1,166 @@
+"""Parses the patch format of Codex, and finds such a patch at the start of a shell command.
+
+*** Begin Patch
+*** Add File: hello.txt
++Hello
+*** Update File: app.py
+*** Move to: main.py
+@@ def greet():
+-    print("Hi")
++    print("Hello")
+*** Delete File: old.txt
+*** End Patch
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from dsh_hookspecs import Json
+from dsh_hookspecs.errors import ToolError
+from dsh_plugins.kit.calls import text_of
+
+BEGIN, END = "*** Begin Patch", "*** End Patch"
+MAX_PARTS = 1000
+_ACCESS = ("sandbox_permissions", "justification")
+_HEADER = re.compile(r"\*\*\* (Add File|Delete File|Update File|Move to): *(.*)", re.IGNORECASE)
+_LINE_NUMBERS = re.compile(r"\A-\d+(,\d+)? \+\d+(,\d+)? @@")
+_WORD = r"""'[^'\n]*'|"[^"$`\\\n]*"|[\w@%+=:,./~-]+"""
+_CALL = re.compile(
+    rf"\s*(?:cd +(?P<folder>{_WORD}) *(?:&&|;|\n)\s*)?apply_?patch *(?:"
+    r"""<<-? *(?P<quote>['"]?)(?P<mark>[\w-]+)(?P=quote) *(?:&& *(?P<then>[^\n]+))?\n"""
+    r"(?P<here>.*?)\n\t*(?P=mark) *(?:\n|\Z)"
+    r"| '(?P<quoted>[^']*+(?:'\\''[^']*+)*+)' *(?:&&|;|\n|\Z))",
+    re.DOTALL,
+)
+
+
+class Hunk(NamedTuple):
+    """A change to one stretch of lines. `old` and `new` both include the lines of context."""
+
+    anchors: Sequence[str]
+    """The text after each `@@`: lines above the change, the outermost first."""
+    old: Sequence[str]
+    new: Sequence[str]
+    at_end: bool = False
+
+
+class FilePatch(NamedTuple):
+    """What a patch does to one file."""
+
+    action: Literal["add", "delete", "update"]
+    path: str
+    content: str = ""
+    """The text of a file that is added."""
+    hunks: Sequence[Hunk] = ()
+    move_to: str = ""
+
+
+class TypedPatch(NamedTuple):
+    """A shell command that starts by calling `apply_patch`."""
+
+    patch: str
+    folder: str
+    """The folder of a `cd` before it, if any."""
+    rest: str
+    """The commands after it, with that `cd`."""
+
+
+def typed_patch(command: str) -> TypedPatch | None:
+    """Split a command that starts with `apply_patch`. The patch is taken as it is written."""
+    if BEGIN not in command or not (call := _CALL.match(command)):
+        return None
+    rest = "\n".join(filter(None, [call["then"], command[call.end() :].strip()]))
+    if rest and call["folder"]:
+        rest = f"cd {call['folder']} || exit\n{rest}"
+    patch = call["here"] or (call["quoted"] or "").replace("'\\''", "'")
+    return TypedPatch(patch, (call["folder"] or "").strip("'\""), rest)
+
+
+def as_tool_arguments(typed: TypedPatch, shell_arguments: Json) -> Json:
+    """Return the arguments of the `apply_patch` call that a shell call stands for."""
+    kept = {key: shell_arguments[key] for key in _ACCESS if key in shell_arguments}
+    folder = posixpath.join(text_of(shell_arguments, "workdir"), typed.folder)
+    return {"patch": typed.patch, **({"workdir": folder} if folder else {}), **kept}
+
+
+def parse(text: str, folder: str = "") -> list[FilePatch]:
+    """Parse a patch whose paths start in `folder`. Raises ToolError, naming the faulty line."""
+    lines = text.replace("\r\n", "\n").lstrip("\ufeff ").split("\n")
+    marks = [line.rstrip() for line in lines]
+    if BEGIN not in marks:
+        raise _malformed(f"it must start with the line `{BEGIN}`")
+    first = marks.index(BEGIN) + 1
+    if END not in marks[first:]:  # it may have been cut off, so no part of it is applied
+        raise _malformed(f"it must end with the line `{END}`")
+    last = len(marks) - 1 - marks[::-1].index(END)
+    if any(line.startswith(("*** ", "@@", "+", "-")) for line in marks[last + 1 :]):
+        raise _malformed(f"it goes on after `{END}`")
+    sections: list[tuple[int, str, str, list[tuple[int, str]]]] = []
+    for number, line in enumerate(lines[first:last], first + 1):
+        header = _HEADER.fullmatch(line.rstrip())
+        if header and not header[2]:
+            raise _malformed(f"line {number} names no file")
+        if header and header[1].lower() != "move to":
+            sections.append((number, header[1].split()[0].lower(), header[2], []))
+        elif line.rstrip() in (BEGIN, END):  # several patches in a row
+            continue
+        elif sections:
+            sections[-1][3].append((number, line))
+        elif line.strip():
+            raise _malformed(f"line {number} must be `*** Add File: PATH`, or Update or Delete")
+    files = [_file(*section, folder) for section in sections]
+    if not files:
+        raise _malformed("it changes no file")
+    if sum(len(file.hunks) or 1 for file in files) > MAX_PARTS:
+        raise _malformed(f"it has over {MAX_PARTS} hunks and files")
+    return files
+
+
+def _file(
+    number: int, action: str, path: str, body: list[tuple[int, str]], folder: str
+) -> FilePatch:
+    path = posixpath.join(folder, path)
+    while body and not body[-1][1]:
+        body.pop()
+    if action == "delete":
+        if stray := [number for number, line in body if not line.startswith("-")]:
+            raise _malformed(f"line {stray[0]} follows a file that is deleted")
+        return FilePatch("delete", path)
+    if action == "add":
+        if stray := [number for number, line in body if line and line[0] != "+"]:
+            raise _malformed(f"line {stray[0]} belongs to a new file, so it must start with +")
+        return FilePatch("add", path, "".join(f"{line[1:]}\n" for _, line in body))
+    move_to = ""
+    if body and (move := _HEADER.fullmatch(body[0][1].rstrip())):
+        move_to, body = posixpath.join(folder, move[2]), body[1:]
+    hunks = list(_hunks(body))
+    if not move_to and all(hunk.old == hunk.new for hunk in hunks):
+        raise _malformed(f"the update at line {number} has no line that starts with + or -")
+    return FilePatch("update", path, hunks=hunks, move_to=move_to)
+
+
+def _hunks(body: Sequence[tuple[int, str]]) -> Iterator[Hunk]:
+    anchors: list[str] = []
+    lines: list[str] = []
+    for number, line in [*body, (0, "@@")]:
+        at_end = line.rstrip().lower() == "*** end of file"
+        if line.startswith("@@") or at_end:
+            while lines and not lines[-1]:  # a gap between hunks, and not a line of context
+                lines.pop()
+            if lines:
+                old, new = ([text[1:] for text in lines if text[:1] != sign] for sign in "+-")
+                yield Hunk(anchors, old, new, at_end)
+                anchors, lines = [], []
+            heading = _LINE_NUMBERS.sub("", line[2:].strip()).removesuffix("@@").strip()
+            if heading and not at_end:
+                anchors.append(heading)
+        elif line[:1] in ("+", "-", " ") or (not line and lines):
+            lines.append(line)
+        elif line and not line.startswith("\\ No newline"):
+            raise _malformed(f"line {number} must start with a space, +, - or @@: {line[:80]!r}")
+
+
+def _malformed(problem: str) -> ToolError:
+    return ToolError(f"the patch is malformed, so nothing changed: {problem}.", "INVALID_ARGS")

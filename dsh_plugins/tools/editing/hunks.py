@@ -1,0 +1,140 @@
+"""Applies the hunks of a patch to one file. Each must have just one place where it can go."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import pairwise
+
+from dsh_plugins.kit import ToolError
+from dsh_plugins.kit.patches import Hunk
+from dsh_plugins.tools.editing import encoding, matching, misses
+from dsh_plugins.tools.editing.encoding import Splice
+from dsh_plugins.tools.editing.matching import Match, Source
+from dsh_plugins.tools.editing.replacing import Edited, loose_match_note
+from dsh_plugins.tools.editing.restyling import restyled
+
+_MORE_CONTEXT = "Add lines of context, or name the function after @@."
+
+
+def patched(data: bytes, hunks: Sequence[Hunk]) -> Edited:
+    """Apply all hunks, or raise ToolError."""
+    if len(text := encoding.plain(data)) > matching.MAX_CHARS:
+        raise ToolError("the file is too long for a patch. Use edit.", "FS_TOO_LARGE")
+    ends_open = not text.endswith("\n") and bool(text)
+    source = Source(text + "\n" * ends_open)
+    candidates = []
+    for number, hunk in enumerate(hunks, 1):
+        try:
+            encoding.require_same_encoding(data, "".join(hunk.new))
+            candidates.append(_candidates(source, hunk))
+        except ToolError as error:
+            raise ToolError(f"hunk {number}: {error}", error.code) from None
+    splices, notes = list[Splice](), list[str]()
+    for line, hunk in sorted(
+        zip(_places(source, hunks, candidates), hunks, strict=True),
+        key=lambda place: (place[0], bool(place[1].old)),
+    ):
+        start, end, new = source.starts[line], source.starts[line + len(hunk.old)], hunk.new
+        if not _is_exact(source, hunk, line):
+            match = Match(start, end - 1, line)
+            if not (splice := restyled(source, match, hunk.old, new, whole_lines=True)):
+                raise misses.nested_otherwise(source, line, len(hunk.old))
+            new = splice.text.split("\n") if new else []
+            notes.append(loose_match_note(line))
+        splices.append(Splice(start, end, "".join(f"{line}\n" for line in new)))
+    if not ends_open:
+        return Edited(encoding.spliced(data, splices), len(hunks), tuple(notes))
+    # The last line has no line break. It gets one while the hunks are applied.
+    after = encoding.spliced(encoding.spliced(data, [Splice(len(text), len(text), "\n")]), splices)
+    return Edited(after.removesuffix(b"\n").removesuffix(b"\r"), len(hunks), tuple(notes))
+
+
+def _is_exact(source: Source, hunk: Hunk, line: int) -> bool:
+    return source.lines[line : line + len(hunk.old)] == list(hunk.old)
+
+
+def _candidates(source: Source, hunk: Hunk) -> list[int]:
+    """List the lines at which a hunk could start, if it were the only one."""
+    count, anchors = len(source.lines) - 1, _anchor_lines(source, hunk.anchors)
+    if not hunk.old:
+        if hunk.anchors and not anchors and not hunk.at_end:
+            raise misses.not_found(source, hunk.anchors[-1:], hunk.new)
+        return [line + 1 for line in anchors] if anchors and not hunk.at_end else [count]
+    matches = source.find(hunk.old, from_start=True, to_end=True)
+    lines = [match.line for match in matches if match.line + len(hunk.old) <= count]
+    if not lines:
+        raise misses.not_found(source, hunk.old, hunk.new)
+    if hunk.at_end and lines[-1] + len(hunk.old) == count:
+        return lines[-1:]
+    exact = [line for line in lines if _is_exact(source, hunk, line)]
+    if not anchors:
+        return exact or lines
+    # The first match below an anchor is meant. If that is loose, a later exact one may be too.
+    below = {
+        found[index]
+        for anchor in anchors
+        for found in (lines, exact)
+        if (index := bisect_left(found, anchor)) < len(found)
+    }
+    if not below:
+        shown = misses.numbered(source.lines, lines[0], lines[0] + 3)
+        problem = f"the old text is not below {hunk.anchors[-1]!r}, but only above it:\n{shown}"
+        raise ToolError(problem, "FS_EDIT_NOT_FOUND")
+    return sorted(below)
+
+
+def _anchor_lines(source: Source, anchors: Sequence[str]) -> list[int]:
+    """Find the lines that the `@@` headings name. A further heading narrows the one before."""
+    found: list[int] = []
+    for wanted in map(matching.key, anchors):
+        lines = [index for index, line in enumerate(source.keys) if line == wanted]
+        lines = lines or [index for index, line in enumerate(source.keys) if _names(line, wanted)]
+        if found and lines:
+            indexes = {bisect_left(lines, outer + 1) for outer in found}
+            lines = [lines[index] for index in sorted(indexes) if index < len(lines)]
+        found = lines or found
+    return found
+
+
+def _names(line: str, heading: str) -> bool:
+    """Say whether a heading is part of a line, as `def run` is of `def run(self):`."""
+    before, found, after = line.partition(heading)
+    edges = (before[-1:] + heading[0], heading[-1] + after[:1])
+    return bool(found) and not any(len(edge) == 2 and f"a{edge}".isidentifier() for edge in edges)
+
+
+def _places(source: Source, hunks: Sequence[Hunk], candidates: Sequence[list[int]]) -> list[int]:
+    """Choose each hunk's line. Hunks come in the file's order, which can rule out other matches."""
+    earliest, latest, free = list[int](), list[int](), 0
+    for hunk, lines in zip(hunks, candidates, strict=True):
+        if (index := bisect_left(lines, free)) == len(lines):
+            return _places_out_of_order(source, hunks, candidates)
+        earliest.append(lines[index])
+        free = lines[index] + len(hunk.old)
+    free = len(source.lines)
+    for hunk, lines in zip(reversed(hunks), reversed(candidates), strict=True):
+        free = lines[bisect_left(lines, free - len(hunk.old) + 1) - 1]
+        latest.append(free)
+    for number, (hunk, first, last) in enumerate(zip(hunks, earliest, latest[::-1], strict=True)):
+        # A hunk of nothing but context only says where the next one is.
+        if first != last and hunk.old != hunk.new:
+            raise _ambiguous(source, number, [n for n in candidates[number] if first <= n <= last])
+    return earliest
+
+
+def _places_out_of_order(
+    source: Source, hunks: Sequence[Hunk], candidates: Sequence[list[int]]
+) -> list[int]:
+    for number, lines in enumerate(candidates):
+        if len(lines) > 1:
+            raise _ambiguous(source, number, lines)
+    places = [lines[0] for lines in candidates]
+    ranges = sorted((at, at + len(hunk.old)) for at, hunk in zip(places, hunks, strict=True))
+    for (_, end), (start, _) in pairwise(ranges):
+        if start < end:
+            raise ToolError(f"two hunks overlap at line {start + 1}. Join them.", "INVALID_ARGS")
+    return places
+
+
+def _ambiguous(source: Source, index: int, lines: Sequence[int]) -> ToolError:
+    error = misses.ambiguous(source.lines, lines, len(lines), _MORE_CONTEXT)
+    return ToolError(f"hunk {index + 1}: {error}", error.code)

@@ -1,0 +1,138 @@
+"""Rewrites an edit's new text in the style of the place that matched it loosely."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from difflib import SequenceMatcher
+from fractions import Fraction
+
+from dsh_plugins.kit.diffs import opcodes
+from dsh_plugins.tools.editing.encoding import Splice
+from dsh_plugins.tools.editing.matching import (
+    BLANKS,
+    Match,
+    Source,
+    indentation,
+    indentation_steps,
+    straightened,
+)
+
+_TAB_WIDTHS = (4, 2, 8, 3)
+_TOKEN = re.compile(r"\w+|[ \t\xa0]+|.", re.DOTALL)
+_MAX_TOKEN_PAIRS = 1_000_000
+Indenter = Callable[[str], str | None]
+"""Converts the model's indentation to the file's. None means that it would fall below zero."""
+
+
+def restyled(
+    source: Source, match: Match, old: Sequence[str], new: Sequence[str], *, whole_lines: bool
+) -> Splice | None:
+    """Return the change to make, or None if the lines are nested in another way than the file's."""
+    start, found = match.start, source.text[match.start : match.end].split("\n")
+    starts_line = start == source.starts[match.line]
+    # Text that was copied from its first word on lacks the indentation of its first line only.
+    may_start_at_word = starts_line and not whole_lines and not indentation(old[0])
+    for units in _units(source, old, new):
+        for skips_first in (False, True) if may_start_at_word else (not starts_line,):
+            at_word = skips_first and starts_line
+            if may_start_at_word and len(old) == 1 and not at_word:
+                continue
+            indenter = _indenter(old[skips_first:], found[skips_first:], units, fixed=at_word)
+            if indenter is None:
+                continue
+            skipped = len(indentation(found[0])) if at_word else 0
+            place = [found[0][skipped:], *found[1:]]
+            if (lines := _merged(place, old, new, indenter, skips_first)) is not None:
+                return Splice(start + skipped, match.end, "\n".join(lines))
+    return None
+
+
+def _units(source: Source, old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int]]:
+    """Yield how many spaces may make one level, for the model and the file, likeliest first."""
+    steps = indentation_steps(old[not indentation(old[0]) :])
+    steps += indentation_steps(new[not indentation(old[0]) :])
+    likely = [step for step, _ in steps.most_common(1) if step in _TAB_WIDTHS[:2]]
+    usual = [step for step, _ in source.steps.most_common(1) if step in _TAB_WIDTHS]
+    yield from ((ours, theirs) for ours in likely for theirs in usual if ours not in source.steps)
+    yield from ((width, width) for width in (*likely, *usual, *_TAB_WIDTHS))
+    yield from ((ours, theirs) for ours in _TAB_WIDTHS for theirs in usual)
+
+
+def _indenter(
+    old: Sequence[str], found: Sequence[str], units: tuple[int, int], *, fixed: bool
+) -> Indenter | None:
+    """Make the conversion, if all lines differ by the same number of levels (`fixed`: by none)."""
+    lines = zip(old, found, strict=True)
+    pairs = {(indentation(ours), indentation(theirs)) for ours, theirs in lines if ours.strip()}
+    if all(ours == theirs for ours, theirs in pairs):
+        return lambda indent: indent
+    shifts = {_level(theirs, units[1]) - _level(ours, units[0]) for ours, theirs in pairs}
+    if len(shifts) > 1 or (fixed and shifts != {0}):
+        return None
+    shift, known = shifts.pop(), dict(sorted(pairs))
+    uses_tabs = any("\t" in theirs for _, theirs in pairs)
+    if uses_tabs and shift.denominator > 1:
+        return None
+
+    def convert(indent: str) -> str | None:
+        if indent in known:
+            return known[indent]
+        if (level := _level(indent, units[0]) + shift) < 0:
+            return None
+        tabs = int(level) if uses_tabs else 0
+        return "\t" * tabs + " " * round((level - tabs) * units[1])
+
+    return convert
+
+
+def _level(indent: str, unit: int) -> Fraction:
+    return indent.count("\t") + Fraction(indent.count(" "), unit)
+
+
+def _merged(
+    found: Sequence[str],
+    old: Sequence[str],
+    new: Sequence[str],
+    indenter: Indenter,
+    starts_mid_line: bool,
+) -> list[str] | None:
+    """Take the file's own line wherever the edit leaves one alone, and restyle the others."""
+    lines: list[str] = []
+    for kind, old_start, old_end, new_start, new_end in opcodes(old, new):
+        before, place = old[old_start:old_end], found[old_start:old_end]
+        after = new[new_start:new_end]
+        if kind == "equal":
+            lines += place
+        elif after:
+            for index, body in enumerate(_bodies(place, before, after)):
+                line, indent = after[index], indentation(after[index])
+                if not body:
+                    lines.append(line)
+                    continue
+                converted = indent if starts_mid_line and not lines else indenter(indent)
+                if converted is None:
+                    return None
+                keeps_end = len(before) == len(after) and _end(before[index]) == _end(line)
+                lines.append(converted + body + _end(place[index] if keeps_end else line))
+    return lines
+
+
+def _end(line: str) -> str:
+    return line[len(line.rstrip(BLANKS)) :] if line.strip(BLANKS) else ""
+
+
+def _bodies(found: Sequence[str], old: Sequence[str], new: Sequence[str]) -> list[str]:
+    """Return new lines without outer blanks, with the file's quotes and tabs where they stay."""
+    place, before, after = (
+        "\n".join(line.strip(BLANKS) for line in lines) for lines in (found, old, new)
+    )
+    if place == before:
+        return after.split("\n")
+    theirs, ours, wanted = map(_TOKEN.findall, (place, before, after))
+    if straightened(place) == place and straightened(before) != before:
+        given = _TOKEN.findall(straightened(after))  # the typographic quotes are the model's slip
+    else:
+        given = list(wanted)
+    if len(theirs) == len(ours) and len(ours) * len(wanted) <= _MAX_TOKEN_PAIRS:
+        for at, to, size in SequenceMatcher(None, ours, wanted, False).get_matching_blocks():
+            given[to : to + size] = theirs[at : at + size]
+    return "".join(given).split("\n")

@@ -1,0 +1,111 @@
+"""Reads a window of lines from a text file, a folder, a notebook or a PDF."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import trio
+
+from dsh_hookspecs import Json
+from dsh_hookspecs.execution import FileReader, Fs, Policy
+from dsh_plugins.kit import ToolCall, ToolError, ToolResult
+from dsh_plugins.kit.sightings import MAX_HASHED_BYTES, observed
+from dsh_plugins.tools.line_reader import LineReader, cut, read_whole
+
+MAX_LINES = 2000
+MAX_BYTES = 51_200
+_NUMBERING_BYTES = 8
+_PDF_SECONDS = 60
+
+
+class _Window(NamedTuple):
+    skipped: int
+    lines: list[str]
+    more: bool
+
+
+async def read(
+    call: ToolCall, fs: Fs, path: str, policy: Policy, offset: int, limit: int
+) -> ToolResult:
+    """Read up to `limit` lines, from line `offset` on."""
+    skip, limit = max(0, offset - 1), min(limit, MAX_LINES) if limit > 0 else MAX_LINES
+    info = await fs.stat(path, policy)
+    if info is None or info.kind == "folder":
+        from dsh_plugins.tools import listings
+
+        if info is None:
+            raise await listings.not_found(call, path, policy)
+        return _listing(path, _window_of(await listings.entries(call, path, policy), skip, limit))
+    guide = ""
+    async with fs.open(path, policy) as file:
+        is_document = path.lower().endswith((".pdf", ".ipynb"))
+        is_small = file.info.size <= MAX_HASHED_BYTES
+        data = await read_whole(file, "Read it with bash.") if is_document or is_small else None
+        if data and data.startswith(b"%PDF-"):
+            window = await _pdf_window(data, path, skip, limit)
+        else:
+            shown = data
+            if data and path.lower().endswith(".ipynb"):
+                from dsh_plugins.tools import notebooks
+
+                shown = notebooks.view_or_bytes(data)
+                guide = "" if shown is data else f" {notebooks.GUIDE}"
+            window = await _text_window(file, shown, skip, limit)
+    footer, value = _summary(path, window, "lines")
+    numbered = [f"{number}: {line}" for number, line in enumerate(window.lines, skip + 1)]
+    meta = {"observed": observed(file.info.path, file.info.version, data)}
+    return ToolResult("\n".join([*numbered, footer + guide]), value, meta=meta)
+
+
+def _listing(path: str, window: _Window) -> ToolResult:
+    footer, value = _summary(path, window, "entries")
+    return ToolResult("\n".join([f"{path} is a folder:", *window.lines, footer]), value)
+
+
+def _summary(path: str, window: _Window, unit: str) -> tuple[str, Json]:
+    skipped, lines, more = window
+    if not lines and skipped:
+        raise ToolError(f"{path} has only {skipped} {unit}.", "INVALID_ARGS")
+    last, whole = skipped + len(lines), "file" if unit == "lines" else "folder"
+    footer = (
+        f"(More follows: use offset={last + 1})" if more else f"(End of {whole}: {last} {unit})"
+    )
+    value = {"path": path, "content": "\n".join(lines), "offset": skipped + 1, "lines": len(lines)}
+    return footer, {**value, "more": more}
+
+
+async def _text_window(file: FileReader, data: bytes | None, skip: int, limit: int) -> _Window:
+    reader, lines, size = LineReader(file, data), list[str](), 0
+    skipped = await reader.skip(skip)
+    while len(lines) < limit and size < MAX_BYTES and await reader.has_more():
+        lines.append(await reader.line())
+        size += len(lines[-1].encode()) + _NUMBERING_BYTES
+    return _Window(skipped, lines, await reader.has_more())
+
+
+def _window_of(source: Iterable[str], skip: int, limit: int) -> _Window:
+    lines, skipped, size = list[str](), 0, 0
+    for line in source:
+        if skipped < skip:
+            skipped += 1
+        elif len(lines) < limit and size < MAX_BYTES:
+            lines.append(cut(line))
+            size += len(lines[-1].encode()) + _NUMBERING_BYTES
+        else:
+            return _Window(skipped, lines, True)
+    return _Window(skipped, lines, False)
+
+
+async def _pdf_window(data: bytes, path: str, skip: int, limit: int) -> _Window:
+    from dsh_plugins.tools import pdfs
+
+    def lines() -> Iterable[str]:
+        for line in pdfs.lines(data, path):
+            trio.from_thread.check_cancelled()
+            yield line
+
+    with trio.move_on_after(_PDF_SECONDS):
+        return await trio.to_thread.run_sync(
+            _window_of, lines(), skip, limit, abandon_on_cancel=True
+        )
+    problem = f"reading {path} took over {_PDF_SECONDS} s. Try pdftotext in bash."
+    raise ToolError(problem, "TOOL_TIMEOUT")
