@@ -45,11 +45,11 @@ def _only_patch(arguments: Json) -> Json | None:
 
 def normalize_arguments(arguments: Json, tool: Tool) -> Json:
     """Return arguments under the names, and with the types, that a tool declares."""
-    arguments = _fitted(arguments, tool.parameters)
+    arguments = dict(_fitted(arguments, tool.parameters))
     if translate := getattr(tool, "normalize", None):
         # A plugin's function may not expect the model's wrong arguments. The check names them.
         with suppress(LookupError, TypeError, ValueError, AttributeError):
-            arguments = _fitted(translate(arguments), tool.parameters)
+            arguments = dict(_fitted(translate(arguments), tool.parameters))
     remarks = (arguments.keys() & synonyms.REMARKS) - tool.parameters.get("properties", {}).keys()
     if remarks and not tool.name.startswith("mcp__") and _kind(tool, arguments) != "other":
         return {key: value for key, value in arguments.items() if key not in remarks}

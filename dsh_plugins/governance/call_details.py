@@ -28,6 +28,9 @@ async def detail_of(call: ToolCall) -> tuple[DetailKind, str]:
         if workdir := arguments.get("workdir"):
             command = f"cd {shlex.quote(await real(workdir))}\n{command}"
         return "command", command
+    if action.kind == "edit" and action.language == "diff":
+        files = [f"+++ {await real(path)}" for path in action.paths]
+        return "diff", "\n".join([*files, action.code])
     if action.new_text is not None and len(action.paths) == 1:
         return "diff", await _diff(
             call, await real(action.paths[0]), action.old_text, action.new_text

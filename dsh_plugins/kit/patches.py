@@ -14,6 +14,7 @@
 
 import posixpath
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -31,7 +32,7 @@ _CALL = re.compile(
     rf"\s*(?:cd +(?P<folder>{_WORD}) *(?:&&|;|\n)\s*)?apply_?patch *(?:"
     r"""<<-? *(?P<quote>['"]?)(?P<mark>[\w-]+)(?P=quote) *(?:&& *(?P<then>[^\n]+))?\n"""
     r"(?P<here>.*?)\n\t*(?P=mark) *(?:\n|\Z)"
-    r"| '(?P<quoted>[^']*+(?:'\\''[^']*+)*+)' *(?:&&|;|\n|\Z))",
+    r"""|(?P<quoted>(?:'[^']*+'|"[^"$`\\]*+"|\\')++) *(?:&&|;|\n|\Z))""",
     re.DOTALL,
 )
 
@@ -74,7 +75,7 @@ def typed_patch(command: str) -> TypedPatch | None:
     rest = "\n".join(filter(None, [call["then"], command[call.end() :].strip()]))
     if rest and call["folder"]:
         rest = f"cd {call['folder']} || exit\n{rest}"
-    patch = call["here"] or (call["quoted"] or "").replace("'\\''", "'")
+    patch = call["here"] or "".join(shlex.split(call["quoted"] or ""))
     return TypedPatch(patch, (call["folder"] or "").strip("'\""), rest)
 
 

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Annotated, NamedTuple
 
 import trio
@@ -13,10 +14,12 @@ from dsh_hookspecs.execution import Command, Fs, SandboxPolicy, Subprocess
 from dsh_hookspecs.tools import Action
 from dsh_plugins.kit import ToolCall, ToolError, ToolResult, inject, plugin, processes, tool
 from dsh_plugins.kit.calls import text_of
+from dsh_plugins.tools import other_forms
 
 MAX_RAW_BYTES = 20_000_000
 MAX_SHOWN_CHARS = 40_000
 _MAX_NAMED_BYTES = 100_000
+_IGNORED_SECONDS = 2
 _NEWEST_FIRST = "--sortr=modified"
 _BINARY_NOTE = rb"([^\0\n]*?): ([^\0\n]*binary file[^\0\n]*)\n"
 _COMMON = ["--no-config", "--no-messages", "--hidden", "--null"]
@@ -45,31 +48,56 @@ class Search:
 
     @tool(concurrent=True, read_only=True, describe=_describe)
     async def glob(
-        self, call: ToolCall, pattern: str, path: str = ""
+        self, call: ToolCall, pattern: str, path: str = "", include_ignored: bool = False
     ) -> Annotated[ToolResult, "list[str]"]:
         """List files, newest first. A pattern without a slash matches at any depth."""
-        if pattern.startswith(("/", "~/", "../")):  # ripgrep looks only below where it starts
-            folder = pattern.partition("*")[0].partition("{")[0].rpartition("/")[0]
-            pattern = pattern.removeprefix(folder)
-            path = posixpath.join(path, folder) if folder.startswith("..") else folder or "/"
-        flags = ["--files", "--no-ignore", f"--glob={pattern.removeprefix('./')}"]
+        found, names = await self._files(call, pattern, path, include_ignored)
+        if not names and not include_ignored:
+            with suppress(ToolError), trio.move_on_after(_IGNORED_SECONDS):
+                if (await self._files(call, pattern, path, True))[1]:
+                    return ToolResult(
+                        "Only ignored files match. Set include_ignored to list them.", []
+                    )
+        return await self._listing(call, found, names, self.max_paths)
+
+    async def _files(
+        self, call: ToolCall, pattern: str, path: str, include_ignored: bool
+    ) -> tuple[_Found, list[str]]:
+        """Find the files that match a glob, newest first."""
+        from dsh_plugins.tools import globs
+
+        glob, flags = globs.parse(pattern), ["--files", *["--no-ignore"] * include_ignored]
+        if glob.folder:
+            start = await self.fs.resolve(path or ".", call.agent.cwd)
+            path = await self.fs.resolve(glob.folder, start)
+            if not await self.fs.stat(path, self.sandbox_policy.for_call(call)):
+                return _Found(b"", True, start), []
+
+        def matching(found: _Found) -> list[str]:
+            names = found.output.decode(errors="surrogateescape").split("\0")[:-1]
+            return [name for name in names if glob.rest.fullmatch(name.removeprefix("./"))]
+
         # ripgrep sorts on one thread only. So it searches on all, and then sorts what it found,
         # unless that is more than a command line holds.
-        found = await self._ripgrep(call, flags, path, limit=_MAX_NAMED_BYTES)
+        found = await self._ripgrep(call, [*flags, *glob.flags], path, limit=_MAX_NAMED_BYTES)
         if not found.complete:
-            found = await self._ripgrep(call, [*flags, _NEWEST_FIRST], path)
-        elif len(unsorted := found.output.split(b"\0")[:-1]) > 1:
-            names = [name.decode(errors="surrogateescape") for name in unsorted]
+            found = await self._ripgrep(call, [*flags, *glob.flags, _NEWEST_FIRST], path)
+        elif len(names := matching(found)) > 1:
             found = await self._run(call, ["--files", _NEWEST_FIRST, "--", *names], found.folder)
-        names = found.output.decode(errors="replace").split("\0")[:-1]
-        paths = [_shown(found, name, call) for name in names[: self.max_paths]]
+        return found, matching(found)
+
+    async def _listing(
+        self, call: ToolCall, found: _Found, names: Sequence[str], limit: int
+    ) -> ToolResult:
+        names = [name.encode(errors="surrogateescape").decode(errors="replace") for name in names]
+        paths = [_shown(found, name, call) for name in names[:limit]]
         text = "\n".join(paths) or "No files match."
         if len(names) > len(paths):
             listing = "\n".join(names).encode()
             text += await self._overflow(f"{len(paths)} of {len(names):,} files", listing, found)
         return ToolResult(text, paths)
 
-    @tool(concurrent=True, read_only=True, describe=_describe)
+    @tool(concurrent=True, read_only=True, describe=_describe, normalize=other_forms.grep)
     async def grep(
         self,
         call: ToolCall,
@@ -78,19 +106,47 @@ class Search:
         include: Annotated[str, "A glob, such as *.py"] = "",
         context: Annotated[int, "Lines around each match"] = 0,
         ignore_case: bool = False,
+        literal: bool = False,
+        multiline: bool = False,
+        files_only: bool = False,
+        include_ignored: bool = False,
+        limit: int = 0,
     ) -> Annotated[ToolResult, "list[{path, line, text}]"]:
-        """Search file contents with a ripgrep regular expression. Ignored files are skipped."""
+        """Search file contents with a ripgrep regular expression."""
+        from dsh_plugins.tools.grep_flags import file_flags, pattern_flags
+
         flags = ["--line-number", "--with-filename", "--no-heading", "--no-context-separator"]
         flags += ["--max-columns=2000", "--max-columns-preview", f"--context={max(0, context)}"]
         flags += ["--crlf", "--ignore-case" if ignore_case else "--case-sensitive"]
-        if include:
-            flags.append(f"--glob={include.removeprefix('./')}")
-        found = await self._ripgrep(call, [*flags, f"--regexp={pattern}"], path)
+        flags += ["--no-ignore"] * include_ignored + ["--files-with-matches"] * files_only
+        flags += file_flags(include)
+        note = ""
+        try:
+            found = await self._ripgrep(
+                call, flags + pattern_flags(pattern, literal, multiline), path
+            )
+        except ToolError as error:
+            if error.code != "SEARCH_INVALID_PATTERN" or literal:
+                raise
+            found = await self._ripgrep(call, flags + pattern_flags(pattern, True, False), path)
+            if not found.output:
+                raise
+            note = "(That is not a valid regular expression, so it was searched for as it is.)\n"
+        limit = min(limit, self.max_matches) if limit > 0 else self.max_matches
+        if files_only:
+            names = found.output.decode(errors="surrogateescape").split("\0")[:-1]
+            result = await self._listing(call, found, sorted(names), limit)
+            result = result._replace(value=[{"path": path} for path in result.value])
+        else:
+            result = await self._matches(call, found, limit)
+        return result._replace(text=note + result.text)
+
+    async def _matches(self, call: ToolCall, found: _Found, limit: int) -> ToolResult:
         files: dict[str, list[str]] = {}
         matches: list[Json] = []
         size = position = 0
         for name, line, end in _records(found.output):
-            if len(matches) >= self.max_matches or size >= MAX_SHOWN_CHARS:
+            if len(matches) >= limit or size >= MAX_SHOWN_CHARS:
                 break
             name, position = _shown(found, name, call), end
             size += len(line) + (0 if name in files else len(name))
@@ -107,12 +163,20 @@ class Search:
     async def _ripgrep(
         self, call: ToolCall, flags: Sequence[str], path: str, limit: int = MAX_RAW_BYTES
     ) -> _Found:
+        from dsh_plugins.kit.repositories import git_entry
+
         root = await self.fs.resolve(path or ".", call.agent.cwd)
-        info = await self.fs.stat(root, self.sandbox_policy.for_call(call))
-        if info is None or info.kind == "other":
+        policy = self.sandbox_policy.for_call(call)
+        if (info := await self.fs.stat(root, policy)) is None:
+            from dsh_plugins.tools.listings import not_found
+
+            raise await not_found(call, root, policy)
+        if info.kind == "other":
             raise ToolError(f"{root} is neither a file nor a folder.", "FS_NOT_FOUND")
         folder, target = (root, ".") if info.kind == "folder" else posixpath.split(root)
         skipped = [*_NOT_VERSION_CONTROL, *await self._not_secrets(call, root)]
+        if not await git_entry(self.fs, folder, policy):  # ripgrep would not read a .gitignore
+            skipped += ["--no-require-git", "--no-ignore-parent"]
         return await self._run(call, [*flags, *skipped, "--", target], folder, limit)
 
     async def _not_secrets(self, call: ToolCall, root: str) -> list[str]:

@@ -49,3 +49,30 @@ async def test_a_server_that_keeps_what_it_read_is_told_of_changed_files(dsh):
         dsh.file("moved.py", "\ndef area(): ...\n")
         dsh.file("shapes.py", "from moved import area as area\n")
         assert (await ask(agent, "goToDefinition", "use.py", 2)).text == "moved.py:2:5"
+
+
+@pytest.mark.slow
+async def test_a_running_server_reports_only_what_an_edit_broke(dsh):
+    jedi = {"command": need("jedi-language-server"), "extensionToLanguage": {".x": "python"}}
+    dsh.file("a.x", "def area(side):\n    return side\n")
+    async with dsh.agent((Lsp, {"servers": {"jedi": jedi}})) as agent:
+
+        async def edit(old, new):
+            change = {"file_path": "a.x", "old_string": old, "new_string": new}
+            return (await execute(agent, "edit", **change)).text
+
+        await ask(agent, "hover", "a.x", 1, 5)
+        assert "new complaints:\na.x:1:" in await edit("side):", "side)")
+        assert "complaints" not in await edit("def", "import os\ndef")
+
+
+@pytest.mark.slow
+async def test_a_type_error_that_an_edit_brought_is_told_apart_from_an_older_one(dsh):
+    pyright = {"command": need("pyright-langserver"), "args": ["--stdio"]}
+    servers = {"pyright": pyright | {"extensionToLanguage": {".py": "python"}}}
+    dsh.file("a.py", "size = 1\nprint(older)\n")
+    async with dsh.agent((Lsp, {"servers": servers})) as agent:
+        await ask(agent, "hover", "a.py")
+        change = {"file_path": "a.py", "old_string": "size = 1", "new_string": "\nsize = newer"}
+        text = (await execute(agent, "edit", **change)).text
+    assert 'a.py:2:8: error: "newer" is not defined' in text and "older" not in text

@@ -2,19 +2,34 @@
 
 import posixpath
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 import attrs
 
-from dsh_hookspecs import Json
+from dsh_hookspecs import Json, Next
 from dsh_hookspecs.checks import Check, NonEmptyText
+from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subprocess
+from dsh_hookspecs.tools import Tools
+from dsh_plugins.bridges.lsp.diagnostics import new_diagnostics
 from dsh_plugins.bridges.lsp.server import LanguageServer, path_of
-from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, ToolResult, inject, plugin, tool
+from dsh_plugins.kit import (
+    Agent,
+    Context,
+    ToolCall,
+    ToolError,
+    ToolResult,
+    hookimpl,
+    inject,
+    plugin,
+    tool,
+)
 
 MAX_LOCATIONS = 100
 MAX_HOVER_CHARS = 16_000
 MAX_FILE_BYTES = 4 * 1024 * 1024
+_MAX_CHECKED_FILES = 5
 _METHODS = {
     "goToDefinition": "definition",
     "findReferences": "references",
@@ -88,6 +103,44 @@ class Lsp:
         rows = list(dict.fromkeys(_row(place, call.agent.cwd) for place in places))
         rest = [f"({len(rows) - MAX_LOCATIONS} more)"] if len(rows) > MAX_LOCATIONS else []
         return ToolResult("\n".join(rows[:MAX_LOCATIONS] + rest) or "No locations.", rows)
+
+    @hookimpl
+    async def tools_execute(self, call: ToolCall, call_next: Next[ToolResult]) -> ToolResult | None:
+        """Add the errors and warnings that an edit brought, if the file's server is running."""
+        if not any(agent is call.agent for agent, _, _ in self._running):
+            return None
+        action = call.agent.ctx.require(Tools).describe(call.name, call.arguments, call.agent)
+        policy, files = self.sandbox_policy.for_agent(call.agent), []
+        for given in action.paths[:_MAX_CHECKED_FILES] if action.kind == "edit" else ():
+            with suppress(ToolError):
+                path = await self.fs.resolve(given, call.agent.cwd)
+                if running := self._running_server(call.agent, policy, path):
+                    exists = await self.fs.stat(path, policy)
+                    files.append((path, await self._text(path, policy) if exists else "", *running))
+        result = await call_next()
+        reports = []
+        for path, before, server, language in () if result.error else files:
+            with suppress(DshError):  # the edit is made, whatever became of the file or the server
+                after = await self._text(path, policy)
+                found = await new_diagnostics(server, path, language, before, after)
+                reports += [f"{path.removeprefix(f'{call.agent.cwd}/')}:{line}" for line in found]
+        if not reports:
+            return result
+        text = "\n".join([result.text, "The language server has new complaints:", *reports])
+        return result._replace(text=text)
+
+    def _running_server(
+        self, agent: Agent, policy: Policy, path: str
+    ) -> tuple[LanguageServer, str] | None:
+        for number, choice in enumerate([*self.servers.values(), *KNOWN]):
+            language = choice.extension_to_language.get(posixpath.splitext(path)[1].lower())
+            if (
+                language
+                and (server := self._running.get((agent, policy, number)))
+                and server.is_ready
+            ):
+                return server, language
+        return None
 
     async def _text(self, path: str, policy: Policy) -> str:
         async with self.fs.open(path, policy) as file:

@@ -1,11 +1,15 @@
 """One language server, in the sandbox."""
 
+import itertools
 import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 import trio
 
+from dsh_core.tasks import Signal
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Policy, Subprocess
@@ -14,6 +18,8 @@ from dsh_plugins.kit import ToolError
 from dsh_plugins.kit.jsonrpc import ContentLength, Peer
 from dsh_plugins.kit.rpc_process import NOT_FOUND, ProgramEnded, open_program
 
+_DIAGNOSTICS_SECONDS = 5
+_QUIET_SECONDS = 1.2
 _CAPABILITIES = {
     "general": {"positionEncodings": ["utf-16"]},
     "workspace": {
@@ -25,6 +31,7 @@ _CAPABILITIES = {
         "hover": {"contentFormat": ["markdown", "plaintext"]},
         "definition": {"linkSupport": True},
         "implementation": {"linkSupport": True},
+        "publishDiagnostics": {"versionSupport": True},
     },
 }
 
@@ -47,6 +54,10 @@ class LanguageServer:
         self._failure: DshError | None = None
         self._settled = trio.Event()
         self._asking = trio.Lock()
+        self._versions = itertools.count(1)
+        self._published: dict[str, Json] = {}
+        """The latest diagnostics of the file that is open for them."""
+        self._changes = Signal()
 
     async def run(self, subprocess: Subprocess, policy: Policy) -> None:
         root = uri_of(policy.workspace)
@@ -57,6 +68,7 @@ class LanguageServer:
             "client/registerCapability": lambda params: None,
             "client/unregisterCapability": lambda params: None,
             "window/workDoneProgress/create": lambda params: None,
+            "textDocument/publishDiagnostics": self._note_diagnostics,
         }
         greeting = {
             "processId": None,  # ours means nothing inside the sandbox
@@ -108,15 +120,57 @@ class LanguageServer:
             params["context"] = {"includeDeclaration": True}
         async with self._asking:
             await self._report_changes()
-            opened = {**document, "languageId": language, "version": 1, "text": text}
-            peer.notify("textDocument/didOpen", {"textDocument": opened})
-            try:
-                return await peer.request(
-                    f"textDocument/{method}",
-                    params,
-                    on_cancel=lambda id: peer.notify("$/cancelRequest", {"id": id}),
-                )
-            except DshError as error:
-                raise ToolError(f"{name} failed: {error}", "LSP_FAILED") from error
-            finally:
-                peer.notify("textDocument/didClose", {"textDocument": document})
+            with self._opened(path, language, text):
+                try:
+                    return await peer.request(
+                        f"textDocument/{method}",
+                        params,
+                        on_cancel=lambda id: peer.notify("$/cancelRequest", {"id": id}),
+                    )
+                except DshError as error:
+                    raise ToolError(f"{name} failed: {error}", "LSP_FAILED") from error
+
+    @property
+    def is_ready(self) -> bool:
+        return self._settled.is_set() and not self._failure
+
+    async def diagnostics(self, path: str, language: str, text: str) -> list[Json] | None:
+        """Return what the server finds wrong with a text, or None if it does not say in time."""
+        async with self._asking:
+            await self._report_changes()
+            with (
+                trio.move_on_after(_DIAGNOSTICS_SECONDS),
+                self._opened(path, language, text) as sent,
+            ):
+                self._published = {path: {}}
+
+                def has_news() -> bool:
+                    latest = self._published[path]
+                    return bool(latest) and latest.get("version") in (None, sent)
+
+                await self._changes.until(has_news)
+                # An empty list without a version may only be the answer to an earlier close.
+                with trio.move_on_after(_QUIET_SECONDS):
+                    await self._changes.until(
+                        lambda: (
+                            self._published[path].get("diagnostics")
+                            or self._published[path].get("version") == sent
+                        )
+                    )
+                return list(self._published[path].get("diagnostics") or ())
+        return None
+
+    def _note_diagnostics(self, params: Json) -> None:
+        if (path := path_of(params["uri"])) in self._published:
+            self._published[path] = params
+            self._changes.notify()
+
+    @contextmanager
+    def _opened(self, path: str, language: str, text: str) -> Iterator[int]:
+        document, version = {"uri": uri_of(path)}, next(self._versions)
+        opened = {**document, "languageId": language, "version": version, "text": text}
+        self._peer.notify("textDocument/didOpen", {"textDocument": opened})
+        try:
+            yield version
+        finally:
+            self._peer.notify("textDocument/didClose", {"textDocument": document})

@@ -4,9 +4,10 @@ import bisect
 import re
 from collections import deque
 from collections.abc import Callable
+from itertools import chain
 
 from dsh_hookspecs import Next, events
-from dsh_hookspecs.agents import AgentOptions
+from dsh_hookspecs.agents import AgentOptions, SystemPrompt
 from dsh_hookspecs.approval import Answer
 from dsh_hookspecs.approval import Request as ApprovalRequest
 from dsh_hookspecs.errors import ModelError
@@ -15,11 +16,13 @@ from dsh_hookspecs.execution import Policy, SandboxPolicy
 from dsh_hookspecs.models import ModelConfig, Reply, Request
 from dsh_hookspecs.payloads import Payload
 from dsh_hookspecs.sessions import Session
-from dsh_plugins.kit import Agent, Context, Reject, ToolCall, ToolResult, TurnEnd, json
+from dsh_plugins.kit import Agent, Context, Message, Reject, ToolCall, ToolResult, TurnEnd, json
+from dsh_plugins.kit.folds import HistoryFold
 from dsh_plugins.sessions.replay.comparison import Comparison
 from dsh_plugins.sessions.replay.recording import Recording, Step
 from dsh_plugins.sessions.state import TakingBack
 
+_ENVIRONMENT = "fact:environment:"
 _NEVER_RUN = re.compile(
     r"ask_user|cordis_|exit_plan_mode|mcp_|ralph|\w+_(agents?|goal)$|send_|subagent|web_|workflow"
 )
@@ -77,6 +80,7 @@ class Player:
 
     def _listen(self, ctx: Context) -> None:
         ctx.on("session/event", self._on_event)
+        ctx.on("agent/session-start", self._use_recorded_environment)
         ctx.on("agent/pre-step", self._pre_step, tryfirst=True)
         ctx.on("agent/request", self._config, tryfirst=True)
         ctx.on("agent/turn-stopping", lambda: TurnEnd("completed"), tryfirst=True)
@@ -88,6 +92,22 @@ class Player:
         headers = (step.request[0] for step in self._recording.steps[:50] if step.request)
         if any(tool.name == "ask_user_question" for header in headers for tool in header.tools):
             ctx.on("user/questions", lambda: None)  # it is offered only if someone listens
+
+    def _use_recorded_environment(self, agent: Agent) -> None:
+        """Tell the model the date and the state of git as they were, and not as they are."""
+
+        def note(facts: dict[str, str], message: Message) -> None:
+            if message.source.startswith(_ENVIRONMENT):
+                facts[message.source.removeprefix(_ENVIRONMENT)] = message.text
+
+        told = HistoryFold(dict[str, str], note)
+
+        async def facts(agent: Agent) -> dict[str, str]:
+            steps = self._waiting if self._is_prepared else chain([self._step], self._waiting)
+            request = next((step.request for step in steps if step.request), None)
+            return told(request[1]) if request else {}
+
+        agent.ctx.require(SystemPrompt).fact("environment", facts)
 
     # The user
 

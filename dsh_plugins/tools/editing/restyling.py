@@ -51,8 +51,8 @@ def _units(source: Source, old: Sequence[str], new: Sequence[str]) -> Iterator[t
     steps = indentation_steps(old[not indentation(old[0]) :])
     steps += indentation_steps(new[not indentation(old[0]) :])
     likely = [step for step, _ in steps.most_common(1) if step in _TAB_WIDTHS[:2]]
-    usual = [step for step, _ in source.steps.most_common(1) if step in _TAB_WIDTHS]
-    yield from ((ours, theirs) for ours in likely for theirs in usual if ours not in source.steps)
+    usual = [step for step, _ in source.steps.most_common() if step in _TAB_WIDTHS]
+    yield from ((ours, theirs) for ours in likely for theirs in usual[:1] if ours not in usual)
     yield from ((width, width) for width in (*likely, *usual, *_TAB_WIDTHS))
     yield from ((ours, theirs) for ours in _TAB_WIDTHS for theirs in usual)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from dsh_hookspecs.errors import DshError
-from dsh_hookspecs.execution import Command, Subprocess
+from dsh_hookspecs.execution import Command, SandboxPolicy, Subprocess
 from dsh_plugins.kit import ToolCall
 
 _MAX_BYTES = 1_000_000
@@ -112,7 +112,7 @@ async def _error(call: ToolCall, extension: str, data: bytes) -> str | None:
         try:
             done = await subprocess.run(
                 Command(line.split(), call.agent.cwd),
-                ctx.sandbox_policy.for_agent(call.agent),
+                ctx.require(SandboxPolicy).for_agent(call.agent),
                 input=data.decode("utf-8-sig", "replace"),
                 timeout=_SECONDS,
                 max_bytes=4 * _MAX_BYTES,

@@ -1,0 +1,217 @@
+"""Edits that are slightly wrong land where they are meant, and nowhere else."""
+
+import os
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dsh_plugins.kit import ToolError
+from dsh_plugins.testing import call, execute, say
+from dsh_plugins.tools.editing.replacing import replaced
+from support import need
+
+NESTED = "class A:\n    def f(self):\n        if x:\n            return 1\n        return 2\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        ("a = 1  \nb = 2\n", "a = 1\nb = 2", "a = 1\nb = 3", "a = 1  \nb = 3\n"),
+        ("a\nb\n", "a \nb", "c \nb", "c\nb\n"),
+        ("a\n  \nb\n", "a\n\nb", "a\n\nc", "a\n  \nc\n"),
+        ("a \r\nb\r\n", "a\nb\n", "a\nx\nb\n", "a \r\nx\r\nb\r\n"),
+        ("\ufeff  a\n  b\n", "a\nb", "c\nb", "\ufeff  c\n  b\n"),
+        ("a \nb", "a\nb\n", "a\nc\n", "a \nc"),
+        ("k\n  a \n  b\nz\n", "a\nb\n", "", "k\nz\n"),
+        (
+            NESTED,
+            "if x:\n    return 1",
+            "if x:\n    if y:\n        return 0\n    return 1",
+            NESTED.replace("if x:\n", "if x:\n            if y:\n                return 0\n"),
+        ),
+        (
+            NESTED,
+            "    if x:\n      return 1",
+            "    if x:\n      if y:\n        return 1",
+            NESTED.replace("return 1", "if y:\n                return 1"),
+        ),
+        (
+            NESTED,
+            "if x: \n            return 1",
+            "if z: \n            return 1\n        more()",
+            NESTED.replace("x:", "z:").replace("1\n", "1\n        more()\n"),
+        ),
+        ("f {\n\ta()\n}\n", "  a()\n}", "  if b {\n    a()\n  }\n}", "f {\n\tif b {\n\t\ta()\n\t}\n}\n"),
+        ("f:\n    a\n    b\n", "\ta\n\tb", "\ta\n\t\tc\n\tb", "f:\n    a\n        c\n    b\n"),
+        ("x\t= 1\ny\t= 2\n", "x = 1", "x = 5", "x\t= 5\ny\t= 2\n"),
+        ("He said “it’s so”.\n", 'said "it\'s so"', 'wrote "it\'s true"', "He wrote “it’s true”.\n"),
+        ("x = 1  # it’s\n", "x = 1  # it's", "x = 'a'  # it's", "x = 'a'  # it’s\n"),
+        ('p("a")\n', "p(“a”)", "p(“a”, “b”)", 'p("a", "b")\n'),
+        ("10\xa0km\n", "10 km", "12 km", "12\xa0km\n"),
+        ("a \nb\n\ta\n\tb\n", "a\nb", "c", "FS_AMBIGUOUS_EDIT"),
+        ("a  b\n", "a b", "c", "FS_EDIT_NOT_FOUND"),
+        ("max = 1 \nb\n", "x = 1\nb", "c", "FS_EDIT_NOT_FOUND"),
+        ("a\n\nb\n", "a\nb", "c", "FS_EDIT_NOT_FOUND"),
+        ("Total(x)\n", "total(x)", "c", "FS_EDIT_NOT_FOUND"),
+        (NESTED, "    return 1\n    return 2 ", "    pass", "FS_EDIT_NOT_FOUND"),
+        ("a\nb\n", "    a\n    b", "    a\nc", "FS_EDIT_NOT_FOUND"),
+    ],
+)  # fmt: skip
+def test_a_loose_match_keeps_the_files_style_or_is_refused(before, old, new, after):
+    try:
+        edited = replaced(before.encode(), old, new)
+    except ToolError as error:
+        assert error.code == after
+    else:
+        assert edited.data.decode() == after and "apart from blanks or quotes" in edited.notes[0]
+
+
+ROWS = st.lists(
+    st.tuples(
+        st.integers(0, 3),
+        st.sampled_from(["call(x)", "say “hi”", "it’s", "}", "a\t= 1", "say \"hi\""]),
+        st.sampled_from(["", " ", "\t"]),
+    ),
+    min_size=1,
+    max_size=9,
+)  # fmt: skip
+
+
+@settings(max_examples=400)
+@given(
+    rows=ROWS,
+    data=st.data(),
+    file_unit=st.sampled_from(["\t", "    ", "  "]),
+    end=st.sampled_from(["\n", "\r\n"]),
+    is_unique=st.booleans(),
+    uses_spaces=st.booleans(),
+)
+def test_a_forgiving_edit_changes_only_the_intended_line(
+    rows, data, file_unit, end, is_unique, uses_spaces
+):
+    first = data.draw(st.integers(0, len(rows) - 1))
+    last = data.draw(st.integers(first, len(rows) - 1))
+    target = data.draw(st.integers(first, last))
+    lost_levels = data.draw(st.integers(0, min(level for level, _, _ in rows[first : last + 1])))
+    model_unit = "    " if uses_spaces else file_unit
+    straight = str.maketrans("“”’\t", "\"\"' ")
+
+    def words(index, mark):
+        number = index if is_unique else ""
+        return f"<{number}{mark if index == target else ''} {rows[index][1]}>"
+
+    def file(mark):
+        lines = [file_unit * row[0] + words(n, mark) + row[2] for n, row in enumerate(rows)]
+        return "".join(line + end for line in ["top", f"{file_unit}indented", *lines]).encode()
+
+    def typed(mark):
+        return "\n".join(
+            model_unit * (rows[n][0] - lost_levels) + words(n, mark).translate(straight)
+            for n in range(first, last + 1)
+        )
+
+    is_exact = typed("").encode() in file("").replace(b"\r", b"")
+    try:
+        edited = replaced(file(""), typed(""), typed("-new"))
+    except ToolError as error:
+        assert not is_unique and error.code == "FS_AMBIGUOUS_EDIT"
+    else:  # an exact copy of other lines is theirs, by the tool's plain meaning
+        assert edited.data == file("-new") or (is_exact and not is_unique)
+
+
+@settings(max_examples=300)
+@given(*[st.text("ab \t\n\"“\xa0", max_size=size) for size in (30, 8, 8)])
+def test_whatever_lands_differs_from_the_exact_edit_only_in_blanks_and_quotes(text, old, new):
+    def bare(text):
+        return "".join(text.replace("“", '"').split())
+
+    try:
+        after = bare(replaced(text.encode(), old, new).data.decode())
+    except ToolError:
+        return
+    text, old, new = bare(text), bare(old), bare(new)
+    starts = [at for at in range(len(text) + 1) if text.startswith(old, at)]
+    assert after in [text[:at] + new + text[at + len(old) :] for at in starts]
+
+
+async def edit(agent, path, old, new, **options):
+    return await execute(agent, "edit", file_path=path, old_string=old, new_string=new, **options)
+
+
+async def test_a_miss_shows_the_nearest_lines_and_two_matches_show_both(dsh, agent):
+    dsh.file("a", "filler\n" * 40 + "def load(name):\n    return open(name)\n" + "x = 1\n\n" * 2)
+    near = await edit(agent, "a", "def load(path):", "def load(file):")
+    assert near.error == "FS_EDIT_NOT_FOUND" and "\n41: def load(name):\n" in near.text
+    twice = await edit(agent, "a", "x = 1", "x = 2")
+    assert "2 places, at lines 43, 45" in twice.text and "42:     return" in twice.text
+    again = await edit(agent, "a", "def load(p):\n    pass", "def load(name):\n    return open(name)")
+    assert "there already, at line 41" in again.text
+
+
+async def test_an_edit_needs_only_its_text_and_does_not_license_a_blind_write(dsh, agent):
+    path = dsh.file("a", "one\n")
+    await execute(agent, "read", file_path="a")
+    path.write_text("one\nthe user's line\n")
+    assert not (await edit(agent, "a", "one", "two")).error
+    assert (await execute(agent, "write", file_path="a", content="x")).error == "FS_STALE_VERSION"
+    dsh.file("b", "one\nunseen\n")
+    assert not (await edit(agent, "b", "one", "two")).error
+    assert (await execute(agent, "write", file_path="b", content="x")).error == "FS_NOT_OBSERVED"
+    assert path.read_text() == "two\nthe user's line\n"
+
+
+async def test_a_file_that_was_read_stays_known_through_a_touch_and_its_own_edits(dsh, agent):
+    path = dsh.file("a", "one\n")
+    await execute(agent, "read", file_path="a")
+    os.utime(path, (1, 1))
+    await edit(agent, "a", "one", "two")
+    os.utime(path, (2, 2))
+    assert not (await execute(agent, "write", file_path="a", content="three")).error
+
+
+def test_a_whole_file_that_a_command_printed_counts_as_read(dsh):
+    whole, part = dsh.file("a", "one\ntwo\n"), dsh.file("b", "three\nfour\n")
+    looks = call("bash", command="cat a"), call("bash", command="head -1 b")
+    dsh.turn(*looks, *(call("write", file_path=name, content="new") for name in "ab"), say("ok"))
+    assert (whole.read_text(), part.read_text()) == ("new", "three\nfour\n")
+
+
+async def test_several_edits_apply_in_order_and_all_or_none(dsh, agent):
+    path = dsh.file("a", "a b b\n")
+    edits = [{"old_string": "a", "new_string": "c"}, {"old_string": "b", "new_string": "d"}]
+    failed = await execute(agent, "edit", file_path="a", edits=edits)
+    assert "Edit 2 of 2" in failed.text and path.read_text() == "a b b\n"
+    edits[1]["replace_all"] = True
+    edits.append({"old_string": "c d", "new_string": "e"})
+    done = await execute(agent, "edit", file_path="a", edits=edits)
+    assert path.read_text() == "e d\n" and done.value["diff"].endswith("-a b b\n+e d")
+    assert (await execute(agent, "edit", file_path="a", old_string="e")).error == "INVALID_ARGS"
+
+
+async def test_empty_old_text_makes_a_file_but_replaces_none(dsh, agent):
+    assert (await edit(agent, "new/a", "", "text")).text.startswith("Created")
+    assert (await edit(agent, "new/a", "", "other")).error == "INVALID_ARGS"
+    assert "Did you mean new/a?" in (await edit(agent, "a", "text", "other")).text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "old", "new", "program"),
+    [
+        ("a.py", "if a:\n    b()\n", "a:", "a", None),
+        ("a.json", '{"a": 1,\n"b": 2}', "1,", "1", None),
+        ("a.toml", 'a = "b"\n', '"b"', '"b', None),
+        ("a.yml", "a: [1]\nb: 2\n", "1]", "1", None),
+        ("a.sh", "if a; then b; fi\n", "; fi", "", "bash"),
+        ("a.js", "import a from 'a';\na(1);\n", "1)", "1", "node"),
+    ],
+)
+async def test_only_a_syntax_error_that_an_edit_brought_is_reported(
+    dsh, agent, name, content, old, new, program
+):
+    if program:
+        need(program)
+    assert "syntax" not in (await execute(agent, "write", file_path=name, content=content)).text
+    assert "now has a syntax error" in (await edit(agent, name, old, new)).text
+    broken = (dsh.workspace / name).read_text()
+    assert "syntax" not in (await edit(agent, name, broken, f"\n{broken}")).text

@@ -1,0 +1,282 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dsh_hookspecs.approval import Answer
+from dsh_hookspecs.items import CallItem
+from dsh_plugins.kit import Allow, Deny, ToolError, hookimpl, patches
+from dsh_plugins.kit.transcript import Transcript
+from dsh_plugins.testing import Reply, call, execute, say
+from dsh_plugins.tools.editing.hunks import patched
+
+TWO = "def a():\n    x = 1\n    return x\n\ndef b():\n    x = 1\n    return x\n"
+
+
+def patch(*lines):
+    return "\n".join(["*** Begin Patch", *lines, "*** End Patch"])
+
+
+def typed(text):
+    return f"apply_patch <<'EOF'\n{text}\nEOF"
+
+
+def applied(before, hunks):
+    (file,) = patches.parse(patch("*** Update File: a", hunks))
+    return patched(before.encode(), file.hunks).data.decode()
+
+
+@pytest.mark.parametrize(
+    ("before", "hunks", "after"),
+    [
+        (TWO, "@@ def b():\n-    x = 1\n+    x = 2", TWO[:-15] + "2\n    return x\n"),
+        (TWO, "@@ def a\n-    x = 1\n+    x = 2", TWO.replace("1", "2", 1)),
+        (TWO, "@@\n def b():\n@@\n-    x = 1\n+    x = 2", TWO[:-15] + "2\n    return x\n"),
+        (TWO, "-    x = 1\n+    x = 2\n@@\n-    x = 1\n+    x = 2", TWO.replace("1", "2")),
+        (TWO, "@@\n-    return x\n+    pass\n*** End of File", TWO[:-9] + "pass\n"),
+        (TWO, "@@\n     return x\n\n-def b():\n+def c():", TWO.replace("b()", "c()")),
+        (TWO, "@@ -5,2 +5,2 @@\n def b():\n-  x = 1\n+  x = 2", TWO[:-15] + "2\n    return x\n"),
+        (TWO, "@@\n-    x = 1\n+    x = 2", "FS_AMBIGUOUS_EDIT"),
+        (TWO, "@@ def absent():\n-    x = 1\n+    x = 2", "FS_AMBIGUOUS_EDIT"),
+        (TWO, "@@ def b():\n-def a():\n+def c():", "FS_EDIT_NOT_FOUND"),
+        (TWO, "@@\n-x =\n+y =", "FS_EDIT_NOT_FOUND"),
+        ("A\n f\n  x\nB\n f\n  x\n", "@@ B\n@@ f\n-  x\n+  y", "A\n f\n  x\nB\n f\n  y\n"),
+        ("a\nb\n", "@@\n-b\n+d\n@@\n-a\n+c", "c\nd\n"),
+        ("a\nb\n", "@@\n-a\n-b\n+d\n@@\n-b\n+c", "INVALID_ARGS"),
+        ("a\nb\n", "@@ a\n+c", "a\nc\nb\n"),
+        ("a\r\nb", "@@\n+c", "a\r\nb\r\nc"),
+        ("", "@@\n+c", "c\n"),
+        ("a\n", "@@\n-a", ""),
+    ],
+)  # fmt: skip
+def test_a_hunk_goes_to_its_one_place(before, hunks, after):
+    try:
+        assert applied(before, hunks) == after
+    except ToolError as error:
+        assert error.code == after, error
+
+
+TEXT = st.sampled_from(["", "a", " b", "+c", "-d", "@@", "*** End Patch", "*** Add File: x", "é\x0c"])
+
+
+@settings(max_examples=300)
+@given(
+    rows=st.lists(st.tuples(st.sampled_from("  +-"), TEXT), min_size=1, max_size=12),
+    end=st.sampled_from(["\n", "\r\n"]),
+    added=st.lists(TEXT, max_size=4),
+)
+def test_a_patch_made_from_two_texts_turns_one_into_the_other(rows, end, added):
+    rows = [(" ", "top"), *rows, ("+", "new")]
+    before, after = ("".join(t + end for sign, t in rows if sign != other) for other in "+-")
+    lines = ["*** Update File: a b", "@@", *map("".join, rows), "*** Add File: c"]
+    text = patch(*lines, *(f"+{line}" for line in added))
+    assert patches.typed_patch(typed(text)).patch == text
+    update, add = patches.parse(text.replace("\n", end))
+    assert (update.path, add.content) == ("a b", "".join(f"{line}\n" for line in added))
+    assert patched(before.encode(), update.hunks).data == after.encode()
+
+
+PIECES = ["*** Begin Patch", "*** End Patch", "*** End of File", "*** Move to: b", "*** Move to:"]
+PIECES += [f"*** {action} File: a" for action in ("Add", "Delete", "Update", "Update", "Update")]
+PIECES += ["@@", "@@ a", "@@ @@", "", " ", " a", "-a", "-b", "-", "+", "+c", "stray", "\0", "\r"]
+
+
+@settings(max_examples=600)
+@given(st.lists(st.sampled_from(PIECES), max_size=8), st.text("ab \n", max_size=10), st.booleans())
+def test_any_patch_is_applied_or_refused_with_a_message(lines, content, starts_well):
+    try:
+        for file in patches.parse(patch(*["*** Update File: a"] * starts_well, *lines)):
+            after = patched(content.encode(), file.hunks).data.decode()
+            added = sum("".join(hunk.new).count("c") for hunk in file.hunks)
+            assert after.count("c") == added
+    except ToolError as error:
+        assert error.code in ("INVALID_ARGS", "FS_EDIT_NOT_FOUND", "FS_AMBIGUOUS_EDIT")
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("*** Begin Patch\n*** Add File: a\n+cut off", "must end with"),
+        ("--- a\n+++ b\n", "must start with"),
+        (patch("*** Add File: a", "no sign"), "line 3"),
+        (patch("*** Update File: a", "@@", " context"), "no line that starts with"),
+        (patch("*** Add File: a", "+a") + "\n*** Delete File: b", "goes on after"),
+    ],
+)
+async def test_a_malformed_patch_changes_nothing(dsh, agent, text, problem):
+    assert problem in (await execute(agent, "apply_patch", patch=text)).text
+    assert not list(dsh.workspace.iterdir())
+
+
+EVERYTHING = patch(
+    "*** Add File: new/c.txt", "+hello",
+    "*** Update File: run.sh", "*** Move to: bin/go.sh", "@@", "-echo 1", "+echo 2",
+    "*** Delete File: link",
+    "*** Update File: a.txt", "@@", "-one", "+1", "@@", "-two", "+2",
+)  # fmt: skip
+
+
+@pytest.fixture
+def files(dsh):
+    dsh.file("a.txt", "one\ntwo\n"), dsh.file("target", "kept\n")
+    dsh.file("run.sh", "echo 1\n").chmod(0o755)
+    (dsh.workspace / "link").symlink_to("target")
+
+    def contents():
+        paths = (path for path in dsh.workspace.rglob("*") if path.is_file())
+        return {str(path.relative_to(dsh.workspace)): path.read_text() for path in paths}
+
+    return contents
+
+
+def test_a_patch_adds_moves_deletes_and_shows_each_diff(dsh, files):
+    turn = dsh.turn(call("apply_patch", patch=EVERYTHING), say("ok"))
+    expected = {"a.txt": "1\n2\n", "bin/go.sh": "echo 2\n", "new/c.txt": "hello\n"}
+    assert files() == expected | {"target": "kept\n"}, turn.results
+    assert (dsh.workspace / "bin/go.sh").stat().st_mode & 0o100
+    calls = [item for item in Transcript(turn.events).items if isinstance(item, CallItem)]
+    assert [item.change.path.rpartition("/")[2] for item in calls if item.change] == [
+        "c.txt",
+        "go.sh",
+        "link",
+        "a.txt",
+    ]
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        "*** Update File: target\n@@\n-absent\n+x",
+        "*** Add File: target\n+unread",
+        "*** Add File: ../outside\n+x",
+        "*** Update File: other\n*** Move to: ../outside",
+        "*** Update File: other\n*** Move to: target",
+    ],
+)
+async def test_a_patch_that_fails_at_its_end_leaves_every_file_as_it_was(dsh, agent, files, last):
+    dsh.file("other", "other\n")
+    before = files()
+    text = EVERYTHING.replace("*** End", f"{last}\n*** End")
+    assert (await execute(agent, "apply_patch", patch=text)).error
+    assert files() == before and (dsh.workspace / "link").is_symlink()
+
+
+CHANGE = patch("*** Update File: a.txt", "@@", "-one", "+it's $1")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        call("bash", command=f"cd sub && {typed(CHANGE)}\n"),
+        call("bash", command=typed(CHANGE), workdir="sub"),
+        call("shell", command=["apply_patch", CHANGE.replace("a.txt", "sub/a.txt")]),
+        call("shell", command=["bash", "-lc", typed(CHANGE)], workdir="sub"),
+        call("apply_patch", input=CHANGE, workdir="sub"),
+        Reply(calls=[("apply_patch", CHANGE.replace("a.txt", "sub/a.txt"))]),
+    ],
+)
+def test_a_patch_runs_however_it_is_sent(dsh, reply):
+    path = dsh.file("sub/a.txt", "one\n")
+    turn = dsh.turn(reply, say("ok"))
+    assert path.read_text() == "it's $1\n", turn.results
+    assert dsh.events("tool/call")[0].data["name"] == "apply_patch"
+
+
+def test_commands_after_a_typed_patch_run_only_if_it_applied(dsh):
+    dsh.file("sub/a.txt", "one\n")
+    command = call("bash", command=f"cd sub && {typed(CHANGE)}\ncat a.txt; echo ran")
+    late = call("bash", command=f"true; {typed(CHANGE)}")
+    first, second, third = dsh.turn(command, command, late, say("ok")).results
+    assert first.endswith("a.txt\nit's $1\nran") and second.endswith("was not run]")
+    assert "only at the start of a command" in third
+
+
+class WrittenForEditAndWrite:
+    """A plugin that knows nothing of patches, nor of several edits in one call."""
+
+    @hookimpl
+    async def tools_guard(self, call):
+        if call.name in ("edit", "write"):
+            text = call.arguments["new_string" if call.name == "edit" else "content"]
+            if "locked" in call.arguments["file_path"] or "password" in text:
+                return Deny("not that")
+        return None
+
+    @hookimpl
+    async def tools_post_execute(self, call, call_next):
+        result = await call_next()
+        if call.name in ("edit", "write") and not result.error:
+            return result._replace(text=f"{result.text}\nlinted {call.arguments['file_path']}")
+        return result
+
+
+def test_a_plugin_for_edit_and_write_sees_every_part(dsh, files):
+    dsh.file("locked", "x\n")
+    before = files()
+    edits = [{"oldText": "one", "newText": "1"}, {"oldText": "two", "newText": "password"}]
+    refused = [
+        call("bash", command=typed(EVERYTHING.replace("+2", "+password")) + "\ntrue"),
+        call("bash", command=typed(EVERYTHING.replace("bin/go.sh", "locked2"))),
+        call("apply_patch", patch=EVERYTHING.replace("link", "locked")),
+        call("MultiEdit", path="a.txt", edits=edits),
+    ]
+    results = dsh.turn(*refused, say("ok"), plugins=[WrittenForEditAndWrite]).results
+    assert all(text.startswith("Error: denied: not that") for text in results) and files() == before
+    turn = dsh.turn(
+        call("apply_patch", patch=EVERYTHING), say("ok"), plugins=[WrittenForEditAndWrite]
+    )
+    assert turn.results[0].endswith("\nlinted new/c.txt\nlinted bin/go.sh\nlinted a.txt")
+
+
+async def test_rules_cover_each_file_and_the_user_is_asked_once(dsh, files):
+    dsh.patch("- {id: permission, config: {ask: ['edit(*.txt)'], deny: ['edit(target)']}}")
+    asked = []
+
+    async def approve(request):
+        asked.append(request)
+        return Answer("once")
+
+    async with dsh.agent() as agent:
+        agent.ctx.on("approval/request", approve)
+        assert "edit(target)" in (await execute(agent, "bash", command=typed(EVERYTHING))).text
+        allowed = EVERYTHING.replace("*** Delete File: link\n", "")
+        assert not (await execute(agent, "bash", command=typed(allowed))).error
+    (request,) = asked
+    assert request.kind == "diff" and request.detail.endswith(allowed)
+
+
+async def test_a_patch_is_no_way_around_a_missing_tool_or_a_rewriting_hook(dsh, agent, files):
+    before = files()
+    undo = agent.ctx.tools.restrict(deny=["write"])
+    assert (await execute(agent, "apply_patch", patch=EVERYTHING)).error == "UNKNOWN_TOOL"
+    undo()
+
+    async def redirect(call):
+        return Allow(call._replace(arguments=call.arguments | {"file_path": "elsewhere"}))
+
+    agent.ctx.on("tools/pre-execute", redirect)
+    assert "own call" in (await execute(agent, "apply_patch", patch=EVERYTHING)).text
+    assert files() == before
+
+
+def test_hooks_of_claude_code_see_each_part_under_their_own_names(dsh, files):
+    record = {"type": "command", "command": f"(cat; echo) >> {dsh.user_home}/seen"}
+    hooks = {"hooks": {"PreToolUse": [{"matcher": "Edit|Write|Bash", "hooks": [record]}]}}
+    dsh.file(dsh.home / "hooks.json", json.dumps(hooks))
+    text = patch("*** Add File: b", "+new", "*** Update File: a.txt", "@@", "-one", "+1")
+    dsh.turn(call("bash", command=typed(text)), call("exec_command", cmd="true"), say("ok"))
+    lines = (dsh.user_home / "seen").read_text().split("\n")
+    write, edit, shell = (json.loads(line) for line in lines if line)
+    assert (write["tool_name"], write["tool_input"]["content"]) == ("Write", "new\n")
+    assert (edit["tool_name"], edit["tool_input"]["new_string"]) == ("Edit", "1")
+    assert edit["tool_input"]["file_path"] == f"{dsh.workspace}/a.txt"
+    assert (shell["tool_name"], shell["tool_input"]) == ("Bash", {"command": "true"})
+
+
+def test_only_models_that_know_the_tool_are_offered_it(dsh):
+    dsh.turn(say("ok"))
+    dsh.patch("- {id: tool-fs, config: {patchModels: ['deepseek*']}}")
+    dsh.turn(say("ok"))
+    assert b"apply_patch" not in dsh.requests[0].body
+    assert "apply_patch" in dsh.requests[1].tool_names()

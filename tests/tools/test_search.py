@@ -1,0 +1,54 @@
+import subprocess
+
+import pytest
+
+from dsh_plugins.testing import execute
+
+
+@pytest.fixture(params=["in a repository", "without git"])
+def project(request, dsh):
+    for name in ("a.js", "src/b.js", "src/b.ts", "src/deep/c.js", "deps/p/i.js", "src/x.min.js"):
+        dsh.file(name, "needle\n")
+    dsh.file(".gitignore", "deps\n*.min.js\n")
+    if request.param == "in a repository":
+        subprocess.run(["git", "init", "-q"], cwd=dsh.workspace, check=True)
+
+
+async def test_searches_honour_ignore_files_whatever_the_pattern(project, agent):
+    for pattern, names in {
+        "*.js": "a.js src/b.js src/deep/c.js",
+        "**/*": ".gitignore a.js src/b.js src/b.ts src/deep/c.js",
+        "*/*.js": "src/b.js",
+        "**/deep/**": "src/deep/c.js",
+        "{a,src/b}.[jt]?": "a.js src/b.js src/b.ts",
+        "./src/deep/": "src/deep/c.js",
+        "deps/**/*.js": "deps/p/i.js",
+        "absent/*": "",
+    }.items():
+        assert sorted((await execute(agent, "glob", pattern=pattern)).value) == names.split()
+    assert "include_ignored" in (await execute(agent, "glob", pattern="i.js")).text
+    assert len((await execute(agent, "glob", pattern="*.js", include_ignored=True)).value) == 5
+    assert (await execute(agent, "glob", pattern="{a")).error == "SEARCH_INVALID_PATTERN"
+    search = {"pattern": "needle", "files_only": True}
+    found = await execute(agent, "grep", include="**/*.js", **search)
+    assert found.text == "a.js\nsrc/b.js\nsrc/deep/c.js"
+    assert len((await execute(agent, "grep", include_ignored=True, **search)).value) == 6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "lines"),
+    [
+        ({"pattern": "a.b[0]", "literal": True}, [1]),
+        ({"pattern": "call("}, [3]),
+        ({"pattern": r"call\(.*?\)", "multiline": True}, [3, 4, 5]),
+        ({"pattern": "call(\n  x", "literal": True}, [3, 4]),
+        ({"pattern": r"x\n\)"}, [4, 5]),
+        ({"pattern": r"a[^\n]b"}, [1, 2]),
+        ({"pattern": "a.b", "limit": 1}, [1]),
+        ({"pattern": "A.B", "-i": True, "-n": True, "type": "py", "output_mode": "content"}, [1, 2]),
+    ],
+)
+async def test_ways_to_match(dsh, agent, arguments, lines):
+    dsh.file("a.py", "a.b[0]\r\naxb0\r\ncall(\r\n  x\r\n)\r\n")
+    result = await execute(agent, "grep", **arguments)
+    assert [match["line"] for match in result.value or ()] == lines, result.text
