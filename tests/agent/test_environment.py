@@ -15,7 +15,7 @@ def told(request):
 @pytest.fixture
 def git(dsh):
     def run(line):
-        setup = "git() { command git -c user.name=T -c user.email=t@example.invalid \"$@\"; }"
+        setup = 'git() { command git -c user.name=T -c user.email=t@example.invalid "$@"; }'
         subprocess.run(["sh", "-c", f"{setup}; {line}"], cwd=dsh.workspace, env=dsh.env, check=True)
 
     dsh.file("a.txt", "one")
@@ -37,7 +37,12 @@ async def test_facts_come_as_messages_and_again_only_when_they_change(dsh, git, 
         git("git switch -qc other")
         await agent.run("Go on.")
     first, second, third = map(told, dsh.requests)
-    for fact in (time.strftime("%Y-%m-%d"), "branch: topic", " M a.txt\n?? é", "Nobody can approve"):
+    for fact in (
+        time.strftime("%Y-%m-%d"),
+        "branch: topic",
+        " M a.txt\n?? é",
+        "Nobody can approve",
+    ):
         assert first.count(fact) == second.count(fact) == 1
     assert third.startswith(second) and "branch: other" in third and "?? mine" not in third
     assert "topic" not in dsh.requests[0].json["messages"][0]["content"]

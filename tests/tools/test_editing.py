@@ -95,7 +95,7 @@ def test_a_forgiving_edit_changes_only_the_intended_line(
     target = data.draw(st.integers(first, last))
     lost_levels = data.draw(st.integers(0, min(level for level, _, _ in rows[first : last + 1])))
     model_unit = "    " if uses_spaces else file_unit
-    straight = str.maketrans("“”’\t", "\"\"' ")
+    straight = str.maketrans("“”’\t", '""\' ')
 
     def words(index, mark):
         number = index if is_unique else ""
@@ -121,7 +121,7 @@ def test_a_forgiving_edit_changes_only_the_intended_line(
 
 
 @settings(max_examples=300)
-@given(*[st.text("ab \t\n\"“\xa0", max_size=size) for size in (30, 8, 8)])
+@given(*[st.text('ab \t\n"“\xa0', max_size=size) for size in (30, 8, 8)])
 def test_whatever_lands_differs_from_the_exact_edit_only_in_blanks_and_quotes(text, old, new):
     def bare(text):
         return "".join(text.replace("“", '"').split())
@@ -145,7 +145,9 @@ async def test_a_miss_shows_the_nearest_lines_and_two_matches_show_both(dsh, age
     assert near.error == "FS_EDIT_NOT_FOUND" and "\n41: def load(name):\n" in near.text
     twice = await edit(agent, "a", "x = 1", "x = 2")
     assert "2 places, at lines 43, 45" in twice.text and "42:     return" in twice.text
-    again = await edit(agent, "a", "def load(p):\n    pass", "def load(name):\n    return open(name)")
+    again = await edit(
+        agent, "a", "def load(p):\n    pass", "def load(name):\n    return open(name)"
+    )
     assert "there already, at line 41" in again.text
 
 

@@ -57,7 +57,9 @@ def test_a_hunk_goes_to_its_one_place(before, hunks, after):
         assert error.code == after, error
 
 
-TEXT = st.sampled_from(["", "a", " b", "+c", "-d", "@@", "*** End Patch", "*** Add File: x", "é\x0c"])
+TEXT = st.sampled_from(
+    ["", "a", " b", "+c", "-d", "@@", "*** End Patch", "*** Add File: x", "é\x0c"]
+)
 
 
 @settings(max_examples=300)

@@ -45,7 +45,10 @@ def notebook(*cells):
 
 
 TITLE = {"cell_type": "markdown", "id": "t", "metadata": {}, "source": ["# Title"]}
-OUTPUT = {"output_type": "display_data", "data": {"image/png": "A" * 9000, "text/plain": ["<Plot>"]}}
+OUTPUT = {
+    "output_type": "display_data",
+    "data": {"image/png": "A" * 9000, "text/plain": ["<Plot>"]},
+}
 CODE = {"cell_type": "code", "execution_count": 3, "id": "c", "metadata": {}, "outputs": [OUTPUT]}
 CODE |= {"source": ['name = "a"\n', "plot(name)"]}
 
@@ -77,7 +80,9 @@ async def test_a_notebook_is_read_and_edited_as_cells(dsh, agent):
     assert saved["cells"] == [CODE | {"source": ["only()"]}] and saved["metadata"]["name"] == "raw"
 
 
-@pytest.mark.parametrize("content", ["<<<<<<< HEAD\n{", "[]", notebook(TITLE | {"source": ">>| a"})])
+@pytest.mark.parametrize(
+    "content", ["<<<<<<< HEAD\n{", "[]", notebook(TITLE | {"source": ">>| a"})]
+)
 async def test_a_notebook_that_has_no_safe_view_is_read_as_it_is(dsh, agent, content):
     dsh.file("a.ipynb", content)
     assert (await read(agent, "a.ipynb")).value["content"] == content.removesuffix("\n")

@@ -45,7 +45,10 @@ async def test_searches_honour_ignore_files_whatever_the_pattern(project, agent)
         ({"pattern": r"x\n\)"}, [4, 5]),
         ({"pattern": r"a[^\n]b"}, [1, 2]),
         ({"pattern": "a.b", "limit": 1}, [1]),
-        ({"pattern": "A.B", "-i": True, "-n": True, "type": "py", "output_mode": "content"}, [1, 2]),
+        (
+            {"pattern": "A.B", "-i": True, "-n": True, "type": "py", "output_mode": "content"},
+            [1, 2],
+        ),
     ],
 )
 async def test_ways_to_match(dsh, agent, arguments, lines):
