@@ -119,7 +119,9 @@ class Prompt(Service):
 
     async def news(self, agent: Agent) -> list[Message]:
         facts: dict[str, str] = {}
-        for name, fact in self._facts.values(agent.ctx).items():
+        # The environment differs between sessions, so it follows what their caches can share.
+        known = self._facts.values(agent.ctx).items()
+        for name, fact in sorted(known, key=lambda item: item[0] == "environment"):
             value = fact if isinstance(fact, str) else await settle(fact(agent))
             if isinstance(value, str):
                 facts[name] = value

@@ -37,10 +37,15 @@ SAME = [
     ("edit", {"path": "a", "edits": '[{"oldText": "b", "newText": "c"}]'}, "edit", EDIT),
     ("edit", {**EDIT, "edits": [], "instruction": "Fix it"}, "edit", EDIT),
     ("WebSearch", {"query": "a"}, "web_search", {"queries": ["a"]}),
-    ("update_plan", {"plan": [{"step": "a", "status": "In Progress"}]}, "todo_write", {"todos": [TODO]}),
+    (
+        "update_plan",
+        {"plan": [{"step": "a", "status": "In Progress"}]},
+        "todo_write",
+        {"todos": [TODO]},
+    ),
     ("KillShell", {"shell_id": 3}, "job_kill", {"job_id": "3"}),
     ("stock", {"item": "a"}, "mcp__shop__stock", {"item": "a"}),
-]  # fmt: skip
+]
 UNCLEAR = [
     ("read", {"file_path": "a", "path": "b"}),
     ("read", {"file_path": "a", "limit": "two"}),

@@ -42,10 +42,20 @@ NESTED = "class A:\n    def f(self):\n        if x:\n            return 1\n     
             "if z: \n            return 1\n        more()",
             NESTED.replace("x:", "z:").replace("1\n", "1\n        more()\n"),
         ),
-        ("f {\n\ta()\n}\n", "  a()\n}", "  if b {\n    a()\n  }\n}", "f {\n\tif b {\n\t\ta()\n\t}\n}\n"),
+        (
+            "f {\n\ta()\n}\n",
+            "  a()\n}",
+            "  if b {\n    a()\n  }\n}",
+            "f {\n\tif b {\n\t\ta()\n\t}\n}\n",
+        ),
         ("f:\n    a\n    b\n", "\ta\n\tb", "\ta\n\t\tc\n\tb", "f:\n    a\n        c\n    b\n"),
         ("x\t= 1\ny\t= 2\n", "x = 1", "x = 5", "x\t= 5\ny\t= 2\n"),
-        ("He said “it’s so”.\n", 'said "it\'s so"', 'wrote "it\'s true"', "He wrote “it’s true”.\n"),
+        (
+            "He said “it’s so”.\n",
+            'said "it\'s so"',
+            'wrote "it\'s true"',
+            "He wrote “it’s true”.\n",
+        ),
         ("x = 1  # it’s\n", "x = 1  # it's", "x = 'a'  # it's", "x = 'a'  # it’s\n"),
         ('p("a")\n', "p(“a”)", "p(“a”, “b”)", 'p("a", "b")\n'),
         ("10\xa0km\n", "10 km", "12 km", "12\xa0km\n"),
@@ -57,7 +67,7 @@ NESTED = "class A:\n    def f(self):\n        if x:\n            return 1\n     
         (NESTED, "    return 1\n    return 2 ", "    pass", "FS_EDIT_NOT_FOUND"),
         ("a\nb\n", "    a\n    b", "    a\nc", "FS_EDIT_NOT_FOUND"),
     ],
-)  # fmt: skip
+)
 def test_a_loose_match_keeps_the_files_style_or_is_refused(before, old, new, after):
     try:
         edited = replaced(before.encode(), old, new)
@@ -70,12 +80,12 @@ def test_a_loose_match_keeps_the_files_style_or_is_refused(before, old, new, aft
 ROWS = st.lists(
     st.tuples(
         st.integers(0, 3),
-        st.sampled_from(["call(x)", "say “hi”", "it’s", "}", "a\t= 1", "say \"hi\""]),
+        st.sampled_from(["call(x)", "say “hi”", "it’s", "}", "a\t= 1", 'say "hi"']),
         st.sampled_from(["", " ", "\t"]),
     ),
     min_size=1,
     max_size=9,
-)  # fmt: skip
+)
 
 
 @settings(max_examples=400)

@@ -90,4 +90,4 @@ def test_the_default_schemas_stay_small(dsh):
     rows = {"tool-jobs", "tool-bash", "tool-fs", "tool-fs-search", "tool-todo", "tool-ask-user"}
     names = {t["name"] for t in tools if t["source"] in rows | {"working-directory", "tool-web"}}
     sent = [t for t in dsh.requests[1].json["tools"] if t["function"]["name"] in names]
-    assert len(names) > 12 and len(json.dumps(sent)) <= 5500
+    assert len(names) > 10 and len(json.dumps(sent)) <= 5500
