@@ -120,7 +120,8 @@ class Lsp:
         result = await call_next()
         reports = []
         for path, before, server, language in () if result.error else files:
-            with suppress(DshError):  # the edit is made, whatever became of the file or the server
+            # The edit is made, whatever became of the file and whatever the server sends.
+            with suppress(DshError, LookupError, TypeError, AttributeError):
                 after = await self._text(path, policy)
                 found = await new_diagnostics(server, path, language, before, after)
                 reports += [f"{path.removeprefix(f'{call.agent.cwd}/')}:{line}" for line in found]

@@ -57,7 +57,7 @@ class LanguageServer:
         self._versions = itertools.count(1)
         self._published: dict[str, Json] = {}
         """The latest diagnostics of the file that is open for them."""
-        self._changes = Signal()
+        self._publishing = Signal()
 
     async def run(self, subprocess: Subprocess, policy: Policy) -> None:
         root = uri_of(policy.workspace)
@@ -148,10 +148,10 @@ class LanguageServer:
                     latest = self._published[path]
                     return bool(latest) and latest.get("version") in (None, sent)
 
-                await self._changes.until(has_news)
+                await self._publishing.until(has_news)
                 # An empty list without a version may only be the answer to an earlier close.
                 with trio.move_on_after(_QUIET_SECONDS):
-                    await self._changes.until(
+                    await self._publishing.until(
                         lambda: (
                             self._published[path].get("diagnostics")
                             or self._published[path].get("version") == sent
@@ -163,7 +163,7 @@ class LanguageServer:
     def _note_diagnostics(self, params: Json) -> None:
         if (path := path_of(params["uri"])) in self._published:
             self._published[path] = params
-            self._changes.notify()
+            self._publishing.notify()
 
     @contextmanager
     def _opened(self, path: str, language: str, text: str) -> Iterator[int]:
