@@ -1,0 +1,69 @@
+"""What only a real terminal shows: job control, and rows that are wrapped anew."""
+
+import shlex
+import subprocess
+import sys
+import tempfile
+
+import pytest
+
+from dsh_plugins.testing import call, say
+from support import need, wait_until
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def tmux(dsh):
+    """Return a function that runs a command of tmux, whose only window has a shell."""
+    with tempfile.TemporaryDirectory() as folder:  # the path of a socket must be short
+
+        def run(*words):
+            argv = [need("tmux"), "-u", "-S", f"{folder}/socket", "-f", "/dev/null", *words]
+            env = dsh.env | {"LANG": "C.UTF-8"}
+            return subprocess.run(argv, env=env, capture_output=True, text=True, check=True).stdout
+
+        run("new-session", "-d", "-x120", "-y40", "-c", dsh.workspace, "bash --norc")
+        yield run
+        run("kill-server")
+
+
+def shown(tmux):
+    return tmux("capture-pane", "-p", "-J", "-S", "-")
+
+
+def start(tmux, task):
+    tmux("send-keys", shlex.join([sys.executable, "-m", "dsh_core", task]), "Enter")
+
+
+def test_enter_sends_after_ctrl_z_and_fg(dsh, tmux):
+    dsh.script(say("first reply"), say("second reply"))
+    start(tmux, "Go on")
+    wait_until(lambda: "first reply" in shown(tmux))
+    tmux("send-keys", "C-z")
+    wait_until(lambda: "Stopped" in shown(tmux))
+    assert "% context" not in shown(tmux)
+    tmux("send-keys", "fg", "Enter")
+    wait_until(lambda: "% context" in shown(tmux))
+    tmux("send-keys", "again", "Enter")
+    wait_until(lambda: "second reply" in shown(tmux))
+
+
+def test_narrowing_the_window_leaves_no_stale_row_and_takes_none(dsh, tmux):
+    long_rows = "for n in 1 2 3; do printf 'row%s %0100d .\\n' $n 0; done"
+    dsh.script(
+        call("bash", command="echo kept$((6*7))"),
+        call("bash", command=f"{long_rows}; until [ -e go ]; do sleep 0.05; done"),
+        say("finished"),
+    )
+    start(tmux, "Go on")
+    wait_until(lambda: "row3" in shown(tmux))
+    for width in (70, 45):
+        tmux("resize-window", "-x", str(width))
+        wait_until(lambda width=width: f"\n{'─' * (width - 1)}\n" in shown(tmux))
+    dsh.file("go", "")
+    wait_until(lambda: "finished" in shown(tmux) and "Esc interrupts" not in shown(tmux))
+    text = shown(tmux)
+    assert [text.count(word) for word in ("kept42", "row1 0", "row3 0", "─\n")] == [1, 1, 1, 2], (
+        text
+    )
