@@ -189,6 +189,12 @@ async def tools_post_execute(call_next: Next[ToolResult]) -> ToolResult:
 
 
 @hookimpl
+async def tools_background(call: ToolCall) -> bool | None:
+    await trio.sleep(60)
+    return True
+
+
+@hookimpl
 def tools_progress(call: ToolCall, output: str) -> None:
     log.info("%s: %s", call.name, output[-80:])
 

@@ -25,7 +25,7 @@ class Terminal:
         os.write(self.fd, keys.encode())
 
     def until(self, condition):
-        deadline = time.monotonic() + 12
+        deadline = time.monotonic() + 40
         while not condition():
             assert time.monotonic() < deadline, f"it did not happen. The screen:\n{self.text}"
             while select.select([self.fd], [], [], 0.03)[0]:

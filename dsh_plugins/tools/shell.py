@@ -69,7 +69,14 @@ class Shell:
         if run_in_background:
             return self._start_job(call, line, policy, description or command)
         seconds = min(timeout_ms or self.timeout_ms, self.max_timeout_ms) / 1000
-        done, output = await self._collect(call, line, policy, seconds, merged=merged)
+        if merged and call.agent.ctx.has_listeners("tools_background") and self.ctx.get(Jobs):
+            done, output = await self._follow(call, line, policy, seconds, description or command)
+        else:
+            done, output = await self._collect(call, line, policy, seconds, merged=merged)
+        if isinstance(done, str):
+            note = f"[The user moved this command to the background. It goes on as job {done}.]"
+            text = f"{output.rstrip()}\n{note}".lstrip("\n")
+            return ToolResult(text, {"jobId": done}, meta={"jobId": done})
         on_timeout = "If it needs longer or never ends, use run_in_background"
         if seconds * 1000 < self.max_timeout_ms:
             on_timeout += f", or a timeout_ms of up to {self.max_timeout_ms}"
@@ -95,9 +102,25 @@ class Shell:
 
             sinks = partial(add, stdout), partial(add, stderr)
             done = await processes.run(self.subprocess, command, policy, *sinks, seconds)
-            # The shell quotes the line of a syntax error, with what was put in front of it.
-            text = (await output.text()).replace(f": `{self.merge_streams}", ": `", 1)
+            text = self._as_written(await output.text())
         return done._replace(stdout=text if merged else stdout.text(), stderr=stderr.text()), text
+
+    async def _follow(
+        self, call: ToolCall, command: Command, policy: Policy, seconds: float, label: str
+    ) -> tuple[Completed | str, str]:
+        """Do the same as `_collect`, unless the user makes it a job. Then return the job's id."""
+        from dsh_plugins.tools.movable_command import MovableCommand
+        from dsh_plugins.tools.shell_output import shell_output
+
+        async with shell_output(call, self.fs, self.max_output_bytes) as output:
+            movable = MovableCommand(self.ctx, call, label, output.add)
+            done = await movable.run(command, policy, seconds, _job_outcome)
+            text = self._as_written(await output.text())
+        return done if isinstance(done, str) else done._replace(stdout=text), text
+
+    def _as_written(self, output: str) -> str:
+        """Remove `merge_streams` from the line that the shell quotes in a syntax error."""
+        return output.replace(f": `{self.merge_streams}", ": `", 1)
 
     def _start_job(
         self, call: ToolCall, command: Command, policy: Policy, label: str
@@ -106,7 +129,7 @@ class Shell:
             exit = await processes.run(
                 self.subprocess, command, policy, job.write, job.write, math.inf
             )
-            return "; ".join(_notes(exit, math.inf)) or "exit code: 0"
+            return _job_outcome(exit)
 
         return start_job(self.ctx, call.agent, call.name, label, work)
 
@@ -157,6 +180,10 @@ def report(exit: Completed, output: str, seconds: float, on_timeout: str) -> Too
     meta = {"exitCode": exit.code, "timedOut": exit.timed_out}
     text = "\n".join(part.removesuffix("\n") for part in parts if part)
     return ToolResult(text, {"stdout": exit.stdout, "stderr": exit.stderr, **meta}, meta=meta)
+
+
+def _job_outcome(exit: Completed) -> str:
+    return "; ".join(_notes(exit, math.inf)) or "exit code: 0"
 
 
 def _notes(exit: Completed, seconds: float) -> list[str]:

@@ -56,6 +56,8 @@ def _details(item: Item, width: int) -> list[Line]:
             rows = [[(DIM, "∴ Thought")], *text.lines(thought, DIM, _INDENT), []] if thought else []
             rows += markdown.render(item.text, width - 1) if item.text.strip() else []
             return rows + (text.lines(item.failure.message, BAD) if item.failure else [])
+        case items.MessageItem(message=message) if message.source == "parent":
+            return _said(message, whole=True)
         case items.MessageItem(message=message):
             head = [(DIM, f"◦ For the model, from {text.one_line(message.source)}")]
             return [head, *text.lines(message.text, DIM, _INDENT)]

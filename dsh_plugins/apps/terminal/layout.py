@@ -30,7 +30,9 @@ def layout(screen: Screen, above: Callable[[], Iterable[Line]]) -> Layout:
     composer = screen.composer
     picking = Condition(lambda: composer.picking)
     secret = Condition(lambda: isinstance(composer.dialog, Picker) and composer.dialog.secret)
-    empty = Condition(lambda: not (composer.draft.text or composer.dialog))
+    empty = Condition(
+        lambda: not (composer.draft.text or composer.dialog or screen.repainter.is_settling)
+    )
     hidden = ConditionalProcessor(PasswordProcessor(), secret)
     placeholder = AfterInput(lambda: _PLACEHOLDERS[screen.working][: screen.width - 4], DIM)
 
@@ -59,6 +61,8 @@ def layout(screen: Screen, above: Callable[[], Iterable[Line]]) -> Layout:
 
 def rows_above(screen: Screen) -> list[Line]:
     """Return the rows above the composer. They leave a row of the window to the scrollback."""
+    if screen.repainter.is_settling:
+        return []
     composer, width = screen.composer, screen.width
     draft_rows = sum(
         text.columns(line) // (width - 2) + 1 for line in composer.draft.document.lines
@@ -74,6 +78,8 @@ def rows_above(screen: Screen) -> list[Line]:
 
 
 def _below(screen: Screen) -> list[Line]:
+    if screen.repainter.is_settling:
+        return []
     menu, width = screen.composer.menu, screen.width
     rows = _menu_rows(menu, width) if menu else screen.status
     return [_rule(width), *(text.fit(row, width) for row in rows)]

@@ -14,6 +14,7 @@ from dsh_plugins.apps.terminal.text import BAD, DIM, Line
 _SECONDS_BETWEEN_REDRAWS = 0.05
 _WORKING_TICK_SECONDS, _IDLE_TICK_SECONDS = 0.1, 1
 _MAX_STATUS_ROWS = 3
+_REPLY_ROWS = 8
 _OTHER_ROWS = 5
 """Two rules, the composer, an empty row, and a row of scrollback."""
 
@@ -35,7 +36,7 @@ async def keep_drawn(
                 drawn(panel, lambda f: f(agent)) for panel in terminal.panels.current.values()
             ]
             room = screen.height - _OTHER_ROWS - len(status) - len(screen.waiting)
-            rows = _stacked(reply(), panels, room)
+            rows = _stacked(reply()[-max(_REPLY_ROWS, screen.height // 3) :], panels, room)
             if (rows, status) != (screen.panels, screen.status):
                 screen.panels, screen.status = rows, status
                 screen.refresh()

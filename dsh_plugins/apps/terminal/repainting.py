@@ -1,13 +1,27 @@
 """Erases the bottom of the terminal exactly, also after the window has changed its width."""
 
+import time
 from collections.abc import Sequence
 
 from prompt_toolkit import Application
+from prompt_toolkit.output.vt100 import Vt100_Output
 
 from dsh_plugins.apps.terminal.text import Line, width_of
 
 _HOLD_PICTURE, _SHOW_PICTURE = "\x1b[?2026h", "\x1b[?2026l"
 """Synchronized output, against flicker. A terminal that does not know it ignores it."""
+_ASK_FOR_CURSOR_ROW = "\x1b[6n"
+_CLEAR_WITH_SCROLLBACK = "\x1b[H\x1b[2J\x1b[3J"
+_SECONDS_TO_SETTLE = 0.35
+"""While a window is being dragged, tmux tells of its size only four times a second."""
+_HARMLESS_ROWS = 2
+"""An empty row and a part of a rule, which are not worth the user's scrollback."""
+
+
+class Output(Vt100_Output):
+    def erase_down(self) -> None:
+        """Erase this row apart from the rest: tmux keeps a screen that is erased as a whole."""
+        self.write_raw("\x1b[K\x1b7\x1b[B\x1b[J\x1b8")
 
 
 class Repainter:
@@ -16,26 +30,48 @@ class Repainter:
         self._app, self._reflows = app, reflows
         self._size = app.output.get_size()
         self._widths: list[int] = []
-        self._is_held = False
+        self._is_held = self._has_lost_rows = False
+        self._rows_to_erase = 0
+        self._settled_at: float | None = None
 
     @property
-    def is_resized(self) -> bool:
-        return self._app.output.get_size() != self._size
+    def is_settling(self) -> bool:
+        """Whether the width is changing, so that no long row should be drawn."""
+        return self._settled_at is not None
+
+    @property
+    def wants_redraw(self) -> bool:
+        return self.is_settling or self._app.output.get_size() != self._size
+
+    def follow_size(self) -> bool:
+        """Deal with a new size. Returns True if the scrollback is gone and must be printed anew."""
+        output, now = self._app.output, time.monotonic()
+        if (size := output.get_size()) != self._size:
+            if self._reflows and size.columns != self._size.columns:
+                self._settled_at = now + _SECONDS_TO_SETTLE
+                self._step_over_wrapped_rows(size.columns)
+            self._size = size
+            self._erase()
+        if self._settled_at is None or now < self._settled_at:
+            return False
+        clears, self._has_lost_rows, self._settled_at = self._has_lost_rows, False, None
+        if clears:
+            self._erase()
+            output.write_raw(_CLEAR_WITH_SCROLLBACK)
+        return clears
+
+    def note_cursor_row(self, row: int) -> None:
+        """Learn whether wrapping has pushed rows into the scrollback, where none can be erased."""
+        self._has_lost_rows |= self._rows_to_erase - (row - 1) > _HARMLESS_ROWS
+        self._rows_to_erase = 0
 
     def begin(self, above: Sequence[Line], *, erase: bool) -> None:
         """Prepare for a redraw in which `above` are the rows above the composer."""
-        output, widths = self._app.output, [width_of(row) for row in above]
+        widths = [width_of(row) for row in above]
         # tmux wraps a row by the greatest length that it has had since it was last erased.
-        has_shrunk = len(widths) < len(self._widths) or any(map(int.__lt__, widths, self._widths))
-        size = output.get_size()
-        if erase or has_shrunk or size != self._size:
-            self._is_held = True
-            output.write_raw(_HOLD_PICTURE)
-            if self._reflows and 0 < size.columns < self._size.columns:
-                output.cursor_up(self._rows_gained(size.columns))
-                output.write_raw("\r")
-            self._app.renderer.erase()
-        self._size, self._widths = size, widths
+        if erase or len(widths) < len(self._widths) or any(map(int.__lt__, widths, self._widths)):
+            self._erase()
+        self._widths = widths
 
     def finish(self) -> None:
         if self._is_held:
@@ -43,16 +79,23 @@ class Repainter:
             self._app.output.write_raw(_SHOW_PICTURE)
             self._app.output.flush()
 
-    def _rows_gained(self, columns: int) -> int:
-        """Count the rows that wrapping has added above the cursor, unknown to prompt_toolkit."""
-        if (drawn := self._app.renderer.last_rendered_screen) is None:
-            return 0
-        cursor = next(iter(drawn.cursor_positions.values()), None)
-        cursor = drawn.cursor_positions.get(self._app.layout.current_window, cursor)
-        if cursor is None:
-            return 0
+    def _erase(self) -> None:
+        if not self._is_held:
+            self._is_held = True
+            self._app.output.write_raw(_HOLD_PICTURE)
+        self._app.renderer.erase()
+
+    def _step_over_wrapped_rows(self, columns: int) -> None:
+        """Move up by the rows that wrapping has added, of which prompt_toolkit does not know."""
+        drawn, output = self._app.renderer.last_rendered_screen, self._app.output
+        if not (drawn and drawn.cursor_positions and columns):
+            return
+        cursor = drawn.get_cursor_position(self._app.layout.current_window)
         gained = cursor.x // columns
         for y in range(cursor.y):
             cells = drawn.data_buffer[y].items()
             gained += max((x for x, cell in cells if cell.char != " "), default=0) // columns
-        return gained
+        if gained:
+            self._rows_to_erase = cursor.y + gained
+            output.write_raw(f"{_ASK_FOR_CURSOR_ROW}\r")
+            output.cursor_up(gained)

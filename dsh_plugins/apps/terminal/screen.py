@@ -5,9 +5,11 @@ The trio side only sets attributes and calls methods of `Screen`; keys come back
 
 import asyncio
 import contextlib
-import io
 import math
+import os
+import signal
 import sys
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -16,25 +18,27 @@ from prompt_toolkit import Application
 from prompt_toolkit.application import in_terminal
 from prompt_toolkit.formatted_text import FormattedText
 from prompt_toolkit.key_binding import DynamicKeyBindings, KeyBindings, merge_key_bindings
-from prompt_toolkit.output import ColorDepth, create_output
+from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.renderer import print_formatted_text
 from prompt_toolkit.styles import Style
 
 from dsh_core.tasks import Signal, open_nursery
 from dsh_core.wording import describe
 from dsh_plugins.apps.terminal import keys, layout, text
+from dsh_plugins.apps.terminal.captured_output import CapturedOutput
 from dsh_plugins.apps.terminal.composer import Composer, Menu
 from dsh_plugins.apps.terminal.dialog import Dialog, Question
 from dsh_plugins.apps.terminal.history import History
 from dsh_plugins.apps.terminal.job_control import JobControl
 from dsh_plugins.apps.terminal.keys import Input
 from dsh_plugins.apps.terminal.pastes import Pastes
-from dsh_plugins.apps.terminal.repainting import Repainter
-from dsh_plugins.apps.terminal.text import BAD, DIM, Line
+from dsh_plugins.apps.terminal.repainting import Output, Repainter
+from dsh_plugins.apps.terminal.text import BAD, Line
 
 _TICK_SECONDS = 0.1
 _THREAD_SWITCH_SECONDS = 0.001
 """A key passes Python's lock between the threads several times, and by default each takes 5 ms."""
+_KEPT_ROWS = 5000
 _STYLE = Style([])
 
 
@@ -54,7 +58,8 @@ class Screen:
         self._token = trio.lowlevel.current_trio_token()
         self._asking, self._paging = trio.StrictFIFOLock(), trio.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._unwritten: list[Callable[[], None]] = []
+        self._unwritten = deque[list[Line]]()
+        self._written = deque[Line](maxlen=_KEPT_ROWS)
         self._above: list[Line] = []
         self._is_empty = True
         self._added_keys = KeyBindings()
@@ -63,8 +68,8 @@ class Screen:
             history, pastes, lambda line: self._token.run_sync_soon(self._keep, line)
         )
         self.composer = Composer(self.history, pastes, self.note_change, self._answered)
-        output = create_output()
-        output.enable_cpr = False  # type: ignore[attr-defined]
+        output = Output.from_pty(sys.stdout, term=os.environ.get("TERM"), enable_bell=False)
+        output.enable_cpr = False
         self.app: Application[None] = Application(
             key_bindings=merge_key_bindings(
                 [keys.bindings(self), DynamicKeyBindings(lambda: self._added_keys)]
@@ -76,11 +81,11 @@ class Screen:
             max_render_postpone_time=None,
             terminal_size_polling_interval=None,
             before_render=lambda _: self._before_render(),
-            after_render=lambda _: self._repainter.finish(),
+            after_render=lambda _: self.repainter.finish(),
         )
         self.app.ttimeoutlen, self.app.timeoutlen = 0.05, 0.1
         self.app.key_processor.after_key_press += lambda _: self._pass_keys_on()
-        self._repainter = Repainter(self.app, reflows=reflows)
+        self.repainter = Repainter(self.app, reflows=reflows)
         self._job_control = JobControl(self)
 
     @property
@@ -108,12 +113,13 @@ class Screen:
                 self.app.run(pre_run=ready, handle_sigint=False, set_exception_handler=False)
             self.tell(Input("leave"))
 
-        stray, interval = _CapturedOutput(self), sys.getswitchinterval()
+        stray, interval = CapturedOutput(self.show), sys.getswitchinterval()
         sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
         try:
             async with open_nursery() as nursery:
                 nursery.start_soon(trio.to_thread.run_sync, run)
                 nursery.start_soon(self._job_control.follow_continues)
+                nursery.start_soon(self._follow_resizes)
                 try:
                     await started.wait()
                     with contextlib.redirect_stdout(stray), contextlib.redirect_stderr(stray):
@@ -125,7 +131,7 @@ class Screen:
                     nursery.cancel_scope.cancel()
         finally:
             sys.setswitchinterval(interval)
-            self._write()
+            self._print(self._take_unwritten())
 
     def refresh(self) -> None:
         self.app.invalidate()
@@ -133,11 +139,7 @@ class Screen:
     def show(self, rows: Iterable[Line], *, gap: bool = False) -> None:
         """Add lines to the scrollback, with `gap` after an empty line."""
         is_first, self._is_empty = self._is_empty, False
-        pieces = [("", "\n" if gap and not is_first else ""), *text.fragments(rows), ("", "\n")]
-        output, depth = self.app.output, self.app.color_depth
-        self._unwritten.append(
-            lambda: print_formatted_text(output, FormattedText(pieces), _STYLE, color_depth=depth)
-        )
+        self._unwritten.append([[], *rows] if gap and not is_first else [*rows])
         self.refresh()
 
     def say(self, message: str, style: str) -> None:
@@ -216,6 +218,12 @@ class Screen:
             with contextlib.suppress(RuntimeError):  # it has ended
                 self._loop.call_soon_threadsafe(act, context=self.app.context)
 
+    async def _follow_resizes(self) -> None:
+        """Pass on the signal, which prompt_toolkit cannot receive in its thread."""
+        with trio.open_signal_receiver(signal.SIGWINCH) as resizes:
+            async for _ in resizes:
+                self.refresh()
+
     async def _follow_selection(self, dialog: Dialog) -> None:
         shown: int | None = None
         while True:
@@ -252,7 +260,7 @@ class Screen:
             if self.is_covered:
                 if isinstance(self.composer.dialog, Question):
                     self.composer.dialog.unseen()
-            elif self.composer.tick() or self._repainter.is_resized:  # no SIGWINCH in a thread
+            elif self.composer.tick() or self.repainter.wants_redraw:
                 self._pass_keys_on()
                 self.refresh()
 
@@ -266,25 +274,19 @@ class Screen:
 
     def _before_render(self) -> None:
         """Write the scrollback just before a redraw, and so never while an editor is open."""
+        if self.repainter.follow_size():
+            self._print(self._written)
         self._above = layout.rows_above(self)
-        count = len(self._unwritten)
-        self._repainter.begin(self._above, erase=count > 0)
-        self._write(count)
+        rows = self._take_unwritten()
+        self.repainter.begin(self._above, erase=bool(rows))
+        self._print(rows)
 
-    def _write(self, count: int | None = None) -> None:
-        for write in (writes := self._unwritten[:count]):
-            write()
-        del self._unwritten[: len(writes)]
+    def _take_unwritten(self) -> list[Line]:
+        rows = [row for _ in range(len(self._unwritten)) for row in self._unwritten.popleft()]
+        self._written += rows
+        return rows
 
-
-class _CapturedOutput(io.TextIOBase):
-    """Takes what plugins print, which would otherwise land in the middle of the composer."""
-
-    def __init__(self, screen: Screen) -> None:
-        self._screen, self._line = screen, ""
-
-    def write(self, data: str) -> int:
-        whole, newline, self._line = (self._line + data).rpartition("\n")
-        if newline:
-            self._screen.show(text.lines(whole, DIM))
-        return len(data)
+    def _print(self, rows: Sequence[Line]) -> None:
+        if rows:
+            pieces = FormattedText([*text.fragments(rows), ("", "\n")])
+            print_formatted_text(self.app.output, pieces, _STYLE, color_depth=self.app.color_depth)

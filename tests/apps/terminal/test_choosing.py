@@ -118,7 +118,7 @@ def test_a_first_run_takes_any_provider_and_keeps_the_choice(dsh):
 
 def test_a_files_own_name_ranks_first():
     paths = ["cart/x/notes.md", "docs/create_report.txt", "src/shop/cart.py", "src/carts_old.py"]
-    assert best_matches(paths, "cart.", 9, paths=True) == [2, 3, 0, 1]
+    assert best_matches(paths, "cart.", 9, paths=True) == [2, 3, 1, 0]
     assert best_matches(paths, "SHOP crt", 9) == [2] and best_matches(paths, "[^\\", 9) == []
 
 

@@ -19,6 +19,7 @@ def todos(*states):
 
 def test_a_turn_at_60_columns_from_live_output_to_the_diff_and_the_pager(dsh):
     dsh.file("a.txt", "old\n")
+    dsh.file(".gitignore", "go\n")
     git(dsh.workspace, "init", "-b", "topic")
     dsh.patch("- {id: terminal-notifications, merge: {afterSeconds: 0, method: notification}}")
     dsh.script(
@@ -102,6 +103,28 @@ def test_jobs_are_shown_read_and_stopped_and_none_ends_without_a_word(dsh):
         terminal.shows("This is a new session.")
 
 
+def test_a_running_command_goes_on_in_the_background_past_its_time_limit(dsh):
+    command = f"echo before$((6*7)) ; {WAIT}; echo after$((6*7)); exit 3"
+    dsh.script(
+        call("bash", command="echo partial; sleep 600", timeout_ms=300),
+        call("bash", command=command, timeout_ms=5000),
+        call("bash", command="sleep 5; touch go"),
+        call("job_output", job_id="bash-1", wait=True),
+        say("finished"),
+        say("noted"),
+    )
+    with open_terminal(dsh, "Go on") as terminal:
+        terminal.shows("before42")
+        terminal.type("\x02")
+        terminal.shows("1 job ·")
+        terminal.shows("Ctrl-B moves it")
+        terminal.shows("finished")
+    timed_out, moved, _, rest = dsh.requests[4].tool_results()
+    assert "partial" in timed_out and "timed out" in timed_out
+    assert "before42" in moved and "job bash-1" in moved
+    assert "after42" in rest and "exit code: 3" in rest
+
+
 PLUGIN = """
 from dsh_hookspecs.terminal import Option
 inject = ["terminal"]
@@ -133,6 +156,7 @@ def test_a_plugin_adds_and_replaces_parts_and_takes_them_along_when_it_goes(dsh)
         terminal.type("el\r")
         terminal.shows("> elm")
         plugin.write_text(PLUGIN.replace('"f2"', '"control+x"'))
-        terminal.shows("does not know the keys")
-        terminal.until(lambda: "my panel" in terminal.text or "$0." in terminal.text)
+        terminal.shows("'control+x'. Write them as")
+        plugin.write_text("def apply(ctx): pass")
+        terminal.until(lambda: "my panel" not in terminal.text and "$0." in terminal.text)
     assert b"\x1b[2J" not in terminal.raw

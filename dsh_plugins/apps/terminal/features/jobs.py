@@ -1,6 +1,8 @@
-"""Background jobs: their number in the status line, and `/jobs`, which reads and stops them."""
+"""Background jobs: their number in the status line, `/jobs`, and Ctrl-B, which makes one."""
 
 from functools import partial
+
+import trio
 
 from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.errors import DshError
@@ -8,10 +10,11 @@ from dsh_hookspecs.jobs import Job
 from dsh_hookspecs.terminal import Option, Terminal, Text
 from dsh_plugins.apps.terminal import text
 from dsh_plugins.apps.terminal.family import all_jobs, running_jobs
-from dsh_plugins.kit import Agent, Context, Message, inject, plugin
+from dsh_plugins.kit import Agent, Context, Message, ToolCall, hookimpl, inject, plugin
 from dsh_plugins.kit.redaction import redacted
 
 _PREVIEW_ROWS = 8
+_SECONDS_BEFORE_HINT = 3
 
 
 @plugin
@@ -21,10 +24,36 @@ class JobControls:
     commands: Commands = inject()
 
     def apply(self, ctx: Context) -> None:
+        self._movable: dict[trio.Event, float] = {}
+        """For each running command, the event that moves it, and when it started."""
+        self.terminal.key("c-b", self._move, "Move the running command to the background")
+        self.terminal.panel("jobs", self._hint, order=20)
         self.terminal.status_item("jobs", _count, order=55)
         self.terminal.completions("jobs", _complete)
         about = "List, read and stop background jobs"
         self.commands.register("jobs", self._command, about, "[ID | stop ID]", fallback=True)
+
+    @hookimpl(trylast=True)
+    async def tools_background(self, call: ToolCall) -> bool | None:
+        if call.agent.options.parent:  # a subagent's jobs would end with its work
+            return None
+        self._movable[asked := trio.Event()] = trio.current_time()
+        try:
+            await asked.wait()
+        finally:
+            del self._movable[asked]
+        return True
+
+    def _move(self, agent: Agent) -> None:
+        for asked in self._movable:
+            asked.set()
+
+    def _hint(self, agent: Agent) -> list[Text]:
+        now = trio.current_time()
+        if now - min(self._movable.values(), default=now) < _SECONDS_BEFORE_HINT:
+            return []
+        keys = "Ctrl-B twice" if self.ctx.launch.env.get("TMUX") else "Ctrl-B"  # tmux takes one
+        return [[("dim", f"    {keys} moves it to the background")]]
 
     async def _command(self, agent: Agent, arguments: str) -> str | None:
         if not (jobs := all_jobs(agent)):
