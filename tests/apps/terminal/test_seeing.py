@@ -132,7 +132,8 @@ inject = ["terminal"]
 def apply(ctx):
     terminal = ctx.terminal
     async def pick(agent):
-        terminal.insert(["oak", "elm"][await terminal.choose("Tree?", [Option("oak"), Option("elm")])])
+        trees = [Option("oak"), Option("elm")]
+        terminal.insert(trees[await terminal.choose("Tree?", trees)].label)
     terminal.status_item("cost", lambda agent: [("no such style", "free\\x1b[2J")])
     terminal.panel("mine", lambda agent: ["my panel"])
     terminal.panel("broken", lambda agent: 1 / 0)
