@@ -2,13 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Annotated, NamedTuple
 
 import trio
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.execution import Command, Fs, SandboxPolicy, Subprocess
 from dsh_hookspecs.tools import Action
@@ -177,7 +178,11 @@ class Search:
         skipped = [*_NOT_VERSION_CONTROL, *await self._not_secrets(call, root)]
         if not await git_entry(self.fs, folder, policy):  # ripgrep would not read a .gitignore
             skipped += ["--no-require-git", "--no-ignore-parent"]
-        return await self._run(call, [*flags, *skipped, "--", target], folder, limit)
+        found = await self._run(call, [*flags, *skipped, "--", target], folder, limit)
+        permission = call.agent.ctx.get(Permission)
+        if permission and (is_unreadable := await permission.unreadable(call)):
+            return _without(found, is_unreadable, names_only="--files" in flags)
+        return found
 
     async def _not_secrets(self, call: ToolCall, root: str) -> list[str]:
         """Make flags that skip secret paths, since Landlock hides their content but not names."""
@@ -224,6 +229,21 @@ class Search:
             await file.write(listing)
         saved = "All" if found.complete else "The search was stopped early. More"
         return f"\n\n(Showing {shown}. {saved}, relative to {found.folder}: {file.path})"
+
+
+def _without(found: _Found, is_unreadable: Callable[[str], bool], *, names_only: bool) -> _Found:
+    """Drop the files that a rule keeps the agent from reading."""
+    if names_only:
+        ends = re.finditer(rb"([^\0]*)\0", found.output)
+        records = ((name[1].decode(errors="replace"), name.end()) for name in ends)
+    else:
+        records = ((name, end) for name, _, end in _records(found.output))
+    kept, start = bytearray(), 0
+    for name, end in records:
+        if not is_unreadable(posixpath.normpath(posixpath.join(found.folder, name))):
+            kept += found.output[start:end]
+        start = end
+    return found._replace(output=bytes(kept))
 
 
 def _records(output: bytes) -> Iterator[tuple[str, str, int]]:

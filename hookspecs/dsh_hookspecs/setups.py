@@ -86,6 +86,7 @@ class Setup(NamedTuple):
     mcp_servers: Mapping[str, tuple[str, Json]] = {}
     """The origin and the `.mcp.json` entry of each server that may run, by its name."""
     language_servers: Mapping[str, Json] = {}
+    """Each has `command`, `extensionToLanguage`, `args`, `env` and `initializationOptions`."""
     variables: Mapping[str, str] = {}
     """Environment variables for commands, hooks and MCP servers."""
 

@@ -11,6 +11,7 @@ from dsh_hookspecs import Json, Next
 from dsh_hookspecs.checks import Check, NonEmptyText
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subprocess
+from dsh_hookspecs.setups import Setups
 from dsh_hookspecs.tools import Tools
 from dsh_plugins.bridges.lsp.diagnostics import new_diagnostics
 from dsh_plugins.bridges.lsp.server import LanguageServer, path_of
@@ -25,6 +26,7 @@ from dsh_plugins.kit import (
     plugin,
     tool,
 )
+from dsh_plugins.kit.lineage import ancestry
 
 MAX_LOCATIONS = 100
 MAX_HOVER_CHARS = 16_000
@@ -130,10 +132,18 @@ class Lsp:
         text = "\n".join([result.text, "The language server has new complaints:", *reports])
         return result._replace(text=text)
 
+    def _choices(self, agent: Agent) -> list[Server]:
+        """List the servers to try: the configured ones, those of plugins, then the known ones."""
+        setups, folder = self.ctx.get(Setups), ancestry(agent)[-1].session.info.cwd
+        entries = setups.at(folder).language_servers.values() if setups else ()
+        keys = ("command", "extensionToLanguage", "args", "env", "initializationOptions")
+        of_plugins = [Server(*(entry[key] for key in keys)) for entry in entries]
+        return [*self.servers.values(), *of_plugins, *KNOWN]
+
     def _running_server(
         self, agent: Agent, policy: Policy, path: str
     ) -> tuple[LanguageServer, str] | None:
-        for number, choice in enumerate([*self.servers.values(), *KNOWN]):
+        for number, choice in enumerate(self._choices(agent)):
             language = choice.extension_to_language.get(posixpath.splitext(path)[1].lower())
             if (
                 language
@@ -156,7 +166,7 @@ class Lsp:
         self, agent: Agent, policy: Policy, extension: str
     ) -> tuple[LanguageServer, str]:
         tried = []
-        for number, choice in enumerate([*self.servers.values(), *KNOWN]):
+        for number, choice in enumerate(self._choices(agent)):
             if language := choice.extension_to_language.get(extension.lower()):
                 key = agent, policy, number
                 server = self._running.get(key) or self._start(key, choice)

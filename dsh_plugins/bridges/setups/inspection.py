@@ -12,7 +12,7 @@ from dsh_plugins.bridges.claude_code.files import front_matter_hooks
 from dsh_plugins.bridges.hooks.config import Origin, parse_hooks
 from dsh_plugins.bridges.hooks.dialects import DIALECTS, EVENTS
 from dsh_plugins.bridges.mcp import config as mcp_config
-from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text, read_document
+from dsh_plugins.bridges.setups.documents import as_list, as_object, read_document
 from dsh_plugins.bridges.setups.plugin_folder import Plugin
 from dsh_plugins.kit import ConfigError
 from dsh_plugins.kit.front_matter import plain_key, read_markdown
@@ -49,10 +49,6 @@ def inspect_plugin(plugin: Plugin, commit: str) -> MarketplacePlugin:
     counts["language server"] = len(plugin.language_servers)
     for name, entry in plugin.language_servers.items():
         runs.append(f"language server {name}: {_program(entry)}")
-        if not (as_text(entry.get("command")) and as_object(entry.get("extensionToLanguage"))):
-            problems.append(
-                f"its language server {name!r} needs a command and extensionToLanguage."
-            )
     if plugin.bin:
         runs.append(f"programs for the PATH of commands and hooks: {plugin.bin}")
     contents = ", ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)

@@ -92,7 +92,7 @@ class _Reader:
         }
         places = [self._places(name, kind) for kind in ("skills", "commands", "agents")]
         hooks = list(self._hooks())
-        language_servers = {f"{name}:{n}": e for n, e in self._servers("lspServers", ".lsp.json")}
+        language_servers = {f"{name}:{server}": e for server, e in self._language_servers()}
         self._note_unused(id)
         return Plugin(
             id,
@@ -186,6 +186,25 @@ class _Reader:
                     self._problems.append(f"its server {name!r} needs a setting that has no value.")
                 else:
                     yield name, entry
+
+    def _language_servers(self) -> Iterator[tuple[str, Json]]:
+        """Yield entries that have every key which the `lsp` tool reads, in its right type."""
+        for name, entry in self._servers("lspServers", ".lsp.json"):
+            command, languages = as_text(entry.get("command")), entry.get("extensionToLanguage")
+            if not (command and as_object(languages)):
+                needs = "a command and extensionToLanguage"
+                self._problems.append(f"its language server {name!r} needs {needs}.")
+                continue
+            checked = {
+                "command": command,
+                "extensionToLanguage": {k.lower(): str(v) for k, v in as_object(languages).items()},
+                "args": [*map(str, as_list(entry.get("args")))],
+                "env": {key: str(value) for key, value in entry["env"].items()},
+                "initializationOptions": entry.get("initializationOptions"),
+            }
+            if entry.get("settings"):
+                self._problems.append(f"dsh sends its language server {name!r} no settings.")
+            yield name, checked
 
     def _filled(self, value: Any) -> Any:
         if isinstance(value, dict):
