@@ -3,7 +3,8 @@
 import platform
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from typing import Literal
 
 import importlib_metadata
@@ -17,7 +18,7 @@ from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.events import Event, FallbackChosen, RequestRetried
 from dsh_hookspecs.models import Credentials, Header, Llm, ModelConfig, Models, Request
 from dsh_hookspecs.sandbox import Sandbox
-from dsh_hookspecs.sessions import Sessions
+from dsh_hookspecs.sessions import Session, Sessions
 from dsh_plugins.kit import Context, Message, Service, hookimpl, inject, plugin
 from dsh_plugins.kit.history import Messages
 from dsh_plugins.kit.tables import table
@@ -36,7 +37,8 @@ class Doctor(Service):
     def cli_options(self, parser: ArgumentParser) -> None:
         help = f"the profile to check (default: {DEFAULT_PROFILE})"
         parser.add_argument("--profile", metavar="NAME", default=DEFAULT_PROFILE, help=help)
-        parser.add_argument("--model", metavar="PROVIDER/ID", help="check this, not the default")
+        help = "test this model's streaming, tools, images and cache, which costs a few cents"
+        parser.add_argument("--model", metavar="PROVIDER/ID", help=help)
         parser.add_argument("--offline", action="store_true", help="send the model no request")
         parser.add_argument("--rows", action="store_true", help="list every row and its load time")
 
@@ -89,14 +91,16 @@ class Doctor(Service):
         if not all(tree.get(kind) for kind in (Models, Llm, Credentials, Sessions)):
             return self._say("note", "model", "not checked: the rows for models are not up")
         config, topic = tree.models.default, "model"
-        if chosen:
-            id, model = chosen.split("/", 1) if "/" in chosen else (config.provider, chosen)
-            config = ModelConfig(id, model)
         try:
+            config = tree.models.resolve(chosen) if chosen else config
             provider = tree.llm.route(config).provider
             topic, key = "key", provider.api_key_env
-            if key and (source := tree.credentials.source(key)):
+            if provider.api_key_command:
+                self._say("ok", topic, "apiKeyCommand supplies it")
+            elif key and (source := tree.credentials.source(key)):
                 self._say("ok", topic, f"{key} is set in {source}")
+            elif provider.sign_in:
+                self._say("note", topic, f"{key} is not set, so the cloud's own sign-in is used")
             elif key and not provider.key_optional:
                 tree.credentials.resolve(key)  # raises, with the ways to set it
             else:
@@ -105,18 +109,43 @@ class Doctor(Service):
             if offline:
                 return self._say("note", topic, f"{config.name} was not asked")
             self._say("ok", topic, f"{config.name} answered in {await _ping(tree, config):.1f} s")
+            if chosen:
+                await self._check_abilities(tree, config)
         except DshError as error:
             self._say("FAIL", topic, describe(error))
         return None
+
+    async def _check_abilities(self, tree: Context, config: ModelConfig) -> None:
+        from dsh_plugins.management.conformance import Conformance
+
+        model = tree.llm.route(config).model
+        limits = f"{model.context_window:,} tokens of context, and {model.max_tokens:,} for a reply"
+        self._say("ok", "limits", limits)
+        async with _scratch_session(tree) as session:
+            test = Conformance(tree.llm, session, config)
+            async for finding in test.run():
+                self._say(*finding)
+        cost = "an unknown price" if test.spent.cost is None else f"${test.spent.cost:.4f}"
+        self._say("note", "cost", f"these checks took {test.spent.tokens:,} tokens, for {cost}")
+
+
+@asynccontextmanager
+async def _scratch_session(tree: Context) -> AsyncIterator[Session]:
+    scope = await tree.branch()
+    session = scope.require(Sessions).create(str(tree.launch.cwd))
+    try:
+        yield session
+    finally:
+        with trio.CancelScope(shield=True):
+            await scope.dispose()
+        await discard_session(tree, session.id)
 
 
 async def _ping(tree: Context, config: ModelConfig) -> float:
     """Send one request of a few tokens, with no retry, and return how long it took."""
     problem = f"{config.name} gave no answer in {MODEL_TIMEOUT_SECONDS} s."
-    scope, began = await tree.branch(), time.monotonic()
-    session = scope.require(Sessions).create(str(tree.launch.cwd))
+    header, began = Header(config._replace(max_tokens=16)), time.monotonic()
     history = Messages([Message.user("Reply with OK.", "doctor")])
-    request = Request(session, Header(config._replace(max_tokens=16)), history, "doctor")
 
     def stop_at_failure(event: Event) -> None:
         nonlocal problem
@@ -124,16 +153,13 @@ async def _ping(tree: Context, config: ModelConfig) -> float:
             problem = f"{config.name}: {payload.failure.message}"
             deadline.cancel()
 
-    scope.on("session/event", stop_at_failure)
-    try:
+    async with _scratch_session(tree) as session:
+        session.ctx.on("session/event", stop_at_failure)
         with trio.move_on_after(MODEL_TIMEOUT_SECONDS) as deadline:
-            await tree.llm.stream(request)
+            await tree.llm.describe(config)
+            await tree.llm.stream(Request(session, header, history, "doctor"))
             return time.monotonic() - began
         raise DshError(problem)
-    finally:
-        with trio.CancelScope(shield=True):
-            await scope.dispose()
-        await discard_session(tree, session.id)
 
 
 def _line(row: RowInfo) -> tuple[str, str, str, str]:

@@ -5,7 +5,7 @@ Markup counts as a call only if it ends the reply and stands outside code and qu
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -24,9 +24,9 @@ _WRAPPER = (
     rf"</?{_DSML}(?:tool_|function_)?calls>|</?minimax:tool_call>|<｜tool▁calls▁(?:begin|end)｜>"
     r"|<\|tool_calls_section_(?:begin|end)\|>|<\|(?:eom_id|eot_id|call|start)\|>(?:assistant)?"
 )
-_ENDS_IN_A_TAG = re.compile(r"(</[^<>\s]*(call|calls|invoke|function)>|[｜|]>)\s*\Z")
+_CLOSER = re.compile(r"</[^<>\s]{0,30}(call|calls|invoke|function)>|(end|call|_id)[｜|]>")
 _FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})(.*)$", re.MULTILINE)
-_MAX_ATTEMPTS = 16
+_MAX_ATTEMPTS = 64
 _RECENT_MESSAGES = 8
 _Call = tuple[str, Any]
 
@@ -40,11 +40,13 @@ class _Parser:
 
     def __init__(self, text: str, start: int, schemas: Mapping[str, str]) -> None:
         self._text, self.at, self._schemas = text, start, schemas
+        self.prose_follows = False
 
     def calls(self) -> list[_Call]:
         found: list[_Call] = []
         while not self._take(r"\Z"):
             if not self._take(_WRAPPER):
+                self.prose_follows = bool(found) and not self._take(f"(?={_OPENER.pattern})")
                 found += self._next_calls()
         if not found:
             raise _Unreadable
@@ -120,34 +122,40 @@ class _Parser:
 def split_calls(text: str, request: Request) -> tuple[str, list[CallBlock]]:
     """Return the text before the calls, and the calls. Raises ModelError if one is broken."""
     schemas = {tool.name: tool.parameters for tool in request.header.tools}
-    is_broken, read_to = False, 0
-    for start in islice(_starts(text), _MAX_ATTEMPTS):
-        if start < read_to:  # inside the arguments of markup that was no call
-            continue
+    read_to = 0
+    unread = (place for place in _starts(text) if place[0] >= read_to)
+    for start, is_quoted in islice(unread, _MAX_ATTEMPTS):
         parser, markup = _Parser(text, start, schemas), text[start:].strip()
         try:
             calls = parser.calls()
         except _Unreadable:
-            read_to = parser.at
-            # Markup that prose follows is a quotation. Otherwise the model meant to call.
-            if not markup.startswith("{") and _ENDS_IN_A_TAG.search(text[-200:]):
-                is_broken = not _is_echo(markup, request)
-                break
+            read_to = parser.at  # an opener inside this markup begins no call of its own
+            is_broken = not (is_quoted or parser.prose_follows) and _looks_meant(markup, schemas)
+            if is_broken and not _is_echo(markup, request):
+                problem = "the model wrote a tool call as text that cannot be read."
+                raise ModelError(problem, "MALFORMED_REPLY") from None
             continue
         is_meant = markup.startswith(_SPECIAL_TOKENS) or any(name in schemas for name, _ in calls)
-        if not is_meant or _is_echo(markup, request):
+        if is_quoted or not is_meant or _is_echo(markup, request):
             break
         blocks = [CallBlock("", name, _as_text(arguments)) for name, arguments in calls]
         return text[:start].rstrip(), blocks
-    if is_broken:
-        raise ModelError("the model wrote a tool call as text, and broke it.", "MALFORMED_REPLY")
     return text, []
 
 
-def _starts(text: str) -> Iterator[int]:
-    """Yield each place where a call could begin, leaving out code and quotations."""
+def _looks_meant(markup: str, tools: Iterable[str]) -> bool:
+    """Say whether unreadable markup names a tool and ends the reply, closed or broken off."""
+    head = markup[:200]
+    if markup.startswith("{") or not set(re.findall(r"[\w-]+", head)).intersection(tools):
+        return False
+    closers = list(_CLOSER.finditer(markup))
+    return closers[-1].end() == len(markup) if closers else "{" in head or head.count("<") > 1
+
+
+def _starts(text: str) -> Iterator[tuple[int, bool]]:
+    """Yield each place where a call could begin outside code blocks, and whether it is quoted."""
     if text.lstrip().startswith("{"):  # a reply that is nothing but a call in JSON
-        yield 0
+        yield 0, False
     fences, fence = _FENCE.finditer(text), ""
     upcoming = next(fences, None)
     for opener in islice(_OPENER.finditer(text), 1000):
@@ -165,8 +173,9 @@ def _starts(text: str) -> Iterator[int]:
             or before.endswith((": ", '"', "'"))
         )
         stands_out = opener[0].startswith(_SPECIAL_TOKENS) or not before.strip()
-        if not fence and not is_quoted and (stands_out or before.endswith((".", "。", "："))):
-            yield opener.start()
+        if not fence:
+            follows_sentence = before.endswith((".", "。"))
+            yield opener.start(), bool(is_quoted) or not (stands_out or follows_sentence)
 
 
 def _is_echo(markup: str, request: Request) -> bool:

@@ -162,3 +162,17 @@ async def test_very_many_messages_of_the_user_do_not_block_a_compaction(dsh, sma
         await agent.run("Go on")
     [request] = dsh.requests
     assert request.size < 60_000 and b"wish-0 " in request.body and b"wish-499 " in request.body
+
+
+async def test_a_summary_thinks_little_has_room_for_it_and_survives_being_cut(dsh):
+    dsh.script(*steps(2, 6000))
+    asked = []
+    async with dsh.agent(emit, reasoning_effort="max") as agent:
+        await agent.run(TASK)
+        cut = say("Long notes. " * 100, out_of_tokens=True)
+        dsh.model.answer = lambda request: asked.append(request) or cut
+        assert not (await agent.ctx.get("commands").run(agent, "/compact")).failed
+        assert "cut off here" in next(iter(agent.session.history)).text
+    first, second = asked
+    assert (first.json["reasoning_effort"], first.json["max_tokens"] > 8192) == ("low", True)
+    assert b"at most 400 words" in second.body

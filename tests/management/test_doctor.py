@@ -1,4 +1,6 @@
-from dsh_plugins.testing import fail
+import pytest
+
+from dsh_plugins.testing import Reply, fail, say
 
 
 def test_all_is_well(dsh):
@@ -34,3 +36,19 @@ def test_a_model_that_fails_is_asked_once(dsh):
     done = dsh.run("doctor")
     assert (done.returncode, len(asked)) == (1, 1)
     assert "FAIL  model" in done.stdout and "overloaded" in done.stdout
+
+
+@pytest.mark.parametrize(("colour", "verdict"), [("Green.", "ok"), ("I see no image.", "FAIL")])
+def test_a_named_model_is_put_through_a_priced_test(dsh, colour, verdict):
+    def answer(request):
+        assert request.history_fault() is None
+        if request.allows_tools() and request.json["messages"][-1]["role"] == "user":
+            return Reply(reasoning="hm", calls=[("write", {"file_path": "a", "content": "b"})])
+        return say(colour, pieces=3, pace=0.02, usage=(1000, 10, 500))
+
+    dsh.model.answer = answer
+    done = dsh.run("doctor", "--model", "flash")
+    found = {line.split()[1]: line for line in done.stdout.splitlines()[1:] if line}
+    assert found["image"].startswith(verdict) and done.returncode == (verdict == "FAIL")
+    assert "reasoning was accepted" in found["tools"] and "500 of 1,000" in found["cache"]
+    assert "for $0.00" in found["cost"] and not (dsh.logs or list(dsh.workspace.iterdir()))

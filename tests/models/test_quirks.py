@@ -17,6 +17,7 @@ from dsh_plugins.kit.codec import encode_outcome
 from dsh_plugins.kit.json import dumps, loads, well_formed
 from dsh_plugins.kit.sse import EventStream
 from dsh_plugins.models.protocols.exchange import reading_events
+from dsh_plugins.models.protocols.schemas import plain_schema
 from dsh_plugins.testing import Reply, call, fail, say
 from dsh_plugins.testing.model_streams import SIGNATURE
 from model_support import (
@@ -266,3 +267,90 @@ def test_a_prompt_that_ollama_cut_is_no_success(dsh):
     assert dsh.turn(say("whole"), **options).answer == "whole"
     cut = dsh.turn(Reply(text="half", usage=(4096, 1, 0)), **options)
     assert cut.end.kind == "error" and "OLLAMA_CONTEXT_LENGTH" in cut.end.message
+
+
+def test_content_in_parts_is_read_and_its_thinking_goes_back_the_same_way(dsh):
+    gateway(dsh, CHAT)
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}
+    words = {"type": "text", "text": "So."}
+    body = chunks({"content": [thought]}, {"content": [words]}, piece("c", "echo", '{"text":"x"}'))
+    dsh.turn(Reply(raw=body), say("ok"), plugins=[echo])
+    assert replies(dsh.requests[1])[0]["content"] == [thought, words]
+
+
+WHOLE_REPLIES = {
+    CHAT: {"choices": [{"message": {"content": "whole"}, "finish_reason": "stop"}]},
+    MESSAGES: {
+        "type": "message",
+        "content": [{"type": "text", "text": "whole"}],
+        "stop_reason": "end_turn",
+    },
+    RESPONSES: {
+        "object": "response",
+        "status": "completed",
+        "output": [{"type": "message", "content": [{"type": "output_text", "text": "whole"}]}],
+    },
+}
+
+
+@pytest.mark.parametrize("label", ["application/json", "text/event-stream"])
+def test_a_whole_reply_or_a_stream_is_read_whatever_its_label(dsh, api, label):
+    for body in json.dumps(WHOLE_REPLIES[api], indent=1).encode(), stream_of(api, say("whole")):
+        turn = dsh.turn(Reply(raw=b"\n" + body, pieces=3, headers={"content-type": label}))
+        assert turn.answer == "whole"
+
+
+def test_a_stream_without_a_finish_reason_is_no_success_unless_declared():
+    with pytest.raises(ModelError, match="supportsFinishReason"):
+        parse(CHAT, chunks({"content": "a"}, finish=None))
+    reply = parse(CHAT, chunks({"content": "a"}, finish=None), supportsFinishReason=False)
+    assert reply.finish == "stop"
+
+
+@pytest.mark.parametrize(("upstream", "cost"), [(0.5, 0.75), (None, None)])
+def test_openrouters_cost_includes_what_the_users_own_key_paid(upstream, cost):
+    usage = {"cost": 0.25, "is_byok": True, "cost_details": {"upstream_inference_cost": upstream}}
+    assert parse(CHAT, chunks({"content": "a"}, usage=usage), reportsCost=True).cost == cost
+
+
+@pytest.mark.parametrize("strict", [False, True])
+async def test_claude_through_openrouter_gets_no_signature_after_a_change(dsh, strict):
+    compat = {"thinkingFormat": "openrouter", "strictRoles": strict}
+    gateway(dsh, CHAT, model={"id": "anthropic/claude-x"}, compat=compat)
+    detail = {"type": "reasoning.text", "text": "hm", "signature": "SIGNED"}
+    dsh.script(
+        Reply(raw=chunks({"reasoning_details": [detail], "content": "a"})), say("b"), say("c")
+    )
+    async with dsh.agent() as agent:
+        await agent.run("One.")
+        await agent.run("Two.")
+        first = next(iter(agent.session.history))
+        agent.session.append_message(Message.user("A summary."), replaces=[first.id] * 2)
+        await agent.run("Three.")
+    assert [b"SIGNED" in request.body for request in dsh.requests] == [False, True, False]
+
+
+def test_claude_is_asked_to_stream_the_arguments_of_calls(dsh):
+    gateway(dsh, MESSAGES, model={"id": "claude-sonnet-5-5"})
+    dsh.turn(say("ok"))
+    assert all(tool["eager_input_streaming"] for tool in dsh.requests[0].json["tools"])
+
+
+def test_gemini_gets_schemas_in_the_subset_that_it_takes():
+    node = {"type": "object", "properties": {"next": {"$ref": "#/$defs/node"}}, "required": ["no"]}
+    properties = {
+        "const": {"const": "a", "format": "uri"},
+        "maybe": {"type": ["array", "null"], "uniqueItems": True, "items": {"type": "string"}},
+        "either": {"oneOf": [{"type": "string"}, {"type": "integer", "enum": [1]}]},
+        "tree": {"$ref": "#/$defs/node"},
+    }
+    schema = {"$schema": "x", "$defs": {"node": node}, "additionalProperties": False}
+    assert plain_schema(schema | {"type": "object", "properties": properties}) == {
+        "type": "object",
+        "properties": {
+            "const": {"type": "string", "enum": ["a"]},
+            "maybe": {"type": "array", "items": {"type": "string"}, "nullable": True},
+            "either": {"anyOf": [{"type": "string"}, {"type": "integer"}]},
+            "tree": {"type": "object", "properties": {"next": {"type": "object"}}, "required": []},
+        },
+    }

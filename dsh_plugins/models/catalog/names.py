@@ -28,14 +28,14 @@ def full_name(
     home = providers.get(usual)
     if home and (id := within(home, name)):
         return usual, id
-    if (named := providers.get(name.lower())) and (named.models or named is not home):
+    # The user's own server may have any name, and its prompts must not go to another by mistake.
+    if home is None or not home.catalog or not home.models:
+        return usual, name
+    if named := providers.get(name.lower()):
         if not named.models:
             problem = f"name a model, as in {named.id}/ID. `dsh models {named.id}` lists them."
             raise ConfigError(f"UNKNOWN_MODEL: {problem}", "UNKNOWN_MODEL")
         return named.id, named.models[0].id
-    # The user's own server may have any name, and its prompts must not go to another by mistake.
-    if home is None or not home.catalog or not home.models:
-        return usual, name
     found = [(each, id) for each in providers.values() if (id := within(each, name))]
     best = max((readiness(provider) for provider, _ in found), default=0)
     found = [(provider, id) for provider, id in found if readiness(provider) == best]

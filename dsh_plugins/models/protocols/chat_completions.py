@@ -3,29 +3,24 @@
 import zlib
 
 from dsh_hookspecs import Json
-from dsh_hookspecs.messages import CallBlock, ImageBlock, Message, ReasoningBlock
+from dsh_hookspecs.messages import CallBlock, ImageBlock, Message, ReasoningBlock, TextBlock
 from dsh_hookspecs.models import Header, Request, Route
 from dsh_plugins.kit import json
 from dsh_plugins.models.protocols import wire
 from dsh_plugins.models.protocols.chat_chunks import ChunkReader
+from dsh_plugins.models.protocols.turns import TurnHistory
 
-_BEFORE_MORE_INPUT = "I have the results."
 # Gemini wants a signature with every call, and documents this one for calls that it did not make.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-class ChatHistory(wire.EncodedHistory):
-    """With `strictRoles`, the user and the assistant take turns, as many chat templates demand."""
-
+class ChatHistory(TurnHistory):
     def __init__(self, header: Header, route: Route) -> None:
         super().__init__(header, route)
         self._unanswered = 0
         self._pictures: list[str | ImageBlock] = []
-        self._input: list[str | ImageBlock] = []
-        """The parts of the last user's message, which stays open until the assistant replies."""
-        self._has_answered = True
         if header.sections and not route.compat("supportsSystemRole", True):
-            self._input.append(header.system)
+            self.open_input.append(header.system)
         elif header.sections:
             role = "developer" if route.compat("supportsDeveloperRole") else "system"
             self.put({"role": role, "content": header.system})
@@ -34,10 +29,10 @@ class ChatHistory(wire.EncodedHistory):
         if message.role == "tool":
             self._add_results(message)
         elif message.role == "user":
-            self._add_input(self.parts(message.content))
+            self.add_input(self.parts(message.content))
         elif message.text.strip() or message.calls:  # servers refuse a reply that has neither
-            self._close_input()
-            self._unanswered, self._has_answered = len(message.calls), not message.calls
+            self._unanswered = len(message.calls)
+            self.begin_reply(has_calls=bool(self._unanswered))
             self.put(self.assistant_item(message))
 
     def put(self, item: Json) -> None:
@@ -46,14 +41,9 @@ class ChatHistory(wire.EncodedHistory):
             unsigned = {key: value for key, value in item.items() if key != "reasoning_details"}
             self.prefix = zlib.crc32(json.dumps(unsigned), self.prefix)
 
-    def pieces(self) -> list[bytes | bytearray]:
-        last = [json.dumps(self.user_item(self._input))] if self._input else []
-        return [self.encoded, b"," if last and self.encoded else b"", *last]
-
     def signed_prefix(self) -> int | None:
         """Return the checksum of all that is sent now, if a signature is bound to that."""
-        last = json.dumps(self.user_item(self._input)) if self.binds and self._input else b""
-        return zlib.crc32(last, self.prefix) if self.binds else None
+        return zlib.crc32(self.encoded_input(), self.prefix) if self.binds else None
 
     def user_item(self, parts: list[str | ImageBlock]) -> Json:
         return {"role": "user", "content": _content(parts)}
@@ -61,21 +51,8 @@ class ChatHistory(wire.EncodedHistory):
     def result_item(self, message: Message, call_id: str, text: str) -> Json:
         return {"role": "tool", "tool_call_id": call_id, "content": text}
 
-    def _add_input(self, parts: list[str | ImageBlock]) -> None:
-        if not parts:
-            return
-        is_strict = self.route.compat("strictRoles")
-        if is_strict and not self._has_answered:  # templates count no call or result as a turn
-            self.put({"role": "assistant", "content": _BEFORE_MORE_INPUT})
-            self._has_answered = True
-        self._input += parts
-        if not is_strict:
-            self._close_input()
-
-    def _close_input(self) -> None:
-        if self._input:
-            self.put(self.user_item(self._input))
-            self._input = []
+    def said_item(self, text: str) -> Json:
+        return self.assistant_item(Message("assistant", (TextBlock(text),), ""))
 
     def _add_results(self, message: Message) -> None:
         """A result holds only text, so images follow the last result as a user's message."""
@@ -87,7 +64,7 @@ class ChatHistory(wire.EncodedHistory):
                 self._pictures += [f"From the result of {call_id}:", *images]
             self._unanswered -= 1
         if self._unanswered <= 0:
-            self._add_input(self._pictures)
+            self.add_input(self._pictures)
             self._pictures = []
 
     def assistant_item(self, message: Message) -> Json:

@@ -27,9 +27,13 @@ class MessagesHistory(wire.EncodedHistory):
     def __init__(self, header: Header, route: Route) -> None:
         super().__init__(header, route)
         self._role = ""
+        self._follows_result = False
         self._user_ends: list[int] = []
 
     def add(self, message: Message) -> None:
+        if message.role == "user" and self._follows_result and self.route.compat("strictRoles"):
+            self.add(Message("assistant", (TextBlock(wire.BEFORE_MORE_INPUT),), ""))
+        self._follows_result = message.role == "tool"
         role = "assistant" if message.role == "assistant" else "user"
         thoughts = ("thinking", "redacted_thinking")
         for block in self._reply(message) if role == "assistant" else self._input(message):

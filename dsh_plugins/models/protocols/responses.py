@@ -8,6 +8,7 @@ from dsh_hookspecs.models import Request, Route, Usage
 from dsh_plugins.kit import json
 from dsh_plugins.models import failures
 from dsh_plugins.models.protocols import wire
+from dsh_plugins.models.protocols.turns import TurnHistory
 from dsh_plugins.models.protocols.wire import count
 
 _DELTAS = {
@@ -20,20 +21,28 @@ _DELTAS = {
 _LEAST_OUTPUT = 16
 
 
-class ItemHistory(wire.EncodedHistory):
+class ItemHistory(TurnHistory):
     def add(self, message: Message) -> None:
         if message.role == "assistant":
             items = [item for block in message.content if (item := self._item(message, block))]
             while items and items[-1]["type"] == "reasoning":  # it must lead up to something
                 items.pop()
+            if items:
+                self.begin_reply(has_calls=bool(message.calls))
             for item in items:
                 self.put(item)
         elif message.role == "tool":
             for call_id, result in self.results(message):
                 output = _content(self.parts([result]))
                 self.put({"type": "function_call_output", "call_id": call_id, "output": output})
-        elif parts := self.parts(message.content):
-            self.put({"type": "message", "role": "user", "content": _content(parts)})
+        else:
+            self.add_input(self.parts(message.content))
+
+    def user_item(self, parts: list[str | ImageBlock]) -> Json:
+        return {"type": "message", "role": "user", "content": _content(parts)}
+
+    def said_item(self, text: str) -> Json:
+        return {"type": "message", "role": "assistant", "content": text}
 
     def _item(self, message: Message, block: Block) -> Json | None:
         """Encode a block. Item ids and reasoning go back only to the model that made them."""
@@ -167,8 +176,8 @@ class Responses(wire.Wire):
             summary = "auto" if route.compat("reasoningSummary", bool(effort)) else None
             settings["reasoning"] = wire.present({"effort": effort, "summary": summary}) or None
         tools = wire.encode_tools(request, route, _tool)
-        items = self.encode_history(request, route).encoded
-        return wire.body(settings, tools, "input", items), ItemReader(route)
+        items = self.encode_history(request, route).pieces()
+        return wire.body(settings, tools, "input", *items), ItemReader(route)
 
 
 def _tool(name: str, description: str, parameters: Json) -> Json:

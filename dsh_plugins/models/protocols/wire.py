@@ -42,6 +42,8 @@ from dsh_plugins.models.protocols import exchange
 from dsh_plugins.models.transport import Transport
 
 NO_IMAGES = "[An image is left out here, since this model does not accept images.]"
+BEFORE_MORE_INPUT = "I have the results."
+"""Stands between a result and more input, since templates count no call or result as a turn."""
 GOOD_ENDINGS = frozenset(
     {"stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "completed"}
     | {"tool_calls", "tool_call", "tool_use", "function_call"}
