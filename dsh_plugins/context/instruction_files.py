@@ -74,10 +74,20 @@ class Reader:
                 return b""
             with local.open("rb") as own:
                 return own.read(self._max_bytes + 1)
-        if await self._fs.stat(path, self._policy) is None:
+        policy = self._policy if self._project else await self._opening(path)
+        if await self._fs.stat(path, policy) is None:
             return b""
-        async with self._fs.open(path, self._policy) as file:
+        async with self._fs.open(path, policy) as file:
             return await file.read(self._max_bytes + 1)
+
+    async def _opening(self, path: str) -> Policy:
+        """Open a file that the user's own instructions name, unless it is listed as a secret."""
+        policy = self._policy
+        real, *secrets = [
+            await self._fs.resolve(each, policy.workspace) for each in (path, *policy.secrets)
+        ]
+        is_secret = any(Path(real).is_relative_to(secret) for secret in secrets)
+        return policy if is_secret else policy._replace(readable=(*policy.readable, real))
 
     def _decoded(self, data: bytes) -> str:
         if b"\0" in data:

@@ -181,7 +181,8 @@ class Search:
         found = await self._run(call, [*flags, *skipped, "--", target], folder, limit)
         permission = call.agent.ctx.get(Permission)
         if permission and (is_unreadable := await permission.unreadable(call)):
-            return _without(found, is_unreadable, names_only="--files" in flags)
+            names_only = "--files" in flags or "--files-with-matches" in flags
+            return _without(found, is_unreadable, names_only=names_only)
         return found
 
     async def _not_secrets(self, call: ToolCall, root: str) -> list[str]:

@@ -41,6 +41,8 @@ def read(survey: Survey) -> None:
             heeded.append(settings)
         elif "enabledPlugins" in settings:  # it could switch the user's guards off
             heeded.append(survey.trusted(file.project, os.path.relpath(file.path, file.project)))
+            if not heeded[-1]:
+                survey.unused(file.path, "enabledPlugins", f"Run: dsh trust {file.project}")
     plugins.read_enabled(survey, heeded)
     _read_servers(survey)
 

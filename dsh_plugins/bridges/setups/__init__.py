@@ -48,11 +48,10 @@ class OtherSetups(Service):
         return survey.setup if survey else _NOTHING
 
     def findings(self, folder: str) -> Sequence[Finding]:
-        if (survey := self._read(folder)) is None:
-            return ()
+        from dsh_plugins.bridges.setups.reading import read_setup
         from dsh_plugins.bridges.setups.report import findings_of
 
-        return findings_of(survey)
+        return findings_of(read_setup(self._ctx, folder, trusting=False, last=None))
 
     def invitation(self, folder: str) -> str:
         self.at(folder)

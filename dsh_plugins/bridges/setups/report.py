@@ -8,9 +8,11 @@ from urllib.parse import urlsplit
 from dsh_core.files import replace_file
 from dsh_core.secrets import names_a_secret
 from dsh_hookspecs.setups import Finding
+from dsh_hookspecs.trust import Trust
 from dsh_plugins.bridges.hooks.dialects import EVENTS
 from dsh_plugins.bridges.hooks.inspection import trust_command
 from dsh_plugins.bridges.hooks.sources import Source, sources_in
+from dsh_plugins.bridges.mcp import PROJECT_FILE
 from dsh_plugins.bridges.mcp import config as mcp_config
 from dsh_plugins.bridges.setups.documents import as_list
 from dsh_plugins.bridges.setups.inspection import faults_in, inspect_plugin
@@ -21,7 +23,7 @@ from dsh_plugins.kit.markdown_files import entries_in
 
 
 def findings_of(survey: Survey) -> list[Finding]:
-    found = [*survey.findings, *_files(survey), *_hooks(survey)]
+    found = [*survey.findings, *_files(survey), *_hooks(survey), *_project_servers(survey)]
     for plugin in survey.plugins.values():
         about = inspect_plugin(plugin, "")
         found.append(Finding("used", plugin.id, "plugin", about.contents))
@@ -73,6 +75,19 @@ def _files(survey: Survey) -> Iterator[Finding]:
                 yield from (
                     Finding("unused", place.path, kind, t) for t in faults_in([place], kind)
                 )
+
+
+def _project_servers(survey: Survey) -> Iterator[Finding]:
+    with contextlib.suppress(ConfigError):  # a session reports a file that cannot be read
+        for file in trust.files(survey.folder) if (trust := survey.ctx.get(Trust)) else ():
+            if file.name == PROJECT_FILE:
+                origin = f"{survey.folder}/{file.name}"
+                if file.state == "trusted":
+                    yield Finding("used", origin, "MCP servers")
+                else:
+                    yield Finding(
+                        "unused", origin, "MCP servers", "Look at it, then run: dsh trust"
+                    )
 
 
 def _hook_sources(survey: Survey) -> list[Source]:

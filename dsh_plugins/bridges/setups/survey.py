@@ -196,8 +196,7 @@ class Survey:
 
     @cached_property
     def _readable(self) -> list[str]:
-        paths = [file.path for file in self.instructions if file.project is None]
-        paths += [plugin.root for plugin in self.plugins.values()]
+        paths = [plugin.root for plugin in self.plugins.values()]
         for place in (*self.skills, *self.commands):
             if place.project is None and not place.plugin:
                 # People often link their skills in from a repository of dotfiles.
