@@ -19,6 +19,7 @@ from dsh_hookspecs.events import Event, FallbackChosen, RequestRetried
 from dsh_hookspecs.models import Credentials, Header, Llm, ModelConfig, Models, Request
 from dsh_hookspecs.sandbox import Sandbox
 from dsh_hookspecs.sessions import Session, Sessions
+from dsh_hookspecs.setups import Setups
 from dsh_plugins.kit import Context, Message, Service, hookimpl, inject, plugin
 from dsh_plugins.kit.history import Messages
 from dsh_plugins.kit.tables import table
@@ -50,6 +51,7 @@ class Doctor(Service):
         async with booting as (loader, problem):
             rows, tree = loader.inventory(), loader.ctx
             self._check_plugins(rows, problem)
+            self._check_setups(tree)
             await self._check_sandbox(tree)
             await self._check_model(tree, args.model, offline=args.offline)
         failed = [topic for verdict, topic, _ in self._findings if verdict == "FAIL"]
@@ -72,6 +74,17 @@ class Doctor(Service):
         else:
             active = sum(row.state == "ACTIVE" for row in rows)
             self._say("ok", "plugins", f"{active} rows are active; --rows lists them")
+
+    def _check_setups(self, tree: Context) -> None:
+        """List what was found of Claude Code and Codex and is not used."""
+        found = setups.findings(str(tree.launch.cwd)) if (setups := tree.get(Setups)) else ()
+        if used := sum(finding.fate == "used" for finding in found):
+            shown = "`dsh import --list` shows them"
+            self._say("ok", "set-up", f"items of Claude Code or Codex in use: {used}; {shown}")
+        for fate, origin, item, note in found:
+            if fate != "used":
+                why = "Run `dsh import` to use it." if fate == "importable" else note
+                self._say("note", "set-up", f"not used: {item} of {origin}: {why}")
 
     async def _check_sandbox(self, tree: Context) -> None:
         if (sandbox := tree.get(Sandbox)) is None:
