@@ -19,10 +19,11 @@ def confinement(view: View, env: Mapping[str, str], *, keep_dac: bool) -> Confin
     path = os.pathsep.join(f for f in folders if not view.is_projects(f))
     if not (program := shutil.which("bwrap", path=path)):
         raise HelperFailed("it is not installed")
-    mounts = _mounts(view, env)
+    mounts, pins = _mounts(view, env)
     carved = [path for path in view.access.carved_out() if mounts.get(path) is Level.READ]
     masks = dict(view.masks)
-    if view.git_config:
+    if view.git_config:  # it comes last, so that it is mounted only if all else was
+        masks.pop(view.git_config.real, None)
         masks[view.git_config.real] = view.git_config.link
     covers = [(path, path) for path in carved if path not in masks]
     covers += [(source, path) for path, source in masks.items()]
@@ -36,7 +37,7 @@ def confinement(view: View, env: Mapping[str, str], *, keep_dac: bool) -> Confin
     if is_offline or not view.network:
         line.append("--unshare-net")
     return Confinement(
-        [*line, *_arguments(mounts, view)],
+        [*line, *_arguments(mounts, pins, view)],
         landlock.socket_ruleset(),
         keep_dac,
         carves_out=True,
@@ -60,10 +61,13 @@ def gaps() -> list[str]:
     return found
 
 
-def _mounts(view: View, env: Mapping[str, str]) -> Access:
+def _mounts(view: View, env: Mapping[str, str]) -> tuple[Access, list[str]]:
+    """List the mounts, and the folders that must not be moved."""
     # A secret file must not be moved, with its folder, to where the next sandbox misses it.
     rules = Access(view.access | dict.fromkeys(view.masks, Level.READ))
-    rules |= dict.fromkeys(rules.pinned(), Level.WRITE)
+    if view.masks_folder:
+        rules.protect([view.masks_folder])
+    pins = [path for path in rules.pinned() if path not in rules and is_coverable(path)]
     rules |= {path: Level.HIDDEN for path in ways_out(env) if rules.level(path) is Level.READ}
     if view.private_tmp:
         # Commands can write in /tmp, so of each way to a mount only the first step lies there.
@@ -74,10 +78,10 @@ def _mounts(view: View, env: Mapping[str, str]) -> Access:
             with contextlib.suppress(OSError):
                 if os.path.islink(planted := f"{view.private_tmp}/{name}"):
                     os.unlink(planted)
-    return Access({path: level for path, level in rules.items() if is_coverable(path)})
+    return Access({path: level for path, level in rules.items() if is_coverable(path)}), pins
 
 
-def _arguments(mounts: Access, view: View) -> list[str]:
+def _arguments(mounts: Access, pins: list[str], view: View) -> list[str]:
     line, emptied = [], []
     for path, level in sorted(mounts.items()):  # a folder sorts before what it holds
         if level is not Level.HIDDEN:
@@ -92,6 +96,9 @@ def _arguments(mounts: Access, view: View) -> list[str]:
             line += ["--ro-bind", os.devnull, path]
         if path == "/":
             line += ["--dev", "/dev", "--proc", "/proc"]
+            # A mount point cannot be renamed, even if later mounts hide it. Hidden, it does not
+            # get in the way of `git mv`, which cannot move a file from one mount to another.
+            line += [word for pin in pins for word in ("--ro-bind", pin, pin)]
     for link, target in view.links.items():
         if mounts.level(os.path.dirname(link)) is Level.HIDDEN:
             line += ["--symlink", target, link]

@@ -14,7 +14,7 @@ _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
 _CLONE_NEWNS, _AT_FDCWD, _AT_EMPTY_PATH = 0x20000, -100, 0x1000
 _AT_RECURSIVE, _AT_SYMLINK_NOFOLLOW, _OPEN_TREE_CLONE = 0x8000, 0x100, 1
 _MOVE_MOUNT_F_EMPTY_PATH, _MOUNT_ATTR_RDONLY = 4, 1
-_RECHECK_MS, _RETRY_MS = 500, 20
+_RECHECK_MS, _RETRY_MS = 500, 50
 _SIGKILL, _SIGSTOP = 9, 19
 _PARENT, _RESIDENT_PAGES = 1, 21
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -27,21 +27,18 @@ def keep_covers(covers: list[tuple[str, str]]) -> bool:
     thread that starts commands then gives up. Returns False if the system forbids mounting.
     """
     # bubblewrap's mounts belong to an outer user namespace, so work on a copy of them.
-    if _libc.unshare(_CLONE_NEWNS) != 0 or not _cover_all(covers):
+    if _libc.unshare(_CLONE_NEWNS) != 0 or not all(_cover(*cover) for cover in covers):
         return False
 
     def keep(table: int) -> None:
         changes = select.poll()
         changes.register(table, select.POLLPRI)
         while True:  # a target that is moved away takes its mount along, which is no event
-            changes.poll(_RECHECK_MS if _cover_all(covers) else _RETRY_MS)
+            missing = [cover for cover in covers if not _cover(*cover)]
+            changes.poll(_RETRY_MS if missing else _RECHECK_MS)
 
     _thread.start_new_thread(keep, (os.open("/proc/self/mountinfo", os.O_RDONLY),))
     return True
-
-
-def _cover_all(covers: list[tuple[str, str]]) -> bool:
-    return all([_cover(source, target) for source, target in covers])  # noqa: C419
 
 
 def _cover(source: str, target: str) -> bool:

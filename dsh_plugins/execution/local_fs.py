@@ -135,7 +135,11 @@ class LocalFs:
         access = views.access(policy)
         if access.level_in_any_case(path) is not Level.HIDDEN:
             return path, place
-        if access.rule_for(path) == rules.tmp:
+        # An entry of /tmp that leads to something open, such as the workspace, is not private.
+        entry = "/".join(path.split("/")[: rules.tmp.count("/") + 2])
+        opened = (rule for rule, level in access.items() if level is not Level.HIDDEN)
+        is_on_the_way = entry != rules.tmp and any(is_within(rule, [entry]) for rule in opened)
+        if access.rule_for(path) == rules.tmp and not is_on_the_way:
             if not views.can_mount:
                 problem = f"/tmp is closed on this machine. Use $TMPDIR. {_how_to_open(path)}"
                 raise ToolError(problem, "FS_SANDBOX_DENIED")

@@ -8,6 +8,7 @@ from functools import cached_property
 from dsh_hookspecs.execution import Policy
 from dsh_plugins.execution.access import Access, Level, absolute, is_within, real_paths
 
+_OTHER_HOMES = ("/home", "/root", "/Users", "/mnt/c/Users")
 _NOT_ORDINARY = ("library", "snap")
 """Like hidden folders, these hold the data of programs."""
 
@@ -35,7 +36,8 @@ class PolicyRules:
         """All that the policy opens, as it is spelled."""
 
         secrets = real_paths(spelled(*policy.secrets))
-        self.closed = {*self.homes, self.tmp}.difference(secrets)
+        others = real_paths(filter(os.path.isdir, _OTHER_HOMES))
+        self.closed = {*self.homes, *others, self.tmp}.difference(secrets)
         """The folders that commands cannot see, though toolchains in them are opened."""
         self.access = access = Access({"/": Level.READ})
         access |= dict.fromkeys((*self.closed, *secrets), Level.HIDDEN)

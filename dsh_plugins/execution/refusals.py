@@ -22,6 +22,7 @@ _MISSING = r"(?i)no such file|ENOENT|not found|does not exist|cannot find|could 
 _NO_NETWORK = (
     r"(?i)network is unreachable|could not resolve|name resolution|ENOTFOUND|EAI_AGAIN|dns error"
     r"|ENETUNREACH|failed to establish a new connection|socket: permission denied|getaddrinfo"
+    r"|(could not|couldn't|failed to) connect|connect EACCES"
 )
 _NO_KEY = (
     r"(?i)failed to sign the data|couldn't load public key|permission denied \(publickey"

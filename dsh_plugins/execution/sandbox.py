@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 
 provides = ("sandbox",)
 Backend = Literal["auto", "bubblewrap", "landlock", "seatbelt"]
+_CANNOT_MOUNT = (
+    "the sandbox may not mount, so git's config is mended after each call, and a job that is"
+    " running can read a secret file once you have saved it anew"
+)
 
 
 @attrs.define(eq=False, repr=False)
@@ -79,7 +83,8 @@ class Sandbox:
 
         policy = Policy("read-only", self._cwd)
         access, reports = Access(dict.fromkeys(("/", self._cwd), Level.READ)), []
-        view = View(access, searches=[WorkspaceSearch(self._cwd)])
+        trial = {"/etc/passwd": "/etc/passwd"}  # to learn whether masks can be kept in place
+        view = View(access, masks=trial, searches=[WorkspaceSearch(self._cwd)])
         for name in self.backends:
             try:
                 helper = await self._start(name, policy, view)
@@ -87,7 +92,10 @@ class Sandbox:
                 reports.append(BackendReport(name, str(failure), ()))
             else:
                 await helper.aclose()
-                reports.append(BackendReport(name, None, import_module(_module(name)).gaps()))
+                gaps = import_module(_module(name)).gaps()
+                if helper.confinement.covers and not helper.keeps_covers:
+                    gaps.append(_CANNOT_MOUNT)
+                reports.append(BackendReport(name, None, gaps))
         return reports
 
     async def _start(self, name: str, policy: Policy, view: View) -> Helper:

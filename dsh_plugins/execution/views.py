@@ -38,6 +38,7 @@ class View(NamedTuple):
     """Links in hidden folders that must stay, each with its target."""
     masks: Mapping[str, str] = {}
     """Each file that holds secrets, with its masked copy."""
+    masks_folder: str = ""
     harmless_settings: Sequence[str] = ()
     """Settings in the real home that hold no credentials."""
     git_config: PrivateConfig | None = None
@@ -109,6 +110,7 @@ class Views:
             self.private_tmp(policy) if rules.tmp in rules.closed else "",
             contents.links,
             masks,
+            self._scratch.folder("masks"),
             contents.settings.harmless,
             private,
             repository.top,
@@ -133,7 +135,7 @@ class Views:
             access |= {f: Level.WRITE for f in repository.folders if access.level(f) is Level.READ}
             access.protect(repository.protected)
         for folder in (scratch.output, scratch.folder("masks")):
-            if access.level(folder) is not Level.READ and folder not in rules.folders:
+            if access.level(folder) is Level.HIDDEN:
                 access[folder] = Level.READ
         own = scratch.temp_of(policy.compartment), self.stand_in(policy).path
         access |= dict.fromkeys(own, Level.WRITE)
@@ -162,10 +164,10 @@ class Views:
             key = policy.mode, policy.compartment
         if key not in self._stand_ins:
             if key[0] == policy.state:
-                folder = lasting_folder(self.state(policy), project)
+                home = StandInHome(lasting_folder(self.state(policy), project), project)
             else:
-                folder = self._scratch.folder(f"home-{policy.mode}", policy.compartment)
-            self._stand_ins[key] = StandInHome(folder, project)
+                home = StandInHome(self._scratch.folder(f"home-{policy.mode}", policy.compartment))
+            self._stand_ins[key] = home
         return self._stand_ins[key]
 
     def private_tmp(self, policy: Policy) -> str:

@@ -176,7 +176,7 @@ class Policies(Service):
             network=mode == PRESETS[-1] or (self.network and not choices.get("no_network")),
             pass_env=tuple(self.pass_env),
             session=root.id,
-            state=os.path.join(home, "sandbox"),
+            state=os.path.join(home, "stand-in"),
             reveals_secrets=bool(
                 self.reveal_secrets or choices.get("reveal_secrets") or granted == "secrets"
             ),

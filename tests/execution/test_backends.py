@@ -18,6 +18,10 @@ from support import ROOT, git, need
 NOBODY = 65534
 PROMISES = (
     "tests/execution/test_sandbox.py",
+    "tests/execution/test_home.py",
+    "tests/execution/test_secret_files.py",
+    "tests/execution/test_git_work.py",
+    "tests/execution/test_refusals.py",
     "tests/execution/test_ordinary_work.py",
     "tests/governance/test_trust.py::test_what_is_in_use_cannot_be_changed",
 )
@@ -82,8 +86,13 @@ def test_the_promises_hold_for_an_ordinary_user():
         user = [need("setpriv"), f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
         tests = ["-m", "pytest", "-q", "-p", "no:cacheprovider", *PROMISES]
         tests += ["-k", "not (venv and landlock)"]  # the dearest test runs once
-        env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": home, "TMPDIR": home, "CI": "true"}
-        command = [*view_of(sys.base_prefix, sys.prefix, ROOT), *user, sys.executable, *tests]
+        programs = {os.path.dirname(need(name)) for name in ("uv", "pnpm", "go", "cargo")}
+        programs -= set(system := ["/usr/local/bin", "/usr/bin", "/bin"])
+        env = {"PATH": ":".join([*system, *programs]), "HOME": home, "TMPDIR": home, "CI": "true"}
+        rustup = env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", f"{Path.home()}/.rustup")
+        prefixes = [folder.removesuffix("/bin").removesuffix("/.bin") for folder in programs]
+        shown = [sys.base_prefix, sys.prefix, ROOT, *filter(os.path.exists, [*prefixes, rustup])]
+        command = [*view_of(*shown), *user, sys.executable, *tests]
         done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -1,12 +1,17 @@
 """The default sandbox must not be in the way. Packages come from a server of the test's own."""
 
 import functools
+import hashlib
 import io
+import json
+import os
+import shutil
 import sys
 import tarfile
 import threading
 import zipfile
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 
@@ -15,27 +20,55 @@ from support import git, need
 
 pytestmark = [pytest.mark.usefixtures("backend"), pytest.mark.slow]
 WHEEL = {
-    "tiny.py": "ANSWER = 42",
+    "tiny.py": "def main(): print(42)",
+    "tiny-1.dist-info/entry_points.txt": "[console_scripts]\ntiny = tiny:main\n",
     "tiny-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n",
     "tiny-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     "tiny-1.dist-info/RECORD": "",
 }
 TARBALL = {"package.json": b'{"name": "tiny", "version": "1.0.0"}', "index.js": b"exports.a = 42"}
+GO_MODULE = {"go.mod": "module example.org/tiny\n", "a.go": "package tiny\nconst A = 42\n"}
+
+
+class Registry(SimpleHTTPRequestHandler):
+    """It serves pip, npm and Go from one folder, and keeps a list of the packages fetched."""
+
+    def log_message(self, *_):
+        if self.path.endswith((".whl", ".tgz", ".zip")):
+            self.server.downloads.append(self.path)
+
+    def end_headers(self):
+        self.send_header("Cache-Control", "max-age=3600")
+        super().end_headers()
+
+
+def zipped(path, files):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
 
 
 @pytest.fixture
-def packages(tmp_path):
-    with zipfile.ZipFile(tmp_path / "tiny-1-py3-none-any.whl", "w") as wheel:
-        for name, content in WHEEL.items():
-            wheel.writestr(name, content)
+def registry(tmp_path):
+    zipped(tmp_path / "simple/tiny/tiny-1-py3-none-any.whl", WHEEL)
+    go = tmp_path / "example.org/tiny/@v"
+    zipped(go / "v1.0.0.zip", {f"example.org/tiny@v1.0.0/{n}": c for n, c in GO_MODULE.items()})
+    (go / "v1.0.0.mod").write_text(GO_MODULE["go.mod"])
+    (go / "v1.0.0.info").write_text('{"Version": "v1.0.0"}')
     with tarfile.open(tmp_path / "tiny.tgz", "w:gz") as tarball:
         for name, content in TARBALL.items():
             (member := tarfile.TarInfo(f"package/{name}")).size = len(content)
             tarball.addfile(member, io.BytesIO(content))
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with HTTPServer(("127.0.0.1", 0), handler) as server:
+    with HTTPServer(("127.0.0.1", 0), functools.partial(Registry, directory=tmp_path)) as server:
+        server.url, server.downloads = f"http://127.0.0.1:{server.server_port}", []
+        digest = hashlib.sha1((tmp_path / "tiny.tgz").read_bytes()).hexdigest()
+        dist = {"tarball": f"{server.url}/tiny.tgz", "shasum": digest}
+        versions = {"1.0.0": {"name": "tiny", "version": "1.0.0", "dist": dist}}
+        listing = {"name": "tiny", "dist-tags": {"latest": "1.0.0"}, "versions": versions}
+        (tmp_path / "tiny").write_text(json.dumps(listing))
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
-        yield f"http://127.0.0.1:{server.server_port}"
+        yield server
         server.shutdown()
 
 
@@ -43,17 +76,70 @@ def output_of(dsh, script):
     return dsh.turn(call("bash", command=f"set -e; {script}"), say("ok")).results[0]
 
 
-def test_venv_and_pip(dsh, packages):
-    install = f".venv/bin/pip install -q --disable-pip-version-check --no-index -f {packages} tiny"
-    use = ".venv/bin/python -c 'import tiny; print(tiny.ANSWER)'"
-    assert output_of(dsh, f"{sys.executable} -m venv .venv; {install}; {use}") == "42"
+def cold_then_warm(dsh, script, registry=None):
+    """Run it in two runs. The second must download nothing, and neither writes in the real home."""
+    before = set(os.listdir(dsh.user_home))
+    assert output_of(dsh, script) == "42"
+    fetched = registry and [*registry.downloads]
+    assert output_of(dsh, script) == "42"
+    assert not registry or (fetched and registry.downloads == fetched)
+    assert set(os.listdir(dsh.user_home)) == before
 
 
-def test_npm(dsh, packages):
+def test_venv_and_pip(dsh, registry):
+    settings = f"[global]\nindex-url = {registry.url}/simple\ntrusted-host = 127.0.0.1\n"
+    dsh.file(dsh.user_home / ".config/pip/pip.conf", settings)
+    venv = f"test -e .venv || {sys.executable} -m venv .venv"
+    install = ".venv/bin/pip install -q --disable-pip-version-check --force-reinstall tiny"
+    use = ".venv/bin/python -c 'import tiny; tiny.main()'"
+    cold_then_warm(dsh, f"{venv}; {install}; {use}", registry)
+
+
+def test_uv_from_the_home_folder(dsh, registry):
+    (own := dsh.user_home / ".local/bin").mkdir(parents=True)
+    shutil.copy(need("uv"), own / "uv")
+    dsh.env |= {"PATH": f"{own}:/usr/bin:/bin", "UV_PYTHON": sys.executable}
+    dsh.file(dsh.user_home / ".config/uv/uv.toml", f'index-url = "{registry.url}/simple"\n')
+    project = "rm -rf .venv; uv venv -q; uv pip install -q -p .venv tiny; .venv/bin/tiny >/dev/null"
+    cold_then_warm(dsh, f"{project}; uv tool install -q tiny; tiny", registry)
+
+
+@pytest.mark.parametrize("install", ["npm install --no-audit", "pnpm add"])
+def test_npm_and_pnpm(dsh, registry, install):
+    need(install.split()[0])
+    dsh.file(dsh.user_home / ".npmrc", f"registry={registry.url}/\nupdate-notifier=false\n")
     dsh.file("package.json", "{}")
-    flags = f"--silent --no-audit --no-fund --no-update-notifier --registry {packages}"
-    install = f"{need('npm')} install {flags} {packages}/tiny.tgz"
-    assert output_of(dsh, f"{install}; node -p 'require(\"tiny\").a'") == "42"
+    use = 'node -p \'require("tiny").a + ""\''
+    cold_then_warm(dsh, f"rm -rf node_modules; {install} --silent tiny; {use}", registry)
+
+
+def test_cargo(dsh):
+    need("cargo")
+    rustup = Path(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup")
+    if rustup.exists():
+        (dsh.user_home / ".rustup").symlink_to(rustup)
+    dsh.file(dsh.user_home / ".cargo/config.toml", "[term]\nquiet = true\n")
+    manifest = '[package]\nname = "{}"\nversion = "1.0.0"\nedition = "2021"\n'
+    part = dsh.file("part/Cargo.toml", manifest.format("tiny")).parent
+    dsh.file("part/src/lib.rs", "pub const A: u8 = 42;")
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "first"]):
+        git(part, *arguments)
+    dependency = f'[dependencies]\ntiny = {{ git = "file://{part}" }}\n'
+    dsh.file("app/Cargo.toml", manifest.format("app") + dependency)
+    dsh.file("app/src/main.rs", "fn main() {}\n#[test] fn a() { assert_eq!(tiny::A, 42) }")
+    offline = "$(test -e ~/.cargo/git && echo --offline || true)"
+    cold_then_warm(dsh, f"cd app; cargo test {offline} | grep -q '1 passed'; echo 42")
+
+
+def test_go(dsh, registry):
+    need("go")
+    settings = f"GOPROXY={registry.url}\nGOSUMDB=off\nGOTOOLCHAIN=local\nCGO_ENABLED=0\n"
+    dsh.file(dsh.user_home / ".config/go/env", settings)
+    dsh.file("go.mod", "module app\ngo 1.19\n")
+    # A library, since a program would have Go's runtime compiled, which takes a quarter minute.
+    dsh.file("a.go", 'package app\nimport "example.org/tiny"\nvar A [42]int = [tiny.A]int{}\n')
+    build = "go get example.org/tiny@v1.0.0 2>$TMPDIR/log"
+    cold_then_warm(dsh, f"{build}; go build . && echo 42", registry)
 
 
 def test_pytest_and_a_commit(dsh):

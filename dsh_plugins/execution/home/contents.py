@@ -70,8 +70,11 @@ class HomeContents:
         self.links |= links
         real = os.path.realpath(path)
         is_closed = self.access.rule_for(real) in self._rules.closed
-        if is_closed and real not in self._rules.homes and real != self._rules.tmp:
+        if is_closed and not self._is_above_homes(real):
             self.access[real] = Level.READ
+
+    def _is_above_homes(self, path: str) -> bool:
+        return path == self._rules.tmp or any(is_within(h, [path]) for h in self._rules.homes)
 
     def _may_copy(self, path: str) -> bool:
         real = os.path.realpath(path)

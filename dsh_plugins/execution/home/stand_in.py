@@ -33,14 +33,15 @@ def lasting_folder(state: str, project: str) -> str:
 
 
 class StandInHome:
-    def __init__(self, folder: str, project: str) -> None:
+    def __init__(self, folder: str, project: str = "") -> None:
+        """Without a project, it lasts for one run and keeps no records."""
         self.path, self._folder, self._project = f"{folder}/home", folder, project
         self._lock: int | None = None
         self._furniture: Furniture | None = None
 
     def open(self) -> None:
         """Make it, and hold a lock that keeps other runs from clearing it away."""
-        if self._lock is None:
+        if self._project and self._lock is None:
             os.makedirs(self._folder, 0o700, exist_ok=True)
             self._lock = os.open(self._folder, os.O_RDONLY)
             with contextlib.suppress(OSError):  # it is in use, or it is not too large
@@ -63,11 +64,10 @@ class StandInHome:
         """Bring the links and copies up to date. A command's change to a copy stays until then."""
         if wanted == self._furniture:
             return
-        record = f"{self._folder}/furniture"
-        try:
-            before = marshal.loads(git_layout.read(record))
-        except (EOFError, ValueError):
-            before = {}
+        record, before = f"{self._folder}/furniture", self._furniture or {}
+        if self._project:
+            with contextlib.suppress(EOFError, ValueError):
+                before = marshal.loads(git_layout.read(record))
         for name in before.keys() - wanted.keys():
             with contextlib.suppress(OSError), opened_parent(f"{self.path}/{name}") as (fd, last):
                 os.unlink(last, dir_fd=fd)
@@ -75,7 +75,7 @@ class StandInHome:
             if before.get(name) != item or not os.path.lexists(f"{self.path}/{name}"):
                 with contextlib.suppress(OSError):  # a command has put something else in its way
                     self._put(name, item)
-        if before != wanted:
+        if self._project and before != wanted:
             overwrite(record, marshal.dumps(dict(wanted)))
         self._furniture = wanted
 

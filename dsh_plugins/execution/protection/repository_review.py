@@ -44,6 +44,9 @@ class RepositoryReview:
             before = self._saved.get(path)
             if self._accept(path, kind, status) is not before and vouch:
                 self._ledger.add(path)
+                for setting in settings_in(git_layout.read(path)) if kind == "config" else ():
+                    if not setting.is_harmless:
+                        self._ledger.add(path, setting)
 
     def check(
         self, tops: Iterable[str], is_writable: IsWritable, own: Collection[str]
@@ -109,7 +112,7 @@ class RepositoryReview:
                 return "/modules/" in path and is_writable(tree)
             if own_top and leads_to_agents_hooks(setting, after, own_top, is_writable):
                 return False
-            return setting.is_harmless or setting in users
+            return setting.is_harmless or setting in users or self._ledger.has(path, setting)
 
         notices = []
         if refused := refused_names(before, after, may_stay):

@@ -82,7 +82,7 @@ class Remote:
     def _move(self, agent: Agent, policy: Policy) -> Policy:
         workspace = self._there(agent, policy.workspace)
         secrets = *policy.secrets, "~/.dsh"
-        return policy._replace(workspace=workspace, secrets=secrets, state="~/.dsh/sandbox")
+        return policy._replace(workspace=workspace, secrets=secrets, state="~/.dsh/stand-in")
 
     def _there(self, agent: Agent, folder: str) -> str:
         """A session is filed under a local folder, which stands for the workspace over there."""

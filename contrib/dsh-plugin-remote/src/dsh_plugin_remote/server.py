@@ -114,7 +114,8 @@ class Server:
     def _policy(self, values: list[Any]) -> Policy:
         policy = Policy._make(tuple(v) if isinstance(v, list) else v for v in values)
         own = os.path.dirname(self._folder), sys.executable, os.path.dirname(os.__file__)
-        return policy._replace(protected=(*policy.protected, *own))
+        readable = *policy.readable, self._folder  # it holds ripgrep and the sandbox's helper
+        return policy._replace(protected=(*policy.protected, *own), readable=readable)
 
     def _spawn_task(self, task: Callable[[], Awaitable[None]]) -> bool:
         self._nursery.start_soon(task)

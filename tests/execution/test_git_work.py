@@ -1,0 +1,141 @@
+"""git works in the sandbox, and what the user does beside it stays."""
+
+import pytest
+
+from dsh_plugins.testing import call, execute, say
+from support import git
+
+OUT = {"sandbox_permissions": "danger-full-access", "justification": "config"}
+JOB = "sleep 600 >/dev/null 2>&1 &"
+
+
+@pytest.fixture(autouse=True)
+def repository(dsh, backend):
+    identity = "[user]\nname = A\nemail = a@b\n[protocol.file]\nallow = always\n"
+    dsh.file(dsh.user_home / ".gitconfig", identity)
+    for name in ("d/a", "e/a"):
+        dsh.file(name, "one\n")
+    git(dsh.workspace, "init", "-b", "main")
+    git(dsh.workspace, "add", ".")
+    git(dsh.workspace, "commit", "-m", "first")
+
+
+def quietly(dsh, *commands, **choices):
+    """Each command must succeed, and draw no note from the sandbox."""
+    calls = [call("bash", command=f"set -e; {command}") for command in commands]
+    results = dsh.turn(*calls, say("ok"), **choices).results
+    assert not [text for text in results if "[sandbox" in text or "[exit" in text]
+
+
+def settings(dsh):
+    return git(dsh.workspace, "config", "--local", "--list").splitlines()
+
+
+def test_remotes_upstreams_and_names(dsh):
+    git(dsh.user_home, "init", "--bare", "far.git")
+    git(dsh.workspace, "remote", "add", "origin", dsh.user_home / "far.git")
+    git(dsh.workspace, "config", "alias.mine", "!echo")
+    quietly(
+        dsh,
+        "git switch -qc topic; git push -qu origin topic; git branch -m renamed",
+        "git config user.name Bot; git remote add a https://a.example/r; git remote add b g:r",
+        "git remote set-url a https://c.example/r; git remote remove b",
+        writable=["~/far.git"],
+    )
+    expected = {"branch.renamed.remote=origin", "user.name=Bot", "remote.a.url=https://c.example/r"}
+    assert {*expected, "alias.mine=!echo"} <= set(settings(dsh))
+    assert not [line for line in settings(dsh) if line.startswith(("remote.b", "branch.topic"))]
+
+
+def test_worktrees_submodules_and_sparse_checkouts(dsh):
+    git(dsh.user_home, "clone", dsh.workspace, "part")
+    git(dsh.workspace, "worktree", "add", dsh.user_home / "users-tree")
+    quietly(
+        dsh,
+        "git worktree add -q tree; git worktree add -q $TMPDIR/other",
+        "git -C tree commit -q --allow-empty -m two; git worktree remove tree; git worktree prune",
+        f"git submodule -q add {dsh.user_home}/part part; git commit -qm part",
+        "git submodule -q deinit -f part",
+        "git submodule -q update --init; git -C part switch -qc x; test -e part/d/a",
+        "git sparse-checkout set d",
+        "test ! -e e; git sparse-checkout disable; test -e e/a",
+        readable=["~/part"],
+    )
+    assert "users-tree" in git(dsh.workspace, "worktree", "list")
+    assert not (dsh.workspace / ".git/worktrees/tree").exists()
+    assert "submodule.part.active=true" in settings(dsh)
+
+
+def test_a_copy_of_the_repository_has_a_config_of_its_own(dsh):
+    git(dsh.workspace, "config", "alias.mine", "!echo")
+    quietly(dsh, "mkdir copy; cp -r .git copy")
+    assert git(dsh.workspace / "copy", "config", "--local", "alias.mine") == "!echo\n"
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "core.sshCommand evil",
+        "include.path ../evil",
+        "remote.a.url 'ext::sh -c evil'",
+        "remote.a.pushurl evil.git",
+        "branch.main.remote evil",
+        "submodule.a.update '!evil'",
+    ],
+)
+def test_a_setting_that_would_run_code_is_not_kept_but_its_neighbours_are(dsh, setting):
+    both = call("bash", command=f"git config pull.ff only; git config {setting}")
+    told, later = dsh.turn(both, call("bash", command="git config -l"), say("ok")).results
+    assert setting.split()[0].lower() in told and "danger-full-access" in told
+    assert "pull.ff=only" in settings(dsh) and "evil" not in later + "".join(settings(dsh))
+
+
+def test_a_switch_that_a_hook_stops_part_way_tells_both_what_is_left(dsh):
+    for branch in ("main", "next"):
+        git(dsh.workspace, "switch", "-C", branch)
+        dsh.file(".hooks/pre-push", branch)
+        git(dsh.workspace, "add", ".")
+        git(dsh.workspace, "commit", "-m", branch)
+    git(dsh.workspace, "config", "core.hooksPath", ".hooks")
+    dsh.script(call("bash", command="git switch main"), say("ok"))
+    done = dsh.run("headless", "go")
+    assert "git restore" in dsh.requests[-1].tool_results()[0] and "git restore" in done.stderr
+    assert (dsh.workspace / ".hooks/pre-push").read_text() == "next"
+
+
+async def test_what_the_user_does_beside_a_job_stays(dsh, backend):
+    async with dsh.agent() as agent:
+        await execute(agent, "bash", command=JOB)
+        git(dsh.workspace, "remote", "add", "up", "https://a.example/r")
+        git(dsh.workspace, "sparse-checkout", "set", "d")
+        git(dsh.workspace, "config", "alias.mine", "!echo")
+        dsh.file(".git/hooks/pre-push", "mine")
+        seen = await execute(agent, "bash", command="git remote; git config pull.ff only")
+    assert seen.text.startswith("up") and git(dsh.workspace, "sparse-checkout", "list") == "d\n"
+    assert {"remote.up.url=https://a.example/r", "pull.ff=only"} <= set(settings(dsh))
+    # Landlock cannot tell who wrote them, so it sets aside what would run.
+    stays = "alias.mine=!echo" in settings(dsh), (dsh.workspace / ".git/hooks/pre-push").exists()
+    assert stays == (backend == "bubblewrap",) * 2
+
+
+async def test_a_job_gains_nothing_when_the_user_rewrites_the_config(dsh):
+    late = "until [ -e go ]; do sleep .05; done; printf '[alias]\\nx = !sh\\n' >> .git/config"
+    async with dsh.agent() as agent:
+        await execute(agent, "bash", command=f"({late}; touch done) >/dev/null 2>&1 &")
+        git(dsh.workspace, "config", "pull.rebase", "true")
+        wait = "sleep .2; touch go; until [ -e done ]; do sleep .05; done"
+        await execute(agent, "bash", command=wait)
+    assert "pull.rebase=true" in settings(dsh) and "alias.x=!sh" not in settings(dsh)
+
+
+async def test_two_runs_do_not_take_each_others_changes_for_a_breach(dsh):
+    dsh.patch('- {id: permission, config: {allow: ["danger-full-access:bash"]}}')
+    async with dsh.agent() as first, dsh.agent() as second:
+        for agent in (first, second):
+            await execute(agent, "bash", command=JOB)
+        allowed = "git config alias.ok '!echo'; echo ok > .git/hooks/pre-push"
+        await execute(second, "bash", command=allowed, **OUT)
+        await execute(second, "bash", command="git config user.name Second")
+        told = await execute(first, "bash", command="git config user.email first@run")
+    assert not told.text and (dsh.workspace / ".git/hooks/pre-push").exists()
+    assert {"alias.ok=!echo", "user.name=Second", "user.email=first@run"} <= set(settings(dsh))

@@ -1,0 +1,115 @@
+"""No command has both a secret and the network, unless the user said so."""
+
+import os
+
+import pytest
+
+from dsh_core.secrets import MASK
+from dsh_plugins.testing import call, execute, say
+from support import git
+
+ENV = "PORT=3000\r\nPAY_SECRET='MADE-UP-1234'\r\n"
+REVEAL = {"sandbox_permissions": "secrets", "justification": "tests"}
+
+
+def shell(dsh, *commands, **choices):
+    return dsh.turn(*[call("bash", command=c) for c in commands], say("ok"), **choices).results
+
+
+def online(dsh):
+    return f"(: < /dev/tcp/127.0.0.1/{dsh.model.url.rpartition(':')[2]}) 2>/dev/null && echo online"
+
+
+@pytest.mark.parametrize("name", [".env", "a/b/c/.env.production", "deploy/Prod.ENV", ".npmrc"])
+def test_a_command_has_the_secret_or_the_network(dsh, backend, name):
+    dsh.file(name, ENV)
+    shown, copied = shell(dsh, f"cat {name}", f"cat {name} > copy; {online(dsh)}")
+    assert shown.split() == ["PORT=3000", f"PAY_SECRET='{MASK}'", *shown.split()[2:]]
+    has_secret = "MADE-UP" in (dsh.workspace / "copy").read_text()
+    assert (has_secret, copied == "online") == (backend == "landlock", backend == "bubblewrap")
+    assert (dsh.workspace / name).read_bytes() == ENV.encode()
+
+
+def test_moving_or_adding_a_secret_file_does_not_free_it(dsh, backend):
+    git(dsh.workspace, "init")
+    dsh.file("a/.env", ENV)
+    moves = "git add -f a/.env; ln -s .env a/.env.example; mv a node_modules; mv */.env plain"
+    *_, last = shell(dsh, moves, "git config a.b c", f"{online(dsh)} && cat */.env plain | base32")
+    assert "online" not in last if backend == "landlock" else (dsh.workspace / "a/.env").exists()
+    if backend == "bubblewrap":
+        assert shell(dsh, "grep -c MADE-UP a/.env; true") == ["0"]
+
+
+def test_files_can_be_moved_out_of_a_folder_with_a_secret_file(dsh, backend):
+    dsh.file("api/.env", ENV)
+    dsh.file("api/a.py", "")
+    git(dsh.workspace, "init")
+    assert shell(dsh, "git add api/a.py; git mv api/a.py .; ls") == ["a.py\napi"]
+
+
+def test_committed_values_and_samples_are_no_secrets(dsh, backend):
+    dsh.file(".env.test", "API_KEY=for-the-tests\n")
+    dsh.file(".env.example", "SECRET_KEY=sample-value\n")
+    git(dsh.workspace, "init")
+    git(dsh.workspace, "add", ".")
+    results = shell(dsh, "cp .env.example .env", f"cat .env .env.test; git diff; {online(dsh)}")
+    assert results[1].split() == ["SECRET_KEY=sample-value", "API_KEY=for-the-tests", "online"]
+
+
+def test_a_linked_secret_file_and_one_in_utf_16_are_masked(dsh):
+    dsh.file("config/values", ENV)
+    (dsh.workspace / ".env").symlink_to("config/values")
+    dsh.file("win.env", ENV.encode("utf-16"))
+    look = call("bash", command="cat .env config/values; iconv -f utf-16 -t utf-8 win.env")
+    results = dsh.turn(look, call("read", file_path=".env"), say("ok")).results
+    assert "".join(results).count(f"PAY_SECRET='{MASK}'") == 4
+
+
+async def test_an_edit_keeps_the_secrets_and_cannot_lose_them(dsh, backend):
+    path = dsh.file(".env", ENV)
+    async with dsh.agent() as agent:
+        texts = [(await execute(agent, "read", file_path=".env")).text]
+        edit = {"file_path": ".env", "old_string": "3000", "new_string": "80\nOWN_KEY=by-the-model"}
+        texts.append((await execute(agent, "edit", **edit)).text)
+        texts.append((await execute(agent, "bash", command="cat .env")).text)
+        texts.append((await execute(agent, "grep", pattern="SECRET", path=".env")).text)
+        lost = await execute(agent, "write", file_path=".env", content="PORT=1\n")
+    assert "MADE-UP" not in "".join(texts) and "OWN_KEY=by-the-model" in texts[2]
+    assert lost.error == "FS_SANDBOX_DENIED" and "PAY_SECRET" in lost.text
+    assert path.read_bytes() == ENV.replace("3000", "80\r\nOWN_KEY=by-the-model").encode()
+
+
+async def test_a_job_sees_no_secret_after_the_user_has_saved_the_file(dsh):
+    path = dsh.file(".env", ENV)
+    async with dsh.agent() as agent:
+        job = "(until [ -e go ]; do sleep .05; done; cat .env > seen; touch done) >/dev/null 2>&1 &"
+        await execute(agent, "bash", command=job)
+        os.replace(dsh.file(dsh.user_home / "draft", ENV + "A=2\n"), path)
+        wait = "sleep .2; touch go; until [ -e done ]; do sleep .05; done; cat seen"
+        seen = (await execute(agent, "bash", command=wait)).text
+    assert "A=2" in seen and "MADE-UP" not in seen
+
+
+async def test_a_rule_or_a_flag_reveals_the_secrets(dsh, backend):
+    dsh.file(".env", ENV)
+    dsh.env["DATABASE_URL"] = "postgres://app:MADE-UP@db/shop"
+    dsh.patch('- {id: permission, config: {allow: ["secrets:bash(sh look)"]}}')
+    dsh.file("look", f"cat .env; echo $DATABASE_URL; {online(dsh)}")
+    async with dsh.agent() as agent:
+        plain = await execute(agent, "bash", command="sh look")
+        assert f"postgres://app:{MASK}@db/shop" in plain.text and "MADE-UP" not in plain.text
+        assert (await execute(agent, "bash", command="sh look", **REVEAL)).text.count("MADE-") == 2
+        assert (await execute(agent, "bash", command="cat .env", **REVEAL)).error
+    async with dsh.agent(reveal_secrets=True) as agent:
+        text = (await execute(agent, "bash", command="bash look")).text
+        assert text.count("MADE-UP") == 2 and text.endswith("online")
+        assert "MADE-UP" in (await execute(agent, "read", file_path=".env")).text
+
+
+def test_a_token_in_the_address_of_a_remote_is_masked_and_kept(dsh):
+    git(dsh.workspace, "init")
+    git(dsh.workspace, "remote", "add", "origin", url := "https://me:MADE-UP-1@git.example/a")
+    rename = call("bash", command="git remote rename origin up; git remote -v; cat .git/config")
+    results = dsh.turn(rename, call("read", file_path=".git/config"), say("ok")).results
+    assert "MADE-UP" not in "".join(results) and all(MASK in result for result in results)
+    assert git(dsh.workspace, "config", "remote.up.url") == f"{url}\n"
