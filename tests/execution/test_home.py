@@ -105,7 +105,8 @@ def test_settings_come_along_without_their_credentials(dsh, backend):
     dsh.file(
         home / ".gitconfig",
         '[includeIf "gitdir:~/workspace/"]\npath = work.inc\n[core]\nexcludesFile = ~/.ignored\n'
-        '[url "https://x:MADE-UP@git.example/"]\ninsteadOf = g:\n[credential]\nhelper = !echo MADE-UP',
+        '[url "https://x:MADE-UP@git.example/"]\ninsteadOf = g:\n'
+        "[credential]\nhelper = !echo MADE-UP",
     )
     git(dsh.workspace, "init")
     files, settings = shell(
