@@ -7,7 +7,7 @@ import pytest
 
 from support import ROOT
 
-FOLDERS = sorted(path.parent for path in ROOT.glob("contrib/*/pyproject.toml"))
+FOLDERS = sorted(path.parent for path in ROOT.glob("contrib/dsh-plugin-*/pyproject.toml"))
 
 
 @pytest.mark.slow
