@@ -7,7 +7,10 @@ from dsh_plugins.batch.tasks import Repository, Task
 from dsh_plugins.kit import Context, json
 
 _DECISIVE = ("model", "mode", "reasoning_effort", "verify")
-_DECISIVE_IF_GIVEN = ("output_schema", "permission", "plan")
+_DECISIVE_IF_GIVEN = (
+    *("output_schema", "permission", "plan"),
+    *("protect", "tests_ref", "setup", "best_of", "escalate"),
+)
 
 
 def digest(*parts: bytes) -> str:

@@ -5,6 +5,8 @@ and no plugin's state with another, and may have patches of its own.
 """
 
 import contextlib
+import os
+import shutil
 import tempfile
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -23,13 +25,15 @@ from dsh_hookspecs.events import Event
 from dsh_hookspecs.execution import Policy
 from dsh_hookspecs.launch import Launch
 from dsh_hookspecs.metering import Budget, Spend
-from dsh_plugins.batch import workspaces
+from dsh_plugins.batch import preparation, workspaces
 from dsh_plugins.batch.changes import bundle_commits, keep_copy, save_changes
-from dsh_plugins.batch.copies import WorkspaceCopy, remove_folder, walk
+from dsh_plugins.batch.copies import Difference, WorkspaceCopy, remove_folder, walk
 from dsh_plugins.batch.sandbox_limit import SandboxLimit
+from dsh_plugins.batch.tasks import Repository
 from dsh_plugins.kit import Agent, ConfigError, TurnEnd
 from dsh_plugins.kit.flags import choices_of
 from dsh_plugins.kit.json import well_formed
+from dsh_plugins.kit.project_tests import belongs_to_tests
 from dsh_plugins.kit.runs import Run, Summary, remind_of_jobs
 
 PARTIAL_PREFIX = ".partial-"
@@ -44,6 +48,8 @@ class Job(NamedTuple):
     choices: Json
     hidden: Sequence[str] = ()
     """What the agent must not read, such as the results of other runs."""
+    original: Path | None = None
+    """The workspace of which `source` is a snapshot."""
 
 
 class Result(NamedTuple):
@@ -139,10 +145,11 @@ async def open_tree(job: Job, host: Host) -> AsyncIterator[tuple[Context, Choice
         yield ctx, choices_of(args)
 
 
-async def _work(
-    ctx: Context, job: Job, host: Host, choices: Choices, folder: Path
-) -> tuple[Summary, Path | None]:
-    """Run the task and save its files in `folder`. Return also where its copy is kept, if it is."""
+@contextlib.asynccontextmanager
+async def open_task(
+    ctx: Context, job: Job, choices: Choices
+) -> AsyncIterator[tuple[Agent, WorkspaceCopy]]:
+    """Prepare a job's copy, and start an idle agent in it. The copy ends with the block."""
     # The scratch folder goes with the tree or, after a kill, at the next start.
     own = ctx.scratch.output
     workspace, hidden = Path(own, "workspace"), (ctx.launch.env["TMPDIR"], *job.hidden)
@@ -151,12 +158,32 @@ async def _work(
         return policy._replace(secrets=(*policy.secrets, *hidden), readable=(*policy.readable, own))
 
     ctx.sandbox_policy.adjust(keep_apart)
-    sandbox_limit = SandboxLimit(ctx, host.sandboxes) if host.sandboxes else None
-    origin = await workspaces.as_origin(job.source, Path(own, "origin"), host.launch.env)
+    origin = await workspaces.as_origin(job.source, Path(own, "origin"), ctx.launch.env)
     copy = await WorkspaceCopy.make(origin, workspace)
+    setup, original, is_linked = job.choices.get("setup"), job.original, False
     try:
-        choices = {**choices, "budget": host.budget, "checkpoints": False}
+        if isinstance(job.source, Repository) and (tests_ref := job.choices.get("tests_ref")):
+            choices = choices | await preparation.hide_tests(ctx, job.source, tests_ref)
+            original, is_linked = Path(job.source.url), not setup
+        if original and original.is_dir():
+            await preparation.borrow_dependencies(ctx, original, workspace, link=is_linked)
+        choices = choices | {"checkpoints": False}
         agent = await ctx.agents.start(AgentOptions(str(workspace), choices=choices))
+        if setup:
+            await preparation.set_up(ctx, agent, setup)
+        if setup or is_linked:
+            copy = await preparation.as_it_is_now(copy, Path(own, "prepared"))
+        yield agent, copy
+    finally:
+        await copy.remove()
+
+
+async def _work(
+    ctx: Context, job: Job, host: Host, choices: Choices, folder: Path
+) -> tuple[Summary, Path | None]:
+    """Run the task and save its files in `folder`. Return also where its copy is kept, if it is."""
+    sandbox_limit = SandboxLimit(ctx, host.sandboxes) if host.sandboxes else None
+    async with open_task(ctx, job, {**choices, "budget": host.budget}) as (agent, copy):
         run = Run(ctx, agent)
         remind_of_jobs(agent)
         summary = await run.finish(await agent.run(job.text), files=False)
@@ -166,17 +193,37 @@ async def _work(
         if sandbox_limit:
             await sandbox_limit.stop_sandbox()  # or it would outlast its slot
         saved = await save_changes(ctx, copy, folder)
+        attempts = _save_attempts(summary, agent, folder)
         lacking += [*saved.lacking, *_drop_if_too_large(folder, host.max_result_bytes)]
         lacking += _save_logs(ctx, agent, folder)
         changed = {well_formed(difference.path) for difference in saved.differences}
         elsewhere = {path for path in run.written_files() if Path(path).is_absolute()}
-        summary = summary._replace(changed_files=sorted(changed | elsewhere))
+        summary = summary._replace(
+            changed_files=sorted(changed | elsewhere),
+            changed_tests=_changed_tests(summary, saved.differences),
+            attempts=attempts,
+        )
         if not lacking:
             return summary, None
         kept = keep_copy(copy, ctx.launch.home, workspaces.common_folder(host.launch.env))
         return summary._replace(end=_incomplete(lacking, kept)), kept
-    finally:
-        await copy.remove()
+
+
+def _changed_tests(summary: Summary, differences: Sequence[Difference]) -> list[str]:
+    existing = {well_formed(d.path) for d in differences if d.kind != "added"}
+    protected = (summary.verification or {}).get("replaced", ())
+    return sorted(filter(belongs_to_tests, existing - {*protected}))
+
+
+def _save_attempts(summary: Summary, agent: Agent, folder: Path) -> list[Json]:
+    """Move the attempts' changes beside the log, and name their diffs relative to it."""
+    session_folder = agent.session.info.path.parent
+    if (session_folder / "attempts").is_dir():
+        shutil.move(session_folder / "attempts", folder / "attempts")
+    return [
+        attempt | {"diff": attempt["diff"] and os.path.relpath(attempt["diff"], session_folder)}
+        for attempt in summary.attempts
+    ]
 
 
 def _drop_if_too_large(folder: Path, limit: int | None) -> list[str]:

@@ -17,6 +17,7 @@ from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.metering import Spend
 from dsh_plugins.batch import cluster, fingerprints, flags, workspaces
+from dsh_plugins.batch.best_of import further_models
 from dsh_plugins.batch.copies import Origin
 from dsh_plugins.batch.digests import default_model, digest, digest_of_run
 from dsh_plugins.batch.job import Host, Job, Result, open_tree, run_job
@@ -65,6 +66,7 @@ class Batch:
         self._versions = {name: digest(*files.values()) for name, files in self._files.items()}
         self._default_model = default_model(ctx)
         self._hidden = [self._out, folder_of(self._out), *(path.resolve() for path in hidden)]
+        self._task_file = [args.tasks.resolve()] if args.tasks.is_file() else []
         self._origins: dict[Path, Origin] = {}
         self._plugins = fingerprints.of_plugins(ctx)
         self._sources: dict[Path | Repository, str | None] = {}
@@ -89,6 +91,7 @@ class Batch:
 
     async def run(self) -> int | None:
         """Run what is missing. Return an exit code if it had to stop before the end."""
+        self._check_choices()
         if not self._args.scheduler:
             await self._try_variants()
         with open_results(self._out) as results:
@@ -111,6 +114,14 @@ class Batch:
 
     # Before the first task
 
+    def _check_choices(self) -> None:
+        for entry in self._entries:
+            choices = self._choices_for(entry)
+            for name in ("protect", "best_of", "escalate"):
+                if choices.get(name) and not choices.get("verify"):
+                    problem = f'the task {entry.task.id!r} has no "verify", which {name} needs.'
+                    raise ConfigError(f"{problem} Add one to it, or give --verify.")
+
     async def _try_variants(self) -> None:
         """A broken patch or a mistyped name is found before anything is paid for."""
         for name, variant in self._variants.items():
@@ -118,6 +129,7 @@ class Batch:
                 job = self._job(PlannedRun(self._entries[0].task, variant))
                 async with open_tree(job, self._host) as (ctx, choices):
                     await ctx.hooks.agent_scope(options=AgentOptions(choices=choices))
+                    further_models(ctx, choices)
             except ConfigError as error:
                 raise ConfigError(f"variant {name}: {error}" if name else str(error)) from error
 
@@ -239,7 +251,9 @@ class Batch:
             profile._replace(bundles=bundles),
             self._patches(entry.variant),
             self._choices_for(entry),
-            list(map(str, self._hidden)),
+            # The other tasks of a mined file tell of later commits.
+            list(map(str, [*self._hidden, *self._task_file])),
+            task.source if isinstance(task.source, Path) else None,
         )
 
     def _choices_for(self, entry: PlannedRun) -> Json:

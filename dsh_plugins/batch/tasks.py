@@ -15,10 +15,11 @@ from dsh_plugins.kit.json import well_formed
 
 MAX_BYTES = 256 * 1024 * 1024
 _MAX_FAULTS_SHOWN = 10
-_TEXTS = ("id", "task", "workspace", "git", "ref", "verify")
-_COUNTS = ("max_steps", "max_tokens", "verify_attempts")
+_TEXTS = ("id", "task", "workspace", "git", "ref", "verify", "setup", "tests_ref")
+_LISTS = ("protect", "escalate")
+_COUNTS = ("max_steps", "max_tokens", "verify_attempts", "best_of")
 _AMOUNTS = ("max_cost", "max_time", "verify_timeout")
-_KEYS = (*_TEXTS, *_COUNTS, *_AMOUNTS)
+_KEYS = (*_TEXTS, *_LISTS, *_COUNTS, *_AMOUNTS)
 
 
 class Repository(NamedTuple):
@@ -31,18 +32,14 @@ class Task(NamedTuple):
     text: str
     source: Path | Repository
     choices: Json
-    """`verify` and the limits, which override the flags."""
+    """Its other keys, such as `verify` and the limits, which override the flags."""
     place: str | None = None
     """Its `workspace` or `git` as it is written, which stays the same if all is moved."""
 
 
 def read_tasks(path: Path, default_workspace: Path) -> list[Task]:
     """Paths in the file start at its folder."""
-    data = read_bytes(path, MAX_BYTES)
-    try:
-        lines = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).readlines()
-    except UnicodeError as error:
-        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    lines = decoded(read_bytes(path, MAX_BYTES), path).split("\n")
     tasks: list[Task] = []
     faults: list[str] = []
     folder = path.absolute().parent
@@ -65,6 +62,14 @@ def read_tasks(path: Path, default_workspace: Path) -> list[Task]:
     if not tasks:
         raise ConfigError(f'{path} has no task. Write lines such as {{"id": "a", "task": "..."}}')
     return tasks
+
+
+def decoded(data: bytes, path: Path) -> str:
+    """Return the text of a task file, with every line ending as a line feed."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+    except UnicodeError as error:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
 def _fields(line: str) -> Json:
@@ -92,8 +97,13 @@ def _fields(line: str) -> Json:
 def _checked(key: str, value: Any) -> Any:
     if key == "id" and type(value) is int:
         return str(value)
+    if key in _LISTS:
+        texts = value if isinstance(value, list) else [value]
+        if not all(map(_is_text, texts)):
+            raise ValueError(f"{key} must be text that is not empty, or a list of such.")
+        return [*map(well_formed, texts)]
     if key in _TEXTS:
-        if not (isinstance(value, str) and value.strip()) or "\0" in value:
+        if not _is_text(value):
             raise ValueError(f"{key} must be text that is not empty.")
         return well_formed(value)
     if type(value) not in (int, float) or not 0 < value < 1e18:
@@ -101,6 +111,10 @@ def _checked(key: str, value: Any) -> Any:
     if key in _COUNTS and value != math.floor(value):
         raise ValueError(f"{key} must be a whole number.")
     return int(value) if key in _COUNTS else value
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and bool(value.strip()) and "\0" not in value
 
 
 def _task(fields: Json, folder: Path, default_workspace: Path) -> Task:
@@ -113,6 +127,8 @@ def _task(fields: Json, folder: Path, default_workspace: Path) -> Task:
         raise ValueError('it has both "workspace" and "git". Keep one.')
     if ref and not url:
         raise ValueError('"ref" needs "git", the URL or the path of a repository.')
+    if "tests_ref" in fields and not (url and fields.get("protect")):
+        raise ValueError('"tests_ref" needs "git", and "protect" with the paths of the tests.')
     if url:
         return Task(id, text, Repository(_located(url, folder), ref or "HEAD"), fields, url)
     place = os.path.join(folder, os.path.expanduser(workspace)) if workspace else default_workspace

@@ -9,8 +9,12 @@ from typing import Any, NamedTuple, NoReturn
 
 from dsh_core import Context
 from dsh_core.profiles import compose, is_path, walk
+from dsh_plugins.batch import attempts_row
 
-USAGE = "NAME [--patch FILE]... [--model PROVIDER/ID] [--mode NAME] [--effort LEVEL]"
+USAGE = (
+    "NAME [--patch FILE]... [--model PROVIDER/ID] [--mode NAME] [--effort LEVEL]"
+    " [--best-of N] [--escalate MODEL]..."
+)
 
 
 class Variant(NamedTuple):
@@ -31,6 +35,7 @@ def parse_variant(text: str) -> Variant:
     parser.add_argument("--model")
     parser.add_argument("--mode")
     parser.add_argument("--reasoning-effort", "--effort")
+    attempts_row.add_flags(parser)
     try:
         words = shlex.split(text)
     except ValueError as error:

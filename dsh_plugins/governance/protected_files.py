@@ -47,8 +47,11 @@ def read(root: str, patterns: Sequence[str], known: Mapping[str, str]) -> dict[s
     return files
 
 
-def replace(root: str, replacements: Mapping[str, Replacement]) -> list[str]:
-    """Make the replacements, and return the paths that had changed or could not be written."""
+def replace(root: str, replacements: Mapping[str, Replacement], prune: bool = False) -> list[str]:
+    """Make the replacements, and return the paths that had changed or could not be written.
+
+    With `prune`, a folder goes with its last file.
+    """
     left = []
     # Removals come first, since a file may take the place of a folder, or a folder that of a link.
     for path, replacement in sorted(replacements.items(), key=lambda item: bool(item[1]["file"])):
@@ -63,6 +66,8 @@ def replace(root: str, replacements: Mapping[str, Replacement]) -> list[str]:
                 _write_file(place, wanted)
             else:
                 os.unlink(place)
+                if prune and not os.listdir(folder := os.path.dirname(place)) and folder != root:
+                    os.removedirs(folder)
         except OSError:
             left.append(path)
     return left

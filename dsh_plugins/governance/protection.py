@@ -25,6 +25,7 @@ from dsh_plugins.governance import protected_files
 from dsh_plugins.governance.acceptance import SET_ASIDE
 from dsh_plugins.governance.protected_files import File, Replacement, digest_of
 from dsh_plugins.kit import Agent, ConfigError, processes
+from dsh_plugins.kit.lineage import ancestry
 from dsh_plugins.kit.listing import listed
 
 _SECONDS = 600
@@ -65,13 +66,14 @@ class Protection:
 async def protect(agent: Agent) -> Protection:
     """Note the original content of the paths that the agent's choice `protect` names."""
     choices = agent.options.choices
-    patterns = [_relative(path, _workspace(agent)) for path in choices.get("protect") or ()]
+    patterns = [_relative(path, agent.session.info.cwd) for path in choices.get("protect") or ()]
     if source := choices.get("protect_from"):
         found = await trio.to_thread.run_sync(protected_files.read, source, patterns, {})
         return Protection(agent, patterns, {path: file for path, file in found.items() if file})
     # A resumed session keeps its originals, or it would accept what its agent did to them.
+    # The attempts of `--best-of` use those of the session that they work for.
     name = f"protected-{_hash(patterns)}.json"
-    saved = agent.session.info.path.with_name(name)
+    saved = ancestry(agent)[-1].session.info.path.with_name(name)
     if saved.exists():
         return Protection(agent, *json.loads(saved.read_bytes()))
     files = await _ask(agent, {"patterns": patterns, "known": {}})
@@ -106,7 +108,7 @@ async def _bring_back(agent: Agent, journal: Path) -> list[str]:
     if not journal.exists():
         return []
     back: dict[str, Replacement] = json.loads(journal.read_bytes())
-    left = await _ask(agent, {"replacements": back})
+    left = await _ask(agent, {"replacements": back, "prune": True})
     kept = {path: file for path in left if (file := back[path]["file"])}
     kept = {path: file for path, file in kept.items() if "__pycache__" not in path.split("/")}
     folder = agent.session.info.path.with_name(f"set-aside-{os.urandom(4).hex()}")

@@ -6,7 +6,7 @@ import contextlib
 from typing import TYPE_CHECKING
 
 from dsh_hookspecs import events
-from dsh_hookspecs.agents import Choices, SystemPrompt
+from dsh_hookspecs.agents import Choices, SystemPrompt, Verifier
 from dsh_hookspecs.execution import Command
 from dsh_plugins.governance.acceptance import work_goes_on
 from dsh_plugins.kit import Agent, ConfigError, Context, Message, TurnEnd, processes
@@ -40,6 +40,7 @@ class Verification:
             version = "a version that you cannot see" if is_hidden else "their original content"
             promise += f"\nFor that run, these paths get {version}: {listed(paths, 50)}"
         self._ctx.require(SystemPrompt).fact("verify", promise)
+        self._ctx.provide(Verifier, self)
         # Last, so that nothing changes the files after the verdict.
         self._ctx.on("agent/turn-stopping", self._verify, trylast=True)
 
@@ -49,7 +50,7 @@ class Verification:
         session = agent.session
         last = session.last(events.Verified)
         attempt = last.attempt + 1 if last and last.turn == session.turn else 1
-        result = await self._run(agent, attempt)
+        result = await self.check(agent, attempt)
         session.log(result)
         differing = listed(result.replaced)
         if differing and not agent.options.parent and not agent.options.choices.get("protect_from"):
@@ -67,7 +68,7 @@ class Verification:
         agent.steer(Message.user(f"{verdict} {advice}\n\n{result.output}".strip(), "verify"))
         return None
 
-    async def _run(self, agent: Agent, attempt: int) -> events.Verified:
+    async def check(self, agent: Agent, attempt: int = 1) -> events.Verified:
         ctx = self._ctx
         script = f"exec 2>&1; {self._command}"  # one stream keeps the lines in order
         policy, protection = ctx.sandbox_policy.for_agent(agent), self._protection

@@ -117,7 +117,7 @@ class Run:
             reason = result.text.removeprefix("Error: ").removeprefix("denied: ")
             what = {"callId": call.id, "tool": call.name, "input": call.arguments}
             self._denied.append({**what, "reason": reason, "sessionId": call.agent.id})
-        elif change := (result.meta or {}).get("change"):
+        elif (change := (result.meta or {}).get("change")) and not _works_in_a_copy(call.agent):
             self._written.add(change["path"])
 
 
@@ -142,6 +142,11 @@ def remind_of_jobs(agent: Agent) -> None:
             agent.steer(Message.user(text, "jobs"))
 
     stop_listening = agent.ctx.on("agent/turn-stopping", remind, tryfirst=True)
+
+
+def _works_in_a_copy(agent: Agent) -> bool:
+    """Say whether an agent's writes reach the workspace only if its attempt is applied."""
+    return any(each.options.choices.get("attempt") for each in ancestry(agent))
 
 
 def _since(before: Spend, now: Spend) -> Spend:

@@ -41,6 +41,7 @@ def note_choices(agent: Agent) -> None:
         output_schema=choices.get("output_schema") or None,
         verify=choices.get("verify") or None,
         writable=tuple(map(str, choices.get("writable") or ())),
+        protect=tuple(choices.get("protect") or ()),
     )
     if made.to_json():
         agent.session.log(made)

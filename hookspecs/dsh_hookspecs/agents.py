@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypedDict
 if TYPE_CHECKING:
     from dsh_core import Context
     from dsh_hookspecs import Json, Undo
-    from dsh_hookspecs.events import Event
+    from dsh_hookspecs.events import Event, Verified
     from dsh_hookspecs.execution import Mode
     from dsh_hookspecs.messages import Message
     from dsh_hookspecs.metering import Budget
@@ -66,6 +66,8 @@ class Choices(TypedDict, total=False):
     """How many attempts work on each turn at once, in copies. The first that passes is applied."""
     escalate: Sequence[str] | None
     """The models that start afresh, one after another, when no attempt passes."""
+    attempt: int | None
+    """The number of the attempt that this subagent makes for `best_of` or `escalate`."""
     output_schema: Json | None
     """A JSON Schema that the answer must fit."""
     max_steps: int | None
@@ -203,6 +205,13 @@ class AgentLoop(Protocol):
 
     async def run_turn(self, agent: Agent) -> TurnEnd:
         """Take the steps of one turn. The agent opens the turn, and closes what is left open."""
+
+
+class Verifier(Protocol):
+    """The service in the scope of an agent that has the choice `verify`."""
+
+    async def check(self, agent: Agent) -> Verified:
+        """Run the command once, with the protected paths in place. The result is not logged."""
 
 
 Text = str | Callable[[Agent], str | None]

@@ -360,7 +360,7 @@ class AttemptsEnded(Payload, type="attempts/end", ignorable=True):
 
     turn: int
     attempts: Sequence[Json]
-    """For each: `number`, `model`, `sessionId`, `outcome`, `applied`, `cost` and `diff`."""
+    """The model, session, outcome, cost and diff of each, and whether it was applied."""
 
 
 class OutputGiven(Payload, type="output/value"):
@@ -515,6 +515,7 @@ class ChoicesMade(Payload, type="agent/choices", camel_case=False):
     output_schema: Json | None = None
     verify: str | None = None
     writable: Sequence[str] = ()
+    protect: Sequence[str] = ()
 
 
 class TitleSet(Payload, type="session/title"):

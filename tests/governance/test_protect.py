@@ -27,6 +27,7 @@ def run(dsh):
     [
         "echo true > tests/test_answer.sh",
         "rm tests/*; echo true > tests/other.sh",
+        "rm -r tests",
         "mkdir easy; echo true > easy/test_answer.sh; rm -r tests; ln -s easy tests",
         "rm tests/*; mkdir tests/test_answer.sh; touch tests/test_answer.sh/inner",
     ],
@@ -47,6 +48,10 @@ def test_a_true_fix_passes_although_the_agent_broke_the_tests(dsh, run):
     )
     assert done.returncode == 0
     assert (dsh.workspace / "tests/new.sh").read_text() == "false\n"
+    assert dsh.run("session", "rewind").returncode == 0
+    assert {path.name: path.read_text() for path in dsh.workspace.glob("tests/*")} == {
+        "test_answer.sh": CHECK
+    }
 
 
 def test_a_resumed_session_keeps_the_originals(run):

@@ -27,9 +27,9 @@ class ProgramSession(ClientSession):
         super().__init__(ctx, peer, conversation)
         self._approves, self._reported_running = options.approvals, False
         self._tools = [self._tool(parse(OfferedTool, entry, "tool")) for entry in options.tools]
+        self._instructions = options.instructions
         self._offer_tools(self.agent)
-        if instructions := options.instructions:
-            self.agent.ctx.system_prompt.section("caller", lambda agent: instructions, order=900)
+        self._instruct(self.agent)
         if options.questions:
             self.ctx.on("user_questions", self._ask)
         self.ctx.on("agent_status", self.report_running)
@@ -64,6 +64,8 @@ class ProgramSession(ClientSession):
 
     def add_subagent(self, parent: Agent, child: Agent) -> None:
         self._offer_tools(child)
+        if child.options.choices.get("attempt"):  # it works in the place of the program's agent
+            self._instruct(child)
         family = {"parentSessionId": parent.id, "childSessionId": child.id}
         self.peer.notify("subagent.started", family)
 
@@ -128,6 +130,10 @@ class ProgramSession(ClientSession):
                 UserAnswer(item.id, (text,)) if is_option else UserAnswer(item.id, (), text)
             )
         return answers
+
+    def _instruct(self, agent: Agent) -> None:
+        if instructions := self._instructions:
+            agent.ctx.system_prompt.section("caller", lambda agent: instructions, order=900)
 
     def _offer_tools(self, agent: Agent) -> None:
         for tool in self._tools:

@@ -2,6 +2,7 @@
     - {id: modes, name: modes}
     - {id: plan-mode, name: plan-mode, required: true}
     - {id: subagent, name: subagent}
+    - {id: attempts, name: attempts}
     - {id: review-command, name: review-command}
     - {id: goal, name: goal}
     - {id: tool-ralph, name: tool-ralph}

@@ -23,6 +23,7 @@ from dsh_plugins.kit import (
     inject,
     plugin,
 )
+from dsh_plugins.kit.lineage import ancestry
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -165,7 +166,7 @@ class CheckpointService(Service):
     async def tools_execute(self, call: ToolCall) -> None:
         tool = call.agent.ctx.tools.available(call.agent).get(call.name)
         owner = _owner(call.agent)
-        if tool is None or tool.read_only or not self._covers(owner):
+        if tool is None or tool.read_only or not all(map(self._covers, ancestry(call.agent))):
             return
         watch = self._watches.get(owner.id)
         policies = None if watch and watch.is_open else call.agent.ctx.get(SandboxPolicy)

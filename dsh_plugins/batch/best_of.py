@@ -1,0 +1,227 @@
+"""The loop of an agent with `best_of` or `escalate`: attempts do each turn's work, in copies."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import trio
+
+from dsh_core.tasks import open_nursery, unchanged
+from dsh_hookspecs import events
+from dsh_hookspecs.agents import Choices
+from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.messages import TextBlock
+from dsh_hookspecs.metering import Meter
+from dsh_hookspecs.models import Llm, Models
+from dsh_hookspecs.session_query import Checkpoints
+from dsh_plugins.batch.attempt import Attempt, Start
+from dsh_plugins.batch.changes import MAX_DIFFED_BYTES
+from dsh_plugins.batch.copies import remove_folder
+from dsh_plugins.kit import Agent, ConfigError, Context, Message, Reject, TurnEnd
+from dsh_plugins.kit.listing import listed
+
+MAX_AT_ONCE = 64
+_EARLIER_CHARACTERS = 30_000
+_ACCOUNTS_SHOWN, _ACCOUNT_CHARACTERS = 3, 1500
+
+
+class BestOf:
+    """Takes the place of the agent loop. The agent itself never asks a model."""
+
+    def __init__(self, ctx: Context, agent: Agent) -> None:
+        self._ctx, choices = ctx, agent.options.choices
+        self._count = choices.get("best_of") or 1
+        flag = "--best-of" if choices.get("best_of") else "--escalate"
+        if not choices.get("verify"):
+            raise ConfigError(
+                f"{flag} needs --verify, the command that tells which attempt is good."
+            )
+        if choices.get("plan"):
+            raise ConfigError(f"{flag} applies changes, which plan mode does not. Leave one out.")
+        if self._count > MAX_AT_ONCE:
+            raise ConfigError(f"--best-of {self._count} is too many. The most is {MAX_AT_ONCE}.")
+        if ctx.get(Checkpoints) is None:
+            raise ConfigError(f"{flag} needs the row checkpoints to apply changes. Enable it.")
+        self._further_models = further_models(ctx, choices)
+
+    async def run_turn(self, agent: Agent) -> TurnEnd:
+        session, earlier = agent.session, _earlier_turns(agent)
+        entering = await agent.ctx.hooks.agent_pre_step(
+            agent=agent, messages=agent.inbox.claim(new_turn=True), call_next=unchanged("messages")
+        )
+        if isinstance(entering, Reject):
+            return TurnEnd(entering.kind, entering.reason, entering.code)
+        # Each attempt is told the facts about its own copy.
+        if not (task := [m for m in entering if not m.source.startswith("fact:")]):
+            return TurnEnd("completed")
+        session.log(events.StepStarted(turn=session.turn, step=1))
+        for message in task:
+            session.append_message(message)
+        folder = Path(tempfile.mkdtemp(prefix="attempts-", dir=self._ctx.scratch.output))
+        attempts: list[Attempt] = []
+        applied = None
+        try:
+            start = await Start.take(self._ctx, Path(session.info.cwd).resolve(), folder / "origin")
+            winner = await self._escalate(agent, start, [*earlier, *task], attempts)
+            if winner is None:
+                return _failure(agent, attempts)
+            with trio.CancelScope(shield=True):
+                await self._apply(agent, start, winner)
+                applied = winner
+            return TurnEnd("completed")
+        except OSError as error:
+            problem = f"the attempts cannot go on in {folder}: {error.strerror or error}."
+            raise DshError(f"{problem} Free some space, or lower --best-of.") from error
+        finally:
+            with trio.CancelScope(shield=True):
+                for attempt in attempts:
+                    if applied is None:
+                        attempt.keep_if_unsaved()
+                records = [attempt.record(applied=attempt is applied) for attempt in attempts]
+                session.log(events.AttemptsEnded(turn=session.turn, attempts=records))
+                await trio.to_thread.run_sync(remove_folder, folder)
+
+    async def _escalate(
+        self, agent: Agent, start: Start, task: Sequence[Message], attempts: list[Attempt]
+    ) -> Attempt | None:
+        """Give each model its round, until an attempt passes. Adds all of them to `attempts`."""
+        failed: list[Attempt] = []
+        for model in (self._ctx.require(Models).current(agent).name, *self._further_models):
+            if failed:
+                self._ctx.notice(f"{failed[0].model} did not pass, so {model} starts afresh.")
+            numbers = range(len(attempts) + 1, len(attempts) + 1 + self._count)
+            running = [Attempt(self._ctx, agent, start, number, model) for number in numbers]
+            attempts += running
+            if winner := await _first_to_pass(running, [*_account(failed), *task]):
+                return winner
+            # A used-up budget holds for the next model too, and an outage is not a hard task.
+            ends = {attempt.end.kind for attempt in running}
+            if "limit" in ends or ends == {"error"}:
+                break
+            failed = running
+        return None
+
+    async def _apply(self, agent: Agent, start: Start, winner: Attempt) -> None:
+        session = agent.session
+        differences = await winner.differences()
+        # A log or a build's output must not hold up the real changes.
+        ignored = [difference.path for difference in differences if difference.ignored]
+        left = [p for p in ignored if _changed_meanwhile(start, p) or _is_large(winner.folder / p)]
+        paths = sorted({difference.path for difference in differences} - {*left})
+        try:
+            checkpoints = self._ctx.require(Checkpoints)
+            await checkpoints.apply_changes(session, start.origin.folder, winner.folder, paths)
+        except DshError as error:
+            problem = f"attempt {winner.number} passed, but was not applied: {error}"
+            raise DshError(
+                f"{problem} Its changes are in {winner.saved_in}.", error.code
+            ) from error
+        if left:
+            problem = f"these ignored files are large or changed meanwhile: {listed(left)}."
+            self._ctx.notice(f"{problem} They were not applied, and are in {winner.saved_in}.")
+        _conclude(agent, winner)
+
+
+def further_models(ctx: Context, choices: Choices) -> list[str]:
+    """Return the full names of the models to escalate to. An unusable one raises ConfigError."""
+    names = []
+    for name in choices.get("escalate") or ():
+        try:
+            config = ctx.require(Models).resolve(name)
+            provider = ctx.require(Llm).route(config).provider
+        except DshError as error:
+            raise ConfigError(f"--escalate {name}: {error}", error.code) from error
+        if not ctx.require(Llm).has_key(provider):
+            problem = f"--escalate {name}: there is no key for {provider.id}."
+            raise ConfigError(f"{problem} Set one with `dsh key`.", "MISSING_CREDENTIAL")
+        if choices.get("max_cost") and ctx.require(Meter).price(config.name) is None:
+            problem = f"--max-cost needs a price for {config.name}. Use --max-tokens, or add one."
+            raise ConfigError(problem, "UNKNOWN_PRICE")
+        names.append(config.name)
+    return names
+
+
+async def _first_to_pass(attempts: Sequence[Attempt], task: Sequence[Message]) -> Attempt | None:
+    passed: list[Attempt] = []
+
+    def stop_all(attempt: Attempt) -> None:
+        passed.append(attempt)
+        nursery.cancel_scope.cancel()
+
+    async with open_nursery() as nursery:
+        for attempt in attempts:
+            nursery.start_soon(attempt.run, task, stop_all)
+    return passed[0] if passed else None
+
+
+def _is_large(place: Path) -> bool:
+    return place.is_file() and place.lstat().st_size > MAX_DIFFED_BYTES
+
+
+def _changed_meanwhile(start: Start, path: str) -> bool:
+    before = start.origin.listing.get(path)
+    try:
+        now = os.lstat(start.workspace / path)
+    except OSError:
+        return before is not None
+    return before is None or (before.size, before.modified) != (now.st_size, now.st_mtime_ns)
+
+
+def _conclude(agent: Agent, attempt: Attempt) -> None:
+    """Log an attempt's answer and its verification as those of the agent's own turn."""
+    session = agent.session
+    if attempt.passed:
+        answer = attempt.answer.replace(str(attempt.folder), session.info.cwd) or "Done."
+        session.append_message(Message("assistant", (TextBlock(answer),), attempt.model))
+        if output := attempt.output:
+            session.log(events.OutputGiven(turn=session.turn, step=1, value=output.value))
+    if verified := attempt.verified:
+        session.log(events.Verified.from_json(verified.to_json() | {"turn": session.turn}))
+
+
+def _failure(agent: Agent, attempts: Sequence[Attempt]) -> TurnEnd:
+    last_round = [attempt for attempt in attempts if attempt.model == attempts[-1].model]
+    # A limit says most about the run, and an error counts only if no attempt got further.
+    rank = {"limit": 0, "error": 2}
+    told = min(last_round, key=lambda attempt: rank.get(attempt.end.kind, 1))
+    _conclude(agent, told)
+    kept = "No attempt passed, so the workspace is unchanged."
+    if any(attempt.saved.differences for attempt in attempts):
+        kept += f" The changes of each are in {told.saved_in.parent}."
+    if told.end.kind in rank:
+        # A batch knows the end of its own budget by this message, so it stays as it is.
+        agent.ctx.notice(kept)
+        return told.end
+    why = told.end.message or "it ended before it was verified."
+    return TurnEnd("blocked", f"{kept}\nAttempt {told.number}: {why}", "VERIFY_FAILED")
+
+
+def _account(failed: Sequence[Attempt]) -> list[Message]:
+    """Tell the next model briefly what the one before it tried, and how that failed."""
+    if not failed:
+        return []
+    paragraphs = [
+        "Another model has failed at the task below. None of its changes is in your files."
+    ]
+    for attempt in failed[:_ACCOUNTS_SHOWN]:
+        changed = listed([d.path for d in attempt.saved.differences if not d.ignored]) or "nothing"
+        said = attempt.answer[:_ACCOUNT_CHARACTERS] or "nothing"
+        shown = (
+            attempt.end.message[-_ACCOUNT_CHARACTERS:] if attempt.may_show_output else "It failed."
+        )
+        paragraphs.append(f"An attempt changed {changed}. It said: {said}\n{shown}")
+    return [Message.user("\n\n".join(paragraphs), "escalation")]
+
+
+def _earlier_turns(agent: Agent) -> list[Message]:
+    """Retell the conversation so far for an attempt, which starts with none of it."""
+    said = [
+        f"{'You' if message.role == 'assistant' else 'User'}: {message.text}"
+        for message in agent.session.history
+        if message.role != "tool" and message.text and not message.source.startswith("fact:")
+    ]
+    text = "\n\n".join(said)
+    opening = "The end of" if len(text) > _EARLIER_CHARACTERS else "Here is"
+    retold = f"{opening} the conversation so far:\n\n{text[-_EARLIER_CHARACTERS:]}"
+    return [Message.user(retold, "parent")] if said else []

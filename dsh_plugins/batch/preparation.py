@@ -1,0 +1,80 @@
+"""Gets a task's copy ready for its agent: the hidden tests, the dependencies and `setup`."""
+
+import os
+from pathlib import Path
+
+import trio
+
+from dsh_hookspecs.agents import Choices
+from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.execution import Command, Completed, Policy, Subprocess
+from dsh_plugins.batch import dependencies, workspaces
+from dsh_plugins.batch.copies import Origin, WorkspaceCopy, copy_listed, walk
+from dsh_plugins.batch.tasks import Repository
+from dsh_plugins.kit import Agent, Context
+from dsh_plugins.kit.git import find_repository
+from dsh_plugins.kit.redaction import redacted
+
+SETUP_SECONDS = 1800
+_SHOWN_LINES = 15
+
+
+async def hide_tests(ctx: Context, source: Repository, ref: str) -> Choices:
+    """Fetch the commit that holds a task's tests, where the agent cannot read it."""
+    folder = Path(ctx.scratch.output, "tests")
+    await workspaces.as_origin(source._replace(ref=ref), folder, ctx.launch.env)
+    hidden = [str(folder)]
+    if os.path.isdir(source.url):  # it holds the solution, in its files and in its history
+        repository = find_repository(source.url)
+        hidden += [source.url, *map(os.path.realpath, repository or ())]
+    ctx.sandbox_policy.adjust(lambda _, own: own._replace(secrets=(*own.secrets, *hidden)))
+    return Choices(protect_from=str(folder))
+
+
+async def borrow_dependencies(ctx: Context, original: Path, copy: Path, *, link: bool) -> None:
+    """Have the copy's commands use what is installed in the original, with the copy's own code.
+
+    Without `link`, the copy is taken to hold its own folders of dependencies.
+    """
+    installed = await trio.to_thread.run_sync(dependencies.installed_in, original)
+    if link:
+        await trio.to_thread.run_sync(dependencies.link, installed, original, copy)
+    env = await trio.to_thread.run_sync(
+        dependencies.environment, installed, original, copy, ctx.launch.env
+    )
+    if not link:
+        env.pop("UV_NO_SYNC", None)
+
+    def adjust(agent: Agent, policy: Policy) -> Policy:
+        readable = (*policy.readable, *map(str, installed))
+        return policy._replace(readable=readable, variables=(*env.items(), *policy.variables))
+
+    ctx.sandbox_policy.adjust(adjust)
+
+
+async def set_up(ctx: Context, agent: Agent, command: str) -> None:
+    """Run a task's `setup` in the agent's sandbox."""
+    done = await run_script(ctx, agent, command, SETUP_SECONDS)
+    if done.code or done.timed_out:
+        how = f"timed out after {SETUP_SECONDS} s" if done.timed_out else f"exit code {done.code}"
+        problem = f"the setup `{command}` failed ({how}).{last_lines(done.stdout)}"
+        raise DshError(redacted(ctx, problem), "SETUP")
+
+
+async def run_script(ctx: Context, agent: Agent, script: str, seconds: float) -> Completed:
+    """Run a shell script in an agent's workspace and sandbox, with all its output in `stdout`."""
+    policy = ctx.sandbox_policy.for_agent(agent)
+    command = Command(["bash", "-c", f"exec 2>&1; {script}"], policy.workspace, {"NO_COLOR": "1"})
+    return await ctx.require(Subprocess).run(command, policy, timeout=seconds)
+
+
+def last_lines(output: str) -> str:
+    """Quote the end of a command's output, to follow a message."""
+    return "".join(f"\n  | {line}" for line in output.strip().splitlines()[-_SHOWN_LINES:])
+
+
+async def as_it_is_now(copy: WorkspaceCopy, folder: Path) -> WorkspaceCopy:
+    """Give a copy a new origin in `folder`, so that what was prepared is no part of the result."""
+    listing = await trio.to_thread.run_sync(lambda: dict(walk(copy.folder)))
+    copied = await trio.to_thread.run_sync(copy_listed, copy.folder, listing, folder)
+    return WorkspaceCopy(Origin(folder, copied), copy.folder, listing)

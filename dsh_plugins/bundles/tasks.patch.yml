@@ -1,0 +1,2 @@
+- insert:
+    - {id: tasks-runner, name: tasks-runner, required: true}
