@@ -124,7 +124,7 @@ def test_bad_input_is_named_before_anything_runs(dsh, tasks):
 
 @pytest.mark.slow
 def test_a_wide_batch_runs_long_commands_all_at_once(dsh, tasks, results):
-    meeting = dsh.file("../meeting/.keep", "").parent
+    meeting = dsh.file("../meeting/.keep", "").parent.resolve()
     wait = f"until test $(ls {meeting} | wc -l) = 17; do sleep 0.5; done"
     file = tasks(*(f"touch {meeting}/{n}; {wait}; echo met" for n in range(17)), verify="true")
     assert dsh.run("batch", file, "--jobs", "17", "--writable", str(meeting)).returncode == 0

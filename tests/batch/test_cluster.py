@@ -43,9 +43,11 @@ def test_a_cluster_outlives_a_worker_and_heeds_the_budget(dsh, tasks, results, c
     dsh.file("a.txt", "old\n")
     dsh.file("../sent.py", PLUGIN)
     dsh.patch("- insert: [{id: sent, name: ./sent.py}]")
-    go = dsh.user_home / "go"
+    go = dsh.file(dsh.user_home / "signals/.keep", "").with_name("go")
     file = tasks(*[f"until test -e {go}; do sleep 0.05; done; echo new >> a.txt"] * 6)
-    with dsh.start("batch", file, "--scheduler", address, "--jobs", "4") as process:
+    with dsh.start(
+        "batch", file, "--scheduler", address, "--jobs=4", f"--writable={go.parent}"
+    ) as process:
         wait_until(lambda: len(dsh.requests) == 2 or process.poll() is not None, 90)
         workers[0].kill()  # in the middle of a task
         workers[0].wait()
