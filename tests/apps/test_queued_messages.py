@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dsh_plugins.testing import call, say
-from terminal_driver import open_terminal
+from dsh_plugins.testing.terminal import open_terminal
 
 pytestmark = pytest.mark.slow
 WORK = call("bash", command='echo "so far $((20 + 22)) "; sleep 600')

@@ -15,6 +15,9 @@ from dsh_plugins.apps.terminal.dialog import Dialog, Picker, Question
 from dsh_plugins.apps.terminal.history import History
 from dsh_plugins.apps.terminal.pastes import Pastes
 
+_SECONDS_FOR_NEXT_DIALOG = 0.3
+"""A draft stays aside through a series of dialogs, or a secret could be typed into it."""
+
 
 class Menu(NamedTuple):
     """The completions for a draft. Each replaces the last `replaces` characters of `typed`."""
@@ -39,7 +42,7 @@ class Composer:
         self.field = Buffer(multiline=False, on_text_changed=self._search)
         """What is typed into a picker."""
         self.dialog: Dialog | None = None
-        self.typed_at = 0.0
+        self.typed_at = self._closed_at = 0.0
         self.to_complete = ""
         """The draft up to the cursor, if it was typed and not recalled from the history."""
         self.offered: Menu | None = None
@@ -68,7 +71,7 @@ class Composer:
         self.to_complete = ""
 
     def set_aside(self) -> None:
-        """Empty the draft until the dialog is closed."""
+        """Empty the draft until no dialog is open any more."""
         self._set_aside = "\n".join(filter(None, [self._set_aside, self.draft.text]))
         self.draft.reset()
         self._previous, self.typed_at = "", 0.0
@@ -94,15 +97,17 @@ class Composer:
         if isinstance(dialog, Question) and (dialog.chosen or dialog.typed):
             self.draft.reset()
             self._previous, self.typed_at = "", time.monotonic()
-        if text := self._set_aside:
-            self._set_aside = ""
-            self.restore(text)
+        self._closed_at = time.monotonic()
         self._on_answer(dialog)
 
     def tick(self) -> bool:
         """Give a dialog the keys if their time has come. Returns whether anything has changed."""
         if (dialog := self.dialog) is None:
-            return False
+            is_due = time.monotonic() > self._closed_at + _SECONDS_FOR_NEXT_DIALOG
+            if text := self._set_aside if is_due else "":
+                self._set_aside = ""
+                self.restore(text)
+            return bool(text)
         was_ready = dialog.ready
         if not isinstance(dialog, Question):
             dialog.ready = dialog.ready or not self.draft.text

@@ -107,6 +107,7 @@ def _bind_composer(keys: KeyBindings, screen: Screen) -> None:
     @keys.add(Keys.BracketedPaste, filter=composing)
     def paste(event: KeyPressEvent) -> None:
         draft.insert_text(pastes.fold(event.data.replace("\r\n", "\n").replace("\r", "\n")))
+        composer.to_complete = ""
 
     @keys.add("c-j", filter=composing)
     @keys.add("escape", "enter", filter=composing)

@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable
 from urllib.parse import unquote
 
+from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import FileInfo, Fs, Policy, SandboxPolicy
 from dsh_hookspecs.messages import Block, TextBlock
 from dsh_plugins.apps import attachments
-from dsh_plugins.kit import Agent, Message
+from dsh_plugins.kit import Agent, Message, ToolCall
 from dsh_plugins.kit.redaction import redacted
 
 _MAX_TEXT_BYTES = 256 * 1024
@@ -71,6 +72,10 @@ async def _find(agent: Agent, name: str, policy: Policy) -> FileInfo | None:
 async def _read(agent: Agent, file: FileInfo, policy: Policy, limit: int) -> bytes:
     if file.size > limit:
         raise DshError("it is too large. The agent can still open it.")
+    permission = agent.ctx.get(Permission)
+    call = ToolCall("mention", "read", {"file_path": file.path}, agent)
+    if permission and (is_denied := await permission.unreadable(call)) and is_denied(file.path):
+        raise DshError("a permission rule keeps it from the model. /permission lists the rules.")
     data = bytearray()
     async with agent.ctx.require(Fs).open(file.path, policy) as reader:
         while len(data) <= limit and (chunk := await reader.read(1 << 20)):

@@ -14,6 +14,7 @@ from dsh_plugins.kit.processes import as_text
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _WRITING = {"reasoning": "Thinking", "text": "Writing", "call": "Writing a call"}
+_UNNOTICED_SECONDS = 0.3
 _TAIL_BYTES = 4000
 _TAIL_ROWS = 5
 
@@ -40,6 +41,8 @@ class WorkPanel:
         if self.since is None:
             return []
         seconds = time.monotonic() - self.since
+        if seconds < _UNNOTICED_SECONDS and not agent.working:
+            return []
         frame = _SPINNER[int(seconds * 10) % len(_SPINNER)]
         hint = f" ({text.elapsed(seconds)} · Esc interrupts)"
         return [[(ACCENT, f"{frame} "), ("", self._activity(agent)), (DIM, hint)]]

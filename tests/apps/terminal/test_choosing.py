@@ -9,7 +9,7 @@ from dsh_plugins.apps.terminal import text
 from dsh_plugins.apps.terminal.fuzzy import best_matches
 from dsh_plugins.testing import call, say
 from dsh_plugins.testing.harness import API_KEY
-from terminal_driver import open_terminal
+from dsh_plugins.testing.terminal import open_terminal
 
 ESCAPE, SHIFT_TAB, CONTROL_R = "\x1b", "\x1b[Z", "\x12"
 
@@ -77,6 +77,7 @@ def test_escape_twice_goes_back_and_keeps_the_users_own_edit(dsh):
 @pytest.mark.slow
 def test_files_and_images_are_attached_but_secrets_are_not(dsh):
     dsh.file("src/my cart.py", f"price = 1  # {API_KEY}")
+    dsh.file("plans.md", "kept by a rule")
     dsh.file("big.txt", "x" * 300_000)
     dsh.file(".env", "DB_PASSWORD=hunter2hunter2")
     dsh.file(dsh.user_home / ".ssh/id_rsa", "private words")
@@ -84,7 +85,7 @@ def test_files_and_images_are_attached_but_secrets_are_not(dsh):
     dsh.script(say("first reply"), say("second reply"))
     with open_terminal(dsh) as terminal:
         terminal.rests()
-        terminal.type("see @mycrt")
+        terminal.type("/permission deny read(plans.md)\rsee @plans.md @mycrt")
         terminal.shows('@"src/my cart.py"')
         terminal.type(f"\r@big.txt, @.env @~/.ssh/id_rsa @nobody \x1b[200~'{shot}'\x1b[201~\r")
         terminal.shows("first reply")
@@ -95,7 +96,9 @@ def test_files_and_images_are_attached_but_secrets_are_not(dsh):
         terminal.shows("> look at")
     (body,) = [request.body for request in dsh.requests]
     assert b"price = 1" in body and b"data:image/" in body
-    assert not [word for word in (API_KEY, "hunter2", "private words") if word.encode() in body]
+    assert not [
+        word for word in (API_KEY, "hunter2", "private w", "by a rule") if word.encode() in body
+    ]
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 import pytest
 
 from dsh_plugins.testing import say
-from terminal_driver import open_terminal
+from dsh_plugins.testing.terminal import open_terminal
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ import pytest
 from dsh_hookspecs.terminal import Option
 from dsh_plugins.apps.terminal.dialog import Question
 from dsh_plugins.testing import call, say
-from terminal_driver import open_terminal
+from dsh_plugins.testing.terminal import open_terminal
 
 OUTSIDE = {"sandbox_permissions": "danger-full-access", "justification": "It is outside"}
 WAIT = call("bash", command="touch began; until [ -e go ]; do sleep 0.05; done")
@@ -85,3 +85,17 @@ def test_only_a_lone_first_key_answers(monkeypatch, drafts, chosen):
     monkeypatch.setattr(time, "monotonic", lambda: 110)
     question.tick(drafts[-1], typed_at=101)
     assert question.chosen == chosen
+
+
+@pytest.mark.slow
+def test_always_opens_a_folder_for_later_commands_too(dsh):
+    folder = dsh.file(dsh.user_home / "data/keep", "").parent
+    wanted = {"sandbox_permissions": "writable", "sandbox_path": str(folder), "justification": "x"}
+    first, second = (call("bash", command=f"touch {folder}/{name}", **wanted) for name in "ab")
+    dsh.script(first, second, say("finished"))
+    with open_terminal(dsh, "Go on") as terminal:
+        terminal.shows("always in this project (a)")
+        assert "The rule for always: " in terminal.text
+        terminal.answer("a")
+        terminal.shows("finished")
+    assert sorted(path.name for path in folder.iterdir()) == ["a", "b", "keep"]

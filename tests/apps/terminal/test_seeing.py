@@ -5,8 +5,8 @@ import base64
 import pytest
 
 from dsh_plugins.testing import Reply, call, say
+from dsh_plugins.testing.terminal import open_terminal
 from support import git
-from terminal_driver import open_terminal
 
 pytestmark = pytest.mark.slow
 WAIT = "until [ -e go ]; do sleep 0.05; done"

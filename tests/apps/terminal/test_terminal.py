@@ -7,7 +7,7 @@ import pytest
 
 from dsh_plugins.testing import Reply, call, say
 from dsh_plugins.testing.harness import API_KEY
-from terminal_driver import open_terminal
+from dsh_plugins.testing.terminal import open_terminal
 
 pytestmark = pytest.mark.slow
 ESCAPE, CONTROL_D = "\x1b", "\x04"
