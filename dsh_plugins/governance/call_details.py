@@ -11,7 +11,7 @@ from dsh_plugins.kit import ToolCall
 from dsh_plugins.kit.diffs import comparable_content, hunks
 
 _COMMAND_OPTIONS = {"description", "timeout_ms", "workdir", "run_in_background", "session_id"}
-_COMMAND_OPTIONS |= {"submit", "sandbox_permissions", "justification"}
+_COMMAND_OPTIONS |= {"submit", "sandbox_permissions", "sandbox_path", "justification"}
 """Arguments that need no place of their own beside a command."""
 
 

@@ -38,14 +38,11 @@ async def _path_grant(call: ToolCall, kind: str, known: Sequence[Rule]) -> Grant
         return Deny(f"sandbox_permissions: {kind} needs sandbox_path, the file or folder to open.")
     fs, policy = ctx.require(Fs), ctx.require(SandboxPolicy).for_agent(call.agent)
     path, home = await fs.resolve(given, cwd), await fs.resolve("~", cwd)
+    for folder in policy.writable:  # as after the answer "always": there is nothing to grant
+        if f"{path}/".startswith(f"{await fs.resolve(folder, policy.workspace)}/"):
+            return Grant("", "", Rule("allow", f"writable({folder})"))
     # Where an agent can write, it could later put a link to anywhere in the path's place.
-    for own in (
-        policy.workspace,
-        *policy.writable,
-        "$TMPDIR/..",
-        policy.state,
-        str(ctx.launch.home),
-    ):
+    for own in (policy.workspace, "$TMPDIR/..", policy.state, str(ctx.launch.home)):
         if own and f"{path}/".startswith(f"{await fs.resolve(own, policy.workspace)}/"):
             return Deny(f"{path} cannot be opened this way. Name a path of the user's own.")
     subject = rules.Subject(kind, path, (path.replace(home, "~", 1),), (f"{path}/",))

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from dsh_plugins.testing import call, say
-from dsh_plugins.testing.terminal import open_terminal
+from dsh_plugins.testing import call, open_terminal, say
 
 pytestmark = pytest.mark.slow
 WORK = call("bash", command='echo "so far $((20 + 22)) "; sleep 600')

@@ -16,7 +16,8 @@ EXPORTS = {
     "dsh_plugins.kit": "Agent Allow Ask ConfigError Context Deny FunctionTool Message Registry"
     " Reject Service ToolCall ToolError ToolResult TurnEnd hookimpl hookspec inject plugin tool"
     " with_caller",
-    "dsh_plugins.testing": "Harness Reply Request Turn call execute fail run_command say",
+    "dsh_plugins.testing": "Harness Reply Request TerminalWindow Turn call execute fail"
+    " open_terminal run_command say",
 }
 KIT_MODULES = {
     "codec": "decode_message encode_message encode_outcome",

@@ -43,6 +43,10 @@ def item_lines(terminal: TerminalService, item: Item, *, whole: bool) -> list[Li
             return text.lines(f"The conversation was shortened to {ended.tokens:,} tokens.", DIM)
         case Notice(payload=events.GoalChanged(operation="round", goal=goal)) if goal:
             return text.lines(f"Working on the goal: {goal['objective'][:200]}", DIM)
+        case Notice(payload=events.Verified() as check):
+            verdict, style = ("passed", GOOD) if check.passed else ("failed", BAD)
+            rows = text.lines(f"The check {verdict}: {check.command}", style)
+            return rows + (text.lines(check.output, DIM, _INDENT) if whole else [])
         case items.SubagentItem(began=began, ended=ended) if ended and item.failed:
             return text.lines(f"The subagent {began.id} stopped: {ended.reason.message}", WARN)
     return _details(item, terminal.width) if whole else []

@@ -13,6 +13,11 @@ from dsh_plugins.apps.terminal.text import BAD, DIM, WARN
 from dsh_plugins.kit import Agent, ConfigError, json
 
 _DEFAULT_ROW = "agent-default-model"
+_CLOUD_ADVICE = (
+    "A cloud needs its region, project or address in the environment: AWS_REGION,"
+    " GOOGLE_CLOUD_PROJECT or AZURE_OPENAI_ENDPOINT. If dsh starts with that set, it uses the"
+    " cloud's usual credentials and needs no key."
+)
 _DEMO = Option("Watch the demo", "needs no key")
 _OTHER_MODEL = Option("Another model", "type its id")
 
@@ -57,13 +62,15 @@ def _needs_key(provider: Provider) -> bool:
 
 def _state(llm: Llm, provider: Provider) -> str:
     if not _needs_key(provider):
-        return "needs no key"
+        return "ready" if provider.sign_in else "needs no key"
     return "ready" if llm.has_key(provider) else f"needs {provider.api_key_env}"
 
 
 async def _ask_for_key(screen: Screen, agent: Agent, provider: Provider) -> bool:
     if not provider.api_key_env or agent.ctx.require(Llm).has_key(provider):
         return True
+    if provider.sign_in:
+        screen.say(_CLOUD_ADVICE, DIM)
     dialog = Picker(f"Type or paste {provider.api_key_env}:")
     dialog.secret = True
     if key := (await screen.ask(dialog)).typed:

@@ -56,7 +56,7 @@ class WorkPanel:
             return text.one_line(self.own_command)[:30] or "Waiting for background work"
         if reply and reply.end is None and reply.pieces:
             return _WRITING.get(reply.pieces[-1].kind, "Writing")
-        if any(isinstance(item, items.HookItem) for item in running):
-            return "Running a hook"
+        if hook := next((item for item in running if isinstance(item, items.HookItem)), None):
+            return text.one_line(hook.began.status or "Running a hook")
         is_calling = any(isinstance(item, CallItem) for item in running)
         return "Working" if is_calling else "Waiting for the model"

@@ -7,9 +7,8 @@ from PIL import Image
 
 from dsh_plugins.apps.terminal import text
 from dsh_plugins.apps.terminal.fuzzy import best_matches
-from dsh_plugins.testing import call, say
+from dsh_plugins.testing import call, open_terminal, say
 from dsh_plugins.testing.harness import API_KEY
-from dsh_plugins.testing.terminal import open_terminal
 
 ESCAPE, SHIFT_TAB, CONTROL_R = "\x1b", "\x1b[Z", "\x12"
 

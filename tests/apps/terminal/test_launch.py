@@ -1,7 +1,6 @@
 import pytest
 
-from dsh_plugins.testing import say
-from dsh_plugins.testing.terminal import open_terminal
+from dsh_plugins.testing import open_terminal, say
 
 pytestmark = pytest.mark.slow
 

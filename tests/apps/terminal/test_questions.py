@@ -6,8 +6,7 @@ import pytest
 
 from dsh_hookspecs.terminal import Option
 from dsh_plugins.apps.terminal.dialog import Question
-from dsh_plugins.testing import call, say
-from dsh_plugins.testing.terminal import open_terminal
+from dsh_plugins.testing import call, open_terminal, say
 
 OUTSIDE = {"sandbox_permissions": "danger-full-access", "justification": "It is outside"}
 WAIT = call("bash", command="touch began; until [ -e go ]; do sleep 0.05; done")

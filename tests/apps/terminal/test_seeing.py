@@ -4,8 +4,7 @@ import base64
 
 import pytest
 
-from dsh_plugins.testing import Reply, call, say
-from dsh_plugins.testing.terminal import open_terminal
+from dsh_plugins.testing import Reply, call, open_terminal, say
 from support import git
 
 pytestmark = pytest.mark.slow

@@ -5,9 +5,8 @@ import termios
 
 import pytest
 
-from dsh_plugins.testing import Reply, call, say
+from dsh_plugins.testing import Reply, call, open_terminal, say
 from dsh_plugins.testing.harness import API_KEY
-from dsh_plugins.testing.terminal import open_terminal
 
 pytestmark = pytest.mark.slow
 ESCAPE, CONTROL_D = "\x1b", "\x04"
