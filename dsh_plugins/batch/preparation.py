@@ -13,6 +13,7 @@ from dsh_plugins.batch.copies import Origin, WorkspaceCopy, copy_listed, walk
 from dsh_plugins.batch.tasks import Repository
 from dsh_plugins.kit import Agent, Context
 from dsh_plugins.kit.git import find_repository
+from dsh_plugins.kit.plain_output import plain_text
 from dsh_plugins.kit.redaction import redacted
 
 SETUP_SECONDS = 1800
@@ -70,7 +71,8 @@ async def run_script(ctx: Context, agent: Agent, script: str, seconds: float) ->
 
 def last_lines(output: str) -> str:
     """Quote the end of a command's output, to follow a message."""
-    return "".join(f"\n  | {line}" for line in output.strip().splitlines()[-_SHOWN_LINES:])
+    lines = plain_text(output).strip().splitlines()
+    return "".join(f"\n  | {line}" for line in lines[-_SHOWN_LINES:])
 
 
 async def as_it_is_now(copy: WorkspaceCopy, folder: Path) -> WorkspaceCopy:

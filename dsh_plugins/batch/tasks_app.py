@@ -13,7 +13,7 @@ from dsh_plugins.batch.history import ChangedTests, Commit, History, LeftOut
 from dsh_plugins.batch.job import Host, Job
 from dsh_plugins.batch.progress import progress_bar
 from dsh_plugins.batch.tasks import MAX_BYTES, Repository, decoded, read_tasks
-from dsh_plugins.batch.validation import validate
+from dsh_plugins.batch.validation import FAILS_ANYWAY, validate
 from dsh_plugins.kit import ConfigError, Context, json
 from dsh_plugins.kit.flags import count, hide_agent_flags
 from dsh_plugins.kit.git import find_repository
@@ -106,6 +106,10 @@ class _Miner:
             f"Looked at {self._seen} of {total} commits. Tasks in {self._out}: {len(self.ids)}"
         ]
         lines += [f"  {n} left out: {reason}" for reason, n in self._left_out.most_common()]
+        if self._left_out[FAILS_ANYWAY] > len(self.ids) and not self._args.setup:
+            lines.append(
+                "If the tests lack packages or generated files, install them with --setup."
+            )
         if len(self.ids) >= self._args.limit and self._seen < total:
             lines.append("To go on, run it again with a higher --limit.")
         return "\n".join(lines)

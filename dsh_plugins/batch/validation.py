@@ -16,6 +16,7 @@ from dsh_plugins.batch.preparation import last_lines, run_script
 from dsh_plugins.kit import Agent, Context
 
 RUNS = 2
+FAILS_ANYWAY = "its tests fail even with the change"
 _APPLY_SECONDS = 120
 _REASONS = {"SETUP": "the setup fails", "GIT": "it cannot be fetched"}
 
@@ -56,4 +57,4 @@ async def _before_and_after(ctx: Context, agent: Agent, patch: bytes) -> None:
 
 
 def _why(result: events.Verified) -> str:
-    return f"its tests {'time out' if result.timed_out else 'fail'} even with the change"
+    return "its tests time out" if result.timed_out else FAILS_ANYWAY

@@ -1,4 +1,7 @@
 import json
+import re
+import shlex
+import subprocess
 
 import pytest
 from hypothesis import given
@@ -7,7 +10,7 @@ from hypothesis import strategies as st
 from dsh_plugins.review import diff
 from dsh_plugins.testing import call, fail, say
 from dsh_plugins.testing.harness import run_command
-from support import git
+from support import ROOT, git, need
 
 BUG = {"file": "src/a.py", "line": 30, "severity": "high", "reason": "It divides by zero."}
 
@@ -147,3 +150,25 @@ async def test_a_users_own_review_command_still_wins(dsh):
     async with dsh.agent() as agent:
         await run_command(agent, "/review")
     assert b"My own review." in dsh.requests[0].body
+
+
+@pytest.mark.slow
+def test_the_recipe_for_a_pull_request(dsh):
+    (workflow,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/review.md").read_text(), re.DOTALL)
+    subprocess.run([need("actionlint"), dsh.file("../workflow.yml", workflow)], check=True)
+    commit(dsh)
+    git(dsh.workspace, "update-ref", "refs/remotes/origin/main", "main")
+    git(dsh.workspace, "checkout", "-q", "--detach")
+    command = re.search(r"run: dsh (review .*)", workflow)[1].replace("$GITHUB_BASE_REF", "main")
+    dsh.script(found(BUG))
+    done = dsh.run(*shlex.split(command))
+    assert done.returncode == 3 and done.stdout.startswith("::error file=src/a.py,line=30,")
+
+
+def test_a_reviewer_sees_no_secret_of_the_workspace(dsh):
+    dsh.file(".env", "DB_PASSWORD=swordfish1234\n")
+    reads = call("read", file_path=".env"), call("grep", pattern="PASSWORD|x30", path=".")
+    dsh.script(*reads, call("grep", pattern="PASSWORD", path=".env"), found())
+    assert dsh.run("review").returncode == 0
+    assert "x30 = 1 / 0" in dsh.requests[-1].tool_results()[1]
+    assert b"swordfish" not in dsh.requests[-1].body
