@@ -41,8 +41,8 @@ PARAMETERS = [
         "runinbackground background isbackground",
         "pattern regex query globpattern",
         "include glob includepattern filepattern",
-        "ignorecase caseinsensitive i",
-        "context contextlines c",
+        "ignorecase caseinsensitive",
+        "context contextlines",
         "literal fixedstrings",
         "offset startline",
         "limit headlimit maxresults maxlines",
@@ -52,6 +52,7 @@ PARAMETERS = [
         "todos plan",
         "jobid bashid shellid taskid id",
         "agentid subagentid id",
+        "maxrounds maxgoalrounds",
         "name skill",
     )
 ]

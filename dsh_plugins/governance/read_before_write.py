@@ -1,14 +1,17 @@
 """Refuses to replace a file that the session has not seen as it is now.
 
 An edit that names the text it replaces needs no such check: it applies only while that text is
-there. A tool records what it saw in `meta["observed"]`, which survives a resume.
+there. Since its result quotes the file, the agent must be allowed to read that, however.
+A tool records what it saw in `meta["observed"]`, which survives a resume.
 """
+
+from weakref import WeakKeyDictionary
 
 from dsh_hookspecs import Json, events
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.execution import Fs, SandboxPolicy
 from dsh_hookspecs.tools import Tools
-from dsh_plugins.kit import Context, ToolCall, ToolError, ToolResult
+from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, ToolResult
 from dsh_plugins.kit.folds import EventFold
 
 _IDENTITIES = ("version", "digest")
@@ -26,6 +29,7 @@ def apply(ctx: Context) -> None:
             note(states, result.meta)
 
     seen = EventFold(dict[str, Json], note_event)
+    readable = WeakKeyDictionary[Agent, set[str]]()
 
     def note_result(call: ToolCall, result: ToolResult) -> None:
         """Calls made from code have no `tool/result` of their own."""
@@ -36,7 +40,12 @@ def apply(ctx: Context) -> None:
         if _is_same(known, {"version": version}):
             return
         action = call.agent.ctx.require(Tools).describe(call.name, call.arguments, call.agent)
-        if action.old_text is not None or await _is_content_known(call, path, known):
+        if action.old_text is not None:
+            if known is None and path not in readable.setdefault(call.agent, set()):
+                await _require_leave_to_read(call, path)
+                readable[call.agent].add(path)
+            return
+        if await _is_content_known(call, path, known):
             return
         if known is None:
             problem = f"{path} exists and you have not read it. Read it first, or use an edit."
@@ -49,6 +58,18 @@ def apply(ctx: Context) -> None:
 
 def _is_same(known: Json | None, state: Json) -> bool:
     return any(known and state.get(key) and known.get(key) == state[key] for key in _IDENTITIES)
+
+
+async def _require_leave_to_read(call: ToolCall, path: str) -> None:
+    """Put a read of the file to the rules, guards and hooks, as if it had come before the edit."""
+    tools = call.agent.ctx.require(Tools)
+    if call.name == "str_replace_editor":
+        await tools.admit(call._replace(arguments={"command": "view", "path": path}))
+    elif "read" in tools.available(call.agent):
+        await tools.admit(call._replace(name="read", arguments={"file_path": path}))
+    else:
+        problem = f"{path} exists, and you have no tool to read it, so you cannot edit it."
+        raise ToolError(problem, "FS_NOT_OBSERVED")
 
 
 async def _is_content_known(call: ToolCall, path: str, known: Json | None) -> bool:

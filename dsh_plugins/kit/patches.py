@@ -29,7 +29,9 @@ _HEADER = re.compile(r"\*\*\* (Add File|Delete File|Update File|Move to): *(.*)"
 _LINE_NUMBERS = re.compile(r"\A-\d+(,\d+)? \+\d+(,\d+)? @@")
 _WORD = r"""'[^'\n]*'|"[^"$`\\\n]*"|[\w@%+=:,./~-]+"""
 _CALL = re.compile(
-    rf"\s*(?:cd +(?P<folder>{_WORD}) *(?:&&|;|\n)\s*)?apply_?patch *(?:"
+    rf"\s*(?P<setup>(?:(?:\. +(?:{_WORD})|source +(?:{_WORD})|set -[a-z]+(?: pipefail)?)"
+    r" *(?:&&|;|\n)\s*)*)"
+    rf"(?:cd +(?P<folder>{_WORD}) *(?:&&|;|\n)\s*)?apply_?patch *(?:"
     r"""<<-? *(?P<quote>['"]?)(?P<mark>[\w-]+)(?P=quote) *(?:&& *(?P<then>[^\n]+))?\n"""
     r"(?P<here>.*?)\n\t*(?P=mark) *(?:\n|\Z)"
     r"""|(?P<quoted>(?:'[^']*+'|"[^"$`\\]*+"|\\')++) *(?:&&|;|\n|\Z))""",
@@ -65,7 +67,7 @@ class TypedPatch(NamedTuple):
     folder: str
     """The folder of a `cd` before it, if any."""
     rest: str
-    """The commands after it, with that `cd`."""
+    """The commands after it, with that `cd` and any `set` or `source` before it."""
 
 
 def typed_patch(command: str) -> TypedPatch | None:
@@ -75,6 +77,7 @@ def typed_patch(command: str) -> TypedPatch | None:
     rest = "\n".join(filter(None, [call["then"], command[call.end() :].strip()]))
     if rest and call["folder"]:
         rest = f"cd {call['folder']} || exit\n{rest}"
+    rest = rest and call["setup"] + rest
     patch = call["here"] or "".join(shlex.split(call["quoted"] or ""))
     return TypedPatch(patch, (call["folder"] or "").strip("'\""), rest)
 

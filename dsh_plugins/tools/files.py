@@ -163,7 +163,7 @@ class Files:
                 raise ToolError(problem, error.code) from None
         return (await transaction.commit())[draft]
 
-    @tool(describe=_describe_patch, split=_split_patch)
+    @tool(describe=_describe_patch, normalize=other_forms.patch, split=_split_patch)
     async def apply_patch(
         self,
         call: ToolCall,
@@ -193,7 +193,7 @@ class Files:
         ours = self.apply_patch.description
         return [s for s in schemas if (s.name, s.description) != (self.apply_patch.name, ours)]
 
-    @hookimpl(tryfirst=True)
+    @hookimpl
     async def tools_execute(self, call: ToolCall, call_next: Next[ToolResult]) -> ToolResult | None:
         """Apply a patch that starts a longer command, and add a diff to another plugin's edit."""
         if call.name == "bash" and "apply_patch" in text_of(call.arguments, "command"):

@@ -4,6 +4,7 @@ import posixpath
 from contextlib import suppress
 from difflib import SequenceMatcher, get_close_matches
 
+from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Policy, Subprocess
 from dsh_plugins.kit import ToolCall, ToolError
@@ -42,7 +43,9 @@ async def _workspace_paths(call: ToolCall, policy: Policy) -> set[str]:
     done = await subprocess.run(
         command, policy, timeout=_SEARCH_SECONDS, max_bytes=_MAX_LISTING_BYTES
     )
-    files = done.stdout.splitlines()
+    files, permission = done.stdout.splitlines(), call.agent.ctx.get(Permission)
+    if permission and (is_unreadable := await permission.unreadable(call)):
+        files = [name for name in files if not is_unreadable(f"{policy.workspace}/{name}")]
     folders = {name.rpartition("/")[0] for name in files} - {""}
     return {f"{policy.workspace}/{name}" for name in (*files, *folders)}
 

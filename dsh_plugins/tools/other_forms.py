@@ -78,11 +78,17 @@ def edit(arguments: Json) -> Json:
     return given | edits[0] if is_single else given | {"edits": edits}
 
 
+def patch(arguments: Json) -> Json:
+    """Accept the patch under the name that hooks of Codex give it."""
+    return {"patch" if key == "command" else key: value for key, value in arguments.items()}
+
+
 def grep(arguments: Json) -> Json:
     """Accept the flags and output modes of Claude Code's search."""
-    given = {key: value for key, value in arguments.items() if key != "-n"}
-    if around := [int(given.pop(flag) or 0) for flag in ("-A", "-B") if flag in given]:
-        given["context"] = max(given.get("context") or 0, *around)
+    names = {"-i": "ignore_case", "-C": "context", "-A": "after"}
+    given = {names.get(key, key): value for key, value in arguments.items() if key != "-n"}
+    if "-B" in given:
+        given["context"] = max(int(given.get("context") or 0), int(given.pop("-B") or 0))
     if given.get("output_mode") in ("content", "files_with_matches", "count"):
         given.setdefault("files_only", given.pop("output_mode") != "content")
     if isinstance(given.get("case_sensitive"), bool):

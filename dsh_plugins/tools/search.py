@@ -22,6 +22,7 @@ MAX_SHOWN_CHARS = 40_000
 _MAX_NAMED_BYTES = 100_000
 _IGNORED_SECONDS = 2
 _NEWEST_FIRST = "--sortr=modified"
+_CODE = r"(?=.*[\[(+?$])[^\\|]*"
 _BINARY_NOTE = rb"([^\0\n]*?): ([^\0\n]*binary file[^\0\n]*)\n"
 _COMMON = ["--no-config", "--no-messages", "--hidden", "--null"]
 _NOT_VERSION_CONTROL = [f"--glob=!{folder}/" for folder in (".git", ".hg", ".svn", ".jj")]
@@ -106,6 +107,7 @@ class Search:
         path: str = "",
         include: Annotated[str, "A glob, such as *.py"] = "",
         context: Annotated[int, "Lines around each match"] = 0,
+        after: Annotated[int, "Lines after it"] = 0,
         ignore_case: bool = False,
         literal: bool = False,
         multiline: bool = False,
@@ -114,25 +116,14 @@ class Search:
         limit: int = 0,
     ) -> Annotated[ToolResult, "list[{path, line, text}]"]:
         """Search file contents with a ripgrep regular expression."""
-        from dsh_plugins.tools.grep_flags import file_flags, pattern_flags
+        from dsh_plugins.tools.grep_flags import file_flags
 
         flags = ["--line-number", "--with-filename", "--no-heading", "--no-context-separator"]
         flags += ["--max-columns=2000", "--max-columns-preview", f"--context={max(0, context)}"]
         flags += ["--crlf", "--ignore-case" if ignore_case else "--case-sensitive"]
         flags += ["--no-ignore"] * include_ignored + ["--files-with-matches"] * files_only
-        flags += file_flags(include)
-        note = ""
-        try:
-            found = await self._ripgrep(
-                call, flags + pattern_flags(pattern, literal, multiline), path
-            )
-        except ToolError as error:
-            if error.code != "SEARCH_INVALID_PATTERN" or literal:
-                raise
-            found = await self._ripgrep(call, flags + pattern_flags(pattern, True, False), path)
-            if not found.output:
-                raise
-            note = "(That is not a valid regular expression, so it was searched for as it is.)\n"
+        flags += [f"--after-context={max(0, context, after)}", *file_flags(include)]
+        found, note = await self._search(call, flags, pattern, path, literal, multiline)
         limit = min(limit, self.max_matches) if limit > 0 else self.max_matches
         if files_only:
             names = found.output.decode(errors="surrogateescape").split("\0")[:-1]
@@ -141,6 +132,35 @@ class Search:
         else:
             result = await self._matches(call, found, limit)
         return result._replace(text=note + result.text)
+
+    async def _search(
+        self,
+        call: ToolCall,
+        flags: list[str],
+        pattern: str,
+        path: str,
+        literal: bool,
+        multiline: bool,
+    ) -> tuple[_Found, str]:
+        """Search, and if code such as `a[i]` finds nothing as a pattern, search for it as text."""
+        from dsh_plugins.tools.grep_flags import pattern_flags
+
+        found, failure = _Found(b"", True, path), None
+        try:
+            found = await self._ripgrep(
+                call, flags + pattern_flags(pattern, literal, multiline), path
+            )
+        except ToolError as error:
+            if error.code != "SEARCH_INVALID_PATTERN":
+                raise
+            failure = error
+        if not (found.output or literal) and (failure or re.fullmatch(_CODE, pattern)):
+            as_text = await self._ripgrep(call, flags + pattern_flags(pattern, True, False), path)
+            if as_text.output:
+                return as_text, "(No match as a regular expression. As plain text:)\n"
+        if failure:
+            raise failure
+        return found, ""
 
     async def _matches(self, call: ToolCall, found: _Found, limit: int) -> ToolResult:
         files: dict[str, list[str]] = {}

@@ -41,14 +41,14 @@ class Terminals:
 
     @tool
     async def terminal_open(
-        self, call: ToolCall, type: Literal["shell"] = "shell", name: str = "", cwd: str = ""
+        self, call: ToolCall, type: Literal["shell"] = "shell", name: str = "", workdir: str = ""
     ) -> Annotated[ToolResult, "{sessionId}"]:
         """Open an interactive bash on a 160x40 terminal, for REPLs, debuggers and prompts."""
         scope, policy = self.ctx.within(call.agent.ctx), self.sandbox_policy.for_call(call)
         terminals = self._open[call.agent]
         if len(terminals) >= MAX_TERMINALS:
             raise ToolError(f"{MAX_TERMINALS} terminals are open. Close one.", "TOO_MANY_TERMINALS")
-        folder = await self.fs.resolve(cwd or ".", call.agent.cwd)
+        folder = await self.fs.resolve(workdir or ".", call.agent.cwd)
         if (info := await self.fs.stat(folder, policy)) is None or info.kind != "folder":
             raise ToolError(f"{folder} is not a folder.", "FS_NOT_FOUND")
         terminal = Terminal(scope, call.agent.id, name, folder, policy)

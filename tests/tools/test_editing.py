@@ -227,3 +227,14 @@ async def test_only_a_syntax_error_that_an_edit_brought_is_reported(
     assert "now has a syntax error" in (await edit(agent, name, old, new)).text
     broken = (dsh.workspace / name).read_text()
     assert "syntax" not in (await edit(agent, name, broken, f"\n{broken}")).text
+
+
+async def test_an_edit_is_no_way_to_read_what_a_rule_closes(dsh):
+    dsh.patch("- {id: permission, config: {deny: ['read(private)']}}")
+    path = dsh.file("private", "name = hidden\n")
+    moved = "*** Begin Patch\n*** Update File: private\n*** Move to: public\n*** End Patch"
+    async with dsh.agent() as agent:
+        results = [await edit(agent, "private", old, "x") for old in ("name = guess", "name")]
+        results.append(await execute(agent, "apply_patch", patch=moved))
+    assert all(result.error == "TOOL_DENIED" and "hidden" not in result.text for result in results)
+    assert path.read_text() == "name = hidden\n"

@@ -187,7 +187,7 @@ def test_a_patch_runs_however_it_is_sent(dsh, reply):
 
 def test_commands_after_a_typed_patch_run_only_if_it_applied(dsh):
     dsh.file("sub/a.txt", "one\n")
-    command = call("bash", command=f"cd sub && {typed(CHANGE)}\ncat a.txt; echo ran")
+    command = call("bash", command=f"set -e; cd sub && {typed(CHANGE)}\ncat a.txt; echo ran")
     late = call("bash", command=f"true; {typed(CHANGE)}")
     first, second, third = dsh.turn(command, command, late, say("ok")).results
     assert first.endswith("a.txt\nit's $1\nran") and second.endswith("was not run]")

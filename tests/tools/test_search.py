@@ -40,6 +40,7 @@ async def test_searches_honour_ignore_files_whatever_the_pattern(project, agent)
     [
         ({"pattern": "a.b[0]", "literal": True}, [1]),
         ({"pattern": "call("}, [3]),
+        ({"pattern": "a.b[0]"}, [2]),
         ({"pattern": r"call\(.*?\)", "multiline": True}, [3, 4, 5]),
         ({"pattern": "call(\n  x", "literal": True}, [3, 4]),
         ({"pattern": r"x\n\)"}, [4, 5]),
@@ -55,3 +56,17 @@ async def test_ways_to_match(dsh, agent, arguments, lines):
     dsh.file("a.py", "a.b[0]\r\naxb0\r\ncall(\r\n  x\r\n)\r\n")
     result = await execute(agent, "grep", **arguments)
     assert [match["line"] for match in result.value or ()] == lines, result.text
+
+
+async def test_code_that_matches_nothing_as_a_pattern_is_found_as_text(dsh, agent):
+    dsh.file("a.js", "before\nif (flags[key]) {\nafter\n")
+    result = await execute(agent, "grep", pattern="flags[key]", **{"-A": 1})
+    assert result.text.endswith("As plain text:)\na.js\n2:if (flags[key]) {\n3-after")
+
+
+async def test_a_list_of_matching_files_leaves_out_those_that_a_rule_closes(dsh):
+    dsh.patch("- {id: permission, config: {deny: ['read(closed/*)']}}")
+    dsh.file("open/a", "word"), dsh.file("closed/a", "word")
+    async with dsh.agent() as agent:
+        assert (await execute(agent, "grep", pattern="word", files_only=True)).text == "open/a"
+        assert (await execute(agent, "read", file_path="a")).text.endswith("mean open/a?")

@@ -99,6 +99,8 @@ def claude_input(call: ToolCall) -> Json:
 
 def tool_input(call: ToolCall, dialect: Dialect) -> Json:
     name = names(call.name, call.arguments, dialect)[0]
+    if call.name == "apply_patch" and dialect.patches:
+        return {"command": call.arguments.get("patch", "")}
     if name == "apply_patch" and call.name != name:
         return {"command": patches.as_patch(claude_input(call), call.agent.cwd)}
     return call.arguments if name == call.name else claude_input(call)

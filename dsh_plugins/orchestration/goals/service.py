@@ -49,13 +49,13 @@ class SessionGoals(Service):
         self,
         call: ToolCall,
         objective: str,
-        max_goal_rounds: int = 0,
+        max_rounds: int = 0,
         check: Annotated[str, "Command that exits 0 once it is met"] = "",
     ) -> Json:
         """For a long task that the user wants finished: you get new turns until it is complete."""
         driver = self._drivers[call.agent]
         driver.require_person()
-        self.create(call.agent, objective, max_rounds=max_goal_rounds or None, check=check)
+        self.create(call.agent, objective, max_rounds=max_rounds or None, check=check)
         return driver.as_json()
 
     @tool(read_only=True, on_demand=True)
@@ -71,7 +71,7 @@ class SessionGoals(Service):
         revision: int,
         action: Action,
         objective: str = "",
-        max_goal_rounds: int = 0,
+        max_rounds: int = 0,
         blocked_reason: str = "",
     ) -> Json:
         """Mark the goal complete or blocked. Edit, pause or resume it only at the user's word."""
@@ -81,7 +81,7 @@ class SessionGoals(Service):
         driver.update(
             action,
             objective=objective if may_edit and objective else None,
-            max_rounds=max_goal_rounds if may_edit and max_goal_rounds else None,
+            max_rounds=max_rounds if may_edit and max_rounds else None,
             reason=blocked_reason,
         )
         return driver.as_json()

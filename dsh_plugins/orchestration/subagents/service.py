@@ -127,10 +127,10 @@ class Delegation(Service):
         return await self._family(call.agent).delegate(role, description, prompt, run_in_background)
 
     @tool(kind="delegate", sandboxed=True, on_demand=True)
-    async def send_message(self, call: ToolCall, subagent_id: str, message: str) -> str:
+    async def send_message(self, call: ToolCall, agent_id: str, message: str) -> str:
         """Steer a running subagent, or give an idle one more work. Its answer comes later."""
-        self._family(call.agent).find(subagent_id, deep=False).send(message)
-        return f"Sent. The answer of {subagent_id} will come as a message."
+        self._family(call.agent).find(agent_id, deep=False).send(message)
+        return f"Sent. The answer of {agent_id} will come as a message."
 
     @tool(read_only=True, on_demand=True)
     async def interrupt_agent(self, call: ToolCall, agent_id: str) -> str:
