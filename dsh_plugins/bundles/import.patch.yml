@@ -1,0 +1,2 @@
+- insert:
+    - {id: import-command, name: dsh_plugins.bridges.setups.app, required: true}
