@@ -1,5 +1,8 @@
 """The `agents` service: starts agents, each in a scope of its own."""
 
+import itertools
+import os
+
 import attrs
 import trio
 
@@ -9,6 +12,8 @@ from dsh_hookspecs.sessions import Session, Sessions
 from dsh_hookspecs.tools import Tools
 from dsh_plugins.agent.agent import LiveAgent, close_unused
 from dsh_plugins.kit import Context, Service, hookimpl, inject, plugin
+
+_RECENT_SESSIONS = 50
 
 
 @plugin
@@ -56,7 +61,12 @@ class AgentRegistry(Service):
         for info in self.sessions.list(cwd):
             if info.origin != "subagent":
                 return info.id
-        raise SessionError(f"there is no session to continue in {cwd}.", "SESSION_NOT_FOUND")
+        problem = f"there is no session to continue in {cwd}."
+        for info in itertools.islice(self.sessions.list(), _RECENT_SESSIONS):
+            if info.origin != "subagent" and not os.path.isdir(info.cwd):
+                problem += f" If this folder was {info.cwd}, use --session-id {info.id}."
+                break
+        raise SessionError(problem, "SESSION_NOT_FOUND")
 
     def _session(self, sessions: Sessions, options: AgentOptions) -> Session:
         if options.resume and options.session_id:

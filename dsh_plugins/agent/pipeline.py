@@ -5,14 +5,13 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-import trio
-
 from dsh_core import Entry
 from dsh_core.tasks import unchanged
 from dsh_core.wording import describe
 from dsh_hookspecs.errors import DshError, ToolError
 from dsh_hookspecs.tools import Allow, Ask, Decision, Deny, Tool, ToolCall, ToolResult
 from dsh_plugins.kit import json
+from dsh_plugins.kit.time_limits import running_time_limit
 
 if TYPE_CHECKING:
     from dsh_plugins.kit.schemas import Schema
@@ -25,8 +24,9 @@ async def execute(call: ToolCall, lookup: Lookup) -> ToolResult:
 
     async def run_body(call: ToolCall) -> ToolResult:
         tool, owner, _ = lookup(call)
-        with owner.calls, trio.move_on_after(tool.timeout or math.inf):
-            return await tool.run(call)
+        with owner.calls:
+            async with running_time_limit(tool.timeout or math.inf):
+                return await tool.run(call)
         raise ToolError(f"{call.name} did not finish in {tool.timeout:g} s.", "TOOL_TIMEOUT")
 
     parts: list[ToolCall] = []

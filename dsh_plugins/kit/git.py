@@ -8,6 +8,7 @@ import contextlib
 import errno
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -22,6 +23,7 @@ _CONFIG = """\
 [extensions]
     objectFormat = {object_format}
 """
+_SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin"
 _NO_CONVERSION = "* -text -eol -ident !working-tree-encoding\n"
 
 
@@ -72,6 +74,15 @@ def _text(path: Path) -> str:
     return ""
 
 
+def _program(top: Path) -> str:
+    """Find git, but never in the working tree, where an agent could put a program of that name."""
+    folders = [Path(folder).resolve() for folder in os.get_exec_path() if os.path.isabs(folder)]
+    outside = [str(folder) for folder in folders if not folder.is_relative_to(top)]
+    if program := shutil.which("git", path=os.pathsep.join([_SYSTEM_PATH, *outside])):
+        return program
+    raise FileNotFoundError(errno.ENOENT, "git is not installed")
+
+
 class PrivateGit:
     """Runs git with a git folder of dsh's own. A failure raises OSError."""
 
@@ -94,7 +105,7 @@ class PrivateGit:
     ) -> "subprocess.Popen[bytes]":
         """Start git with pipes, for the working tree `top` and an index file if they are given."""
         env = {
-            "PATH": os.environ.get("PATH", os.defpath),
+            "PATH": _SYSTEM_PATH,
             "GIT_DIR": str(self.folder),
             "GIT_WORK_TREE": str(top or self.folder),
             "GIT_INDEX_FILE": str(index or self.folder / "index"),
@@ -102,7 +113,7 @@ class PrivateGit:
             "GIT_OPTIONAL_LOCKS": "0",
         }
         return subprocess.Popen(
-            ["git", *arguments],
+            [_program(top or self.folder), *arguments],
             cwd=cwd or top or self.folder,
             env=env,
             stdin=subprocess.PIPE,

@@ -9,6 +9,7 @@ import trio
 from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subprocess
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolResult, inject, plugin, processes, tool
+from dsh_plugins.kit.time_limits import running_time_limit
 from dsh_plugins.tools import other_forms, shell
 from dsh_plugins.tools.persistent_shell import PersistentShell
 from dsh_plugins.tools.shell_output import shell_output
@@ -102,7 +103,7 @@ class PersistentBash:
         code = None
         async with shell_output(call, self.fs, self.max_output_bytes) as output:
             try:
-                with trio.move_on_after(seconds):
+                async with running_time_limit(seconds):
                     code = await bash.run(command, output.add)
             finally:
                 if code is None:

@@ -162,7 +162,8 @@ class Checkpoints(Protocol):
     async def changes(self, id: str, turn: int | None = None) -> Sequence[FileChange]:
         """Return the files that the agent changed in one turn, or in all turns.
 
-        This includes what a running or crashed turn has done so far. `id` may be a subagent's.
+        This includes what a running or crashed turn has done so far. For a subagent that shares
+        its parent's workspace, it is all that the subagent changed, whatever `turn` is.
         """
 
     async def preview(

@@ -13,6 +13,7 @@ def test_a_session_goes_on_in_its_renamed_folder_and_can_still_be_rewound(dsh, s
     dsh.turn(call("bash", command="echo new > file"), say("done"))
     id, old = dsh.logs[-1].parent.name, dsh.workspace
     dsh.workspace = old.rename(dsh.user_home / "renamed")
+    assert f"--session-id {id}" in dsh.run("headless", "--continue", "Go on").stderr
     assert "it is gone" in session("rewind", id).err
     dsh.script(call("write", file_path="made", content="x"), say("done"), say("again"))
     done = dsh.run("headless", "--session-id", id, "Go on")

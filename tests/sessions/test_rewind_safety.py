@@ -12,6 +12,7 @@ import trio
 
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.errors import SessionError
+from dsh_plugins.kit import tool
 from dsh_plugins.sessions.checkpoints import restore
 from dsh_plugins.sessions.store import folder_name
 from dsh_plugins.testing import call, say
@@ -247,12 +248,14 @@ def test_tracked_files_are_not_copied_and_outlast_the_repository(
     assert session("rewind").code == 0 and picture(dsh.workspace) == before
 
 
-def test_no_program_that_a_repository_names_is_run(dsh):
+def test_no_program_that_a_repository_names_or_holds_is_run(dsh, monkeypatch):
     dsh.file(".gitattributes", "file filter=mine\n")
     dsh.file("file", "old")
     commit_all(dsh.workspace)
     for key in ("core.fsmonitor", "filter.mine.clean"):
         git(dsh.workspace, "config", key, f"touch {dsh.user_home}/ran; cat")
+    dsh.file("bin/git", f"#!/bin/sh\ntouch {dsh.user_home}/ran").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{dsh.workspace}/bin:{os.environ['PATH']}")
     shell(dsh, "echo new > file")
     assert not (dsh.user_home / "ran").exists()
 
@@ -322,3 +325,71 @@ async def test_changes_from_a_copy_are_applied_as_one_turn_or_not_at_all(dsh):
         assert (await agent.run("Go on")).kind == "completed"
         assert (await checkpoints.rewind(agent.session, 1)).prompt == "Fix"
         assert picture(dsh.workspace) == before
+
+
+async def test_changes_that_a_tool_applies_join_its_turn(dsh):
+    dsh.file("edit", "old")
+    origin, result = (shutil.copytree(dsh.workspace, dsh.user_home / name) for name in "or")
+    dsh.file(result / "edit", "new")
+
+    @tool
+    async def adopt() -> str:
+        """Apply the result."""
+        return str(await checkpoints.apply_changes(agent.session, origin, result, ["edit"]))
+
+    dsh.script(call("bash", command="touch made"), call("adopt"), say("done"))
+    async with dsh.agent() as agent:
+        checkpoints = agent.ctx.get("checkpoints")
+        agent.ctx.tools.register(adopt)
+        await agent.run("Work")
+        assert (await checkpoints.rewind(agent.session)).restored == ["edit", "made"]
+
+
+def test_a_scan_that_starts_early_takes_nothing_of_the_users_for_the_agents(
+    dsh, session, monkeypatch
+):
+    def after_the_scan(request):
+        wait_until(lambda: list(dsh.logs[-1].parent.glob("turn-*.tree")))
+        dsh.file("file", "user\n")
+        time.sleep(0.1)
+        return call("bash", command="echo agent >> file")
+
+    monkeypatch.setattr("dsh_plugins.sessions.checkpoints.service._LARGE_INDEX_BYTES", 0)
+    file = dsh.file("file", "old\n")
+    commit_all(dsh.workspace)
+    dsh.turn(say("nothing to write"))
+    assert [path.name for path in dsh.logs[-1].parent.iterdir()] == ["session.jsonl"]
+    dsh.turn(after_the_scan, say("done"))
+    assert session("rewind").code == 0 and file.read_text() == "user\n"
+    assert not list(dsh.home.glob("checkpoints/*/git-*"))
+
+
+async def test_a_subagent_that_works_across_turns_is_followed(dsh):
+    wait = "touch early; until test -e go; do sleep 0.02; done; touch late"
+    dsh.script(say("ok"), call("bash", command=wait), say("ok"))
+    async with dsh.agent() as agent, trio.open_nursery() as nursery:
+        await agent.run("One")
+        child = await agent.ctx.get("agents").start(AgentOptions(parent=agent))
+        nursery.start_soon(child.run, "Help")
+        await trio.to_thread.run_sync(wait_until, (dsh.workspace / "early").exists)
+        checkpoints = agent.ctx.get("checkpoints")
+        with pytest.raises(SessionError, match="still at work"):
+            await checkpoints.rewind(agent.session)
+        await agent.run("Two")
+        dsh.script(say("ok"))
+        dsh.file("go", "")
+        await child.idle()
+        assert (await checkpoints.rewind(agent.session)).restored == ["go", "late"]
+        assert (await checkpoints.rewind(agent.session)).restored == ["early"]
+
+
+@pytest.mark.slow
+def test_a_killed_turn_that_deleted_the_repository_can_be_rewound(dsh, session):
+    file = dsh.file("file", "old")
+    commit_all(dsh.workspace)
+    dsh.script(call("bash", command="rm -rf .git file; sleep 1; touch $HOME/on; sleep 3"))
+    with dsh.start("headless", "--permission=danger-full-access", "Work") as run:
+        wait_until((dsh.user_home / "on").exists)
+        run.kill()
+    assert "-old" in session("show", "--diff").out
+    assert session("rewind").code == 0 and file.read_text() == "old"

@@ -1,5 +1,6 @@
 """Lists the files and folders of a workspace, and decides which folders to look into."""
 
+import errno
 import os
 import stat
 from collections.abc import Callable, Collection
@@ -19,6 +20,7 @@ from dsh_plugins.sessions.checkpoints.states import (
 MAX_ENTRIES = 2_000_000
 _MAX_ENTRIES_OF_IGNORED_FOLDER = 2000
 """A smaller one is listed, though never copied, so that a move out of it can be undone."""
+Inner = list[tuple[str, os.stat_result]]
 _TOOLS_OWN_NAMES = GENERATED | VERSION_CONTROL
 
 
@@ -51,7 +53,12 @@ class Lister:
         """
         folders: Tree = {}
         files: Tree = {}
-        waiting = [(top, os.lstat(f"{self._root}/{top}"))]
+        try:
+            waiting = [(top, os.lstat(f"{self._root}/{top}"))]
+        except (FileNotFoundError, NotADirectoryError):
+            if not top:
+                raise
+            return folders, files  # a job has just deleted it, which the next scan will see
         while waiting:
             self._check()
             folder, status = waiting.pop()
@@ -61,7 +68,9 @@ class Lister:
                     waiting += self._list_one(folder, bool(why), skip, files)
                 except (FileNotFoundError, NotADirectoryError):
                     continue
-                except OSError:
+                except OSError as error:
+                    if not folder or error.errno == errno.EFBIG:  # the latter is from its rules
+                        raise
                     why = UNREADABLE
             folders[folder] = entry_of(status, why and f"{identity(status)} {why}")
             if len(files) + len(folders) > MAX_ENTRIES:
@@ -83,9 +92,7 @@ class Lister:
         is_inside_one = self._rules[parent] is None
         return IGNORED if is_inside_one or _is_small(f"{self._root}/{folder}") else UNLISTED
 
-    def _list_one(
-        self, folder: str, is_ignored: bool, skip: Collection[str], files: Tree
-    ) -> "Inner":
+    def _list_one(self, folder: str, is_ignored: bool, skip: Collection[str], files: Tree) -> Inner:
         prefix, inner = folder and f"{folder}/", []
         fd = os.open(f"{self._root}/{folder}", os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
@@ -111,9 +118,6 @@ class Lister:
         if f"{prefix}.git" in files or any(path == f"{prefix}.git" for path, _ in inner):
             self.repositories.add(folder)
         return inner
-
-
-Inner = list[tuple[str, os.stat_result]]
 
 
 def _is_small(place: str) -> bool:

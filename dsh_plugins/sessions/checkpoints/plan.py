@@ -119,7 +119,7 @@ class Plan:
             for path in paths & self.changes.keys():
                 if branch := other_branch(path, record.get("heads", {}), heads):
                     self._leave(path, f"its earlier form belongs to the branch {branch}")
-                    first_branch = first_branch or other_branch("", record["heads"], heads)
+                    first_branch = other_branch("", self._records[0].get("heads", {}), heads)
         return first_branch
 
     def _leave_ignored_paths(self) -> None:

@@ -85,6 +85,9 @@ class OpenTurn:
 
     def abandon(self) -> None:
         """Leave the turn as a crash would, for a later run to record."""
+        if not self._file.exists():
+            self.discard()
+            return
         self.calls.close(finished=False)
         if self.scanner.baseline:
             self.scanner.baseline.release()

@@ -99,9 +99,7 @@ class Watch:
     def stop(self) -> None:
         """Stop at once. What is not in the journal yet is recorded as after a crash."""
         self._is_ending = True
-        turn, self._turn = self._turn, None
-        if turn:
-            (turn.abandon if self._has_written else turn.discard)()
+        self._let_go()
         while self._stops:
             self._stops.pop()()
 
@@ -267,8 +265,13 @@ class Watch:
             self._trouble = f"no checkpoint could be taken of {self._workspace.root}: {why}"
             self._warning = f"{self._trouble}. What this turn changes now cannot be rewound."
             self._is_too_large = isinstance(error, TooLarge)
+        self._let_go()
+
+    def _let_go(self) -> None:
         turn, self._turn = self._turn, None
-        if turn:
+        if turn and self._has_written:
+            turn.abandon()  # a later scan can still record what it has done so far
+        elif turn:
             turn.discard()
 
     def _warn(self) -> None:
