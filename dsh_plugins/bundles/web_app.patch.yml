@@ -27,3 +27,4 @@
     - {id: web-schedules, name: web-schedules}
     - {id: web-alerts, name: web-alerts}
     - {id: web-phone, name: web-phone}
+    - {id: web-extensions, name: dsh_plugins.apps.web.settings.extensions}

@@ -11,6 +11,7 @@ from dsh_core import Loader
 from dsh_core.profiles import is_path
 from dsh_hookspecs import Json
 from dsh_hookspecs.agents import SystemPrompt
+from dsh_hookspecs.commands import Skills
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.tools import Tools
 from dsh_plugins.apps.web.settings.readiness import trial_agent
@@ -36,7 +37,7 @@ def _first_line(path: Path, version: int) -> str:
 
 
 async def contributions(ctx: Context) -> dict[str, Json]:
-    """Return the tools and the tokens that each row, and each `mcp:SERVER`, gives a new session."""
+    """Return the tools and tokens that each row, `mcp:SERVER` and `plugin:NAME` gives a session."""
     try:
         async with trial_agent(ctx) as agent:
             return await _of_agent(agent)
@@ -57,4 +58,9 @@ async def _of_agent(agent: Agent) -> dict[str, Json]:
             entry["tokens"] += len(name + description + parameters) // _CHARS_PER_TOKEN
     for _, text, source in await agent.ctx.require(SystemPrompt).assemble(agent):
         found[source]["tokens"] += len(text) // _CHARS_PER_TOKEN
+    skills = agent.ctx.get(Skills)
+    for skill in skills.available(agent).values() if skills else ():
+        if skill.plugin and skill.for_model:
+            size = len(skill.name + skill.description) // _CHARS_PER_TOKEN
+            found[f"plugin:{skill.plugin}"]["tokens"] += size
     return found

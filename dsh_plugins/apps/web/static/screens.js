@@ -24,6 +24,7 @@ function tabs({ slot, into, given, chosen, address, signal }) {
         t(part.title),
       );
     refill(element, parts.map(link));
+    element.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
     show(current);
   };
   for (const topic of ["parts", "route"]) subscribe(topic, draw, signal);
@@ -115,7 +116,7 @@ export function sessionScreen({ bar, view, id, signal }) {
     (state) =>
       draw(
         state.title || t("New session"),
-        state.cwd,
+        state.worktree?.workspace ?? state.cwd,
         state.parent,
         state.status,
         state.mode,

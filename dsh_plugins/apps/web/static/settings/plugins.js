@@ -106,7 +106,7 @@ function details(row, rows) {
     row.problem && h("p.problem", row.problem),
     facts([
       [t("Plugin"), row.name],
-      [t("Does"), row.summary],
+      [t("Does"), row.summary.replaceAll("`", "")],
       ...(row.state === "ACTIVE" ? additions(row.adds) : []),
       [t("Needs"), needs.join(", ")],
       [t("Provides"), row.provides.join(", ")],
