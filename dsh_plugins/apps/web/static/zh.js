@@ -3,17 +3,17 @@
 export default {
   "(no output)": "（无输出）",
   "1 file changed": "1 个文件有改动",
-  "1 file edited": "编辑了 1 个文件",
   "1 step": "1 步",
   "A coding agent that works in your folders, inside a sandbox, and shows every step.":
     "在沙箱中处理你的文件夹、每一步都看得见的编程智能体。",
   "A command runs with your rights, outside the sandbox.": "命令会以你的权限在沙箱之外运行。",
+  "A commit needs a message and at least one file.": "提交需要一条说明和至少一个文件。",
   "A message takes up to 20 files, of 32 MiB in all.":
     "每条消息最多 20 个文件，总计不超过 32 MiB。",
   "A mode's name takes lowercase letters, digits and hyphens.":
     "模式名称只能包含小写字母、数字和连字符。",
   "A provider's name takes lowercase letters, digits and hyphens.":
-    "提供商名称只能包含小写字母、数字和连字符。",
+    "提供方名称只能包含小写字母、数字和连字符。",
   "A shell that keeps its state, an editor, and nothing else.":
     "只有一个保持状态的 shell 和一个编辑器。",
   "API key": "API 密钥",
@@ -79,7 +79,6 @@ export default {
   "Changed by you": "已被你修改",
   "Changed files": "已更改的文件",
   Changes: "改动",
-  "Changes are saved in {file}": "更改保存在 {file}",
   "Changes are saved in {file}, and those to models in settings.yaml.":
     "更改保存在 {file} 中，模型相关的更改保存在 settings.yaml 中。",
   "Changes files in the workspace, and asks for more": "可修改工作区内的文件，其余先询问",
@@ -102,6 +101,7 @@ export default {
   "Connected. Tools: {n}": "已连接。工具数：{n}",
   Context: "上下文",
   "Context compacted": "上下文已压缩",
+  "Continue in a copy of this session": "在此会话的副本中继续",
   Copied: "已复制",
   Copy: "复制",
   "Copy a link to this event": "复制此事件的链接",
@@ -183,6 +183,8 @@ export default {
   "Headers or variables": "请求头或环境变量",
   Hook: "钩子",
   Hooks: "钩子",
+  "How to write a plugin for cordis_define: tools, hooks, services, web pages.":
+    "如何为 cordis_define 编写插件：工具、钩子、服务和网页。",
   "I understand": "我已了解",
   Image: "图片",
   Input: "输入",
@@ -224,6 +226,8 @@ export default {
   Light: "浅色",
   "List or stop the agent's plugins": "列出或停止智能体自己的插件",
   "List the MCP servers, and retry failed ones": "列出 MCP 服务器，并重试失败的",
+  "List the commands": "列出命令",
+  "List, merge or discard the worktrees of sessions": "列出、合并或丢弃会话的工作树",
   "Loaded in": "加载耗时",
   Log: "日志",
   "MCP servers": "MCP 服务器",
@@ -297,8 +301,6 @@ export default {
   Other: "其他",
   "Other folders": "其他文件夹",
   "Output tokens": "输出 token",
-  Overwrite: "覆盖",
-  "Overwrite the later edits?": "覆盖之后的修改？",
   Pause: "暂停",
   Paused: "已暂停",
   Permission: "权限",
@@ -331,7 +333,6 @@ export default {
   "Remove from the list": "从列表中移除",
   "Remove the key": "移除密钥",
   "Remove the settings and the saved key of {name}?": "移除 {name} 的设置和已保存的密钥？",
-  "Remove the settings of {name}?": "移除 {name} 的设置？",
   "Remove the worktree and its branch?": "移除工作树及其分支？",
   "Remove {name}?": "移除 {name}？",
   Removed: "已移除",
@@ -356,6 +357,7 @@ export default {
   "Revert {path}?": "还原 {path}？",
   Review: "查看",
   "Review the plan": "审阅计划",
+  "Review the uncommitted changes, or a branch": "审查未提交的更改或某个分支",
   Rewind: "回退",
   "Rewind this turn": "回退这一轮",
   "Rewind to before this turn?": "回退到这一轮之前？",
@@ -433,15 +435,20 @@ export default {
   "Take files and conversation back to the start of a turn": "将文件和对话回退到某一轮开始时",
   Terminal: "终端",
   "Terminal input": "终端输入",
+  "That is not one of the answers on offer.": "这不是可选的回答。",
   "That was the demo, with a scripted model.": "以上是演示，使用的是脚本模型。",
   "The agent can then read your keys, change any file of yours and approve its own requests.":
     "智能体将能读取你的密钥、修改你的任何文件，并批准它自己的请求。",
   "The agent has already taken this message.": "智能体已经收到这条消息。",
+  "The agent is at work. Stop it, or wait for it, and then revert.":
+    "智能体正在工作。请先停止它或等它完成，再还原。",
   "The agent is told. A rewind in the chat undoes it.": "智能体会得知此事。在对话中回退即可撤销。",
   "The bars add up to {plotted} tokens. Subagents and other requests used {rest} more.":
     "各柱合计 {plotted} 个 token。子智能体和其他请求另用了 {rest} 个。",
-  "The file has changed meanwhile. Copy your text, and open it again.":
-    "文件在此期间已被改动。请复制你的文字，然后重新打开。",
+  "The command is empty, or has a quote without its end.": "命令为空，或有未闭合的引号。",
+  "The file has been deleted meanwhile. Copy your text to a new mode.":
+    "该文件已被删除。请把你的文本复制到新模式中。",
+  "The file has changed meanwhile. Save again to replace it.": "该文件已被更改。再次保存将覆盖它。",
   "The files and the conversation go back to how they were before it. You can undo this.":
     "文件和对话都会恢复到这一轮之前的状态，可以撤销。",
   "The files have changed. Reload the page to read them.": "文件已有改动。请刷新页面后重新查看。",
@@ -449,27 +456,34 @@ export default {
     "第一行注释是它的说明。修改对新会话生效。",
   "The folder of this session is gone, so it can only be read.":
     "此会话的文件夹已不存在，只能查看。",
+  "The key is empty or contains an invalid character. Copy it again.":
+    "密钥为空或含有无效字符，请重新复制。",
   "The link works once, within five minutes. That device can then do all that you can do here.":
     "链接在五分钟内有效，且只能使用一次。之后该设备能做你在这里能做的一切。",
   "The message is empty.": "消息是空的。",
   "The new version runs once dsh web starts again.": "新版本将在 dsh web 重启后运行。",
   "The patch file of dsh web": "dsh web 的补丁文件",
   "The plugin behind this view is not loaded any more.": "提供此视图的插件已卸载。",
+  "The program in the terminal has not taken all of the input.": "终端中的程序没有接收全部输入。",
   "The provider refused the key.": "提供方拒绝了该密钥。",
   "The request is over 48 MiB.": "请求超过 48 MiB。",
   "The rewind was undone": "已撤销回退",
   "The session can then be read, but not go on.": "之后此会话只能查看，不能继续。",
+  "The shell has ended.": "shell 已结束。",
   "The usual tools, and the agent can write and mount plugins.":
     "常用工具，智能体还可以编写并加载插件。",
   "The usual tools, called from Python that the model writes.":
     "常用工具，由模型编写的 Python 调用。",
+  "The worktree has unresolved conflicts. Resolve those first.":
+    "工作树中有未解决的冲突，请先解决。",
   Theme: "主题",
+  "There is no such image.": "没有这张图片。",
   "There is nothing to merge.": "没有可合并的内容。",
   "They can run commands on your computer, outside the sandbox.":
     "它们可以在沙箱之外、在你的电脑上运行命令。",
   Thinking: "思考",
   "This command takes no files, so they stay in the box.": "此命令不接收文件，文件仍留在输入框中。",
-  "This has been answered, or is not asked any more.": "这个请求已有答复，或已被撤回。",
+  "This has been answered, or is not asked any more.": "此问题已被回答，或已不再询问。",
   "This is a subagent's session. Send it messages from its parent's.":
     "这是子智能体的会话，请从上级会话给它发消息。",
   "This is a subagent's session. Send your message in its parent's session.":
@@ -478,8 +492,12 @@ export default {
   "This model's provider has no usable key.": "此模型的提供方没有可用的密钥。",
   "This server can be reached only from this computer. Start it in one of these ways:":
     "此服务器只能从这台电脑访问。请用以下任一方式启动：",
+  "This server needs you to sign in.": "此服务器需要你登录。",
   "This session cannot be opened": "无法打开此会话",
-  "This session no longer has that subagent.": "此会话已没有这个子智能体。",
+  "This session has no such message.": "此会话中没有这条消息。",
+  "This session has no such turn.": "此会话中没有这一轮。",
+  "This session has no worktree.": "此会话没有工作树。",
+  "This session no longer has that subagent.": "此会话已没有该子智能体。",
   "This work exists nowhere else, and goes for good.": "这些工作没有其他副本，将被永久删除。",
   "Timed out": "已超时",
   Timeline: "时间线",
@@ -573,7 +591,6 @@ export default {
   "{n} bytes": "{n} 字节",
   "{n} chars": "{n} 字符",
   "{n} files changed": "{n} 个文件有改动",
-  "{n} files edited": "编辑了 {n} 个文件",
   "{n} running": "{n} 个运行中",
   "{n} steps": "{n} 步",
   "{n} tokens": "{n} token",

@@ -27,6 +27,13 @@ function entry({ name, badges = [], about, known, problem = "", actions }) {
   );
 }
 
+/** The facts about what several rows or servers add between them. */
+function together(sources, adds) {
+  const all = (key) => sources.flatMap((source) => adds[source]?.[key] ?? []);
+  const tokens = all("tokens").reduce((sum, each) => sum + each, 0);
+  return additions({ tools: all("tools"), onDemand: all("onDemand"), tokens });
+}
+
 const removal = (name, submit) => ({
   label: t("Remove"),
   icon: "trash",
@@ -50,8 +57,6 @@ function pythonPlugins({ packages, adds, act }) {
       submit: (name) => change("add", name),
     });
   const row = ({ name, version, summary, rows }) => {
-    const all = (key) => rows.flatMap((id) => adds[id]?.[key] ?? []);
-    const tokens = all("tokens").reduce((sum, each) => sum + each, 0);
     const update = () =>
       dialog({
         title: t("Update {name}?", { name }),
@@ -63,7 +68,7 @@ function pythonPlugins({ packages, adds, act }) {
       name,
       badges: [h("span.badge", version)],
       about: summary,
-      known: additions({ tools: all("tools"), onDemand: all("onDemand"), tokens }),
+      known: together(rows, adds),
       actions: [
         { label: t("Update"), icon: "download", run: update },
         removal(name, () => change("remove", name)),
@@ -150,7 +155,7 @@ function mcpServers({ servers, adds, act }) {
       ],
       about: target,
       known: [...(brought ? additions(brought) : []), !removable && [t("Set in"), origin]],
-      problem,
+      problem: problem?.includes("dsh mcp login") ? t("This server needs you to sign in.") : problem,
       actions: [
         { label: t("Check the connection"), icon: "check", run: check },
         remote && !isSignedIn && { label: t("Sign in"), icon: "link", run: () => signIn(name) },
@@ -163,7 +168,7 @@ function mcpServers({ servers, adds, act }) {
   return section(t("MCP servers"), t("Add a server"), () => edit(null), servers.map(row));
 }
 
-function marketplacePlugins({ marketplaces, installed, adds, act }) {
+function marketplacePlugins({ marketplaces, installed, servers, adds, act }) {
   const review = async (id) => {
     const plugin = await post("/extensions/plugins", { action: "fetch", id });
     if (installed.some((own) => own.id === id && own.commit === plugin.commit))
@@ -232,12 +237,16 @@ function marketplacePlugins({ marketplaces, installed, adds, act }) {
         removal(source.name, () => act("marketplaces", { action: "remove", name: source.name })),
       ],
     });
+  const sourcesOf = (id) => [
+    `plugin:${id.split("@")[0]}`,
+    ...(servers ?? []).filter(({ origin }) => origin === id).map(({ name }) => `mcp:${name}`),
+  ];
   const pluginRow = ({ id, version, description, contents, problems }) =>
     entry({
       name: id,
       badges: [version && h("span.badge", version)],
       about: description,
-      known: [[t("Brings"), contents], ...additions(adds[`plugin:${id.split("@")[0]}`])],
+      known: [[t("Brings"), contents], ...together(sourcesOf(id), adds)],
       problem: problems.join("\n"),
       actions: [
         { label: t("Update"), icon: "download", run: () => review(id) },
