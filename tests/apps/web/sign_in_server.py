@@ -40,7 +40,9 @@ settings = AuthSettings(
     resource_server_url=f"{url}/mcp",
     client_registration_options=ClientRegistrationOptions(enabled=True),
 )
-server = MCPServer("tickets", auth_server_provider=AgreesAtOnce(), auth=settings, log_level="CRITICAL")
+server = MCPServer(
+    "tickets", auth_server_provider=AgreesAtOnce(), auth=settings, log_level="CRITICAL"
+)
 
 
 @server.tool()

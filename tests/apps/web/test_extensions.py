@@ -15,7 +15,9 @@ from dsh_plugins.testing import call, say
 from web_support import Site, press, send, turns
 
 pytestmark = pytest.mark.slow
-TOOL = 'from dsh_plugins.kit import tool\n\n@tool\ndef wave() -> str:\n    "Wave."\n    return "Hi."'
+TOOL = (
+    'from dsh_plugins.kit import tool\n\n@tool\ndef wave() -> str:\n    "Wave."\n    return "Hi."'
+)
 INFO = "dsh_plugin_wave-1.0.dist-info"
 WHEEL = {
     "waving/__init__.py": TOOL,
@@ -84,7 +86,9 @@ def test_a_marketplace_plugin_shows_what_it_runs_before_it_is_installed(site, se
     hooks = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "echo tidied"}]}]}}
     site.file(shop / ".claude-plugin/marketplace.json", json.dumps(listing))
     site.file(shop / "tidy/hooks/hooks.json", json.dumps(hooks))
-    site.file(shop / "tidy/skills/sort/SKILL.md", "---\ndescription: Sorts the imports.\n---\nSort.")
+    site.file(
+        shop / "tidy/skills/sort/SKILL.md", "---\ndescription: Sorts the imports.\n---\nSort."
+    )
     manifest = site.file(shop / "tidy/.claude-plugin/plugin.json", '{"name":"tidy","version":"1"}')
     press(settings, "Add a marketplace")
     submit(settings, "Add", str(shop))

@@ -20,7 +20,9 @@ class Firefox:
     def __init__(self, port):
         self._socket = socket.create_connection(("127.0.0.1", port), 60)
         self._wire = wsproto.WSConnection(wsproto.ConnectionType.CLIENT)
-        self._socket.sendall(self._wire.send(wsproto.events.Request(f"127.0.0.1:{port}", "/session")))
+        self._socket.sendall(
+            self._wire.send(wsproto.events.Request(f"127.0.0.1:{port}", "/session"))
+        )
         self._receive()
         self.errors = []
         self.command("session.new", capabilities={})
@@ -66,7 +68,9 @@ class Firefox:
         self._act("pointer", steps + [{"type": f"pointer{w}", "button": 0} for w in ("Down", "Up")])
 
     def type(self, text):
-        self._act("key", [{"type": f"key{w}", "value": key} for key in text for w in ("Down", "Up")])
+        self._act(
+            "key", [{"type": f"key{w}", "value": key} for key in text for w in ("Down", "Up")]
+        )
 
     def _act(self, kind, steps):
         source = {"type": kind, "id": kind, "actions": steps}
@@ -76,7 +80,9 @@ class Firefox:
 @pytest.fixture
 def firefox(site):
     # With no name lookups, its own services stay silent.
-    prefs = site.file(site.user_home / "firefox/user.js", 'user_pref("network.dns.disabled", true);')
+    prefs = site.file(
+        site.user_home / "firefox/user.js", 'user_pref("network.dns.disabled", true);'
+    )
     flags = ["--headless", "--no-remote", "--remote-debugging-port=0", "--profile", prefs.parent]
     log = site.user_home / "firefox.log"
     with log.open("w") as output:

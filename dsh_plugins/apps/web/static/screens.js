@@ -24,7 +24,9 @@ function tabs({ slot, into, given, chosen, address, signal }) {
         t(part.title),
       );
     refill(element, parts.map(link));
-    element.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+    element
+      .querySelector("[aria-current]")
+      ?.scrollIntoView({ block: "nearest", inline: "nearest" });
     show(current);
   };
   for (const topic of ["parts", "route"]) subscribe(topic, draw, signal);

@@ -155,7 +155,9 @@ function mcpServers({ servers, adds, act }) {
       ],
       about: target,
       known: [...(brought ? additions(brought) : []), !removable && [t("Set in"), origin]],
-      problem: problem?.includes("dsh mcp login") ? t("This server needs you to sign in.") : problem,
+      problem: problem?.includes("dsh mcp login")
+        ? t("This server needs you to sign in.")
+        : problem,
       actions: [
         { label: t("Check the connection"), icon: "check", run: check },
         remote && !isSignedIn && { label: t("Sign in"), icon: "link", run: () => signIn(name) },
