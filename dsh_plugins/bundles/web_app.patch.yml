@@ -2,6 +2,7 @@
 - insert:
     - {id: worktrees, name: worktrees}
     - {id: schedules, name: schedules, config: {openSessions: true}}
+    - {id: marketplaces, name: dsh_plugins.bridges.setups.marketplaces}
     - {id: llm-demo, name: llm-demo}
     - {id: web-slots, name: web-slots, required: true}
     - {id: web-server, name: web-server, required: true}
@@ -27,4 +28,4 @@
     - {id: web-schedules, name: web-schedules}
     - {id: web-alerts, name: web-alerts}
     - {id: web-phone, name: web-phone}
-    - {id: web-extensions, name: dsh_plugins.apps.web.settings.extensions}
+    - {id: web-extensions, name: web-extensions}

@@ -16,6 +16,7 @@ from dsh_hookspecs.errors import DshError
 
 _SECONDS = 600
 _MAX_MESSAGE_CHARS = 4000
+_OWN_SCOPES = ("local", "worktree")
 _OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 
 
@@ -73,6 +74,24 @@ class UserGit:
         fixed = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
         listing = await self.run("status", *fixed, "--ignore-submodules=none", *options)
         return [Status(entry[:2], entry[3:]) for entry in listing.split("\0") if entry]
+
+    async def disarm(self) -> None:
+        """Switch off the filters that the repository's own config names, for all later commands.
+
+        Call this before a look that the user has not asked for: `git status` would run them.
+        """
+        _, found, _ = await self.attempt(
+            "config", "--null", "--show-scope", "--name-only", "--list"
+        )
+        fields = found.split("\0")
+        own = [
+            k for scope, k in zip(fields[::2], fields[1::2], strict=False) if scope in _OWN_SCOPES
+        ]
+        first = int(self._env.get("GIT_CONFIG_COUNT") or 0)
+        for number, key in enumerate((key for key in own if key.startswith("filter.")), first):
+            self._env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
+            self._env["GIT_CONFIG_COUNT"] = str(number + 1)
+        self._env["GIT_NO_LAZY_FETCH"] = "1"
 
     async def commit(self, message: str, files: Sequence[Status]) -> None:
         """Commit exactly these files as they are now. Whatever else is staged stays staged."""

@@ -101,10 +101,24 @@ class OpenSession(SessionState):
     def end_step(self) -> None:
         self._awaited, outputs, self._outputs = None, self._outputs, {}
         for call_id, started in list(self.unanswered.items()):
-            code, result = missing_result(call_id, started, outputs.get(call_id, ""))
+            code, result = missing_result(
+                call_id, started and call_id not in self._unapproved(), outputs.get(call_id, "")
+            )
             self.append_message(result, error={"code": code})
         if self.in_step:
             self.log(events.StepEnded(turn=self.turn, step=self.step))
+
+    def _unapproved(self) -> set[str]:
+        """Return the calls of this step that were stopped while they waited for approval."""
+        answered, waiting = set(), set()
+        for event in reversed(self.events):
+            if event.type == events.StepStarted.type:
+                break
+            if (decided := event.read(events.ApprovalDecided)) and decided.outcome != "cancelled":
+                answered.add(decided.id)
+            elif (asked := event.read(events.ApprovalAsked)) and asked.id not in answered:
+                waiting.add(asked.call_id)
+        return waiting
 
     def end_turn(self, end: TurnEnd) -> None:
         self.end_step()

@@ -95,13 +95,14 @@ async def test_missed_runs_count_as_one_after_a_restart_under_the_same_permissio
 
 
 async def test_a_restart_gives_a_schedule_no_new_budget(dsh, monkeypatch):
-    dsh.script(call("schedule_create", prompt="Look.", after_seconds=60), say("Planned."))
-    async with dsh.agent(SCHEDULER, max_steps=2) as agent:
+    dsh.script(call("schedule_create", prompt="Look.", every_seconds=600), say("Planned."))
+    async with dsh.agent(SCHEDULER, max_steps=3) as agent:
         await agent.run("Look later.")
 
     async def check(ctx, agent):
         await until(lambda: ctx.schedules.of(agent)[0]["stopped"])
-        assert "--max-steps 2" in (await execute(agent, "schedule_list")).text
+        assert "--max-steps 3" in (await execute(agent, "schedule_list")).text
 
-    await restart_later(dsh, monkeypatch, 100, agent.id, check)
-    assert len(dsh.requests) == 2
+    dsh.script(*[call("bash", command="true")] * 3)
+    await restart_later(dsh, monkeypatch, 700, agent.id, check)
+    assert len(dsh.requests) == 3

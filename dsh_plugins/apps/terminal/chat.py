@@ -280,7 +280,7 @@ class Chat:
         demo.make_project(Path(folder))
         self._notice("The model's replies are scripted; all else is real. /new leaves the demo.")
         options = AgentOptions(
-            os.path.realpath(folder), choices=self._flags | {"model": demo.MODEL}
+            os.path.realpath(folder), choices=self._flags | {"model": demo.MODEL, "worktree": False}
         )
         await self._switch(await self._conversations.open(options))
         self.conversation.send(demo.TASK)

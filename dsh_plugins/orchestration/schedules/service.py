@@ -18,11 +18,22 @@ from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.events import ScheduleData
 from dsh_hookspecs.management import Storage
 from dsh_hookspecs.schedules import Timing
-from dsh_hookspecs.session_query import SessionQuery
 from dsh_hookspecs.sessions import Sessions
-from dsh_plugins.kit import Agent, Context, Message, Service, ToolError, hookimpl, inject, plugin
+from dsh_plugins.kit import (
+    Agent,
+    Context,
+    Message,
+    Reject,
+    Service,
+    ToolError,
+    hookimpl,
+    inject,
+    plugin,
+)
 from dsh_plugins.kit.flags import choices_of
+from dsh_plugins.kit.lineage import ancestry
 from dsh_plugins.orchestration.schedules import timing as times
+from dsh_plugins.orchestration.schedules.allowance import LIMITS, Allowance, allowance_for
 from dsh_plugins.orchestration.schedules.tools import add_tools
 
 Index = dict[str, list[ScheduleData]]
@@ -30,7 +41,6 @@ _LOOK_SECONDS = 30
 """The clock is read this often at least, since a computer that sleeps stops all timers."""
 _MAX_PER_SESSION = 50
 _MAX_PROMPT_CHARS = 20_000
-_LIMITS = ("max_steps", "max_tokens", "max_cost", "no_network")
 
 
 @plugin
@@ -49,8 +59,8 @@ class Scheduler(Service):
         self.time_zone: str | None = None
         self._flags: Choices | None = None
         self._known = WeakKeyDictionary[Agent, list[ScheduleData]]()
-        self._started_by = WeakKeyDictionary[Agent, int]()
-        """The turn that a schedule has started in each agent, until its end has been seen."""
+        self._allowances = WeakKeyDictionary[Agent, Allowance]()
+        """For the turn that a schedule has started in each agent, until its end has been seen."""
         self._reported: set[str] = set()
         self._changed = trio.Event()
         ctx.inject(["tools"], lambda ctx: add_tools(ctx, self))
@@ -70,6 +80,14 @@ class Scheduler(Service):
     def agent_status(self, agent: Agent) -> None:
         if agent.status == "idle" and self._known.get(agent):
             self._changed.set()
+
+    @hookimpl
+    async def agent_pre_step(self, agent: Agent, messages: Sequence[Message]) -> Reject | None:
+        allowance = self._allowances.get(root := ancestry(agent)[-1])
+        is_scheduled = allowance and allowance.turn == root.session.turn
+        if allowance and is_scheduled and not messages and (reason := allowance.exceeded(root)):
+            return Reject(reason, "limit", "SCHEDULE_LIMIT")
+        return None
 
     def of(self, agent: Agent) -> Sequence[ScheduleData]:
         if agent not in self._known:  # a fork starts with none, or each would run twice
@@ -110,7 +128,7 @@ class Scheduler(Service):
             everySeconds=timing.every_seconds,
             cron=timing.cron,
             timeZone=zone,
-            limits={name: chosen[name] for name in _LIMITS if chosen.get(name)} | inherited,
+            limits={name: chosen[name] for name in LIMITS if chosen.get(name)} | inherited,
             stopped="",
         )
         await self._save(agent, "create", [*present, schedule])
@@ -167,16 +185,18 @@ class Scheduler(Service):
         agent = self.agents.live.get(id) or (await self._open(id) if is_due else None)
         if agent is None or agent.working:
             return
-        ended = agent.session.last(events.TurnEnded)
-        if ended and self._started_by.pop(agent, 0) == ended.turn and ended.reason.kind == "limit":
+        ended, last = agent.session.last(events.TurnEnded), self._allowances.pop(agent, None)
+        if ended and last and last.turn == ended.turn and ended.reason.kind == "limit":
             await self._stop(agent, ended.reason.message)
         due = [s for s in self.of(agent) if not s["stopped"] and s["due"] <= time.time()]
         if not due:
             return
         schedule = min(due, key=lambda each: each["due"])
-        if reason := await self._spent(agent.id, schedule):
+        allowance = await allowance_for(agent, schedule["limits"])
+        if reason := allowance.exceeded(agent):
             await self._stop(agent, reason)
-        elif schedule in self.of(agent):
+        elif schedule in self.of(agent) and not agent.working:
+            self._allowances[agent] = allowance
             await self._run(agent, schedule)
 
     async def _open(self, id: str) -> Agent | None:
@@ -192,21 +212,6 @@ class Scheduler(Service):
             await self._index(id, [])
         return agent
 
-    async def _spent(self, id: str, schedule: ScheduleData) -> str:
-        """Say which limit the session has used up. A restart must not give it a new budget."""
-        if not (limits := schedule["limits"]).keys() - {"no_network"}:
-            return ""
-        cost = await self.ctx.require(SessionQuery).cost(id)
-        tokens = cost.usage.input_tokens + cost.usage.output_tokens
-        for name, used in (
-            ("max_steps", cost.requests),
-            ("max_tokens", tokens),
-            ("max_cost", cost.usd),
-        ):
-            if name in limits and (used is None or used >= float(limits[name])):
-                return f"the session has reached --{name.replace('_', '-')} {limits[name]}."
-        return ""
-
     async def _stop(self, agent: Agent, reason: str) -> None:
         stopped = [cast("ScheduleData", {**s, "stopped": reason}) for s in self.of(agent)]
         await self._save(agent, "stop", stopped)
@@ -221,5 +226,4 @@ class Scheduler(Service):
         )
         heading = f"{schedule['id']} was due at {planned}, and it is {now}. Its prompt:"
         agent.followup(Message.user(f"{heading}\n\n{schedule['prompt']}", "schedule"))
-        self._started_by[agent] = agent.session.turn + 1
         await self._save(agent, "run", rest)

@@ -15,14 +15,19 @@ from dsh_plugins.testing import call, say
 from web_support import Site, press, send, turns
 
 pytestmark = pytest.mark.slow
-TOOL = (
-    'from dsh_plugins.kit import tool\n\n@tool\ndef wave() -> str:\n    "Wave."\n    return "Hi."'
-)
+TOOL = """
+from dsh_plugins.kit import tool
+
+@tool
+def wave() -> str:
+    "Wave."
+    return "Hi."
+"""
 INFO = "dsh_plugin_wave-1.0.dist-info"
 WHEEL = {
     "waving/__init__.py": TOOL,
     "waving/cordis.patch.yml": "- insert: [{id: wave, name: waving}]",
-    f"{INFO}/METADATA": "Metadata-Version: 2.1\nName: dsh-plugin-wave\nVersion: 1.0\nSummary: Waves",
+    f"{INFO}/METADATA": "Metadata-Version: 2.1\nName: dsh-plugin-wave\nVersion: 1.0\nSummary: Hi",
     f"{INFO}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     f"{INFO}/entry_points.txt": "[dsh.bundles]\nwave = waving\n[dsh.plugins]\nwaving = waving\n",
 }
@@ -63,7 +68,7 @@ def test_a_python_plugin_works_as_soon_as_it_is_added(site, settings):
     press(settings, "Add a plugin")
     submit(settings, "Add", str(wheel))
     row = settings.locator(".extension")
-    expect(row).to_contain_text("1.0WavesToolswaveAdds to a requestabout", timeout=90_000)
+    expect(row).to_contain_text("1.0HiToolswaveAdds to a requestabout", timeout=90_000)
     chat = settings.context.new_page()
     chat.goto(site.url)
     site.script(call("wave"), say("Waved."))

@@ -1,5 +1,6 @@
 """From a task to a commit without leaving the page, in Chromium."""
 
+import os
 import re
 import subprocess
 
@@ -78,6 +79,19 @@ def test_changes_are_commented_on_reverted_in_part_and_committed(site, page):
     assert shown.split("\n") == ["Edit the numbers.", "", "new.txt", "numbers.txt"]
     assert git(site, "status", "--porcelain") == "A  mine.txt"
     git(site, "commit", "-qm", "Mine")
+
+
+def test_opening_the_changes_runs_no_program_that_the_repository_names(site):
+    git(site, "config", "filter.a=b.clean", "touch ../ran; cat")
+    attributes = site.file(".git/info/attributes", "* filter=a=b\n")
+    os.utime(site.workspace / "src/main.py", (1, 1))  # so that git must read it
+    with site.client() as client:
+        id = client.post("/api/sessions").json()["id"]
+        assert client.get(f"/api/sessions/{id}/git").json()["branch"] == "main"
+    assert not (site.user_home / "ran").exists()
+    git(site, "status")
+    assert (site.user_home / "ran").exists()
+    attributes.unlink()
 
 
 def test_a_rewind_names_its_paths_spares_the_users_edits_and_returns_the_files(site, page):

@@ -99,6 +99,7 @@ def test_answers_are_kept_and_never_sent_blank(site, page):
     for summary in page.locator(".tool:not([open]) > summary").element_handles():
         summary.click()
     expect(page.locator(".tool .code")).to_have_text(["red", re.compile("so it did not run")])
+    assert site.events("tool/result")[-1].data["error"]["code"] == "TOOL_NOT_STARTED"
 
 
 def test_a_stopped_server_and_a_failed_request_are_shown_as_they_were(browser, tmp_path):

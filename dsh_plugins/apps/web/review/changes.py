@@ -98,8 +98,9 @@ class Changes:
     async def _uncommitted(self, id: str) -> tuple[UserGit, dict[str, Status]]:
         """Return the workspace's uncommitted files, by their paths within it."""
         git = self._git(self.session_views.sessions.find(id).cwd)
+        await git.disarm()
         prefix = await git.run("rev-parse", "--show-prefix")
-        entries = await git.status("--", ".")
+        entries = await git.status("--ignore-submodules=dirty", "--", ".")
         return git, {json.well_formed(entry.path.removeprefix(prefix)): entry for entry in entries}
 
     @route("GET /sessions/{id}/git")
@@ -112,7 +113,8 @@ class Changes:
 
     @route("POST /sessions/{id}/commit")
     async def _commit(self, id: str, message: str, paths: list[str]) -> Json:
-        git, files = await self._uncommitted(id)
+        _, files = await self._uncommitted(id)
+        git = self._git(self.session_views.sessions.find(id).cwd)  # with the filters, this time
         if not (message.strip() and paths):
             raise DshError("a commit needs a message and at least one file.", "INVALID_REQUEST")
         if gone := [path for path in paths if path not in files]:

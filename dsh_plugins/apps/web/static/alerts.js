@@ -18,15 +18,15 @@ function notify({ id, title, status }) {
 }
 
 export default function (_, { subscribe }) {
-  const before = new Map();
+  let before = null;
   const waiting = h("a.menu-item.waiting", { hidden: true });
   subscribe("sessions", ({ sessions }) => {
     for (const session of sessions) {
-      const was = before.get(session.id) ?? (before.size ? "idle" : session.status);
+      const was = before ? (before.get(session.id) ?? "idle") : session.status;
       const isInSight = document.hasFocus() && topics.route.id === session.id;
       if (was !== session.status && session.status !== "running" && !isInSight) notify(session);
     }
-    for (const { id, status } of sessions) before.set(id, status);
+    before = new Map(sessions.map(({ id, status }) => [id, status]));
     const needing = sessions.filter(({ status }) => status === "waiting");
     waiting.hidden = !needing.length;
     waiting.replaceChildren(icon("bell"), t("Waiting for you: {n}", { n: needing.length }));

@@ -89,6 +89,9 @@ export function composer({ session = null, start = null, folder, controls, signa
     sending = true;
     write("");
     let id = session;
+    // A reload would cut off a message whose session or files are still on their way.
+    const keepUnsent = () => sending && saveDraft(draft, joined(message.text, input.value));
+    addEventListener("pagehide", keepUnsent);
     try {
       id ??= await start();
       const sent = post(sessionPath(id, "/messages"), message);
@@ -108,6 +111,7 @@ export function composer({ session = null, start = null, folder, controls, signa
       toast(error.message, "failure");
       if (id && !session) await api("DELETE", sessionPath(id, "/unused")).catch(() => {});
     } finally {
+      removeEventListener("pagehide", keepUnsent);
       sending = false;
     }
   }
@@ -163,7 +167,7 @@ export function composer({ session = null, start = null, folder, controls, signa
   subscribe("session/state", (state) => ((busy = state.status !== "idle"), showState()), signal);
   const stopOnEscape = ({ key, defaultPrevented, isComposing }) => {
     if (key !== "Escape" || !busy || defaultPrevented || isComposing) return;
-    if (!document.querySelector("dialog[open], .popover")) stop();
+    if (!document.querySelector("dialog[open], .popover, [type=search]:focus")) stop();
   };
   addEventListener("keydown", stopOnEscape, { signal });
   const takeBack = (message) => {

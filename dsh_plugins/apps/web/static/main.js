@@ -61,6 +61,17 @@ function showConnection(state) {
       : t("Open the link that dsh web printed in your terminal.");
 }
 
+/** A plugin's notice may name a command of the terminal for which this page has a place. */
+function showNotice({ text }) {
+  const places = [
+    [/`dsh (mcp|plugin) /, "/settings/extensions", t("Do this in Settings")],
+    [/`dsh (key|models)\b/, "/settings/models", t("Do this in Settings")],
+    [/`dsh trust\b/, "/", t("Review them on the start screen")],
+  ];
+  const [, href, label] = places.find(([command]) => text.match(command)) ?? [];
+  toast(text, "", href && h("a", { href }, label));
+}
+
 function onShortcut(event) {
   if (!(event.ctrlKey || event.metaKey)) return;
   if (event.key === "k") {
@@ -80,7 +91,7 @@ addEventListener("unhandledrejection", ({ reason }) => toast(reason.message, "fa
 narrow.addEventListener("change", () => showSidebar());
 subscribe("route", showScreen);
 subscribe("connection", showConnection);
-subscribe("notices", ({ notices }) => notices.forEach(({ text }) => toast(text)));
+subscribe("notices", ({ notices }) => notices.forEach(showNotice));
 subscribe("failures", ({ "session/items": missing, ...others }) => {
   if (missing) fill(view, empty("alert", t("This session cannot be opened"), missing));
   else for (const text of new Set(Object.values(others))) toast(text, "failure");

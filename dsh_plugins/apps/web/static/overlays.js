@@ -5,7 +5,7 @@ import { t } from "./language.js";
 
 const MARGIN = 8;
 
-export function toast(text, kind = "") {
+export function toast(text, kind = "", link = null) {
   const shelf =
     document.querySelector(".toasts") ??
     document.body.appendChild(h(".toasts", { popover: "manual" }));
@@ -13,6 +13,7 @@ export function toast(text, kind = "") {
     ".toast",
     { role: kind ? "alert" : "status", class: kind, onclick: () => note.remove() },
     text,
+    link,
   );
   shelf.append(note);
   shelf.hidePopover(); // shown anew, so that it lies over an open dialog
