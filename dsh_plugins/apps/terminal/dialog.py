@@ -63,18 +63,20 @@ class Dialog:
         first = max(0, self._cursor - room + 1)
         shown = self._shown[first : first + room]
         column = min(width // 2, max((len(self._label(number)) for number in shown), default=0))
-        rows = [self._row(number, column) for number in shown]
+        rows = [self._row(number, column, width) for number in shown]
         if self.options and not rows:
             rows = [[(DIM, "  Nothing matches.")]]
         preview = self.preview[: max(0, height - len(rows) - 1)] if self._shown else ()
         rows += [[], *([(DIM, "  │ "), *row] for row in preview)] if preview else []
         return [*head, *(text.fit(row, width) for row in rows), *hint]
 
-    def _row(self, number: int, column: int) -> Line:
+    def _row(self, number: int, column: int, width: int) -> Line:
         style, mark = (ACCENT, "❯ ") if number == self.selected else ("", "  ")
         detail = text.one_line(self.options[number].detail)
         label = self._label(number).ljust(column if detail else 0)
-        return [(style if self.ready else DIM, mark + label), (DIM, detail and f"  {detail}")]
+        room = max(width // 2 + 3, width - len(detail) - 2) if detail else width
+        row = text.fit([(style if self.ready else DIM, mark + label)], room)
+        return [*row, (DIM, f"  {detail}")] if detail else row
 
     def _label(self, number: int) -> str:
         return text.one_line(self.options[number].label)

@@ -1,48 +1,91 @@
 """A start without a key: the user chooses a provider and a model, or watches the demo."""
 
+import re
+
+import yaml
+
 from dsh_core import Loader
-from dsh_core.files import parse_yaml, read_bytes, replace_file
+from dsh_core.files import parse_yaml, read_bytes
 from dsh_core.profiles import user_files
+from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.models import Credentials, Llm, ModelConfig, Models, Provider
 from dsh_hookspecs.terminal import Option
 from dsh_plugins.apps.demo import script as demo
 from dsh_plugins.apps.terminal.dialog import Picker
 from dsh_plugins.apps.terminal.screen import Screen
-from dsh_plugins.apps.terminal.text import BAD, DIM, WARN
-from dsh_plugins.kit import Agent, ConfigError, json
+from dsh_plugins.apps.terminal.text import BAD, DIM, WARN, lines
+from dsh_plugins.apps.web.settings.patch_file import written_unless_it_fails
+from dsh_plugins.kit import Agent, ConfigError
 
-_DEFAULT_ROW = "agent-default-model"
+_DEFAULT_ROW, _PROVIDERS_ROW = "agent-default-model", "llm-pi-ai"
 _CLOUD_ADVICE = (
     "A cloud needs its region, project or address in the environment: AWS_REGION,"
     " GOOGLE_CLOUD_PROJECT or AZURE_OPENAI_ENDPOINT. If dsh starts with that set, it uses the"
     " cloud's usual credentials and needs no key."
 )
 _DEMO = Option("Watch the demo", "needs no key")
+_OTHER_SERVER = Option("Another server", "with an OpenAI-compatible API")
 _OTHER_MODEL = Option("Another model", "type its id")
 
 
 async def choose_provider(screen: Screen, agent: Agent, question: str) -> bool:
     """Set up a provider for this and later sessions. Returns True if the demo is chosen instead."""
-    llm, models = agent.ctx.require(Llm), agent.ctx.require(Models)
-    current = models.current(agent)
-    providers = _providers(llm, current.provider)
-    options = [Option(each.display_name or each.id, _state(llm, each)) for each in providers]
+    llm, current = agent.ctx.require(Llm), agent.ctx.require(Models).current(agent)
+    providers = {
+        Option(provider.display_name or provider.id, _state(llm, provider)): provider
+        for provider in _providers(llm, current.provider)
+    }
+    options = [*providers, _OTHER_SERVER]
     options.insert(1, _DEMO)
     while (choice := (await screen.ask(Picker(question, options))).choice) is not None:
-        if options[choice] is _DEMO:
+        if (option := options[choice]) is _DEMO:
             return True
-        provider = providers[choice - (choice > 0)]
         try:
-            if await _ask_for_key(screen, agent, provider):
-                if provider.id == current.provider and not agent.session.turn:
-                    return False
-                if model := await _choose_model(screen, llm, provider):
-                    await _make_default(screen, agent, models.select(agent, model))
-                    return False
+            if option is _OTHER_SERVER:
+                is_done = await _add_server(screen, agent)
+            else:
+                is_done = await _use(screen, agent, providers[option], current)
+            if is_done:
+                break
         except DshError as error:
             screen.say(str(error), BAD)
     return False
+
+
+async def _use(screen: Screen, agent: Agent, provider: Provider, current: ModelConfig) -> bool:
+    if not await _ask_for_key(screen, agent, provider):
+        return False
+    if provider.id == current.provider and provider.models:  # only its key was wanted
+        return True
+    if id := await _choose_model(screen, agent, provider):
+        models = agent.ctx.require(Models)
+        if (model := models.select(agent, f"{provider.id}/{id}")).name != models.default.name:
+            await _add_settings(screen, agent, model, {})
+    return bool(id)
+
+
+async def _add_server(screen: Screen, agent: Agent) -> bool:
+    question = "Its address, such as https://llm.example.com/v1:"
+    if not (url := (await screen.ask(Picker(question))).typed):
+        return False
+    if not (host := re.fullmatch(r"https?://([\w.:\[\]-]+)(/\S*)?", url)):
+        raise ConfigError("The address must start with http:// or https://, and hold no password.")
+    id = "server-" + re.sub(r"[^a-z0-9]+", "-", host[1].lower()).strip("-")
+    provider = Provider(id, "openai-completions", url, any_model=True)
+    settings = {"api": provider.api, "baseURL": url}
+    needs_key = Picker("Does it need a key?", [Option("Yes"), Option("No")])
+    if (await screen.ask(needs_key)).choice == 0:
+        settings["apiKeyEnv"] = f"{id.upper().replace('-', '_')}_API_KEY"
+        provider = provider._replace(api_key_env=settings["apiKeyEnv"])
+    if needs_key.choice is None or not await _ask_for_key(screen, agent, provider):
+        return False
+    if not (model := await _choose_model(screen, agent, provider)):
+        return False
+    added = {_PROVIDERS_ROW: {"providers": {id: settings}}}
+    if await _add_settings(screen, agent, ModelConfig(id, model), added):
+        agent.ctx.require(Models).select(agent, f"{id}/{model}")
+    return True
 
 
 def _providers(llm: Llm, current: str) -> list[Provider]:
@@ -67,46 +110,55 @@ def _state(llm: Llm, provider: Provider) -> str:
 
 
 async def _ask_for_key(screen: Screen, agent: Agent, provider: Provider) -> bool:
-    if not provider.api_key_env or agent.ctx.require(Llm).has_key(provider):
+    """Return whether the provider has the key that it needs, once the user has had a say."""
+    name, credentials = provider.api_key_env, agent.ctx.require(Credentials)
+    if name and name in credentials.stored() and credentials.source(name) != "environment":
+        options = [Option("Keep it"), Option("Replace it")]
+        if (choice := (await screen.ask(Picker(f"{name} is stored.", options))).choice) != 1:
+            return choice == 0
+    elif not name or agent.ctx.require(Llm).has_key(provider):
         return True
     if provider.sign_in:
         screen.say(_CLOUD_ADVICE, DIM)
-    dialog = Picker(f"Type or paste {provider.api_key_env}:")
+    dialog = Picker(f"Type or paste {name}:")
     dialog.secret = True
     if key := (await screen.ask(dialog)).typed:
-        credentials = agent.ctx.require(Credentials)
-        credentials.store(provider.api_key_env, key)
-        place = credentials.source(provider.api_key_env)
-        screen.say(f"The key is stored in {place}.", DIM)
+        credentials.store(name, key)
+        screen.say(f"The key is stored in {credentials.source(name)}.", DIM)
     return bool(key)
 
 
-async def _choose_model(screen: Screen, llm: Llm, provider: Provider) -> str | None:
-    ids = [model.id for model in provider.models] or await llm.offered(provider)
+async def _choose_model(screen: Screen, agent: Agent, provider: Provider) -> str:
+    ids = [model.id for model in provider.models]
+    try:
+        ids = ids or await agent.ctx.require(Llm).offered(provider)
+    except DshError as error:
+        screen.say(f"Its models could not be listed: {error}", WARN)
     options = [*map(Option, ids), *([_OTHER_MODEL] if provider.any_model or not ids else [])]
     if (choice := (await screen.ask(Picker("Which model?", options))).choice) is None:
-        return None
-    id = ids[choice] if choice < len(ids) else (await screen.ask(Picker("The model's id:"))).typed
-    return f"{provider.id}/{id}" if id else None
+        return ""
+    return ids[choice] if choice < len(ids) else (await screen.ask(Picker("The model's id:"))).typed
 
 
-async def _make_default(screen: Screen, agent: Agent, model: ModelConfig) -> None:
-    """Add the model to the settings, unless that would change what the user has written there."""
+async def _add_settings(screen: Screen, agent: Agent, model: ModelConfig, more: Json) -> bool:
+    """Make a model the default, unless that would change what the user has written."""
     loader = agent.ctx.require(Loader)
-    path = user_files(loader.profile, agent.ctx.launch)[2].resolve()
-    value = json.dumps({"provider": model.provider, "model": model.model}).decode()
-    entry = f"{_DEFAULT_ROW}: {value}"
+    path = user_files(loader.profile, agent.ctx.launch)[2]
+    sections = {**more, _DEFAULT_ROW: {"provider": model.provider, "model": model.model}}
+    added = yaml.safe_dump(sections, allow_unicode=True, sort_keys=False)
     try:
         old = read_bytes(path).decode() if path.exists() else ""
-        newline = "\r\n" if "\r\n" in old else "\n"
-        new = f"{old}{newline if old and not old.endswith(newline) else ''}{entry}{newline}"
-        if _DEFAULT_ROW in (parse_yaml(old, str(path)).value or {}):
-            raise ConfigError("the settings name a default model.")
-        parse_yaml(new, str(path))
-        replace_file(path, new.encode())
-    except (ConfigError, OSError, UnicodeDecodeError):
-        advice = f"This session uses {model.name}. For later ones, put this in {path}:\n  {entry}"
-        screen.say(advice, WARN)
-    else:
-        await loader.reload()
-        screen.say(f"{model.name} is now the default, in {path}.", DIM)
+        if taken := sections.keys() & (parse_yaml(old, str(path)).value or {}):
+            raise ConfigError(f"they have the section {min(taken)} already.")
+        new = added if old.endswith("\n") or not old else f"\n{added}"
+        with written_unless_it_fails(
+            path, old + new.replace("\n", "\r\n" if "\r" in old else "\n")
+        ):
+            await loader.reload()
+    except (ConfigError, UnicodeDecodeError) as error:
+        advice = f"To use {model.name} from now on, put this in {path}:"
+        screen.say(f"The settings were not changed: {error} {advice}", WARN)
+        screen.show(lines(added.rstrip(), "", "  "))
+        return False
+    screen.say(f"{model.name} is now the default, in {path}.", DIM)
+    return True

@@ -35,6 +35,7 @@ async def keep_drawn(
             panels = [
                 drawn(panel, lambda f: f(agent)) for panel in terminal.panels.current.values()
             ]
+            status = status[: max(1, min(_MAX_STATUS_ROWS, screen.height // 6))]
             room = screen.height - _OTHER_ROWS - len(status) - len(screen.waiting)
             rows = _stacked(reply()[-max(_REPLY_ROWS, screen.height // 3) :], panels, room)
             if (rows, status) != (screen.panels, screen.status):
@@ -70,7 +71,7 @@ def _status(items: Iterable[list[Line]], width: int) -> list[Line]:
             rows[-1] += [(DIM, " · "), *item]
         else:
             rows.append(item)
-    return rows[:_MAX_STATUS_ROWS]
+    return rows
 
 
 def _stacked(reply: list[Line], panels: list[list[Line]], room: int) -> list[Line]:

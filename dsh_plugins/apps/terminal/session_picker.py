@@ -33,8 +33,7 @@ async def pick_session(ctx: Context) -> str | None:
         return None
     options = [
         Option(
-            summary.title.partition("<file path=")[0][: max(20, terminal.width - 34)]
-            or summary.info.id,
+            summary.title.partition("<file path=")[0] or summary.info.id,
             f"{_when(summary)} · {text.counted(summary.turns, 'turn')}",
             preview=partial(_preview, ctx.require(Sessions), summary.info),
         )

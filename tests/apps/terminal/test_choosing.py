@@ -118,6 +118,35 @@ def test_a_first_run_takes_any_provider_and_keeps_the_choice(dsh):
     assert settings.read_bytes().startswith("\ufeff# Mine\r\n".encode())
 
 
+@pytest.mark.slow
+def test_a_server_of_ones_own_is_added_and_its_key_replaced(dsh):
+    del dsh.env["DEEPSEEK_API_KEY"]
+    dsh.script(say("first reply"), say("second reply"))
+    steps = {
+        "Which provider": "another s",
+        "Its address": dsh.env["DEEPSEEK_BASE_URL"],
+        "need a key?": "yes",
+        "Type or paste": "the-first-key-of-this-test",
+        "scripted": "",
+        "is now the default": "hello",
+        "first reply": "/login",
+        "Which provider?": "server-",
+        "Replace it": "repl",
+        "_API_KEY:": "the-second-key-of-this-test",
+        "Which model?": "",
+    }
+    with open_terminal(dsh) as terminal:
+        for shown, typed in steps.items():
+            terminal.shows(shown)
+            terminal.type(f"{typed}\r")
+        terminal.rests()
+        terminal.type("again\r")
+        terminal.shows("second reply")
+    keys = [request.headers["authorization"] for request in dsh.requests]
+    assert keys == [f"Bearer the-{which}-key-of-this-test" for which in ("first", "second")]
+    assert b"key-of-this-test" not in terminal.raw
+
+
 def test_a_files_own_name_ranks_first():
     paths = ["cart/x/notes.md", "docs/create_report.txt", "src/shop/cart.py", "src/carts_old.py"]
     assert best_matches(paths, "cart.", 9, paths=True) == [2, 3, 1, 0]

@@ -1,6 +1,7 @@
 """The user sees what the agent is doing, and what it has done."""
 
 import base64
+import termios
 
 import pytest
 
@@ -68,6 +69,26 @@ def test_each_subagent_has_a_line_and_a_transcript(dsh):
         terminal.type("scb\r")
         terminal.shows("> Task B")
         terminal.shows("○ bash sleep 600")
+
+
+def test_the_end_of_a_subagent_in_the_background_is_told(dsh):
+    def child_or_parent(request):
+        if b"Go on" in request.body:
+            return say("noted")
+        return say("found") if request.tool_results() else call("bash", command=WAIT)
+
+    start = call("subagent", prompt="Look.", description="Scout", run_in_background=True)
+    dsh.script(start, *[child_or_parent] * 4)
+    with open_terminal(dsh, "Go on") as terminal:
+        terminal.shows("Waiting for background work")
+        dsh.file("go", "")
+        terminal.shows("✓ Scout has answered · /agents agent-1")
+        terminal.type("\x0f")
+        terminal.shows("q closes")
+        terminal.process.terminate()
+        assert terminal.ends() == 143
+        terminal.until(lambda: terminal.raw.count(b"\x1b[?1049l") == 1)
+        assert termios.tcgetattr(terminal.their_fd)[3] & termios.ICANON
 
 
 def test_jobs_are_shown_read_and_stopped_and_none_ends_without_a_word(dsh):

@@ -7,12 +7,12 @@ import trio
 from dsh_hookspecs.agents import Agents
 from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.errors import DshError
-from dsh_hookspecs.items import SubagentItem
+from dsh_hookspecs.items import CallItem, SubagentItem, Update
 from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.sessions import Sessions
 from dsh_hookspecs.terminal import Option, Terminal, Text
 from dsh_plugins.apps.terminal import text
-from dsh_plugins.apps.terminal.text import ACCENT, BOLD, DIM
+from dsh_plugins.apps.terminal.text import ACCENT, BOLD, DIM, GOOD
 from dsh_plugins.kit import Agent, Context, inject, plugin
 from dsh_plugins.kit.transcript import Transcript
 
@@ -26,9 +26,23 @@ class SubagentLines:
 
     def apply(self, ctx: Context) -> None:
         self.terminal.panel("subagents", self._panel, order=30)
+        self.terminal.watch("subagents", self._announce_end)
         self.terminal.completions("agents", self._complete)
         about = "Open the transcript of a subagent"
         self.commands.register("agents", self._open, about, "[ID]", fallback=True)
+
+    def _announce_end(self, agent: Agent, update: Update) -> None:
+        """Tell of an end in the background. In the foreground, the call's own line does that."""
+        item, transcript = update.item, self.terminal.conversation.transcript
+        if (
+            isinstance(item, SubagentItem)
+            and item.ended
+            and not (item.failed or agent.options.parent)
+        ):
+            calls = (call for call in transcript.running() if isinstance(call, CallItem))
+            if not any(call.action.kind == "delegate" for call in calls):
+                note = f" has answered · /agents {item.began.id}"
+                self.terminal.show([[(GOOD, "✓ "), ("", item.began.label), (DIM, note)]])
 
     def _panel(self, agent: Agent) -> list[Text]:
         running = self.terminal.conversation.transcript.running()
