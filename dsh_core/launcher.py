@@ -93,7 +93,7 @@ def _run(invocation: Invocation) -> int:
     if name and may_be_task:
         if name in profile_files(launch, installed):
             return _run(invocation._replace(may_be_task=False))
-        name, arguments = None, [name, *arguments]
+        arguments, name = [name, *arguments], None
         invocation = invocation._replace(profile=None, arguments=arguments)
     if name is None and arguments in (["-V"], ["--version"]):
         import importlib_metadata

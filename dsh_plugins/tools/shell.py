@@ -69,7 +69,8 @@ class Shell:
         if run_in_background:
             return self._start_job(call, line, policy, description or command)
         seconds = min(timeout_ms or self.timeout_ms, self.max_timeout_ms) / 1000
-        if merged and call.agent.ctx.has_listeners("tools_background") and self.ctx.get(Jobs):
+        jobs = self.ctx.get(Jobs)
+        if merged and jobs and call.agent.ctx.has_listeners("tools_background"):
             done, output = await self._follow(call, line, policy, seconds, description or command)
         else:
             done, output = await self._collect(call, line, policy, seconds, merged=merged)
