@@ -50,6 +50,11 @@ TOKEN_FORMS = (
     r"|(?<![\w-])(?:(?:sk|[sr]k_live|gh[opsu]|github_pat|glpat|xox[a-z]|hf)[-_]|AKIA|AIza|eyJ)"
     r"[\w.-]{12,}"
 )
+_TOKEN_HINTS = (
+    *("hook", "earer ", "-----", "sk-", "sk_", "k_live", "gho", "ghp", "ghs", "ghu", "github_pat"),
+    *("glpat", "xox", "hf-", "hf_", "AKIA", "AIza", "eyJ"),
+)
+"""Each of `TOKEN_FORMS` holds one of these. Looking for them saves compiling the pattern."""
 _IN_AN_ADDRESS = r"://(?:[^/\s:@]{0,200}:([^\s\"']{1,200})|([^/\s:@]{16,200}))@"
 _SCHEME = r"(?:[Bb]earer|[Bb]asic|[Tt]oken) +"
 _VALUE = rf"""(?:{_SCHEME})?(?:"[^"]*"|'[^']*'|(?:\$\{{env\.\w+\}}|[^\s&;"'])+)"""
@@ -184,8 +189,10 @@ def _spans_in_variable(name: str, value: str) -> list[Span]:
 
 
 def _spans_by_form(text: str) -> list[Span]:
-    spans = [token.span() for token in re.finditer(TOKEN_FORMS, text)] if len(text) > 12 else []
-    if "://" in text:
+    spans = []
+    if any(hint in text for hint in _TOKEN_HINTS):
+        spans += [token.span() for token in re.finditer(TOKEN_FORMS, text)]
+    if "://" in text and "@" in text:
         spans += [user.span(user.lastindex or 0) for user in re.finditer(_IN_AN_ADDRESS, text)]
     if any(sign in text for sign in ("=", ": ", '":', "--")):
         for name, (start, end) in named_values(text):

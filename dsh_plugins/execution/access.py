@@ -98,9 +98,9 @@ def links_on_the_way(path: str) -> dict[str, str]:
     return links
 
 
-def real_paths(paths: Iterable[str]) -> list[str]:
+def real_paths(paths: Iterable[str], known: dict[str, str] | None = None) -> list[str]:
     """Resolve each path like `realpath`, but look up a folder that they share only once."""
-    known = {"": ""}
+    known = known or {"": ""}
     return [_real_path(path, known) or "/" for path in paths]
 
 

@@ -1,7 +1,6 @@
 """The environment that commands get."""
 
 import os
-import re
 from collections.abc import Callable, Mapping
 
 from dsh_core.secrets import masked_text, names_a_secret
@@ -11,9 +10,10 @@ from dsh_plugins.execution.home.tool_settings import MOVED_BY
 from dsh_plugins.execution.views import View
 
 _SOCKET_VARIABLES = frozenset({"SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "DOCKER_HOST", "TMUX"})
-_NAMES_A_STORE = (
-    r"(?i)XDG_\w+_(HOME|DIR)|(CARGO|GRADLE_USER|PNPM|HF|COREPACK|PIPX)_HOME|GOPATH|GOBIN"
-    r"|.*(CACHE|STORE_DIR|TARGET_DIR|TOOL_DIR|BIN_DIR|CONFIG_PREFIX).*"
+_STORES = ("CARGO_HOME", "GRADLE_USER_HOME", "PNPM_HOME", "HF_HOME", "COREPACK_HOME", "PIPX_HOME")
+_WORDS_FOR_A_STORE = (
+    *("XDG_", "CACHE", "GOPATH", "GOBIN", "STORE_DIR", "TARGET_DIR", "TOOL_DIR", "BIN_DIR"),
+    "CONFIG_PREFIX",
 )
 _OWN_PROGRAMS = (".local/bin", ".cargo/bin", "go/bin", ".local/share/pnpm")
 _UNATTENDED = {"GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
@@ -42,8 +42,9 @@ def command_environment(
             return False
         if name.upper() in MOVED_BY.values():
             return view.access.level(os.path.realpath(value)) is Level.HIDDEN
-        is_store = re.fullmatch(_NAMES_A_STORE, name)
-        return bool(is_store) and view.access.level(os.path.realpath(value)) is not Level.WRITE
+        is_store = name in _STORES or any(word in name.upper() for word in _WORDS_FOR_A_STORE)
+        is_store = is_store and not name.endswith("_DIRS")
+        return is_store and view.access.level(os.path.realpath(value)) is not Level.WRITE
 
     variables = {name: value for name, value in env.items() if passes(name, value)}
     if confined and not policy.reveals_secrets:

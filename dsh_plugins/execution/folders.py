@@ -4,7 +4,9 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+O_PATH: int = getattr(os, "O_PATH", os.O_RDONLY)
+"""Opens a file only to refer to it. macOS has no such flag."""
+_FLAGS = O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""The program that starts commands inside a sandbox: `helper.py SOCKET`.
+"""The program that starts commands inside a sandbox.
 
 A sandbox is slow to set up and this is quick to ask, so one serves all commands of a policy.
 When the harness hangs up, however it died, every descendant is killed.
@@ -17,9 +17,10 @@ import select
 import sys
 import time
 
-if __name__ == "__main__":  # the interpreter has no packages, so the neighbour is loaded by name
-    sys.path.append(os.path.dirname(__file__))
-    guards = __import__("helper_guards")
+if __package__:
+    from dsh_plugins.execution import helper_guards as guards
+else:  # the bare interpreter has only this folder on its path
+    import helper_guards as guards  # type: ignore[import-not-found, no-redef]
 
 REPLY = "iiii"
 _PARENT, _SESSION = 1, 3
@@ -59,8 +60,7 @@ def confine(ruleset: int, keep_dac: bool, seccomp: bytes) -> None:
 
 def supervise(channel: int) -> None:
     """Split in two. The child returns; the parent stays outside the sandbox to clean up."""
-    server = os.fork()
-    if server == 0:
+    if sys.platform != "linux" or (server := os.fork()) == 0:
         return
     watched = select.poll()
     watched.register(channel, select.POLLRDHUP)
@@ -208,8 +208,8 @@ def serve(
                     signal_group(pid, signal.SIGKILL)  # each of a shell's jobs leads a group
 
 
-def main() -> None:
-    channel = socket.socket(fileno=int(sys.argv[1]))
+def main(descriptor: int) -> None:
+    channel = socket.socket(fileno=descriptor)
     os.set_inheritable(channel.fileno(), False)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     is_confined, ruleset, keep_dac, seccomp, covers, limits = marshal.loads(receive(channel)[0])
@@ -232,7 +232,3 @@ def main() -> None:
         for group in groups:
             signal_group(group, signal.SIGKILL)
         os._exit(0)
-
-
-if __name__ == "__main__":
-    main()

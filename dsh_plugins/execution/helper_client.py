@@ -20,7 +20,11 @@ import trio
 from dsh_core.tasks import Signal
 from dsh_hookspecs.execution import Command
 from dsh_plugins.execution import helper as protocol
+from dsh_plugins.execution.helper_guards import TOO_MUCH_MEMORY
 
+_FOLDER = os.path.dirname(protocol.__file__)
+_BOOT = "import sys; sys.path.append(sys.argv[1]); import helper; helper.main(int(sys.argv[2]))"
+"""Imported, the helper comes from cached bytecode. As a script it would be compiled each time."""
 _REPLY_SIZE = struct.calcsize(protocol.REPLY)
 
 
@@ -65,13 +69,16 @@ class Helper:
         self._mount_events, self._has_lost_a_mount = select.poll(), False
 
     @classmethod
-    async def start(cls, confinement: Confinement) -> Helper:
+    async def start(
+        cls, confinement: Confinement, meanwhile: Callable[[], object] = lambda: None
+    ) -> Helper:
+        """Start a helper, and call `meanwhile` while its interpreter comes up."""
         ours, theirs = socket.socketpair()
         ruleset = -1 if confinement.ruleset is None else confinement.ruleset
         with theirs, contextlib.ExitStack() as cleanup, trio.CancelScope(shield=True):
             if ruleset >= 0:
                 cleanup.callback(os.close, ruleset)
-            program = [sys.executable, "-ISWignore", protocol.__file__, str(theirs.fileno())]
+            program = [sys.executable, "-ISWignore", "-c", _BOOT, _FOLDER, str(theirs.fileno())]
             process = await trio.lowlevel.open_process(
                 [*confinement.wrapper, *program],
                 env={k: v for k, v in os.environ.items() if k == "LD_LIBRARY_PATH"},
@@ -88,6 +95,7 @@ class Helper:
             covers = [(str(source), str(target)) for source, target in confinement.covers]
             settings = is_confined, ruleset, confinement.keep_dac, confinement.seccomp
             await helper._send((*settings, covers, confinement.limits), ())
+            meanwhile()
             assert process.stderr
             async with process.stderr as complaints:
                 if not await helper._is_ready():
@@ -159,8 +167,6 @@ class Helper:
             await self._process.wait()
 
     def _limit_notice(self, excess: int) -> str:
-        from dsh_plugins.execution.helper_guards import TOO_MUCH_MEMORY
-
         memory, processes = self.confinement.limits or (0, 0)
         if excess == TOO_MUCH_MEMORY:
             problem = f"commands used over {memory >> 20:,} MB, so the largest process was killed"

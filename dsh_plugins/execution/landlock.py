@@ -11,6 +11,7 @@ from functools import cache
 
 from dsh_hookspecs.errors import ToolError
 from dsh_plugins.execution.access import Access, Level, upwards
+from dsh_plugins.execution.folders import O_PATH
 from dsh_plugins.execution.helper_client import Confinement, HelperFailed
 from dsh_plugins.execution.sockets import seccomp_filter, ways_out
 from dsh_plugins.execution.views import View
@@ -23,13 +24,14 @@ _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
 _ALL_FILE_SYSTEM = (1 << 15) - 1
 _SCOPE_ABSTRACT_SOCKETS, _SCOPE_SIGNALS = 1, 2
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "shm")
+_LIBC = ctypes.CDLL(None, use_errno=True)
 
 MINIMUM_ABI = 3
 """Linux 6.2. Before that, any file could be truncated."""
 
 
 def _syscall(number: int, *arguments: object) -> int:
-    result: int = ctypes.CDLL(None, use_errno=True).syscall(number, *arguments)
+    result: int = _LIBC.syscall(number, *arguments)
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result
@@ -119,7 +121,7 @@ def _create(file_rights: int) -> int:
 
 def _allow(ruleset: int, path: str, rights: int) -> None:
     try:
-        fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+        fd = os.open(path, O_PATH | os.O_NOFOLLOW)
     except OSError:
         return
     try:

@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import trio
 
+from dsh_core.secrets import is_secret_file
 from dsh_hookspecs.errors import ToolError
 from dsh_hookspecs.execution import FileInfo, FileReader, FileWriter, Policy
 from dsh_plugins.execution.access import Level, absolute, is_within
 from dsh_plugins.execution.folders import opened_parent
+from dsh_plugins.execution.policy_rules import rules_of
 
 if TYPE_CHECKING:
     from dsh_core import Context
@@ -65,7 +67,10 @@ class LocalFs:
             raise ToolError(f"{path!r} is not a valid path.", "INVALID_ARGS")
         if path.startswith("$TMPDIR/"):
             path = self.scratch.temp + path.removeprefix("$TMPDIR")
-        return os.path.realpath(absolute(path, cwd, self._home))
+        real = os.path.realpath(path := absolute(path, cwd, self._home))
+        if real != path and is_secret_file(path):
+            self.scratch.linked_secret_files.add(real)
+        return real
 
     async def stat(self, path: str, policy: Policy) -> FileInfo | None:
         path, place = self._locate(path, policy)
@@ -128,10 +133,10 @@ class LocalFs:
             )
         if policy.mode == "danger-full-access":
             return path, place
-        views = self.scratch.views
-        rules = views.rules(policy)
+        rules = rules_of(policy, self._home)
         if rules.access.level_in_any_case(path) is not Level.HIDDEN or rules.is_ordinary(path):
             return path, place
+        views = self.scratch.views
         access = views.access(policy)
         if access.level_in_any_case(path) is not Level.HIDDEN:
             return path, place
@@ -160,7 +165,8 @@ class LocalFs:
     def _masks(self, path: str, policy: Policy) -> bool:
         if policy.mode == "danger-full-access" or policy.reveals_secrets:
             return False
-        return self.scratch.views.secret_files.applies_to(path)
+        is_named_so = is_secret_file(path) or path.endswith("/.git/config")
+        return is_named_so or path in self.scratch.linked_secret_files
 
     def _with_secrets(self, path: str, place: str, data: bytes, version: str | None) -> bytes:
         original = b""

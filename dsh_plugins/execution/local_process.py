@@ -5,6 +5,7 @@ import errno
 import fcntl
 import os
 import signal
+import sys
 from collections.abc import Collection, Sequence
 
 import trio
@@ -98,8 +99,9 @@ class LocalProcess:
 
     def _pipes(self, wants_input: bool) -> list[int]:
         (out, their_out), (err, their_err) = os.pipe(), os.pipe()
-        with contextlib.suppress(OSError, AttributeError):  # fewer, larger reads of a flood
-            fcntl.fcntl(out, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):  # fewer, larger reads of a flood
+                fcntl.fcntl(out, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self.streams = Stream(out), Stream(err)
         if not wants_input:
             return [os.open(os.devnull, os.O_RDONLY), their_out, their_err]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
@@ -199,7 +200,7 @@ class LocalSubprocess:
 
     async def inspect(self, kind: Inspection) -> Sequence[str]:
         if kind != "quick":  # the user may add a secret file before the next turn
-            self._scratch.views.forget_searches()
+            self._scratch.views.look_again()
         if (monitor := self._monitor) is None:
             return ()
         if kind == "accept":
@@ -255,19 +256,28 @@ class LocalSubprocess:
             return ready() or await self._start(policy, view, inodes)
 
     async def _start(self, policy: Policy, view: View, inodes: Inodes) -> RunningSandbox:
-        from dsh_plugins.execution.environment import command_environment
         from dsh_plugins.execution.running_sandbox import RunningSandbox
+
+        @functools.cache
+        def environment() -> dict[str, str]:
+            from dsh_plugins.execution.environment import command_environment
+
+            temp = self._scratch.temp_of(policy.compartment)
+            return command_environment(self._env, policy, view, temp, self._is_key)
+
+        def get_ready() -> None:
+            environment()
+            if view.writable:
+                self._guard()
 
         idle = [sandbox for sandbox in self._running if not sandbox.busy]
         surplus = idle[:-MAX_IDLE_HELPERS]
         await self._retire(
             [sandbox for sandbox in idle if sandbox.serves(policy) or sandbox in surplus]
         )
-        temp = self._scratch.temp_of(policy.compartment)
-        env = command_environment(self._env, policy, view, temp, self._is_key)
         is_contested = self._is_contested()
-        helper = await self._backend.start(policy, view)
-        sandbox = RunningSandbox(helper, policy, view, inodes, env)
+        helper = await self._backend.start(policy, view, get_ready)
+        sandbox = RunningSandbox(helper, policy, view, inodes, environment())
         if is_contested or self._is_contested():
             await _verify_mounts(helper)
         if not self._spawn_task(lambda: self._listen(sandbox)):

@@ -1,9 +1,11 @@
 """Turns a policy into rules on real paths, as far as that needs no look at git or toolchains."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import pwd
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from dsh_hookspecs.execution import Policy
 from dsh_plugins.execution.access import Access, Level, absolute, is_within, real_paths
@@ -11,6 +13,12 @@ from dsh_plugins.execution.access import Access, Level, absolute, is_within, rea
 _OTHER_HOMES = ("/home", "/root", "/Users", "/mnt/c/Users")
 _NOT_ORDINARY = ("library", "snap")
 """Like hidden folders, these hold the data of programs."""
+
+
+@lru_cache(maxsize=64)
+def rules_of(policy: Policy, home: str) -> PolicyRules:
+    """Return a policy's rules. Do not change them."""
+    return PolicyRules(policy, home)
 
 
 class PolicyRules:

@@ -9,6 +9,7 @@ from dsh_plugins.execution.local_process import LocalProcess
 from dsh_plugins.execution.views import View
 
 Inodes = list[int | None]
+_UNGUARDED_PARTS = ("/modules", "/worktrees", "/config.worktree")
 
 
 class RunningSandbox:
@@ -52,7 +53,11 @@ class RunningSandbox:
         """List the repositories whose hooks or config its commands could change."""
         found = (top for search in self.searches for top in search.repositories)
         own = self.view.top or self.view.writable[0]
-        own_too = [own] if os.access(f"{own}/.git", os.F_OK) else []
+        # Where mounts guard its config and hooks, only its other parts can need a review.
+        parts = (
+            _UNGUARDED_PARTS if self._config and self._config.real == f"{own}/.git/config" else [""]
+        )
+        own_too = [own] if any(os.access(f"{own}/.git{part}", os.F_OK) for part in parts) else []
         return [*own_too, *(t for t in found if t != own and is_within(t, self.view.writable))]
 
     def exchange_config(self) -> list[str]:

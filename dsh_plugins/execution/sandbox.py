@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Literal
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 provides = ("sandbox",)
 Backend = Literal["auto", "bubblewrap", "landlock", "seatbelt"]
+Meanwhile = Callable[[], object]
+"""Work to do while the helper starts."""
 _CANNOT_MOUNT = (
     "the sandbox may not mount, so git's config is mended after each call, and a job that is"
     " running can read a secret file once you have saved it anew"
@@ -55,7 +57,9 @@ class Sandbox:
         self.backends = native if backend == "auto" else [backend]
         self._env, self._cwd = env, cwd
 
-    async def start(self, policy: Policy, view: View) -> Helper:
+    async def start(
+        self, policy: Policy, view: View, meanwhile: Meanwhile = lambda: None
+    ) -> Helper:
         from dsh_plugins.execution.helper_client import Confinement, Helper, HelperFailed
 
         if policy.mode == "danger-full-access":
@@ -65,7 +69,7 @@ class Sandbox:
         reasons = []
         for name in self.backends:
             try:
-                return await self._start(name, policy, view)
+                return await self._start(name, policy, view, meanwhile)
             except HelperFailed as failure:
                 reasons.append(f"{name}: {failure}")
         raise ToolError(
@@ -87,7 +91,7 @@ class Sandbox:
         view = View(access, masks=trial, searches=[WorkspaceSearch(self._cwd)])
         for name in self.backends:
             try:
-                helper = await self._start(name, policy, view)
+                helper = await self._start(name, policy, view, lambda: None)
             except HelperFailed as failure:
                 reports.append(BackendReport(name, str(failure), ()))
             else:
@@ -98,13 +102,13 @@ class Sandbox:
                 reports.append(BackendReport(name, None, gaps))
         return reports
 
-    async def _start(self, name: str, policy: Policy, view: View) -> Helper:
+    async def _start(self, name: str, policy: Policy, view: View, meanwhile: Meanwhile) -> Helper:
         from dsh_plugins.execution.helper_client import Helper
 
         # Root needs this one capability to work in a folder of another user, as in many CI jobs.
         keep_dac = os.getuid() == 0 and os.stat(policy.workspace).st_uid != 0
         confinement = import_module(_module(name)).confinement(view, self._env, keep_dac=keep_dac)
-        return await Helper.start(confinement._replace(limits=self._limits()))
+        return await Helper.start(confinement._replace(limits=self._limits()), meanwhile)
 
     def _limits(self) -> tuple[int, int] | None:
         if sys.platform != "linux":

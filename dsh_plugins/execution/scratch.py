@@ -29,6 +29,8 @@ class Scratch:
     def __init__(self, env: Mapping[str, str]) -> None:
         self._env, self._cleanup = env, contextlib.ExitStack()
         self._made: set[str] = set()
+        self.linked_secret_files: set[str] = set()
+        """The files that a link such as `.env` leads to, which `fs` must mask by any name."""
         self.may_mount = True
         """Whether bubblewrap is among the backends that commands may get."""
 

@@ -28,10 +28,6 @@ class SecretFiles:
         self.values: set[bytes] = set()
         """The secrets seen so far, to keep out of output where their files cannot be masked."""
 
-    def applies_to(self, path: str) -> bool:
-        """Go by the name, or by the name of a link that was seen to lead here."""
-        return secrets.is_secret_file(path) or _is_git_config(path) or path in self._copies
-
     def masked_copy(self, path: str) -> str | None:
         """Return the path of an up-to-date masked copy, or None if there is nothing to mask."""
         if path in self._copies and holds(self._copies[path][0], path):

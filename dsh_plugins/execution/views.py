@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,7 +15,7 @@ from dsh_hookspecs.execution import Policy
 from dsh_plugins.execution.access import Access, Level, absolute, is_within, upwards
 from dsh_plugins.execution.home.contents import HomeContents
 from dsh_plugins.execution.home.stand_in import StandInHome, lasting_folder
-from dsh_plugins.execution.policy_rules import PolicyRules
+from dsh_plugins.execution.policy_rules import PolicyRules, rules_of
 from dsh_plugins.execution.protection import git_layout
 from dsh_plugins.execution.secret_files import SecretFiles
 from dsh_plugins.execution.workspace_search import WorkspaceSearch
@@ -66,13 +66,16 @@ class Views:
         """Whether commands have a /tmp of their own. It is a guess until a sandbox has started."""
         self.exposed: set[str] = set()
         """The workspaces in which commands could read secrets."""
-        self.rules = lru_cache(_MAX_KEPT)(lambda policy: PolicyRules(policy, self.home))
         self._search_of = lru_cache(_MAX_KEPT)(WorkspaceSearch)
         self._searched: set[WorkspaceSearch] = set()
         self._contents: dict[Policy, HomeContents] = {}
+        self._views: dict[Policy, tuple[object, View]] = {}
         self._furnished: dict[StandInHome, HomeContents] = {}
         self._stand_ins: dict[tuple[str, ...], StandInHome] = {}
         self._configs: dict[str, PrivateConfig] = {}
+
+    def rules(self, policy: Policy) -> PolicyRules:
+        return rules_of(policy, self.home)
 
     def close(self) -> None:
         for home in self._stand_ins.values():
@@ -90,14 +93,32 @@ class Views:
                 for _ in search.steps():  # a large tree takes long, so let other tasks run
                     await trio.lowlevel.checkpoint()
                 self._searched.add(search)
-        access = self.access(policy, repository)
         stand_in = self.stand_in(policy)
         stand_in.open()
         if self._furnished.get(stand_in) is not contents:
             stand_in.furnish(contents.furniture(stand_in.path))
             self._furnished[stand_in] = contents
         config = f"{repository.folders[-1]}/config" if repository.folders else ""
-        masks = {} if policy.reveals_secrets else self._masks(searches, config, access)
+        files = () if policy.reveals_secrets else self._secret_files(searches, config)
+        facts = contents, repository, searches, files, rules.project in self.exposed
+        if policy not in self._views or self._views[policy][0] != facts:
+            self._views[policy] = facts, self._build(policy, repository, searches, config, files)
+        view = self._views[policy][1]
+        copies = {path: self.secret_files.masked_copy(path) for path in view.masks}
+        return view._replace(masks={path: copy for path, copy in copies.items() if copy})
+
+    def _build(
+        self,
+        policy: Policy,
+        repository: git_layout.Repository,
+        searches: list[WorkspaceSearch],
+        config: str,
+        files: Collection[str],
+    ) -> View:
+        """Build a view whose `masks` only name the files that may need one."""
+        rules, contents = self.rules(policy), self._contents_of(policy)
+        access, stand_in = self.access(policy, repository), self.stand_in(policy)
+        masks = {path: "" for path in files if access.level(path) is not Level.HIDDEN}
         private = None
         if config and access.level(config) is Level.WRITE and not policy.reveals_secrets:
             private = self._private_config(config, repository.top)
@@ -141,9 +162,10 @@ class Views:
         access |= dict.fromkeys(own, Level.WRITE)
         return access
 
-    def forget_searches(self) -> None:
-        """Have the next command wait for a new search."""
+    def look_again(self) -> None:
+        """Have the next command wait for a new look at the project and at the user's home."""
         self._searched.clear()
+        self._contents.clear()
 
     def _searches(self, rules: PolicyRules, *more: str) -> list[WorkspaceSearch]:
         """Return a search for each tree of the project that commands can see."""
@@ -193,19 +215,16 @@ class Views:
         if contents is None or not contents.settings.is_current():
             if len(self._contents) >= _MAX_KEPT:
                 self._contents.clear()
+                self._views.clear()
             contents = self._contents[policy] = HomeContents(self.rules(policy), self._env)
         return contents
 
-    def _masks(
-        self, searches: list[WorkspaceSearch], config: str, access: Access
-    ) -> dict[str, str]:
-        masks = {}
-        for path in {config, *(p for search in searches for p in search.secret_files())} - {""}:
-            real = os.path.realpath(path) if os.path.islink(path) else path
-            is_seen = access.level(real) is not Level.HIDDEN and not real.startswith("/proc/")
-            if is_seen and (copy := self.secret_files.masked_copy(real)):
-                masks[real] = copy
-        return masks
+    def _secret_files(self, searches: list[WorkspaceSearch], config: str) -> set[str]:
+        paths = {config, *(path for search in searches for path in search.secret_files())} - {""}
+        links = {*filter(os.path.islink, paths)}
+        targets = {path for path in map(os.path.realpath, links) if not path.startswith("/proc/")}
+        self._scratch.linked_secret_files |= targets
+        return (paths - links) | targets
 
     def _private_config(self, real: str, top: str) -> PrivateConfig:
         if real not in self._configs:

@@ -29,6 +29,8 @@ def run(permission: Permission, agent: Agent, line: str) -> str:
         lines.append(f"Limited to {policy.mode} for now")
     if policy.writable:
         lines.append(f"Also writable: {', '.join(policy.writable)}")
+    if policy.reveals_secrets:
+        lines.append("Secrets in .env files and in variables: not masked")
     if not policy.network:
         lines.append("Network: off")
     for known in permission.rules(folder):

@@ -6,7 +6,7 @@ import sys
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Annotated, Literal, cast, get_args
+from typing import Annotated, Literal, get_args
 
 from dsh_core import Loader
 from dsh_hookspecs import Undo, events
@@ -190,8 +190,7 @@ class Policies(Service):
         self, kind: Literal["readable", "writable"], root: Agent, granted: str | None
     ) -> list[str]:
         """List the paths that a flag, a rule such as `readable(~/data)` or a grant opens."""
-        flagged = cast("Sequence[str]", root.options.choices.get(kind) or ())
-        paths = [*_from(str(self.ctx.launch.cwd), flagged)]
+        paths = [*_from(str(self.ctx.launch.cwd), root.options.choices.get(kind) or ())]
         permission = self.ctx.get(Permission)
         for rule in permission.rules(root.session.info.cwd) if permission else ():
             if rule.verdict == "allow" and rule.text.startswith((f"{kind}(/", f"{kind}(~")):

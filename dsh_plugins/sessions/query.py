@@ -102,8 +102,13 @@ class Query:
     async def export(self, id: str, format: str) -> str:
         from dsh_plugins.kit.redaction import redacted
         from dsh_plugins.sessions.export import export
+        from dsh_plugins.sessions.project_secrets import without_project_secrets
 
-        return redacted(self._ctx, await trio.to_thread.run_sync(export, self._store, id, format))
+        def text() -> str:
+            folder, env = self._store.find(id).cwd, self._ctx.launch.env
+            return without_project_secrets(export(self._store, id, format), folder, env)
+
+        return redacted(self._ctx, await trio.to_thread.run_sync(text))
 
     async def request(self, id: str, turn: int, step: int) -> LoggedRequest:
         from dsh_plugins.sessions.requests import request_of

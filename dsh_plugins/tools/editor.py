@@ -76,6 +76,8 @@ class Editor:
 
     async def _list(self, folder: str, policy: Policy) -> ToolResult:
         command = Command(["sh", "-c", _LIST], folder)
+        if not f"{folder}/".startswith(f"{policy.workspace}/"):
+            policy = policy.for_browsing(folder)
         done = await processes.collect(
             self.subprocess, self.fs, command, policy, timeout=30, max_bytes=16_000
         )

@@ -49,6 +49,10 @@ class Choices(TypedDict, total=False):
     permission: Mode | None
     writable: Sequence[str] | None
     """Folders beside the workspace that commands may change."""
+    readable: Sequence[str] | None
+    """Files and folders in the user's home that commands may read."""
+    reveal_secrets: bool | None
+    """Show the real values in `.env` files and inside variables, and not masks."""
     no_network: bool | None
     trust: bool | None
     """Use the project's own hooks and settings for this run, without asking."""

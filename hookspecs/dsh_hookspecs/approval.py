@@ -19,7 +19,7 @@ class Request(NamedTuple):
 
     id: str
     call: ToolCall
-    """The call to approve. Its `agent` may be a subagent, and `granted` is the preset it wants."""
+    """The call to approve. Its `agent` may be a subagent, and `granted` is the access it wants."""
     reason: str
     kind: DetailKind
     """How to show `detail`. A plan is Markdown, source is Python, and arguments are JSON."""

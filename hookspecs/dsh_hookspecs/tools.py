@@ -20,7 +20,8 @@ class ToolCall(NamedTuple):
     arguments: Json
     agent: Agent
     granted: str | None = None
-    """A wider sandbox mode that was approved for this call alone."""
+    """The wider access that was approved for this call alone: a preset, `secrets`,
+    `readable:PATH` or `writable:PATH`."""
 
 
 class ToolResult(NamedTuple):

@@ -118,10 +118,10 @@ async def test_a_folder_that_is_swapped_for_a_link_as_a_sandbox_starts_opens_not
     git(main, "worktree", "add", tree := main / "tree")
     dsh.workspace, records, start = main, main / ".git/worktrees", Sandbox.start
 
-    async def start_after_a_swap(self, policy, view):
+    async def start_after_a_swap(self, *arguments):
         records.rename(main / "aside")
         records.symlink_to(os.path.relpath(outside.parent, records.parent))
-        return await start(self, policy, view)
+        return await start(self, *arguments)
 
     async with dsh.agent() as parent:
         await execute(parent, "bash", command="sleep 600 &")

@@ -113,3 +113,14 @@ def test_a_token_in_the_address_of_a_remote_is_masked_and_kept(dsh):
     results = dsh.turn(rename, call("read", file_path=".git/config"), say("ok")).results
     assert "MADE-UP" not in "".join(results) and all(MASK in result for result in results)
     assert git(dsh.workspace, "config", "remote.up.url") == f"{url}\n"
+
+
+@pytest.mark.parametrize("format", ["html", "jsonl"])
+async def test_an_export_holds_no_secret_that_was_revealed(dsh, format):
+    dsh.file("api/.env", "PORT=3000\nPAY_SECRET=MADE<UP\\1234\n")
+    dsh.env["DATABASE_URL"] = "postgres://app:MADE-UP-5678@db/shop"
+    async with dsh.agent(reveal_secrets=True) as agent:
+        dsh.script(call("bash", command="cat api/.env; echo $DATABASE_URL"), say("ok"))
+        await agent.run("go")
+        text = await agent.ctx.get("session_query").export(agent.id, format)
+    assert "PORT=3000" in text and text.count(MASK) >= 2 and "MADE" not in text

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
-from dsh_plugins.execution.access import Access, Level, is_within, links_on_the_way
+from dsh_plugins.execution.access import Access, Level, is_within, links_on_the_way, real_paths
 from dsh_plugins.execution.home import toolchains
 from dsh_plugins.execution.home.tool_settings import ToolSettings
 from dsh_plugins.execution.policy_rules import PolicyRules
@@ -15,7 +15,7 @@ _OWN_STATE = (".cache", ".cargo", ".local", ".npm", ".rustup", "go")
 
 class HomeContents:
     def __init__(self, rules: PolicyRules, env: Mapping[str, str]) -> None:
-        self._rules = rules
+        self._rules, self._resolved = rules, {"": ""}
         self.access = Access(rules.access)
         """The policy's rules, with the toolchains opened."""
         self.links: dict[str, str] = {}
@@ -65,10 +65,12 @@ class HomeContents:
         return os.path.normpath(path).removeprefix(self._rules.home).strip("/")
 
     def _open(self, path: str) -> None:
-        if not exists(path) or (links := self._trusted_links(path)) is None:
+        if not exists(path):
             return
-        self.links |= links
-        real = os.path.realpath(path)
+        if (real := real_paths([path], self._resolved)[0]) != path:
+            if (links := self._trusted_links(path)) is None:
+                return
+            self.links |= links
         is_closed = self.access.rule_for(real) in self._rules.closed
         if is_closed and not self._is_above_homes(real):
             self.access[real] = Level.READ

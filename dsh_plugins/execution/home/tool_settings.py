@@ -42,11 +42,18 @@ class ToolSettings:
         """What the settings refer to, such as a list of files to ignore."""
         self.harmless: list[str] = []
         """The originals that hold no credentials."""
+        # Of the files that are missing, only the two commonest are noticed within a turn.
+        self._names_in_home = self._present_in_home()
         for name in _FILES:
             self._copy(name, env.get(MOVED_BY.get(name, "")) or real_place(name, home, env))
 
     def is_current(self) -> bool:
-        return all(holds(stamp, path) for path, stamp in self._stamps.items())
+        present = ((path, stamp) for path, stamp in self._stamps.items() if stamp)
+        is_same = all(holds(stamp, path) for path, stamp in present)
+        return is_same and self._names_in_home == self._present_in_home()
+
+    def _present_in_home(self) -> list[bool]:
+        return [git_layout.exists(f"{self._home}/{name}") for name in (".gitconfig", ".npmrc")]
 
     def _copy(self, name: str, source: str) -> None:
         self._stamps[source] = None

@@ -1,10 +1,10 @@
 """Finds the programs and downloads that commands need although they lie in a closed folder."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 
+from dsh_plugins.execution.access import real_paths
 from dsh_plugins.execution.protection.git_layout import exists, listing
 
 _VERSION_MANAGERS = (
@@ -19,12 +19,14 @@ _DOWNLOADS = (
     *("Library/Caches/ms-playwright", "Library/Caches/Cypress"),
 )
 """Folders with one entry for each download, beside which commands can put their own."""
-_NAMES_A_TOOLCHAIN = re.compile(
-    r"VIRTUAL_ENV|CONDA_PREFIX|MAMBA_ROOT_PREFIX|GOROOT|(NVM|ASDF|ASDF_DATA|SDKMAN|FNM)_DIR"
-    r"|(JAVA|JDK|MAVEN|M2|GRADLE|ANDROID|ANDROID_NDK|CUDA|RUSTUP|VOLTA|GEM)_HOME"
-    r"|(\w+ENV|DOTNET|FLUTTER|ANDROID_SDK|VCPKG)_ROOT|PLAYWRIGHT_BROWSERS_PATH"
-    r"|(PYTHON|CLASS|C|NODE_|GEM_|PKG_CONFIG_|CMAKE_PREFIX_|LIBRARY_|LD_LIBRARY_)PATH"
-    r"|SSL_CERT_(FILE|DIR)|\w+_CA_(BUNDLE|CERTS)|PIP_CERT|GIT_SSL_CAINFO"
+_TOOLCHAIN_VARIABLES = (
+    *("VIRTUAL_ENV", "CONDA_PREFIX", "MAMBA_ROOT_PREFIX", "GOROOT", "PLAYWRIGHT_BROWSERS_PATH"),
+    *("NVM_DIR", "ASDF_DIR", "ASDF_DATA_DIR", "SDKMAN_DIR", "FNM_DIR", "RUSTUP_HOME", "VOLTA_HOME"),
+    *("JAVA_HOME", "MAVEN_HOME", "GRADLE_HOME", "ANDROID_HOME", "ANDROID_NDK_HOME", "CUDA_HOME"),
+    *("GEM_HOME", "PYENV_ROOT", "RBENV_ROOT", "DOTNET_ROOT", "FLUTTER_ROOT", "ANDROID_SDK_ROOT"),
+    *("VCPKG_ROOT", "PYTHONPATH", "CLASSPATH", "CPATH", "NODE_PATH", "GEM_PATH", "PKG_CONFIG_PATH"),
+    *("CMAKE_PREFIX_PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "PIP_CERT", "GIT_SSL_CAINFO"),
 )
 _XDG_FOLDERS = {
     ".cache": "XDG_CACHE_HOME",
@@ -55,12 +57,11 @@ def needed(env: Mapping[str, str], is_closed: Callable[[str], bool]) -> Iterator
     yield from (path for path in sys.path if path.endswith("-packages"))
     for package in ("dsh_core", "dsh_hookspecs", "dsh_plugins"):
         yield from getattr(sys.modules.get(package), "__path__", ())
-    for name, value in env.items():
-        if value.startswith("/") and _NAMES_A_TOOLCHAIN.fullmatch(name):
-            yield from filter(os.path.isabs, value.split(os.pathsep))
+    for name in env.keys() & _TOOLCHAIN_VARIABLES:
+        yield from filter(os.path.isabs, env[name].split(os.pathsep))
     for folder in dict.fromkeys(filter(os.path.isabs, env.get("PATH", "").split(os.pathsep))):
         folder = os.path.normpath(folder)
-        if exists(folder) and (is_closed(folder) or is_closed(os.path.realpath(folder))):
+        if exists(folder) and (is_closed(folder) or is_closed(*real_paths([folder]))):
             yield from (folder, prefix := _installation_of(folder))
             if prefix == folder:  # as ~/.local/bin, whose links lead to pipx's and uv's tools
                 for link in filter(os.path.islink, listing(folder)):

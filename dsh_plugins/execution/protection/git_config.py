@@ -113,7 +113,8 @@ def rewritten(config: bytes, changes: Values) -> bytes:
 
 def masked(config: bytes) -> bytes:
     """Mask the credentials in a config, such as a token in the address of a remote."""
-    if not re.search(rb"(?i)://\S*@|header|token|pass|secret|key", config):
+    lowered = config.lower()
+    if not any(word in lowered for word in (b"@", b"header", b"token", b"pass", b"secret", b"key")):
         return config
     changes = {}
     for name, values in values_in(config).items():

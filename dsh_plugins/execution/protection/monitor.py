@@ -101,8 +101,14 @@ class PathMonitor:
         def is_writable(path: str) -> bool:
             return any(sandbox.may_write(path) for sandbox in self._unsettled)
 
-        own = {sandbox.view.top for sandbox in self._unsettled}
-        return self._reviewer().check(tops, is_writable, own) if tops else []
+        if not tops:
+            return []
+        review, own = self._reviewer(), {sandbox.view.top for sandbox in self._unsettled}
+        configs = (sandbox.view.git_config for sandbox in self._unsettled)
+        review.guarded_configs = {
+            each.real for each in configs if each and not is_writable(each.real)
+        }
+        return review.check(tops, is_writable, own)
 
     def _reviewer(self) -> RepositoryReview:
         if self._review is None:

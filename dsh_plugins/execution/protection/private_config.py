@@ -15,7 +15,7 @@ from dsh_plugins.execution.protection.config_changes import (
     not_kept,
     refused_names,
 )
-from dsh_plugins.execution.protection.copies import overwrite
+from dsh_plugins.execution.protection.copies import Stamp, holds, overwrite, stamp_of, status_of
 from dsh_plugins.execution.protection.git_config import Setting, rewritten, values_in
 
 
@@ -26,12 +26,17 @@ class PrivateConfig:
         self._top, self._copy = top, f"{folder}/config"
         self._original: bytes | None = None
         self._given = b""
+        self._stamps: dict[str, Stamp] = {}
         os.symlink(self._copy, link)
 
     def exchange(self, is_writable: Callable[[str], bool]) -> list[str]:
         """Carry the commands' changes to the real file, and the user's changes to the copy."""
+        if self._stamps and all(holds(stamp, path) for path, stamp in self._stamps.items()):
+            return []
+        statuses = {path: status_of(path) for path in (self.real, self._copy)}
         now = b"" if os.path.islink(self._copy) else git_layout.read(self._copy)
         if now == self._given and git_layout.read(self.real) == self._original:
+            self._stamps = {path: stamp_of(s) if s else None for path, s in statuses.items()}
             return []
         try:
             notices = self._carry_over(now, is_writable) if now and now != self._given else []

@@ -7,6 +7,7 @@ deleted. Taking away is never undone; what is added must be harmless, or a copy 
 import os
 import stat
 from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import chain
 from typing import Literal
 
 from dsh_plugins.execution.access import upwards
@@ -32,6 +33,8 @@ class RepositoryReview:
         """For each repository, those of all that was looked at."""
         self._saved: dict[str, Copy] = {}
         self._users_configs: set[Copy] = set()
+        self.guarded_configs: set[str] = set()
+        """The configs that no command can write, and that so hold only the user's settings."""
         self._users_targets: set[str] = set()
         self._users_hooks: dict[str, set[Copy]] = {}
 
@@ -103,8 +106,11 @@ class RepositoryReview:
         config, saved = git_layout.read(path), self._saved.get(path)
         before, after = values_in(self._store.read(saved) if saved else b""), values_in(config)
         # A repository that was moved or copied brings the user's settings along.
-        sources = () if saved else self._users_configs
-        users = {each for copy in sources for each in settings_in(self._store.read(copy))}
+        sources = (
+            map(self._store.read, self._users_configs),
+            map(git_layout.read, self.guarded_configs),
+        )
+        users = set() if saved else {each for text in chain(*sources) for each in settings_in(text)}
 
         def may_stay(setting: Setting) -> bool:
             if setting.key == "core.worktree" and "\0" not in setting.value:  # as a submodule has
