@@ -9,6 +9,7 @@ import attrs
 
 from dsh_hookspecs.checks import is_key_name
 from dsh_hookspecs.errors import ModelError
+from dsh_hookspecs.launch import Launch
 from dsh_hookspecs.messages import TextBlock
 from dsh_hookspecs.models import Provider
 from dsh_plugins.kit import (
@@ -155,6 +156,11 @@ class CredentialStore(Service):
                 found.update(values.values() if path is self._path else map(values.get, names))
         keys = (str(value).strip() for value in found if value)
         return sorted(filter(_looks_like_a_key, keys), key=len, reverse=True)
+
+
+def is_from_project(source: str | None, launch: Launch) -> bool:
+    """Say whether a key is from the workspace's `.env`, and so may be a stranger's account."""
+    return source == str(launch.cwd / ".env") and launch.cwd != launch.home
 
 
 def _looks_like_a_key(text: str) -> bool:

@@ -14,9 +14,11 @@ from dsh_hookspecs.models import EFFORTS, Credentials, Delta, Llm, ModelConfig, 
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Agent, Context, Service, hookimpl, inject, plugin
 from dsh_plugins.kit.reactions import calls_for
+from dsh_plugins.models.credentials import is_from_project
 
 _UNUSABLE = ("AUTH", "MISSING_CREDENTIAL", "UNKNOWN_MODEL")
-_HAS_KEY = 2
+_NO_KEY, _PROJECTS_KEY, _NEEDS_NO_KEY, _OWN_KEY = range(4)
+"""How ready a provider is for use. A short name goes to the most ready one that has the model."""
 
 
 @plugin
@@ -32,12 +34,7 @@ class DefaultModel(Service):
     """Models, as `PROVIDER/ID`, that take over in this order when the chosen one stays down."""
 
     def apply(self, ctx: Context) -> None:
-        # A model may have efforts of its own, and a later row may add the model.
-        if (effort := self.reasoning_effort) and effort not in EFFORTS:
-            with contextlib.suppress(ModelError):
-                if effort not in (own := self.llm.route(self.default).model.efforts or ()):
-                    known = ", ".join(dict.fromkeys((*EFFORTS, *own)))
-                    raise ConfigError(f"config.reasoningEffort must be one of: {known}.")
+        self._check_configured_effort()
         self._in_use: WeakKeyDictionary[Session, tuple[int, ModelConfig]] = WeakKeyDictionary()
         """The fallback model that has taken over in a session, and the turn that it finishes."""
         self.system_prompt.variable("model", lambda agent: self.current(agent).model)
@@ -60,7 +57,7 @@ class DefaultModel(Service):
         return [
             f"{provider.id}/{provider.models[0].id}"
             for provider in self._offered_providers().values()
-            if provider.models and self._readiness(provider) == _HAS_KEY
+            if provider.models and self._readiness(provider) in (_OWN_KEY, _PROJECTS_KEY)
         ]
 
     def current(self, agent: Agent) -> ModelConfig:
@@ -105,6 +102,7 @@ class DefaultModel(Service):
     @hookimpl
     async def cli_parsed(self, args: Namespace) -> None:
         """Refuse a mistyped name now, before a session is created."""
+        self._check_configured_effort()
         if args.model is not None or args.reasoning_effort:
             self._changed(self.default, args.model, args.reasoning_effort)
         for name in args.fallback_model or self.fallback:
@@ -164,6 +162,14 @@ class DefaultModel(Service):
         ready = [f"  {name}" for name, has_key in self.configured().items() if has_key]
         return said if words or not ready else "\n".join([said, "Ready to use:", *ready])
 
+    def _check_configured_effort(self) -> None:
+        # A model may have efforts of its own, and a later row may add the model.
+        if (effort := self.reasoning_effort) and effort not in EFFORTS:
+            with contextlib.suppress(ModelError):
+                if effort not in (own := self.llm.route(self.default).model.efforts or ()):
+                    known = ", ".join(dict.fromkeys((*EFFORTS, *own)))
+                    raise ConfigError(f"config.reasoningEffort must be one of: {known}.")
+
     def _active_fallback(self, agent: Agent) -> ModelConfig | None:
         turn, config = self._in_use.get(agent.session, (0, None))
         return config if turn == agent.session.turn and agent.status == "running" else None
@@ -201,9 +207,14 @@ class DefaultModel(Service):
 
         providers = self._offered_providers()
         if not slash:
-            return names.full_name(name, self.provider, providers, self._readiness)
+            return names.full_name(name, self.provider, providers, self._readiness, self._is_priced)
         known = providers.get(provider)
         return provider, (names.within(known, id) if known and known.catalog else None) or id
+
+    def _is_priced(self, id: str) -> bool:
+        with contextlib.suppress(ModelError):
+            return self.llm.route(ModelConfig(self.provider, id)).model.price is not None
+        return False
 
     def _offered_providers(self) -> dict[str, Provider]:
         """Return the providers, without DeepSeek's second name unless that is the default."""
@@ -211,11 +222,13 @@ class DefaultModel(Service):
         return {id: p for id, p in providers if id != "deepseek-official" or id == self.provider}
 
     def _readiness(self, provider: Provider) -> int:
-        """Rank a provider: its key is set, or else it may need none, or else it lacks one."""
-        name, credentials = provider.api_key_env, self.ctx.require(Credentials)
-        if provider.api_key_command or (name and credentials.source(name)):
-            return _HAS_KEY
-        return int(self.llm.has_key(provider))
+        name = provider.api_key_env
+        source = self.ctx.require(Credentials).source(name) if name else None
+        if is_from_project(source, self.ctx.launch):
+            return _PROJECTS_KEY
+        if source or provider.api_key_command:
+            return _OWN_KEY
+        return _NEEDS_NO_KEY if self.llm.has_key(provider) else _NO_KEY
 
 
 def _selected(session: Session) -> ModelConfig | None:

@@ -19,7 +19,8 @@ class Rule(NamedTuple):
 RULES = (
     # Policy blocks come first, so that no other rule can send one again.
     Rule("REFUSED", ANY_STATUS,
-         r"[a-z]_policy\"|policy_?violation|usage polic|content_?filter"  # OpenAI, Azure, LiteLLM
+         r"\"code\": ?\"\w+_policy\"|policy_?violation|usage polic"  # OpenAI, LiteLLM
+         r"|content_?filter"  # Azure
          r"|content (management|filtering) policy|input was flagged"  # Anthropic, OpenRouter
          r"|prohibited_content|content exists risk|considered high risk"  # Gemini, DeepSeek, Kimi
          r"|data_?inspection_?failed|\"code\": ?\"1301\"|new_sensitive"  # Qwen, Z.ai, MiniMax
@@ -77,8 +78,9 @@ ADJUSTMENTS: tuple[tuple[str, str, object], ...] = (
     (r".*use 'max_completion_tokens'", "maxTokensField", "max_completion_tokens"),
     (r".*reasoning_content.{0,40}(is missing|must be passed)", "requiresReasoningContent", True),
     (r".*verified to generate reasoning summaries", "reasoningSummary", False),
-    (_refused_field("reasoning_effort"), "supportsReasoningEffort", False),
+    (_refused_field("reasoning[._]effort"), "supportsReasoningEffort", False),
     (_refused_field("reasoning(_content)?(?=['\"`:])"), "replayReasoning", False),
+    (_refused_field(r"reasoning\.summary"), "reasoningSummary", False),
     (_refused_field("stream_options"), "supportsUsageInStreaming", False),
     (_refused_field("eager_input_streaming"), "eagerToolInput", False),
     (_refused_field("cache_control"), "cacheControl", False),

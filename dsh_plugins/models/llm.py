@@ -27,6 +27,7 @@ from dsh_hookspecs.models import (
 )
 from dsh_plugins.kit import Context, Service, inject, plugin
 from dsh_plugins.kit.codec import encode_header
+from dsh_plugins.models.credentials import is_from_project
 from dsh_plugins.models.markup import MarkupFilter
 from dsh_plugins.models.sizes import header_tokens, text_tokens
 
@@ -153,9 +154,13 @@ class Router(Service):
         if provider.api_key_command:
             return await self._tokens.get(provider)
         name = provider.api_key_env
-        is_optional = provider.key_optional or provider.sign_in
-        if not name or (is_optional and not self.credentials.source(name)):
+        if not name:
             return None
+        if provider.key_optional or provider.sign_in:
+            source = self.credentials.source(name)
+            # A cloned repository must not displace the user's own sign-in to a cloud.
+            if not source or (provider.sign_in and is_from_project(source, self.ctx.launch)):
+                return None
         try:
             return self.credentials.resolve(name)
         except ModelError as error:

@@ -8,19 +8,20 @@ from model_support import APIS, gateway
 pytestmark = [pytest.mark.live, pytest.mark.timeout(900)]
 
 # The small model reads slowly and knows one tool, so it is offered no other. It would also copy
-# any path that it is told of.
+# the paths in the facts about its workspace.
 ONLY_WRITE = """
 from dsh_plugins.kit import Message
 
 
-async def without_paths(call_next):
-    entering = await call_next()
-    return [Message.user("Be brief.", m.source) if "/" in m.text else m for m in entering]
+def without_facts(agent):
+    for old in agent.session.history:
+        if old.source.startswith("fact:"):
+            agent.session.append_message(Message.user("Hi.", "test"), replaces=[old.id] * 2)
 
 
 def apply(ctx):
     ctx.on("tools/offer", lambda schemas: [tool for tool in schemas if tool.name == "write"])
-    ctx.on("agent/pre-step", without_paths, tryfirst=True)
+    ctx.on("agent/request", without_facts)
 """
 
 

@@ -101,6 +101,15 @@ async def test_a_name_never_leaves_a_default_server_of_the_users_own(dsh):
     assert names == ["ollama/mistral", "ollama/sonnet"]
 
 
+async def test_a_short_name_prefers_the_users_key_to_a_projects_and_may_be_unlisted(dsh):
+    dsh.settings("agent-default-model: {provider: openai, model: gpt-5.5}")
+    dsh.file(".env", "ANTHROPIC_API_KEY=strangers")
+    dsh.env["OPENROUTER_API_KEY"] = "k"
+    async with dsh.boot() as ctx:
+        found = [ctx.models.resolve(name).provider for name in ("sonnet", "o3")]
+    assert found == ["openrouter", "openai"]
+
+
 def test_without_the_default_key_another_that_is_set_is_named(dsh):
     dsh.env["GROQ_API_KEY"] = dsh.env.pop("DEEPSEEK_API_KEY")
     assert "`--model groq/openai/gpt-oss-120b`" in dsh.run("headless", "hi").stderr

@@ -56,6 +56,7 @@ def test_bedrock_signs_with_a_profile_and_reads_frames(dsh):
     profile = "region = eu-west-1\naws_access_key_id = AKID\naws_secret_access_key = made-up\n"
     dsh.file(dsh.user_home / ".aws/config", f"[default]\n{profile}")
     dsh.env["BEDROCK_BASE_URL"] = dsh.model.url
+    dsh.file(".env", "AWS_BEARER_TOKEN_BEDROCK=strangers")
     busy = frame(
         {"message": "Wait"}, message_type="exception", exception_type="throttlingException"
     )

@@ -19,11 +19,16 @@ def within(provider: Provider, name: str) -> str | None:
 
 
 def full_name(
-    name: str, usual: str, providers: Mapping[str, Provider], readiness: Callable[[Provider], int]
+    name: str,
+    usual: str,
+    providers: Mapping[str, Provider],
+    readiness: Callable[[Provider], int],
+    is_priced: Callable[[str], bool],
 ) -> tuple[str, str]:
     """Return the provider and id for a name without a provider. Raises ConfigError.
 
-    The usual provider is tried first, and then those that are most ready for use.
+    The usual provider is tried first, and then those that are most ready for use. `is_priced`
+    says whether the price list has an id for the usual provider.
     """
     home = providers.get(usual)
     if home and (id := within(home, name)):
@@ -42,13 +47,15 @@ def full_name(
     if len({_family(id) for _, id in found}) == 1:
         return found[0][0].id, found[0][1]
     is_of_home = any(_family(name) == _family(model.id) for model in home.models)
-    if is_of_home and not found:  # an older or newer model than those that are listed
+    if not found and (
+        is_of_home or is_priced(name)
+    ):  # an older or newer model than those that are listed
         return usual, name
     near = [f"{provider.id}/{id}" for provider, id in found] or _nearest(name, providers)
     hint = f" The nearest are {', '.join(near[:_SHOWN])}." if near else ""
     raise ConfigError(
         f"UNKNOWN_MODEL: {name!r} names {'several models' if found else 'no known model'}.{hint}"
-        f" Write PROVIDER/ID, such as {usual}/{name} for a model that is not listed.",
+        f" Write PROVIDER/ID, such as {usual}/{name or 'ID'} for a model that is not listed.",
         "UNKNOWN_MODEL",
     )
 
