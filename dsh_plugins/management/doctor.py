@@ -1,6 +1,7 @@
 """`dsh doctor`: starts a profile's rows, and checks the key, the model, the sandbox and plugins."""
 
 import platform
+import shutil
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator, Sequence
@@ -16,6 +17,7 @@ from dsh_core.profiles import Installed
 from dsh_core.wording import describe, printable
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.events import Event, FallbackChosen, RequestRetried
+from dsh_hookspecs.execution import Subprocess
 from dsh_hookspecs.models import Credentials, Header, Llm, ModelConfig, Models, Request
 from dsh_hookspecs.sandbox import Sandbox
 from dsh_hookspecs.sessions import Session, Sessions
@@ -53,6 +55,7 @@ class Doctor(Service):
             self._check_plugins(rows, problem)
             self._check_setups(tree)
             await self._check_sandbox(tree)
+            self._check_ripgrep(tree)
             await self._check_model(tree, args.model, offline=args.offline)
         failed = [topic for verdict, topic, _ in self._findings if verdict == "FAIL"]
         print(f"Problems found with: {', '.join(failed)}.\n" if failed else "No problems found.\n")
@@ -99,6 +102,11 @@ class Doctor(Service):
         for gap in working.gaps:
             self._say("note", "sandbox", f"not enforced: {gap}")
         return None
+
+    def _check_ripgrep(self, tree: Context) -> None:
+        commands = tree.get(Subprocess)
+        if commands and commands.program("rg") == "rg" and not shutil.which("rg"):
+            self._say("note", "search", "ripgrep is missing. On Alpine, run `apk add ripgrep`.")
 
     async def _check_model(self, tree: Context, chosen: str | None, *, offline: bool) -> None:
         if not all(tree.get(kind) for kind in (Models, Llm, Credentials, Sessions)):

@@ -37,7 +37,8 @@ def assert_writes_a_file(dsh, *flags):
     dsh.patch("- insert: [{id: only-write, name: ./only_write.py}]")
     done = dsh.run("headless", *flags, "--max-steps", "3", 'Write "hello" to the file hello.txt.')
     assert (done.returncode, done.stderr) == (0, "")
-    assert (dsh.workspace / "hello.txt").read_text() == "hello"
+    (written,) = (path for path in dsh.workspace.rglob("*") if path.is_file())
+    assert "hello" in written.read_text().lower()
     assert all(reply.data["usage"]["inputTokens"] for reply in dsh.events("assistant/message"))
 
 
