@@ -165,6 +165,8 @@ class Attempt:
             return policy._replace(
                 workspace=str(self.folder),
                 readable=(*policy.readable, *readable),
+                # Another attempt's copy holds the hidden tests while it is verified.
+                secrets=(*policy.secrets, str(self.folder.parent)),
                 protected=(*policy.protected, *protected),
                 variables=(*policy.variables, *moved.items()),
                 compartment=f"{self._parent.id}-{self.folder.name}",

@@ -1,6 +1,6 @@
 """`dsh review [--base REF]`: reviews a change, and prints the findings."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.metering import Spend
@@ -18,22 +18,20 @@ FINDINGS_EXIT_CODE = 3
 _LIMIT_EXIT_CODE = 4
 _FORMATS = {"text": formats.as_text, "sarif": formats.as_sarif, "github": formats.as_github}
 _NOT_FOR_A_REVIEW = (
-    "verify",
-    "protect",
-    "best_of",
-    "escalate",
-    "output_schema",
-    "writable",
-    "plan",
+    *("verify", "verify_attempts", "verify_timeout", "protect", "best_of", "escalate"),
+    *("output_schema", "writable", "plan", "mode"),
 )
 
 
 def apply(ctx: Context) -> None:
-    ctx.on("cli/options", _add_flags)
+    ctx.on("cli/options", _add_flags, trylast=True)
     ctx.provide("app", ReviewApp(ctx))
 
 
 def _add_flags(parser: ArgumentParser) -> None:
+    for action in parser._actions:
+        if action.dest in (*_NOT_FOR_A_REVIEW, "permission", "no_network", "trust"):
+            action.help = SUPPRESS
     add = parser.add_argument_group("the review").add_argument
     add("focus", nargs="*", help="what to pay special attention to")
     help = "review all since the branch left this one (default: only the uncommitted changes)"

@@ -146,6 +146,20 @@ def test_an_attempt_cannot_change_what_the_sandbox_protects(dsh, attempts):
     assert "bad" not in files(dsh)["own.py"]
 
 
+def test_an_attempt_sees_only_its_own_copy(dsh, attempts, backend):
+    attempts("cat ../*/answer | grep -c old; echo right > answer")
+    assert headless(dsh, *VERIFY, "--best-of", "1")[1]["text"].split()[0] in "01"
+
+
+def test_the_users_rules_hold_in_a_copy(dsh):
+    dsh.file("answer", "right")
+    dsh.settings(f"permission: {{deny: ['edit(one/**)', 'edit(/{dsh.workspace}/two/**)']}}")
+    writes = [call("write", file_path=f"{name}/file", content="x") for name in ("one", "two", "ok")]
+    dsh.script(*writes, say("done"))
+    _, final = headless(dsh, *VERIFY, "--best-of", "1")
+    assert final["changedFiles"] == ["ok/file"]
+
+
 def test_installed_dependencies_are_usable_and_run_the_code_of_the_copy(dsh, attempts, backend):
     venv = dsh.workspace / "env"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
