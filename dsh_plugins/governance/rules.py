@@ -107,10 +107,22 @@ async def subjects_of(call: ToolCall) -> list[Subject]:
         name = (kind or "general-purpose") if action.kind == "delegate" else action.subject
         return [Subject(family, aliases=(name,) if name and family not in _FAMILIES else ())]
     fs, cwd, folders = call.agent.ctx.require(Fs), call.agent.cwd, await folders_of(call)
-    return [
+    subjects = [
         path_subject(family, await fs.resolve(path, cwd), posixpath.join(cwd, path), folders)
         for path in action.paths
     ]
+    return [_also_in_project(each, call.agent.session.info.cwd) for each in subjects]
+
+
+def _also_in_project(subject: Subject, project: str) -> Subject:
+    """Let a rule that names a project's file by its full path hold in a copy of the project too."""
+    (real, _), (workspace, home) = subject.paths, subject.folders
+    if workspace == project or not real.startswith(f"{workspace}/"):
+        return subject
+    original = project + real.removeprefix(workspace)
+    twin = path_subject(subject.family, original, original, (project, home))
+    aliases = (*subject.aliases, *twin.spellings, *twin.aliases)
+    return subject._replace(aliases=aliases, paths=(*subject.paths, original))
 
 
 async def folders_of(call: ToolCall) -> tuple[str, str]:

@@ -147,13 +147,13 @@ def test_an_attempt_cannot_change_what_the_sandbox_protects(dsh, attempts):
 
 
 def test_an_attempt_sees_only_its_own_copy(dsh, attempts, backend):
-    attempts("cat ../*/answer | grep -c old; echo right > answer")
-    assert headless(dsh, *VERIFY, "--best-of", "1")[1]["text"].split()[0] in "01"
+    attempts("cat ../origin/answer; echo right > answer")
+    assert headless(dsh, *VERIFY, "--best-of", "1")[1]["text"].startswith("cat: ")
 
 
 def test_the_users_rules_hold_in_a_copy(dsh):
     dsh.file("answer", "right")
-    dsh.settings(f"permission: {{deny: ['edit(one/**)', 'edit(/{dsh.workspace}/two/**)']}}")
+    dsh.settings(f"permission: {{deny: ['edit(one/**)', 'edit({dsh.workspace}/two/**)']}}")
     writes = [call("write", file_path=f"{name}/file", content="x") for name in ("one", "two", "ok")]
     dsh.script(*writes, say("done"))
     _, final = headless(dsh, *VERIFY, "--best-of", "1")
