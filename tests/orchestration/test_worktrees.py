@@ -1,5 +1,6 @@
 """Sessions in worktrees of their own, through the real command."""
 
+import json
 import re
 import subprocess
 
@@ -61,3 +62,21 @@ def test_a_folder_without_a_commit_is_refused(dsh):
     done = dsh.run("headless", "--worktree", "Work.")
     assert (done.returncode, dsh.logs) == (2, [])
     assert "needs a git repository with a commit" in done.stderr
+
+
+def test_an_editor_finds_its_session_again_under_the_projects_folder(project):
+    place = {"cwd": str(project.workspace), "mcpServers": []}
+    with project.start("acp", "--worktree") as server:
+
+        def ask(method, **params):
+            request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+            print(json.dumps(request), file=server.stdin, flush=True)
+            return next(m for m in map(json.loads, server.stdout) if m.get("id") == 1)["result"]
+
+        ask("initialize", protocolVersion=1)
+        id = ask("session/new", **place)["sessionId"]
+        project.script(call("bash", command="touch made"), say("Done."))
+        ask("session/prompt", sessionId=id, prompt=[{"type": "text", "text": "Make it."}])
+        assert [s["sessionId"] for s in ask("session/list", cwd=place["cwd"])["sessions"]] == [id]
+        assert ask("session/load", sessionId=id, **place)
+    assert not (project.workspace / "made").exists()

@@ -107,11 +107,15 @@ class AcpServer(RpcServer[EditorSession]):
 
     async def _list(self, request: requests.ListSessions) -> Json:
         end = int(request.cursor) + _PAGE_SIZE
-        found = await self.ctx.require(SessionQuery).list(request.cwd, limit=end + 1)
+        query = self.ctx.require(SessionQuery)
+        if request.cwd and self.choices.get("worktree"):  # each session has a folder of its own
+            found = [s for s in await query.list() if self.project_of(s.info.cwd) == request.cwd]
+        else:
+            found = list(await query.list(request.cwd, limit=end + 1))
         rows = [
             {
                 "sessionId": summary.info.id,
-                "cwd": summary.info.cwd,
+                "cwd": self.project_of(summary.info.cwd),
                 "title": summary.title or None,
                 "updatedAt": time.strftime("%FT%TZ", time.gmtime(summary.updated_at / 1000)),
             }

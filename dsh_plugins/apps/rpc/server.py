@@ -18,6 +18,7 @@ from dsh_hookspecs.conversations import Conversation, Conversations
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.mcp import Mcp, McpServer
 from dsh_hookspecs.sessions import Sessions
+from dsh_hookspecs.worktrees import Worktrees
 from dsh_plugins.apps.rpc.requests import SessionRequest, invalid, parse
 from dsh_plugins.kit import Agent, Context
 from dsh_plugins.kit.flags import choices_of
@@ -92,9 +93,15 @@ class RpcServer(Generic[S]):
     def stored_id(self, id: str, folder: str | None) -> str:
         """Find a stored session. It keeps its workspace, so no other may be asked for."""
         info = self.ctx.require(Sessions).find(id)
-        if folder not in (None, info.cwd):
+        if folder not in (None, info.cwd, self.project_of(info.cwd)):
             raise invalid(f"the session {info.id} works in {info.cwd}, and cannot be moved.")
         return info.id
+
+    def project_of(self, cwd: str) -> str:
+        """Return the folder that the client asked for, also if its session got a worktree."""
+        worktrees = self.ctx.get(Worktrees)
+        worktree = worktrees.of(cwd) if worktrees else None
+        return worktree.workspace if worktree else cwd
 
     @contextlib.asynccontextmanager
     async def opening(self, options: AgentOptions) -> AsyncIterator[Conversation]:

@@ -95,7 +95,12 @@ def test_opening_the_changes_runs_no_program_that_the_repository_names(site):
 
 
 def test_a_rewind_names_its_paths_spares_the_users_edits_and_returns_the_files(site, page):
-    site.script(call("bash", command="echo a > a.txt; echo b > b.txt"), say("Made."))
+    site.file(".git/info/exclude", "*.log\n")
+    site.script(
+        call("write", file_path="c.log", content="c\n"),
+        call("bash", command="echo a > a.txt; echo b > b.txt"),
+        say("Made."),
+    )
     files = [{"name": "n.txt", "mimeType": "", "buffer": b"Text"}]
     files += [{"name": "d.bin", "mimeType": "", "buffer": b"\0\1"}]
     page.locator("[type=file]").set_input_files(files)
@@ -104,6 +109,7 @@ def test_a_rewind_names_its_paths_spares_the_users_edits_and_returns_the_files(s
     site.file("b.txt", "b\nMine\n")
     follow(page, "Changes")
     expect(page.locator(".changed-file", has_text="b.txt").locator(".added")).to_have_text("+b")
+    expect(page.locator(".changed-file", has_text="c.log").locator(".added")).to_have_text("+c")
     follow(page, "Chat")
     page.get_by_label("Rewind this turn").click()
     expect(page.locator("dialog .paths")).to_have_text(["Removea.txt", "Removeb.txt"])

@@ -74,6 +74,7 @@ def test_a_first_provider_gets_its_own_key_and_becomes_the_default_of_every_app(
         "# mine\n",
         "{z: 1}\n# mine\n",
         "a:  # mine\n",
+        "z: 1\ra:\r  b: 1  # mine\r",
         "\ufeffa:\r\n  b: 1  # mine\r\n\r\nz: 1\r\n",
         "---\na:\n    b:\n        d: [1,\n         2]\n        e: |\n          text\n# mine\nz: 1",
         "a: {b: {someKey: 1}, y: 2}  # mine\n",

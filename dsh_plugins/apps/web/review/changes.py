@@ -12,6 +12,7 @@ from dsh_hookspecs.session_query import Checkpoints, FileChange
 from dsh_hookspecs.web import Web
 from dsh_plugins.apps.web import STATIC
 from dsh_plugins.apps.web.review import hunks
+from dsh_plugins.apps.web.review.ignored_files import ignored_edits
 from dsh_plugins.apps.web.server.exchange import add_routes, route
 from dsh_plugins.apps.web.session_views import SessionViews
 from dsh_plugins.kit import Context, inject, json, plugin
@@ -32,8 +33,10 @@ class Changes:
         add_routes(self.web, self)
 
     @route("GET /sessions/{id}/changes")
-    async def _changes(self, id: str) -> list[Json]:
-        return [file._asdict() for file in await self.checkpoints.changes(id)]
+    async def _changes(self, id: str, turn: int | None = None) -> list[Json]:
+        files = {file.path: file._asdict() for file in await self.checkpoints.changes(id, turn)}
+        view = self.session_views.view(id)
+        return [*files.values(), *await ignored_edits(view, self._git(view.info.cwd), files, turn)]
 
     @route("GET /sessions/{id}/changes/{seq:int}/count")
     async def _count(self, id: str, seq: int) -> int:
@@ -41,7 +44,7 @@ class Changes:
         if not isinstance(end := self.session_views.view(id).item_at(seq), TurnItem):
             raise DshError("this session has no such turn.", "NOT_FOUND")
         if end not in self._counts:
-            self._counts[end] = len(await self.checkpoints.changes(id, end.turn))
+            self._counts[end] = len(await self._changes(id, end.turn))
         return self._counts[end]
 
     @route("POST /sessions/{id}/revert")

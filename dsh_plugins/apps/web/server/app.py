@@ -1,5 +1,6 @@
 """The `app` of `dsh web`: it serves the page and what is in its slots."""
 
+import gzip
 import socket
 import sys
 from argparse import ArgumentParser, Namespace
@@ -76,11 +77,11 @@ class Server(Service):
 
         async def asset(request: Request) -> Response:
             name = request.path_params["name"]
-            return _file(name, dict(self.web.assets).get(name))
+            return _file(request, dict(self.web.assets).get(name))
 
         async def static(request: Request) -> Response:
             name = request.path_params["name"]
-            return _file(name, files[name].read_bytes() if name in files else None)
+            return _file(request, files[name].read_bytes() if name in files else None)
 
         files = {str(path.relative_to(STATIC)): path for path in STATIC.rglob("*.*")}
         routes = [
@@ -93,10 +94,13 @@ class Server(Service):
         return Router(routes, redirect_slashes=False)
 
 
-def _file(name: str, content: bytes | None) -> Response:
+def _file(request: Request, content: bytes | None) -> Response:
     if content is None:
         return refusal(404, "there is no such file, or its plugin was unloaded.", "NOT_FOUND")
-    return Response(content, media_type=_MEDIA_TYPES.get(name.rpartition(".")[2]))
+    media_type = _MEDIA_TYPES.get(request.path_params["name"].rpartition(".")[2])
+    if "gzip" not in request.headers.get("accept-encoding", ""):
+        return Response(content, media_type=media_type)
+    return Response(gzip.compress(content, 1), 200, {"content-encoding": "gzip"}, media_type)
 
 
 def _print_invitation(link: str | None) -> None:

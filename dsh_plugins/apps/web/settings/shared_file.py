@@ -26,11 +26,14 @@ def one_line(mapping: dict[str, Any]) -> str:
 
 def with_value(text: str, keys: Sequence[str], value: Any, name: str) -> str:
     """Return a YAML text in which `keys` lead to `value`. None removes the last key."""
-    text, newline = text.removeprefix("\ufeff"), "\r\n" if "\r\n" in text else "\n"
+    text, newline = (
+        text.removeprefix("\ufeff"),
+        next((end for end in ("\r\n", "\r") if end in text), "\n"),
+    )
     old = parse_yaml(text, name).value or {}
     if (wanted := _changed(old, keys, value)) == old:
         return text
-    lines = re.split(r"\r?\n", text.removesuffix(newline)) if text else []
+    lines = re.split(r"\r\n?|\n", text.removesuffix(newline)) if text else []
     try:
         root = yaml.compose(text, yaml.SafeLoader)
         if isinstance(root, yaml.MappingNode) and not root.flow_style:
@@ -41,7 +44,7 @@ def with_value(text: str, keys: Sequence[str], value: Any, name: str) -> str:
         edited = "".join(line + newline for line in lines)
         if (parse_yaml(edited, name).value or {}) == wanted:
             return edited
-    except (ConfigError, KeyError, yaml.YAMLError):
+    except (ConfigError, LookupError, yaml.YAMLError):
         pass  # as with anchors, or a list where a mapping belongs
     raise ConfigError(f"{name} has a form that this page cannot edit. Set {'.'.join(keys)} there.")
 

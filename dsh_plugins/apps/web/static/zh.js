@@ -187,6 +187,7 @@ export default {
   "How to write a plugin for cordis_define: tools, hooks, services, web pages.":
     "如何为 cordis_define 编写插件：工具、钩子、服务和网页。",
   "I understand": "我已了解",
+  "Ignored by git": "被 git 忽略",
   Image: "图片",
   Input: "输入",
   "Input tokens": "输入 token",

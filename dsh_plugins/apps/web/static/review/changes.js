@@ -38,7 +38,7 @@ function confirmRevert(session, { path, diff }, hunk = null) {
 }
 
 function fileDiff(file, { session, comments }, open) {
-  const { path, kind, diff, shared } = file;
+  const { path, kind, diff, shared, ignored } = file;
   const [tone, word] = KINDS[kind] ?? [];
   const hunks = diff.match(/^@@ /gm)?.length ?? 0;
   const canAct = !topics["session/state"].readOnly;
@@ -49,9 +49,13 @@ function fileDiff(file, { session, comments }, open) {
     h("span.clip.mono", path),
     word && h("span.badge", { class: tone }, word),
     shared && h("span.badge.warn", t("Also edited by you")),
+    ignored && h("span.badge", t("Ignored by git")),
     h(".grow"),
     diffStat([diff]),
-    hunks && canAct && action("rewind", t("Revert the file"), () => confirmRevert(session, file)),
+    hunks &&
+      canAct &&
+      !ignored &&
+      action("rewind", t("Revert the file"), () => confirmRevert(session, file)),
     kind !== "deleted" &&
       action("open", t("Open in your editor"), () =>
         openInEditor(`${topics["session/state"].cwd}/${path}`),
@@ -59,7 +63,7 @@ function fileDiff(file, { session, comments }, open) {
   ];
   const decorate = (row, line) => {
     const revert = () => confirmRevert(session, file, line.opens);
-    const hasBar = hunks > 1 && line.opens !== undefined;
+    const hasBar = hunks > 1 && !ignored && line.opens !== undefined;
     const bar = hasBar ? [h("aside.hunk-bar", button(t("Revert this hunk"), revert, "quiet"))] : [];
     return canAct ? [...bar, ...comments.attach(row, path, line)] : [row];
   };
