@@ -11,9 +11,13 @@ from dsh_plugins.sessions.log_file import private
 _LENGTH_BYTES = 8
 
 
-def frame(value: Any) -> bytes:
+def _parts(value: Any) -> tuple[bytes, bytes]:
     data = marshal.dumps(value, 2)  # later formats take longer, as they look for shared parts
-    return len(data).to_bytes(_LENGTH_BYTES) + data
+    return len(data).to_bytes(_LENGTH_BYTES), data
+
+
+def frame(value: Any) -> bytes:
+    return b"".join(_parts(value))
 
 
 def read(path: Path) -> list[Any]:
@@ -33,7 +37,7 @@ def write(path: Path, value: Any, *, durable: bool = False) -> None:
     draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}")
     try:
         with open(draft, "wb", opener=private) as file:
-            file.write(frame(value))
+            file.writelines(_parts(value))
             if durable:
                 file.flush()
                 os.fsync(file.fileno())

@@ -77,22 +77,22 @@ class Scanner:
             asking_git.join()
         blobs, sizes, doubtful = self._tracked
         files |= self._inside_closed_folders(blobs.keys() - files.keys(), folders)
-        tree, rest = self._marked_if_recent(folders), {}
-        settled, secrets = self.scanned_at - _GIT_SLACK, self.workspace.secrets
-        for path, entry in files.items():
-            changed, inode, size, mode, _ = entry
-            is_in_git = sizes.get(path) == str(size) and size <= MAX_COPY_BYTES
-            if is_in_git and changed < settled and path not in doubtful and path not in secrets:
-                tree[path] = changed, inode, size, mode, blobs[path]  # most files end here
+        rest = {path: files[path] for path in files.keys() & {*doubtful, *self.workspace.secrets}}
+        settled = self.scanned_at - _GIT_SLACK
+        for path, (changed, inode, size, mode, _) in files.items():
+            if sizes.get(path) == str(size) and changed < settled and size <= MAX_COPY_BYTES:
+                files[path] = changed, inode, size, mode, blobs[path]  # most files end here
             else:
-                rest[path] = entry
+                rest[path] = files[path]
         known = {
             path: entry
             for path in rest.keys() & cache.keys()
             if packs.pack_of((entry := cache[path])[CONTENT]) not in lost
             and not (is_blob(entry[CONTENT]) and entry[CONTENT] != self._blob_for(path, entry))
         }
-        self.tree = tree | self._with_contents(rest, known, stay_covered=False)
+        self.tree = files
+        self.tree |= self._with_contents(rest, known, stay_covered=False)
+        self.tree |= self._marked_if_recent(folders)
         self._unwatched = {*folders, *rest}
 
     def rescan(self) -> Before:
