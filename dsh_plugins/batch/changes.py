@@ -12,6 +12,7 @@ from typing import BinaryIO, NamedTuple
 import trio
 
 from dsh_core.secrets import is_secret_file, secrets_in_file
+from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Policy, Subprocess
 from dsh_plugins.batch.copies import Difference, WorkspaceCopy, copy_file
 from dsh_plugins.batch.patches import Version, patch
@@ -50,7 +51,10 @@ async def bundle_commits(ctx: Context, copy: WorkspaceCopy, policy: Policy) -> S
     script = _BUNDLE_SCRIPT.format(origin=origin, name=BUNDLE_NAME)
     policy = policy._replace(readable=(*policy.readable, str(copy.origin.folder)))
     command = Command(["sh", "-c", script], str(copy.folder))
-    done = await ctx.require(Subprocess).run(command, policy, timeout=600)
+    try:
+        done = await ctx.require(Subprocess).run(command, policy, timeout=600)
+    except (DshError, OSError) as error:
+        return [f"its commits ({error})"]
     return [f"its commits (git said: {done.stderr.strip()})"] if done.code else []
 
 

@@ -211,6 +211,8 @@ class Batch:
                 result = await self._run_one(entry)
                 if self._was_cut_short(result):
                     continue
+                if result.fields["keptCopy"]:  # first, as a full disk may not take the line either
+                    self._ctx.notice(f"{entry.task.id}: {result.fields['error']['message']}")
                 result.fields["inputs"] = self._inputs(entry)
                 await results.add(entry.key, self._digest(entry), result)
             except DshError as fault:
@@ -218,8 +220,6 @@ class Batch:
                 self._work.cancel()
                 return
             self._count(entry, results.scores[entry.key])
-            if result.fields["keptCopy"]:
-                self._ctx.notice(f"{entry.task.id}: {result.fields['error']['message']}")
             cost = dollars(self._budget.spent.cost)
             show(len(self.scores), f"{self._passed} passed, cost {cost}")
 

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import resource
 import shutil
 import subprocess
 from pathlib import Path
@@ -70,6 +71,30 @@ def test_a_result_that_would_hold_a_secret_fails_and_its_copy_is_kept(dsh, tasks
     assert Path(line["keptCopy"], "config").read_text() == f"{key}\nnew\n"
     saved = files_in((dsh.user_home / line["diff"]).parent)
     assert b"+new" in saved["changes.diff"][1] and key not in str(saved)
+
+
+def test_settings_without_a_secret_come_back_and_secret_values_do_not(dsh, tasks, results):
+    dsh.run("batch", tasks("echo PORT=80 > .env", "echo DB_PASSWORD=made-up-42 > .env"))
+    plain, secret = results()
+    assert "+PORT=80" in (dsh.user_home / plain["diff"]).read_text() and not plain["keptCopy"]
+    assert secret["diff"] is None and Path(secret["keptCopy"], ".env").exists()
+
+
+def test_a_result_that_cannot_be_written_fails_and_its_copy_is_kept(dsh, tasks, results):
+    """A limit on file size fails a write half-way, as a full disk does."""
+    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))  # noqa: E731
+    dsh.run("batch", tasks("seq 25000 | tee one > two"), preexec_fn=limit)
+    (line,) = results()
+    assert line["outcome"] == "error" and Path(line["keptCopy"], "two").exists()
+
+
+def test_results_of_the_first_release_are_still_recalled(dsh, tasks, results):
+    file = tasks("true")
+    dsh.run("batch", file)
+    (line,) = results()
+    old = {key: value for key, value in line.items() if key not in ("inputs", "keptCopy")}
+    dsh.file("../tasks.results.jsonl", json.dumps(old) + "\n")
+    assert "from an earlier start" in dsh.run("batch", file).stdout
 
 
 def test_a_resumed_batch_notices_changed_files_and_plugins_but_not_times(dsh, tasks):
