@@ -166,6 +166,8 @@ class _TurnSettings:
 
     def begin(self) -> None:
         if self._model or self._effort or self._denied:
+            # Log the user's choice, or the next turn would take it from this turn's requests.
+            self._agent.ctx.require(Models).select(self._agent)
             on = self._agent.ctx.on
             self._undos = [on("agent/request", self._choose, tryfirst=True)]
             self._undos += [on("tools/guard", self._guard), on("session/event", self._follow)]

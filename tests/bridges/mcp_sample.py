@@ -5,10 +5,10 @@ import sys
 from typing import Annotated
 
 import anyio
-from mcp.server.mcpserver import Context, Image, MCPServer
+from mcp.server.mcpserver import Context, Elicit, Image, ListRoots, MCPServer, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
-from pydantic import Field
+from mcp.types import ListRootsResult, ToolAnnotations
+from pydantic import BaseModel, Field
 
 server = MCPServer("sample", instructions="Add before you subtract.", log_level="CRITICAL")
 
@@ -59,6 +59,37 @@ async def grow(name: str, ctx: Context) -> str:
     await ctx.notify_tools_changed()
     await ctx.session.send_tool_list_changed()
     return "grown"
+
+
+@server.tool()
+async def crawl(steps: int, ctx: Context) -> str:
+    for step in range(steps):
+        await ctx.report_progress(step + 1, steps, f"step {step + 1}")
+        await anyio.sleep(0.25)
+    return "arrived"
+
+
+class Order(BaseModel):
+    count: int = Field(ge=1)
+    wrapped: bool = False
+
+
+def ask_order() -> Elicit[Order]:
+    return Elicit("How many?", Order)
+
+
+@server.tool()
+def order(answer: Annotated[Order, Resolve(ask_order)]) -> str:
+    return f"{answer.count} {answer.wrapped}"
+
+
+def ask_roots() -> ListRoots:
+    return ListRoots()
+
+
+@server.tool()
+def where(answer: Annotated[ListRootsResult, Resolve(ask_roots)]) -> str:
+    return str(answer.roots[0].uri)
 
 
 @server.resource("note://today")

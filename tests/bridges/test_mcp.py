@@ -12,6 +12,7 @@ from PIL import Image
 
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.errors import ConfigError, DshError, ToolError
+from dsh_hookspecs.questions import UserAnswer
 from dsh_plugins.bridges.mcp import config, content, hub
 from dsh_plugins.bridges.mcp.server_row import McpClient
 from dsh_plugins.testing import call, execute, say
@@ -85,6 +86,71 @@ async def test_tools_resources_and_prompts(dsh, http, path):
 
         await execute(agent, "mcp__sample__grow", name=path.strip("/"))
         await until(lambda: f"mcp__sample__{path.strip('/')}" in tools(agent))
+
+
+@slow
+@pytest.mark.parametrize("path", ["/mcp", "/stateless"])
+async def test_roots_questions_and_progress(dsh, http, path):
+    typed, asked, shown = ["0", "3"], [], []
+
+    async def answer(questions):
+        asked.append(questions[0].question)
+        await trio.sleep(0.6)  # the two answers together outlast the call's timeout
+        return [UserAnswer("count", custom=typed.pop(0)), UserAnswer("wrapped", ("Yes",))]
+
+    async with connected(dsh, http(path) | {"timeout": 1}) as agent:
+        assert (await execute(agent, "mcp__sample__where")).text == dsh.workspace.as_uri()
+        assert (await execute(agent, "mcp__sample__order")).error  # nobody is there
+        agent.ctx.on("user/questions", answer)
+        agent.ctx.on("tools/progress", lambda output: shown.append(output))
+        assert (await execute(agent, "mcp__sample__order")).text == "3 True"
+        assert "sample asks: How many?" in asked[0] and "did not fit" in asked[1]
+        assert (await execute(agent, "mcp__sample__crawl", steps=6)).text == "arrived"
+        assert "step 5" in shown[-1]
+
+
+@slow
+def test_a_known_server_starts_only_when_it_is_called(dsh):
+    script = dsh.file("../start.sh", f"echo >> starts; exec {sys.executable} {SAMPLE} stdio")
+    entry = {"command": "sh", "args": [str(script)], "disabledTools": ["crash"]}
+    dsh.file(dsh.home / "mcp.json", json.dumps({"mcpServers": {"s": entry}}))
+    starts = dsh.workspace / "starts"
+    for steps, count in (([], 1), ([], 1), ([call("mcp__s__add", a=1, b=2)], 2)):
+        assert dsh.turn(*steps, say("ok")).results == ["3"] * len(steps)
+        assert b"mcp__s__add" in dsh.requests[-1].body and len(starts.read_text()) == count
+        assert b"mcp__s__crash" not in dsh.requests[-1].body
+    script.write_text(script.read_text() + " ")
+    dsh.turn(say("ok"))
+    assert len(starts.read_text()) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "failed", "expected"),
+    [
+        ("Found it.", {"id": 7}, False, 'Found it.\n{"id":7}'),
+        ("No.", {"retry": 5}, True, 'Error: No.\n{"retry":5}'),
+        ('{ "id": 7 }', {"id": 7}, False, '{ "id": 7 }'),
+        ("a\nb", {"result": ["a", "b"]}, False, "a\nb"),
+    ],
+)
+async def test_a_structured_result_is_kept_unless_the_text_repeats_it(
+    text, value, failed, expected
+):
+    reply = {"content": [{"text": text}], "structuredContent": value, "isError": failed}
+    assert (await content.tool_result(None, reply)).text == expected
+
+
+def test_schemas_of_older_drafts_are_rewritten():
+    properties = {
+        "id": {"minimum": 0, "exclusiveMinimum": True, "required": True},
+        "pair": {"items": [{"type": "string"}], "additionalItems": False},
+    }
+    offered = content.as_tool("s", {"name": "a", "inputSchema": {"properties": properties}}, None)
+    assert offered.parameters["required"] == ["id"]
+    assert offered.parameters["properties"] == {
+        "id": {"exclusiveMinimum": 0},
+        "pair": {"prefixItems": [{"type": "string"}], "items": False},
+    }
 
 
 @slow

@@ -1,0 +1,136 @@
+"""`dsh import`, `dsh session import`, and what `dsh doctor` says of the rest."""
+
+import json
+
+import pytest
+
+from dsh_plugins.testing import call, say
+
+pytestmark = pytest.mark.slow
+KEY = "sk-gateway-0123456789abcdef"
+
+
+def lines(*records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def test_everything_is_shown_and_only_a_yes_brings_it_over(dsh):
+    start = {"SessionStart": [{"hooks": [{"command": "echo HOOKED $REGION"}]}]}
+    env = {"REGION": "north", "DB_PASSWORD": "hunter2hunter2", "CLAUDE_CODE_X": "1"}
+    env |= {"ANTHROPIC_BASE_URL": dsh.model.url, "ANTHROPIC_AUTH_TOKEN": KEY}
+    settings = {
+        "env": env,
+        "hooks": start,
+        "permissions": {"allow": ["Bash(echo:*)"]},
+        "theme": "x",
+    }
+    dsh.file("../.claude/settings.json", json.dumps(settings))
+    dsh.file(".claude/settings.json", '{"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}}')
+    servers = {"one": {"command": "true", "env": {"TOKEN": KEY}}, "socket": {"type": "ws"}}
+    projects = {str(dsh.workspace): {"mcpServers": {"here": {"command": "true"}}}}
+    dsh.file("../.claude.json", json.dumps({"mcpServers": servers, "projects": projects}))
+    codex = f"""
+        [mcp_servers.two]
+        command = "true"
+        disabled_tools = ["drop"]
+        [model_providers.openai]
+        base_url = "{dsh.model.url}/v1"
+        experimental_bearer_token = "{KEY}"
+    """
+    dsh.file("../.codex/config.toml", codex)
+    dsh.file(dsh.home / "cordis.patch.yml", "# mine\n- {id: permission, merge: {ask: [bash]}}")
+
+    refused = dsh.run("import", input="n\n")
+    assert refused.returncode == 1 and not (dsh.home / "mcp.json").exists()
+    assert KEY not in refused.stdout and "hunter2" not in refused.stdout
+    doctor = dsh.run("doctor", "--offline").stdout
+    for words in ("theme", "CLAUDE_CODE_X", "'ws' is not supported", "MCP server one"):
+        assert words in refused.stdout and words in doctor
+
+    done = dsh.run("import", "--yes")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "Used once you agree" not in dsh.run("import").stdout
+    assert (dsh.home / "cordis.patch.yml").read_text().startswith("# mine")
+    own = json.loads((dsh.home / "mcp.json").read_text())["mcpServers"]
+    assert [*own] == ["one", "two"] and own["two"]["disabledTools"] == ["drop"]
+    assert "here" in dsh.run("mcp", "list", "--offline").stdout
+    assert "here" not in dsh.run("mcp", "list", "--offline", cwd=dsh.user_home / "tmp").stdout
+    for model in ("claude-gateway/m", "openai-imported/m"):
+        dsh.script(call("bash", command="echo a"), say("ok"))
+        assert dsh.run("headless", "--model", model, "Go").stdout == "ok\n"
+        assert KEY in str(dsh.requests[-1].headers) and b"HOOKED north" in dsh.requests[-1].body
+        assert dsh.requests[-1].tool_results() == ["a"]
+    (dsh.home / "cordis.patch.yml").unlink()
+    assert dsh.turn(call("bash", command="echo $REGION $DB_PASSWORD"), say("ok")).results == [
+        "north"
+    ]
+
+
+async def test_the_first_start_offers_it_once(dsh):
+    async with dsh.boot() as ctx:
+        assert ctx.setups.invitation(str(dsh.workspace)) == ""
+    dsh.file("../.claude.json", '{"mcpServers": {"one": {"command": "true"}}}')
+    for expected in (True, False):
+        async with dsh.boot() as ctx:
+            assert ("dsh import" in ctx.setups.invitation(str(dsh.workspace))) == expected
+
+
+def continued(dsh, *source):
+    id = dsh.run("session", "import", *source).stdout.strip()
+    assert dsh.run("session", "check", id).returncode == 0
+    dsh.script(say("ok"))
+    assert dsh.run("headless", "--session-id", id, "Go on.").stdout == "ok\n"
+    return dsh.requests[-1]
+
+
+def test_a_conversation_of_claude_code(dsh):
+    def row(id, parent, role, content, **more):
+        return {
+            "uuid": id,
+            "parentUuid": parent,
+            "type": role,
+            "message": {"content": content},
+        } | more
+
+    def use(id):
+        return [{"type": "tool_use", "id": id, "name": "Bash", "input": {"command": id}}]
+
+    text = lines(
+        row("1", None, "user", f"FIRST {dsh.env['DEEPSEEK_API_KEY']}"),
+        row("2", "1", "assistant", [{"type": "text", "text": "ABANDONED"}]),
+        row("3", "1", "assistant", use("a")),
+        row("4", "3", "assistant", use("b")),
+        row("5", "4", "user", [{"type": "tool_result", "tool_use_id": "b", "content": "B"}]),
+        row("6", "3", "user", [{"type": "tool_result", "tool_use_id": "a", "content": "A"}]),
+        row("7", "6", "assistant", use("c")),
+        row("8", "7", "user", "ASIDE", isSidechain=True),
+    )
+    folder = "".join(c if c.isalnum() else "-" for c in str(dsh.workspace))
+    dsh.file(f"../.claude/projects/{folder}/abc123.jsonl", text + '{"uuid": "cut off')
+    assert "Claude Code  FIRST [redacted]" in dsh.run("session", "import", "--list").stdout
+    request = continued(dsh, "abc")
+    assert request.tool_results() == ["A", "B", "The call was interrupted."]
+    assert b"FIRST [redacted]" in request.body
+    assert b"ABANDONED" not in request.body and b"ASIDE" not in request.body
+
+
+def test_a_conversation_of_codex(dsh):
+    def item(**payload):
+        return {"type": "response_item", "payload": payload}
+
+    text = lines(
+        {"type": "session_meta", "payload": {"cwd": str(dsh.workspace)}},
+        item(role="user", content=[{"text": "<environment_context>THEIRS"}]),
+        item(role="user", content=[{"text": "FIRST"}]),
+        item(type="function_call", name="exec_command", arguments='{"cmd": "ls"}', call_id="a"),
+        item(type="function_call_output", call_id="a", output="LISTED"),
+        item(role="assistant", content=[{"text": "DONE"}]),
+        item(role="user", content=[{"text": "TAKEN_BACK"}]),
+        {"type": "event_msg", "payload": {"type": "thread_rolled_back", "num_turns": 1}},
+    )
+    assert "neither" in dsh.run("session", "import").stderr
+    dsh.file("../.codex/sessions/2026/01/02/rollout-1.jsonl", text)
+    request = continued(dsh)
+    assert request.tool_results() == ["LISTED"] and b"DONE" in request.body
+    assert b"THEIRS" not in request.body and b"TAKEN_BACK" not in request.body
+    assert "holds no conversation" in dsh.run("session", "import", dsh.file("a", "[]")).stderr
