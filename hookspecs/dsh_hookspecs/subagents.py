@@ -29,6 +29,8 @@ class Role(NamedTuple):
     max_steps: int | None = None
     worktree: bool = False
     output_schema: Json | None = None
+    reasoning_effort: str | None = None
+    """How much its model reasons. Only the providers `spawn` and `fork` use it."""
 
 
 class Outcome(NamedTuple):

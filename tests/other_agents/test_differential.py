@@ -39,6 +39,8 @@ case $payload in *PreToolUse*forbidden*) echo "Not that." >&2; exit 2;; esac
 """
 EVENTS = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop")
 SAME_VALUES = ("hook_event_name", "cwd", "source", "prompt", "tool_name", "stop_hook_active")
+NOT_SENT = {"effort", "session_crons", "background_tasks"}
+"""dsh sends the first only once an effort is chosen, and the others never."""
 
 
 class Pair:
@@ -126,7 +128,7 @@ def test_a_plugins_hooks_get_the_same_payloads_and_decide_the_same(pair, dsh):
         assert [ours.get(key) for key in SAME_VALUES] == [theirs.get(key) for key in SAME_VALUES]
         assert ours.get("tool_input") == theirs.get("tool_input")
         assert type(ours.get("tool_response")) is type(theirs.get("tool_response"))
-        assert theirs.keys() - ours.keys() <= {"effort"}  # which this model does not have
+        assert theirs.keys() - ours.keys() <= NOT_SENT
 
 
 def test_a_plugins_parts_have_the_same_names(pair):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -77,7 +78,7 @@ class AgentState:
 
 class Bridge:
     def __init__(self, ctx: Context, files: Sequence[str]) -> None:
-        self.ctx, self.runner, self._files = ctx, Runner(ctx), files
+        self.ctx, self.runner, self._files = ctx, Runner(ctx, self._detach), files
         self._loaded = WeakKeyDictionary[Agent, Loaded]()
         self._states = WeakKeyDictionary[Agent, AgentState]()
         self._protected: set[str] = set()
@@ -142,7 +143,7 @@ class Bridge:
             if hook.origin.only_for.startswith("skill:") and hook.handler.get("once"):
                 self.state(payloads.root_of(fired.agent)).spent.add(hook.identity)
             if hook.in_background:
-                self._spawn(fired.agent, self._run_late, hook, fired)
+                self._detach(hook, fired, partial(self.runner.run_all, [hook], fired))
         return await self.runner.run_all([h for h in hooks if not h.in_background], fired)
 
     async def fire_for_next_step(self, fired: HookEvent) -> Verdict:
@@ -185,11 +186,16 @@ class Bridge:
         with trio.move_on_after(seconds):
             await self._quiet.until(lambda: not self.state(agent).background)
 
-    async def _run_late(self, hook: Hook, fired: HookEvent) -> None:
-        verdict = await self.runner.run_all([hook], fired)
-        self.state(fired.agent).contexts += verdict.contexts
-        if verdict.blocks and hook.handler.get("asyncRewake"):
-            fired.agent.steer(Message.user(verdict.reason, "hook"))
+    def _detach(self, hook: Hook, fired: HookEvent, run: Callable[[], Awaitable[Verdict]]) -> None:
+        """Wait for a hook's verdict in the background, where it can stop nothing."""
+
+        async def wait() -> None:
+            verdict = await run()
+            self.state(fired.agent).contexts += verdict.contexts
+            if verdict.blocks and hook.handler.get("asyncRewake"):
+                fired.agent.steer(Message.user(verdict.reason, "hook"))
+
+        self._spawn(fired.agent, wait)
 
     def _spawn(self, agent: Agent, work: Callable[..., Awaitable[None]], *args: object) -> None:
         async def run() -> None:

@@ -12,12 +12,14 @@ from typing import Any
 import trio
 
 from dsh_core.tasks import open_nursery
+from dsh_hookspecs import Json
 from dsh_plugins.bridges.hooks.config import Hook
 from dsh_plugins.bridges.hooks.verdicts import Output
-from dsh_plugins.kit import processes
+from dsh_plugins.kit import json, processes
 from dsh_plugins.kit.scripts import has_inline_python, scripts_in
 
 MAX_OUTPUT_BYTES = 8 * 1024 * 1024
+_MAX_WISH_BYTES = 1000
 _PLACEHOLDER = re.compile(r"\$\{((?:CLAUDE_)?PLUGIN_(?:ROOT|DATA)|CLAUDE_(?:PROJECT|SKILL)_DIR)\}")
 _SETTING = re.compile(r"\$\{user_config\.([\w-]+)\}")
 
@@ -69,17 +71,58 @@ async def run_command(hook: Hook, payload: bytes, env: Mapping[str, str], cwd: s
         command_line(hook, env), cwd=cwd, env={**env, "PWD": cwd}, start_new_session=True, **pipes
     )
     process, stdout, stderr = _Process(child), _Collector(), _Collector()
-    try:
-        async with open_nursery() as nursery:
-            nursery.start_soon(process.feed, payload)
-            exit = await processes.follow(process, stdout.add, stderr.add, hook.seconds)
-            nursery.cancel_scope.cancel()
-    finally:
-        with trio.CancelScope(shield=True):
-            await process.release()
-    if exit.timed_out:
-        return Output(None, stdout.text, stderr.text, f"timed out after {hook.seconds:g} s")
-    return Output(exit.code, stdout.text, stderr.text)
+
+    async def follow(seconds: float, unsent: bytes | None) -> Output:
+        """Wait for the end. The call that sends the input also returns at a `_take_wish`."""
+        wish: Json | None = None
+
+        async def keep(chunk: bytes) -> None:
+            nonlocal wish
+            had_a_line = b"\n" in stdout[:_MAX_WISH_BYTES]
+            await stdout.add(chunk)
+            if unsent and not had_a_line and hook.dialect.lenient and (wish := _take_wish(stdout)):
+                await fed.wait()
+                nursery.cancel_scope.cancel()
+
+        async def feed() -> None:
+            if unsent:
+                await process.feed(unsent)
+            fed.set()
+
+        fed, is_detached = trio.Event(), False
+        try:
+            async with open_nursery() as nursery:
+                nursery.start_soon(feed)
+                exit = await processes.follow(process, keep, stderr.add, seconds)
+                nursery.cancel_scope.cancel()
+            is_detached = wish is not None
+        finally:
+            if not is_detached:
+                with trio.CancelScope(shield=True):
+                    await process.release()
+        if wish:
+            limit = wish.get("asyncTimeout")
+            later = limit / 1000 if isinstance(limit, int) and 0 < limit < 10**9 else seconds
+            return Output(rest=lambda: follow(later, None))
+        if exit.timed_out:
+            return Output(None, stdout.text, stderr.text, f"timed out after {seconds:g} s")
+        return Output(exit.code, stdout.text, stderr.text)
+
+    return await follow(hook.seconds, payload)
+
+
+def _take_wish(stdout: bytearray) -> Json | None:
+    """Remove and return a first line of `{"async": true}`, which asks not to be awaited."""
+    line, newline, _ = stdout[:_MAX_WISH_BYTES].partition(b"\n")
+    with contextlib.suppress(ValueError):
+        if (
+            newline
+            and isinstance(wish := json.loads(bytes(line)), dict)
+            and wish.get("async") is True
+        ):
+            del stdout[: len(line) + 1]
+            return wish
+    return None
 
 
 class _Collector(bytearray):

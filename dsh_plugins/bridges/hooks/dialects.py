@@ -102,7 +102,7 @@ CLAUDE = Dialect(
     allow_approves=True,
     block_replaces_result=False,
     patches=False,
-    omits=("model", "turn_id"),
+    omits=("turn_id",),
 )
 CODEX = Dialect(
     name="codex",
@@ -120,6 +120,7 @@ CODEX = Dialect(
     patches=True,
     omits=(
         "prompt_id",
+        "context_window",
         "effort",
         "permission_suggestions",
         "duration_ms",

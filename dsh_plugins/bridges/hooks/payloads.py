@@ -1,12 +1,14 @@
 """What a hook is given: the JSON on its input, and its environment."""
 
+import contextlib
 import uuid
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import SandboxPolicy
-from dsh_hookspecs.models import ModelConfig, Models
+from dsh_hookspecs.models import Llm, ModelConfig, Models
 from dsh_hookspecs.orchestration import Plan
 from dsh_hookspecs.setups import Setups
 from dsh_hookspecs.subagents import Subagent, Subagents
@@ -69,12 +71,14 @@ def payload(fired: HookEvent, dialect: Dialect, transcript: str) -> Json:
         fields |= {"prompt_id": turn, "turn_id": turn}
     if model.reasoning_effort:
         fields["effort"] = {"level": model.reasoning_effort}
+    with contextlib.suppress(DshError):  # the request will report an unknown model
+        size = agent.ctx.require(Llm).route(model).model.context_window
+        fields["context_window"] = {"context_window_size": size}
     fields |= child_identity(agent)
     if fired.call:
         fields |= tool_fields(fired, fired.call, dialect)
     fields |= fired.fields
-    is_kept = {"model"} if fired.event == "SessionStart" else ()
-    return {key: item for key, item in fields.items() if key not in dialect.omits or key in is_kept}
+    return {key: item for key, item in fields.items() if key not in dialect.omits}
 
 
 def tool_fields(fired: HookEvent, call: ToolCall, dialect: Dialect) -> Json:

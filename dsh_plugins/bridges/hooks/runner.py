@@ -1,7 +1,8 @@
 """Runs the hooks of an event side by side, and logs each run, without the keys they print."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import trio
@@ -40,9 +41,13 @@ def select(hooks: Sequence[Hook], fired: HookEvent) -> list[Hook]:
     return [*chosen.values()]
 
 
+Detach = Callable[[Hook, HookEvent, Callable[[], Awaitable[Verdict]]], None]
+
+
 class Runner:
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
+    def __init__(self, ctx: Context, detach: Detach | None = None) -> None:
+        """`detach` takes over the hooks that send themselves to the background."""
+        self._ctx, self._detach = ctx, detach
         self.transcripts = TranscriptFiles()
 
     async def run_all(self, hooks: Sequence[Hook], fired: HookEvent) -> Verdict:
@@ -53,9 +58,7 @@ class Runner:
             async with room:
                 verdict = (await self.run(hook, fired)).verdict
             verdicts.append(verdict)
-            if verdict.failure:
-                name = f"the {hook.event} hook `{hook.label[:80]}` of {hook.origin.path}"
-                self._ctx.notice(f"{name} failed: {redacted(self._ctx, verdict.failure)}")
+            self._report_failure(hook, verdict)
 
         async with open_nursery() as nursery:
             for hook in hooks:
@@ -81,6 +84,10 @@ class Runner:
         output, verdict = Output(None), Verdict(failure="cancelled")
         try:
             output = await run_hook(hook, agent, payload, payloads.environment(hook, agent))
+            if output.rest and self._detach and agent.ctx.loaded:
+                self._detach(hook, fired, partial(self._late_verdict, hook, output.rest))
+            elif output.rest:
+                output = await output.rest()
             verdict = await self._shortened(judge(hook, output), hook)
         finally:
             ended = events.HookEnded(
@@ -97,6 +104,18 @@ class Runner:
             )
             agent.session.log(ended)
         return HookRun(payload, output, verdict)
+
+    async def _late_verdict(self, hook: Hook, rest: Callable[[], Awaitable[Output]]) -> Verdict:
+        verdict = await self._shortened(judge(hook, await rest()), hook)
+        self._report_failure(hook, verdict)
+        for message in verdict.messages:
+            self._ctx.notice(message)
+        return verdict
+
+    def _report_failure(self, hook: Hook, verdict: Verdict) -> None:
+        if verdict.failure:
+            name = f"the {hook.event} hook `{hook.label[:80]}` of {hook.origin.path}"
+            self._ctx.notice(f"{name} failed: {redacted(self._ctx, verdict.failure)}")
 
     def _loggable(self, text: str) -> str:
         return redacted(self._ctx, text)[:_MAX_LOGGED_CHARS]

@@ -1,6 +1,6 @@
 """What a hook's exit code and output mean, and what several hooks mean together."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple
 
 from dsh_hookspecs import Json
@@ -19,6 +19,8 @@ class Output(NamedTuple):
     stderr: str = ""
     failure: str = ""
     """Why there is no exit code."""
+    rest: "Callable[[], Awaitable[Output]] | None" = None
+    """Waits for a command that has sent itself to the background. It must be called."""
 
 
 class Rewrite(NamedTuple):

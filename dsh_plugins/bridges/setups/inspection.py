@@ -22,7 +22,7 @@ from dsh_plugins.kit.tool_lists import listed_tools
 _UNUSED_KEYS = {
     "skills": ("paths",),
     "commands": ("paths",),
-    "agents": ("mcpServers", "memory", "background", "effort", "initialPrompt"),
+    "agents": ("mcpServers", "memory", "background", "initialPrompt"),
 }
 
 

@@ -7,6 +7,7 @@ from typing import cast, get_args
 from dsh_core.wording import snake_case
 from dsh_hookspecs.commands import Skills
 from dsh_hookspecs.execution import Mode
+from dsh_hookspecs.models import EFFORTS
 from dsh_hookspecs.setups import Place
 from dsh_hookspecs.subagents import Role
 from dsh_plugins.kit import Agent, ConfigError
@@ -77,6 +78,7 @@ def _role(file: MarkdownFile, name: str, known_tools: tuple[str, ...]) -> Role:
         tools=_allowed(file),
         disallowed_tools=_denied(file, known_tools),
         max_steps=int(steps) if steps else None,
+        reasoning_effort=effort if (effort := file.text("effort").lower()) in EFFORTS else None,
         worktree=bool(file.choice("isolation", ["worktree"])),
     )
 

@@ -87,6 +87,7 @@ def _options(child: Subagent, seeded: bool) -> AgentOptions:
         problem = "it belongs to the session that this one was forked from. Start a new subagent."
         raise ToolError(problem, "UNKNOWN_AGENT")
     choices = Choices(model=role.model, permission=role.permission, max_steps=role.max_steps)
+    choices["reasoning_effort"] = role.reasoning_effort
     return AgentOptions(
         session_id=child.session_id,
         resume=child.session_id is not None,

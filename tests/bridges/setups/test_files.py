@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import trio
 
 from dsh_plugins.testing import call, execute, run_command, say
 
@@ -108,7 +109,8 @@ async def test_a_model_and_denied_tools_hold_for_one_turn(dsh):
 
 
 async def test_a_forked_skill_runs_in_a_subagent(dsh):
-    dsh.file(".claude/agents/clerk.md", "---\ndescription: Files.\nskills: [manners]\n---\nCLERK")
+    more = "skills: [manners]\neffort: high"
+    dsh.file(".claude/agents/clerk.md", f"---\ndescription: Files.\n{more}\n---\nCLERK")
     dsh.file(".claude/skills/manners/SKILL.md", "BE_POLITE")
     dsh.file(".claude/skills/sort/SKILL.md", "---\ncontext: fork\nagent: clerk\n---\nSORT $0")
     dsh.file(".claude/skills/look/SKILL.md", "---\ncontext: fork\nagent: Explore\n---\nLOOK")
@@ -117,6 +119,7 @@ async def test_a_forked_skill_runs_in_a_subagent(dsh):
         assert "sorted" in (await execute(agent, "skill", name="sort", args="mail")).text
         await run_command(agent, "/look")
     assert all(word in dsh.requests[0].body for word in (b"CLERK", b"BE_POLITE", b"SORT mail"))
+    assert dsh.requests[0].json["reasoning_effort"] == "high"
     assert not (dsh.workspace / "a").exists() and "seen" in told(dsh.requests[-1])
 
 
@@ -160,6 +163,21 @@ def test_an_agents_hooks_apply_to_it_alone(dsh):
     turn = dsh.turn(start, shell, say("filed"), shell, say("ok"), trust=True)
     assert "stopped" in dsh.requests[2].tool_results()[0] and turn.results[-1] == "ran"
     assert (dsh.workspace / "stops").read_text() == "\n"
+
+
+async def test_a_hook_can_send_itself_to_the_background(dsh):
+    late = json.dumps({"hookSpecificOutput": {"additionalContext": "LATE"}})
+    command = f"""echo '{{"async": true}}'; until [ -e go ]; do sleep 0.02; done; echo '{late}'"""
+    hooks = {"hooks": {"SessionStart": [{"hooks": [{"command": command}]}]}}
+    dsh.file(dsh.home / "hooks.json", json.dumps(hooks))
+    dsh.script(*[say("ok")] * 200)
+    async with dsh.agent() as agent:
+        await agent.run("Go.")
+        assert "LATE" not in told(dsh.requests[0])
+        dsh.file("go", "")
+        while "LATE" not in told(dsh.requests[-1]):
+            await trio.sleep(0.05)
+            assert (await agent.run("Go.")).kind == "completed"
 
 
 def test_a_home_without_either_product_loads_none_of_this(dsh):
