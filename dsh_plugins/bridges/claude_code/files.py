@@ -16,7 +16,7 @@ from dsh_plugins.kit.markdown_files import entries_in, markdown_in
 from dsh_plugins.kit.path_globs import anchored, without_braces
 
 _RULE_LEVELS = 5
-_UNUSED = ("output-styles", "workflows", "keybindings.json", "agent-memory")
+_UNUSED = ("output-styles", "workflows", "keybindings.json", "agent-memory", ".credentials.json")
 
 
 def read(survey: Survey) -> None:
@@ -25,6 +25,9 @@ def read(survey: Survey) -> None:
     folders += [(f"{folder}/.claude", survey.root) for folder in survey.folders]
     if os.path.isfile(managed := f"{locations.MANAGED_CLAUDE}/CLAUDE.md"):
         survey.instructions.append(InstructionFile(managed))
+    memory = f"{home}/projects/{re.sub(r'[^A-Za-z0-9]', '-', survey.root)}/memory"
+    for path in filter(os.path.exists, (memory, f"{locations.MANAGED_CLAUDE}/managed-mcp.json")):
+        survey.unused(*os.path.split(path), "dsh does not read it.")
     for folder, project in folders:
         if not os.path.isdir(folder):
             continue
@@ -39,7 +42,7 @@ def read(survey: Survey) -> None:
                 getattr(survey, kind).append(found)
         for name in _UNUSED:
             if os.path.exists(f"{folder}/{name}"):
-                survey.unused(folder, name, "dsh has no equivalent.")
+                survey.unused(folder, name, "dsh does not read it.")
     for kind in ("skills", "commands", "agents"):
         # As in Claude Code, the hooks of a plugin's agent do not run.
         places = [p for p in getattr(survey, kind) if not (p.plugin and kind == "agents")]

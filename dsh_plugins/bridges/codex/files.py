@@ -13,6 +13,9 @@ def read(survey: Survey) -> None:
     own = (f"{home}/{name}" for name in ("AGENTS.override.md", "AGENTS.md"))
     if path := next((path for path in own if os.path.isfile(path) and os.path.getsize(path)), None):
         survey.instructions.append(InstructionFile(path))
+    for name in ("auth.json", "memories"):
+        if os.path.exists(f"{home}/{name}"):
+            survey.unused(home, name, "dsh does not read it.")
     if os.path.isdir(f"{home}/prompts"):
         survey.commands.insert(0, place(f"{home}/prompts"))
     skills = [
