@@ -1,6 +1,7 @@
 """Runs the real `dsh` on a pseudo-terminal, and keeps a model of its screen."""
 
 import contextlib
+import copy
 import os
 import re
 import select
@@ -8,14 +9,35 @@ import subprocess
 import termios
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import pyte
 
 from dsh_plugins.testing.harness import Harness
 
 _ROWS = 150
+_ALTERNATE_SCREEN = 1049
 _SECONDS_TO_WAIT = 40
 _READY_QUESTION = re.compile("(and Enter|then Enter|your answer) · Esc backs out")
+
+
+class _Screen(pyte.Screen):
+    """Adds the alternate screen, on which the pager draws."""
+
+    _covered: tuple[Any, Any] | None = None
+
+    def set_mode(self, *modes: int, **options: Any) -> None:
+        if _ALTERNATE_SCREEN in modes:
+            self._covered = dict(self.buffer), copy.copy(self.cursor)
+            self.buffer.clear()
+        super().set_mode(*modes, **options)
+
+    def reset_mode(self, *modes: int, **options: Any) -> None:
+        if _ALTERNATE_SCREEN in modes and self._covered:
+            (rows, self.cursor), self._covered = self._covered, None
+            self.buffer.clear()
+            self.buffer.update(rows)
+        super().reset_mode(*modes, **options)
 
 
 class TerminalWindow:
@@ -25,7 +47,7 @@ class TerminalWindow:
         self, fd: int, their_fd: int, process: subprocess.Popen[str], columns: int
     ) -> None:
         self.fd, self.their_fd, self.process = fd, their_fd, process
-        self.screen = pyte.Screen(columns, _ROWS)
+        self.screen = _Screen(columns, _ROWS)
         self._stream = pyte.ByteStream(self.screen)
         self.raw = b""
         """All that the program has written, escape sequences included."""

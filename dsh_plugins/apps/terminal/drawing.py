@@ -15,6 +15,7 @@ from dsh_plugins.apps.terminal.text import ACCENT, BAD, BOLD, DIM, GOOD, WARN, L
 
 _SAID_ROWS = 20
 _SAID_CHARS = 4000
+_NOTABLE_SECONDS = 3
 _INDENT = "    "
 
 
@@ -74,7 +75,10 @@ def _details(item: Item, width: int) -> list[Line]:
 def call_lines(terminal: TerminalService, call: CallItem, *, whole: bool) -> list[Line]:
     mark = (ACCENT, "○ ") if call.end is None else (BAD, "✗ ") if call.failed else (GOOD, "● ")
     name, subject = text.one_line(call.name), text.one_line(call.action.subject)
-    rows = [[mark, (BOLD, name), ("", f" {subject}")]]
+    head = [mark, (BOLD, name), ("", f" {subject}")]
+    seconds = (call.duration or 0) / 1000
+    took = f" · {text.elapsed(seconds)}" if seconds >= _NOTABLE_SECONDS else ""
+    rows = [[*(head if whole else text.fit(head, terminal.width - len(took))), (DIM, took)]]
     rows += [[("", _INDENT), *row] for row in _body(terminal, call, whole)]
     return rows if whole else [text.fit(row, terminal.width) for row in rows]
 

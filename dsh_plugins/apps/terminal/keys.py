@@ -85,6 +85,8 @@ def _submit(screen: Screen, kind: Literal["send", "queue"]) -> None:
     screen.composer.typed_at = time.monotonic()  # a held Enter must not reach a question
     if screen.composer.draft.text.strip():
         screen.tell(Input(kind, screen.composer.take()))
+    else:  # a stray space would keep the keys from a question
+        screen.composer.draft.text = ""
 
 
 def _bind_composer(keys: KeyBindings, screen: Screen) -> None:

@@ -23,7 +23,7 @@ async def keep_drawn(
     terminal: TerminalService, before: Callable[[], None], reply: Callable[[], list[Line]]
 ) -> None:
     """Redraw after changes, but never more than twenty times a second, however many there are."""
-    screen = terminal.screen
+    screen, was_working = terminal.screen, False
     while True:
         terminal.is_stale = False
         if (agent := terminal.conversation.agent).ctx.loaded:
@@ -38,8 +38,8 @@ async def keep_drawn(
             status = status[: max(1, min(_MAX_STATUS_ROWS, screen.height // 6))]
             room = screen.height - _OTHER_ROWS - len(status) - len(screen.waiting)
             rows = _stacked(reply()[-max(_REPLY_ROWS, screen.height // 3) :], panels, room)
-            if (rows, status) != (screen.panels, screen.status):
-                screen.panels, screen.status = rows, status
+            if (rows, status, screen.working) != (screen.panels, screen.status, was_working):
+                screen.panels, screen.status, was_working = rows, status, screen.working
                 screen.refresh()
         tick = _WORKING_TICK_SECONDS if screen.working else _IDLE_TICK_SECONDS
         with trio.move_on_after(tick):

@@ -98,3 +98,15 @@ def test_always_opens_a_folder_for_later_commands_too(dsh):
         terminal.answer("a")
         terminal.shows("finished")
     assert sorted(path.name for path in folder.iterdir()) == ["a", "b", "keep"]
+
+
+@pytest.mark.slow
+def test_escape_refuses_and_ends_the_turn(dsh):
+    dsh.script(ESCALATE)
+    with open_terminal(dsh, "Go on") as terminal:
+        terminal.shows("Allow this?")
+        terminal.type(" \r")
+        terminal.answer("\x1b")
+        terminal.shows("Interrupted.")
+        terminal.rests()
+    assert len(dsh.requests) == 1 and not (dsh.user_home / "approved").exists()

@@ -59,10 +59,16 @@ def test_a_turn_at_60_columns_from_live_output_to_the_diff_and_the_pager(dsh):
 
 def test_each_subagent_has_a_line_and_a_transcript(dsh):
     children = [("subagent", {"prompt": f"Task {n}", "description": f"Scout {n}"}) for n in "AB"]
-    work = call("bash", command="sleep 600")
-    dsh.script(Reply(calls=children), work, work)
+
+    def work(request):
+        if b"Task A" in request.body:
+            return call("subagent", prompt="Task C", description="Helper")
+        return call("bash", command="sleep 600")
+
+    dsh.script(Reply(calls=children), work, work, work)
     with open_terminal(dsh, "Go on") as terminal:
-        terminal.shows("Scout A: bash sleep 600 · $0.0")
+        terminal.shows("Scout A: subagent Helper · $0.0")
+        terminal.shows("\n    ▸ Helper: bash sleep 600 · $0.0")
         terminal.shows("Scout B: bash sleep 600 · $0.0")
         terminal.type("/agents\r")
         terminal.shows("Which subagent?")
@@ -109,6 +115,7 @@ def test_jobs_are_shown_read_and_stopped_and_none_ends_without_a_word(dsh):
         terminal.shows("Stopped bash-2")
         terminal.shows("1 job ·")
         terminal.type("/jobs bash-1\r")
+        terminal.shows("q closes")
         terminal.shows("server42")
         terminal.type("q")
         terminal.rests()

@@ -63,12 +63,14 @@ class Clipboard:
 
 
 def _save_image(path: str) -> None:
+    from PIL import Image, ImageGrab, UnidentifiedImageError
+
     remedy = "You can also drop an image file here, or name it with @."
     try:
-        from PIL import Image, ImageGrab
-
         image = ImageGrab.grabclipboard()
-    except (ImportError, NotImplementedError, OSError) as error:
+    except UnidentifiedImageError:  # it holds text
+        image = None
+    except (NotImplementedError, OSError) as error:
         raise DshError(f"The clipboard cannot be read: {error}. {remedy}") from error
     if not isinstance(image, Image.Image):
         raise DshError(f"There is no image on the clipboard. {remedy}")

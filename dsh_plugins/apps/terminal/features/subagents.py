@@ -1,6 +1,8 @@
 """A live line for each subagent, and `/agents`, which opens their transcripts."""
 
+import re
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import trio
 
@@ -25,38 +27,46 @@ class SubagentLines:
     sessions: Sessions = inject()
 
     def apply(self, ctx: Context) -> None:
+        self._running: dict[SubagentItem, Agent] = {}
+        """Each subagent that is at work, at any depth, with its parent."""
+        self._seen = WeakKeyDictionary[Agent, dict[str, SubagentItem]]()
         self.terminal.panel("subagents", self._panel, order=30)
-        self.terminal.watch("subagents", self._announce_end)
+        self.terminal.watch("subagents", self._follow)
         self.terminal.completions("agents", self._complete)
         about = "Open the transcript of a subagent"
         self.commands.register("agents", self._open, about, "[ID]", fallback=True)
 
-    def _announce_end(self, agent: Agent, update: Update) -> None:
-        """Tell of an end in the background. In the foreground, the call's own line does that."""
-        item, transcript = update.item, self.terminal.conversation.transcript
-        if (
-            isinstance(item, SubagentItem)
-            and item.ended
-            and not (item.failed or agent.options.parent)
-        ):
-            calls = (call for call in transcript.running() if isinstance(call, CallItem))
-            if not any(call.action.kind == "delegate" for call in calls):
+    def _follow(self, parent: Agent, update: Update) -> None:
+        if not isinstance(item := update.item, SubagentItem):
+            return
+        top = self.terminal.conversation.agent
+        self._seen.setdefault(top, {})[item.began.id] = item
+        if item.end is None:
+            self._running[item] = parent
+        elif self._running.pop(item, None) is top and item.ended and not item.failed:
+            running = self.terminal.conversation.transcript.running()
+            # In the foreground, the line of the call tells of the end.
+            if not any(isinstance(c, CallItem) and c.action.kind == "delegate" for c in running):
                 note = f" has answered · /agents {item.began.id}"
                 self.terminal.show([[(GOOD, "✓ "), ("", item.began.label), (DIM, note)]])
 
     def _panel(self, agent: Agent) -> list[Text]:
-        running = self.terminal.conversation.transcript.running()
-        if not (children := [item for item in running if isinstance(item, SubagentItem)]):
+        self._running = {item: p for item, p in self._running.items() if p.ctx.loaded}
+        if not (children := sorted(self._running, key=_place_in_tree)):
             return []
         heading = [(BOLD, text.counted(len(children), "subagent")), (DIM, " · /agents opens one")]
         return [heading, *map(partial(self._line, self.terminal.width), children)]
 
     def _line(self, width: int, item: SubagentItem) -> Text:
         call, cost = item.activity, self._cost(item)
-        is_calling = call and call.end is None
-        doing = f"{call.name} {call.action.subject}" if call and is_calling else "thinking"
+        if call and call.end is None:
+            doing = f"{call.name} {call.action.subject}"
+        else:
+            is_here = item.began.session_id in self.agents.live
+            doing = "thinking" if is_here else f"working in {item.began.provider}"
         task = text.fit([("", text.one_line(item.began.label))], width // 2)
-        row = [(ACCENT, "  ▸ "), *task, (DIM, f": {text.one_line(doing)}")]
+        mark = f"{'  ' * len(_place_in_tree(item))}▸ "
+        row = [(ACCENT, mark), *task, (DIM, f": {text.one_line(doing)}")]
         return [*text.fit(row, width - len(cost)), (DIM, cost)]
 
     def _cost(self, item: SubagentItem) -> str:
@@ -67,8 +77,13 @@ class SubagentLines:
         return f" · {spend.tokens:,} tokens" if spend.cost is None else f" · ${spend.cost:.3f}"
 
     def _children(self) -> dict[str, SubagentItem]:
-        items = self.terminal.conversation.transcript.standing()
-        return {item.began.id: item for item in items if isinstance(item, SubagentItem)}
+        """Return the session's own subagents, and those below them that this run has seen."""
+        conversation = self.terminal.conversation
+        own = [
+            item for item in conversation.transcript.standing() if isinstance(item, SubagentItem)
+        ]
+        below = [item for id, item in self._seen.get(conversation.agent, {}).items() if "." in id]
+        return {item.began.id: item for item in sorted(own + below, key=_place_in_tree)}
 
     def _complete(self, agent: Agent, earlier: str) -> list[Option]:
         return [
@@ -97,6 +112,11 @@ class SubagentLines:
         events = await trio.to_thread.run_sync(lambda: list(self.sessions.read(info)))
         transcript = Transcript(events, partial(agent.ctx.tools.describe, agent=agent))
         await self.terminal.page_transcript(title, transcript.standing())
+
+
+def _place_in_tree(item: SubagentItem) -> list[int]:
+    """Read an id such as `agent-2.1`, the first child of the second subagent."""
+    return [int(number) for number in re.findall(r"\d+", item.began.id)]
 
 
 def _state(item: SubagentItem) -> str:
