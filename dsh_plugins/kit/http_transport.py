@@ -92,8 +92,6 @@ class SharedTransport(httpx.AsyncBaseTransport):
             return httpx.AsyncHTTPTransport(verify, proxy=proxy, limits=_ONE_CONNECTION)
         except (ValueError, httpx.InvalidURL):  # its message could show a password
             problem = f"{scheme.upper()}_PROXY or ALL_PROXY must look like http://HOST:PORT"
-        except ImportError:
-            problem = "a SOCKS proxy needs the package socksio. Install it, or use an HTTP proxy"
         raise HttpError(problem, "PROXY")
 
 

@@ -1,4 +1,7 @@
-"""Turns a provider's error, or the reason that a reply ended for, into a classified failure."""
+"""Turns a provider's error, or the reason that a reply ended for, into a classified failure.
+
+The rules are imported at the first failure, since most runs have none.
+"""
 
 import math
 import re
@@ -10,7 +13,6 @@ from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.models import Finish
 from dsh_plugins.kit import json
 from dsh_plugins.kit.reactions import calls_for
-from dsh_plugins.models import failure_rules as rules
 
 _REWIND = " If an earlier message caused it, go back with /rewind."
 _ADVICE = {
@@ -25,6 +27,8 @@ _STATED_DELAY = (
 
 
 def from_response(status: int, headers: Mapping[str, str], body: bytes) -> ModelError:
+    from dsh_plugins.models.failure_rules import RULES
+
     text = body.decode(errors="replace")
     try:
         detail = _message(json.loads(body))
@@ -33,7 +37,7 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Model
     searched = f"{text} {detail}"
     code = next(
         rule.code
-        for rule in rules.RULES
+        for rule in RULES
         if status in rule.statuses and re.search(rule.wording, searched, re.IGNORECASE)
     )
     retry_after = _delay_in_headers(headers)
@@ -57,9 +61,11 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Model
 
 def from_stream(error: Any) -> ModelError:
     """Classify an error that arrived as an event in a response with status 200."""
+    from dsh_plugins.models.failure_rules import STATUS_OF_NAME
+
     fields = error if isinstance(error, dict) else {}
     code, kind = str(fields.get("code")), str(fields.get("type"))
-    named = rules.STATUS_OF_NAME.get(kind) or rules.STATUS_OF_NAME.get(code, 500)
+    named = STATUS_OF_NAME.get(kind) or STATUS_OF_NAME.get(code, 500)
     status = int(code) if re.fullmatch(r"[45][0-9]{2}", code) else named
     return from_response(status, {}, json.dumps({"error": error}))
 
@@ -73,7 +79,9 @@ def from_page(host: str, body: bytes) -> ModelError:
 
 def from_ending(reason: str, explanation: str = "") -> Finish:
     """Return how a reply ended for an unusual reason. Raises ModelError if it is no answer."""
-    found = (kind for wording, kind in rules.ENDINGS if re.search(wording, reason, re.IGNORECASE))
+    from dsh_plugins.models.failure_rules import ENDINGS
+
+    found = (kind for wording, kind in ENDINGS if re.search(wording, reason, re.IGNORECASE))
     kind, reason = next(found, None), _shortened(reason, 200)
     if kind == "malformed":
         raise ModelError(f"the model's tool call could not be read ({reason}).", "MALFORMED_REPLY")
@@ -88,11 +96,13 @@ def from_ending(reason: str, explanation: str = "") -> Finish:
 
 def adjustments(error: ModelError) -> dict[str, object]:
     """Return the `compat` switches that would avoid a refusal of the request's form."""
+    from dsh_plugins.models.failure_rules import ADJUSTMENTS
+
     if error.status not in (400, 422, 500) or error.code == "REFUSED":
         return {}
     return {
         switch: value
-        for wording, switch, value in rules.ADJUSTMENTS
+        for wording, switch, value in ADJUSTMENTS
         if re.match(wording, str(error), re.IGNORECASE)
     }
 

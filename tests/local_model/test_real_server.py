@@ -7,8 +7,8 @@ from model_support import APIS, gateway
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(900)]
 
-# The small model reads slowly and knows one tool, so it is offered no other. It would also copy
-# the paths in the facts about its workspace.
+# The small model reads slowly and knows one tool, so it is offered no other. Any other text
+# distracts it, so it gets neither the system prompt nor the facts about its workspace.
 ONLY_WRITE = """
 from dsh_plugins.kit import Message
 
@@ -16,11 +16,12 @@ from dsh_plugins.kit import Message
 def without_facts(agent):
     for old in agent.session.history:
         if old.source.startswith("fact:"):
-            agent.session.append_message(Message.user("Hi.", "test"), replaces=[old.id] * 2)
+            agent.session.append_message(Message.user("", "test"), replaces=[old.id] * 2)
 
 
 def apply(ctx):
     ctx.on("tools/offer", lambda schemas: [tool for tool in schemas if tool.name == "write"])
+    ctx.on("system-prompt/assemble", lambda: [])
     ctx.on("agent/request", without_facts)
 """
 

@@ -202,6 +202,19 @@ async def test_a_proxy_is_used_unless_the_host_is_excepted(
     assert dsh.env["DEEPSEEK_API_KEY"] not in str(asked)
 
 
+async def test_a_socks_proxy_works_out_of_the_box(dsh, nursery, company):
+    async def proxy(stream):
+        for reply in (b"\5\0", b"\5\0\0\1" + bytes(6)):  # no password, and then connected
+            await stream.receive_some()
+            await stream.send_all(reply)
+        await company[1](stream)
+
+    address = await serve(nursery, proxy)
+    dsh.env |= {"DEEPSEEK_BASE_URL": f"https://{address}", "SSL_CERT_FILE": company[0]}
+    dsh.env["ALL_PROXY"] = f"socks5://{address}"
+    assert (await ends(dsh))[0].kind == "completed"
+
+
 def test_a_local_model_needs_no_proxy_exception(dsh):
     dsh.env["HTTP_PROXY"] = "wrong://proxy"
     assert dsh.turn(say("near")).answer == "near"

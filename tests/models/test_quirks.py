@@ -24,6 +24,7 @@ from model_support import (
     APIS,
     CHAT,
     MESSAGES,
+    PIXEL,
     RESPONSES,
     RICH,
     echo,
@@ -31,6 +32,7 @@ from model_support import (
     gateway,
     items,
     parse,
+    photo,
     stream_of,
 )
 from spoiling import spoiled
@@ -354,3 +356,21 @@ def test_gemini_gets_schemas_in_the_subset_that_it_takes():
             "tree": {"type": "object", "properties": {"next": {"type": "object"}}, "required": []},
         },
     }
+
+
+def test_ollamas_own_protocol_carries_thinking_calls_and_images(dsh):
+    def lines(*messages):
+        end = {"done": True, "done_reason": "stop", "prompt_eval_count": 9000, "eval_count": 2}
+        body = "\n".join(map(json.dumps, [*({"message": each} for each in messages), end]))
+        return Reply(raw=body.encode(), pieces=11)
+
+    gateway(dsh, "ollama-chat", model={"contextWindow": 50_000})
+    made = {"id": "c", "function": {"name": "photo", "arguments": {}}}
+    replies = iter([lines({"thinking": "hm"}, {"tool_calls": [made]}), lines({"content": "ok"})])
+    sent = []
+    dsh.model.answer = lambda request: sent.append(request.json) or next(replies)
+    assert dsh.turn(plugins=[photo], reasoning_effort="high").answer == "ok"
+    reply, result, pictures = sent[1]["messages"][-3:]
+    assert (reply["thinking"], reply["tool_calls"], result["tool_name"]) == ("hm", [made], "photo")
+    assert (pictures["images"], sent[1]["options"]["num_ctx"]) == ([PIXEL.data], 50_000)
+    assert (sent[1]["think"], sent[1]["truncate"], sent[1]["shift"]) == (True, False, False)

@@ -8,7 +8,7 @@ from dsh_hookspecs.models import Header, Request, Route
 from dsh_plugins.kit import json
 from dsh_plugins.models.protocols import wire
 from dsh_plugins.models.protocols.chat_chunks import ChunkReader
-from dsh_plugins.models.protocols.turns import TurnHistory
+from dsh_plugins.models.protocols.histories import TurnHistory
 
 # Gemini wants a signature with every call, and documents this one for calls that it did not make.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}

@@ -9,6 +9,7 @@ from dsh_hookspecs.models import Header, Request, Route, Usage
 from dsh_plugins.kit import json
 from dsh_plugins.models import failures
 from dsh_plugins.models.protocols import wire
+from dsh_plugins.models.protocols.histories import BEFORE_MORE_INPUT, EncodedHistory
 from dsh_plugins.models.protocols.wire import count
 
 _DELTAS = {
@@ -21,7 +22,7 @@ _ADAPTIVE = {"type": "adaptive", "display": "summarized"}
 _THINKING_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384}
 
 
-class MessagesHistory(wire.EncodedHistory):
+class MessagesHistory(EncodedHistory):
     """Neighbours of one role share a message, so the last one in `encoded` is still open."""
 
     def __init__(self, header: Header, route: Route) -> None:
@@ -32,7 +33,7 @@ class MessagesHistory(wire.EncodedHistory):
 
     def add(self, message: Message) -> None:
         if message.role == "user" and self._follows_result and self.route.compat("strictRoles"):
-            self.add(Message("assistant", (TextBlock(wire.BEFORE_MORE_INPUT),), ""))
+            self.add(Message("assistant", (TextBlock(BEFORE_MORE_INPUT),), ""))
         self._follows_result = message.role == "tool"
         role = "assistant" if message.role == "assistant" else "user"
         thoughts = ("thinking", "redacted_thinking")

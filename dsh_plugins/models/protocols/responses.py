@@ -8,7 +8,7 @@ from dsh_hookspecs.models import Request, Route, Usage
 from dsh_plugins.kit import json
 from dsh_plugins.models import failures
 from dsh_plugins.models.protocols import wire
-from dsh_plugins.models.protocols.turns import TurnHistory
+from dsh_plugins.models.protocols.histories import TurnHistory
 from dsh_plugins.models.protocols.wire import count
 
 _DELTAS = {

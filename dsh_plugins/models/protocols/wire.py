@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -20,9 +18,6 @@ from dsh_hookspecs.messages import (
     CallBlock,
     ImageBlock,
     Message,
-    ReasoningBlock,
-    ResultBlock,
-    TextBlock,
 )
 from dsh_hookspecs.models import (
     Finish,
@@ -39,11 +34,9 @@ from dsh_plugins.kit import json
 from dsh_plugins.kit.folds import HistoryFold
 from dsh_plugins.models import failures
 from dsh_plugins.models.protocols import exchange
+from dsh_plugins.models.protocols.histories import EncodedHistory
 from dsh_plugins.models.transport import Transport
 
-NO_IMAGES = "[An image is left out here, since this model does not accept images.]"
-BEFORE_MORE_INPUT = "I have the results."
-"""Stands between a result and more input, since templates count no call or result as a turn."""
 GOOD_ENDINGS = frozenset(
     {"stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "completed"}
     | {"tool_calls", "tool_call", "tool_use", "function_call"}
@@ -51,61 +44,6 @@ GOOD_ENDINGS = frozenset(
 _ABSURD_COUNT = 10**12
 Target = tuple[str, dict[str, str]]
 """The address of a request, and its headers."""
-
-
-class EncodedHistory(ABC):
-    """A history in the form that one model receives. Messages are only ever added."""
-
-    def __init__(self, header: Header, route: Route) -> None:
-        self.route, self.model = route, header.config.name
-        self.encoded = bytearray()
-        self.images = 0
-        tools = [(tool.name, tool.description, tool.parameters) for tool in header.tools]
-        self.binds = route.compat("signaturesBind", "claude" in route.model.id.lower())
-        self.prefix = zlib.crc32(json.dumps([header.system, tools]))
-        """A checksum of the history so far. Claude refuses a signature made for another one."""
-        self._renamed: dict[str, str] = {}
-
-    @abstractmethod
-    def add(self, message: Message) -> None: ...
-
-    def put(self, item: Json) -> None:
-        if self.encoded:
-            self.encoded += b","
-        self.encoded += json.dumps(item)
-
-    def replay(self, message: Message, block: TextBlock | ReasoningBlock | CallBlock) -> Json:
-        """Return the data that this model left in a block. Other models would refuse it."""
-        if not block.replay or message.source != self.model:
-            return {}
-        kept: Json = json.loads(block.replay).get(self.route.provider.api, {})
-        return kept
-
-    def call_id(self, message: Message, call: CallBlock) -> str:
-        """Return a call's id. Another model's id is changed to a form that all accept."""
-        if self.route.compat("shortCallIds"):  # Mistral takes exactly nine letters and digits
-            if not re.fullmatch(r"[a-zA-Z0-9]{9}", call.id):
-                self._renamed[call.id] = hashlib.sha256(json.dumps(call.id)).hexdigest()[:9]
-        elif message.source != self.model and not re.fullmatch(r"[\w-]{1,40}", call.id, re.ASCII):
-            self._renamed[call.id] = f"call_{message.id[:16]}_{zlib.crc32(call.id.encode()):x}"
-        return self._renamed.get(call.id, call.id)
-
-    def results(self, message: Message) -> list[tuple[str, ResultBlock]]:
-        blocks = (block for block in message.content if isinstance(block, ResultBlock))
-        return [(self._renamed.get(block.call_id, block.call_id), block) for block in blocks]
-
-    def parts(self, blocks: Iterable[Block]) -> list[str | ImageBlock]:
-        """Return the texts and images that the model can take, leaving out blank texts."""
-        parts: list[str | ImageBlock] = []
-        for block in blocks:
-            if isinstance(block, TextBlock | ResultBlock) and block.text.strip():
-                parts.append(block.text)
-            if isinstance(block, ImageBlock):
-                self.images += self.route.model.images
-                parts.append(block if self.route.model.images else NO_IMAGES)
-            elif isinstance(block, ResultBlock):
-                parts += self.parts(block.images)
-        return parts
 
 
 class Reader(ABC):
