@@ -1,7 +1,7 @@
 """Loads each plugin that a marketplace holds in its own repository. Start this with run.sh.
 
 Its hooks run, in a scratch home with loopback alone. Its MCP and language servers need the network
-or other programs, so their entries are only checked. `-s` shows the verdict on each plugin.
+or other programs, so their entries are only checked. Each plugin's verdict is printed.
 """
 
 import json
