@@ -8,11 +8,13 @@
 Nothing may change the origin while it has copies.
 """
 
+import contextlib
 import errno
 import filecmp
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -172,10 +174,10 @@ def _copy_data(reader: int, writer: int, size: int) -> None:
 
 
 def _copy_range(reader: int, writer: int, offset: int, count: int) -> int:
-    try:  # on file systems that can, this shares the blocks and copies nothing
-        return os.copy_file_range(reader, writer, count, offset, offset)
-    except (AttributeError, OSError):  # not on macOS, nor between all file systems
-        return os.pwrite(writer, os.pread(reader, min(count, 1 << 20), offset), offset)
+    if sys.platform == "linux":  # on file systems that can, this shares the blocks
+        with contextlib.suppress(OSError):  # it does not work between all file systems
+            return os.copy_file_range(reader, writer, count, offset, offset)
+    return os.pwrite(writer, os.pread(reader, min(count, 1 << 20), offset), offset)
 
 
 def remove_folder(folder: Path) -> None:

@@ -52,5 +52,18 @@ def command_environment(
     if confined:
         own = (f"{view.home}/{folder}" for folder in _OWN_PROGRAMS)
         path = os.pathsep.join([env.get("PATH", os.defpath), *own])
-        variables |= {"HOME": view.home, "PATH": path}
+        variables = _defaults_for(view.home) | variables | {"HOME": view.home, "PATH": path}
     return variables | _UNATTENDED | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), temp)
+
+
+def _defaults_for(home: str) -> dict[str, str]:
+    """Give the settings of the few tools that $HOME alone does not lead to the stand-in."""
+    return {
+        # No hard link reaches from the home into the workspace, which is another mount. uv would
+        # warn of that each time, and pnpm would put its store into the workspace.
+        "UV_LINK_MODE": "copy",
+        "PNPM_HOME": f"{home}/.local/share/pnpm",
+        # Java takes the home from the account.
+        "GRADLE_USER_HOME": f"{home}/.gradle",
+        "MAVEN_OPTS": f"-Duser.home={home}" * (" " not in home),
+    }

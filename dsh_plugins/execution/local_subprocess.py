@@ -7,20 +7,17 @@ import functools
 import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, Protocol, Unpack, cast
+from typing import TYPE_CHECKING, Literal, Unpack, cast
 
 import trio
 
-from dsh_hookspecs.execution import Fs, SandboxPolicy
+from dsh_hookspecs.execution import Fs
 from dsh_hookspecs.models import Credentials
-from dsh_hookspecs.tools import Tools
+from dsh_plugins.execution.watching import Inspection, watch_agents
 
 if TYPE_CHECKING:
     from dsh_core import Context
-    from dsh_hookspecs import Next
-    from dsh_hookspecs.agents import Agent
     from dsh_hookspecs.execution import Command, Completed, Mode, Policy, Process, RunOptions
-    from dsh_hookspecs.tools import ToolCall, ToolResult
     from dsh_plugins.execution.helper_client import Helper
     from dsh_plugins.execution.protection.monitor import PathMonitor
     from dsh_plugins.execution.running_sandbox import Inodes, RunningSandbox
@@ -32,13 +29,6 @@ inject = ("sandbox", "scratch")
 provides = ("subprocess",)
 MAX_IDLE_HELPERS = 8
 _MODES = ("read-only", "workspace-write", "danger-full-access")
-_WORDS_OF_FAILURE = (
-    *("not ", "no such", "denied", "read-only", "busy", "fail", "err", "unable", "unreach"),
-    *("unauthorized", "invalid", "login", "masked_by_dsh"),
-)
-Inspection = Literal["quick", "full", "accept"]
-"""`quick` follows a call. `full` also searches for new repositories, after a turn or before an
-unconfined call. `accept` follows an unconfined call, whose changes the user has allowed."""
 
 
 def apply(ctx: Context) -> None:
@@ -57,66 +47,6 @@ def apply(ctx: Context) -> None:
     ctx.on_unload(service.close)
     ctx.on("subprocess/expected", service.prepare)
     watch_agents(ctx, service)
-
-
-class Watched(Protocol):
-    """The methods of a `subprocess` service that `watch_agents` calls."""
-
-    def has_run(self) -> bool: ...
-
-    async def inspect(self, kind: Inspection) -> Sequence[str]:
-        """Undo changes to protected files and name them, or with `accept` keep them."""
-
-    async def explain(self, output: str, cwd: str, policy: Policy) -> Sequence[str]:
-        """Say what the sandbox refused, going by the output of a command."""
-
-    async def narrow(self, session: str, mode: Mode) -> None:
-        """End what runs for a session with more rights than these."""
-
-
-def watch_agents(ctx: Context, service: Watched) -> None:
-    """Have a service inspect protected files after calls and turns, and follow the presets."""
-
-    async def around(call: ToolCall, call_next: Next[ToolResult]) -> ToolResult:
-        """A shell that lasts over many calls never exits, so look after each."""
-        policies = call.agent.ctx.get(SandboxPolicy) if service.has_run() else None
-        unconfined = policies is not None and _is_unconfined(call, policies)
-        notices = [*await service.inspect("full")] if unconfined else []
-        result = await call_next()
-        notices += await service.inspect("accept" if unconfined else "quick")
-        policies = call.agent.ctx.get(SandboxPolicy) if service.has_run() else None
-        if policies and _may_show_a_refusal(call, result.text):
-            workdir = call.arguments.get("workdir")
-            cwd = os.path.join(call.agent.cwd, workdir if isinstance(workdir, str) else "")
-            notices += await service.explain(result.text, cwd, policies.for_call(call))
-        notes = [f"[sandbox: {notice}]" for notice in notices]
-        return result._replace(text="\n".join([result.text, *notes])) if notes else result
-
-    def after_turn(agent: Agent) -> None:
-        if agent.status == "idle" and service.has_run() and ctx.loaded:
-            ctx.spawn(service.inspect, "full")
-
-    def narrowed(session: str, mode: Mode) -> None:
-        ctx.spawn(service.narrow, session, mode)
-
-    ctx.on("tools/execute", around, trylast=True)
-    ctx.on("agent/status", after_turn)
-    ctx.on("permission/narrowed", narrowed)
-
-
-def _may_show_a_refusal(call: ToolCall, text: str) -> bool:
-    """Pick out a command's output with words of failure, so that all else costs no further look."""
-    lowered = text.lower()
-    if not any(word in lowered for word in _WORDS_OF_FAILURE):
-        return False
-    action = call.agent.ctx.require(Tools).describe(call.name, call.arguments, call.agent)
-    return action.kind == "execute" or "job_id" in call.arguments
-
-
-def _is_unconfined(call: ToolCall, policies: SandboxPolicy) -> bool:
-    """Say whether a call has no sandbox. The first test is cheap; plan mode can overrule it."""
-    may_be = (call.granted or policies.preset(call.agent)) == "danger-full-access"
-    return may_be and policies.for_call(call).mode == "danger-full-access"
 
 
 class LocalSubprocess:

@@ -40,7 +40,7 @@ class PolicyRules:
         readable = spelled(*policy.readable)
         self.folders = [self.workspace, *real_paths(beside)]
         """The workspace and the folders beside it, which are writable unless the mode says no."""
-        self.opened = [absolute(policy.workspace, "/", self.home), *beside, *readable]
+        self.opened = [absolute(outer, "/", self.home), *beside, *readable]
         """All that the policy opens, as it is spelled."""
 
         secrets = real_paths(spelled(*policy.secrets))

@@ -6,16 +6,11 @@ when to inspect protected files, and `RedactedFile` keeps API keys out of its sc
 """
 
 from dsh_plugins.execution.local_fs import LocalFs
-from dsh_plugins.execution.local_subprocess import (
-    Inspection,
-    LocalSubprocess,
-    Watched,
-    own_ripgrep,
-    watch_agents,
-)
+from dsh_plugins.execution.local_subprocess import LocalSubprocess, own_ripgrep
 from dsh_plugins.execution.redacted_file import RedactedFile
 from dsh_plugins.execution.sandbox import Backend, Sandbox
 from dsh_plugins.execution.scratch import Scratch
+from dsh_plugins.execution.watching import Inspection, Watched, watch_agents
 
 __all__ = [
     "Backend",

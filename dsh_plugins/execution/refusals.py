@@ -17,7 +17,8 @@ from dsh_plugins.execution.protection.paths import FINISH_CHECKOUT
 from dsh_plugins.execution.running_sandbox import RunningSandbox
 
 _READ_ONLY = r"(?i)read-only file ?system|EROFS"
-_DENIED = rf"{_READ_ONLY}|resource busy|EBUSY|permission denied|EACCES|not permitted|EPERM"
+_BY_A_MOUNT = rf"{_READ_ONLY}|resource busy|EBUSY"
+_DENIED = rf"{_BY_A_MOUNT}|permission denied|EACCES|not permitted|EPERM"
 _MISSING = r"(?i)no such file|ENOENT|not found|does not exist|cannot find|could not find"
 _NO_NETWORK = (
     r"(?i)network is unreachable|could not resolve|name resolution|ENOTFOUND|EAI_AGAIN|dns error"
@@ -50,8 +51,10 @@ class Refusal(NamedTuple):
 
 
 def refusals(output: str, cwd: str, sandbox: RunningSandbox, rules: PolicyRules) -> list[Refusal]:
+    cwd = absolute(cwd, "/", sandbox.view.home)
     notes = [*dict.fromkeys(_about_paths(output, cwd, sandbox, rules))][:_MAX_NOTES]
-    if not notes and re.search(_READ_ONLY, output) and "/" not in output:
+    nameless = (line for line in output.splitlines() if "/" not in line)
+    if not notes and any(re.search(_READ_ONLY, line) for line in nameless):
         notes.append(Refusal(f"{sandbox.policy.mode} refused a write. To ask the user, {_ASK}."))
     return [*notes, *_about_the_rest(output, sandbox)]
 
@@ -63,7 +66,9 @@ def _about_paths(
     errors = [n for n, line in enumerate(lines) if re.search(f"{_DENIED}|{_MISSING[4:]}", line)]
     for number in errors[-_MAX_LINES:]:
         line = lines[number][:4000]
-        is_denied = bool(re.search(_DENIED, line))
+        # Under mounts, "Permission denied" comes from a file's own mode.
+        words = _BY_A_MOUNT if sandbox.helper.confinement.has_private_tmp else _DENIED
+        is_denied = bool(re.search(words, line))
         above = lines[max(0, number - _LINES_BEFORE) : number] if line[0].isspace() else []
         for word in dict.fromkeys(re.findall(_PATH, "\n".join([*above, line])[-8000:])):
             is_named = "/" in word or "." in word.rstrip(".") or re.search(_as_name(word), line)
@@ -106,7 +111,8 @@ def _about(
 def _about_a_write(path: str, sandbox: RunningSandbox) -> Refusal | None:
     access, nearest = sandbox.view.access, next(filter(os.path.exists, upwards(path)))
     if access.level(path) is Level.WRITE:
-        is_pinned = path in access.pinned() and sandbox.helper.confinement.carves_out
+        is_pinned = path in access.pinned() or any(is_within(m, [path]) for m in sandbox.view.masks)
+        is_pinned = is_pinned and sandbox.helper.confinement.carves_out and path == nearest
         return Refusal(f"{path} holds protected files, so it must stay.") if is_pinned else None
     if not os.access(nearest, os.W_OK) or is_within(path, ["/dev", "/proc"]):
         return None

@@ -63,7 +63,7 @@ class SecretFiles:
         return edited if whole == text else _encoded(whole, like=edited)
 
     def _remember(self, found: list[secrets.Secret], unless_in: bytes = b"") -> None:
-        values = (os.fsencode(s.value) for s in found if len(s.value) >= _MIN_REDACTED_LENGTH)
+        values = (_encoded(s.value, b"") for s in found if len(s.value) >= _MIN_REDACTED_LENGTH)
         self.values.update(value for value in values if value not in unless_in)
 
     def _learn_public_values(self, path: str, content: bytes) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 import time
 
 import pytest
@@ -77,11 +78,19 @@ def test_toolchains_in_the_home_run(dsh, backend):
     assert result.split() == ["prefix", "linked", "manager", "named", "download"]
 
 
+def test_a_program_that_is_linked_from_outside_the_home_runs(dsh, backend):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        os.symlink(program(dsh, "tools/linked", "echo ran"), f"{folder}/linked")
+        dsh.env["PATH"] += f":{folder}"
+        assert shell(dsh, "linked") == ["ran"]
+
+
 def test_a_link_in_the_workspace_opens_nothing(dsh, backend):
-    dsh.file(dsh.user_home / "private/a", "MADE-UP")
-    (dsh.workspace / "bin").symlink_to(dsh.user_home / "private")
-    dsh.env["PATH"] += f":{dsh.workspace}/bin"
-    assert "MADE-UP" not in shell(dsh, "cat bin/a", readable=["bin"])[0]
+    secret = dsh.file(dsh.user_home / "private/a", "MADE-UP")
+    (dsh.workspace / "bin").symlink_to(secret.parent)
+    (dsh.workspace / "a").symlink_to(secret)
+    dsh.env["PATH"] += f":{dsh.workspace}/bin:{dsh.workspace}"
+    assert "MADE-UP" not in shell(dsh, "cat a bin/a", readable=["bin"])[0]
 
 
 def test_a_link_planted_in_the_stand_in_is_not_written_through(dsh, backend):

@@ -111,6 +111,7 @@ def test_npm_and_pnpm(dsh, registry, install):
     dsh.file("package.json", "{}")
     use = 'node -p \'require("tiny").a + ""\''
     cold_then_warm(dsh, f"rm -rf node_modules; {install} --silent tiny; {use}", registry)
+    assert not [name for name in os.listdir(dsh.workspace) if name.startswith(".")]
 
 
 def test_cargo(dsh):

@@ -17,7 +17,8 @@ async def test_a_refusal_is_named_even_with_exit_code_0(dsh):
             (f"cat '{notes}'", f"--readable '{notes}'"),
             (f"""{sys.executable} -Sc 'open("../my notes.txt")'""", f"--readable '{notes}'"),
             ("mkdir ../out/a", f"--writable {out}"),
-            (f"cd {out}; echo > {out}/b", f"--writable {out}"),
+            (f"cd {out} && echo > b", f"--writable {out}"),
+            ("cd ~; cat 'my notes.txt'", f"--readable '{notes}'"),
         ]:
             text = (await execute(agent, "bash", command=f"{command}; true")).text
             assert expected in text and "sandbox_permissions" in text, command

@@ -37,7 +37,8 @@ class HomeContents:
             p for folder in rules.opened if _name(folder) == "skills" for p in listing(folder)
         )
         linked_skills = filter(os.path.islink, skills)
-        for path in (*toolchains.needed(env, rules.is_closed), *self._shown, *linked_skills):
+        programs = toolchains.needed(env, rules.is_closed, self._is_trusted)
+        for path in (*programs, *self._shown, *linked_skills):
             self._open(path)
 
     def furniture(self, stand_in: str) -> dict[str, str | bytes]:
@@ -77,6 +78,12 @@ class HomeContents:
 
     def _is_above_homes(self, path: str) -> bool:
         return path == self._rules.tmp or any(is_within(h, [path]) for h in self._rules.homes)
+
+    def _is_trusted(self, path: str) -> bool:
+        """Say whether no agent can have chosen what lies at a path."""
+        real = real_paths([path], self._resolved)[0]
+        is_projects = is_within(real, self._rules.folders)
+        return not is_projects and (real == path or self._trusted_links(path) is not None)
 
     def _may_copy(self, path: str) -> bool:
         real = os.path.realpath(path)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dsh_plugins.execution.access import real_paths
 from dsh_plugins.execution.protection.git_layout import exists, listing
 
+PathTest = Callable[[str], bool]
+_OF_THE_SYSTEM = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 _VERSION_MANAGERS = (
     *(".pyenv", ".rbenv", ".nodenv", ".goenv", ".jenv", ".rvm", ".nvm", ".fnm", ".volta", ".asdf"),
     *(".sdkman", ".ghcup", ".opam", ".juliaup", ".local/share/fnm", ".local/share/mise"),
@@ -51,7 +53,7 @@ def managed(home: str, env: Mapping[str, str]) -> Iterator[tuple[str, str, bool]
             yield name, place, name in _DOWNLOADS
 
 
-def needed(env: Mapping[str, str], is_closed: Callable[[str], bool]) -> Iterator[str]:
+def needed(env: Mapping[str, str], is_closed: PathTest, is_trusted: PathTest) -> Iterator[str]:
     """Yield the installations that `PATH` and other variables name, and dsh's own."""
     yield from (sys.prefix, sys.base_prefix, sys.executable)
     yield from (path for path in sys.path if path.endswith("-packages"))
@@ -61,10 +63,14 @@ def needed(env: Mapping[str, str], is_closed: Callable[[str], bool]) -> Iterator
         yield from filter(os.path.isabs, env[name].split(os.pathsep))
     for folder in dict.fromkeys(filter(os.path.isabs, env.get("PATH", "").split(os.pathsep))):
         folder = os.path.normpath(folder)
-        if exists(folder) and (is_closed(folder) or is_closed(*real_paths([folder]))):
+        if folder in _OF_THE_SYSTEM or not (exists(folder) and is_trusted(folder)):
+            continue
+        prefix = folder
+        if is_closed(folder) or is_closed(*real_paths([folder])):
             yield from (folder, prefix := _installation_of(folder))
-            if prefix == folder:  # as ~/.local/bin, whose links lead to pipx's and uv's tools
-                for link in filter(os.path.islink, listing(folder)):
+        if prefix == folder:  # as in ~/.local/bin, links lead to what pipx and uv have installed
+            for link in _links_into_closed_folders(folder, is_closed):
+                if is_trusted(link):
                     yield from (link, _installation_of_program(os.path.realpath(link)))
 
 
@@ -72,6 +78,15 @@ def user_site_packages(home: str) -> list[str]:
     """List the folders in which `pip install --user` has put packages."""
     folders = (f"{folder}/site-packages" for folder in listing(f"{home}/.local/lib"))
     return [*filter(exists, folders)]
+
+
+def _links_into_closed_folders(folder: str, is_closed: PathTest) -> list[str]:
+    try:
+        with os.scandir(folder) as entries:
+            targets = {entry.path: os.readlink(entry) for entry in entries if entry.is_symlink()}
+    except OSError:
+        return []
+    return [p for p, to in targets.items() if is_closed(os.path.normpath(os.path.join(folder, to)))]
 
 
 def _installation_of(folder: str) -> str:
