@@ -4,17 +4,17 @@
     - {id: schedules, name: schedules}
     - {id: llm-demo, name: llm-demo}
     - {id: terminal-runner, name: terminal-runner, required: true}
-    - {id: terminal-status, name: dsh_plugins.apps.terminal.features.status}
-    - {id: terminal-calls, name: dsh_plugins.apps.terminal.features.calls}
-    - {id: terminal-todos, name: dsh_plugins.apps.terminal.features.todos}
-    - {id: terminal-subagents, name: dsh_plugins.apps.terminal.features.subagents}
-    - {id: terminal-jobs, name: dsh_plugins.apps.terminal.features.jobs}
-    - {id: terminal-changes, name: dsh_plugins.apps.terminal.features.changes}
-    - {id: terminal-context, name: dsh_plugins.apps.terminal.features.context}
-    - {id: terminal-models, name: dsh_plugins.apps.terminal.features.models}
-    - {id: terminal-permission, name: dsh_plugins.apps.terminal.features.permission}
-    - {id: terminal-rewind, name: dsh_plugins.apps.terminal.features.rewind}
-    - {id: terminal-clipboard, name: dsh_plugins.apps.terminal.features.clipboard}
-    - {id: terminal-notifications, name: dsh_plugins.apps.terminal.features.notifications}
-    - {id: terminal-init, name: dsh_plugins.apps.terminal.features.init}
+    - {id: terminal-status, name: terminal-status}
+    - {id: terminal-calls, name: terminal-calls}
+    - {id: terminal-todos, name: terminal-todos}
+    - {id: terminal-subagents, name: terminal-subagents}
+    - {id: terminal-jobs, name: terminal-jobs}
+    - {id: terminal-changes, name: terminal-changes}
+    - {id: terminal-context, name: terminal-context}
+    - {id: terminal-models, name: terminal-models}
+    - {id: terminal-permission, name: terminal-permission}
+    - {id: terminal-rewind, name: terminal-rewind}
+    - {id: terminal-clipboard, name: terminal-clipboard}
+    - {id: terminal-notifications, name: terminal-notifications}
+    - {id: terminal-init, name: terminal-init}
     - {id: import-invitation, name: dsh_plugins.bridges.setups.invitation}
