@@ -16,6 +16,7 @@ from dsh_plugins.batch.changes import DIFF_NAME, Saved, keep_copy, save_changes
 from dsh_plugins.batch.copies import Difference, Origin, WorkspaceCopy, walk
 from dsh_plugins.kit import Agent, Context, Deny, Message, ToolCall, TurnEnd
 from dsh_plugins.kit.lineage import ancestry
+from dsh_plugins.kit.own_subagents import announce
 from dsh_plugins.kit.runs import remind_of_jobs
 
 STOPPED = TurnEnd("aborted", "it was stopped.", "CANCELLED")
@@ -84,10 +85,17 @@ class Attempt:
 
     async def run(self, messages: Sequence[Message], on_pass: Callable[["Attempt"], None]) -> None:
         """Work on the messages in a new copy. Its changes are saved even if it is cancelled."""
-        self._copy = await WorkspaceCopy.make(self._start.origin, self.folder)
+        try:
+            self._copy = await WorkspaceCopy.make(self._start.origin, self.folder)
+        except OSError as error:  # the attempts that did get a copy go on
+            problem = f"attempt {self.number} got no copy in {self.folder}: {error.strerror}."
+            self.end = TurnEnd("error", f"{problem} Free some space, or lower --best-of.", "COPY")
+            return
         undo = self._ctx.sandbox_policy.adjust(await self._policy_for_copy())
         try:
             agent = await self._start_agent()
+            label = f"Attempt {self.number} ({self.model})"
+            log_end = announce(self._parent, agent, "attempt", label)
             try:
                 for message in messages[:-1]:
                     agent.inject(message)
@@ -101,6 +109,7 @@ class Attempt:
                     await agent.close()  # this ends its background jobs, so the copy holds still
                     self.spend = self._ctx.meter.run(agent)
                     self.saved = await save_changes(self._ctx, self._copy, self.saved_in)
+                    log_end(self.end)
         finally:
             undo()
 

@@ -194,7 +194,7 @@ def _failure(agent: Agent, attempts: Sequence[Attempt]) -> TurnEnd:
         agent.ctx.notice(kept)
         return told.end
     why = told.end.message or "it ended before it was verified."
-    return TurnEnd("blocked", f"{kept}\nAttempt {told.number}: {why}", "VERIFY_FAILED")
+    return TurnEnd("blocked", f"{kept}\nIn copy {told.number}, {why}", "VERIFY_FAILED")
 
 
 def _account(failed: Sequence[Attempt]) -> list[Message]:

@@ -4,6 +4,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.metering import Spend
+from dsh_hookspecs.session_query import SessionQuery
 from dsh_plugins.kit import ConfigError, Context
 from dsh_plugins.kit.flags import choices_of
 from dsh_plugins.kit.redaction import redacted
@@ -73,6 +74,8 @@ class ReviewApp:
             choices = choices_of(args) | {"permission": "read-only", "checkpoints": False}
             lead = await ctx.agents.start(AgentOptions(str(base), choices=choices))
             try:
+                if query := ctx.get(SessionQuery):
+                    query.rename(lead.id, f"Review of {change.top}")
                 report = await Review(ctx, lead, change, base, " ".join(args.focus)).run()
                 return report, ctx.meter.run(lead)
             finally:

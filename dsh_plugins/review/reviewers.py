@@ -20,6 +20,7 @@ from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.tools import Tools
 from dsh_plugins.kit import Agent, Context, Deny, Message, ToolCall, TurnEnd
 from dsh_plugins.kit.listing import listed
+from dsh_plugins.kit.own_subagents import announce
 from dsh_plugins.kit.redaction import redacted
 from dsh_plugins.review import diff
 from dsh_plugins.review.findings import SCHEMA, Finding, Places, Report, in_order
@@ -99,6 +100,8 @@ class Review:
         choices = Choices(permission="read-only", output_schema=SCHEMA, checkpoints=False)
         options = AgentOptions(str(self._base), parent=self._lead, choices=choices)
         agent = await self._ctx.require(Agents).start(options)
+        end = TurnEnd("aborted", "the review was stopped.", "CANCELLED")
+        log_end = announce(self._lead, agent, "review", f"Review of {listed(part.paths, 2)}")
         try:
             self._confine(agent)
             end, findings = await self._ask(agent, self._prompt(part, count))
@@ -115,6 +118,7 @@ class Review:
             return end
         finally:
             await agent.close()
+            log_end(end)
 
     async def _ask(self, agent: Agent, prompt: str) -> tuple[TurnEnd, list[Finding]]:
         end = await agent.run(Message.user(redacted(self._ctx, prompt), "parent"))

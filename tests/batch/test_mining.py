@@ -83,3 +83,10 @@ def test_bad_input_is_refused_and_overwrites_nothing(dsh, fix):
     assert "git cannot read the history" in dsh.run("tasks", "mian", *TEST).stderr
     done = dsh.run("tasks", *TEST, "--out", "answer")
     assert done.returncode == 2 and (dsh.workspace / "answer").read_text() == "SOLUTION"
+
+
+def test_attempts_work_on_a_mined_task_and_learn_nothing_of_its_tests(dsh, fix, results):
+    dsh.run("tasks", "--test", "cat tests/*; sh {files}", "--out", "../tasks.jsonl")
+    dsh.script(say("No idea."), call("bash", command="echo SOLUTION > answer"), say("done"))
+    assert dsh.run("batch", "../tasks.jsonl", "--escalate", "deepseek-v4-pro").returncode == 0
+    assert results()[0]["changedFiles"] == ["answer"] and b"SOLUTION" not in dsh.requests[1].body

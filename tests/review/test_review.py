@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from dsh_plugins.review import diff
 from dsh_plugins.testing import call, fail, say
 from dsh_plugins.testing.harness import run_command
+from dsh_plugins.testing.terminal import open_terminal
 from support import ROOT, git, need
 
 BUG = {"file": "src/a.py", "line": 30, "severity": "high", "reason": "It divides by zero."}
@@ -172,3 +173,23 @@ def test_a_reviewer_sees_no_secret_of_the_workspace(dsh):
     assert dsh.run("review").returncode == 0
     assert "x30 = 1 / 0" in dsh.requests[-1].tool_results()[1]
     assert b"swordfish" not in dsh.requests[-1].body
+
+
+@pytest.mark.slow
+def test_the_terminal_shows_the_reviewer_and_can_stop_it(dsh):
+    dsh.script(say("slowly", pieces=6, pace=5), found(BUG), say("Fixed."))
+    with open_terminal(dsh) as window:
+        window.rests()
+        window.type("/review\r")
+        window.shows("Review of src/a.py")
+        window.until(lambda: dsh.requests)
+        window.type("\x03")
+        window.rests()
+        window.type("/review\r")
+        window.shows("It divides by zero.")
+        window.type("Fix it\r")
+        window.shows("Fixed.")
+        window.rests()
+        window.type("\x04")
+        window.ends()
+    assert dsh.run("session", "replay").returncode == 0
