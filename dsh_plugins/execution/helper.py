@@ -60,7 +60,8 @@ def confine(ruleset: int, keep_dac: bool, seccomp: bytes) -> None:
 
 def supervise(channel: int) -> None:
     """Split in two. The child returns; the parent stays outside the sandbox to clean up."""
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        return
     if (server := os.fork()) == 0:
         return
     watched = select.poll()

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from urllib.parse import unquote
 
+from dsh_plugins.execution.access import links_on_the_way
 from dsh_plugins.execution.protection.git_config import Name, Setting, Values
 
 
@@ -29,7 +30,10 @@ def leads_to_agents_hooks(
         place = "/" + unquote(place.removeprefix("file://")).partition("/")[2]
     elif ":" in place.partition("/")[0]:
         return False
-    return "\0" in place or is_writable(os.path.realpath(os.path.join(top, place)))
+    if "\0" in place:
+        return True
+    path = os.path.join(top, place)  # a link on the way could later be pointed elsewhere
+    return any(map(is_writable, (os.path.realpath(path), *links_on_the_way(path))))
 
 
 def not_kept(names: list[Name], config: str) -> str:
