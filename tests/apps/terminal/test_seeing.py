@@ -152,6 +152,18 @@ def test_a_running_command_goes_on_in_the_background_past_its_time_limit(dsh):
     assert "after42" in rest and "exit code: 3" in rest
 
 
+def test_a_turn_that_a_job_starts_says_why_and_checkpoints_may_be_off(dsh):
+    dsh.patch("- {id: checkpoints, disabled: true}")
+    job = call("bash", command=WAIT, description="Waiter", run_in_background=True)
+    dsh.script(job, say("started"), say("noted"))
+    with open_terminal(dsh, "Go on") as terminal:
+        terminal.shows("started")
+        dsh.file("go", "")
+        terminal.shows("noted")
+        assert "Job bash-1 (Waiter) has completed" in terminal.text
+        assert "'checkpoints'" not in terminal.text
+
+
 PLUGIN = """
 from dsh_hookspecs.terminal import Option
 inject = ["terminal"]

@@ -26,7 +26,6 @@ class ChangedFiles:
     ctx: Context = inject()
     terminal: Terminal = inject()
     commands: Commands = inject()
-    checkpoints: Checkpoints = inject()
 
     def apply(self, ctx: Context) -> None:
         self._may_have_changed = False
@@ -41,12 +40,12 @@ class ChangedFiles:
             self._may_have_changed = True
         elif isinstance(item, TurnItem) and update.phase == "ended" and not agent.options.parent:
             was_set, self._may_have_changed = self._may_have_changed, False
-            if was_set and agent.ctx.loaded:
+            if was_set and agent.ctx.loaded and agent.ctx.get(Checkpoints):
                 self.ctx.within(agent.ctx).spawn(self._summarize, agent, item.turn)
 
     async def _summarize(self, agent: Agent, turn: int) -> None:
         try:
-            changes = await self.checkpoints.changes(agent.id, turn)
+            changes = await agent.ctx.require(Checkpoints).changes(agent.id, turn)
         except (DshError, OSError) as error:
             self.terminal.show([[(WARN, f"The changed files are not known: {error}")]])
             return
@@ -67,7 +66,11 @@ class ChangedFiles:
     async def _diff(self, agent: Agent, turn: str) -> str | None:
         if turn and not (turn.isdecimal() and len(turn) < 10):
             raise DshError(f"{turn!r} is not the number of a turn. Leave it out to see all turns.")
-        if not (changes := await self.checkpoints.changes(agent.id, int(turn) if turn else None)):
+        if not (
+            changes := await agent.ctx.require(Checkpoints).changes(
+                agent.id, int(turn) if turn else None
+            )
+        ):
             return f"The agent has changed no file{f' in turn {turn}' if turn else ''}."
         await self.terminal.page(f"Turn {turn}" if turn else "All changes", _diffs(changes))
         return None

@@ -6,6 +6,7 @@ import trio
 
 from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.items import MessageItem, Update
 from dsh_hookspecs.jobs import Job
 from dsh_hookspecs.terminal import Option, Terminal, Text
 from dsh_plugins.apps.terminal import text
@@ -28,6 +29,7 @@ class JobControls:
         """For each running command, the event that moves it, and when it started."""
         self.terminal.key("c-b", self._move, "Move the running command to the background")
         self.terminal.panel("jobs", self._hint, order=20)
+        self.terminal.watch("jobs", self._announce_end)
         self.terminal.status_item("jobs", _count, order=55)
         self.terminal.completions("jobs", _complete)
         about = "List, read and stop background jobs"
@@ -43,6 +45,14 @@ class JobControls:
         finally:
             del self._movable[asked]
         return True
+
+    def _announce_end(self, agent: Agent, update: Update) -> None:
+        """Show the notice of a job's end, or the turn that it starts would come out of nowhere."""
+        match update.item:
+            case MessageItem(message=message) if message.source == "jobs":
+                if not agent.options.parent:
+                    first_line = message.text.partition("\n")[0].removesuffix(" It printed:")
+                    self.terminal.show([text.fit([("dim", first_line)], self.terminal.width)])
 
     def _move(self, agent: Agent) -> None:
         for asked in self._movable:

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 @plugin
 class RewindPicker:
     terminal: Terminal = inject()
-    checkpoints: Checkpoints = inject()
 
     def apply(self, ctx: Context) -> None:
         self.terminal.key("escape escape", self._pick, "Go back to an earlier message")
@@ -44,10 +43,10 @@ class RewindPicker:
             await self._go_back(agent, turns[choice], said[turns[choice]])
 
     async def _preview(self, agent: Agent, turn: int) -> list[Text]:
-        return _plan(await self.checkpoints.preview(agent.session, turn))
+        return _plan(await agent.ctx.require(Checkpoints).preview(agent.session, turn))
 
     async def _go_back(self, agent: Agent, turn: int, message: str) -> None:
-        preview = await self.checkpoints.preview(agent.session, turn)
+        preview = await agent.ctx.require(Checkpoints).preview(agent.session, turn)
         conflicts, choice = preview.conflicts, 0
         options = [Option("Yes", key="y"), Option("No", key="n")]
         if conflicts:
@@ -63,7 +62,9 @@ class RewindPicker:
                 return
             choice = chosen
         force, keep = (conflicts, ()) if choice else ((), conflicts)
-        done = await self.checkpoints.rewind(agent.session, turn, force=force, keep=keep)
+        done = await agent.ctx.require(Checkpoints).rewind(
+            agent.session, turn, force=force, keep=keep
+        )
         files = text.counted(len(done.restored), "file")
         report: list[Text] = [[(WARN, f"↶ Back before turn {turn}, with {files} restored.")]]
         report += [[(WARN, f"  Not undone: {why}")] for why in done.left if why not in preview.left]
