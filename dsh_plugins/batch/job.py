@@ -168,7 +168,12 @@ async def open_task(
         if original and original.is_dir():
             await preparation.borrow_dependencies(ctx, original, workspace, link=is_linked)
         choices = choices | {"checkpoints": False}
-        agent = await ctx.agents.start(AgentOptions(str(workspace), choices=choices))
+        try:
+            agent = await ctx.agents.start(AgentOptions(str(workspace), choices=choices))
+        except ConfigError as error:
+            if error.code != "PROTECT":
+                raise
+            raise DshError(str(error), error.code) from error  # the other tasks can still run
         if setup:
             await preparation.set_up(ctx, agent, setup)
         if setup or is_linked:

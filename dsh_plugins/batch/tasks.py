@@ -127,8 +127,8 @@ def _task(fields: Json, folder: Path, default_workspace: Path) -> Task:
         raise ValueError('it has both "workspace" and "git". Keep one.')
     if ref and not url:
         raise ValueError('"ref" needs "git", the URL or the path of a repository.')
-    if "tests_ref" in fields and not (url and fields.get("protect")):
-        raise ValueError('"tests_ref" needs "git", and "protect" with the paths of the tests.')
+    if "tests_ref" in fields and not (ref and fields.get("protect")):
+        raise ValueError('"tests_ref" needs "git", "ref", and "protect" with the tests\' paths.')
     if url:
         return Task(id, text, Repository(_located(url, folder), ref or "HEAD"), fields, url)
     place = os.path.join(folder, os.path.expanduser(workspace)) if workspace else default_workspace

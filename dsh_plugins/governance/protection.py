@@ -69,6 +69,9 @@ async def protect(agent: Agent) -> Protection:
     patterns = [_relative(path, agent.session.info.cwd) for path in choices.get("protect") or ()]
     if source := choices.get("protect_from"):
         found = await trio.to_thread.run_sync(protected_files.read, source, patterns, {})
+        if not found:
+            problem = f"the commit with the hidden tests has none of {listed(patterns)}."
+            raise ConfigError(f'{problem} Correct "protect" or "tests_ref".', "PROTECT")
         return Protection(agent, patterns, {path: file for path, file in found.items() if file})
     # A resumed session keeps its originals, or it would accept what its agent did to them.
     # The attempts of `--best-of` use those of the session that they work for.
@@ -81,7 +84,7 @@ async def protect(agent: Agent) -> Protection:
         is_there = pattern == "." or any(f"{path}/".startswith(f"{pattern}/") for path in files)
         if "*" not in pattern and not is_there:
             problem = f"--protect {pattern}: the workspace has no file at or below this path."
-            raise ConfigError(f"{problem} Correct it, or use a pattern with `*`.")
+            raise ConfigError(f"{problem} Correct it, or use a pattern with `*`.", "PROTECT")
     if not files:
         agent.ctx.notice(f"--protect {listed(patterns)} matches no file so far.")
     if targets := list(_link_targets(files)):
@@ -97,10 +100,11 @@ async def recover(agent: Agent) -> None:
     """Bring back the files that were set aside in this workspace by a run that then died."""
     is_read_only = agent.ctx.require(SandboxPolicy).for_agent(agent).mode == "read-only"
     if _journal(agent).exists() and not is_read_only:
-        async with _workspace_lock(agent) as journal:
-            if paths := await _bring_back(agent, journal):
-                why = "which an interrupted verification had set aside"
-                agent.ctx.notice(f"brought back {listed(paths)}, {why}.")
+        with contextlib.suppress(BlockingIOError):  # that run is alive, and will do it itself
+            async with _workspace_lock(agent, wait=False) as journal:
+                if paths := await _bring_back(agent, journal):
+                    why = "which an interrupted verification had set aside"
+                    agent.ctx.notice(f"brought back {listed(paths)}, {why}.")
 
 
 async def _bring_back(agent: Agent, journal: Path) -> list[str]:
@@ -129,7 +133,7 @@ def _replacements(
 
 
 @contextlib.asynccontextmanager
-async def _workspace_lock(agent: Agent) -> AsyncIterator[Path]:
+async def _workspace_lock(agent: Agent, *, wait: bool = True) -> AsyncIterator[Path]:
     """Wait until no other run has files of this workspace set aside, and yield its journal."""
     workspace = _workspace(agent)
     folder = os.open(workspace if os.path.isdir(workspace) else agent.ctx.launch.home, os.O_RDONLY)
@@ -139,6 +143,8 @@ async def _workspace_lock(agent: Agent) -> AsyncIterator[Path]:
                 fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             except BlockingIOError:
+                if not wait:
+                    raise
                 await trio.sleep(_LOCK_POLL_SECONDS)
         yield _journal(agent)
     finally:
@@ -160,7 +166,8 @@ def _workspace(agent: Agent) -> str:
 def _relative(path: str, workspace: str) -> str:
     relative = os.path.relpath(os.path.join(workspace, path), workspace)
     if relative.split("/")[0] == "..":
-        raise ConfigError(f"--protect {path} is outside the workspace. Name a path inside it.")
+        problem = f"--protect {path} is outside the workspace. Name a path inside it."
+        raise ConfigError(problem, "PROTECT")
     return relative
 
 

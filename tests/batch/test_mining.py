@@ -90,3 +90,13 @@ def test_attempts_work_on_a_mined_task_and_learn_nothing_of_its_tests(dsh, fix, 
     dsh.script(say("No idea."), call("bash", command="echo SOLUTION > answer"), say("done"))
     assert dsh.run("batch", "../tasks.jsonl", "--escalate", "deepseek-v4-pro").returncode == 0
     assert results()[0]["changedFiles"] == ["answer"] and b"SOLUTION" not in dsh.requests[1].body
+
+
+def test_a_task_whose_tests_are_misnamed_fails_alone(dsh, fix, results):
+    dsh.run("tasks", *TEST)
+    (task,) = mined(dsh)
+    lines = [task | {"id": "a", "protect": "tset"}, task | {"id": "b"}]
+    dsh.file("../tasks.jsonl", "\n".join(map(json.dumps, lines)))
+    dsh.script(say("done"))
+    dsh.run("batch", "../tasks.jsonl")
+    assert [line["error"]["code"] for line in results()] == ["PROTECT", "VERIFY_FAILED"]

@@ -87,9 +87,10 @@ def test_a_mistake_is_refused_before_any_request(dsh, run, flags, message):
 @pytest.mark.parametrize("user_edits", [False, True])
 def test_a_kill_during_the_verification_loses_nothing(dsh, run, user_edits):
     test = dsh.workspace / "tests/test_answer.sh"
-    dsh.script(call("bash", command=f"echo agent > {test}"), say("done"), say("hello"))
+    dsh.script(call("bash", command=f"echo agent > {test}"), say("done"), *[say("hello")] * 2)
     with dsh.start("headless", "Fix", "--protect=tests", "--verify=touch on; sleep 60", stdin=None):
         wait_until((dsh.workspace / "on").exists)
+        assert dsh.run("headless", "Meanwhile").stdout == "hello\n"
         assert test.read_text() == CHECK
     if user_edits:
         test.write_text("user\n")
