@@ -44,7 +44,7 @@ async def approval(terminal: TerminalService, request: Request) -> Answer:
     options = list(answers)
     choice = (await screen.ask(Question(question, options), show)).choice
     if choice is None:
-        terminal.conversation.interrupt()
+        _back_out(terminal)
         return Answer("rejected")
     option, feedback = options[choice], ""
     if option is _WHY_NOT:
@@ -65,7 +65,7 @@ async def questions(terminal: TerminalService, asked: Sequence[Asked]) -> list[U
             typed = (await screen.ask(Picker(question))).typed
         labels = tuple(options[number].label for number in dialog.chosen if number < len(options))
         if not (labels or typed):
-            terminal.conversation.interrupt()
+            _back_out(terminal)
             return []
         said = ", ".join(filter(None, [*labels, typed]))
         screen.show(text.lines(f"? {question}\n  {said}"), gap=True)
@@ -74,7 +74,13 @@ async def questions(terminal: TerminalService, asked: Sequence[Asked]) -> list[U
 
 
 def _announce(terminal: TerminalService, question: str) -> None:
-    terminal.conversation.agent.ctx.hooks.terminal_question(question=question)
+    if terminal.shown:  # a plugin may ask while the first session is opening
+        terminal.shown.agent.ctx.hooks.terminal_question(question=question)
+
+
+def _back_out(terminal: TerminalService) -> None:
+    if terminal.shown:
+        terminal.shown.interrupt()
 
 
 async def trust(screen: Screen, ctx: Context) -> None:

@@ -22,7 +22,7 @@ from dsh_plugins.kit import Agent, processes
 _MAX_SHOWN = 50
 _MAX_LIST_BYTES = 20_000_000
 _FRESH_SECONDS = 10
-_MENTION = re.compile(r"(?<!\S)@(\S*)\Z")
+_MENTION = re.compile(r"(?<![A-Za-z0-9_.@/-])@(\S*)\Z")
 _ARGUMENT = re.compile(r"/([\w:-]+) ((?:.* )?)(\S*)")
 _HINT_WORD = re.compile(r"(?:^|[\[|])\s*((?:--)?[a-z][a-z0-9-]*)(?![\w:/])")
 

@@ -15,7 +15,12 @@ from dsh_plugins.kit.redaction import redacted
 _MAX_TEXT_BYTES = 256 * 1024
 """For all the files of a message together, since a larger message would crowd the context."""
 _MAX_NAMES = 50
-_NAME = re.compile(r"""(?<!\S)(@?)(?:"([^"\n]{1,500})"|'([^'\n]{1,500})'|((?:\\ |\S){1,500}))""")
+_NAME = re.compile(
+    r"""(?:(?<![A-Za-z0-9_.@/-])(@)|(?<!\S)(?=["']?(?:/|~/|file:///)))"""
+    r"""(?:"([^"\n]{1,500})"|'([^'\n]{1,500})'|((?:\\ |[^\s\u3000-\u303f\uff01-\uff1f]){1,500}))"""
+)
+"""A name, quoted or not, ends at a space or at Chinese punctuation."""
+_LINE_NUMBERS = re.compile(r"(:\d+|#L\d+)([-:]L?\d+)?\Z")
 _IMAGE = re.compile(r".*\.(png|jpe?g|gif|webp)", re.IGNORECASE)
 
 
@@ -26,7 +31,7 @@ async def attached_files(agent: Agent, line: str, tell: Callable[[str], object])
     """
     blocks: dict[str, Block] = {}
     room = _MAX_TEXT_BYTES
-    for name, is_mention in list(_names(line).items())[:_MAX_NAMES]:
+    for name, is_mention in list(named_files(line).items())[:_MAX_NAMES]:
         policy = agent.ctx.require(SandboxPolicy).for_agent(agent)
         if is_image := bool(_IMAGE.fullmatch(name)):  # a screenshot is rarely in the workspace
             policy = policy._replace(mode="danger-full-access")
@@ -51,14 +56,15 @@ async def attached_files(agent: Agent, line: str, tell: Callable[[str], object])
     return list(blocks.values())
 
 
-def _names(line: str) -> dict[str, bool]:
+def named_files(line: str) -> dict[str, bool]:
     """Find the names, each with whether it follows `@`. A dropped file may be in quotes."""
     names = {}
     for at, double, single, bare in _NAME.findall(line):
         name = double or single or bare.replace("\\ ", " ").rstrip(".,;:!?)")
+        name = _LINE_NUMBERS.sub("", name)
         if name.startswith("file:///"):
             name = unquote(name.removeprefix("file://"))
-        if name and (at or (name.startswith(("/", "~/")) and _IMAGE.fullmatch(name))):
+        if name and "\0" not in name and (at or _IMAGE.fullmatch(name)):
             names[name] = bool(at)
     return names
 

@@ -7,6 +7,7 @@ from PIL import Image
 
 from dsh_plugins.apps.terminal import text
 from dsh_plugins.apps.terminal.fuzzy import best_matches
+from dsh_plugins.apps.terminal.mentions import named_files
 from dsh_plugins.testing import call, open_terminal, say
 from dsh_plugins.testing.harness import API_KEY
 
@@ -86,7 +87,8 @@ def test_files_and_images_are_attached_but_secrets_are_not(dsh):
         terminal.rests()
         terminal.type("/permission deny read(plans.md)\rsee @plans.md @mycrt")
         terminal.shows('@"src/my cart.py"')
-        terminal.type(f"\r@big.txt, @.env @~/.ssh/id_rsa @nobody \x1b[200~'{shot}'\x1b[201~\r")
+        terminal.type(f"\r@big.txt, @.env @~/.ssh/id_rsa @nobody @{'x' * 400} @big.txt/x ")
+        terminal.type(f"\x1b[200~'{shot}'\x1b[201~\r")
         terminal.shows("first reply")
         assert "Attached: src/my cart.py" in terminal.text and "an image" in terminal.text
         assert "big.txt is not attached" in terminal.text and "price" not in terminal.text
@@ -145,6 +147,22 @@ def test_a_server_of_ones_own_is_added_and_its_key_replaced(dsh):
     keys = [request.headers["authorization"] for request in dsh.requests]
     assert keys == [f"Bearer the-{which}-key-of-this-test" for which in ("first", "second")]
     assert b"key-of-this-test" not in terminal.raw
+
+
+@pytest.mark.parametrize(
+    ("line", "names"),
+    [
+        ("see (@a.py), @b.py:12 and @c.py#L3-L9.", ["a.py", "b.py", "c.py"]),
+        ("看@购物车.py\uff0c然后", ["购物车.py"]),
+        ("me@example.com has logo.png and /etc/hosts @a\0b", []),
+        (
+            "/tmp/a\\ b.PNG '/tmp/c d.jpg' file:///e%20f.gif",
+            ["/tmp/a b.PNG", "/tmp/c d.jpg", "/e f.gif"],
+        ),
+    ],
+)
+def test_the_files_that_a_message_names(line, names):
+    assert list(named_files(line)) == names
 
 
 def test_a_files_own_name_ranks_first():
