@@ -24,7 +24,10 @@ def command_environment(
     env: Mapping[str, str], policy: Policy, view: View, temp: str, is_key: Callable[[str], bool]
 ) -> dict[str, str]:
     """Build a command's environment: no secrets, and a home and a temporary folder of its own."""
-    confined, env = policy.mode != "danger-full-access", {**env, **dict(policy.variables)}
+    confined = policy.mode != "danger-full-access"
+    env = {**env, **dict(text.partition("=")[::2] for text in policy.variables)}
+    if policy.program_folders:
+        env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), *policy.program_folders])
 
     def passes(name: str, value: str) -> bool:
         if name in policy.pass_env or name.startswith("GIT_CONFIG_KEY_"):

@@ -30,12 +30,24 @@ async def unreadable(call: ToolCall, known: Sequence[Rule]) -> Callable[[str], b
         return None
     folders = await rules.folders_of(call)
 
+    needles = [(_plain_part(rule), rule) for rule in about]
+
     @lru_cache(maxsize=1024)
     def is_unreadable(path: str) -> bool:
-        rule = rules.decide(about, call, [rules.path_subject("read", path, path, folders)], None)
+        folded = path.casefold()
+        if not (near := [rule for needle, rule in needles if needle in folded]):
+            return False
+        rule = rules.decide(near, call, [rules.path_subject("read", path, path, folders)], None)
         return rule is not None and rule.verdict != "allow"
 
     return is_unreadable
+
+
+def _plain_part(rule: Rule) -> str:
+    """Return a text that is in every path which a rule matches, to pass over most rules quickly."""
+    pattern = rule.globs[0] if rule.globs else rules.parse(rule.text).argument or ""
+    parts = re.split(r"[*?/\\~.]", pattern.partition("[")[0].casefold())
+    return max(parts, key=len)
 
 
 async def objection_to_files(call: ToolCall, line: str, known: Sequence[Rule]) -> Rule | None:

@@ -45,8 +45,10 @@ class Policy(NamedTuple):
     """Whether the real values in `.env` files and inside variables are shown, and not masks."""
     browsing: str = ""
     """A folder outside the workspace that a command sees as the file tools do."""
-    variables: tuple[tuple[str, str], ...] = ()
-    """Names and values to add to the environment. The rules about secrets apply to them too."""
+    variables: tuple[str, ...] = ()
+    """More of the environment, each as `NAME=value`. The rules about secrets apply to them too."""
+    program_folders: tuple[str, ...] = ()
+    """Folders to add at the end of `PATH`."""
 
     def for_browsing(self, folder: str) -> Policy:
         """Return the policy for a program that searches or lists a folder for a file tool."""

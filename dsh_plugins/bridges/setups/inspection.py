@@ -50,7 +50,7 @@ def inspect_plugin(plugin: Plugin, commit: str) -> MarketplacePlugin:
     for name, entry in plugin.language_servers.items():
         runs.append(f"language server {name}: {_program(entry)}")
     if plugin.bin:
-        runs.append(f"programs for the PATH of commands and hooks: {plugin.bin}")
+        runs.append(f"programs for the PATH of commands: {plugin.bin}")
     contents = ", ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)
     runs, problems = ([t.replace(f"{plugin.root}/", "./") for t in ts] for ts in (runs, problems))
     return MarketplacePlugin(

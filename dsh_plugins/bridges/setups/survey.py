@@ -61,6 +61,7 @@ class Survey:
         self.findings: list[Finding] = []
         self.secrets: list[str] = []
         self.protected: list[str] = []
+        self._program_folders: list[str] = []
         self._warnings: list[str] = []
         self._last_rules = last.rules if last else []
         self._lost_restrictions = ""
@@ -169,9 +170,7 @@ class Survey:
         ):
             self.mcp_servers |= {name: (plugin.id, e) for name, e in plugin.mcp_servers.items()}
             self.language_servers |= plugin.language_servers
-            if plugin.bin:  # last, so that it replaces no program of the user's
-                path = self.variables.get("PATH") or self.launch.env.get("PATH", os.defpath)
-                self.variables["PATH"] = f"{path}{os.pathsep}{plugin.bin}"
+            self._program_folders += [plugin.bin] if plugin.bin else []
             if plugin.data in str(plugin.mcp_servers):
                 os.makedirs(plugin.data, exist_ok=True)
         return None
@@ -186,7 +185,8 @@ class Survey:
             readable=(*policy.readable, *self._readable),
             protected=(*policy.protected, *self._protected),
             secrets=(*policy.secrets, *self.secrets),
-            variables=(*policy.variables, *self.variables.items()),
+            variables=(*policy.variables, *map("=".join, self.variables.items())),
+            program_folders=(*policy.program_folders, *self._program_folders),
         )
 
     @cached_property
