@@ -49,7 +49,9 @@ def item_lines(terminal: TerminalService, item: Item, *, whole: bool) -> list[Li
             rows = text.lines(f"The check {verdict}: {check.command}", style)
             return rows + (text.lines(check.output, DIM, _INDENT) if whole else [])
         case items.SubagentItem(began=began, ended=ended) if ended and item.failed:
-            return text.lines(f"The subagent {began.id} stopped: {ended.reason.message}", WARN)
+            return text.paragraphs(
+                f"✗ {began.label} stopped: {ended.reason.message}", WARN, terminal.width
+            )
     return _details(item, terminal.width) if whole else []
 
 

@@ -55,7 +55,7 @@ class Printer:
         if isinstance(item, ReplyItem):
             self._reply(item)
         elif rows := item_lines(self._terminal, item, whole=False):
-            is_call = isinstance(item, CallItem)
+            is_call = isinstance(item, CallItem | items.SubagentItem)
             self._screen.show(rows, gap=not (is_call and self._after_call))
             self._after_call, self._continues = is_call, False
 

@@ -116,7 +116,7 @@ def fit(line: Line, width: int) -> Line:
 
 
 def wrap(line: Line, width: int) -> list[Line]:
-    """Break a line into rows of at most `width` columns, without losing a character."""
+    """Break a line into rows of at most `width` columns, at spaces if it can. Nothing is lost."""
     if width_of(line) <= width:
         return [line]
     rows: list[Line] = [[]]
@@ -125,6 +125,10 @@ def wrap(line: Line, width: int) -> list[Line]:
             rest = [*rows.pop(), (style, text[start : start + width])]
             while rest:
                 row, rest = _split(rest, max(2, width))
+                start_of_word = row[-1][1].rfind(" ") + 1 if rest else 0
+                if start_of_word and len(word := row[-1][1][start_of_word:]) < width // 3:
+                    rest = [(row[-1][0], word), *rest]
+                    row[-1] = row[-1][0], row[-1][1][:start_of_word]
                 rows.append(row)
     return rows
 
