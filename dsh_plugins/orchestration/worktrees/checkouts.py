@@ -107,6 +107,7 @@ class Checkouts:
         if not _exists(worktree):
             raise DshError(f"the worktree {worktree.name} has been removed.", "NOT_FOUND")
         git = self._git(worktree.path)
+        await git.disarm()  # a filter may be a script that the agent has edited
         merged = [
             worktree.base,
             *filter(None, [worktree.target and f"refs/heads/{worktree.target}"]),

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dsh_plugins.testing import call, fail, say
-from web_support import Site, follow, open_page, press, send, turns
+from web_support import Site, Stream, follow, open_page, press, send, turns
 
 pytestmark = pytest.mark.slow
 SHOUT = """\
@@ -131,6 +131,11 @@ def test_a_plugin_that_the_model_writes_reaches_the_page_only_once_approved(site
     expect(page.locator(".tabs a")).to_have_count(3)
     press(page, "Allow once")
     turns(page, 1)
+    with (
+        site.client() as client,
+        Stream(client, client.post("/api/sessions").json()["id"]) as other,
+    ):
+        assert "Mine" not in [part["id"] for part in other.wait("parts")]
     follow(page, "Mine")
     expect(page.locator(".view")).to_have_text("Made to order")
     follow(page, "Chat")

@@ -133,13 +133,19 @@ def test_a_stopped_server_and_a_failed_request_are_shown_as_they_were(browser, t
 
 def test_a_search_leads_to_its_match_and_a_fork_keeps_all_that_it_refers_to(site, page):
     site.script(
-        call("subagent", description="Count birds", prompt="How many?"), say("Two."), say("Egrets.")
+        call("subagent", description="Count birds", prompt="How many?"),
+        call("subagent", description="Count herons", prompt="And herons?"),
+        say("One."),
+        say("Two."),
+        say("Egrets."),
     )
     attach(page, "data.bin", b"\0\1")
     send(page, "Survey the marsh.")
     turns(page, 1)
     original = page.url
-    follow(page, "Open its session")
+    page.locator(".subagent .verb").click()
+    expect(page.locator(".subagent .subtree .subagent")).to_contain_text("Count herons")
+    page.get_by_role("link", name="Open its session").first.click()
     expect(page.locator(".bar h1")).to_have_text("Count birds")
     page.goto(site.url)
     page.get_by_label("Search sessions").fill("egrets")
@@ -153,6 +159,8 @@ def test_a_search_leads_to_its_match_and_a_fork_keeps_all_that_it_refers_to(site
         expect(page.locator(".session-row").get_by_label("Fork", exact=True)).to_have_count(1)
         found = client.get("/api/search", params={"text": "egrets", "limit": 1}).json()
         assert (len(found["sessions"]), found["more"]) == (1, True)
+        client.delete(api)
+        expect(page.locator(".session-row")).to_have_count(1)
         with zipfile.ZipFile(BytesIO(client.get(f"/api/sessions/{fork}/export").content)) as zip:
             names = sorted(name.rpartition("/")[2] for name in zip.namelist())
-        assert names == ["data.bin", "session.jsonl", "session.jsonl"]
+        assert names == ["data.bin", *["session.jsonl"] * 3]

@@ -185,7 +185,10 @@ def test_sessions_and_workspaces_can_be_put_in_order(site, page):
     workspaces.nth(2).drag_to(workspaces.nth(1))
     expect(workspaces.locator("h2")).to_have_text(["workspace", "pears", "figs"])
 
-    page.reload()
+    page.evaluate(
+        "Object.keys(localStorage).forEach(k => k == 'dsh.key' || delete localStorage[k])"
+    )
+    page.reload()  # as in a second browser
     expect(titles).to_have_text(["A", "C", "B"])
     press(page, "Arrange")
     page.get_by_role("menuitem", name="Latest first").click()

@@ -128,6 +128,7 @@ def test_a_provider_can_be_added_used_and_removed(site, page):
     expect(page.get_by_role("dialog").get_by_label("Models")).to_have_value("scripted")
     press(page, "Save")
     expect(page.get_by_role("dialog")).to_have_count(0)
+    expect(page.locator("[data-provider=local]").get_by_label("Edit", exact=True)).to_be_focused()
     assert "scripted" in (site.home / "settings.yaml").read_text()
 
     page.locator("[data-provider=local]").get_by_label("Remove", exact=True).click()

@@ -35,12 +35,28 @@ export function trusted(selector, html) {
   return Object.assign(h(selector), { innerHTML: html });
 }
 
+/** Returns a function that focuses the control that has the focus now, or its redrawn twin. */
+export function rememberFocus(within = document.body) {
+  const focused = document.activeElement;
+  const key = within.contains(focused) && focused.getAttribute("data-key");
+  const row = focused.closest(".setting")?.attributes ?? [];
+  const selector = ({ name, value }) => `[${name}="${CSS.escape(value)}"]`;
+  const inRow = [...row]
+    .filter(({ name }) => name.startsWith("data-"))
+    .map(selector)
+    .join("");
+  const twin = () => within.querySelector(`${inRow} ${selector({ name: "data-key", value: key })}`);
+  return () => {
+    const target = key && (focused.isConnected ? focused : twin());
+    if (target instanceof HTMLElement) target.focus();
+  };
+}
+
 /** Redraws, and gives the focus back to the control with the same `data-key`. */
 export function refill(element, ...children) {
-  const focused = document.activeElement;
-  const key = element.contains(focused) && focused.getAttribute("data-key");
+  const restoreFocus = rememberFocus(element);
   fill(element, children);
-  if (key) element.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus();
+  restoreFocus();
 }
 
 /** Wraps `draw` so that it runs only for arguments that differ from the last. */
@@ -136,7 +152,11 @@ export function icon(name) {
 }
 
 export function button(label, onclick, kind = "") {
-  return h("button.button", { type: "button", class: kind, "data-key": label, onclick }, label);
+  return h(
+    "button.button",
+    { type: "button", class: kind, "data-key": [label].flat().at(-1), onclick },
+    label,
+  );
 }
 
 export function iconButton(name, label, onclick) {

@@ -1,6 +1,6 @@
 // Menus, dialogs and toasts.
 
-import { button, h, icon } from "./dom.js";
+import { button, h, icon, rememberFocus } from "./dom.js";
 import { t } from "./language.js";
 
 const MARGIN = 8;
@@ -99,6 +99,7 @@ export function dialog({ title, content = null, action = "", danger = false, sub
     { "aria-label": title },
     h("form", { onsubmit }, h("h2", title), content, problem, buttons),
   );
+  const restoreFocus = rememberFocus();
   let isEdited = false;
   box.addEventListener("input", ({ target }) => (isEdited ||= target.type !== "checkbox"));
   box.addEventListener("keydown", (event) => {
@@ -111,6 +112,7 @@ export function dialog({ title, content = null, action = "", danger = false, sub
   return new Promise((resolve) =>
     box.addEventListener("close", () => {
       box.remove();
+      if (document.activeElement === document.body) restoreFocus();
       resolve(box.returnValue === "done");
     }),
   );

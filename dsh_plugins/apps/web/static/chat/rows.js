@@ -198,8 +198,10 @@ const KEY_PROBLEMS = {
   AUTH: t("The provider refused the key."),
 };
 
+const RESUME_ADVICE = / The session is saved; resume it with --continue\.$/;
+
 function failure({ code = "", message }) {
-  if (!KEY_PROBLEMS[code]) return h("span", message);
+  if (!KEY_PROBLEMS[code]) return h("span", message.replace(RESUME_ADVICE, ""));
   const settings = h("a", { href: "/settings/models" }, t("Set the key in Settings"));
   return h("span", { title: message }, KEY_PROBLEMS[code], " ", settings);
 }

@@ -1,6 +1,6 @@
 // The modes: which one new sessions get, and the user's own files.
 
-import { fill, h, iconButton, onChange } from "../dom.js";
+import { h, iconButton, onChange, refill } from "../dom.js";
 import { openInEditor } from "../editor.js";
 import { t } from "../language.js";
 import { dialog, field, menu } from "../overlays.js";
@@ -74,7 +74,7 @@ function modeRow({ name, summary, shipped, own, copy }, isDefault, done) {
 export default function (element, { subscribe }) {
   async function draw() {
     const modes = await get("/modes");
-    fill(
+    refill(
       element,
       h("h2", t("Modes")),
       h(
