@@ -84,6 +84,17 @@ def _codex(home: Path, url: str, resume: bool) -> list[str]:
     return ["exec", "--skip-git-repo-check", "-s", "workspace-write", *tail]
 
 
+def _claude(home: Path, url: str, resume: bool) -> list[str]:
+    variables = {
+        "ANTHROPIC_BASE_URL": url,
+        "ANTHROPIC_API_KEY": API_KEY,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    }
+    settings = {"env": variables, "permissions": {"allow": ["Bash", "Read", "Edit", "Write"]}}
+    put(home / ".claude/settings.json", json.dumps(settings))
+    return [*(["--continue"] if resume else []), "--permission-mode", "acceptEdits", "-p"]
+
+
 def _dsh(arguments: Callable[[Path, str, bool], list[str]]) -> Harness:
     return Harness(
         arguments,
@@ -103,6 +114,13 @@ HARNESSES = {
         lambda path: call("read", path=path),
         lambda path, content: call("write", path=path, content=content),
         lambda path, old, new: call("edit", path=path, edits=[{"oldText": old, "newText": new}]),
+    ),
+    "claude": Harness(
+        _claude,
+        lambda command: call("Bash", command=command),
+        lambda path: call("Read", file_path=path),
+        lambda path, content: call("Write", file_path=path, content=content),
+        lambda path, old, new: call("Edit", file_path=path, old_string=old, new_string=new),
     ),
     "codex": Harness(_codex, lambda command: call("exec_command", cmd=command, login=False)),
 }
