@@ -1,9 +1,9 @@
 """The `tools` service: which tools an agent has, and how a reply's calls are run and logged."""
 
+import fnmatch
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
@@ -58,13 +58,16 @@ class ToolRegistry(Service):
         self._masks = Registry[Mask]("mask")
         self._mask_numbers = itertools.count()
         self._left_out = WeakKeyDictionary[Agent, tuple[ToolSchema, ...]]()
+        self._offered_from = WeakKeyDictionary[Agent, set[str]]()
         ctx.inject(["system_prompt"], self._add_listing)
 
     def _add_listing(self, ctx: Context) -> None:
         ctx.require(SystemPrompt).fact("tools", self._listing)
 
     async def _listing(self, agent: Agent) -> str:
-        await self._offer(agent)
+        """List what the last offer left out. That is made anew for a turn, or for other tools."""
+        if not agent.session.step or self._offered_from.get(agent) != self._entries(agent).keys():
+            await self._offer(agent)
         return on_demand.listing(self._left_out.get(agent, ()))
 
     async def _offer(self, agent: Agent) -> Sequence[ToolSchema]:
@@ -80,7 +83,10 @@ class ToolRegistry(Service):
         """Leave out the tools on demand. This is outermost, so other listeners see all tools."""
         schemas = await call_next()
         tools = self.available(agent)
-        later = {name for name, tool in tools.items() if self._is_on_demand(tool)}
+        self._offered_from[agent] = set(tools)
+        later = {name for name, tool in tools.items() if getattr(tool, "on_demand", False)}
+        later.update(*(fnmatch.filter(tools, pattern) for pattern in self.on_demand))
+        later.difference_update(*(fnmatch.filter(tools, pattern) for pattern in self.at_once))
         if on_demand.CALL in tools or on_demand.SEARCH in tools:  # a plugin has taken the name
             later.clear()
         left_out = tuple(schema for schema in schemas if schema.name in later)
@@ -88,13 +94,6 @@ class ToolRegistry(Service):
         if not self._left_out[agent]:
             return schemas
         return sorted([*(s for s in schemas if s.name not in later), *on_demand.ACCESS_TOOLS])
-
-    def _is_on_demand(self, tool: Tool) -> bool:
-        if any(fnmatchcase(tool.name, pattern) for pattern in self.at_once):
-            return False
-        return getattr(tool, "on_demand", False) or any(
-            fnmatchcase(tool.name, pattern) for pattern in self.on_demand
-        )
 
     @with_caller
     def register(self, caller: Context, tool: Tool) -> Undo:

@@ -224,7 +224,7 @@ def _replace(path: str, data: bytes, version: str | None, in_place: bool) -> Fil
         before = unchanged()
         if before and not before.st_mode & 0o222:
             raise ToolError(f"{path} is marked read-only.", "FS_PERMISSION")
-        if before and in_place:
+        if before and (in_place or before.st_nlink > 1):  # a new file would lose the hard links
             return _info(path, _overwrite(name, folder, data))
         draft = f".dsh-{os.urandom(6).hex()}.tmp"
         mode = 0o600 if before else 0o666

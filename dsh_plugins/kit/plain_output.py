@@ -8,6 +8,7 @@ _MAX_HELD_BYTES = 32_000
 _UNFINISHED = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*|\][^\a\x1b\n]*\x1b?|[ -/]*)\Z")
 _MAX_SEQUENCE_BYTES = 2000
 _MOVE = re.compile(rb"(\r|\x08+|\x1b\[[0-9]{0,3}[ABEFGJ]|\x1b\[[12]K)")
+_OVERWRITTEN = re.compile(rb"\r[^\r\n\x1b]*+(?=\r[^\r\n\x1b\x08])")
 _OTHER_SEQUENCE = re.compile(
     rb"\x1b(?!\[[0-9]{0,3}[ABEFGJ]|\[[12]K)"
     rb"(?:\[[0-?]*+[ -/]*+[@-~]|\][^\a\x1b\n]*+(?:\a|\x1b\\)|[ -/]*+[0-~])?"
@@ -31,6 +32,8 @@ class PlainOutput:
             chunk = _OTHER_SEQUENCE.sub(b"", chunk)
         if b"\r" in chunk:
             chunk = chunk.replace(b"\r\n", b"\n")
+            if b"\0" not in chunk:
+                chunk = _OVERWRITTEN.sub(b"", chunk)
         moves = b"\r" in chunk or b"\x1b" in chunk or b"\b" in chunk
         # Binary data holds these bytes by chance, and none of it may be dropped for that.
         text, *rest = _MOVE.split(chunk) if moves and b"\0" not in chunk else [chunk]

@@ -4,7 +4,7 @@ import re
 
 from dsh_plugins.tools.globs import name_flags
 
-_CLASS_OR_ESCAPE = re.compile(r"\[\^?\]?(?:\\.|[^]\\])*+\]|\\.|\n", re.DOTALL)
+_CLASS_OR_ESCAPE = re.compile(r"\[\^?\]?(?:\\.|[^]\\])*+\]?|\\.|\n", re.DOTALL)
 
 
 def pattern_flags(pattern: str, literal: bool, multiline: bool) -> list[str]:

@@ -24,7 +24,7 @@ async def read_whole(file: FileReader, way_out: str) -> bytes:
     if file.info.size > MAX_WHOLE_BYTES:
         raise ToolError(f"{file.info.path} is over 64 MiB. {way_out}", "FS_TOO_LARGE")
     parts = []
-    while part := await file.read(1 << 20):
+    while part := await file.read(min(file.info.size + 4096, 1 << 20)):
         parts.append(part)
     return b"".join(parts)
 
@@ -34,18 +34,14 @@ def cut(line: str) -> str:
 
 
 class LineReader:
-    def __init__(self, file: FileReader, data: bytes | None = None) -> None:
-        """Read from a file, or from `data` if the file has been read to its end."""
-        self._file, self._data = file, data
+    def __init__(self, file: FileReader) -> None:
+        self._file = file
         self._chunk, self._position = b"", 0
         self._started = False
 
     async def has_more(self) -> bool:
         if self._position >= len(self._chunk):
-            if self._data is None:
-                self._chunk, self._position = await self._file.read(_CHUNK_BYTES), 0
-            else:
-                self._chunk, self._position, self._data = self._data, 0, b""
+            self._chunk, self._position = await self._file.read(_CHUNK_BYTES), 0
             if not self._started:
                 require_text(self._chunk, self._file.info.path)
                 self._chunk, self._started = self._chunk.removeprefix(codecs.BOM_UTF8), True

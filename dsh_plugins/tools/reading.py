@@ -9,7 +9,7 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.execution import FileReader, Fs, Policy
 from dsh_plugins.kit import ToolCall, ToolError, ToolResult
 from dsh_plugins.kit.sightings import MAX_HASHED_BYTES, observed
-from dsh_plugins.tools.line_reader import LineReader, cut, read_whole
+from dsh_plugins.tools.line_reader import LineReader, cut, read_whole, require_text
 
 MAX_LINES = 2000
 MAX_BYTES = 51_200
@@ -40,16 +40,18 @@ async def read(
         is_document = path.lower().endswith((".pdf", ".ipynb"))
         is_small = file.info.size <= MAX_HASHED_BYTES
         data = await read_whole(file, "Read it with bash.") if is_document or is_small else None
-        if data and data.startswith(b"%PDF-"):
+        if data is None:
+            window = await _streamed_window(file, skip, limit)
+        elif data.startswith(b"%PDF-"):
             window = await _pdf_window(data, path, skip, limit)
-        else:
-            shown = data
-            if data and path.lower().endswith(".ipynb"):
-                from dsh_plugins.tools import notebooks
+        elif path.lower().endswith(".ipynb"):
+            from dsh_plugins.tools import notebooks
 
-                shown = notebooks.view_or_bytes(data)
-                guide = "" if shown is data else f" {notebooks.GUIDE}"
-            window = await _text_window(file, shown, skip, limit)
+            view = notebooks.view_or_bytes(data)
+            guide = "" if view is data else f" {notebooks.GUIDE}"
+            window = _window_of(_lines(view, path), skip, limit)
+        else:
+            window = _window_of(_lines(data, path), skip, limit)
     footer, value = _summary(path, window, "lines")
     numbered = [f"{number}: {line}" for number, line in enumerate(window.lines, skip + 1)]
     meta = {"observed": observed(file.info.path, file.info.version, data)}
@@ -73,8 +75,14 @@ def _summary(path: str, window: _Window, unit: str) -> tuple[str, Json]:
     return footer, {**value, "more": more}
 
 
-async def _text_window(file: FileReader, data: bytes | None, skip: int, limit: int) -> _Window:
-    reader, lines, size = LineReader(file, data), list[str](), 0
+def _lines(data: bytes, path: str) -> list[str]:
+    require_text(data, path)
+    text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+async def _streamed_window(file: FileReader, skip: int, limit: int) -> _Window:
+    reader, lines, size = LineReader(file), list[str](), 0
     skipped = await reader.skip(skip)
     while len(lines) < limit and size < MAX_BYTES and await reader.has_more():
         lines.append(await reader.line())

@@ -58,6 +58,7 @@ NESTED = "class A:\n    def f(self):\n        if x:\n            return 1\n     
         ),
         ("x = 1  # it’s\n", "x = 1  # it's", "x = 'a'  # it's", "x = 'a'  # it’s\n"),
         ('p("a")\n', "p(“a”)", "p(“a”, “b”)", 'p("a", "b")\n'),
+        ("a\xa0\n", "\xa0a", "\xa0b", "b\xa0\n"),
         ("10\xa0km\n", "10 km", "12 km", "12\xa0km\n"),
         ("a \nb\n\ta\n\tb\n", "a\nb", "c", "FS_AMBIGUOUS_EDIT"),
         ("a  b\n", "a b", "c", "FS_EDIT_NOT_FOUND"),

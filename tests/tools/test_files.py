@@ -9,8 +9,9 @@ from dsh_plugins.tools import diffs, search
 from dsh_plugins.tools.editing import encoding, replacing
 
 
-async def test_read_pages_through_a_file(dsh, agent):
-    dsh.file("a.txt", b"\xef\xbb\xbfone\r\n" + b"x" * 600_000 + b"\nthree")
+@pytest.mark.parametrize("length", [3000, 3_000_000])
+async def test_read_pages_through_a_file(dsh, agent, length):
+    dsh.file("a.txt", b"\xef\xbb\xbfone\r\n" + b"x" * length + b"\nthree")
 
     async def read(**window):
         return (await execute(agent, "read", file_path="a.txt", **window)).text
@@ -76,6 +77,13 @@ async def test_an_edit_keeps_a_link_and_the_mode_of_its_target(dsh, agent):
     await execute(agent, "edit", file_path="run.sh", old_string="a", new_string="b")
     assert link.is_symlink() and script.read_text() == "echo b\n"
     assert script.stat().st_mode & 0o777 == 0o755
+
+
+async def test_an_edit_reaches_every_hard_link(dsh, agent):
+    path, other = dsh.file("a", "a long text\n"), dsh.workspace / "b"
+    other.hardlink_to(path)
+    await execute(agent, "edit", file_path="a", old_string="a long ", new_string="")
+    assert other.samefile(path) and other.read_text() == "text\n"
 
 
 async def test_a_lossy_reading_is_never_saved(dsh, agent):

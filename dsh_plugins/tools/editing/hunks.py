@@ -86,8 +86,8 @@ def _anchor_lines(source: Source, anchors: Sequence[str]) -> list[int]:
     """Find the lines that the `@@` headings name. A further heading narrows the one before."""
     found: list[int] = []
     for wanted in map(matching.key, anchors):
-        lines = [index for index, line in enumerate(source.keys) if line == wanted]
-        lines = lines or [index for index, line in enumerate(source.keys) if _names(line, wanted)]
+        named = [line for line in source.lines_with(wanted) if _names(source.keys[line], wanted)]
+        lines = [line for line in named if source.keys[line] == wanted] or named
         if found and lines:
             indexes = {bisect_left(lines, outer + 1) for outer in found}
             lines = [lines[index] for index in sorted(indexes) if index < len(lines)]

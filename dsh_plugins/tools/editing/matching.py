@@ -4,22 +4,22 @@ Nothing here judges by similarity: every other character must be the same.
 """
 
 import re
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from dsh_plugins.kit import ToolError
 
-BLANKS = " \t"
+BLANKS = " \t\xa0"
 MAX_CHARS = 16_000_000
 """In a longer file only the exact text is looked for."""
 _MAX_COMPARED_CHARS = 20_000_000
 _COST_OF_A_LINE = 20
 _STRAIGHT = str.maketrans("\u2018\u2019\u201a\u201b\u201c\u201d\u201e\u201f\xa0", "''''\"\"\"\" ")
 _INNER_BLANKS = re.compile(r"[ \t]+")
-_UNIT = re.compile(r" [ \t]*|\t[ \t]*|.")
 _WORD = re.compile(r"\w\w")
 
 
@@ -60,20 +60,31 @@ class Source:
         self.starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
         self.keys = [key(line) for line in self.lines]
         self._joined = "\n".join(["", *self.keys, ""])
+        self._key_starts = [*accumulate((len(key) + 1 for key in self.keys), initial=1)]
 
     @cached_property
     def steps(self) -> Counter[int]:
         return indentation_steps(self.lines)
+
+    def lines_with(self, text: str) -> Iterator[int]:
+        """Yield the index of each line whose key contains a text."""
+        position = 0
+        while position >= 0 and (found := self._joined.find(text, position)) >= 0:
+            yield self._line_at(found)
+            position = self._joined.find("\n", found + len(text))
+
+    def _line_at(self, position: int) -> int:
+        return bisect_right(self._key_starts, position) - 1
 
     def find(self, old: Sequence[str], *, from_start: bool, to_end: bool) -> list[Match]:
         """List every match of some lines, which may be bound to the start or end of a line."""
         wanted = "\n".join(map(key, old))
         needle = "\n" * from_start + wanted + "\n" * to_end
         matches: list[Match] = []
-        line, counted, cost, found = -1, 0, 0, -1
+        cost, found = 0, -1
         while needle and (found := self._joined.find(needle, found + 1)) >= 0:
             at = found + from_start
-            line, counted = line + self._joined.count("\n", counted, at), at
+            line = self._line_at(at)
             last = line + len(old) - 1
             if line < 0 or last >= len(self.lines):
                 continue
@@ -94,14 +105,14 @@ class Source:
 
     def _offset(self, line: int, position: int, *, is_end: bool) -> int:
         """Convert a position among the keys to one in the file."""
-        column = position - self._joined.rfind("\n", 0, position) - 1
+        column = position - self._key_starts[line]
         if column == len(self.keys[line]) and (is_end or column):
             return self.starts[line + 1] - 1
         if column == 0:
             return self.starts[line]
         text = straightened(self.lines[line])
-        units = list(_UNIT.finditer(text, len(indentation(text))))
-        return self.starts[line] + units[column].start()
+        before = re.match(rf"[ \t]*+(?:[ \t]++|.){{{column}}}+", text)
+        return self.starts[line] + (before.end() if before else len(text))
 
     def _fits(self, match: Match, old: Sequence[str]) -> bool:
         """Refuse a match that splits a word, or whose spaces between words differ in number."""

@@ -49,14 +49,15 @@ def _ambiguous(text: str, old: str) -> ToolError:
 
 def _replaced_loosely(data: bytes, text: str, old_text: str, new_text: str) -> Edited:
     from dsh_plugins.tools.editing import matching, misses
+    from dsh_plugins.tools.editing.matching import BLANKS
     from dsh_plugins.tools.editing.restyling import restyled
 
     if len(text) > matching.MAX_CHARS or not old_text.strip():
         raise ToolError("the old text is not in the file. Copy it exactly.", "FS_EDIT_NOT_FOUND")
     source, old, new = matching.Source(text), old_text.split("\n"), new_text.split("\n")
-    from_start, to_end = old[0] != old[0].lstrip(), old[-1] != old[-1].rstrip()
+    from_start, to_end = old[0] != old[0].lstrip(BLANKS), old[-1] != old[-1].rstrip(BLANKS)
     # A line break at an edge of both texts only says that a line starts or ends there.
-    if len(new) > 1 and old[-1] == new[-1] and not old[-1].strip():
+    if len(new) > 1 and old[-1] == new[-1] and not old[-1].strip(BLANKS):
         old, new, to_end = old[:-1], new[:-1], True
     if len(new) > 1 and old[0] == new[0] == "":
         old, new, from_start = old[1:], new[1:], True

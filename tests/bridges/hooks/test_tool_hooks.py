@@ -285,3 +285,13 @@ json.dump([json.loads(line) for line in lines], open("seen.json", "w"))
     assert use["message"]["content"][0]["name"] == "Bash" and result["parentUuid"] == use["uuid"]
     assert result["message"]["content"][0]["tool_use_id"] == use["message"]["content"][0]["id"]
     assert reply["message"]["content"] == [{"type": "text", "text": "done\u2028now"}]
+
+
+def test_codex_sees_each_file_of_a_patch_that_was_typed_in_the_shell(dsh, hooks):
+    hooks.codex()
+    hooks.record("PreToolUse", matcher="apply_patch")
+    one = "*** Begin Patch\n*** Add File: {}\n+text\n*** End Patch\n"
+    both = one.format("a\n+text\n*** Add File: b")
+    dsh.turn(call("bash", command=f"apply_patch <<'EOF'\n{both}EOF"), DONE)
+    seen = [payload["tool_input"] for payload in hooks.seen("PreToolUse")]
+    assert seen == [{"command": one.format(name)} for name in "ab"]
