@@ -62,7 +62,9 @@ def _indenter(
 ) -> Indenter | None:
     """Make the conversion, if all lines differ by the same number of levels (`fixed`: by none)."""
     lines = zip(old, found, strict=True)
-    pairs = {(indentation(ours), indentation(theirs)) for ours, theirs in lines if ours.strip(BLANKS)}
+    pairs = {
+        (indentation(ours), indentation(theirs)) for ours, theirs in lines if ours.strip(BLANKS)
+    }
     if all(ours == theirs for ours, theirs in pairs):
         return lambda indent: indent
     shifts = {_level(theirs, units[1]) - _level(ours, units[0]) for ours, theirs in pairs}
