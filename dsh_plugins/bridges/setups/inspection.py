@@ -53,6 +53,8 @@ def inspect_plugin(plugin: Plugin, commit: str) -> MarketplacePlugin:
         runs.append(f"programs for the PATH of commands: {plugin.bin}")
     contents = ", ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)
     runs, problems = ([t.replace(f"{plugin.root}/", "./") for t in ts] for ts in (runs, problems))
+    for secret in plugin.secrets:
+        runs = [line.replace(secret, "[redacted]") for line in runs]
     return MarketplacePlugin(
         plugin.id, plugin.version, commit, plugin.description, contents or "nothing", runs, problems
     )

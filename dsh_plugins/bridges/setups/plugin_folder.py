@@ -47,6 +47,8 @@ class Plugin(NamedTuple):
     language_servers: Mapping[str, Json]
     bin: str
     problems: Sequence[str]
+    secrets: Sequence[str]
+    """The values of its sensitive settings, which must not be shown."""
 
 
 def read_plugin(
@@ -109,7 +111,11 @@ class _Reader:
             language_servers,
             f"{root}/bin" if os.path.isdir(f"{root}/bin") else "",
             self._problems,
+            [value for key, value in self._options.items() if value and self._is_sensitive(key)],
         )
+
+    def _is_sensitive(self, key: str) -> bool:
+        return bool(as_object(self._declared.get(key)).get("sensitive"))
 
     def _declarations(self, key: str) -> list[Any]:
         return [item for source in self._sources for item in as_list(source.get(key))]
@@ -143,7 +149,7 @@ class _Reader:
         variables = self._folders | {
             f"user_config.{key}": value
             for key, value in self._options.items()
-            if not as_object(self._declared.get(key)).get("sensitive")
+            if not self._is_sensitive(key)
         }
         places = map(self._layout.place, paths)
         return [p._replace(plugin=plugin, variables={**p.variables, **variables}) for p in places]

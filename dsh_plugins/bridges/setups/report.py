@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from dsh_core.files import replace_file
-from dsh_core.secrets import names_a_secret
+from dsh_core.secrets import masked_text, names_a_secret
 from dsh_hookspecs.setups import Finding
 from dsh_hookspecs.trust import Trust
 from dsh_plugins.bridges.hooks.dialects import EVENTS
@@ -134,7 +134,8 @@ def _detail(survey: Survey, offer: Offer) -> str:
     value, scope = offer.value, " (for this project)" if offer.folder else ""
     match offer.kind:
         case "MCP server" if value.get("command"):
-            return shlex.join(map(str, [value["command"], *as_list(value.get("args"))])) + scope
+            words = [*map(str, [value["command"], *as_list(value.get("args"))])]
+            return shlex.join(map(_masked_word, ["", *words], words)) + scope
         case "MCP server":
             return _host(value["url"]) + scope
         case "provider":
@@ -142,11 +143,21 @@ def _detail(survey: Survey, offer: Offer) -> str:
         case "key":
             return "stored with dsh's keys"
         case "variable":
-            return ("a secret" if names_a_secret(offer.name) else value) + scope
+            return ("a secret" if names_a_secret(offer.name) else masked_text(value)) + scope
         case "plugin":
             plugin = next(each for each in survey.plugins.values() if each.id == offer.name)
             return "; ".join(inspect_plugin(plugin._replace(hooks=()), "").runs)
     return scope.strip()
+
+
+def _masked_word(before: str, word: str) -> str:
+    """Hide the value of a flag such as `--api-key`, and the password in a URL."""
+    flag, has_value, _ = word.partition("=")
+    if before.startswith("-") and "=" not in before and names_a_secret(before.replace("-", "_")):
+        return "[redacted]"
+    if has_value and names_a_secret(flag.replace("-", "_")):
+        return f"{flag}=[redacted]"
+    return masked_text(word)
 
 
 def _host(url: str) -> str:

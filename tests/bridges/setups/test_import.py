@@ -27,6 +27,7 @@ def test_everything_is_shown_and_only_a_yes_brings_it_over(dsh):
     dsh.file("../.claude/settings.json", json.dumps(settings))
     dsh.file(".claude/settings.json", '{"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}}')
     servers = {"one": {"command": "true", "env": {"TOKEN": KEY}}, "socket": {"type": "ws"}}
+    servers["one"]["args"] = ["--api-key", KEY, f"--token={KEY}", "db://me:hunter2hunter2@host/a"]
     projects = {str(dsh.workspace): {"mcpServers": {"here": {"command": "true"}}}}
     dsh.file("../.claude.json", json.dumps({"mcpServers": servers, "projects": projects}))
     codex = f"""
