@@ -40,7 +40,8 @@ class ChangedFiles:
             self._may_have_changed = True
         elif isinstance(item, TurnItem) and update.phase == "ended" and not agent.options.parent:
             was_set, self._may_have_changed = self._may_have_changed, False
-            if was_set and agent.ctx.loaded and agent.ctx.get(Checkpoints):
+            checkpoints = agent.ctx.get(Checkpoints)
+            if was_set and checkpoints and agent.ctx.loaded:
                 self.ctx.within(agent.ctx).spawn(self._summarize, agent, item.turn)
 
     async def _summarize(self, agent: Agent, turn: int) -> None:
