@@ -1,8 +1,10 @@
 """A Harbor environment for machines without Docker: this system, read-only, in bubblewrap."""
 
 import asyncio
+import contextlib
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -31,7 +33,13 @@ class Local(BaseEnvironment):
             (self.root / name).mkdir()
 
     async def stop(self, delete):
-        shutil.rmtree(self.root)
+        # Every process that was started in here, and no other, has this variable.
+        mark = f"LOCAL_ROOT={self.root}".encode()
+        for file in Path("/proc").glob("[0-9]*/environ"):
+            with contextlib.suppress(OSError):
+                if mark in file.read_bytes().split(b"\0"):
+                    os.kill(int(file.parent.name), signal.SIGKILL)
+        shutil.rmtree(self.root, ignore_errors=True)
 
     def _outside(self, path):
         return self.root / str(path).lstrip("/")
@@ -49,14 +57,16 @@ class Local(BaseEnvironment):
         shutil.copytree(self._outside(source_dir), target_dir, dirs_exist_ok=True)
 
     async def exec(self, command, cwd=None, env=None, timeout_sec=None, user=None):
-        mounts = ["--dev", "/dev", "--proc", "/proc"]
+        mounts = ["--dev", "/dev", "--bind", "/proc", "/proc"]
         for name in {*os.listdir("/")} - {*OWN, "dev", "proc"}:
             mounts += ["--ro-bind-try", f"/{name}", f"/{name}"]
         for name in OWN:
             mounts += ["--bind", str(self.root / name), f"/{name}"]
+        mounts += ["--bind", os.environ["LOCAL_CACHE"], "/task-home/.cache"]  # shared by the trials
         inherited = {name: v for name, v in os.environ.items() if name.startswith(INHERITED)}
+        inherited["LOCAL_ROOT"] = str(self.root)
         process = await asyncio.create_subprocess_exec(
-            *("bwrap", "--die-with-parent", "--unshare-pid", *mounts, "--chdir", cwd or "/app"),
+            *("bwrap", *mounts, "--chdir", cwd or "/app"),
             *("bash", "-c", command),
             env={**inherited, "HOME": "/task-home", **(self._merge_env(env) or {})},
             stdin=asyncio.subprocess.DEVNULL,

@@ -14,7 +14,8 @@ from dsh_plugins.testing.model_server import ScriptedModel, call, say
 HERE = Path(__file__).parent
 KEY = "sk-scripted-0123456789abcdef"
 INSTRUCTION = "/help --me: write `hello` to $PWD/greeting, it's urgent"
-CHECK = "if grep hello /app/greeting; then echo 1; else echo 0; fi | tail -n 1"
+SERVER = "setsid -f sh -c 'until test -e asked; do sleep 0.1; done; echo hello > greeting' >&- 2>&-"
+CHECK = "touch /app/asked; sleep 3; cat /app/greeting | grep -c hello"
 
 
 @pytest.fixture(scope="module")
@@ -42,13 +43,14 @@ def run_trial(folder, wheel, replies, *flags, seconds=120):
     with ScriptedModel(replies) as model:
         env = {"DEEPSEEK_API_KEY": KEY, "DEEPSEEK_BASE_URL": model.url, "PYTHONPATH": str(HERE)}
         env |= {"HARBOR_TELEMETRY": "0", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+        env["LOCAL_CACHE"] = str(wheel.parent)
         subprocess.run(command, cwd=folder, env=os.environ | env, check=True)
     (result,) = folder.glob("jobs/*/*/result.json")
     return json.loads(result.read_text()), result.parent, model
 
 
-def test_a_solved_task_has_its_reward_trajectory_and_cost(tmp_path, wheel):
-    replies = [call("subagent", prompt="Greet."), call("bash", command="echo hello | tee greeting")]
+def test_a_task_with_a_lasting_server_has_its_reward_trajectory_and_cost(tmp_path, wheel):
+    replies = [call("subagent", prompt="Greet."), call("bash", command=f"{SERVER}; echo hello")]
     replies += [say("Greeted."), say("Done.")]
     options = ("--ak", "max_cost=1", "--ak", "disable_web_search=true")
     result, folder, model = run_trial(tmp_path, wheel, replies, *options)
@@ -74,3 +76,8 @@ def test_a_task_that_times_out_still_reports_what_it_spent(tmp_path, wheel):
     assert result["exception_info"]["exception_type"] == "AgentTimeoutError"
     assert result["verifier_result"]["rewards"] == {"reward": 0}
     assert result["agent_result"]["n_input_tokens"] == 1000
+
+
+def test_a_run_that_cannot_start_is_an_error_with_its_cause(tmp_path, wheel):
+    result, _, _ = run_trial(tmp_path, wheel, [], "--ak", "flags=--no-such-flag")
+    assert "unrecognized arguments" in result["exception_info"]["exception_message"]

@@ -18,8 +18,8 @@ from dsh_harbor.trajectory import read_trajectory
 
 _FOLDER = "/installed-agent/dsh"
 _HOME = f"{_FOLDER}/home"
-_WITH_PROGRAM = f'PATH="$PATH:{_FOLDER}/venv/bin"'
-"""An image that brings its own dsh has it on the path instead."""
+_DSH = f'"$(command -v {_FOLDER}/venv/bin/dsh || echo dsh)"'
+"""An image that brings its own dsh has it on the path."""
 _INSTALL = f"""\
 set -eu
 export PATH="$PATH:{_FOLDER}/uv" UV_PYTHON_INSTALL_DIR={_FOLDER}/python
@@ -29,6 +29,16 @@ cd {_FOLDER}
 uv venv --quiet --python '>=3.11' venv
 uv pip install --quiet --python venv/bin/python -- "$DSH_REQUIREMENT"
 """
+_RUN = """\
+rm -f {home}/exit-code
+{dsh} headless {flags} < {home}/task.md > {logs}/dsh.jsonl 2> {logs}/dsh.txt &
+while kill -0 $! 2> /dev/null && [ ! -e {home}/exit-code ]; do sleep 0.2; done
+if [ -e {home}/exit-code ]; then code=$(cat {home}/exit-code); else wait $!; code=$?; fi
+cat {logs}/dsh.txt >&2
+case $code in 3 | 4) ;; *) exit "$code" ;; esac
+"""
+"""Waits for the answer, while dsh lives on (see `linger.py`). The exit codes 3 and 4 say that a
+verification failed or a limit was reached, and leave the verdict to the task's tests."""
 
 
 class DshOptions(InstalledAgentOptions):
@@ -66,7 +76,7 @@ class Dsh(BaseInstalledAgent):
         return "dsh"
 
     def get_version_command(self) -> str:
-        return f"{_WITH_PROGRAM} dsh --version"
+        return f"{_DSH} --version"
 
     def parse_version(self, stdout: str) -> str:
         return stdout.split()[-1]
@@ -96,6 +106,8 @@ class Dsh(BaseInstalledAgent):
         if self.skills_dir:
             script += f" && ln -sfn {shlex.quote(self.skills_dir)} {_HOME}/skills"
         await self.exec_as_agent(environment, script)
+        plugin = Path(__file__).with_name("linger.py").read_text("utf-8")
+        await self._upload(environment, "linger.py", plugin)
         if self.mcp_servers:
             await self._upload(environment, "mcp.json", json.dumps(self._mcp_config()))
         if (config := self.config_source) is not None:
@@ -111,16 +123,13 @@ class Dsh(BaseInstalledAgent):
         # The container is the sandbox, and tasks install packages and change the system.
         flags = ["--json", "--permission", "danger-full-access"]
         flags += ["--model", self.model_name] if self.model_name else []
-        if self.options.disable_web_search:
-            await self._upload(environment, "offline.yml", "- {id: tool-web, disabled: true}\n")
-            flags += ["--patch", f"{_HOME}/offline.yml"]
-        flags += [*shlex.split(self.build_cli_flags()), *shlex.split(self.options.flags)]
-        output = shlex.quote(str(self.environment_logs_dir / "dsh.jsonl"))
-        # 3 and 4 say that a verification failed or a limit was reached. Harbor's tests judge.
-        script = (
-            f"{_WITH_PROGRAM} dsh headless {shlex.join(flags)} < {_HOME}/task.md > {output};"
-            " code=$?; case $code in 3 | 4) ;; *) exit $code ;; esac"
-        )
+        patch: list[Any] = [{"insert": [{"id": "linger", "name": f"{_HOME}/linger.py"}]}]
+        patch += [{"id": "tool-web", "disabled": True}] if self.options.disable_web_search else []
+        await self._upload(environment, "harbor.yml", json.dumps(patch))
+        flags += ["--patch", f"{_HOME}/harbor.yml", *shlex.split(self.build_cli_flags())]
+        flags += shlex.split(self.options.flags)
+        logs = shlex.quote(str(self.environment_logs_dir))
+        script = _RUN.format(dsh=_DSH, home=_HOME, flags=shlex.join(flags), logs=logs)
         await self.exec_as_agent(environment, script, env=self._environment())
 
     @property
