@@ -268,6 +268,11 @@ async def fs_write_intent(path: str) -> None:
 
 
 @hookimpl
+def skill_used(agent: Agent, name: str) -> None:
+    agent.ctx.notice(f"the skill {name} is in use.")
+
+
+@hookimpl
 async def compaction_before(agent: Agent, trigger: str) -> Reject | None:
     if trigger == "manual" and len(agent.session.history) < 10:
         return Reject("the conversation is still short.")
