@@ -32,7 +32,8 @@ _NO_KEY = (
 )
 _NO_DAEMON = r"(?i)connect to the docker daemon|connection to your authentication agent"
 _REJECTED = (
-    r"(?i)authentication failed|access denied for user|unauthorized|invalid api key|\b40[17]\b"
+    r"(?i)authentication failed|access denied for user|unauthorized|invalid api key"
+    r"|(http|status|code|error)\W{1,3}40[17]\b"
 )
 _PATH = r"""(?<=['"`‘])[^'"`’\n]{1,1000}(?=['"`’])|[^\s'"`‘’:,;()\[\]<>=]{1,1000}"""
 _MAX_LINES, _MAX_NOTES = 40, 3
