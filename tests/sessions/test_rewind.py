@@ -221,7 +221,8 @@ def test_a_users_write_that_was_taken_for_the_agents_outlasts_the_rewind(dsh, se
 def test_no_diff_or_export_shows_a_key(dsh, session):
     dsh.file(".env", "OPENAI_API_KEY=sk-forgotten-0123456789\n")
     dsh.file("settings.py", f"KEY = '{API_KEY}'\n")
-    shell(dsh, "rm .env; echo 1 | tee -a settings.py .env.example", task=f"Use {API_KEY}")
+    command = "rm .env; echo 1 | tee -a settings.py .env.example"
+    shell(dsh, command, task=f"Use {API_KEY}", permission="danger-full-access")
     diff = session("show", "--diff").out
     assert ".env was deleted" in diff and "+++ b/.env.example" in diff
     assert "KEY = '[redacted]'" in diff and "sk-" not in diff
