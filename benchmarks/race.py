@@ -15,6 +15,7 @@ from __future__ import annotations
 import argparse
 import itertools
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -49,6 +50,27 @@ def _flood(h: Harness) -> list[Reply] | None:
     return [h.shell("yes a line of build output | head -c 200000000; cat f0.txt")]
 
 
+def _repair(h: Harness) -> list[Reply] | None:
+    return [h.shell(f"echo {n} >> f{n}.txt; cat f{n}.txt") for n in range(5)]
+
+
+def fresh_checkout(home: Path) -> None:
+    """As in CI: a large repository with its dependencies, and a home that has never seen it."""
+    workspace = home / "workspace"
+    for kept in home.iterdir():
+        if kept != workspace and kept.is_dir():
+            shutil.rmtree(kept)
+    if (workspace / ".git").exists():
+        return
+    put(workspace / ".gitignore", "node_modules/\n")
+    for top in ("src", "node_modules"):
+        for n in range(50_000):
+            put(workspace / top / f"{n // 500}/{n // 10}/{n}.js", f"// file {n}\n" * 300)
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org", "-c", "gc.auto=0"]
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "all"], ["gc", "-q"]):
+        subprocess.run([*git, *command], cwd=workspace, check=True)
+
+
 WORKLOADS: dict[str, Callable[[Harness], list[Reply] | None]] = {
     "start": lambda h: [],  # one request, one answer
     "bash-20": _bash(20),  # a short CI job; each step prints 1 KB
@@ -57,6 +79,7 @@ WORKLOADS: dict[str, Callable[[Harness], list[Reply] | None]] = {
     "read-200": _read,
     "stream-50k": _stream,  # 50,000 stream events in one reply
     "flood-200mb": _flood,  # one command that prints 200 MB
+    "big-repo": _repair,  # five commands that write, among 50,000 tracked and 50,000 ignored files
 }
 
 
@@ -66,6 +89,8 @@ def run_once(name: str, program: str, workload: str, home: Path) -> dict[str, fl
     steps = WORKLOADS[workload](harness)
     if steps is None:
         return None
+    if workload == "big-repo":
+        fresh_checkout(home)
     workspace = home / "workspace"
     for n in range(200):
         put(workspace / f"f{n}.txt", "some text in a line of a source file\n" * 27 + "MARK\n")
