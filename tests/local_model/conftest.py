@@ -80,7 +80,7 @@ def litellm(local_model, tmp_path_factory):
     """The address of a LiteLLM proxy in front of llama.cpp. Its key is `sk-proxy-0123`."""
     target = {"model": "hosted_vllm/smollm2", "api_base": f"{local_model}/v1"}
     prices = {"input_cost_per_token": 1e-6, "output_cost_per_token": 2e-6}
-    info = {"max_input_tokens": 8000, "max_output_tokens": 200}
+    info = {"max_input_tokens": 3000, "max_output_tokens": 200}
     entry = {"model_name": "small", "litellm_params": target | prices, "model_info": info}
     config = tmp_path_factory.mktemp("litellm") / "config.yaml"
     config.write_text(json.dumps({"model_list": [entry]}))

@@ -61,7 +61,7 @@ def preset(request, dsh):
     dsh.env[f"{request.param.upper()}_BASE_URL"] = f"{url}/v1"
     dsh.env["LITELLM_API_KEY"] = "sk-proxy-0123"
     is_proxy = request.param == "litellm"
-    return ("litellm/small", 8000) if is_proxy else (f"{request.param}/smollm2", 8192)
+    return ("litellm/small", 3000) if is_proxy else (f"{request.param}/smollm2", 8192)
 
 
 def test_each_server_passes_the_doctors_test(dsh, preset):
