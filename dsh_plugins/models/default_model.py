@@ -34,7 +34,6 @@ class DefaultModel(Service):
     """Models, as `PROVIDER/ID`, that take over in this order when the chosen one stays down."""
 
     def apply(self, ctx: Context) -> None:
-        self._check_configured_effort()
         self._in_use: WeakKeyDictionary[Session, tuple[int, ModelConfig]] = WeakKeyDictionary()
         """The fallback model that has taken over in a session, and the turn that it finishes."""
         self.system_prompt.variable("model", lambda agent: self.current(agent).model)
@@ -163,12 +162,13 @@ class DefaultModel(Service):
         return said if words or not ready else "\n".join([said, "Ready to use:", *ready])
 
     def _check_configured_effort(self) -> None:
-        # A model may have efforts of its own, and a later row may add the model.
+        """Check the effort once all rows have loaded, since any may add a model with its own."""
         if (effort := self.reasoning_effort) and effort not in EFFORTS:
             with contextlib.suppress(ModelError):
                 if effort not in (own := self.llm.route(self.default).model.efforts or ()):
                     known = ", ".join(dict.fromkeys((*EFFORTS, *own)))
-                    raise ConfigError(f"config.reasoningEffort must be one of: {known}.")
+                    setting = f"reasoningEffort of {self.ctx.name}"
+                    raise ConfigError(f"the {setting} is {effort!r}, not one of: {known}.")
 
     def _active_fallback(self, agent: Agent) -> ModelConfig | None:
         turn, config = self._in_use.get(agent.session, (0, None))

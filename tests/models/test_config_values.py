@@ -29,7 +29,6 @@ def gateway(**settings):
         ("llm-pi-ai", gateway(baseURL=None), "baseURL"),
         ("llm-pi-ai", gateway(models=[{"id": "m", "maxTokens": -5}]), "maxTokens"),
         ("llm-pi-ai", gateway(retryPolicy={"jitterRatio": 10}), "jitterRatio"),
-        ("agent-default-model", {"reasoningEffort": "hgih"}, "reasoningEffort"),
         ("agent-default-model", {"model": " "}, "model"),
         ("token-meter", {"maxCost": -1}, "maxCost"),
         ("token-meter", {"maxSteps": 0}, "maxSteps"),
@@ -51,3 +50,10 @@ def test_a_wrong_value_is_refused_at_load(dsh, row, config, key):
         dsh.turn()
     message = str(refusal.value)
     assert key in message and ".yml" in message and PASTED_KEY not in message
+
+
+def test_a_wrong_default_effort_starts_nothing(dsh):
+    dsh.settings("agent-default-model: {reasoningEffort: hgih}")
+    done = dsh.run("headless", "hi")
+    assert (done.returncode, dsh.logs) == (2, [])
+    assert "reasoningEffort of agent-default-model is 'hgih'" in done.stderr
