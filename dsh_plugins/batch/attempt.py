@@ -157,7 +157,7 @@ class Attempt:
     async def _policy_for_copy(self) -> Callable[[Agent, Policy], Policy]:
         workspace, _, installed = self._start
         outer = self._ctx.sandbox_policy.for_agent(self._parent)
-        env = {**self._ctx.launch.env, **dict(outer.variables)}
+        env = {**self._ctx.launch.env, **dict(text.partition("=")[::2] for text in outer.variables)}
         moved = await trio.to_thread.run_sync(
             dependencies.environment, installed, workspace, self.folder, env
         )
@@ -177,7 +177,7 @@ class Attempt:
                 # Another attempt's copy holds the hidden tests while it is verified.
                 secrets=(*policy.secrets, str(self.folder.parent)),
                 protected=(*policy.protected, *protected),
-                variables=(*policy.variables, *moved.items()),
+                variables=(*policy.variables, *map("=".join, moved.items())),
                 compartment=f"{self._parent.id}-{self.folder.name}",
             )
 

@@ -48,7 +48,9 @@ async def borrow_dependencies(ctx: Context, original: Path, copy: Path, *, link:
 
     def adjust(agent: Agent, policy: Policy) -> Policy:
         readable = (*policy.readable, *map(str, installed))
-        return policy._replace(readable=readable, variables=(*env.items(), *policy.variables))
+        return policy._replace(
+            readable=readable, variables=(*map("=".join, env.items()), *policy.variables)
+        )
 
     ctx.sandbox_policy.adjust(adjust)
 

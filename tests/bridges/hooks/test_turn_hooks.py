@@ -280,7 +280,9 @@ async def test_payloads_fit_the_types_of_the_agent_sdk(dsh, hooks, monkeypatch):
         payloads = hooks.seen(kind.__name__.removesuffix("HookInput"))
         assert payloads, kind
         for payload in payloads:
-            assert converter.structure(payload, kind) == payload
+            # Claude Code itself sends these two, though its SDK's types do not list them.
+            typed = {k: v for k, v in payload.items() if k not in ("model", "context_window")}
+            assert converter.structure(typed, kind) == typed
     assert hooks.seen("PermissionDenied")[0]["tool_name"] == "Write"
     assert [len(p["tool_calls"]) for p in hooks.seen("PostToolBatch")] == [1, 1, 1]
 
