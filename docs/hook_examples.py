@@ -1,6 +1,7 @@
 """A small working listener for each hook. The hook catalog shows them, and the tests load them."""
 
 import logging
+import os
 import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
@@ -83,6 +84,12 @@ async def cli_parsed(args: Namespace) -> None:
 @hookimpl
 async def kernel_stopping() -> None:
     log.info("stopping")
+
+
+@hookimpl
+async def agent_workspace(options: AgentOptions) -> str | None:
+    """Start new sessions in the folder that a variable names, if it is set."""
+    return None if options.resume or options.parent else os.environ.get("TEAM_WORKSPACE")
 
 
 @hookimpl

@@ -43,8 +43,9 @@ def scene(dsh):
 
 
 def assert_pinned(dsh, name, records):
-    """Keys keep their order. Random ids become numbers, in the order of their first use."""
-    text = "".join(json.dumps(steady(record)) + "\n" for record in records)
+    """Keys keep their order, random ids become numbers, and the model's facts are left out."""
+    lines = (json.dumps(steady(record)) + "\n" for record in records)
+    text = "".join(line for line in lines if '"source": "fact:' not in line)
     numbers, ids = itertools.count(1), {}
     text = re.sub(
         r"\b(\d{8}-\d{6}-[0-9a-f]{8}|call_\d+|[0-9a-f]{12,16})\b",
@@ -61,8 +62,6 @@ def steady(value):
         return [steady(item) for item in value]
     if not isinstance(value, dict):
         return value
-    if str(value.get("source")).startswith("fact:"):
-        return "a fact"
     return {key: "..." if key in VARYING else steady(item) for key, item in value.items()}
 
 

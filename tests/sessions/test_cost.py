@@ -87,4 +87,5 @@ def test_a_reply_without_usage_is_split_by_its_estimate(dsh, session):
     chunk = {"choices": [{"delta": {"content": "ok"}, "finish_reason": "stop"}]}
     dsh.turn(Reply(raw=f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode()))
     cost = json.loads(session("cost", "--json").out)
-    assert cost["requests"] == 1 and cost["shares"][0]["kind"] == "schema"
+    schemas = sum(share["tokens"] for share in cost["shares"] if share["kind"] == "schema")
+    assert cost["requests"] == 1 and schemas > sum(share["tokens"] for share in cost["shares"]) / 2
