@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -90,8 +90,7 @@ class Views:
         searches = self._searches(rules, repository.top, policy.browsing)
         for search in searches:
             if search not in self._searched or search.is_due or search.root == policy.browsing:
-                for _ in search.steps():  # a large tree takes long, so let other tasks run
-                    await trio.lowlevel.checkpoint()
+                await _finish(search.steps())
                 self._searched.add(search)
         stand_in = self.stand_in(policy)
         stand_in.open()
@@ -245,3 +244,14 @@ def _without_needless_rules(access: Access) -> Access:
         or level is Level.WRITE
         or access.level(path.rpartition("/")[0] or "/") != level
     )
+
+
+async def _finish(steps: Iterator[None]) -> None:
+    """Take a search's steps. A large one goes on in a thread, so that it delays no request."""
+
+    def take_the_rest() -> None:
+        for _ in steps:
+            trio.from_thread.check_cancelled()
+
+    for _ in steps:
+        await trio.to_thread.run_sync(take_the_rest)

@@ -190,8 +190,8 @@ class Files:
         knows_it = any(fnmatchcase(model, pattern.lower()) for pattern in self.patch_models)
         if knows_it and any(schema.name == self.edit.name for schema in schemas):
             return schemas
-        ours = self.apply_patch.description
-        return [s for s in schemas if (s.name, s.description) != (self.apply_patch.name, ours)]
+        ours = self.apply_patch
+        return [s for s in schemas if (s.name, s.description) != (ours.name, ours.description)]
 
     @hookimpl
     async def tools_execute(self, call: ToolCall, call_next: Next[ToolResult]) -> ToolResult | None:
