@@ -84,6 +84,8 @@ class Choices(TypedDict, total=False):
     """False takes no checkpoints, for an agent that works in a copy which will be thrown away."""
     worktree: bool | None
     """Start a new session in a git worktree of its own."""
+    trial: bool
+    """Whether it starts only to be inspected. It gets no message and runs no user's hook."""
     cleared: bool
     """Whether it replaces a session that the user has just left with `/new`."""
 

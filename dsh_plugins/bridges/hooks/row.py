@@ -34,6 +34,8 @@ def apply(ctx: Context) -> None:
         nonlocal events
         if agent.options.parent:
             return None  # it runs under the hooks of its parent
+        if agent.options.choices.get("trial"):
+            return None
         places = [*user_files(ctx.launch), *project_files(agent.session.info.cwd)]
         paths = [f"{ctx.launch.home}/hooks.json", *(os.path.join(*place) for place in places)]
         has_more = (setups := ctx.get(Setups)) and setups.at(agent.session.info.cwd).hooks

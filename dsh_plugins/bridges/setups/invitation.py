@@ -7,7 +7,9 @@ inject = ("setups",)
 
 def apply(ctx: Context) -> None:
     def invite(agent: Agent) -> None:
-        if not agent.options.parent and (text := ctx.setups.invitation(agent.session.info.cwd)):
+        if agent.options.parent or agent.options.choices.get("trial"):
+            return
+        if text := ctx.setups.invitation(agent.session.info.cwd):
             ctx.notice(text)
 
     ctx.on("agent/created", invite)

@@ -136,3 +136,17 @@ def test_a_server_is_added_signed_in_to_and_removed(site, settings):
     finally:
         process.kill()
         process.wait()
+
+
+def test_looking_at_the_settings_runs_none_of_the_users_hooks(site):
+    noted = site.user_home / "hooks-run"
+    hook = [{"hooks": [{"type": "command", "command": f"echo ran >> {noted}"}]}]
+    hooks = {"hooks": {"SessionStart": hook, "SessionEnd": hook}}
+    file = site.file(site.home / "hooks.json", json.dumps(hooks))
+    with site.client() as client:
+        assert "bash" in client.get("/api/contributions?fresh=1").json()["tool-bash"]["tools"]
+        assert client.post("/api/modes", json={"name": "mine", "text": "[]"}).is_success
+        assert not noted.exists()
+        client.post("/api/sessions")
+    file.unlink()
+    assert noted.read_text() == "ran\n"

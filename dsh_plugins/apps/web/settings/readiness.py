@@ -39,7 +39,7 @@ def obstacles(ctx: Context) -> set[str]:
 @asynccontextmanager
 async def trial_agent(ctx: Context, mode: str | None = None) -> AsyncIterator[Agent]:
     """Start an agent that is given no message. Its empty session is deleted afterwards."""
-    choices = Choices(mode=mode, checkpoints=False)
+    choices = Choices(mode=mode, checkpoints=False, trial=True)
     conversation = await ctx.require(Conversations).open(AgentOptions(choices=choices))
     try:
         yield conversation.agent
