@@ -15,6 +15,7 @@ from dsh_plugins.apps.terminal.service import TerminalService
 from dsh_plugins.apps.terminal.text import BOLD, DIM, WARN
 from dsh_plugins.kit import Context
 
+_ALWAYS = Option("Yes, and always in this project", key="a")
 _WHY_NOT = Option("No, and say why", key="w")
 _OWN_ANSWER = Option("Something else")
 
@@ -38,11 +39,13 @@ async def approval(terminal: TerminalService, request: Request) -> Answer:
 
     answers = {Option("Yes", key="y"): Answer("once")}
     if request.rule:
-        answers[Option("Yes, and always in this project", key="a")] = Answer("always")
+        answers[_ALWAYS] = Answer("always")
     answers |= dict.fromkeys([Option("No", key="n"), _WHY_NOT], Answer("rejected"))
     question = "Go ahead with this plan?" if request.kind == "plan" else "Allow this?"
     options = list(answers)
-    choice = (await screen.ask(Question(question, options), show)).choice
+    dialog = Question(question, options)
+    dialog.lasting = _ALWAYS
+    choice = (await screen.ask(dialog, show)).choice
     if choice is None:
         _back_out(terminal)
         return Answer("rejected")

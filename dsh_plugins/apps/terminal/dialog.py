@@ -109,6 +109,8 @@ class Question(Dialog):
     """
 
     several = False
+    lasting: Option | None = None
+    """An option that also needs Enter, since a slowly typed word must not choose it."""
 
     def __init__(self, question: str, options: Sequence[Option] = (), selected: int = 0) -> None:
         super().__init__(question, options, selected)
@@ -134,7 +136,11 @@ class Question(Dialog):
             self.ready = has_rested and now > self._shown_at + _SECONDS_TO_NOTICE
         is_lone = len(draft) == 1 and now > typed_at + _SECONDS_FOR_NEXT_LETTER
         can_pick = self.ready and bool(self.options) and not self.several
-        return is_lone and can_pick and self.accept(draft)
+        if not (is_lone and can_pick):
+            return False
+        return self.lasting not in [self.options[n] for n in self._picks(draft)] and self.accept(
+            draft
+        )
 
     def accept(self, typed: str) -> bool:
         if not (typed and self.options):
@@ -150,7 +156,8 @@ class Question(Dialog):
         return picks if all(0 <= pick < len(self.options) for pick in picks) else []
 
     def _label(self, number: int) -> str:
-        key = self.options[number].key
+        option = self.options[number]
+        key = f"{option.key}, Enter" if option is self.lasting else option.key
         return f"{number + 1}. {super()._label(number)}{f' ({key})' if key else ''}"
 
     def _hint(self) -> str:

@@ -60,11 +60,6 @@ def bindings(screen: Screen) -> KeyBindings:
     _bind_menu(keys, screen)
     _bind_dialog(keys, screen)  # of two bindings that apply, the later one wins
     keys.add("c-z")(lambda event: screen.suspend())
-
-    @keys.add(Keys.CPRResponse, save_before=lambda event: False)
-    def cursor_row(event: KeyPressEvent) -> None:
-        screen.repainter.note_cursor_row(int(event.data[2:].partition(";")[0]))
-
     return keys
 
 

@@ -10,12 +10,8 @@ from dsh_plugins.apps.terminal.text import Line, width_of
 
 _HOLD_PICTURE, _SHOW_PICTURE = "\x1b[?2026h", "\x1b[?2026l"
 """Synchronized output, against flicker. A terminal that does not know it ignores it."""
-_ASK_FOR_CURSOR_ROW = "\x1b[6n"
-_CLEAR_WITH_SCROLLBACK = "\x1b[H\x1b[2J\x1b[3J"
 _SECONDS_TO_SETTLE = 0.35
 """While a window is being dragged, tmux tells of its size only four times a second."""
-_HARMLESS_ROWS = 2
-"""An empty row and a part of a rule, which are not worth the user's scrollback."""
 
 
 class Output(Vt100_Output):
@@ -30,8 +26,7 @@ class Repainter:
         self._app, self._reflows = app, reflows
         self._size = app.output.get_size()
         self._widths: list[int] = []
-        self._is_held = self._has_lost_rows = False
-        self._rows_to_erase = 0
+        self._is_held = False
         self._settled_at: float | None = None
 
     @property
@@ -43,8 +38,12 @@ class Repainter:
     def wants_redraw(self) -> bool:
         return self.is_settling or self._app.output.get_size() != self._size
 
-    def follow_size(self) -> bool:
-        """Deal with a new size. Returns True if the scrollback is gone and must be printed anew."""
+    def follow_size(self) -> None:
+        """Erase what was drawn for another size.
+
+        Rows that wrapping has pushed into the scrollback stay there. They could only be erased
+        together with all of it, and that holds the user's own work.
+        """
         output, now = self._app.output, time.monotonic()
         if (size := output.get_size()) != self._size:
             if self._reflows and size.columns != self._size.columns:
@@ -52,18 +51,8 @@ class Repainter:
                 self._step_over_wrapped_rows(size.columns)
             self._size = size
             self._erase()
-        if self._settled_at is None or now < self._settled_at:
-            return False
-        clears, self._has_lost_rows, self._settled_at = self._has_lost_rows, False, None
-        if clears:
-            self._erase()
-            output.write_raw(_CLEAR_WITH_SCROLLBACK)
-        return clears
-
-    def note_cursor_row(self, row: int) -> None:
-        """Learn whether wrapping has pushed rows into the scrollback, where none can be erased."""
-        self._has_lost_rows |= self._rows_to_erase - (row - 1) > _HARMLESS_ROWS
-        self._rows_to_erase = 0
+        if self._settled_at is not None and now >= self._settled_at:
+            self._settled_at = None
 
     def begin(self, above: Sequence[Line], *, erase: bool) -> None:
         """Prepare for a redraw in which `above` are the rows above the composer."""
@@ -96,6 +85,5 @@ class Repainter:
             cells = drawn.data_buffer[y].items()
             gained += max((x for x, cell in cells if cell.char != " "), default=0) // columns
         if gained:
-            self._rows_to_erase = cursor.y + gained
-            output.write_raw(f"{_ASK_FOR_CURSOR_ROW}\r")
+            output.write_raw("\r")
             output.cursor_up(gained)

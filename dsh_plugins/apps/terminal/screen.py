@@ -38,7 +38,6 @@ from dsh_plugins.apps.terminal.text import BAD, Line
 _TICK_SECONDS = 0.1
 _THREAD_SWITCH_SECONDS = 0.001
 """A key passes Python's lock between the threads several times, and by default each takes 5 ms."""
-_KEPT_ROWS = 5000
 _STYLE = Style([])
 
 
@@ -59,7 +58,6 @@ class Screen:
         self._asking, self._paging = trio.StrictFIFOLock(), trio.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._unwritten = deque[list[Line]]()
-        self._written = deque[Line](maxlen=_KEPT_ROWS)
         self._above: list[Line] = []
         self._is_empty = True
         self._added_keys = KeyBindings()
@@ -274,17 +272,14 @@ class Screen:
 
     def _before_render(self) -> None:
         """Write the scrollback just before a redraw, and so never while an editor is open."""
-        if self.repainter.follow_size():
-            self._print(self._written)
+        self.repainter.follow_size()
         self._above = layout.rows_above(self)
         rows = self._take_unwritten()
         self.repainter.begin(self._above, erase=bool(rows))
         self._print(rows)
 
     def _take_unwritten(self) -> list[Line]:
-        rows = [row for _ in range(len(self._unwritten)) for row in self._unwritten.popleft()]
-        self._written += rows
-        return rows
+        return [row for _ in range(len(self._unwritten)) for row in self._unwritten.popleft()]
 
     def _print(self, rows: Sequence[Line]) -> None:
         if rows:

@@ -49,13 +49,16 @@ def test_enter_sends_after_ctrl_z_and_fg(dsh, tmux):
     wait_until(lambda: "second reply" in shown(tmux))
 
 
-def test_a_reply_that_is_wrapped_out_of_the_window_is_there_once(dsh, tmux):
+def test_a_reply_that_is_wrapped_out_of_the_window_costs_no_scrollback(dsh, tmux):
     dsh.script(say("word " * 700 + "END", pieces=700, pace=0.005))
     tmux("resize-window", "-x120", "-y20")
+    tmux("send-keys", "echo earlier$((6*7))", "Enter")
     start(tmux, "Go on")
     wait_until(lambda: shown(tmux).count("word") > 170)
     tmux("resize-window", "-x40")
-    wait_until(lambda: "END" in (text := shown(tmux)) and text.count("word") == 700)
+    wait_until(lambda: "END" in (text := shown(tmux)) and text.count("word") >= 700)
+    wait_until(lambda: f"\n{'─' * 39}\n" in shown(tmux))
+    assert "earlier42" in shown(tmux)
 
 
 def test_narrowing_the_window_leaves_no_stale_row_and_takes_none(dsh, tmux):

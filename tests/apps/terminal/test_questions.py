@@ -93,9 +93,13 @@ def test_always_opens_a_folder_for_later_commands_too(dsh):
     first, second = (call("bash", command=f"touch {folder}/{name}", **wanted) for name in "ab")
     dsh.script(first, second, say("finished"))
     with open_terminal(dsh, "Go on") as terminal:
-        terminal.shows("always in this project (a)")
+        terminal.shows("always in this project (a, Enter)")
         assert "The rule for always: " in terminal.text
-        terminal.answer("a")
+        terminal.shows("and Enter · Esc")
+        terminal.type("a")  # perhaps the start of "also", typed slowly
+        pause(terminal, 0.9)
+        assert not (folder / "a").exists()
+        terminal.answer("\r")
         terminal.shows("finished")
     assert sorted(path.name for path in folder.iterdir()) == ["a", "b", "keep"]
 
