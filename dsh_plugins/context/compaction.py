@@ -99,7 +99,8 @@ class Compaction:
             only_the_reply = count == 1 and used < stated * self.threshold_ratio
             # Otherwise what was refused is too much, whatever our own count says.
             window = min(window, stated or window, window if only_the_reply else used)
-            session.log(WindowLearned(model=session.header.config.name, tokens=window))
+            model = session.header.config.name
+            session.log(WindowLearned(model=model, tokens=window, is_token_limit=True))
             if only_the_reply:
                 return True
         if not await self._try_to_compact(agent, window):
@@ -170,5 +171,11 @@ class Compaction:
 
 
 def _learned_window(agent: Agent, config: ModelConfig) -> int | None:
+    """Return the window that a refusal has taught, unless it may have been a limit in bytes.
+
+    A true window that is passed over costs one refused request, which teaches it again.
+    """
     learned = agent.session.last(WindowLearned)
-    return learned.tokens if learned and learned.model == config.name else None
+    if learned and learned.is_token_limit and learned.model == config.name:
+        return learned.tokens
+    return None

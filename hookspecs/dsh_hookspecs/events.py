@@ -410,6 +410,8 @@ class WindowLearned(Payload, type="compaction/window"):
 
     model: str
     tokens: int
+    is_token_limit: bool = False
+    """False in older logs, where a limit in bytes was also recorded as a window."""
 
 
 # Subagents, plans, goals and modes

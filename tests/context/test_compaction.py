@@ -137,10 +137,21 @@ async def test_a_window_that_was_learned_does_not_hold_for_another_model(dsh):
     async with dsh.agent(emit) as agent:
         await agent.run(TASK)
         learned = {"model": agent.session.header.config.name, "tokens": 5000}
-        agent.session.append("compaction/window", learned)
+        agent.session.append("compaction/window", learned | {"isTokenLimit": True})
         agent.ctx.get("models").select(agent, "deepseek/deepseek-v4-pro")
         await agent.run("Go on.")
     assert not ends(dsh)
+
+
+async def test_a_window_in_an_older_log_may_be_a_limit_in_bytes_and_does_not_hold(dsh):
+    dsh.script(*steps(3, 6000), say("again"))
+    async with dsh.agent(emit) as agent:
+        await agent.run(TASK)
+        learned = {"model": agent.session.header.config.name, "tokens": 5000}
+        agent.session.append("compaction/window", learned)
+        await agent.run("Go on.")
+    assert not ends(dsh)
+    assert dsh.requests[-1].json["max_tokens"] == dsh.requests[0].json["max_tokens"]
 
 
 async def test_recall_does_not_bring_back_what_a_rewind_took_away(dsh):
