@@ -42,7 +42,8 @@ RULES = (
          r"|(exceeds?|longer than|greater than)( [\w']+){0,4} context (length|window|size|limit)"
          r"|exceed the configured limit|input token count.{0,80}exceeds|prompt exceeds max length"
          r"|reduce the length of the messages|exceeded model token limit|context (the )?overflow"
-         r"|range of input length should be|maximum allowed input length|max_model_len"),
+         r"|range of input length should be|maximum allowed input length|max_model_len"
+         r"|prompt token count of \d+ exceeds|token limit exceeded"),
     Rule("REQUEST_TOO_LARGE", (413,)),
     Rule("REQUEST_TOO_LARGE", _CLIENT,
          r"request_too_large|payload size exceeds|body exceeds \d+ bytes|many-image request"
@@ -51,7 +52,9 @@ RULES = (
     Rule("IMAGE_REFUSED", _NOT_THROTTLED,
          r"invalid_(base64_)?image|image_(too|parse|file)|_image_(file|media)|download_image"
          r"|image input is not supported|failed to (load|decode|process)( inputs:)? image"),
-    Rule("IMAGE_REFUSED", _CLIENT, r"\bimage(s|_url)?\b|multimodal|\bvision\b"),
+    Rule("IMAGE_REFUSED", (404,), r"support image input"),  # OpenRouter
+    # Images are left out for good, so the word must not be a part of a model's name.
+    Rule("IMAGE_REFUSED", (400, 415, 422), r"(?<![-/])\b(image(s|_url)?|multimodal|vision)\b(?!-)"),
     # The server could not parse a call that the model wrote.
     Rule("MALFORMED_REPLY", _NOT_THROTTLED,
          r"tool_use_failed|error parsing tool call|failed to parse (tool call|input at pos)"),

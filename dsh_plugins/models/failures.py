@@ -86,12 +86,17 @@ def from_ending(reason: str, explanation: str = "") -> Finish:
     if kind == "malformed":
         raise ModelError(f"the model's tool call could not be read ({reason}).", "MALFORMED_REPLY")
     if kind == "refused":
-        said = f": {_shortened(explanation, 2000).rstrip('.')}" if explanation else ""
-        problem = f"the provider's content filter stopped the reply ({reason}){said}.{_REWIND}"
-        raise ModelError(problem, "REFUSED")
+        raise from_refusal(reason, explanation)
     if kind is None:
         raise ModelError(f"the provider gave up: {reason}.", "SERVER", retryable=True)
     return cast(Finish, kind)
+
+
+def from_refusal(reason: str, explanation: str) -> ModelError:
+    """Describe a reply that was stopped for the provider's policy."""
+    said = f": {_shortened(explanation, 2000).rstrip('.')}" if explanation else ""
+    problem = f"the provider's content filter stopped the reply ({reason}){said}.{_REWIND}"
+    return ModelError(problem, "REFUSED")
 
 
 def adjustments(error: ModelError) -> dict[str, object]:

@@ -25,6 +25,11 @@ OPENERS = (
 """What a call begins with, in the markup of each common model family."""
 
 
+def may_call(text: str) -> bool:
+    """Say whether a text has anything in it that could be a call."""
+    return text.lstrip().startswith("{") or any(opener in text for opener in OPENERS)
+
+
 class MarkupFilter:
     """Passes on the deltas of one attempt with markup held back, and then cleans up the reply."""
 
@@ -50,8 +55,7 @@ class MarkupFilter:
         message = reply.message
         thought, text = _without_thought(message.text, reply)
         calls: Sequence[Block] = ()
-        may_call = self._withheld or text.lstrip().startswith("{")
-        if self._reads_calls and may_call and reply.finish == "stop" and not message.calls:
+        if self._reads_calls and reply.finish == "stop" and not message.calls and may_call(text):
             from dsh_plugins.models.text_calls import split_calls
 
             text, calls = split_calls(text, self._request)

@@ -27,7 +27,11 @@ _WRAPPER = (
 _CLOSER = re.compile(r"</[^<>\s]{0,30}(call|calls|invoke|function)>|(end|call|_id)[｜|]>")
 _FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})(.*)$", re.MULTILINE)
 _MAX_ATTEMPTS = 64
-_RECENT_MESSAGES = 8
+_RECENT_MESSAGES = 200
+_NEVER_CALLS_IN_JSON = re.compile(r"claude|gemini|gpt-\d|grok|deepseek-(flash|v[4-9])", re.I)
+"""When one of these families replies with plain JSON, that is its answer."""
+_QUOTING_LEAD = re.compile(r"""^\s*>|^(    |\t|\s*([-*+]|\d+[.)]) $)|(: |["'“‘(]|[\w,] )$""")
+"""Finds a block quote, indented code, a list item or an unfinished sentence before markup."""
 _Call = tuple[str, Any]
 
 
@@ -123,7 +127,8 @@ def split_calls(text: str, request: Request) -> tuple[str, list[CallBlock]]:
     """Return the text before the calls, and the calls. Raises ModelError if one is broken."""
     schemas = {tool.name: tool.parameters for tool in request.header.tools}
     read_to = 0
-    unread = (place for place in _starts(text) if place[0] >= read_to)
+    reads_json = not _NEVER_CALLS_IN_JSON.search(request.header.config.model)
+    unread = (place for place in _starts(text, reads_json=reads_json) if place[0] >= read_to)
     for start, is_quoted in islice(unread, _MAX_ATTEMPTS):
         parser, markup = _Parser(text, start, schemas), text[start:].strip()
         try:
@@ -152,9 +157,9 @@ def _looks_meant(markup: str, tools: Iterable[str]) -> bool:
     return closers[-1].end() == len(markup) if closers else "{" in head or head.count("<") > 1
 
 
-def _starts(text: str) -> Iterator[tuple[int, bool]]:
+def _starts(text: str, *, reads_json: bool) -> Iterator[tuple[int, bool]]:
     """Yield each place where a call could begin outside code blocks, and whether it is quoted."""
-    if text.lstrip().startswith("{"):  # a reply that is nothing but a call in JSON
+    if reads_json and text.lstrip().startswith("{"):  # a reply that is nothing but a call in JSON
         yield 0, False
     fences, fence = _FENCE.finditer(text), ""
     upcoming = next(fences, None)
@@ -167,11 +172,7 @@ def _starts(text: str) -> Iterator[tuple[int, bool]]:
                 fence = ""
             upcoming = next(fences, None)
         before = text[text.rfind("\n", 0, opener.start()) + 1 : opener.start()]
-        is_quoted = (
-            before.startswith((">", "    ", "\t"))
-            or before.count("`") % 2
-            or before.endswith((": ", '"', "'"))
-        )
+        is_quoted = _QUOTING_LEAD.search(before) or before.count("`") % 2
         stands_out = opener[0].startswith(_SPECIAL_TOKENS) or not before.strip()
         if not fence:
             follows_sentence = before.endswith((".", "。"))

@@ -109,6 +109,9 @@ def test_any_arguments_survive_the_markup_and_none_of_it_is_shown(family):
         "{}\n\nThat is how a call looks.",
         "Write `{}`",
         "The format is: {}",
+        "To do that, a model would write {}",
+        "Never send this:\n- {}",
+        "1. It says:\n   > {}",
         lambda markup: "\n".join(f"> {line}" for line in markup.splitlines()),
         lambda markup: "Example:\n\n" + "\n".join(f"    {line}" for line in markup.splitlines()),
     ],
@@ -124,7 +127,8 @@ def test_quoted_markup_stays_text_and_is_shown_whole(family, quoting):
 def test_markup_that_repeats_a_file_is_no_call(family):
     markup = FAMILIES[family]({"text": "x"})
     numbered = "\n".join(f"{n}\t{line}" for n, line in enumerate(markup.splitlines()))
-    assert read(markup, history=[Message.user(numbered, "read")])[0].text == markup
+    history = [Message.user(numbered, "read"), *(Message.user("More.") for _ in range(40))]
+    assert read(markup, history=history)[0].text == markup
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -179,3 +183,8 @@ def test_a_call_in_text_runs_and_a_broken_one_is_asked_for_again(dsh, api):
     assert (turn.results, turn.answer) == (["ran", "too"], "ok")
     assert b"could not be read" in dsh.requests[1].body
     assert b"<tool_call>" not in dsh.requests[-1].body
+
+
+def test_plain_json_is_the_answer_of_a_family_that_never_calls_that_way(dsh):
+    turn = dsh.turn(say(whole({"text": "x"})), plugins=[echo])
+    assert (turn.results, turn.answer) == ([], whole({"text": "x"}))

@@ -8,11 +8,12 @@ from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.events import WindowLearned
 from dsh_plugins.models import failures
 from dsh_plugins.testing import Reply, fail, say
-from model_support import MESSAGES, RESPONSES, events, gateway, logged, parse, stream_of
+from model_support import CHAT, MESSAGES, RESPONSES, events, gateway, logged, parse, stream_of
 
 OVERFLOWS = {
     "anthropic": "prompt is too long: 213462 tokens > 30000 maximum",
     "bedrock": "Input is too long for requested model.",
+    "copilot": "prompt token count of 41000 exceeds the limit of 30000",
     "gemini": "The input token count (41265) exceeds the maximum number of tokens allowed (30000)",
     "groq": "Please reduce the length of the messages or completion.",
     "kimi": "Your request exceeded model token limit: 30000 (requested: 41000)",
@@ -63,6 +64,10 @@ OTHERS = [
     ("SERVER", 498, "Flex tier capacity exceeded"),
     ("SERVER", 503, "The image of the model is loading"),
     ("INVALID_REQUEST", 400, "Invalid schema for function 'read_image'"),
+    ("INVALID_REQUEST", 400, "The model `llama-3.2-11b-vision-preview` has been decommissioned"),
+    ("INVALID_REQUEST", 404, "model 'llama3.2-vision' not found"),
+    ("AUTH", 403, "This key has no access to vision models."),
+    ("QUOTA", 402, "A request with images needs more credit."),
 ]
 
 
@@ -131,3 +136,26 @@ def test_a_response_with_an_unknown_status_is_no_success():
         parse(
             RESPONSES, events({"type": "response.completed", "response": {"status": "cancelled"}})
         )
+
+
+def chat_reply(delta, reason):
+    return events({"choices": [{"delta": delta, "finish_reason": reason}]}) + b"data: [DONE]\n\n"
+
+
+@pytest.mark.parametrize("api", [CHAT, RESPONSES])
+def test_a_refusal_with_an_ordinary_ending_is_no_success(dsh, api):
+    gateway(dsh, api)
+    item = {"type": "message", "content": [{"type": "refusal", "refusal": "I cannot help."}]}
+    response = {"status": "completed", "output": [item]}
+    bodies = {
+        CHAT: chat_reply({"refusal": "I cannot help."}, "stop"),
+        RESPONSES: events({"type": "response.completed", "response": response}),
+    }
+    end = dsh.turn(Reply(raw=bodies[api])).end
+    assert (end.code, "I cannot help" in end.message) == ("REFUSED", True)
+
+
+def test_a_reply_that_ends_for_a_call_but_has_none_is_asked_for_again(dsh):
+    lost = chat_reply({"content": "I will edit the file now."}, "tool_calls")
+    assert dsh.turn(Reply(raw=lost), say("edited")).answer == "edited"
+    assert b"could not be read" in dsh.requests[1].body

@@ -77,7 +77,8 @@ class ChunkReader(wire.Reader):
             if text := delta.get(field):
                 self._add_reasoning(field, text)
                 break
-        if content := delta.get("content") or delta.get("refusal"):
+        self.refusal += delta.get("refusal") or ""
+        if content := delta.get("content"):
             for part in content if isinstance(content, list) else [content]:
                 if isinstance(part, dict) and part.get("type") == "thinking":
                     self._add_reasoning("content", _text_of(part["thinking"]))

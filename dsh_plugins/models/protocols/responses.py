@@ -140,9 +140,8 @@ class ItemReader(wire.Reader):
                     whole = {key: value for key, value in item.items() if key != "status"}
                     yield ReasoningBlock(text, self.keep(item=wire.present(whole)))
                 case "message":
-                    text = "".join(
-                        part.get("text") or part.get("refusal") or "" for part in content
-                    )
+                    self.refusal += "".join(part.get("refusal") or "" for part in content)
+                    text = "".join(part.get("text") or "" for part in content)
                     yield TextBlock(text, self.keep(id=id, phase=item.get("phase")))
                 case "function_call":
                     call_id, name = item.get("call_id") or "", item.get("name") or "unnamed"

@@ -33,13 +33,14 @@ from dsh_hookspecs.models import (
 from dsh_plugins.kit import json
 from dsh_plugins.kit.folds import HistoryFold
 from dsh_plugins.models import failures
+from dsh_plugins.models.markup import may_call
 from dsh_plugins.models.protocols import exchange
 from dsh_plugins.models.protocols.histories import EncodedHistory
 from dsh_plugins.models.transport import Transport
 
-GOOD_ENDINGS = frozenset(
+_CALL_ENDINGS = frozenset({"tool_calls", "tool_call", "tool_use", "function_call"})
+GOOD_ENDINGS = _CALL_ENDINGS.union(
     {"stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "completed"}
-    | {"tool_calls", "tool_call", "tool_use", "function_call"}
 )
 _ABSURD_COUNT = 10**12
 Target = tuple[str, dict[str, str]]
@@ -57,6 +58,8 @@ class Reader(ABC):
         self.ending: str | None = None
         """The server's own word for why the reply ended, once it has said."""
         self.explanation = ""
+        self.refusal = ""
+        """OpenAI sends a refusal in a field of its own, and ends the reply as usual."""
         self.usage: Usage | None = None
         self.cost: float | None = None
 
@@ -84,7 +87,12 @@ class Reader(ABC):
         for block in blocks:
             if not all(isinstance(value, str) for value in attrs.astuple(block, recurse=False)):
                 raise TypeError("a name, an id or a text is not a string")
-        return Reply(Message("assistant", blocks, model), finish, self.usage, self.cost)
+        if self.refusal:
+            raise failures.from_refusal("refusal", self.refusal)
+        message = Message("assistant", blocks, model)
+        if self.ending.lower() in _CALL_ENDINGS and not (message.calls or may_call(message.text)):
+            raise ModelError("the server announced a tool call but sent none.", "MALFORMED_REPLY")
+        return Reply(message, finish, self.usage, self.cost)
 
 
 class Wire(ABC):
