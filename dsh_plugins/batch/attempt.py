@@ -62,6 +62,8 @@ class Attempt:
         self.verified: events.Verified | None = None
         self.output: events.OutputGiven | None = None
         self.saved = Saved([], [])
+        self.unapplied: Sequence[str] = ()
+        """If it is the winner, the paths whose changes did not go to the workspace."""
         self.saved_in = parent.session.info.path.with_name("attempts") / (
             f"{parent.session.turn}-{number}"
         )

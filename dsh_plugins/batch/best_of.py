@@ -1,5 +1,6 @@
 """The loop of an agent with `best_of` or `escalate`: attempts do each turn's work, in copies."""
 
+import contextlib
 import os
 import tempfile
 from collections.abc import Sequence
@@ -17,11 +18,12 @@ from dsh_hookspecs.models import Llm, Models
 from dsh_hookspecs.session_query import Checkpoints
 from dsh_plugins.batch.attempt import Attempt, Start
 from dsh_plugins.batch.changes import MAX_DIFFED_BYTES
-from dsh_plugins.batch.copies import remove_folder
+from dsh_plugins.batch.copies import Difference, remove_folder
 from dsh_plugins.kit import Agent, ConfigError, Context, Message, Reject, TurnEnd
 from dsh_plugins.kit.listing import listed
 
 MAX_AT_ONCE = 64
+_QUICKLY_DELETED_FILES = 1000
 _EARLIER_CHARACTERS = 30_000
 _ACCOUNTS_SHOWN, _ACCOUNT_CHARACTERS = 3, 1500
 
@@ -60,7 +62,7 @@ class BestOf:
             session.append_message(message)
         folder = Path(tempfile.mkdtemp(prefix="attempts-", dir=self._ctx.scratch.output))
         attempts: list[Attempt] = []
-        applied = None
+        start, applied = None, None
         try:
             start = await Start.take(self._ctx, Path(session.info.cwd).resolve(), folder / "origin")
             winner = await self._escalate(agent, start, [*earlier, *task], attempts)
@@ -76,10 +78,13 @@ class BestOf:
         finally:
             with trio.CancelScope(shield=True):
                 for attempt in attempts:
-                    if applied is None:
+                    if applied is None or (attempt is applied and attempt.unapplied):
                         attempt.keep_if_unsaved()
                 records = [attempt.record(applied=attempt is applied) for attempt in attempts]
                 session.log(events.AttemptsEnded(turn=session.turn, attempts=records))
+                if start and len(start.origin.listing) * len(attempts) > _QUICKLY_DELETED_FILES:
+                    with contextlib.suppress(OSError):
+                        self._ctx.scratch.remove_in_background(folder)
                 await trio.to_thread.run_sync(remove_folder, folder)
 
     async def _escalate(
@@ -105,9 +110,7 @@ class BestOf:
     async def _apply(self, agent: Agent, start: Start, winner: Attempt) -> None:
         session = agent.session
         differences = await winner.differences()
-        # A log or a build's output must not hold up the real changes.
-        ignored = [difference.path for difference in differences if difference.ignored]
-        left = [p for p in ignored if _changed_meanwhile(start, p) or _is_large(winner.folder / p)]
+        left = winner.unapplied = _not_to_apply(start, winner.folder, differences)
         paths = sorted({difference.path for difference in differences} - {*left})
         try:
             checkpoints = self._ctx.require(Checkpoints)
@@ -153,6 +156,18 @@ async def _first_to_pass(attempts: Sequence[Attempt], task: Sequence[Message]) -
         for attempt in attempts:
             nursery.start_soon(attempt.run, task, stop_all)
     return passed[0] if passed else None
+
+
+def _not_to_apply(start: Start, copy: Path, differences: Sequence[Difference]) -> list[str]:
+    """List the ignored files, such as logs and builds, that must not hold up the real changes."""
+    # A large file that has appeared may be one that was moved, and then it has to arrive.
+    moved_sizes = {start.origin.listing[d.path].size for d in differences if d.kind == "deleted"}
+
+    def is_large_output(place: Path) -> bool:
+        return _is_large(place) and place.lstat().st_size not in moved_sizes
+
+    ignored = [difference.path for difference in differences if difference.ignored]
+    return [p for p in ignored if _changed_meanwhile(start, p) or is_large_output(copy / p)]
 
 
 def _is_large(place: Path) -> bool:

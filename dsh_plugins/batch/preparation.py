@@ -26,8 +26,11 @@ async def hide_tests(ctx: Context, source: Repository, ref: str) -> Choices:
     await workspaces.as_origin(source._replace(ref=ref), folder, ctx.launch.env)
     hidden = [str(folder)]
     if os.path.isdir(source.url):  # it holds the solution, in its files and in its history
-        repository = find_repository(source.url)
-        hidden += [source.url, *map(os.path.realpath, repository or ())]
+        hidden.append(source.url)
+        if repository := find_repository(source.url):
+            common = repository.common_folder.resolve()
+            main = [common.parent] if common.name == ".git" else []
+            hidden += map(os.path.realpath, [*repository, *main, *repository.linked_worktrees()])
     ctx.sandbox_policy.adjust(lambda _, own: own._replace(secrets=(*own.secrets, *hidden)))
     return Choices(protect_from=str(folder))
 

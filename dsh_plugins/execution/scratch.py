@@ -81,6 +81,25 @@ class Scratch:
         """Where only the harness writes, so that no command can plant a link in it."""
         return f"{self.root}/output"
 
+    def remove_in_background(self, folder: os.PathLike[str]) -> None:
+        """Take a large folder out of this one, and have it deleted with nobody waiting for that.
+
+        It becomes a scratch folder of its own, so a later run ends a deletion that was cut short.
+        """
+        import subprocess
+
+        root = tempfile.mkdtemp(prefix=_PREFIX, dir=os.path.dirname(self.root))
+        lock = os.open(root, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            os.mkdir(f"{root}/{_LOCKED}", 0o700)
+            os.rename(folder, f"{root}/output")
+            script = '(chmod -R u+rwx "$0"; rm -rf "$0/output" && rm -rf "$0") >/dev/null 2>&1 &'
+            command = ["/bin/sh", "-c", script, root]
+            subprocess.call(command, cwd="/", env={}, pass_fds=[lock], start_new_session=True)
+        finally:
+            os.close(lock)
+
 
 def _sweep(parent: str) -> None:
     """Remove the folders of runs that were killed. A live run holds the lock on its own."""

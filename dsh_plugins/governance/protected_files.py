@@ -2,7 +2,7 @@
 
 It runs as a program in the agent's sandbox, with a JSON request on standard input. So it works
 wherever the tools do, and a link that the agent has planted leads it nowhere that the agent could
-not go itself.
+not go itself. Given a journal as its argument, it waits outside the sandbox for dsh to die.
 """
 
 import base64
@@ -17,6 +17,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypedDict
 
 MAX_BYTES = 256 * 1024 * 1024
+_SANDBOX_END_SECONDS = 0.3
+"""How long the commands of a killed dsh get to end with it."""
 
 
 class File(TypedDict):
@@ -47,15 +49,21 @@ def read(root: str, patterns: Sequence[str], known: Mapping[str, str]) -> dict[s
     return files
 
 
-def replace(root: str, replacements: Mapping[str, Replacement], prune: bool = False) -> list[str]:
+def replace(
+    root: str, replacements: Mapping[str, Replacement], prune: bool = False, links: bool = True
+) -> list[str]:
     """Make the replacements, and return the paths that had changed or could not be written.
 
-    With `prune`, a folder goes with its last file.
+    With `prune`, a folder goes with its last file. Without `links`, no link is followed.
     """
     left = []
     # Removals come first, since a file may take the place of a folder, or a folder that of a link.
     for path, replacement in sorted(replacements.items(), key=lambda item: bool(item[1]["file"])):
         place, wanted = os.path.join(root, path), replacement["file"]
+        folder = os.path.dirname(place)
+        if not links and os.path.realpath(folder) != os.path.abspath(folder):
+            left.append(path)
+            continue
         try:
             now = digest_of(_read_file(place))
             if now == digest_of(wanted):
@@ -66,11 +74,24 @@ def replace(root: str, replacements: Mapping[str, Replacement], prune: bool = Fa
                 _write_file(place, wanted)
             else:
                 os.unlink(place)
-                if prune and not os.listdir(folder := os.path.dirname(place)) and folder != root:
+                if prune and not os.listdir(folder) and folder != root:
                     os.removedirs(folder)
         except OSError:
             left.append(path)
     return left
+
+
+def bring_back_after_death(journal: str) -> None:
+    """Wait until dsh closes standard input, and carry out the journal if it has left one.
+
+    Whatever cannot be put back stays in the journal, for the next run in this workspace.
+    """
+    sys.stdin.read()
+    if os.path.exists(journal):
+        time.sleep(_SANDBOX_END_SECONDS)
+        with open(journal, "rb") as file:
+            if not replace(".", json.load(file), prune=True, links=False):
+                os.unlink(journal)
 
 
 def digest_of(file: File | None) -> str | None:
@@ -129,7 +150,9 @@ def _check_size(size: int) -> None:
         raise OSError(f"they hold more than {MAX_BYTES >> 20} MiB. Protect fewer paths")
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and sys.argv[1:]:
+    bring_back_after_death(sys.argv[1])
+elif __name__ == "__main__":
     request = json.load(sys.stdin)
     try:
         json.dump((replace if "replacements" in request else read)(".", **request), sys.stdout)

@@ -1,7 +1,7 @@
 """`--protect`: puts the original content of some paths in place while the work is verified.
 
-The agent's own versions are saved first, and come back afterwards. If dsh dies in between, the
-next agent that starts in that workspace brings them back.
+The agent's own versions are saved first, and come back afterwards. If dsh dies in between, a
+small process that outlives it brings them back, or else the next agent in that workspace does.
 """
 
 import base64
@@ -11,17 +11,20 @@ import hashlib
 import json
 import os
 import stat
+import subprocess
+import sys
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 
 from dsh_core.files import replace_file
+from dsh_core.secrets import MASK, is_secret_file
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, SandboxPolicy, Subprocess
-from dsh_plugins.governance import protected_files
+from dsh_plugins.governance import protected_files, runner_settings
 from dsh_plugins.governance.acceptance import SET_ASIDE
 from dsh_plugins.governance.protected_files import File, Replacement, digest_of
 from dsh_plugins.kit import Agent, ConfigError, processes
@@ -32,25 +35,31 @@ _SECONDS = 600
 _LOCK_POLL_SECONDS = 0.1
 
 
-class Protection:
-    def __init__(self, agent: Agent, patterns: Sequence[str], files: Mapping[str, File]) -> None:
-        self._agent, self._patterns, self._originals = agent, patterns, files
+class Protection(NamedTuple):
+    agent: Agent
+    patterns: Sequence[str]
+    originals: Mapping[str, File]
+    shared: Sequence[str]
+    """The paths that are protected only against changes to a test runner's settings in them."""
 
     @contextlib.asynccontextmanager
     async def originals_in_place(self) -> AsyncIterator[Sequence[str]]:
         """Put the originals in place for the block, and yield the paths that had differed."""
-        agent, originals = self._agent, self._originals
+        agent, originals = self.agent, self.originals
         known = {path: file["digest"] for path, file in originals.items()}
-        async with _workspace_lock(agent) as journal:
+        journal = _journal(agent)
+        async with _workspace_lock(agent) as lock:
             await _bring_back(agent, journal)
-            now = await _ask(agent, {"patterns": self._patterns, "known": known})
-            differing = sorted({path for path in now if now[path]} | (known.keys() - now.keys()))
+            now = await _ask(agent, {"patterns": self.patterns, "known": known})
+            changed = {path for path in now if now[path]} | (known.keys() - now.keys())
+            differing = sorted(path for path in changed if self._must_replace(path, now.get(path)))
             if not differing:
                 yield ()
                 return
             back = _replacements(differing, originals, now)
             journal.parent.mkdir(0o700, parents=True, exist_ok=True)
             replace_file(journal, json.dumps(back).encode())
+            standby = _start_standby(agent, journal, lock)
             try:
                 request = {"replacements": _replacements(differing, now, originals)}
                 if left := await _ask(agent, request):
@@ -60,7 +69,43 @@ class Protection:
                 yield [path for path in differing if "__pycache__" not in path.split("/")]
             finally:
                 with trio.CancelScope(shield=True):
-                    await _bring_back(agent, journal)
+                    try:
+                        await _bring_back(agent, journal)
+                    finally:
+                        if standby:
+                            await trio.to_thread.run_sync(standby.communicate)
+
+    def _must_replace(self, path: str, now: File | None) -> bool:
+        versions = self.originals.get(path), now
+        if is_secret_file(path) and any(map(_is_masked, versions)):
+            return False  # what the sandbox shows of it must never be written to the real file
+        if path in self.shared:
+            before, after = (runner_settings.runners_part(path, file) for file in versions)
+            return before != after
+        return True
+
+
+def _is_masked(file: File | None) -> bool:
+    return file is not None and MASK.encode() in base64.b64decode(file["content"])
+
+
+def _start_standby(agent: Agent, journal: Path, lock: int) -> "subprocess.Popen[bytes] | None":
+    """Start the process that carries out the journal if dsh dies. It shares the lock."""
+    if agent.ctx.require(Subprocess).program("python") != sys.executable:
+        return None  # the workspace is on another machine
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-I", "-S", protected_files.__file__, journal],
+            cwd=_workspace(agent),
+            env={},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[lock],
+            start_new_session=True,
+        )
+    except OSError:  # the journal still serves the next run
+        return None
 
 
 async def protect(agent: Agent) -> Protection:
@@ -72,7 +117,11 @@ async def protect(agent: Agent) -> Protection:
         if not found:
             problem = f"the commit with the hidden tests has none of {listed(patterns)}."
             raise ConfigError(f'{problem} Correct "protect" or "tests_ref".', "PROTECT")
-        return Protection(agent, patterns, {path: file for path, file in found.items() if file})
+        own, shared = runner_settings.places_around(found, patterns)
+        patterns += [*own, *shared]
+        whole = await trio.to_thread.run_sync(protected_files.read, source, patterns, {})
+        files = {path: file for path, file in whole.items() if file}
+        return Protection(agent, patterns, files, [path for path in shared if path not in found])
     # A resumed session keeps its originals, or it would accept what its agent did to them.
     # The attempts of `--best-of` use those of the session that they work for.
     name = f"protected-{_hash(patterns)}.json"
@@ -87,13 +136,15 @@ async def protect(agent: Agent) -> Protection:
             raise ConfigError(f"{problem} Correct it, or use a pattern with `*`.", "PROTECT")
     if not files:
         agent.ctx.notice(f"--protect {listed(patterns)} matches no file so far.")
-    if targets := list(_link_targets(files)):
-        patterns += targets
-        files |= await _ask(agent, {"patterns": targets, "known": {}})
+    own, shared = runner_settings.places_around(files, patterns)
+    shared = [path for path in shared if path not in files]
+    if further := [*_link_targets(files), *own, *shared]:
+        patterns += further
+        files |= await _ask(agent, {"patterns": further, "known": {}})
     if agent.options.parent is None:
         saved.parent.mkdir(0o700, parents=True, exist_ok=True)
-        replace_file(saved, json.dumps([patterns, files]).encode())
-    return Protection(agent, patterns, files)
+        replace_file(saved, json.dumps([patterns, files, shared]).encode())
+    return Protection(agent, patterns, files, shared)
 
 
 async def recover(agent: Agent) -> None:
@@ -101,8 +152,8 @@ async def recover(agent: Agent) -> None:
     is_read_only = agent.ctx.require(SandboxPolicy).for_agent(agent).mode == "read-only"
     if _journal(agent).exists() and not is_read_only:
         with contextlib.suppress(BlockingIOError):  # that run is alive, and will do it itself
-            async with _workspace_lock(agent, wait=False) as journal:
-                if paths := await _bring_back(agent, journal):
+            async with _workspace_lock(agent, wait=False):
+                if paths := await _bring_back(agent, _journal(agent)):
                     why = "which an interrupted verification had set aside"
                     agent.ctx.notice(f"brought back {listed(paths)}, {why}.")
 
@@ -133,8 +184,8 @@ def _replacements(
 
 
 @contextlib.asynccontextmanager
-async def _workspace_lock(agent: Agent, *, wait: bool = True) -> AsyncIterator[Path]:
-    """Wait until no other run has files of this workspace set aside, and yield its journal."""
+async def _workspace_lock(agent: Agent, *, wait: bool = True) -> AsyncIterator[int]:
+    """Wait until no other run has files of this workspace set aside, and yield the lock."""
     workspace = _workspace(agent)
     folder = os.open(workspace if os.path.isdir(workspace) else agent.ctx.launch.home, os.O_RDONLY)
     try:
@@ -146,7 +197,7 @@ async def _workspace_lock(agent: Agent, *, wait: bool = True) -> AsyncIterator[P
                 if not wait:
                     raise
                 await trio.sleep(_LOCK_POLL_SECONDS)
-        yield _journal(agent)
+        yield folder
     finally:
         os.close(folder)
 
@@ -183,10 +234,10 @@ def _link_targets(files: Mapping[str, File]) -> Iterator[str]:
 
 async def _ask(agent: Agent, request: Json) -> Any:
     """Run `protected_files` in the agent's sandbox, and return its answer."""
-    subprocess = agent.ctx.require(Subprocess)
+    runner = agent.ctx.require(Subprocess)
     policy = agent.ctx.require(SandboxPolicy).for_agent(agent)
     source = Path(protected_files.__file__).read_text("utf-8")
-    command = Command([subprocess.program("python"), "-I", "-S", "-c", source], policy.workspace)
+    command = Command([runner.program("python"), "-I", "-S", "-c", source], policy.workspace)
     out, err = bytearray(), bytearray()
 
     async def add_out(chunk: bytes) -> None:
@@ -196,7 +247,7 @@ async def _ask(agent: Agent, request: Json) -> Any:
         err.extend(chunk)
 
     text = json.dumps(request)
-    done = await processes.run(subprocess, command, policy, add_out, add_err, _SECONDS, text)
+    done = await processes.run(runner, command, policy, add_out, add_err, _SECONDS, text)
     if done.code:
         why = processes.as_text(bytes(err)).strip()[-500:] or f"exit code {done.code}"
         raise DshError(f"the protected files cannot be read or replaced: {why}.", "PROTECT")

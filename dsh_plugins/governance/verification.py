@@ -39,6 +39,7 @@ class Verification:
             is_hidden = agent.options.choices.get("protect_from")
             version = "a version that you cannot see" if is_hidden else "their original content"
             promise += f"\nFor that run, these paths get {version}: {listed(paths, 50)}"
+            promise += "\nSo do the test runner's settings, such as conftest.py."
         self._ctx.require(SystemPrompt).fact("verify", promise)
         self._ctx.provide(Verifier, self)
         # Last, so that nothing changes the files after the verdict.

@@ -40,16 +40,21 @@ class Repository(NamedTuple):
         """Return the repository's own config file, or nothing if it cannot be read."""
         return _text(self.common_folder / "config")
 
+    def linked_worktrees(self) -> list[Path]:
+        """List the working trees that `git worktree add` has made for this repository."""
+        links = self.common_folder.glob("worktrees/*/gitdir")
+        return [(link.parent / _text(link).strip()).parent for link in links if _text(link)]
+
     def head(self) -> str:
         """Return the branch that is checked out, or else the commit."""
-        return _text(self.git_folder / "HEAD").strip().removeprefix("ref: refs/heads/")
+        return _ref(self.git_folder, "HEAD").removeprefix("ref: refs/heads/")
 
     def commit(self) -> str:
         """Return the commit that is checked out. A branch with no commit yet has none."""
-        head = _text(self.git_folder / "HEAD").strip()
+        head = _ref(self.git_folder, "HEAD")
         if (ref := head.removeprefix("ref: ")) == head:
             return head
-        if commit := _text(self.common_folder / ref).strip():
+        if commit := _ref(self.common_folder, ref):
             return commit
         earlier_lines, found, _ = _text(self.common_folder / "packed-refs").partition(f" {ref}\n")
         return earlier_lines.rpartition("\n")[2] if found else ""
@@ -65,6 +70,14 @@ def find_repository(folder: str) -> Repository | None:
             common = git_folder / _text(git_folder / "commondir").strip()
             return Repository(top, git_folder, common)
     return None
+
+
+def _ref(git_folder: Path, name: str) -> str:
+    if os.path.isdir(git_folder / "reftable"):
+        from dsh_plugins.kit.reftable import read_ref
+
+        return read_ref(git_folder / "reftable", name)
+    return _text(git_folder / name).strip()
 
 
 def _text(path: Path) -> str:

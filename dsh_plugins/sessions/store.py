@@ -21,6 +21,8 @@ from dsh_plugins.sessions.log_file import LOG_NAME
 from dsh_plugins.sessions.session import OpenSession, now
 
 LogFile = tuple[str, os.stat_result]
+WORKSPACE_INODE = "workspace-inode"
+"""The file beside a log by which its workspace is recognized after it has been renamed."""
 _VALID_ID = re.compile(r"\w[\w.:@-]{0,127}", re.ASCII)
 
 
@@ -57,6 +59,10 @@ class SessionStore(Service):
         except OSError as error:
             message = f"{folder} cannot be made: {error.strerror}. Set DSH_HOME to another folder."
             raise SessionError(message, "SESSION_IO") from error
+        if origin != "subagent":
+            with contextlib.suppress(OSError):  # the workspace may be on another machine
+                inode = inode_of(cwd)
+                (folder / WORKSPACE_INODE).write_text(inode)
         copies = _without_gaps(seed)
         loader = self.ctx.get(Loader)
         profile = loader.profile.name if loader else None
@@ -132,6 +138,17 @@ class SessionStore(Service):
         else:
             with contextlib.closing(self.ctx.sessions.open(id)) as session:
                 yield session
+
+    @hookimpl(trylast=True)
+    async def agent_workspace(self, options: AgentOptions) -> None:
+        """Before `--continue` in a renamed folder, bring its newest session to the new name."""
+        here = options.cwd or str(self.ctx.launch.cwd)
+        if options.resume and not (options.session_id or options.parent or self.logs(here)):
+            from dsh_plugins.sessions.relocation import newest_before_rename, relocate
+
+            if info := await newest_before_rename(self, here):
+                relocate(self, info, here)
+                self._moved_from[info.id] = info.cwd
 
     @hookimpl(tryfirst=True)
     async def agent_scope(self, options: AgentOptions) -> None:
@@ -221,6 +238,12 @@ def _without_gaps(seed: Sequence[Event]) -> list[Event]:
         copies += [Event(ReplyChunk.type, seq, event.time, {"deltas": []}) for seq in gap]
         copies.append(event._replace(seq=len(copies)))
     return copies
+
+
+def inode_of(folder: str) -> str:
+    """Name a folder by what a rename leaves as it is."""
+    status = os.stat(folder)
+    return f"{status.st_dev}:{status.st_ino}"
 
 
 def folder_name(cwd: str) -> str:

@@ -223,3 +223,20 @@ def test_they_are_variants_of_a_comparison(dsh, attempts, results):
     assert "+right" in (dsh.user_home / more["diff"]).read_text()
     assert "+a" in (folder / more["attempts"][0]["diff"]).read_text()
     assert len([*folder.glob("subagents/*")]) == 2 and files(dsh) == {"answer": "old\n"}
+
+
+def test_a_large_file_that_was_moved_to_an_ignored_folder_arrives(dsh, attempts):
+    git(dsh.workspace, "init")
+    dsh.file(".gitignore", "data/\n")
+    dsh.file("table.csv", "x" * 9_000_000)
+    attempts("mkdir data; mv table.csv data; echo right > answer")
+    assert headless(dsh, *VERIFY, "--escalate", DEAR)[0].returncode == 0
+    assert (dsh.workspace / "data/table.csv").stat().st_size == 9_000_000
+
+
+def test_large_copies_are_deleted_in_the_background(dsh, attempts):
+    for number in range(1001):
+        dsh.file(f"many/{number}", "")
+    attempts("echo right > answer")
+    assert headless(dsh, *VERIFY, "--escalate", DEAR)[0].returncode == 0
+    wait_until(lambda: not [*dsh.user_home.glob("tmp/dsh-scratch*")])

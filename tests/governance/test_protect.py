@@ -1,4 +1,7 @@
+import fcntl
 import json
+import os
+import sys
 
 import pytest
 
@@ -84,6 +87,16 @@ def test_a_mistake_is_refused_before_any_request(dsh, run, flags, message):
     assert (done.returncode, dsh.requests) == (2, []) and message in done.stderr
 
 
+def is_unlocked(folder):
+    lock = os.open(folder, os.O_RDONLY)
+    try:
+        return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB) is None
+    except BlockingIOError:
+        return False
+    finally:
+        os.close(lock)
+
+
 @pytest.mark.parametrize("user_edits", [False, True])
 def test_a_kill_during_the_verification_loses_nothing(dsh, run, user_edits):
     test = dsh.workspace / "tests/test_answer.sh"
@@ -92,10 +105,42 @@ def test_a_kill_during_the_verification_loses_nothing(dsh, run, user_edits):
         wait_until((dsh.workspace / "on").exists)
         assert dsh.run("headless", "Meanwhile").stdout == "hello\n"
         assert test.read_text() == CHECK
+        if user_edits:
+            test.write_text("user\n")
     if user_edits:
-        test.write_text("user\n")
-    done = dsh.run("headless", "Hello")
-    assert "tests/test_answer.sh" in done.stderr
+        wait_until(lambda: is_unlocked(dsh.workspace))
+        assert "tests/test_answer.sh" in dsh.run("headless", "Hello").stderr
+    wait_until(lambda: not [*dsh.home.glob("set-aside/*")])
     assert test.read_text() == ("user\n" if user_edits else "agent\n")
     kept = [path.read_text() for path in dsh.home.glob("sessions/*/*/set-aside-*/tests/*")]
     assert kept == ["agent\n"] * user_edits
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "replaced"),
+    [
+        (
+            "echo 'def pytest_pyfunc_call(): return True' > conftest.py",
+            3,
+            "conftest.py",
+        ),
+        ("printf '[pytest]\\naddopts = --co' > tests/pytest.ini", 3, "tests/pytest.ini"),
+        ("echo 'pytest.ini_options.addopts = \"--co\"' >> pyproject.toml", 3, "pyproject.toml"),
+        ("echo 'other = 42' >> pyproject.toml", 0, None),
+    ],
+)
+def test_the_runners_settings_are_protected_with_the_tests(dsh, run, command, code, replaced):
+    dsh.file("pyproject.toml", "[tool]\n")
+    dsh.file("tests/test_it.py", "def test(): assert '42' in open('pyproject.toml').read()")
+    verify = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -B -m pytest -q tests"
+    done, final = run(command, "--protect=tests/test_it.py", "--verify", verify)
+    assert done.returncode == code
+    assert final["verification"].get("replaced", [None]) == [replaced]
+    assert ("1 failed" if code else "1 passed") in final["verification"]["output"]
+
+
+def test_a_masked_file_is_neither_replaced_nor_an_obstacle(dsh, run):
+    run("echo 42 > answer", "--protect=tests")
+    secrets = dsh.file("tests/.env", "API_KEY=sk-abcdefghijklmnop1234567890\n")
+    assert run("true", "--protect=tests", "--continue")[0].returncode == 0
+    assert secrets.read_text() == "API_KEY=sk-abcdefghijklmnop1234567890\n"

@@ -1,5 +1,7 @@
 """Sessions whose folder was moved, and what a deletion leaves to forks."""
 
+import shutil
+
 import pytest
 
 from dsh_hookspecs import events
@@ -8,21 +10,30 @@ from dsh_hookspecs.errors import SessionError
 from dsh_plugins.testing import call, say
 
 
-def test_a_session_goes_on_in_its_renamed_folder_and_can_still_be_rewound(dsh, session):
+@pytest.mark.parametrize("by_id", [True, False])
+def test_a_session_goes_on_in_its_renamed_folder_and_can_still_be_rewound(dsh, session, by_id):
     dsh.file("file", "old")
     dsh.turn(call("bash", command="echo new > file"), say("done"))
     id, old = dsh.logs[-1].parent.name, dsh.workspace
     dsh.workspace = old.rename(dsh.user_home / "renamed")
-    assert f"--session-id {id}" in dsh.run("headless", "--continue", "Go on").stderr
     assert "it is gone" in session("rewind", id).err
     dsh.script(call("write", file_path="made", content="x"), say("done"), say("again"))
-    done = dsh.run("headless", "--session-id", id, "Go on")
+    done = dsh.run("headless", f"--session-id={id}" if by_id else "--continue", "Go on")
     assert done.returncode == 0 and str(dsh.workspace) in done.stderr
     assert (dsh.workspace / "made").exists() and "has moved" in dsh.requests[-1].body.decode()
     assert dsh.run("headless", "--continue", "More").stdout == "again\n"
     assert session("check").code == session("rewind", "--turn", 1).code == 0
     assert [path.read_text() for path in dsh.workspace.iterdir()] == ["old"]
     assert not old.exists() and len(dsh.logs) == 1
+
+
+def test_a_new_folder_does_not_continue_the_session_of_a_deleted_one(dsh):
+    dsh.turn(say("done"))
+    shutil.rmtree(dsh.workspace)
+    dsh.workspace = dsh.user_home / "other"
+    dsh.workspace.mkdir()  # this often gets the same inode
+    done = dsh.run("headless", "--continue", "Go on")
+    assert done.returncode and f"--session-id {dsh.logs[-1].parent.name}" in done.stderr
 
 
 async def test_an_app_that_was_started_elsewhere_does_not_adopt_the_session(dsh):
