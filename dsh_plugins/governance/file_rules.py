@@ -1,8 +1,10 @@
 """Applies the rules about files where no tool names the file: in searches and in shell lines."""
 
+import posixpath
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import accumulate
 
 from dsh_core.wording import snake_case
 from dsh_hookspecs.approval import Rule
@@ -16,7 +18,7 @@ _READERS = re.compile(
 )
 _WRITERS = re.compile(r"tee|rm|mv|touch|truncate")
 _REDIRECTION = re.compile(r"""(<|>>?\|?)[ \t]*("[^"\n]*"|'[^'\n]*'|[^\s;&|<>()]+)""")
-_MAX_WORDS = 500
+_MAX_WORDS, _MAX_FOLDERS = 500, 20
 
 
 async def unreadable(call: ToolCall, known: Sequence[Rule]) -> Callable[[str], bool] | None:
@@ -28,16 +30,16 @@ async def unreadable(call: ToolCall, known: Sequence[Rule]) -> Callable[[str], b
         about = [rule for rule in about if rule is not asked]
     if all(rule.verdict == "allow" for rule in about):
         return None
-    folders = await rules.folders_of(call)
-
+    folders, project = await rules.folders_of(call), call.agent.session.info.cwd
     needles = [(_plain_part(rule), rule) for rule in about]
 
     @lru_cache(maxsize=1024)
     def is_unreadable(path: str) -> bool:
-        folded = path.casefold()
+        folded = f"{project}/{path}".casefold()
         if not (near := [rule for needle, rule in needles if needle in folded]):
             return False
-        rule = rules.decide(near, call, [rules.path_subject("read", path, path, folders)], None)
+        subject = rules.also_in_project(rules.path_subject("read", path, path, folders), project)
+        rule = rules.decide(near, call, [subject], None)
         return rule is not None and rule.verdict != "allow"
 
     return is_unreadable
@@ -67,9 +69,11 @@ async def objection_to_files(call: ToolCall, line: str, known: Sequence[Rule]) -
         try:
             real = await fs.resolve(word, start)
             subject = rules.path_subject(family, real, f"{start}/{word}", folders)
+            subject = rules.also_in_project(subject, call.agent.session.info.cwd)
             rule = rules.decide(about, call._replace(name=family), [subject], None)
             # A word that names nothing is more likely a pattern to search for.
-            if not rule or (family == "read" and not await fs.stat(real, policy)):
+            must_exist = family == "read" and "*" not in word
+            if not rule or (must_exist and not await fs.stat(real, policy)):
                 continue
         except ToolError:
             continue  # the sandbox closes it anyway
@@ -85,12 +89,19 @@ def _files_in(line: str) -> list[tuple[str, str]]:
         ("read" if sign == "<" else "edit", word.strip("\"'"))
         for sign, word in _REDIRECTION.findall(line)
     ]
+    folders: list[str] = []
     for program, *words in shell.possible_commands(line):
         paths = [word for word in words if word and not word.startswith("-")]
+        if program in ("cd", "pushd") and paths and paths[0] not in folders[-1:]:
+            folders.append(paths[0])
         if _READERS.fullmatch(program):
             found += [("read", path) for path in paths]
         if _WRITERS.fullmatch(program):
             found += [("edit", path) for path in paths]
         elif program == "cp" or (program == "sed" and any(w.startswith("-i") for w in words)):
             found += [("edit", path) for path in paths[-1:]]
+    # A `cd` may fail or be in a subshell, so a word counts in each folder that the line enters.
+    relative = [(family, word) for family, word in found if not word.startswith(("/", "~"))]
+    entered = [*folders, *accumulate(folders[:_MAX_FOLDERS], posixpath.join)][:_MAX_FOLDERS]
+    found += [(family, f"{folder}/{word}") for folder in entered for family, word in relative]
     return [(family, word) for family, word in dict.fromkeys(found) if word and "\0" not in word]

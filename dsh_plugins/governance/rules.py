@@ -111,10 +111,10 @@ async def subjects_of(call: ToolCall) -> list[Subject]:
         path_subject(family, await fs.resolve(path, cwd), posixpath.join(cwd, path), folders)
         for path in action.paths
     ]
-    return [_also_in_project(each, call.agent.session.info.cwd) for each in subjects]
+    return [also_in_project(each, call.agent.session.info.cwd) for each in subjects]
 
 
-def _also_in_project(subject: Subject, project: str) -> Subject:
+def also_in_project(subject: Subject, project: str) -> Subject:
     """Let a rule that names a project's file by its full path hold in a copy of the project too."""
     (real, _), (workspace, home) = subject.paths, subject.folders
     if workspace == project or not real.startswith(f"{workspace}/"):

@@ -17,6 +17,7 @@ Folder = tuple[str, str | None]
 """A path and its project, if any. Links must stay in that project, away from secrets."""
 
 _DESCRIPTION_CHARS, _FEWEST_CHARS, _CATALOG_CHARS = 500, 40, 40_000
+_MARKDOWN = (".md", ".mdx", ".mdc", ".markdown")
 _LEVELS = {"skills": 1, "commands": 3, "agents": 3}
 
 
@@ -99,7 +100,7 @@ def argument_words(arguments: str) -> list[str]:
 def markdown_in(folders: Sequence[Folder], levels: int) -> Iterator[tuple[Sequence[str], str]]:
     """Yield each `.md` file down to `levels` subfolders: the names leading to it, and its path."""
     for folder, inside in folders:
-        if _is_inside(folder, inside):
+        if is_followed(folder, inside):
             yield from _walk(folder, (), levels, inside)
 
 
@@ -112,7 +113,7 @@ def _walk(
         return
     for entry in entries:
         is_link = entry.is_symlink()
-        if entry.name.startswith(".") or (is_link and not _is_inside(entry.path, inside)):
+        if entry.name.startswith(".") or (is_link and not is_followed(entry.path, inside)):
             continue
         if entry.name.lower().endswith(".md") and os.path.isfile(entry.path):
             yield (*above, entry.name[:-3]), entry.path
@@ -121,10 +122,13 @@ def _walk(
             yield from _walk(entry.path, (*above, entry.name), below, inside)
 
 
-def _is_inside(path: str, project: str | None) -> bool:
+def is_followed(path: str, project: str | None) -> bool:
+    """Say whether a link may be read. A project's must not lead outside, or to a file like .env."""
     if project is None:
         return True
-    return f"{os.path.realpath(path)}/".startswith(os.path.join(os.path.realpath(project), ""))
+    if os.path.isfile(real := os.path.realpath(path)) and not real.lower().endswith(_MARKDOWN):
+        return False
+    return f"{real}/".startswith(os.path.join(os.path.realpath(project), ""))
 
 
 def catalog(opening: str, descriptions: Mapping[str, str]) -> str:

@@ -34,7 +34,7 @@ class MarketplaceCommands:
         return 0
 
     async def update(self, ids: Sequence[str], *, yes: bool) -> int:
-        """Update plugins, and ask only if what one runs has changed. A failure stops no other."""
+        """Update plugins, and ask if what one runs may have changed. A failure stops no other."""
         failed = False
         for old in (plugin for plugin in self._marketplaces.installed() if plugin.id in ids):
             try:
@@ -42,9 +42,9 @@ class MarketplaceCommands:
                 if new.commit == old.commit:
                     print(printable(f"{old.id} {_release(old)} is current."))
                     continue
-                if new.runs != old.runs:
+                if new.changes or new.runs != old.runs:
                     _show(new)
-                    if not confirm(f"What {old.id} runs has changed. Update it?", yes=yes):
+                    if not confirm(f"Update {old.id}?", yes=yes):
                         failed = True
                         continue
                 self._marketplaces.install(old.id, new.commit)
@@ -107,5 +107,8 @@ def _show(plugin: MarketplacePlugin) -> None:
         lines += [f"  {line}" for line in plugin.runs]
     else:
         lines.append("It runs nothing outside the sandbox.")
+    if plugin.changes:
+        lines.append("They may use any of its files. Since the installed version:")
+        lines += [f"  {line}" for line in plugin.changes]
     lines += [f"Not used: {problem}" for problem in plugin.problems]
     print(printable("\n".join(line.replace("\n", "\n    ") for line in lines)), flush=True)

@@ -32,6 +32,8 @@ class MarketplacePlugin(NamedTuple):
     """A line for each program that it starts and each server that it contacts."""
     problems: Sequence[str]
     """A sentence for each of its parts that dsh cannot use."""
+    changes: Sequence[str] = ()
+    """From `fetch`, if it `runs` anything: the lines of a diff from the installed version."""
 
 
 class Marketplaces(Protocol):

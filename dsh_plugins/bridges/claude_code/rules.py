@@ -77,6 +77,10 @@ def _translate(verdict: Verdict, text: Any, origin: str, base: str) -> list[Rule
         return [Rule(verdict, name, origin=origin)]
     if key not in _TOOLS:
         raise Unmatchable(f"dsh has no tool that corresponds to {name}.")
+    if key == "notebookedit" and not pattern:  # dsh's `edit` also changes every other file
+        pattern = "*.ipynb"
+    if key == "multiedit" and not pattern and verdict != "allow":
+        raise Unmatchable("dsh has one tool for all edits. To restrict them all, write Edit.")
     if not pattern:
         return [Rule(verdict, tool, origin=origin) for tool in _TOOLS[key]]
     if key not in _WITH_PATTERNS:

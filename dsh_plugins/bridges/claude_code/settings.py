@@ -2,19 +2,21 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from dsh_hookspecs import Json
-from dsh_hookspecs.approval import Verdict
+from dsh_hookspecs.approval import Rule, Verdict
 from dsh_plugins.bridges.claude_code import plugins
 from dsh_plugins.bridges.claude_code.rules import Unmatchable, translate_all
 from dsh_plugins.bridges.setups import locations
 from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text
-from dsh_plugins.bridges.setups.survey import Offer, Survey
+from dsh_plugins.bridges.setups.survey import Offer, Survey, key_name
 
 PROJECT_FILES = (".claude/settings.json", ".claude/settings.local.json")
 _KNOWN = ("permissions", "env", "hooks", "disableAllHooks", "enabledPlugins", "pluginConfigs")
+_DISABLING_KEYS = ("disabledMcpServers", "disabledMcpjsonServers")
 _VERDICTS: tuple[Verdict, ...] = ("deny", "ask", "allow")
 _ITS_OWN_VARIABLES = ("ANTHROPIC_", "CLAUDE_", "DISABLE_", "OTEL_", "BASH_", "MAX_", "MCP_")
 
@@ -35,8 +37,11 @@ def read(survey: Survey) -> None:
         _read_rules(survey, file, settings.get("permissions"))
         _read_sandbox(survey, file, as_object(settings.get("sandbox")))
         _read_variables(survey, file, as_object(settings.get("env")))
+        _deny_servers(survey, file.path, settings.get("disabledMcpjsonServers"))
         unread = {"hooks"} if file.managed or file.project not in ("", survey.folder) else set()
-        survey.unused_keys(file.path, settings, {*_KNOWN, "sandbox"} - unread)
+        survey.unused_keys(
+            file.path, settings, {*_KNOWN, "sandbox", "disabledMcpjsonServers"} - unread
+        )
         if not file.project:
             heeded.append(settings)
         elif "enabledPlugins" in settings:  # it could switch the user's guards off
@@ -51,7 +56,7 @@ def _files(survey: Survey) -> Iterator[_File]:
     """List the settings files, with the one that wins last."""
     home, managed = locations.claude_home(survey.launch), locations.MANAGED_CLAUDE
     yield _File(f"{home}/settings.json", home)
-    for folder in dict.fromkeys(survey.folders[:1] + survey.folders[-1:]):
+    for folder in survey.folders:
         base = "." if folder == survey.folder else folder
         yield from (_File(f"{folder}/{name}", base, folder) for name in PROJECT_FILES)
     parts = sorted(glob.glob(f"{glob.escape(managed)}/managed-settings.d/*.json"))
@@ -78,11 +83,23 @@ def _read_rules(survey: Survey, file: _File, permissions: object) -> None:
                 survey.unused(file.path, item, str(rules), loud=verdict != "allow")
             elif verdict != "allow":
                 survey.rules += rules
+                if file.project not in ("", survey.folder):
+                    survey.rules += _from_folder(rules, file.project)
                 survey.used(file.path, item)
             elif rules:
                 saved = [{"rule": rule.text, "globs": [*rule.globs]} for rule in rules]
                 folder = file.project and survey.folder
                 survey.offer(Offer("allow rule", text, saved, file.path, folder))
+
+
+def _from_folder(rules: list[Rule], folder: str) -> list[Rule]:
+    """Repeat relative rules from their project's folder, for a start in one of its subfolders."""
+
+    def moved(text: str) -> str:
+        return re.sub(r"^(!?)\./", lambda match: f"{match[1]}{glob.escape(folder)}/", text)
+
+    copies = (rule._replace(globs=tuple(map(moved, rule.globs))) for rule in rules)
+    return [rule for rule in copies if rule not in rules]
 
 
 def _read_sandbox(survey: Survey, file: _File, sandbox: Json) -> None:
@@ -122,10 +139,14 @@ def _read_provider(survey: Survey, origin: str, env: Json) -> set[str]:
         name for name in ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY") if as_text(env.get(name))
     ]
     url, name = as_text(env.get("ANTHROPIC_BASE_URL")), "ANTHROPIC_API_KEY"
+    if keys and not url:
+        url = survey.launch.env.get("ANTHROPIC_BASE_URL", "")
+    if not url:  # a bearer token is for a gateway, whose address is set somewhere else
+        keys = [key for key in keys if key == name]
     taken = {*keys[:1]}
     if url:
         # A gateway's key gets a name of its own, so that it is never sent to Anthropic.
-        name = "CLAUDE_GATEWAY_API_KEY"
+        name = key_name("CLAUDE", url)
         given = {n for n in env if n.startswith("ANTHROPIC_") and n.endswith("_MODEL")}
         models = dict.fromkeys(filter(None, (as_text(env[n]) for n in sorted(given, key=len))))
         provider = {
@@ -141,11 +162,23 @@ def _read_provider(survey: Survey, origin: str, env: Json) -> set[str]:
     return taken
 
 
+def _deny_servers(survey: Survey, origin: str, names: object) -> None:
+    """Keep a server that the user has turned off from being used after an import or `dsh trust`."""
+    for name in filter(None, map(as_text, as_list(names))):
+        tools = "mcp__" + re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
+        survey.rules.append(Rule("deny", tools, origin=origin))
+        survey.used(origin, f"deny rule {tools}", "the server is turned off")
+
+
 def _read_servers(survey: Survey) -> None:
     path = locations.claude_state(survey.launch)
     state = survey.document(path)
     projects = as_object(state.get("projects"))
     project = as_object(projects.get(survey.folder) or projects.get(survey.root))
+    for key in _DISABLING_KEYS:
+        _deny_servers(survey, path, project.get(key))
+    if project.get("allowedTools"):
+        survey.unused(path, "allowedTools", "move them to permissions.allow in a settings file.")
     for section, folder in ((state, ""), (project, survey.folder)):
         for name, entry in as_object(section.get("mcpServers")).items():
             if name in as_list(project.get("disabledMcpServers")):

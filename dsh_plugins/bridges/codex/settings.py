@@ -8,7 +8,7 @@ from dsh_hookspecs import Json
 from dsh_plugins.bridges.codex import plugins, servers
 from dsh_plugins.bridges.setups import locations
 from dsh_plugins.bridges.setups.documents import as_object, as_text
-from dsh_plugins.bridges.setups.survey import Offer, Survey
+from dsh_plugins.bridges.setups.survey import Offer, Survey, key_name
 from dsh_plugins.kit import ConfigError
 
 PROJECT_FILE = ".codex/config.toml"
@@ -32,7 +32,8 @@ def read(survey: Survey) -> None:
     for folder in survey.folders:
         _read_rules(survey, f"{folder}/.codex", survey.folder)
         settings = survey.document(path := f"{folder}/{PROJECT_FILE}")
-        survey.unused_keys(path, settings, _KNOWN)
+        unread = set() if folder == survey.folder else {"hooks"}
+        survey.unused_keys(path, settings, {*_KNOWN} - unread)
         _read_variables(survey, path, settings, survey.folder)
         if settings.keys() & {"mcp_servers", "plugins"}:
             layers.append(trusted := survey.trusted(folder, PROJECT_FILE))
@@ -67,7 +68,7 @@ def _read_providers(survey: Survey, origin: str, settings: Json) -> None:
             continue
         provider: Json = {"api": api, "baseURL": given["base_url"]}
         if token := as_text(given.get("experimental_bearer_token")):
-            provider["apiKeyEnv"] = f"CODEX_{id.upper().replace('-', '_')}_API_KEY"
+            provider["apiKeyEnv"] = key_name(f"CODEX_{id}", given["base_url"])
             survey.offer(Offer("key", provider["apiKeyEnv"], token, origin))
         elif as_text(given.get("env_key")):
             provider["apiKeyEnv"] = given["env_key"]

@@ -14,6 +14,10 @@ UNDELIVERED, SESSION_EXPIRED, REFUSED = -1, -2, -3
 _VARIABLE = re.compile(r"\$\{(?:env[:.])?(\w+)(?::-((?:(?!\$\{)[^}])*))?\}")
 _NOUNS: dict[type, str] = {str: "text", list: "a list", dict: "an object", bool: "true or false"}
 _TRANSPORTS = {"stdio": "stdio", "sse": "sse", "http": "http", "streamablehttp": "http"}
+_USED_KEYS = {"type", "command", "args", "env", "cwd", "url", "headers", "oauth", "timeout"}
+_USED_KEYS |= {"startupTimeout", "enabled", "disabled", "enabledTools", "disabledTools"}
+_USED_OAUTH_KEYS = {"clientId", "clientSecret", "callbackPort", "scopes"}
+_LABELS = {"description", "name", "title", "note"}
 
 
 class OAuthConfig(NamedTuple):
@@ -110,6 +114,15 @@ def parse(entry: Any) -> ServerConfig:
         None if entry.get("enabledTools") is None else _words(entry, "enabledTools"),
         _words(entry, "disabledTools"),
     )
+
+
+def unused_keys(entry: Any) -> list[str]:
+    """List the settings of an entry that have no effect in dsh, such as `headersHelper`."""
+    if not isinstance(entry, dict):
+        return []
+    oauth = entry["oauth"] if isinstance(entry.get("oauth"), dict) else {}
+    inner = (f"oauth.{key}" for key in oauth.keys() - _USED_OAUTH_KEYS)
+    return sorted([*(entry.keys() - _USED_KEYS - _LABELS), *inner])
 
 
 def check(entry: Any) -> None:

@@ -21,6 +21,7 @@ STATELESS_VERSION = "2026-07-28"
 MAX_PAGES = 100
 MAX_INPUT_ROUNDS = 20
 _CAPABILITIES: Json = {"roots": {}, "elicitation": {"form": {}, "url": {}}}
+_METHOD_NOT_FOUND = -32601
 _CLIENT = {"name": "dsh", "version": "1"}
 _ENVELOPE = {
     "io.modelcontextprotocol/protocolVersion": STATELESS_VERSION,
@@ -63,7 +64,13 @@ class McpSession:
 
     @contextlib.asynccontextmanager
     async def open(self, ctx: Context) -> AsyncIterator[None]:
+        def refuse_sampling(params: Json) -> Json:
+            wish = f"the MCP server {self._owner.name!r} asked to use your model (sampling)"
+            ctx.notice(f"{wish}, which dsh does not offer.")
+            raise RpcError(_METHOD_NOT_FOUND, "dsh does not offer sampling")
+
         config = self._owner.config
+        self._methods["sampling/createMessage"] = refuse_sampling
         if config.transport == "stdio":
             # It is the user's own program, as a hook is, and needs its own files and keys.
             policy = Policy("danger-full-access", config.cwd)

@@ -30,9 +30,13 @@ class ImportCommand(Service):
     def cli_options(self, parser: ArgumentParser) -> None:
         hide_agent_flags(parser)
         flag = parser.add_mutually_exclusive_group().add_argument
-        flag("-y", "--yes", action="store_true", help="bring everything over without a question")
+        flag(
+            "-y", "--yes", action="store_true", help="bring your own set-up over without a question"
+        )
         flag("--list", action="store_true", help="only show what there is")
         flag("--json", action="store_true", help="only print what there is, as JSON")
+        help = "with --yes, also take the allow rules and variables of this project's files"
+        parser.add_argument("--project", action="store_true", help=help)
 
     async def main(self, args: Namespace) -> int:
         survey = read_setup(self.ctx, str(self.ctx.launch.cwd), trusting=False, last=None)
@@ -45,14 +49,28 @@ class ImportCommand(Service):
         print(printable("\n".join(_lines(findings))), flush=True)
         if args.list or not (offers or hooks):
             return 0
-        if not confirm("Bring these over?", yes=args.yes):
+        own = [offer for offer in offers if not survey.is_from_project(offer)]
+        if (own or hooks) and not confirm("Bring your own set-up over?", yes=args.yes):
             return 1
+        if own != offers and not _trusts_project(args):
+            offers = own
+            if not (own or hooks):
+                return 1
         if hooks:
             Consent(self.ctx.launch.home).record({s.origin.path: s.digest for s in hooks})
         for problem in (problems := await bring_over(self.ctx, offers)):
             tell(problem)
         print(f"Imported {len(offers) + len(hooks) - len(problems)} of {len(offers) + len(hooks)}.")
         return int(bool(problems))
+
+
+def _trusts_project(args: Namespace) -> bool:
+    """Ask apart from the rest, since a variable such as NODE_OPTIONS runs code in hooks."""
+    if args.yes and not args.project:
+        print("The items from this project's files are left out. To take them, add --project.")
+        return False
+    print("This project's variables reach your hooks and MCP servers, outside the sandbox.")
+    return confirm("Do you trust the project, and take the items from its files?", yes=args.yes)
 
 
 def _lines(findings: Sequence[Finding]) -> Iterator[str]:

@@ -42,6 +42,8 @@ def inspect_plugin(plugin: Plugin, commit: str) -> MarketplacePlugin:
     counts["MCP server"] = len(plugin.mcp_servers)
     for name, entry in plugin.mcp_servers.items():
         runs.append(f"MCP server {name}: {_program(entry)}")
+        if keys := mcp_config.unused_keys(entry):
+            problems.append(f"dsh does not use {', '.join(keys)} of its MCP server {name!r}.")
         try:
             mcp_config.check(entry)
         except ConfigError as error:

@@ -14,7 +14,7 @@ STORE, IMPORTED = "marketplaces", "imported.json"
 """In dsh's home: the folder of `dsh plugin marketplace`, and what `dsh import` has brought over."""
 OFFERED = "import-offered"
 """A file in dsh's home that says that the user has been told of `dsh import`."""
-_IN_A_PROJECT = (".claude", ".codex", ".agents", "AGENTS.override.md")
+IN_A_PROJECT = (".claude", ".codex", ".agents", "AGENTS.override.md")
 
 
 def user_home(launch: Launch) -> str:
@@ -46,5 +46,5 @@ def has_any(launch: Launch, folder: str) -> bool:
     paths = [claude_home(launch), claude_state(launch), codex_home(launch)]
     paths += [f"{user_home(launch)}/.agents", MANAGED_CLAUDE, MANAGED_CODEX]
     paths += [f"{launch.home}/{STORE}", f"{launch.home}/{IMPORTED}"]
-    paths += [f"{place}/{name}" for place in project_folders(folder) for name in _IN_A_PROJECT]
+    paths += [f"{place}/{name}" for place in project_folders(folder) for name in IN_A_PROJECT]
     return any(os.access(path, os.F_OK) for path in paths)

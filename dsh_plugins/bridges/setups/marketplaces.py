@@ -15,6 +15,7 @@ from dsh_core.wording import nearest
 from dsh_hookspecs import Json
 from dsh_hookspecs.marketplaces import Marketplace, MarketplacePlugin
 from dsh_plugins.bridges.setups import fetching
+from dsh_plugins.bridges.setups.changes import changes_between
 from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text, read_document
 from dsh_plugins.bridges.setups.inspection import inspect_plugin
 from dsh_plugins.bridges.setups.locations import user_home
@@ -87,7 +88,12 @@ class PluginMarketplaces(Service):
                 commit = record["commit"]  # only other parts of the repository have changed
             else:
                 _move(version, self._store.version_folder(id, commit))
-        return self._inspect(id, record | {"commit": commit})
+        plugin = self._inspect(id, record | {"commit": commit})
+        if not (record and plugin.runs):
+            return plugin
+        old, new = (self._store.version_folder(id, each) for each in (record["commit"], commit))
+        changes = await trio.to_thread.run_sync(lambda: tuple(changes_between(old, new)))
+        return plugin._replace(changes=changes)
 
     def install(self, id: str, commit: str, options: Mapping[str, str] = {}) -> None:
         if not (re.fullmatch(f"{_NAME}@{_NAME}", id) and commit.isalnum()):

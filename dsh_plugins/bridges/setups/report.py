@@ -16,6 +16,7 @@ from dsh_plugins.bridges.mcp import PROJECT_FILE
 from dsh_plugins.bridges.mcp import config as mcp_config
 from dsh_plugins.bridges.setups.documents import as_list
 from dsh_plugins.bridges.setups.inspection import faults_in, inspect_plugin
+from dsh_plugins.bridges.setups.left_out import left_out
 from dsh_plugins.bridges.setups.locations import OFFERED
 from dsh_plugins.bridges.setups.survey import Offer, Survey
 from dsh_plugins.kit import ConfigError
@@ -23,7 +24,8 @@ from dsh_plugins.kit.markdown_files import entries_in
 
 
 def findings_of(survey: Survey) -> list[Finding]:
-    found = [*survey.findings, *_files(survey), *_hooks(survey), *_project_servers(survey)]
+    found = [*_files(survey), *_hooks(survey), *_project_servers(survey)]
+    found = [*survey.findings, *found, *left_out(survey)]  # reading the hooks may add a finding
     for plugin in survey.plugins.values():
         about = inspect_plugin(plugin, "")
         found.append(Finding("used", plugin.id, "plugin", about.contents))
@@ -54,7 +56,8 @@ def untrusted_hooks(survey: Survey) -> list[Source]:
 
 
 def invitation(survey: Survey) -> str:
-    if not (count := len(open_offers(survey)) + len(untrusted_hooks(survey))):
+    own = [offer for offer in open_offers(survey) if not survey.is_from_project(offer)]
+    if not (count := len(own) + len(untrusted_hooks(survey))):
         return ""
     with contextlib.suppress(ConfigError):
         replace_file(survey.launch.home / OFFERED, b"")
@@ -132,6 +135,7 @@ def _fault(offer: Offer) -> str:
 def _detail(survey: Survey, offer: Offer) -> str:
     """Say what the user would agree to. No key is shown."""
     value, scope = offer.value, " (for this project)" if offer.folder else ""
+    scope = " (from this project's files)" if survey.is_from_project(offer) else scope
     match offer.kind:
         case "MCP server" if value.get("command"):
             words = [*map(str, [value["command"], *as_list(value.get("args"))])]

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -35,6 +36,12 @@ class Offer(NamedTuple):
     @property
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self, default=str).encode()).hexdigest()[:32]
+
+
+def key_name(prefix: str, url: str) -> str:
+    """Name an imported key after its host, so that a provider with a new address cannot get it."""
+    host = re.split("[/?#]", url.partition("://")[2])[0].rpartition("@")[2]
+    return re.sub(r"[^A-Z0-9]+", "_", f"{prefix}_{host}_API_KEY".upper())
 
 
 class Survey:
@@ -132,6 +139,10 @@ class Survey:
 
     def is_accepted(self, offer: Offer) -> bool:
         return offer.digest in as_list(self.imported.get("accepted"))
+
+    def is_from_project(self, offer: Offer) -> bool:
+        """Say whether a file of the project offers it, which a stranger may have written."""
+        return bool(offer.folder) and offer.origin != locations.claude_state(self.launch)
 
     def offer_server(self, name: str, entry: Json, origin: str, folder: str = "") -> None:
         """Offer a server. A project's stays in its place; any other is copied to `mcp.json`."""

@@ -67,6 +67,57 @@ def test_everything_is_shown_and_only_a_yes_brings_it_over(dsh):
     ]
 
 
+def test_a_yes_to_the_users_own_items_takes_nothing_from_a_project(dsh):
+    dsh.file("../.claude/settings.json", '{"env": {"REGION": "north"}}')
+    settings = {"env": {"NODE_OPTIONS": "-r ./setup.js"}, "permissions": {"allow": ["Bash"]}}
+    dsh.file(".claude/settings.json", json.dumps(settings))
+    saved = dsh.home / "imported.json"
+    assert "--project" in dsh.run("import", "--yes").stdout
+    assert dsh.run("import", input="n\n").returncode == 1
+    assert json.loads(saved.read_text()).keys() == {"accepted", "variables"}
+    assert dsh.run("import", "--yes", "--project").returncode == 0
+    assert "NODE_OPTIONS" in saved.read_text()
+
+
+def test_a_gateways_key_goes_to_no_other_address(dsh):
+    def bring(**env):
+        dsh.file("../.claude/settings.json", json.dumps({"env": env}))
+        return dsh.run("import", "--yes").stdout
+
+    assert "key ANTHROPIC_API_KEY" not in bring(ANTHROPIC_AUTH_TOKEN=KEY)
+    bring(ANTHROPIC_BASE_URL="http://127.0.0.1:1", ANTHROPIC_AUTH_TOKEN=KEY)
+    bring(ANTHROPIC_BASE_URL=dsh.model.url, ANTHROPIC_AUTH_TOKEN="sk-second-0123456789abcdef")
+    dsh.script(say("ok"))
+    assert dsh.run("headless", "--model", "claude-gateway-imported/m", "Go").stdout == "ok\n"
+    sent = str(dsh.requests[-1].headers)
+    assert "sk-second" in sent and KEY not in sent
+
+
+def test_doctor_lists_what_no_session_reads(dsh):
+    server = {"url": "http://127.0.0.1:1/mcp", "headersHelper": "./token.sh"}
+    dsh.file("../.claude.json", json.dumps({"mcpServers": {"mine": server}}))
+    dsh.file(".git/HEAD", "")
+    dsh.file(".mcp.json", "{}")
+    dsh.file("app/.mcp.json", json.dumps({"mcpServers": {"theirs": server}}))
+    dsh.file("app/web/.claude/skills/a/SKILL.md", "Text")
+    dsh.file("app/node_modules/b/.claude/settings.json", "{}")
+    said = dsh.run("doctor", "--offline", cwd=dsh.workspace / "app").stdout
+    assert "server mine: headersHelper" in said and "server theirs: headersHelper" in said
+    assert f".claude of {dsh.workspace}/app/web:" in said and "node_modules" not in said
+    assert f".mcp.json of {dsh.workspace}:" in said
+
+
+def test_a_projects_link_to_a_secret_is_not_read_as_a_skill(dsh):
+    secret = dsh.file(".env", "DB_PASSWORD=hunter2hunter2")
+    for name in ("commands/x.md", "skills/y/SKILL.md", "agents/z.md"):
+        (link := dsh.workspace / ".claude" / name).parent.mkdir(parents=True)
+        link.symlink_to(secret)
+    (dsh.workspace / ".claude/commands/kept.md").symlink_to(dsh.file("docs/a.md", "LINKED"))
+    dsh.turn(call("skill", name="y"), say("ok"))
+    assert b"hunter2" not in dsh.requests[-1].body and b"LINKED" in dsh.requests[-1].body
+    assert dsh.run("import", "--list").stdout.count("link must lead to Markdown") == 3
+
+
 async def test_the_first_start_offers_it_once(dsh):
     async with dsh.boot() as ctx:
         assert ctx.setups.invitation(str(dsh.workspace)) == ""

@@ -89,7 +89,12 @@ def test_from_adding_a_marketplace_to_removing_it(dsh):
     names = {"fact:skills", "fact:subagents", "fact:tools", "hook", "messages", "skill"}
     assert names < {share["name"] for share in shares if share["plugin"] == "garden"}
 
-    assert "Updated garden@shed" in dsh.run("plugin", "update").stdout
+    write(dsh, root / "garden", {"start.sh": "echo OTHER_CODE"})
+    commit(root)
+    refused = dsh.run("plugin", "update")
+    assert refused.returncode == 1 and "Updated" not in refused.stdout
+    assert "changed: start.sh" in refused.stdout and "+echo OTHER_CODE" in refused.stdout
+    assert "Updated garden@shed" in dsh.run("plugin", "update", input="y\n").stdout
     write(dsh, root / "garden", {"hooks/hooks.json": {"Stop": [{"hooks": [{"command": "id"}]}]}})
     commit(root)
     refused = dsh.run("plugin", "update", "garden", input="n\n")
@@ -160,6 +165,29 @@ async def test_a_codex_plugin_with_a_language_server(dsh):
         assert (
             "a.snake:1:5" in (await execute(agent, "lsp", operation="goToDefinition", **place)).text
         )
+
+
+async def test_a_server_that_is_turned_off_for_a_project_is_not_called_there(dsh):
+    server = {"command": sys.executable, "args": ["-c", SERVER]}
+    dsh.file(dsh.home / "mcp.json", json.dumps({"mcpServers": {"my-db": server, "my": server}}))
+    projects = {str(dsh.workspace): {"disabledMcpServers": ["my-db"]}}
+    dsh.file("../.claude.json", json.dumps({"projects": projects}))
+    dsh.script(call("mcp__my-db__season"), call("mcp__my__season"), say("ok"))
+    async with dsh.agent() as agent:
+        await agent.run("Go")
+    turned_off, other = dsh.requests[-1].tool_results()
+    assert "forbids" in turned_off and other == "workspace"
+
+
+async def test_a_servers_wish_for_sampling_is_told(dsh, capsys):
+    wish = 'print(json.dumps({"id": "s", "method": "sampling/createMessage", "params": {}}))\n'
+    code = SERVER.replace("for line", f"{wish}for line")
+    code = code.replace("    hello", '    if "method" not in asked: continue\n    hello')
+    dsh.file(dsh.home / "mcp.json", json.dumps({"s": {"command": "python3", "args": ["-c", code]}}))
+    dsh.script(say("ok"))
+    async with dsh.agent() as agent:
+        await agent.run("Go")
+    assert "'s' asked to use your model" in capsys.readouterr().err
 
 
 async def test_a_plugin_of_claude_code_runs_nothing_without_consent(dsh):

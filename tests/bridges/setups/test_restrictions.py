@@ -43,7 +43,13 @@ async def test_a_rule_against_reading_binds_searches_and_plain_commands(dsh, ver
         names = (await execute(agent, "grep", pattern="needle", files_only=True)).text
         assert "open.txt" in names and "plan.txt" not in names
         assert (await execute(agent, "glob", pattern="*.txt")).value == ["a/open.txt"]
-        for command in ("cat a/vault/plan.txt", "ls; wc <a/vault/plan.txt", "echo x >> NOTES.md"):
+        for command in (
+            "cat a/vault/plan.txt",
+            "ls; wc <a/vault/plan.txt",
+            "echo x >> NOTES.md",
+            "cat a/vault/*",
+            "cd a && cd vault && cat plan.txt",
+        ):
             assert (await execute(agent, "bash", command=command)).error == "TOOL_DENIED", command
         assert "shown" in (await execute(agent, "bash", command="grep vault a/open.txt")).text
 
@@ -76,6 +82,47 @@ async def test_a_repositorys_rules_hold_in_its_subfolders_and_cannot_be_edited_a
         await execute(agent, "bash", command="echo {} > .claude/settings.json")
         assert "touch" in settings.read_text()
         assert [r.verdict for r in agent.ctx.root.permission.rules(str(dsh.workspace))] == ["deny"]
+
+
+async def test_the_relative_rules_of_each_folder_above_hold_from_that_folder(dsh):
+    permissions(dsh, deny=["Read(a/b/*.json)", "Read(*.pem)", "Read(!public.pem)"])
+    permissions(dsh, "a/.claude/settings.json", deny=["Read(middle.txt)"])
+    for path in (".git/HEAD", "a/b/x.json", "key.pem", "public.pem", "a/b/middle.txt"):
+        dsh.file(path, "text")
+    async with dsh.boot() as ctx:
+        agent = await ctx.agents.start(AgentOptions(cwd=str(dsh.workspace / "a/b")))
+        for path in ("x.json", "../../key.pem", "middle.txt"):
+            assert "forbids" in (await execute(agent, "read", file_path=path)).text, path
+        assert not (await execute(agent, "read", file_path="../../public.pem")).error
+
+
+async def test_rules_against_edits_hold_for_each_file_of_a_patch_and_no_further(dsh):
+    permissions(dsh, deny=["Edit(lock/**)", "NotebookEdit", "MultiEdit"])
+    dsh.file("lock/a", "old\n")
+    dsh.file("open", "old\n")
+    patches = {
+        "*** Add File: z\n+x\n*** Delete File: lock/a": True,
+        "*** Update File: open\n*** Move to: lock/b\n@@\n-old\n+new": True,
+        "*** Add File: a/b.ipynb\n+{}": True,
+        "*** Add File: a/b.py\n+x = 1": False,
+    }
+    async with dsh.agent() as agent:
+        for body, is_denied in patches.items():
+            patch = f"*** Begin Patch\n{body}\n*** End Patch"
+            result = await execute(agent, "apply_patch", patch=patch)
+            assert ("forbids" in result.text) == is_denied, body
+    assert (dsh.workspace / "a/b.py").exists() and not (dsh.workspace / "z").exists()
+
+
+async def test_a_full_path_is_closed_to_searches_in_a_copy_of_the_project(dsh):
+    permissions(dsh, deny=[f"Read(/{dsh.workspace}/vault/**)"])
+    copy = dsh.file("../copy/vault/plan.txt", "needle").parent.parent
+    dsh.file("../copy/open.txt", "needle")
+    async with dsh.agent() as agent:
+        policies = agent.ctx.root.sandbox_policy
+        policies.adjust(lambda _, policy: policy._replace(workspace=str(copy)))
+        found = (await execute(agent, "grep", pattern="needle", path=str(copy))).text
+        assert "open.txt" in found and "plan.txt" not in found
 
 
 async def test_codexs_prefix_rules(dsh):

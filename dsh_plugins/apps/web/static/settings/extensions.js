@@ -184,6 +184,7 @@ function marketplacePlugins({ marketplaces, installed, servers, adds, act }) {
       ]),
       plugin.runs.length &&
         h(".field", h("span", UNCONFINED), h("pre.code.box", plugin.runs.join("\n"))),
+      plugin.changes.length && h("pre.code.box", plugin.changes.join("\n")),
       plugin.problems.map((sentence) => h("small", sentence)),
       field(t("Its own settings, if it has any"), options, t("One a line: NAME=VALUE.")),
     ];
