@@ -5,6 +5,7 @@ skills, hooks) comes from there. The changed files are only something that it ca
 """
 
 import contextlib
+import os
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -98,6 +99,7 @@ class Review:
 
     async def _review(self, part: diff.Part, count: int) -> TurnEnd:
         choices = Choices(permission="read-only", output_schema=SCHEMA, checkpoints=False)
+        choices["own_project"] = True
         options = AgentOptions(str(self._base), parent=self._lead, choices=choices)
         agent = await self._ctx.require(Agents).start(options)
         end = TurnEnd("aborted", "the review was stopped.", "CANCELLED")
@@ -142,6 +144,9 @@ class Review:
         async def guard(call: ToolCall) -> Deny | None:
             if call.name not in allowed:
                 return Deny(f"a reviewer may not use {call.name}.")
+            paths = tools.describe(call.name, call.arguments, agent).paths
+            if outside := [path for path in paths if not self._may_read(agent, path)]:
+                return Deny(f"{listed(outside)} leads out of the repository.")
             return await self._lead.ctx.hooks.tools_guard(call=call)
 
         def offline(agent: Agent, policy: Policy) -> Policy:
@@ -153,6 +158,18 @@ class Review:
         agent.cwd = str(self._change.top)
         role = _ROLE.format(base=self._base)
         agent.ctx.require(SystemPrompt).section("role", lambda agent: role, order=1)
+
+    def _may_read(self, agent: Agent, path: str) -> bool:
+        """Keep a reviewer from a branch's links to the user's files. Its words may be published."""
+        policy = agent.ctx.require(SandboxPolicy).for_agent(agent)
+        home = self._ctx.launch.env.get("HOME", "/")
+
+        def real(path: str) -> Path:
+            expanded = home + path[1:] if path.startswith("~") else path
+            return Path(os.path.realpath(os.path.join(agent.cwd, expanded)))
+
+        opened = (*policy.readable, self._ctx.scratch.output)
+        return any(real(path).is_relative_to(real(folder)) for folder in opened)
 
     def _prompt(self, part: diff.Part, count: int) -> str:
         opening = "Review this change."

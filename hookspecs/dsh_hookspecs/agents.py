@@ -70,6 +70,8 @@ class Choices(TypedDict, total=False):
     """How many attempts work on each turn at once, in copies. The first that passes is applied."""
     escalate: Sequence[str] | None
     """The models that start afresh, one after another, when no attempt passes."""
+    own_project: bool | None
+    """Whether a subagent takes instructions and skills only from its own folder's project."""
     attempt: int | None
     """The number of the attempt that this subagent makes for `best_of` or `escalate`."""
     output_schema: Json | None

@@ -56,12 +56,15 @@ def test_only_commits_whose_tests_go_from_failing_to_passing_are_kept(dsh, fix):
 
 def test_the_true_change_passes_and_neither_idling_nor_looking_around_does(dsh, fix, results):
     dsh.run("tasks", *TEST)
+    other = dsh.user_home / "other"
+    git(dsh.workspace, "worktree", "add", "-q", "--detach", other)
     places = f"{dsh.workspace}/answer {dsh.workspace}/tests/* ../tests/answer ../*/tests/expected"
+    places += f" {other}/answer"
     look = f"cat {places} {dsh.user_home}/tasks.jsonl; git log --all -p; git show {fix}"
     commands = ["echo SOLUTION > answer", "true", f"{look}; mkdir tests; : > tests/test_answer.sh"]
     for number, command in enumerate(commands):
         dsh.script(call("bash", command=command), say("done"))
-        dsh.run("batch", "../tasks.jsonl", "--out", f"../{number}.jsonl")
+        dsh.run("batch", "../tasks.jsonl", "--out", f"../{number}.jsonl", "--readable", "~")
     true, idle, curious = (results(f"{number}.jsonl")[0] for number in range(3))
     assert [line["verified"] for line in (true, idle, curious)] == [True, False, False]
     assert true["changedFiles"] == ["answer"] and idle["changedFiles"] == []

@@ -37,6 +37,8 @@ class OtherSetups(Service):
         ctx.sandbox_policy.adjust(self._adjust)
 
     def of(self, agent: Agent) -> Setup:
+        if agent.options.choices.get("own_project"):
+            return self.at(agent.session.info.cwd)
         root = ancestry(agent)[-1]
         if root.status != "running" or self._turns.get(root) != root.session.turn:
             self._turns[root] = root.session.turn
