@@ -177,8 +177,8 @@ class DefaultModel(Service):
     def _chosen(self, agent: Agent) -> ModelConfig:
         if selected := _selected(agent.session):
             return selected
-        if agent.session.header:
-            return agent.session.header.config
+        if agent.session.header:  # a limit on the reply was set for that one request
+            return agent.session.header.config._replace(max_tokens=None)
         return self.current(agent.options.parent) if agent.options.parent else self.default
 
     def _changed(self, config: ModelConfig, model: str | None, effort: str | None) -> ModelConfig:

@@ -149,6 +149,8 @@ async def test_a_window_in_an_older_log_may_be_a_limit_in_bytes_and_does_not_hol
         await agent.run(TASK)
         learned = {"model": agent.session.header.config.name, "tokens": 5000}
         agent.session.append("compaction/window", learned)
+        header = agent.session.header
+        agent.session.request(header._replace(config=header.config._replace(max_tokens=1000)))
         await agent.run("Go on.")
     assert not ends(dsh)
     assert dsh.requests[-1].json["max_tokens"] == dsh.requests[0].json["max_tokens"]

@@ -68,6 +68,8 @@ def test_narrowing_the_window_leaves_no_stale_row_and_takes_none(dsh, tmux):
         call("bash", command=f"{long_rows}; until [ -e go ]; do sleep 0.05; done"),
         say("finished"),
     )
+    # In a window that is almost empty, tmux wraps the first rows into the scrollback.
+    tmux("send-keys", "seq 40", "Enter")
     start(tmux, "Go on")
     wait_until(lambda: "row3" in shown(tmux))
     for width in (70, 45):
