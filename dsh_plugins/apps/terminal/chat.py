@@ -113,8 +113,10 @@ class Chat:
         start(Suggestions(self._terminal).follow_typing)
         # Load the renderer while the user types, so that the first reply need not wait for it.
         start(trio.to_thread.run_sync, markdown.render, "", 80)
-        if not await self._ask_for_missing_key() and args.task:
-            await self._start(task := " ".join(args.task), partial(self._submit, task, steer=False))
+        if task := " ".join(args.task or ()):  # Up brings it back, also if a key is missing
+            self._screen.remember(task)
+        if not await self._ask_for_missing_key() and task:
+            await self._start(task, partial(self._submit, task, steer=False))
 
     async def serve(self) -> None:
         async for kind, words in self._screen.inputs:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from prompt_toolkit.application import get_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 
@@ -69,6 +70,13 @@ class Composer:
             self.dialog.ready = False
         self.draft.document = Document("\n".join(filter(None, [self.draft.text, text])))
         self.to_complete = ""
+
+    async def remember(self, message: str) -> None:
+        async for _ in self.draft.history.load():  # a later first load would drop the message
+            pass
+        self.draft.history.append_string(self.pastes.fold(message))
+        self.draft.reset(self.draft.document)  # the draft takes the history anew when it is drawn
+        get_app().invalidate()
 
     def set_aside(self) -> None:
         """Empty the draft until no dialog is open any more."""

@@ -156,6 +156,10 @@ class Screen:
         """Put text back into the composer."""
         self.in_thread(lambda: self.composer.restore(self.composer.pastes.fold(draft)))
 
+    def remember(self, message: str) -> None:
+        """Add a message that was not typed into the composer to the history."""
+        self.in_thread(lambda: self.app.create_background_task(self.composer.remember(message)))
+
     def insert(self, words: str) -> None:
         self.in_thread(lambda: self.composer.draft.insert_text(self.composer.pastes.fold(words)))
 
