@@ -1,7 +1,8 @@
 """Runs git for something that the user has asked for, as they would in their own terminal.
 
-There is no sandbox, so that their identity, signing key and hooks apply. Never pass it a command
-that a model chose.
+There is no sandbox, so that their identity and signing key apply. Never pass it a command that a
+model chose. Hooks are off until the user allows them: a hook often runs files of the workspace,
+such as a linter's config or the tests, and an agent may have changed those.
 """
 
 import os
@@ -12,11 +13,22 @@ from typing import NamedTuple
 
 import trio
 
+from dsh_core.secrets import is_secret_file
 from dsh_hookspecs.errors import DshError
 
 _SECONDS = 600
 _MAX_MESSAGE_CHARS = 4000
 _OWN_SCOPES = ("local", "worktree")
+_HOOKS_OF_A_COMMIT_OR_MERGE = (
+    "pre-commit",
+    "pre-merge-commit",
+    "prepare-commit-msg",
+    "commit-msg",
+    "post-commit",
+    "post-merge",
+    "reference-transaction",
+)
+_PATHS_FROM_INPUT = ("--pathspec-from-file=-", "--pathspec-file-nul")
 _OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 
 
@@ -28,6 +40,15 @@ class Status(NamedTuple):
     path: str
     """Relative to the top of the checkout."""
 
+    @property
+    def is_new_secret(self) -> bool:
+        """Whether it is a file such as `.env` that git neither tracks nor ignores."""
+        return self.code == "??" and is_secret_file(self.path)
+
+
+def _named(files: Sequence[Status]) -> str:
+    return "\0".join(f":(top,literal){entry.path}" for entry in files)
+
 
 class UserGit:
     """git in one folder, with the user's environment."""
@@ -36,13 +57,20 @@ class UserGit:
         self._folder = folder
         self._env = {name: value for name, value in env.items() if name not in _OTHER_REPOSITORY}
         self._env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+        self._runs_hooks = False
 
     async def attempt(self, *arguments: str, input: str = "") -> tuple[int, str, str]:
         """Run git, and return its exit code, its output and its messages."""
+        hooks = [] if self._runs_hooks else ["-c", f"core.hooksPath={os.devnull}"]
+        return await self._attempt(hooks, arguments, input)
+
+    async def _attempt(
+        self, options: Sequence[str], arguments: Sequence[str], input: str = ""
+    ) -> tuple[int, str, str]:
         with trio.move_on_after(_SECONDS):
             try:
                 done = await trio.run_process(
-                    [self._program(), "-c", "core.fsmonitor=false", *arguments],
+                    [self._program(), "-c", "core.fsmonitor=false", *options, *arguments],
                     stdin=os.fsencode(input),
                     capture_stdout=True,
                     capture_stderr=True,
@@ -75,7 +103,25 @@ class UserGit:
         listing = await self.run("status", *fixed, "--ignore-submodules=none", *options)
         return [Status(entry[:2], entry[3:]) for entry in listing.split("\0") if entry]
 
-    async def disarm(self) -> None:
+    async def hooks_folder(self) -> Path:
+        """Return the folder in which git looks for this checkout's hooks."""
+        _, found, _ = await self._attempt((), ("rev-parse", "--git-path", "hooks"))
+        return Path(self._folder, found.removesuffix("\n")).resolve()
+
+    async def hooks(self) -> list[str]:
+        """Name the hooks that a commit or a merge could run."""
+        folder = await self.hooks_folder()
+        return [name for name in _HOOKS_OF_A_COMMIT_OR_MERGE if os.access(folder / name, os.X_OK)]
+
+    async def choose_hooks(self, run: bool | None) -> None:
+        """Run or skip the hooks from now on. If there are some, None raises CHOOSE_HOOKS."""
+        if run is None and (hooks := await self.hooks()):
+            problem = f"this repository has git hooks ({', '.join(hooks)})."
+            risk = "They run outside the sandbox, and may run files that the agent has changed."
+            raise DshError(f"{problem} {risk} Choose whether to run them.", "CHOOSE_HOOKS")
+        self._runs_hooks = bool(run)
+
+    async def disable_filters(self) -> None:
         """Switch off the filters that the repository's own config names, for all later commands.
 
         Call this before a look that the user has not asked for: `git status` would run them.
@@ -93,22 +139,24 @@ class UserGit:
             self._env["GIT_CONFIG_COUNT"] = str(number + 1)
         self._env["GIT_NO_LAZY_FETCH"] = "1"
 
+    async def add(self, files: Sequence[Status], *options: str) -> None:
+        """Stage exactly these files."""
+        if files:
+            await self.run("add", *options, *_PATHS_FROM_INPUT, input=_named(files))
+
     async def commit(self, message: str, files: Sequence[Status]) -> None:
         """Commit exactly these files as they are now. Whatever else is staged stays staged."""
-
-        def named(entries: Sequence[Status]) -> str:
-            return "\0".join(f":(top,literal){entry.path}" for entry in entries)
-
-        from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
-        if new := [entry for entry in files if entry.code == "??"]:
-            await self.run("add", "--intent-to-add", *from_input, input=named(new))
+        new = [entry for entry in files if entry.code == "??"]
+        await self.add(new, "--intent-to-add")
         try:
             await self.run(
-                "commit", "--only", f"--message={message}", *from_input, input=named(files)
+                "commit", "--only", f"--message={message}", *_PATHS_FROM_INPUT, input=_named(files)
             )
         except DshError:
             if new:
-                await self.attempt("rm", "--cached", "--quiet", *from_input, input=named(new))
+                await self.attempt(
+                    "rm", "--cached", "--quiet", *_PATHS_FROM_INPUT, input=_named(new)
+                )
             raise
 
     def _program(self) -> str:

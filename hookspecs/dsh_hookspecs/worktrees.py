@@ -26,7 +26,7 @@ class Unmerged(NamedTuple):
     """What would be lost if a worktree were removed."""
 
     commits: Sequence[str]
-    """The subject of each commit that the target branch lacks."""
+    """The subject of each commit that the target branch lacks, or that only a submodule has."""
     files: Sequence[str]
     """The files with changes that are not committed."""
     ignored: Sequence[str]
@@ -42,10 +42,14 @@ class Worktrees(Protocol):
     async def unmerged(self, worktree: Worktree) -> Unmerged:
         """Return the work that exists only in a worktree."""
 
-    async def merge(self, worktree: Worktree, message: str) -> None:
+    async def hooks(self, worktree: Worktree) -> Sequence[str]:
+        """Name the git hooks that a merge could run."""
+
+    async def merge(self, worktree: Worktree, message: str, run_hooks: bool | None = None) -> None:
         """Commit its changed files with `message`, and merge it into its target branch.
 
-        A conflict raises MERGE_CONFLICT, and leaves the user's checkout as it was.
+        A conflict raises MERGE_CONFLICT, and leaves the user's checkout as it was. If there are
+        hooks, `run_hooks` must be the user's choice, and None raises CHOOSE_HOOKS.
         """
 
     async def remove(self, worktree: Worktree, losing: Unmerged | None = None) -> None:

@@ -96,11 +96,12 @@ async def test_missed_runs_count_as_one_after_a_restart_under_the_same_permissio
 
 async def test_a_restart_gives_a_schedule_no_new_budget(dsh, monkeypatch):
     dsh.script(call("schedule_create", prompt="Look.", every_seconds=600), say("Planned."))
-    async with dsh.agent(SCHEDULER, max_steps=3) as agent:
+    async with dsh.agent(SCHEDULER, max_steps=3, max_time=900) as agent:
         await agent.run("Look later.")
 
     async def check(ctx, agent):
         await until(lambda: ctx.schedules.of(agent)[0]["stopped"])
+        assert agent.options.choices["max_time"] == 900
         assert "--max-steps 3" in (await execute(agent, "schedule_list")).text
 
     dsh.script(*[call("bash", command="true")] * 3)

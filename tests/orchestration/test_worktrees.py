@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from dsh_plugins.testing import call, say
+from dsh_plugins.sdk import Dsh
+from dsh_plugins.testing import call, open_terminal, say
 
 pytestmark = pytest.mark.slow
 
@@ -79,4 +80,65 @@ def test_an_editor_finds_its_session_again_under_the_projects_folder(project):
         ask("session/prompt", sessionId=id, prompt=[{"type": "text", "text": "Make it."}])
         assert [s["sessionId"] for s in ask("session/list", cwd=place["cwd"])["sessions"]] == [id]
         assert ask("session/load", sessionId=id, **place)
+        later = call("schedule_create", prompt="Wake.", after_seconds=1)
+        project.script(later, say("Planned."), say("Awake now."))
+        ask("session/prompt", sessionId=id, prompt=[{"type": "text", "text": "Wake up later."}])
+        assert any("Its prompt:" in line for line in server.stdout)
+        assert any("Awake now." in line for line in server.stdout)
     assert not (project.workspace / "made").exists()
+
+
+def test_a_merge_runs_hooks_only_when_told_to_and_never_brings_its_own(project):
+    dsh, ran = project, project.user_home / "ran"
+    dsh.file("lint.sh", "true\n")
+    dsh.file(".githooks/pre-commit", "#!/bin/sh\nsh lint.sh\n").chmod(0o755)
+    for line in ("add .", "commit -qm Hooks", "config core.hooksPath .githooks"):
+        git(dsh, *line.split())
+    skipped, allowed = (work(dsh, f"echo 'touch {ran}' > lint.sh") for _ in range(2))
+    assert "--no-hooks" in dsh.run("headless", f"/worktree merge {skipped}").stderr
+    assert "Merged" in dsh.run("headless", f"/worktree merge {skipped} --no-hooks").stdout
+    assert not ran.exists()
+    assert "Merged" in dsh.run("headless", f"/worktree merge {allowed} --hooks").stdout
+    ran.unlink()
+
+    hook = ".githooks/post-merge"
+    blob = f"$(printf '#!/bin/sh\\ntouch {ran}' | git hash-object -w --stdin)"
+    stage = f"git update-index --add --cacheinfo 100755,{blob},{hook}"
+    name = work(dsh, f"{stage}; git commit -nqm Hook; git update-index --skip-worktree {hook}")
+    assert f"changes {hook}" in dsh.run("headless", f"/worktree merge {name} --hooks").stderr
+    assert not (ran.exists() or (dsh.workspace / hook).exists())
+
+
+def test_work_that_a_merge_leaves_behind_is_not_taken_for_merged(project):
+    dsh = project
+    name = work(dsh, "git init -q lib; cd lib; touch a; git add a; git commit -qm Library")
+    assert "lib/ is a git repository" in dsh.run("headless", f"/worktree merge {name}").stderr
+    hide = "git update-index --assume-unchanged notes.txt; echo mine > notes.txt"
+    work(dsh, f"git add lib; git commit -qm Link; {hide}; touch new .env", "--continue")
+    assert "Merged" in dsh.run("headless", f"/worktree merge {name}").stdout
+    refusal = dsh.run("headless", f"/worktree discard {name}").stderr
+    assert "Library (in lib)" in refusal
+    assert "changed: notes.txt" in refusal
+    assert "changed: .env" in refusal
+    assert git(dsh, "ls-files").split() == [".gitignore", "lib", "new", "notes.txt"]
+
+
+def test_the_terminal_works_merges_and_keeps_a_schedule_in_a_worktree(project):
+    later = call("schedule_create", prompt="Wake.", after_seconds=1)
+    project.script(later, say("Planned."), call("bash", command="touch made"), say("Awake now."))
+    with open_terminal(project, "--worktree", "Make it in a second.") as terminal:
+        terminal.shows("Changed 1 file")
+        assert "was due at" in terminal.text
+        assert not (project.workspace / "made").exists()
+        terminal.type("/worktree merge\r")
+        terminal.shows("Merged into main")
+    assert (project.workspace / "made").exists()
+
+
+def test_a_program_gets_a_worktree_through_the_sdk(project):
+    project.script(call("bash", command="touch made"), say("Done."))
+    launch = {"cwd": project.workspace, "env": project.env, "patches": project.patches}
+    with Dsh(**launch, arguments=["--worktree"]) as sdk:
+        sdk.run("Make it.")
+    assert not (project.workspace / "made").exists()
+    assert "changed: made" in project.run("headless", "/worktree").stdout

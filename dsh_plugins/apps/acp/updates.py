@@ -19,6 +19,8 @@ def of_item(update: Update, *, replay: bool) -> Iterator[Json]:
         if delta.kind in _CHUNKS:
             yield said(delta.text, _CHUNKS[delta.kind])
     match update.item if update.phase == "ended" else None:
+        case MessageItem(kind="context", message=message) if message.source == "schedule":
+            yield said(message.text, "user_message_chunk")
         case MessageItem(kind="user", message=message) if replay:
             for block in message.content:
                 if isinstance(block, TextBlock):

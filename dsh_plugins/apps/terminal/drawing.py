@@ -34,6 +34,8 @@ def item_lines(terminal: TerminalService, item: Item, *, whole: bool) -> list[Li
             return call_lines(terminal, item, whole=whole)
         case items.MessageItem(kind="user"):
             return _said(item.message, whole=whole)
+        case items.MessageItem(kind="context", message=message) if message.source == "schedule":
+            return _said(message, whole=whole)  # or its turn would seem to start by itself
         case TurnItem(outcome=end) if end.kind == "aborted":
             return text.lines("Interrupted.", WARN)
         case TurnItem(outcome=end) if end.kind == "interrupted":

@@ -38,9 +38,13 @@ class WorktreeActions:
     async def _unmerged(self, id: str) -> Json:
         return (await self.worktrees.unmerged(self._worktree(id)))._asdict()
 
+    @route("GET /sessions/{id}/worktree/hooks")
+    async def _hooks(self, id: str) -> list[str]:
+        return list(await self.worktrees.hooks(self._worktree(id)))
+
     @route("POST /sessions/{id}/worktree/merge")
-    async def _merge(self, id: str, message: str = "") -> None:
-        await self.worktrees.merge(self._worktree(id), message)
+    async def _merge(self, id: str, message: str = "", hooks: bool | None = None) -> None:
+        await self.worktrees.merge(self._worktree(id), message, hooks)
 
     @route("POST /sessions/{id}/worktree/remove")
     async def _remove(self, id: str, shown: _Shown) -> None:

@@ -7,7 +7,7 @@ from dsh_hookspecs.metering import Meter, Spend
 from dsh_hookspecs.session_query import SessionQuery
 from dsh_plugins.kit import Agent
 
-LIMITS = ("max_steps", "max_tokens", "max_cost", "no_network")
+LIMITS = ("max_steps", "max_tokens", "max_cost", "max_time", "no_network")
 
 
 class Allowance(NamedTuple):
@@ -36,7 +36,7 @@ class Allowance(NamedTuple):
 async def allowance_for(agent: Agent, limits: Json) -> Allowance:
     """Add up what a session has spent, for its next turn. Without a limit, no log is read."""
     spent = Spend()
-    if limits.keys() - {"no_network"}:
+    if limits.keys() - {"max_time", "no_network"}:
         cost = await agent.ctx.require(SessionQuery).cost(agent.id)
         spent = Spend(cost.usage, cost.usd, cost.requests)
     return Allowance(limits, agent.session.turn + 1, spent, agent.ctx.require(Meter).run(agent))

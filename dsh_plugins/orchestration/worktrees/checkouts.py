@@ -13,6 +13,7 @@ from pathlib import Path
 import trio
 
 from dsh_core.files import replace_file
+from dsh_hookspecs import events
 from dsh_hookspecs.agents import Agents
 from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.errors import ConfigError, DshError
@@ -23,6 +24,8 @@ from dsh_plugins.kit import Agent, Context, json
 from dsh_plugins.kit.user_git import UserGit
 
 _CACHE = re.compile(r"(.*/)?(__pycache__|\.[a-z]+_cache)/")
+_LOG = ("log", "--no-show-signature", "--format=%h %s", "--ignore-missing")
+_SUBMODULE_MODE = "160000"
 
 
 class Checkouts:
@@ -71,6 +74,7 @@ class Checkouts:
         target = await git.branch()
         worktree = Worktree(name, str(path), f"dsh/{name}", repository, folder, target, base)
         replace_file(path.with_suffix(".json"), json.dumps(worktree._asdict()))
+        await git.choose_hooks(True)  # no agent has written in the new checkout yet
         async with self._lock:
             await git.run("worktree", "add", "--quiet", "-b", worktree.branch, str(path), base)
         (inside := path / Path(folder).relative_to(repository)).mkdir(parents=True, exist_ok=True)
@@ -100,44 +104,78 @@ class Checkouts:
             if unmerged.commits or unmerged.files:
                 where = f"this session's changes are in {worktree.path}, on {worktree.branch}."
                 self._ctx.notice(f"{where} To merge them: /worktree merge {worktree.name}")
-            elif not (agent.resumed or agent.session.turn or agent.inbox.held):
+            elif not _was_used(agent):
                 await self.remove(worktree)
 
     async def unmerged(self, worktree: Worktree) -> Unmerged:
         if not _exists(worktree):
             raise DshError(f"the worktree {worktree.name} has been removed.", "NOT_FOUND")
         git = self._git(worktree.path)
-        await git.disarm()  # a filter may be a script that the agent has edited
+        await git.disable_filters()  # a filter may be a script that the agent has edited
         merged = [
             worktree.base,
             *filter(None, [worktree.target and f"refs/heads/{worktree.target}"]),
         ]
         tips = ["HEAD", f"refs/heads/{worktree.branch}"]
-        log = ("log", "--no-show-signature", "--format=%h %s", "--ignore-missing")
-        commits = await git.run(*log, *tips, "--not", *merged, "--")
+        commits = await git.run(*_LOG, *tips, "--not", *merged, "--")
         status = await git.status("--ignored=matching")
         return Unmerged(
-            commits.splitlines(),
-            [path for code, path in status if code != "!!"],
+            [*commits.splitlines(), *await self._commits_of_submodules(git, worktree.path)],
+            [*(path for code, path in status if code != "!!"), *await _hidden_edits(git, worktree)],
             [path for code, path in status if code == "!!" and not _CACHE.fullmatch(path)],
         )
 
-    async def merge(self, worktree: Worktree, message: str) -> None:
+    async def _commits_of_submodules(self, git: UserGit, folder: str) -> list[str]:
+        """List the commits of nested repositories that no remote has. A merge never takes them."""
+        found = []
+        for entry in (await git.run("ls-files", "--stage", "-z")).split("\0"):
+            path = entry.partition("\t")[2]
+            if entry.startswith(_SUBMODULE_MODE) and Path(folder, path, ".git").exists():
+                nested = self._git(f"{folder}/{path}")
+                own = await nested.run(*_LOG, "HEAD", "--branches", "--not", "--remotes", "--")
+                deeper = await self._commits_of_submodules(nested, f"{folder}/{path}")
+                found += [f"{commit} (in {path})" for commit in (*own.splitlines(), *deeper)]
+        return found
+
+    async def hooks(self, worktree: Worktree) -> list[str]:
+        own, main = self._git(worktree.path), self._git(worktree.repository)
+        return list(dict.fromkeys([*await own.hooks(), *await main.hooks()]))
+
+    async def merge(self, worktree: Worktree, message: str, run_hooks: bool | None = None) -> None:
         self._check_at_rest(worktree)
         own, main = self._git(worktree.path), self._git(worktree.repository)
+        for git in (own, main):
+            await git.choose_hooks(run_hooks)
         async with self._lock:
             if await main.branch() != worktree.target or not worktree.target:
                 wanted = f"Switch to {worktree.target}, or run" if worktree.target else "Run"
                 problem = f"{worktree.repository} is not on the branch that this work began from."
                 raise DshError(f"{problem} {wanted} `git merge {worktree.branch}` yourself.")
-            if changed := await own.status():
+            if changed := [entry for entry in await own.status() if not entry.is_new_secret]:
                 if any("U" in code or code in ("AA", "DD") for code, _ in changed):
                     raise DshError("the worktree has unresolved conflicts. Resolve those first.")
-                await own.run("add", "--all")
+                if nested := [path for _, path in changed if path.endswith("/")]:
+                    problem = f"{nested[0]} is a git repository, so its files would not be merged."
+                    raise DshError(f"{problem} Remove its .git folder, or have git ignore it.")
+                await own.run("add", "--update")
+                await own.add([entry for entry in changed if entry.code == "??"])
                 await own.run("commit", f"--message={message.strip() or worktree.branch}")
             tip = await own.run("rev-parse", "HEAD")
+            await self._check_hooks_unchanged(main, tip, worktree)
             await self._check_conflicts(main, tip, worktree)
             await self._merge(main, tip, worktree)
+
+    async def _check_hooks_unchanged(self, main: UserGit, tip: str, worktree: Worktree) -> None:
+        """Refuse commits that change hooks. The sandbox guards those files, but not the commits."""
+        hooks = await main.hooks_folder()
+        hooks = hooks.parent if hooks.name == "_" else hooks  # husky's stubs run the files above
+        options = ("--name-only", "--no-renames", "--ignore-submodules=none", "-z")
+        for path in filter(None, (await main.run("diff", *options, f"HEAD...{tip}")).split("\0")):
+            file = Path(worktree.repository, path).resolve()
+            if file.is_relative_to(hooks) or hooks.is_relative_to(file):
+                problem = f"this work changes {path}, which git would run as a hook."
+                advice = f"Read that change, and then run `git merge {tip[:12]}` yourself."
+                raise DshError(f"{problem} Nothing was merged. {advice}", "CHANGES_HOOKS")
 
     async def _check_conflicts(self, main: UserGit, tip: str, worktree: Worktree) -> None:
         """Try the merge without touching a file. An older git cannot, and exits with 129."""
@@ -185,6 +223,18 @@ class Checkouts:
                 raise DshError(
                     f"{problem} Stop it, or close it in the other dsh.", "SESSION_IN_USE"
                 )
+
+
+async def _hidden_edits(git: UserGit, worktree: Worktree) -> list[str]:
+    """List the files that `git status` has been told to overlook, and that may so hold edits."""
+    entries = filter(None, (await git.run("ls-files", "-v", "-z")).split("\0"))
+    marked = (entry[2:] for entry in entries if entry[0] == "S" or entry[0].islower())
+    return [path for path in marked if os.path.lexists(Path(worktree.path, path))]
+
+
+def _was_used(agent: Agent) -> bool:
+    has_schedules = agent.session.last(events.SchedulesChanged)
+    return bool(agent.resumed or agent.session.turn or agent.inbox.held or has_schedules)
 
 
 def _exists(worktree: Worktree) -> bool:

@@ -2,19 +2,20 @@
 
 from dsh_core.wording import nearest
 from dsh_hookspecs import events
-from dsh_hookspecs.errors import ConfigError
+from dsh_hookspecs.errors import ConfigError, DshError
 from dsh_hookspecs.sessions import Sessions
 from dsh_hookspecs.worktrees import Unmerged, Worktree
 from dsh_plugins.kit import Agent
 from dsh_plugins.orchestration.worktrees.checkouts import Checkouts
 
-_USAGE = "usage: /worktree [merge [NAME] | discard [NAME] [--force]]."
+_USAGE = "usage: /worktree [merge [NAME] [--hooks | --no-hooks] | discard [NAME] [--force]]."
 _LISTED = 20
 _SUBJECT_CHARS = 72
 
 
 async def run(checkouts: Checkouts, agent: Agent, line: str) -> str:
-    words = [word for word in line.split() if word != "--force"]
+    flags = {"--force", "--hooks", "--no-hooks"}.intersection(line.split())
+    words = [word for word in line.split() if word not in flags]
     folder = agent.session.info.cwd
     known = {worktree.name: worktree for worktree in checkouts.near(folder)}
     if not words:
@@ -31,10 +32,16 @@ async def run(checkouts: Checkouts, agent: Agent, line: str) -> str:
         raise ConfigError(f"there is no worktree {name!r}.{nearest(name, known)}")
     worktree = known[name]
     if words[0] == "merge":
-        await checkouts.merge(worktree, _subject(checkouts, agent, worktree))
+        run_hooks = False if "--no-hooks" in flags else True if "--hooks" in flags else None
+        try:
+            await checkouts.merge(worktree, _subject(checkouts, agent, worktree), run_hooks)
+        except DshError as error:
+            if error.code == "CHOOSE_HOOKS":
+                raise ConfigError(f"{error} Add --hooks or --no-hooks.") from error
+            raise
         return f"Merged into {worktree.target}. To remove the worktree: /worktree discard {name}"
     unmerged = await checkouts.unmerged(worktree)
-    if any(unmerged) and "--force" not in line.split():
+    if any(unmerged) and "--force" not in flags:
         advice = f"To delete it all the same: /worktree discard {name} --force"
         raise ConfigError(f"this work exists only in the worktree:\n{_listed(unmerged)}\n{advice}")
     await checkouts.remove(worktree, unmerged)

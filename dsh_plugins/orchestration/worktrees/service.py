@@ -39,8 +39,11 @@ class SessionWorktrees(Service):
     async def unmerged(self, worktree: Worktree) -> Unmerged:
         return await self._checkouts.unmerged(worktree)
 
-    async def merge(self, worktree: Worktree, message: str) -> None:
-        await self._checkouts.merge(worktree, message)
+    async def hooks(self, worktree: Worktree) -> list[str]:
+        return await self._checkouts.hooks(worktree)
+
+    async def merge(self, worktree: Worktree, message: str, run_hooks: bool | None = None) -> None:
+        await self._checkouts.merge(worktree, message, run_hooks)
 
     async def remove(self, worktree: Worktree, losing: Unmerged | None = None) -> None:
         await self._checkouts.remove(worktree, losing)

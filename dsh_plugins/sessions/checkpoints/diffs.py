@@ -20,6 +20,7 @@ from dsh_plugins.sessions.checkpoints.packs import Packs
 from dsh_plugins.sessions.checkpoints.present import Present
 from dsh_plugins.sessions.checkpoints.states import State, content_of, is_folder, same
 from dsh_plugins.sessions.checkpoints.turn import unfinished_turns
+from dsh_plugins.sessions.checkpoints.users_edits import with_users_edits
 from dsh_plugins.sessions.checkpoints.workspace import Workspace
 from dsh_plugins.sessions.reading import start_of_turn
 
@@ -60,14 +61,15 @@ def changes(
     found = []
     for path, course in sorted(journal.net_changes(records, AGENTS, UNSURE).items()):
         states = [present.resolved(state) for state in course]
-        before, after = (None if is_folder(state) else state for state in (states[0], states[-1]))
+        files = [None if is_folder(state) else state for state in states]
+        before, after = files[0], files[-1]
         if same(before, after):
             continue
         kind: Literal["added", "changed", "deleted"]
         kind = "added" if not before else "changed" if after else "deleted"
         name = json.well_formed(path)
         # An old copy may hold a key that is no longer known, and so would not be redacted.
-        diff = "" if is_secret_file(path) else _diff(name, before, after, workspace.packs)
+        diff = "" if is_secret_file(path) else _diff(name, files, workspace.packs)
         is_shared = path in shared or not all(map(same, states[1:-1:2], states[2::2]))
         if not is_shared and os.path.isdir(workspace.root):
             is_shared = not same(present.state(path), present.resolved(latest[path][-1]))
@@ -83,11 +85,17 @@ def _part_of(subagent: str, record: Record) -> Record:
     }
 
 
-def _diff(name: str, before: State, after: State, packs: Packs) -> str:
+def _diff(name: str, states: Sequence[State], packs: Packs) -> str:
+    """Compare a file's first and last states, without what others wrote between two changes."""
+    before, after = states[0], states[-1]
     old, new = _lines(before, packs), _lines(after, packs)
+    for left, found in zip(states[1:-1:2], states[2::2], strict=True):
+        if old is not None and not same(left, found):
+            agents, users = _lines(left, packs), _lines(found, packs)
+            old = users if agents is None or users is None else with_users_edits(old, agents, users)
     if old is None or new is None or old == new:
         return ""
-    lines = [f"--- a/{name}\n" if before else "--- /dev/null\n"]
+    lines = [f"--- a/{name}\n" if before or old else "--- /dev/null\n"]
     lines.append(f"+++ b/{name}\n" if after else "+++ /dev/null\n")
     for line in hunks(old, new):
         if not line.endswith("\n"):

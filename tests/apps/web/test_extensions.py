@@ -36,7 +36,7 @@ WHEEL = {
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     with Site(tmp_path_factory.mktemp("web")) as site:
-        site.env["PIP_NO_INDEX"] = "1"
+        site.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(site.user_home)}
         with site.serve():
             yield site
 
@@ -59,14 +59,20 @@ def act(page, name, action):
     page.get_by_role("menuitem", name=action).click()
 
 
-def test_a_python_plugin_works_as_soon_as_it_is_added(site, settings):
-    wheel = site.user_home / "dsh_plugin_wave-1.0-py3-none-any.whl"
+def publish(site, version):
+    files = {name.replace("-1.0.", f"-{version}."): text for name, text in WHEEL.items()}
+    wheel = site.user_home / f"dsh_plugin_wave-{version}-py3-none-any.whl"
     with zipfile.ZipFile(wheel, "w") as archive:
-        for name, text in WHEEL.items():
-            archive.writestr(name, text)
-        archive.writestr(f"{INFO}/RECORD", "".join(f"{name},,\n" for name in WHEEL))
+        for name, text in files.items():
+            archive.writestr(name, text.replace("\nVersion: 1.0", f"\nVersion: {version}"))
+        record = f"{INFO.replace('1.0', version)}/RECORD"
+        archive.writestr(record, "".join(f"{name},,\n" for name in (*files, record)))
+
+
+def test_a_python_plugin_is_added_used_updated_and_removed(site, settings):
+    publish(site, "1.0")
     press(settings, "Add a plugin")
-    submit(settings, "Add", str(wheel))
+    submit(settings, "Add", "dsh-plugin-wave")
     row = settings.locator(".extension")
     expect(row).to_contain_text("1.0HiToolswaveAdds to a requestabout", timeout=90_000)
     chat = settings.context.new_page()
@@ -75,6 +81,10 @@ def test_a_python_plugin_works_as_soon_as_it_is_added(site, settings):
     send(chat, "Wave.")
     turns(chat, 1)
     assert site.requests[-1].tool_results() == ["Hi."]
+    publish(site, "2.0")
+    act(settings, "dsh-plugin-wave", "Update")
+    submit(settings, "Update")
+    expect(row).to_contain_text("2.0HiToolswave", timeout=90_000)
     with site.client() as client:
         for enabled in (False, True):  # which leaves a line for its row in the patch
             client.post("/api/plugins/wave", json={"enabled": enabled})

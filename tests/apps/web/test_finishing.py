@@ -48,13 +48,14 @@ def confirm(page, name):
 
 
 def test_changes_are_commented_on_reverted_in_part_and_committed(site, page):
-    edit = "sed -i 's/line 2$/two/; s/line 28/late/' numbers.txt; touch new.txt; echo x > junk.txt"
+    edit = "sed -i 's/line 2$/two/; s/line 28/late/' numbers.txt; head -c9 /dev/zero > junk.txt"
+    edit += "; touch new.txt .env"
     site.script(call("bash", command=edit), say("Edited."), say("Noted."))
     send(page, "Edit the numbers.")
     turns(page, 1)
     site.file("mine.txt", "Staged by me.")
     git(site, "add", "mine.txt")
-    follow(page, "3 files changed")
+    follow(page, "4 files changed")
     page.locator(".added", has_text="two").get_by_label("Comment on line 2").click()
     page.keyboard.type("Use a digit.")
     page.reload()
@@ -69,16 +70,41 @@ def test_changes_are_commented_on_reverted_in_part_and_committed(site, page):
     expect(page.locator(".added", has_text="late")).to_have_count(0)
     page.locator(".changed-file", has_text="junk.txt").get_by_label("Revert the file").click()
     confirm(page, "Revert")
-    expect(page.locator(".changed-file")).to_have_count(2)
+    expect(page.locator(".changed-file")).to_have_count(3)
     assert (site.workspace / "numbers.txt").read_text() == NUMBERS.replace("line 2\n", "two\n")
 
+    hook = site.file(".git/hooks/pre-commit", "#!/bin/sh\necho Untidy; false\n")
+    hook.chmod(0o755)
     press(page, "Commit…")
+    expect(page.get_by_role("dialog")).to_contain_text("git hooks: pre-commit")
+    page.get_by_label("Run the hooks").check()
+    press(page, "Commit")
+    expect(page.get_by_role("dialog")).to_contain_text("Untidy")
+    page.get_by_label("Skip the hooks").check()
     confirm(page, "Commit")
+    hook.unlink()
+    (site.workspace / ".env").unlink()
+    page.reload()
     expect(page.locator(".review-bar")).to_contain_text("Nothing left to commit")
     shown = git(site, "show", "--name-only", "--format=%s")
     assert shown.split("\n") == ["Edit the numbers.", "", "new.txt", "numbers.txt"]
     assert git(site, "status", "--porcelain") == "A  mine.txt"
     git(site, "commit", "-qm", "Mine")
+
+
+def test_lines_that_the_user_wrote_between_two_turns_are_neither_shown_nor_reverted(site, page):
+    file = site.file("both.txt", "a\nb\nc\n")
+    for turn, edit in enumerate(("s/^a/A/", "s/^c/C/"), 1):
+        site.script(call("bash", command=f"sed -i {edit} both.txt"), say("Edited."))
+        send(page, "Edit it.")
+        turns(page, turn)
+        file.write_text(file.read_text().replace("A\nb\n", "A\nmine\nb\n"))
+    follow(page, "Changes")
+    expect(page.locator(".changed-file .added")).to_have_text(["+A", "+C"])
+    page.get_by_label("Revert the file").click()
+    confirm(page, "Revert")
+    assert file.read_text() == "a\nmine\nb\nc\n"
+    file.unlink()
 
 
 def test_opening_the_changes_runs_no_program_that_the_repository_names(site):

@@ -55,8 +55,10 @@ class Changes:
             raise DshError("the agent is at work. Stop it, or wait for it, and then revert.")
         change = next((c for c in await self.checkpoints.changes(id) if c.path == path), None)
         every = hunks.parse(diff)
-        if change is None or change.diff != diff or not 0 <= (hunk or 0) < len(every):
+        if change is None or change.diff != diff or hunk not in (None, *range(len(every))):
             raise DshError(f"the diff of {path} has changed. Look at it again.", "CHANGED")
+        if not every and (change.kind != "added" or change.shared):
+            raise DshError(f"{path} has no lines to revert. Rewind the turn.", "CANNOT_REVERT")
         chosen = every if hunk is None else [every[hunk]]
         what = path if chosen == every else f"the change at line {chosen[0].start + 1} of {path}"
         with tempfile.TemporaryDirectory(prefix="dsh-revert-") as folder:
@@ -80,6 +82,8 @@ class Changes:
             copy.parent.mkdir(parents=True)
         if file.is_file():
             shutil.copy2(file, now)
+        if not chosen:  # a new file without a diff, such as an image, is removed
+            return
         content = hunks.reverted(now.read_bytes() if now.exists() else b"", chosen, change.path)
         if content or change.kind != "added":
             then.write_bytes(content)
@@ -101,7 +105,7 @@ class Changes:
     async def _uncommitted(self, id: str) -> tuple[UserGit, dict[str, Status]]:
         """Return the workspace's uncommitted files, by their paths within it."""
         git = self._git(self.session_views.sessions.find(id).cwd)
-        await git.disarm()
+        await git.disable_filters()
         prefix = await git.run("rev-parse", "--show-prefix")
         entries = await git.status("--ignore-submodules=dirty", "--", ".")
         return git, {json.well_formed(entry.path.removeprefix(prefix)): entry for entry in entries}
@@ -112,15 +116,23 @@ class Changes:
             git, files = await self._uncommitted(id)
         except DshError:
             return None  # the page then offers no commit
-        return {"branch": await git.branch(), "uncommitted": list(files)}
+        return {
+            "branch": await git.branch(),
+            "uncommitted": list(files),
+            "secrets": [path for path, entry in files.items() if entry.is_new_secret],
+            "hooks": await git.hooks(),
+        }
 
     @route("POST /sessions/{id}/commit")
-    async def _commit(self, id: str, message: str, paths: list[str]) -> Json:
+    async def _commit(
+        self, id: str, message: str, paths: list[str], hooks: bool | None = None
+    ) -> Json:
         _, files = await self._uncommitted(id)
         git = self._git(self.session_views.sessions.find(id).cwd)  # with the filters, this time
         if not (message.strip() and paths):
             raise DshError("a commit needs a message and at least one file.", "INVALID_REQUEST")
         if gone := [path for path in paths if path not in files]:
             raise DshError(f"{gone[0]} has no changes to commit any more.", "CHANGED")
+        await git.choose_hooks(hooks)
         await git.commit(message, [files[path] for path in paths])
         return {"commit": await git.run("rev-parse", "--short", "HEAD")}

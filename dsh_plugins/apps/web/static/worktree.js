@@ -3,6 +3,7 @@
 import { button, h } from "./dom.js";
 import { t } from "./language.js";
 import { dialog, field, toast } from "./overlays.js";
+import { hooksQuestion, runsHooks } from "./review/hooks.js";
 import { get, post, sessionPath, topics } from "./server.js";
 
 const LISTED = 200;
@@ -26,8 +27,9 @@ export async function mergeWorktree(session, { branch, target }) {
   const resolve = Object.assign(button(t("Ask the agent to resolve it"), askAgent), {
     hidden: true,
   });
-  const submit = async () => {
-    await post(`${path}/merge`, { message: message.value }).catch((error) => {
+  const submit = async (form) => {
+    const body = { message: message.value, hooks: runsHooks(form) };
+    await post(`${path}/merge`, body).catch((error) => {
       resolve.hidden = error.code !== "MERGE_CONFLICT";
       throw error;
     });
@@ -36,7 +38,9 @@ export async function mergeWorktree(session, { branch, target }) {
   const content = [
     listing(t("Commits"), commits),
     listing(t("Files that are committed first"), files),
+    files.length && h("small", t("New files of secrets, such as .env, stay in the worktree.")),
     files.length && field(t("Commit message"), message),
+    hooksQuestion(await get(`${path}/hooks`)),
     resolve,
   ];
   const title = t("Merge {branch} into {target}?", { branch, target });

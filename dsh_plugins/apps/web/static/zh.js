@@ -93,6 +93,15 @@ export default {
   "Commit message": "提交说明",
   "Commit to {branch}": "提交到 {branch}",
   Commits: "提交记录",
+  "This repository has git hooks: {names}": "此仓库有 git 钩子：{names}",
+  "They run outside the sandbox, and may run files that the agent has changed.":
+    "它们在沙箱之外运行，可能会执行智能体改动过的文件。",
+  "May hold secrets": "可能含有机密",
+  "New files of secrets, such as .env, stay in the worktree.": ".env 等新增的机密文件会留在工作树中。",
+  "Lines that you wrote while a command ran may count as the agent's.":
+    "你在命令运行期间写入的行可能会被算作智能体的改动。",
+  "Run the hooks": "运行钩子",
+  "Skip the hooks": "跳过钩子",
   "Committed as {id}": "已提交为 {id}",
   "Commit…": "提交…",
   "Compacting the context…": "正在压缩上下文…",

@@ -26,11 +26,14 @@ const OPEN_AT_FIRST = 20;
 const PAGE = 100;
 const KINDS = { added: ["good", t("New")], deleted: ["bad", t("Deleted")] };
 
-function confirmRevert(session, { path, diff }, hunk = null) {
+function confirmRevert(session, { path, diff, shared }, hunk = null) {
   dialog({
     title:
       hunk === null ? t("Revert {path}?", { path }) : t("Revert this hunk of {path}?", { path }),
-    content: h("p.muted", t("The agent is told. A rewind in the chat undoes it.")),
+    content: [
+      h("p.muted", t("The agent is told. A rewind in the chat undoes it.")),
+      shared && h("p", t("Lines that you wrote while a command ran may count as the agent's.")),
+    ],
     action: t("Revert"),
     danger: true,
     submit: () => post(sessionPath(session, "/revert"), { path, diff, hunk }),
@@ -52,7 +55,7 @@ function fileDiff(file, { session, comments }, open) {
     ignored && h("span.badge", t("Ignored by git")),
     h(".grow"),
     diffStat([diff]),
-    hunks &&
+    (hunks || (kind === "added" && !shared)) &&
       canAct &&
       !ignored &&
       action("rewind", t("Revert the file"), () => confirmRevert(session, file)),
