@@ -47,6 +47,8 @@ class Hunk(NamedTuple):
     old: Sequence[str]
     new: Sequence[str]
     at_end: bool = False
+    is_numbered: bool = False
+    """Whether its `@@` gave line numbers, as in a unified diff. They are not trusted."""
 
 
 class FilePatch(NamedTuple):
@@ -139,15 +141,28 @@ def _file(
     move_to = ""
     if body and (move := _HEADER.fullmatch(body[0][1].rstrip())):
         move_to, body = posixpath.join(folder, move[2]), body[1:]
-    hunks = list(_hunks(body))
+    hunks = _with_context_joined(_hunks(body))
     if not move_to and all(hunk.old == hunk.new for hunk in hunks):
         raise _malformed(f"the update at line {number} has no line that starts with + or -")
     return FilePatch("update", path, hunks=hunks, move_to=move_to)
 
 
+def _with_context_joined(hunks: Iterator[Hunk]) -> list[Hunk]:
+    """Put added lines that have no context of their own after a hunk of nothing but context."""
+    joined: list[Hunk] = []
+    for hunk in hunks:
+        has_no_place = not (hunk.old or hunk.anchors or hunk.at_end)
+        if has_no_place and joined and joined[-1].old == joined[-1].new:
+            joined[-1] = joined[-1]._replace(new=[*joined[-1].new, *hunk.new])
+        else:
+            joined.append(hunk)
+    return joined
+
+
 def _hunks(body: Sequence[tuple[int, str]]) -> Iterator[Hunk]:
     anchors: list[str] = []
     lines: list[str] = []
+    is_numbered = False
     for number, line in [*body, (0, "@@")]:
         at_end = line.rstrip().lower() == "*** end of file"
         if line.startswith("@@") or at_end:
@@ -155,8 +170,9 @@ def _hunks(body: Sequence[tuple[int, str]]) -> Iterator[Hunk]:
                 lines.pop()
             if lines:
                 old, new = ([text[1:] for text in lines if text[:1] != sign] for sign in "+-")
-                yield Hunk(anchors, old, new, at_end)
+                yield Hunk(anchors, old, new, at_end, is_numbered)
                 anchors, lines = [], []
+            is_numbered = bool(_LINE_NUMBERS.match(line[2:].strip()))
             heading = _LINE_NUMBERS.sub("", line[2:].strip()).removesuffix("@@").strip()
             if heading and not at_end:
                 anchors.append(heading)

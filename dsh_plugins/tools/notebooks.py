@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 GUIDE = "Edit the cells as this text. `<<< cell: code >>>` starts a new one; >>| marks output."
 _HEADING = re.compile(r"<<< cell ?(\d{1,9})?: (code|markdown|raw) >>>")
+_LIKE_A_HEADING = re.compile(r"<<< ?cell\b[^<>\n]{0,40}>>>", re.IGNORECASE)
 _OUTPUT = ">>|"
 _MAX_OUTPUT_LINES, _MAX_OUTPUT_LINE_CHARS = 20, 300
 _EMPTY = b'{\n "cells": [],\n "metadata": {},\n "nbformat": 4,\n "nbformat_minor": 5\n}\n'
@@ -61,13 +62,12 @@ class Notebook:
 
     def saved(self, view: str) -> bytes:
         """Return the file with the cells of an edited view, in the JSON layout that it had."""
-        cells, taken = list[Json](), set[int]()
-        for number, kind, source in _sections(view):
-            is_known = 0 < number <= len(self._cells) and number not in taken
-            taken.add(number)
-            cells.append(
-                _changed(self._cells[number - 1] if is_known else self._new(), kind, source)
-            )
+        self._require_intact_marks(view)
+        sections = _sections(view)
+        cells = [
+            _changed(cell or self._new(), kind, source)
+            for cell, (_, kind, source) in zip(self._origins(sections), sections, strict=True)
+        ]
         indent = re.search(rb"\n([ \t]+)", self._data[:200])
         text = json.dumps(
             {**self._document, "cells": cells},
@@ -77,6 +77,39 @@ class Notebook:
         text += "\n" * self._data.endswith(b"\n")
         text = text.replace("\n", "\r\n") if b"\r\n" in self._data else text
         return text.encode(errors="backslashreplace")
+
+    def _require_intact_marks(self, view: str) -> None:
+        """Refuse a heading or an output that would end up in the source of a cell."""
+        known = set(self.view.split("\n"))
+        outputs = {line for line in known if line.startswith(_OUTPUT)}
+        for line in view.split("\n"):
+            is_joined = _OUTPUT in line and line[line.rindex(_OUTPUT) :] in outputs
+            if line in known or _is_markup(line) or not (is_joined or _LIKE_A_HEADING.search(line)):
+                continue
+            raise ToolError(
+                f"this would put {line[:200]!r} into a cell. Headings and outputs need lines of"
+                " their own, and a heading is `<<< cell: KIND >>>` with code, markdown or raw.",
+                "INVALID_ARGS",
+            )
+
+    def _origins(self, sections: list[tuple[int, str, str]]) -> list[Json | None]:
+        """Find the cell whose id, metadata and outputs each section keeps.
+
+        An unchanged source counts for more than a number, since models renumber cells.
+        """
+        free = dict(enumerate(self._cells, 1))
+        origins: list[Json | None] = [
+            free.pop(number) if number in free and _source(free[number]) == source else None
+            for number, _, source in sections
+        ]
+        by_source = {_source(cell): number for number, cell in reversed(free.items())}
+        for index, (number, _, source) in enumerate(sections):
+            if number and source and origins[index] is None and source in by_source:
+                origins[index] = free.pop(by_source.pop(source))
+        return [
+            origin or free.pop(number, None)
+            for origin, (number, _, _) in zip(origins, sections, strict=True)
+        ]
 
     def _new(self) -> Json:
         has_ids = self._document.get("nbformat_minor", 0) >= 5
@@ -89,6 +122,19 @@ def written(data: bytes, view: str) -> bytes:
         return Notebook(data or _EMPTY).saved(view.replace("\r\n", "\n"))
     except ValueError as error:
         raise ToolError(f"cells cannot be saved here, since {error}.", "FS_NOT_TEXT") from None
+
+
+def require_still_a_notebook(before: bytes, after: bytes) -> None:
+    """Refuse a change after which Jupyter could no longer open a notebook."""
+    if _has_cells(before) and not _has_cells(after):
+        problem = "the file would no longer be a notebook. Change its cells as read shows them."
+        raise ToolError(problem, "INVALID_ARGS")
+
+
+def _has_cells(data: bytes) -> bool:
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        return isinstance(json.loads(data)["cells"], list)
+    return False
 
 
 def view_or_bytes(data: bytes) -> bytes:

@@ -19,6 +19,8 @@ NESTED = "class A:\n    def f(self):\n        if x:\n            return 1\n     
     [
         ("a = 1  \nb = 2\n", "a = 1\nb = 2", "a = 1\nb = 3", "a = 1  \nb = 3\n"),
         ("a\nb\n", "a \nb", "c \nb", "c\nb\n"),
+        ("f\n  g\n    a\n", "  a", "  a\n  b", "f\n  g\n    a\n    b\n"),
+        ("f\n  g\n    a\n  b\n", "  a\n", "", "f\n  g\n  b\n"),
         ("a\n  \nb\n", "a\n\nb", "a\n\nc", "a\n  \nc\n"),
         ("a \r\nb\r\n", "a\nb\n", "a\nx\nb\n", "a \r\nx\r\nb\r\n"),
         ("\ufeff  a\n  b\n", "a\nb", "c\nb", "\ufeff  c\n  b\n"),

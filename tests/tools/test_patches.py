@@ -42,6 +42,10 @@ def applied(before, hunks):
         (TWO, "@@ def b():\n-def a():\n+def c():", "FS_EDIT_NOT_FOUND"),
         (TWO, "@@\n-x =\n+y =", "FS_EDIT_NOT_FOUND"),
         ("A\n f\n  x\nB\n f\n  x\n", "@@ B\n@@ f\n-  x\n+  y", "A\n f\n  x\nB\n f\n  y\n"),
+        ("A\n f\n  x\nB\n g\n  x\n", "@@ B\n@@ f\n-  x\n+  y", "FS_EDIT_NOT_FOUND"),
+        ("a\nb\n", "@@\n a\n@@\n+x", "a\nx\nb\n"),
+        ("a\nb\n", "@@ -1,0 +2,1 @@\n+x", "FS_AMBIGUOUS_EDIT"),
+        ("", "@@ -0,0 +1 @@\n+x", "x\n"),
         ("a\nb\n", "@@\n-b\n+d\n@@\n-a\n+c", "c\nd\n"),
         ("a\nb\n", "@@\n-a\n-b\n+d\n@@\n-b\n+c", "INVALID_ARGS"),
         ("a\nb\n", "@@ a\n+c", "a\nc\nb\n"),
@@ -192,6 +196,14 @@ def test_commands_after_a_typed_patch_run_only_if_it_applied(dsh):
     first, second, third = dsh.turn(command, command, late, say("ok")).results
     assert first.endswith("a.txt\nit's $1\nran") and second.endswith("was not run]")
     assert "only at the start of a command" in third
+
+
+async def test_removing_a_link_does_not_drop_a_change_to_its_target(dsh, agent):
+    target = dsh.file("target", "one\n")
+    (dsh.workspace / "link").symlink_to("target")
+    both = patch("*** Update File: target", "-one", "+two", "*** Delete File: link")
+    assert "Use a second call" in (await execute(agent, "apply_patch", patch=both)).text
+    assert target.read_text() == "one\n" and (dsh.workspace / "link").is_symlink()
 
 
 class WrittenForEditAndWrite:

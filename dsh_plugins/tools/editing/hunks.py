@@ -56,6 +56,9 @@ def _candidates(source: Source, hunk: Hunk) -> list[int]:
     """List the lines at which a hunk could start, if it were the only one."""
     count, anchors = len(source.lines) - 1, _anchor_lines(source, hunk.anchors)
     if not hunk.old:
+        if hunk.is_numbered and count and not hunk.at_end:
+            problem = "line numbers alone do not place new lines. Add lines of context."
+            raise ToolError(problem, "FS_AMBIGUOUS_EDIT")
         if hunk.anchors and not anchors and not hunk.at_end:
             raise misses.not_found(source, hunk.anchors[-1:], hunk.new)
         return [line + 1 for line in anchors] if anchors and not hunk.at_end else [count]
@@ -85,12 +88,16 @@ def _candidates(source: Source, hunk: Hunk) -> list[int]:
 def _anchor_lines(source: Source, anchors: Sequence[str]) -> list[int]:
     """Find the lines that the `@@` headings name. A further heading narrows the one before."""
     found: list[int] = []
-    for wanted in map(matching.key, anchors):
+    for anchor in anchors:
+        wanted = matching.key(anchor)
         named = [line for line in source.lines_with(wanted) if _names(source.keys[line], wanted)]
         lines = [line for line in named if source.keys[line] == wanted] or named
         if found and lines:
             indexes = {bisect_left(lines, outer + 1) for outer in found}
             lines = [lines[index] for index in sorted(indexes) if index < len(lines)]
+            if not lines:
+                problem = f"{anchor!r} is only above the heading before it. Check the @@ lines."
+                raise ToolError(problem, "FS_EDIT_NOT_FOUND")
         found = lines or found
     return found
 

@@ -30,11 +30,29 @@ def replaced(data: bytes, old: str, new: str, *, everywhere: bool = False) -> Ed
         return _replaced_loosely(data, text, old, new)
     if not everywhere and text.find(old, first + 1) >= 0:  # two may overlap
         raise _ambiguous(text, old)
+    if not everywhere and _misjudges_indentation(text, first, old, new):
+        return _replaced_loosely(data, text, old, new)
     splices: list[Splice] = []
     while first >= 0:
         splices.append(Splice(first, first + len(old), new))
         first = text.find(old, first + len(old))
     return Edited(encoding.spliced(data, splices), len(splices))
+
+
+def _misjudges_indentation(text: str, start: int, old: str, new: str) -> bool:
+    """Say whether a line was given with too little indentation, in a way that matters.
+
+    Such a line is still an exact match. But lines that are added at its level would land outside
+    its block, and removing it would leave the rest of its indentation to the next line.
+    """
+    line = old.removesuffix("\n")
+    words = line.lstrip(" \t")
+    indent, left_out = line.removesuffix(words), text[text.rfind("\n", 0, start) + 1 : start]
+    if "\n" in line or not (words and indent and left_out) or left_out.strip(" \t"):
+        return False
+    added = [each for each in new.split("\n")[1:] if each.strip()]
+    is_removed = not new and line != old
+    return is_removed or any(indent + each.lstrip(" \t") == each for each in added)
 
 
 def _ambiguous(text: str, old: str) -> ToolError:

@@ -57,7 +57,9 @@ class Transaction:
     async def edit(self, call: ToolCall, given: str, old: str, new: str, everywhere: bool) -> Draft:
         """Replace text. Empty old text stands for a file that is empty or does not exist."""
         if not old and not (draft := await self._open(call, given)).after:
-            draft.after, draft.is_seen = new.encode(), True
+            is_view = notebooks.is_notebook(draft.path) and notebooks.is_view(new)
+            draft.after = notebooks.written(b"", new) if is_view else new.encode()
+            draft.is_seen = True
             return draft
         return await self.change(
             call, given, partial(replaced, old=old, new=new, everywhere=everywhere)
@@ -74,7 +76,11 @@ class Transaction:
 
     async def remove(self, call: ToolCall, given: str) -> Draft:
         draft = await self._existing(call, given)
-        draft.after, draft.entry = None, await self._entry(given)
+        entry = await self._entry(given)
+        if entry != draft.path and draft.after != draft.before:
+            problem = f"{given} is a link to a file that this call changes. Use a second call."
+            raise ToolError(problem, "INVALID_ARGS")
+        draft.after, draft.entry = None, entry
         return draft
 
     async def move(self, call: ToolCall, given: str, destination: str) -> Draft:
@@ -120,6 +126,9 @@ class Transaction:
         """Make the changes, and return each file's result. A failure undoes the earlier ones."""
         undos: list[Callable[[], Awaitable[object]]] = []
         drafts, versions, set_aside = list(self._drafts.values()), {}, list[str]()
+        for draft in drafts:
+            if notebooks.is_notebook(draft.path) and draft.before and draft.after is not None:
+                notebooks.require_still_a_notebook(draft.before, draft.after)
         await trio.lowlevel.checkpoint_if_cancelled()
         with trio.CancelScope(shield=len(drafts) > 1):
             try:
