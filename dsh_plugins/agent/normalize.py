@@ -12,8 +12,8 @@ from typing import Any
 from dsh_hookspecs import Json
 from dsh_hookspecs.tools import Tool
 from dsh_plugins.agent import synonyms
-from dsh_plugins.agent.on_demand import CALL, SEARCH
 from dsh_plugins.kit.calls import parse_arguments, parse_value, text_of
+from dsh_plugins.kit.on_demand import CALL, SEARCH
 
 _NAMESPACE = re.compile(r"\A(?:functions?|tools?|default_api)[.:/]")
 _NUMBER = re.compile(r"[-+]?\d{1,18}(\.\d{1,18})?", re.ASCII)
@@ -25,22 +25,34 @@ def normalize(name: str, arguments: Json, tools: Mapping[str, Tool]) -> tuple[st
     name = _tool_name(name, tools)
     if name == CALL and CALL not in tools and (inner := _unwrapped(arguments)):
         name, arguments = _tool_name(inner[0], tools), inner[1]
+    if name not in tools and (simple := _editor_command(name, arguments, tools)):
+        name, arguments = simple
     if name not in tools:
         return name, arguments
     arguments = normalize_arguments(arguments, tools[name])
-    if name == "bash" and "apply_patch" in tools and (patch := _only_patch(arguments)):
+    if name == "bash" and "apply_patch" in tools and (patch := _only_patch(arguments, tools[name])):
         return "apply_patch", patch
     return name, arguments
 
 
-def _only_patch(arguments: Json) -> Json | None:
+def _editor_command(name: str, arguments: Json, tools: Collection[str]) -> tuple[str, Json] | None:
+    """Return the call of `read`, `write` or `edit` that one of `str_replace_editor` stands for."""
+    simple = synonyms.EDITOR_COMMANDS.get(text_of(arguments, "command"), "")
+    if simple not in tools or _tool_name(name, [synonyms.EDITOR]) != synonyms.EDITOR:
+        return None
+    return simple, {key: value for key, value in arguments.items() if key != "command"}
+
+
+def _only_patch(arguments: Json, shell: Tool) -> Json | None:
     """Return the arguments for `apply_patch`, if a command is nothing but a call of it."""
     if "*** Begin Patch" not in (command := text_of(arguments, "command")):
         return None
-    from dsh_plugins.kit.patches import as_tool_arguments, typed_patch
+    from dsh_plugins.kit.typed_patches import as_tool_arguments, keeps_state, typed_patch
 
     typed = typed_patch(command)
-    return as_tool_arguments(typed, arguments) if typed and not typed.rest else None
+    if typed is None or typed.has_effects or typed.rest or keeps_state(shell):
+        return None
+    return as_tool_arguments(typed, arguments)
 
 
 def normalize_arguments(arguments: Json, tool: Tool) -> Json:
@@ -74,7 +86,8 @@ def _tool_name(name: str, tools: Collection[str]) -> str:
     plain = _plain(_NAMESPACE.sub("", name.strip()))
     same = [other for other in known if _plain(other) == plain]
     same = same or [other for other in known if other == synonyms.TOOLS.get(plain)]
-    if not same and name not in synonyms.TOOLS.values():  # an MCP tool without its prefix
+    # It may be an MCP tool without its prefix, unless it names a tool that the agent was denied.
+    if not same and plain not in map(_plain, synonyms.TOOLS.values()):
         same = [
             other
             for other in known
@@ -92,6 +105,8 @@ def _unwrapped(arguments: Json) -> tuple[str, Json] | None:
     inner: Any = rest
     if len(rest) == 1 and rest.keys() <= {"arguments", "args", "parameters", "params", "input"}:
         inner = rest.popitem()[1] or {}
+    if isinstance(inner, str) and inner.lstrip().startswith("*** Begin Patch"):
+        inner = {"patch": inner}
     if isinstance(inner, str):
         with suppress(ValueError):
             inner = parse_arguments(inner)

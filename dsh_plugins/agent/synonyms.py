@@ -28,6 +28,10 @@ _OTHER_NAMES = {
 TOOLS = {other: name for name, others in _OTHER_NAMES.items() for other in others.split()}
 """The tool that each name stands for."""
 
+EDITOR = "str_replace_editor"
+EDITOR_COMMANDS = {"view": "read", "create": "write", "str_replace": "edit"}
+"""The tool that does the work of each of the editor's commands, for an agent without it."""
+
 PARAMETERS = [
     frozenset(names.split())
     for names in (

@@ -18,7 +18,7 @@ from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.messages import CallBlock, ResultBlock
 from dsh_hookspecs.models import ToolSchema
 from dsh_hookspecs.tools import Action, Tool
-from dsh_plugins.agent import on_demand, pipeline
+from dsh_plugins.agent import pipeline
 from dsh_plugins.kit import (
     Agent,
     ConfigError,
@@ -31,6 +31,7 @@ from dsh_plugins.kit import (
     ToolResult,
     hookimpl,
     json,
+    on_demand,
     plugin,
     with_caller,
 )

@@ -63,10 +63,12 @@ def _is_same(known: Json | None, state: Json) -> bool:
 async def _require_leave_to_read(call: ToolCall, path: str) -> None:
     """Put a read of the file to the rules, guards and hooks, as if it had come before the edit."""
     tools = call.agent.ctx.require(Tools)
-    if call.name == "str_replace_editor":
-        await tools.admit(call._replace(arguments={"command": "view", "path": path}))
-    elif "read" in tools.available(call.agent):
+    available = tools.available(call.agent)
+    if "read" in available and call.name != "str_replace_editor":
         await tools.admit(call._replace(name="read", arguments={"file_path": path}))
+    elif "str_replace_editor" in available:
+        view = {"command": "view", "path": path}
+        await tools.admit(call._replace(name="str_replace_editor", arguments=view))
     else:
         problem = f"{path} exists, and you have no tool to read it, so you cannot edit it."
         raise ToolError(problem, "FS_NOT_OBSERVED")

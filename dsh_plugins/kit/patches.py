@@ -1,4 +1,4 @@
-"""Parses the patch format of Codex, and finds such a patch at the start of a shell command.
+"""Parses the patch format of Codex.
 
 *** Begin Patch
 *** Add File: hello.txt
@@ -14,29 +14,15 @@
 
 import posixpath
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ToolError
-from dsh_plugins.kit.calls import text_of
 
 BEGIN, END = "*** Begin Patch", "*** End Patch"
 MAX_PARTS = 1000
-_ACCESS = ("sandbox_permissions", "justification")
 _HEADER = re.compile(r"\*\*\* (Add File|Delete File|Update File|Move to): *(.*)", re.IGNORECASE)
 _LINE_NUMBERS = re.compile(r"\A-\d+(,\d+)? \+\d+(,\d+)? @@")
-_WORD = r"""'[^'\n]*'|"[^"$`\\\n]*"|[\w@%+=:,./~-]+"""
-_CALL = re.compile(
-    rf"\s*(?P<setup>(?:(?:\. +(?:{_WORD})|source +(?:{_WORD})|set -[a-z]+(?: pipefail)?)"
-    r" *(?:&&|;|\n)\s*)*)"
-    rf"(?:cd +(?P<folder>{_WORD}) *(?:&&|;|\n)\s*)?apply_?patch *(?:"
-    r"""<<-? *(?P<quote>['"]?)(?P<mark>[\w-]+)(?P=quote) *(?:&& *(?P<then>[^\n]+))?\n"""
-    r"(?P<here>.*?)\n\t*(?P=mark) *(?:\n|\Z)"
-    r"""|(?P<quoted>(?:'[^']*+'|"[^"$`\\]*+"|\\')++) *(?:&&|;|\n|\Z))""",
-    re.DOTALL,
-)
 
 
 class Hunk(NamedTuple):
@@ -60,35 +46,6 @@ class FilePatch(NamedTuple):
     """The text of a file that is added."""
     hunks: Sequence[Hunk] = ()
     move_to: str = ""
-
-
-class TypedPatch(NamedTuple):
-    """A shell command that starts by calling `apply_patch`."""
-
-    patch: str
-    folder: str
-    """The folder of a `cd` before it, if any."""
-    rest: str
-    """The commands after it, with that `cd` and any `set` or `source` before it."""
-
-
-def typed_patch(command: str) -> TypedPatch | None:
-    """Split a command that starts with `apply_patch`. The patch is taken as it is written."""
-    if BEGIN not in command or not (call := _CALL.match(command)):
-        return None
-    rest = "\n".join(filter(None, [call["then"], command[call.end() :].strip()]))
-    if rest and call["folder"]:
-        rest = f"cd {call['folder']} || exit\n{rest}"
-    rest = rest and call["setup"] + rest
-    patch = call["here"] or "".join(shlex.split(call["quoted"] or ""))
-    return TypedPatch(patch, (call["folder"] or "").strip("'\""), rest)
-
-
-def as_tool_arguments(typed: TypedPatch, shell_arguments: Json) -> Json:
-    """Return the arguments of the `apply_patch` call that a shell call stands for."""
-    kept = {key: shell_arguments[key] for key in _ACCESS if key in shell_arguments}
-    folder = posixpath.join(text_of(shell_arguments, "workdir"), typed.folder)
-    return {"patch": typed.patch, **({"workdir": folder} if folder else {}), **kept}
 
 
 def parse(text: str, folder: str = "") -> list[FilePatch]:

@@ -5,10 +5,20 @@ from typing import Annotated, Literal
 from dsh_hookspecs import Json
 from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subprocess
 from dsh_hookspecs.tools import Action, ToolKind
-from dsh_plugins.kit import ToolCall, ToolError, ToolResult, inject, plugin, processes, tool
+from dsh_plugins.kit import (
+    Context,
+    ToolCall,
+    ToolError,
+    ToolResult,
+    inject,
+    plugin,
+    processes,
+    tool,
+)
 from dsh_plugins.kit.calls import guess_action, text_of
 from dsh_plugins.tools.editing.encoding import inserted
 from dsh_plugins.tools.editing.replacing import Edited
+from dsh_plugins.tools.editor_patches import EditorPatches
 from dsh_plugins.tools.files import Files
 
 _LIST = "find . -mindepth 1 -maxdepth 2 -name '.*' -prune -o -print | cut -c3- | LC_ALL=C sort"
@@ -34,6 +44,12 @@ class Editor:
     fs: Fs = inject()
     subprocess: Subprocess = inject()
     sandbox_policy: SandboxPolicy = inject()
+    patches: bool = False
+    """Also accept `apply_patch`, in a mode that lacks `edit` and `write`."""
+
+    def apply(self, ctx: Context) -> None:
+        if self.patches:
+            ctx.plugin(EditorPatches)
 
     @tool(sandboxed=True, describe=_describe)
     async def str_replace_editor(

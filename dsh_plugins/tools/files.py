@@ -65,7 +65,7 @@ def _files_of(arguments: Json) -> list[FilePatch]:
     return parse(text_of(arguments, "patch"), text_of(arguments, "workdir"))
 
 
-def _describe_patch(arguments: Json) -> Action:
+def describe_patch(arguments: Json) -> Action:
     paths: tuple[str, ...] = ()
     with suppress(ToolError):  # such a patch is refused before anything judges it
         files = _files_of(arguments)
@@ -74,7 +74,7 @@ def _describe_patch(arguments: Json) -> Action:
     return Action("edit", ", ".join(paths), paths, code=patch, language="diff")
 
 
-def _split_patch(arguments: Json) -> list[tuple[str, Json]]:
+def split_patch(arguments: Json) -> list[tuple[str, Json]]:
     from dsh_plugins.tools.editing.patching import parts_of
 
     access = {name: arguments[name] for name in _ACCESS if name in arguments}
@@ -163,7 +163,7 @@ class Files:
                 raise ToolError(problem, error.code) from None
         return (await transaction.commit())[draft]
 
-    @tool(describe=_describe_patch, normalize=other_forms.patch, split=_split_patch)
+    @tool(describe=describe_patch, normalize=other_forms.patch, split=split_patch)
     async def apply_patch(
         self,
         call: ToolCall,
@@ -195,7 +195,7 @@ class Files:
 
     @hookimpl
     async def tools_execute(self, call: ToolCall, call_next: Next[ToolResult]) -> ToolResult | None:
-        """Apply a patch that starts a longer command, and add a diff to another plugin's edit."""
+        """Apply a patch that is typed in the shell, and add a diff to another plugin's edit."""
         if call.name == "bash" and "apply_patch" in text_of(call.arguments, "command"):
             from dsh_plugins.tools.editing.typed_patches import run_command
 

@@ -61,6 +61,8 @@ def read(arguments: Json) -> Json:
 def edit(arguments: Json) -> Json:
     """Bring one edit into the plain form, and several into `edits`."""
     given = dict(arguments)
+    if given.get("expected_replacements") in (1, "1"):  # Gemini's way to ask for the default
+        del given["expected_replacements"]
     edits = [
         {key: value for key, value in edit.items() if value is not None}
         for edit in given.pop("edits", None) or ()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dsh_plugins.kit import Allow, FunctionTool, ToolCall
 from dsh_plugins.kit.calls import parse_arguments
-from dsh_plugins.testing import Reply, execute, say
+from dsh_plugins.testing import Reply, call, execute, say
 
 EDIT = {"file_path": "a", "old_string": "b", "new_string": "c"}
 TODO = {"content": "a", "status": "in_progress"}
@@ -104,3 +104,18 @@ def test_raw_control_characters_in_a_string_mean_themselves(text):
 def test_json_that_is_unclear_is_not_repaired(text):
     with pytest.raises(ValueError):
         parse_arguments(text)
+
+
+def test_the_commands_of_an_absent_editor_run_as_our_tools_under_their_rules(dsh):
+    dsh.patch("- {id: permission, config: {deny: ['write(locked)']}}")
+    patch = "*** Begin Patch\n*** Update File: a\n-three\n+four\n*** End Patch"
+    turn = dsh.turn(
+        call("str_replace_editor", command="create", path="locked", file_text=""),
+        call("str_replace_editor", command="create", path="a", file_text="one\n"),
+        call("text_editor", command="str_replace", path="a", old_str="one", new_str="two"),
+        call("replace", path="a", old_string="two", new_string="three", expected_replacements=1),
+        call("tool_call", name="apply_patch", input=patch),
+        call("str_replace_based_edit_tool", command="view", path="a", view_range=[1, 1]),
+        say("ok"),
+    )
+    assert "write(locked)" in turn.results[0] and turn.results[-1].startswith("1: four")

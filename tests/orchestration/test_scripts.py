@@ -12,6 +12,29 @@ def code(text):
     return call("run_code", code=text)
 
 
+def test_ptc_only_lists_a_large_number_of_mcp_tools(dsh):
+    from dsh_plugins.kit import ToolResult
+    from dsh_plugins.kit.function_tools import FunctionTool
+
+    async def run(call):
+        return ToolResult(call.name, call.name)
+
+    def many(ctx):
+        for number in range(300):
+            about = f"Fetch record {number}. " + "More detail. " * 40
+            name = f"mcp__db__get_{number}"
+            ctx.get("tools").register(FunctionTool(run, {}, name=name, description=about))
+
+    script = """
+print(await tools.tool_search(query="mcp__db__get_7"))
+return await tools.mcp__db__get_7()
+"""
+    (result,) = dsh.turn(code(script), say("done"), mode="ptc", plugins=[many]).results
+    assert "Fetch record 7. More detail." in result and "mcp__db__get_7" in result.split("\n")[-1]
+    system = dsh.requests[0].json["messages"][0]["content"]
+    assert "300 tools named mcp__db__NAME" in system and len(system) < 16_000
+
+
 def test_ptc_offers_one_tool_and_declares_the_rest(dsh):
     dsh.file("a.txt", "one\ntwo")
     script = """

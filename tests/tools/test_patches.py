@@ -8,6 +8,7 @@ from dsh_hookspecs.approval import Answer
 from dsh_hookspecs.items import CallItem
 from dsh_plugins.kit import Allow, Deny, ToolError, hookimpl, patches
 from dsh_plugins.kit.transcript import Transcript
+from dsh_plugins.kit.typed_patches import typed_patch
 from dsh_plugins.testing import Reply, call, execute, say
 from dsh_plugins.tools.editing.hunks import patched
 
@@ -77,7 +78,7 @@ def test_a_patch_made_from_two_texts_turns_one_into_the_other(rows, end, added):
     before, after = ("".join(t + end for sign, t in rows if sign != other) for other in "+-")
     lines = ["*** Update File: a b", "@@", *map("".join, rows), "*** Add File: c"]
     text = patch(*lines, *(f"+{line}" for line in added))
-    assert patches.typed_patch(typed(text)).patch == text
+    assert typed_patch(typed(text)).patch == text
     update, add = patches.parse(text.replace("\n", end))
     assert (update.path, add.content) == ("a b", "".join(f"{line}\n" for line in added))
     assert patched(before.encode(), update.hunks).data == after.encode()
@@ -178,6 +179,7 @@ CHANGE = patch("*** Update File: a.txt", "@@", "-one", "+it's $1")
         call("bash", command=typed(CHANGE), workdir="sub"),
         call("shell", command=["apply_patch", CHANGE.replace("a.txt", "sub/a.txt")]),
         call("shell", command=["bash", "-lc", typed(CHANGE)], workdir="sub"),
+        call("bash", command=f"cd sub; cat <<'EOF' | apply_patch\n{CHANGE}\nEOF"),
         call("apply_patch", input=CHANGE, workdir="sub"),
         Reply(calls=[("apply_patch", CHANGE.replace("a.txt", "sub/a.txt"))]),
     ],
@@ -192,10 +194,10 @@ def test_a_patch_runs_however_it_is_sent(dsh, reply):
 def test_commands_after_a_typed_patch_run_only_if_it_applied(dsh):
     dsh.file("sub/a.txt", "one\n")
     command = call("bash", command=f"set -e; cd sub && {typed(CHANGE)}\ncat a.txt; echo ran")
-    late = call("bash", command=f"true; {typed(CHANGE)}")
+    late = call("bash", command=f"echo $(true); {typed(CHANGE)}")
     first, second, third = dsh.turn(command, command, late, say("ok")).results
     assert first.endswith("a.txt\nit's $1\nran") and second.endswith("was not run]")
-    assert "only at the start of a command" in third
+    assert "only after plain commands" in third
 
 
 async def test_removing_a_link_does_not_drop_a_change_to_its_target(dsh, agent):
@@ -204,6 +206,27 @@ async def test_removing_a_link_does_not_drop_a_change_to_its_target(dsh, agent):
     both = patch("*** Update File: target", "-one", "+two", "*** Delete File: link")
     assert "Use a second call" in (await execute(agent, "apply_patch", patch=both)).text
     assert target.read_text() == "one\n" and (dsh.workspace / "link").is_symlink()
+
+
+@pytest.mark.parametrize("mode", ["standard", "minimal"])
+def test_typed_patches_run_between_other_commands(dsh, mode):
+    first, second = (typed(patch(f"*** Add File: {name}", f"+{name}")) for name in "ab")
+    both = f"N='1 2'; mkdir -p sub && cd sub && {first}\ncp a c\n{second}\ncat b c; echo $N"
+    failing = f"test -e absent && {typed(patch('*** Add File: d', '+d'))}"
+    calls = [call("bash", command=command) for command in (both, failing)]
+    ran, stopped = dsh.turn(*calls, say("ok"), mode=mode).results
+    assert ran.endswith("sub/b\nb\na\n1 2") and stopped.endswith("[the patch was not applied]")
+    assert sorted(path.name for path in dsh.workspace.rglob("?")) == ["a", "b", "c"]
+
+
+def test_in_minimal_mode_a_patch_starts_where_the_shell_is_and_obeys_rules(dsh):
+    dsh.patch("- {id: permission, config: {deny: ['edit(locked/*)']}}")
+    files = [dsh.file(f"{folder}/a.txt", "one\n") for folder in (".", "sub", "locked")]
+    commands = ["cd sub", typed(CHANGE), "cd ../locked", typed(CHANGE)]
+    turn = dsh.turn(*(call("bash", command=each) for each in commands), say("ok"), mode="minimal")
+    assert [file.read_text() for file in files] == ["one\n", "it's $1\n", "one\n"], turn.results
+    assert "edit(locked/*)" in turn.results[3]
+    assert dsh.requests[0].tool_names() == ["bash", "str_replace_editor"]
 
 
 class WrittenForEditAndWrite:

@@ -7,4 +7,4 @@
         persona: You are a coding agent. Do the user's task with the tools, and check your work.
         complete: true
     - {id: tool-bash-persistent, name: tool-bash-persistent}
-    - {id: tool-str-replace-editor, name: tool-str-replace-editor}
+    - {id: tool-str-replace-editor, name: tool-str-replace-editor, config: {patches: true}}

@@ -50,7 +50,7 @@ def _size(schemas: Sequence[ToolSchema]) -> int:
 
 
 @lru_cache(maxsize=8)
-def listing(schemas: tuple[ToolSchema, ...]) -> str:
+def listing(schemas: tuple[ToolSchema, ...], heading: str = _HEADING) -> str:
     """List tools in a line each. The largest groups shrink to names until the list is short."""
     groups = defaultdict[str, list[ToolSchema]](list)
     for schema in schemas:
@@ -62,7 +62,7 @@ def listing(schemas: tuple[ToolSchema, ...]) -> str:
         if others + len(texts[prefix]) > _MAX_LISTING_CHARS:
             room = max(_MAX_LISTING_CHARS - others, _MAX_LISTING_CHARS // (2 * len(groups)))
             texts[prefix] = min(texts[prefix], _names(prefix, groups[prefix], room), key=len)
-    return "\n".join([_HEADING, *(texts[prefix] for prefix in sorted(texts))]) if schemas else ""
+    return "\n".join([heading, *(texts[prefix] for prefix in sorted(texts))]) if schemas else ""
 
 
 def _line(schema: ToolSchema) -> str:
@@ -91,13 +91,13 @@ def definition(schema: ToolSchema) -> str:
     return f"{schema.name}: {schema.description}\nParameters: {schema.parameters}"
 
 
-def search(schemas: Sequence[ToolSchema], query: str) -> str:
+def search(schemas: Sequence[ToolSchema], query: str, heading: str = _HEADING) -> str:
     """Give the definitions of the tools that a query names, or else of those that fit it best."""
     given = set(re.findall(r"[\w-]+", query.lower()))
     found = [schema for schema in schemas if schema.name.lower() in given]
     found = found or _ranked(schemas, query)
     if not found:
-        return f"No tool fits {query!r}.\n{listing(tuple(schemas))}".strip()
+        return f"No tool fits {query!r}.\n{listing(tuple(schemas), heading)}".strip()
     shown: list[str] = []
     for schema in found[:_MAX_DEFINITIONS]:
         if sum(map(len, shown)) < _MAX_DEFINITION_CHARS:
