@@ -8,6 +8,7 @@ import trio
 
 from dsh_hookspecs import Json, events
 from dsh_hookspecs.agents import AgentOptions, Agents, Choices
+from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Policy
 from dsh_hookspecs.metering import Spend
 from dsh_hookspecs.tools import Tools
@@ -15,6 +16,7 @@ from dsh_plugins.batch import dependencies, workspaces
 from dsh_plugins.batch.changes import DIFF_NAME, Saved, keep_copy, save_changes
 from dsh_plugins.batch.copies import Difference, Origin, WorkspaceCopy, walk
 from dsh_plugins.kit import Agent, Context, Deny, Message, ToolCall, TurnEnd
+from dsh_plugins.kit.git import find_repository
 from dsh_plugins.kit.lineage import ancestry
 from dsh_plugins.kit.own_subagents import announce
 from dsh_plugins.kit.runs import remind_of_jobs
@@ -31,11 +33,14 @@ class Start(NamedTuple):
     origin: Origin
     installed: Sequence[Path]
     """The workspace's folders of dependencies. The origin has links in their place."""
+    head: tuple[str, str]
+    """The branch and the commit that were checked out."""
 
     @classmethod
     async def take(cls, ctx: Context, workspace: Path, folder: Path) -> "Start":
         """Take a snapshot of a workspace, in a new folder."""
         workspaces.private_places(ctx, workspace)  # refuses a home folder before it is searched
+        head = _head_of(workspace)
         installed = await trio.to_thread.run_sync(dependencies.installed_in, workspace)
         origin = await workspaces.take_snapshot(ctx, workspace, folder, installed)
 
@@ -50,7 +55,12 @@ class Start(NamedTuple):
                     )
 
         await trio.to_thread.run_sync(add_links)
-        return cls(workspace, origin, installed)
+        return cls(workspace, origin, installed, head)
+
+
+def _head_of(folder: Path) -> tuple[str, str]:
+    repository = find_repository(str(folder))
+    return (repository.head(), repository.commit()) if repository else ("", "")
 
 
 class Attempt:
@@ -84,6 +94,20 @@ class Attempt:
         """List what it changed in its copy, apart from the installed dependencies."""
         found = await self._copy.differences() if self._copy else []
         return [difference for difference in found if not self._is_dependency(difference.path)]
+
+    def require_same_branch(self) -> None:
+        """Raise DshError if applying it would put one branch's files on another."""
+        branch, commit = self._start.head
+        present_branch, present_commit = _head_of(self._start.workspace)
+        own_branch, origin = _head_of(self.folder)[0], self._start.origin.folder
+        # A branch that it has made itself starts from the same files.
+        if repository := find_repository(str(origin)):
+            own_start = repository.commit_of(f"refs/heads/{own_branch}")
+            if repository.top == origin and own_start not in ("", commit):
+                branch, commit = own_branch, own_start
+        if branch != present_branch and commit and commit != present_commit:
+            problem = f"it worked on {branch}, and {present_branch} is checked out here."
+            raise DshError(problem, "APPLY_CONFLICT")
 
     async def run(self, messages: Sequence[Message], on_pass: Callable[["Attempt"], None]) -> None:
         """Work on the messages in a new copy. Its changes are saved even if it is cancelled."""
@@ -157,7 +181,7 @@ class Attempt:
         return agent
 
     async def _policy_for_copy(self) -> Callable[[Agent, Policy], Policy]:
-        workspace, _, installed = self._start
+        workspace, installed = self._start.workspace, self._start.installed
         outer = self._ctx.sandbox_policy.for_agent(self._parent)
         env = {**self._ctx.launch.env, **dict(text.partition("=")[::2] for text in outer.variables)}
         moved = await trio.to_thread.run_sync(

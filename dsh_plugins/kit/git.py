@@ -54,6 +54,10 @@ class Repository(NamedTuple):
         head = _ref(self.git_folder, "HEAD")
         if (ref := head.removeprefix("ref: ")) == head:
             return head
+        return self.commit_of(ref)
+
+    def commit_of(self, ref: str) -> str:
+        """Return the commit of a ref such as `refs/heads/main`, or nothing if there is none."""
         if commit := _ref(self.common_folder, ref):
             return commit
         earlier_lines, found, _ = _text(self.common_folder / "packed-refs").partition(f" {ref}\n")

@@ -240,3 +240,24 @@ def test_large_copies_are_deleted_in_the_background(dsh, attempts):
     attempts("echo right > answer")
     assert headless(dsh, *VERIFY, "--escalate", DEAR)[0].returncode == 0
     wait_until(lambda: not [*dsh.user_home.glob("tmp/dsh-scratch*")])
+
+
+@pytest.mark.parametrize(
+    ("users_branch", "command", "code"),
+    [("release", "true", 1), ("main", "git switch release", 1), ("main", "git switch -c new", 0)],
+)
+def test_one_branchs_files_are_never_applied_to_another(dsh, users_branch, command, code):
+    git(dsh.workspace, "init", "-qb", "main")
+    for name in ("answer", "extra"):
+        git(dsh.workspace, "add", dsh.file(name, "old"))
+        git(dsh.workspace, "commit", "-qm", name)
+    git(dsh.workspace, "branch", "release", "HEAD~")
+
+    def work(request):
+        git(dsh.workspace, "switch", "-q", users_branch)
+        return call("bash", command=f"{command} && echo right > answer")
+
+    dsh.script(work, say("done"))
+    done, final = headless(dsh, *VERIFY, "--escalate", DEAR)
+    assert (done.returncode, final["changedFiles"]) == (code, [] if code else ["answer"])
+    assert ("is checked out here" in done.stderr) == bool(code)
