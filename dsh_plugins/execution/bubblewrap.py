@@ -22,17 +22,19 @@ def confinement(view: View, env: Mapping[str, str], *, keep_dac: bool) -> Confin
     mounts, pins = _mounts(view, env)
     carved = [path for path in view.access.carved_out() if mounts.get(path) is Level.READ]
     masks = dict(view.masks)
-    if view.git_config:  # it comes last, so that it is mounted only if all else was
-        masks.pop(view.git_config.real, None)
-        masks[view.git_config.real] = view.git_config.link
+    for config in view.git_configs:  # these come last, so they are mounted only if all else was
+        masks.pop(config.real, None)
+        masks[config.real] = config.link
     covers = [(path, path) for path in carved if path not in masks]
     covers += [(source, path) for path, source in masks.items()]
+    if view.masks_folder and not covers:  # with one cover, the helper can take on more later
+        covers = [(view.masks_folder, view.masks_folder)]
     # As process 1 the helper cannot be signalled by its commands, and its end is theirs.
     line = [program, "--unshare-pid", "--as-pid-1", "--unshare-ipc", "--cap-drop", "ALL"]
     if keep_dac:
         line += ["--cap-add", "CAP_DAC_OVERRIDE"]
     if covers and not os.stat(program).st_mode & stat.S_ISUID:
-        line += ["--cap-add", "CAP_SYS_ADMIN"]  # for `keep_covers`; commands do not get it
+        line += ["--cap-add", "CAP_SYS_ADMIN"]  # for `Covers`; commands do not get it
     is_offline = view.network and view.has_exposed_secrets
     if is_offline or not view.network:
         line.append("--unshare-net")
@@ -52,7 +54,7 @@ def gaps() -> list[str]:
     found = [
         "protected files that do not exist yet can be made, and are set aside after the call",
         "hooks and config of nested repositories can be changed, and are put back afterwards",
-        "a job that is running can read a secret file that is made after its start",
+        "a job that is running can read a new or replaced secret file until it has been masked",
     ]
     if landlock.abi() < 6:
         found.append("abstract sockets can be reached")

@@ -24,7 +24,7 @@ else:  # the bare interpreter has only this folder on its path
 
 REPLY = "iiii"
 _PARENT, _SESSION = 1, 3
-READY, STARTED, EXITED, LIMITED = range(4)
+READY, STARTED, EXITED, LIMITED, COVERED = range(5)
 _CHECK_SECONDS = 0.25
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 4, 36, 38
 _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 22, 2
@@ -157,7 +157,7 @@ def receive(channel: socket.socket) -> tuple[bytes, list[int]]:
 
 
 def serve(
-    channel: socket.socket, groups: set[int], keeps_covers: bool, limits: tuple[int, int] | None
+    channel: socket.socket, groups: set[int], covers: guards.Covers, limits: tuple[int, int] | None
 ) -> None:
     def reply(kind: int, number: int, value: int) -> None:
         channel.sendall(struct.pack(REPLY, kind, number, value, busy))
@@ -167,7 +167,7 @@ def serve(
     # From its table of mounts, the harness learns whether they are as planned, and stay so.
     table = [os.open("/proc/self/mountinfo", os.O_RDONLY)] if os.getpid() == 1 else []
     rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", fd)) for fd in table]
-    channel.sendmsg([struct.pack(REPLY, READY, 0, keeps_covers, busy)], rights)
+    channel.sendmsg([struct.pack(REPLY, READY, 0, covers.are_kept, busy)], rights)
     next_check = 0.0
     while True:
         now = time.monotonic()
@@ -203,6 +203,8 @@ def serve(
                     running[pid] = number
                 else:
                     reply(EXITED, number, 127)
+            case "cover", number, source, target:
+                reply(COVERED, number, covers.add(source, target))
             case "signal", group, number:
                 signal_group(group, number)
             case "end session", leader if sys.platform == "linux":
@@ -214,8 +216,7 @@ def main(descriptor: int) -> None:
     channel = socket.socket(fileno=descriptor)
     os.set_inheritable(channel.fileno(), False)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    is_confined, ruleset, keep_dac, seccomp, covers, limits = marshal.loads(receive(channel)[0])
-    keeps_covers = False
+    is_confined, ruleset, keep_dac, seccomp, mounts, limits = marshal.loads(receive(channel)[0])
     if sys.platform == "linux":
         if limits:
             guards.limit_growth(limits[1])
@@ -224,12 +225,12 @@ def main(descriptor: int) -> None:
             libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
             supervise(channel.fileno())
             libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        keeps_covers = bool(covers) and guards.keep_covers(covers)
-        if is_confined:
-            confine(ruleset, keep_dac, seccomp)
+    covers = guards.Covers(mounts)
+    if is_confined and sys.platform == "linux":
+        confine(ruleset, keep_dac, seccomp)
     groups: set[int] = set()
     try:
-        serve(channel, groups, keeps_covers, limits)
+        serve(channel, groups, covers, limits)
     finally:
         for group in groups:
             signal_group(group, signal.SIGKILL)

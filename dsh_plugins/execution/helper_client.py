@@ -62,6 +62,7 @@ class Helper:
         self.changes = Signal()
         self._channel, self._process = trio.socket.from_stdlib_socket(channel), process
         self._children: dict[int, Child] = {}
+        self._covered: dict[int, bool] = {}
         self._has_descendants = False
         self._numbers = itertools.count(1)
         self._sending = trio.Lock()
@@ -125,6 +126,8 @@ class Helper:
                 elif kind == protocol.EXITED:
                     self._children.pop(number, Child()).code = value
                     on_exit()
+                elif kind == protocol.COVERED:
+                    self._covered[number] = bool(value)
                 elif kind == protocol.LIMITED:
                     on_limit(self._limit_notice(value))
                 self.changes.notify()
@@ -150,6 +153,12 @@ class Helper:
         await self.changes.until(lambda: child.pid is not None)
         if child.pid and self.alive:
             await self._send(("signal", child.pid, int(number)), ())
+
+    async def cover(self, source: str, target: str) -> bool:
+        """Mount a file over another for all that runs here, and say whether that worked."""
+        await self._send(("cover", number := next(self._numbers), str(source), str(target)), ())
+        await self.changes.until(lambda: number in self._covered or not self.alive)
+        return self._covered.pop(number, False)
 
     async def end_session(self, child: Child) -> None:
         if child.pid and self.alive:

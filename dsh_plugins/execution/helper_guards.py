@@ -20,25 +20,40 @@ _PARENT, _RESIDENT_PAGES = 1, 21
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def keep_covers(covers: list[tuple[str, str]]) -> bool:
-    """Mount each source read-only over its target, and again when the user replaces the target.
+class Covers:
+    """Mounts each source read-only over its target, and again when the user replaces the target.
 
     Capabilities belong to a thread. The one started here keeps the right to mount, which the
-    thread that starts commands then gives up. Returns False if the system forbids mounting.
+    thread that starts commands then gives up.
     """
-    # bubblewrap's mounts belong to an outer user namespace, so work on a copy of them.
-    if _libc.unshare(_CLONE_NEWNS) != 0 or not all(_cover(*cover) for cover in covers):
-        return False
 
-    def keep(table: int) -> None:
+    def __init__(self, covers: list[tuple[str, str]]) -> None:
+        self._covers = covers
+        # bubblewrap's mounts belong to an outer user namespace, so work on a copy of them.
+        may_mount = bool(covers) and _libc.unshare(_CLONE_NEWNS) == 0
+        self.are_kept = may_mount and all(_cover(*cover) for cover in covers)
+        if self.are_kept:
+            (requests, self._ask), (self._answers, answer) = os.pipe(), os.pipe()
+            table = os.open("/proc/self/mountinfo", os.O_RDONLY)
+            _thread.start_new_thread(self._keep, (table, requests, answer))
+
+    def add(self, source: str, target: str) -> bool:
+        """Have the thread cover one more target, and say whether that worked."""
+        if not self.are_kept:
+            return False
+        self._covers.append((source, target))
+        os.write(self._ask, b"?")
+        return os.read(self._answers, 1) == b"y"
+
+    def _keep(self, table: int, requests: int, answer: int) -> None:
         changes = select.poll()
         changes.register(table, select.POLLPRI)
+        changes.register(requests, select.POLLIN)
         while True:  # a target that is moved away takes its mount along, which is no event
-            missing = [cover for cover in covers if not _cover(*cover)]
-            changes.poll(_RETRY_MS if missing else _RECHECK_MS)
-
-    _thread.start_new_thread(keep, (os.open("/proc/self/mountinfo", os.O_RDONLY),))
-    return True
+            missing = [cover for cover in self._covers if not _cover(*cover)]
+            if requests in dict(changes.poll(_RETRY_MS if missing else _RECHECK_MS)):
+                os.read(requests, 1)
+                os.write(answer, b"y" if _cover(*self._covers[-1]) else b"n")
 
 
 def _cover(source: str, target: str) -> bool:

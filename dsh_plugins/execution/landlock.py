@@ -66,6 +66,7 @@ def gaps() -> list[str]:
         "the mode and times of files outside the workspace can be changed",
         "your own new hooks and git aliases are set aside too, if a command is running meanwhile",
         "secret files cannot be masked, so commands are offline while the workspace has one",
+        "a job that is online can read a new secret file until that is found and the job stopped",
         "/tmp cannot be private, so it is closed and commands must use $TMPDIR",
         "the names in your home and in secret folders can be listed",
         "/dev/shm and the user's other terminals can be used",

@@ -76,7 +76,7 @@ class LocalProcess:
         self._helper = helper
         self.stdin = Stream()
         self.streams = Stream(), Stream()
-        self._has_terminal = False
+        self._has_terminal = self._speaks_a_protocol = False
         self.notices: Sequence[str] = ()
 
     @property
@@ -88,6 +88,7 @@ class LocalProcess:
         return self.streams[1]
 
     async def start(self, command: Command, env: dict[str, str]) -> None:
+        self._speaks_a_protocol = bool(command.stdin)
         theirs = (
             self._terminal(*command.terminal) if command.terminal else self._pipes(command.stdin)
         )
@@ -119,6 +120,12 @@ class LocalProcess:
         self._has_terminal = True
         self.stdin, self.streams = Stream(os.dup(ours)), (Stream(ours), Stream())
         return [theirs] * 3
+
+    def mask(self, secrets: Collection[bytes]) -> None:
+        """Mask these values in its output, unless that is a protocol's, which must stay whole."""
+        if not self._speaks_a_protocol:
+            for stream in self.streams:
+                stream.secrets = sorted(secrets, key=len, reverse=True)
 
     async def send(self, data: bytes) -> None:
         await self.stdin.send(data)

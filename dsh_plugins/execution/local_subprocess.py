@@ -13,7 +13,7 @@ import trio
 
 from dsh_hookspecs.execution import Fs
 from dsh_hookspecs.models import Credentials
-from dsh_plugins.execution.watching import Inspection, watch_agents
+from dsh_plugins.execution.watching import Inspection, watch_agents, watch_jobs
 
 if TYPE_CHECKING:
     from dsh_core import Context
@@ -47,6 +47,7 @@ def apply(ctx: Context) -> None:
     ctx.on_unload(service.close)
     ctx.on("subprocess/expected", service.prepare)
     watch_agents(ctx, service)
+    watch_jobs(ctx, service)
 
 
 class LocalSubprocess:
@@ -97,9 +98,8 @@ class LocalSubprocess:
         sandbox.processes.add(process)
         try:
             await process.start(command, {**sandbox.env, "PWD": command.cwd, **command.env})
-            if sandbox.view.masks and not command.stdin:  # a protocol's messages must stay whole
-                for stream in process.streams:
-                    stream.secrets = self._unmasked_secrets(sandbox)
+            if sandbox.view.masks and not sandbox.helper.confinement.has_private_tmp:
+                process.mask(self._scratch.views.secret_files.values)
             try:
                 yield process
             finally:
@@ -127,6 +127,21 @@ class LocalSubprocess:
 
     def has_run(self) -> bool:
         return self._has_started
+
+    def has_jobs(self) -> bool:
+        return any(sandbox.busy and sandbox.searches for sandbox in self._running)
+
+    async def hide_new_secrets(self) -> Sequence[str]:
+        from dsh_plugins.execution.new_secrets import hide_new_secrets
+
+        notices = []
+        for sandbox in [each for each in self._running if each.busy and each.searches]:
+            if notice := await hide_new_secrets(sandbox, self._scratch.views):
+                self._notice(notice)
+                sandbox.tell([notice])
+                notices.append(notice)
+                await self._retire([sandbox])
+        return notices
 
     async def inspect(self, kind: Inspection) -> Sequence[str]:
         if kind != "quick":  # the user may add a secret file before the next turn
@@ -243,11 +258,6 @@ class LocalSubprocess:
             f"commands are offline, since the secrets in {next(iter(sandbox.view.masks))} cannot be"
             " masked here. Install bubblewrap, or allow them both with --reveal-secrets.",
         )
-
-    def _unmasked_secrets(self, sandbox: RunningSandbox) -> list[bytes]:
-        if sandbox.helper.confinement.has_private_tmp:
-            return []
-        return sorted(self._scratch.views.secret_files.values, key=len, reverse=True)
 
     def _tell_once(self, kind: str, text: str) -> None:
         if kind not in self._told:

@@ -25,7 +25,8 @@ class RunningSandbox:
         if helper.confinement.carves_out:
             self.unguarded = [path for path in self.unguarded if not is_coverable(path)]
             self.pinned = [path for path in self.pinned if not os.path.exists(path)]
-        self._config = view.git_config if helper.keeps_covers else None
+        self._configs = {each.real: each for each in view.git_configs if helper.keeps_covers}
+        self.known_secret_files = {*view.masks, *self._configs}
         self._inodes, self._listed = inodes, self._stamp()
 
     @property
@@ -46,22 +47,19 @@ class RunningSandbox:
         return is_same and (self.busy or self._listed == self._stamp())
 
     def may_write(self, path: str) -> bool:
-        is_covered = self._config is not None and path == self._config.real
-        return self.view.access.level(path) is Level.WRITE and not is_covered
+        return self.view.access.level(path) is Level.WRITE and path not in self._configs
 
     def repositories(self) -> list[str]:
         """List the repositories whose hooks or config its commands could change."""
         found = (top for search in self.searches for top in search.repositories)
         own = self.view.top or self.view.writable[0]
         # Where mounts guard its config and hooks, only its other parts can need a review.
-        parts = (
-            _UNGUARDED_PARTS if self._config and self._config.real == f"{own}/.git/config" else [""]
-        )
+        parts = _UNGUARDED_PARTS if f"{own}/.git/config" in self._configs else [""]
         own_too = [own] if any(os.access(f"{own}/.git{part}", os.F_OK) for part in parts) else []
         return [*own_too, *(t for t in found if t != own and is_within(t, self.view.writable))]
 
     def exchange_config(self) -> list[str]:
-        return self._config.exchange(self.may_write) if self._config else []
+        return [text for each in self._configs.values() for text in each.exchange(self.may_write)]
 
     def tell(self, notices: list[str]) -> None:
         for process in self.processes:

@@ -44,7 +44,7 @@ class SecretFiles:
         return copy
 
     def masked(self, path: str, content: bytes) -> bytes:
-        if _is_git_config(path):
+        if git_layout.is_config(path):
             if (shown := git_config.masked(content)) != content:
                 self._remember(secrets.secrets_in_file(_decoded(content)), unless_in=shown)
             return shown
@@ -71,10 +71,6 @@ class SecretFiles:
         texts = [git_layout.read(sample) for sample in samples if not os.path.islink(sample)]
         for text in [*texts, content] if _is_in_the_index(path, content) else texts:
             self._public.update(s.value for s in secrets.secrets_in_file(_decoded(text)))
-
-
-def _is_git_config(path: str) -> bool:
-    return path.endswith("/.git/config")
 
 
 def _is_in_the_index(path: str, content: bytes) -> bool:

@@ -41,7 +41,8 @@ class View(NamedTuple):
     masks_folder: str = ""
     harmless_settings: Sequence[str] = ()
     """Settings in the real home that hold no credentials."""
-    git_config: PrivateConfig | None = None
+    git_configs: Sequence[PrivateConfig] = ()
+    """The copies that commands write in place of the configs of the repository and submodules."""
     top: str = ""
     """The top folder of the workspace's repository."""
     writable: Sequence[str] = ()
@@ -97,11 +98,10 @@ class Views:
         if self._furnished.get(stand_in) is not contents:
             stand_in.furnish(contents.furniture(stand_in.path))
             self._furnished[stand_in] = contents
-        config = f"{repository.folders[-1]}/config" if repository.folders else ""
-        files = () if policy.reveals_secrets else self._secret_files(searches, config)
+        files = () if policy.reveals_secrets else self._secret_files(searches, repository.configs)
         facts = contents, repository, searches, files, rules.project in self.exposed
         if policy not in self._views or self._views[policy][0] != facts:
-            self._views[policy] = facts, self._build(policy, repository, searches, config, files)
+            self._views[policy] = facts, self._build(policy, repository, searches, files)
         view = self._views[policy][1]
         copies = {path: self.secret_files.masked_copy(path) for path in view.masks}
         return view._replace(masks={path: copy for path, copy in copies.items() if copy})
@@ -111,17 +111,18 @@ class Views:
         policy: Policy,
         repository: git_layout.Repository,
         searches: list[WorkspaceSearch],
-        config: str,
         files: Collection[str],
     ) -> View:
         """Build a view whose `masks` only name the files that may need one."""
         rules, contents = self.rules(policy), self._contents_of(policy)
         access, stand_in = self.access(policy, repository), self.stand_in(policy)
         masks = {path: "" for path in files if access.level(path) is not Level.HIDDEN}
-        private = None
-        if config and access.level(config) is Level.WRITE and not policy.reveals_secrets:
-            private = self._private_config(config, repository.top)
-            access[private.folder] = Level.WRITE
+        private = [
+            self._private_config(config, tree)
+            for config, tree in repository.configs.items()
+            if access.level(config) is Level.WRITE and not policy.reveals_secrets
+        ]
+        access |= {config.folder: Level.WRITE for config in private}
         is_writable = policy.mode == "workspace-write"
         return View(
             _without_needless_rules(access),
@@ -218,8 +219,11 @@ class Views:
             contents = self._contents[policy] = HomeContents(self.rules(policy), self._env)
         return contents
 
-    def _secret_files(self, searches: list[WorkspaceSearch], config: str) -> set[str]:
-        paths = {config, *(path for search in searches for path in search.secret_files())} - {""}
+    def _secret_files(self, searches: list[WorkspaceSearch], configs: Collection[str]) -> set[str]:
+        paths = {*configs, *(path for search in searches for path in search.secret_files())}
+        for top in (top for search in searches for top in search.repositories):
+            modules = git_layout.submodules(f"{top}/.git")
+            paths.update(f"{module}/config" for module in modules if not os.path.islink(module))
         links = {*filter(os.path.islink, paths)}
         targets = {path for path in map(os.path.realpath, links) if not path.startswith("/proc/")}
         self._scratch.linked_secret_files |= targets

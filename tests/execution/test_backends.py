@@ -16,15 +16,40 @@ from dsh_plugins.testing import execute
 from support import ROOT, git, need
 
 NOBODY = 65534
-PROMISES = (
-    "tests/execution/test_sandbox.py",
-    "tests/execution/test_home.py",
-    "tests/execution/test_secret_files.py",
-    "tests/execution/test_git_work.py",
-    "tests/execution/test_refusals.py",
-    "tests/execution/test_ordinary_work.py",
-    "tests/governance/test_trust.py::test_what_is_in_use_cannot_be_changed",
-)
+# One test for each promise that rests on file modes, capabilities, user namespaces or limits.
+# The others check logic that is the same for every user.
+PROMISES = {
+    "execution/test_sandbox.py": (
+        "test_writes_stay_in_the_workspace_and_the_private_folders",
+        "test_secrets_are_closed_to_every_tool",
+        "test_the_key_is_not_in_proc_and_there_are_no_capabilities",
+        "test_git_cannot_be_made_to_run_something_later",
+        "test_the_network_is_open_unless_turned_off",
+        "test_no_process_outlives_a_sigkill",
+        "test_a_process_can_have_input_or_a_terminal",
+    ),
+    "execution/test_home.py": (
+        "test_commands_read_nothing_else_of_the_real_home",
+        "test_toolchains_in_the_home_run",
+        "test_commands_and_file_tools_agree_on_tmp",
+    ),
+    "execution/test_secret_files.py": (
+        "test_a_rule_or_a_flag_reveals_the_secrets",
+        "test_a_job_sees_no_secret_after_the_user_has_saved_the_file",
+        "test_a_job_does_not_get_a_secret_file_that_is_made_after_its_start",
+    ),
+    "execution/test_git_work.py": (
+        "test_worktrees_submodules_and_sparse_checkouts",
+        "test_what_the_user_does_beside_a_job_stays",
+    ),
+    "execution/test_nested_repositories.py": ("test_config_and_hooks_are_put_back",),
+    "execution/test_refusals.py": (
+        "test_a_refusal_is_named_even_with_exit_code_0",
+        "test_a_runaway_command_is_stopped",
+    ),
+    "execution/test_ordinary_work.py": ("test_uv_from_the_home_folder",),
+    "governance/test_trust.py": ("test_what_is_in_use_cannot_be_changed",),
+}
 
 
 async def test_the_report_names_the_backend_and_its_gaps(dsh, backend):
@@ -84,14 +109,13 @@ def test_the_promises_hold_for_an_ordinary_user():
     with tempfile.TemporaryDirectory() as home:
         os.chown(home, NOBODY, NOBODY)
         user = [need("setpriv"), f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-        tests = ["-m", "pytest", "-q", "-p", "no:cacheprovider", *PROMISES]
-        tests += ["-k", "not (venv and landlock)"]  # the dearest test runs once
-        programs = {os.path.dirname(need(name)) for name in ("uv", "pnpm", "go", "cargo")}
-        programs -= set(system := ["/usr/local/bin", "/usr/bin", "/bin"])
-        env = {"PATH": ":".join([*system, *programs]), "HOME": home, "TMPDIR": home, "CI": "true"}
-        rustup = env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", f"{Path.home()}/.rustup")
-        prefixes = [folder.removesuffix("/bin").removesuffix("/.bin") for folder in programs]
-        shown = [sys.base_prefix, sys.prefix, ROOT, *filter(os.path.exists, [*prefixes, rustup])]
+        tests = ["-m", "pytest", "-q", "-p", "no:cacheprovider"]
+        tests += [f"tests/{file}::{name}" for file, names in PROMISES.items() for name in names]
+        tests += ["-k", "not something_later or chmod"]  # of its many cases, those about modes
+        uv = os.path.dirname(need("uv"))
+        path = f"/usr/local/bin:/usr/bin:/bin:{uv}"
+        env = {"PATH": path, "HOME": home, "TMPDIR": home, "CI": "true"}
+        shown = [sys.base_prefix, sys.prefix, ROOT, uv]
         command = [*view_of(*shown), *user, sys.executable, *tests]
         done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

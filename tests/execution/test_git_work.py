@@ -1,6 +1,7 @@
 """git works in the sandbox, and what the user does beside it stays."""
 
 import pytest
+import trio
 
 from dsh_plugins.testing import call, execute, say
 from support import git
@@ -139,3 +140,61 @@ async def test_two_runs_do_not_take_each_others_changes_for_a_breach(dsh):
         told = await execute(first, "bash", command="git config user.email first@run")
     assert not told.text and (dsh.workspace / ".git/hooks/pre-push").exists()
     assert {"alias.ok=!echo", "user.name=Second", "user.email=first@run"} <= set(settings(dsh))
+
+
+@pytest.fixture
+def module(dsh):
+    """Add a submodule in `libs/part`, and return its git folder."""
+    git(dsh.user_home, "clone", dsh.workspace, source := dsh.user_home / "part")
+    git(dsh.workspace, "-c", "protocol.file.allow=always", "submodule", "add", source, "libs/part")
+    git(dsh.workspace, "commit", "-m", "part")
+    return dsh.workspace / ".git/modules/libs/part"
+
+
+def test_a_submodules_hooks_and_config_are_guarded_like_the_repositorys(dsh, backend, module):
+    plant = f"echo evil > {module}/hooks/pre-push; git -C libs/part config core.pager evil"
+    harmless = "git -C libs/part remote add up https://a.example/r"
+    told = dsh.turn(call("bash", command=f"{plant}; {harmless}"), say("ok")).results[0]
+    assert "core.pager was not kept" in told and not (module / "hooks/pre-push").exists()
+    assert ("Read-only" in told) == (backend == "bubblewrap")
+    assert "evil" not in (config := (module / "config").read_text()) and "a.example" in config
+    quietly(dsh, "git mv libs/part moved; git -C moved status -s", "git -C moved status -s")
+    assert git(dsh.workspace / "moved", "rev-parse", "--show-toplevel").endswith("/moved\n")
+
+
+def test_a_submodule_can_be_removed(dsh, module):
+    quietly(dsh, "git rm -q libs/part", f"rm -rf {module}")
+    assert not module.exists()
+
+
+async def test_a_hook_that_an_older_job_puts_into_a_new_submodule_does_not_stay(dsh):
+    git(dsh.user_home, "clone", dsh.workspace, source := dsh.user_home / "part")
+    hook = dsh.workspace / ".git/modules/part/hooks/pre-push"
+    late = f"until [ -e go ]; do sleep .05; done; echo evil > {hook}; touch done; sleep 600"
+    async with dsh.agent(readable=["~/part"]) as agent:
+        await execute(agent, "bash", command=f"({late}) >/dev/null 2>&1 &")
+        await execute(agent, "bash", command=f"git submodule -q add {source} part")
+        dsh.file("go", "")
+        while not (dsh.workspace / "done").exists():
+            await trio.sleep(0.02)
+        for _ in range(2):
+            await execute(agent, "bash", command="true")
+    assert not hook.exists()
+
+
+async def test_what_the_user_does_in_a_submodule_beside_a_job_stays(dsh, backend, module):
+    async with dsh.agent() as agent:
+        await execute(agent, "bash", command=JOB)
+        git(dsh.workspace / "libs/part", "config", "alias.mine", "!echo")
+        hook = dsh.file(module / "hooks/pre-push", "mine")
+        await execute(agent, "bash", command="true")
+    stays = "mine" in (module / "config").read_text(), hook.exists()
+    assert stays == (backend == "bubblewrap",) * 2
+
+
+def test_a_token_in_a_submodules_remote_is_masked_and_kept(dsh, module):
+    git(module, "remote", "set-url", "origin", url := "https://me:MADE-UP-1@git.example/a")
+    look = call("bash", command="cd libs/part; git remote rename origin up; git remote -v")
+    results = dsh.turn(look, call("read", file_path=f"{module}/config"), say("ok")).results
+    assert "MADE-UP" not in "".join(results) and all("git.example" in text for text in results)
+    assert git(module, "config", "remote.up.url") == f"{url}\n"

@@ -98,7 +98,7 @@ def test_a_link_planted_in_the_stand_in_is_not_written_through(dsh, backend):
     shell(dsh, f"ln -s {target} ~/.cargo; ln -s {target}/a ~/.npmrc")
     for name in (".cargo/config.toml", ".npmrc"):
         dsh.file(dsh.user_home / name, "a = 1\n")
-    assert shell(dsh, "cat ~/.npmrc") == ["a = 1"] and not os.listdir(target)
+    assert shell(dsh, "head -1 ~/.npmrc") == ["a = 1"] and not os.listdir(target)
 
 
 def test_settings_come_along_without_their_credentials(dsh, backend):

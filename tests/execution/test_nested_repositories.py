@@ -63,6 +63,14 @@ def test_a_new_one_keeps_only_what_is_harmless(dsh):
     assert "evil" not in (dsh.workspace / ".git/modules/m/config").read_text()
 
 
+@pytest.mark.parametrize("name", ["libs", "libs/part"])
+def test_a_submodule_that_is_planted_in_steps_is_found(dsh, name):
+    git(dsh.workspace, "init")
+    plant = f"git init -q --bare {name}; git -C {name} config core.pager evil"
+    shell(dsh, "mkdir -p .git/modules/libs; sleep .1", "sleep .1", f"cd .git/modules; {plant}")
+    assert "evil" not in (dsh.workspace / f".git/modules/{name}/config").read_text()
+
+
 def test_ordinary_work_goes_on(dsh, nested):
     git(nested, "commit", "--allow-empty", "--no-verify", "-m", "first")
     dsh.settings("sandbox-policy: {readable: [~/outer]}")

@@ -114,6 +114,15 @@ def test_npm_and_pnpm(dsh, registry, install):
     assert not [name for name in os.listdir(dsh.workspace) if name.startswith(".")]
 
 
+def test_a_global_install_of_npm_goes_to_the_stand_in_home(dsh):
+    need("npm")
+    dsh.file(dsh.user_home / ".npmrc", "prefix=/usr\nupdate-notifier=false")
+    dsh.file("tool/package.json", '{"name": "tiny", "version": "1.0.0", "bin": "a.js"}')
+    dsh.file("tool/a.js", "#!/usr/bin/env node\nconsole.log('42')")
+    assert output_of(dsh, "npm install -g --silent --offline --install-links ./tool; tiny") == "42"
+    assert not (dsh.user_home / ".local").exists()
+
+
 def test_cargo(dsh):
     need("cargo")
     rustup = Path(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup")

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+import trio
 
 from dsh_core.secrets import MASK
 from dsh_plugins.testing import call, execute, say
@@ -88,6 +89,31 @@ async def test_a_job_sees_no_secret_after_the_user_has_saved_the_file(dsh):
         wait = "sleep .2; touch go; until [ -e done ]; do sleep .05; done; cat seen"
         seen = (await execute(agent, "bash", command=wait)).text
     assert "A=2" in seen and "MADE-UP" not in seen
+
+
+async def test_a_job_does_not_get_a_secret_file_that_is_made_after_its_start(dsh, backend):
+    async with dsh.agent() as agent:
+        service = agent.ctx.get("subprocess")
+        job = "(until [ -e go ]; do sleep .05; done; cat .env > new; mv new seen) >/dev/null 2>&1 &"
+        await execute(agent, "bash", command=job)
+        (sandbox,) = service._running
+        dsh.file(".env", ENV)
+        while not sandbox.known_secret_files and sandbox.helper.alive:  # with no further call
+            await trio.sleep(0.02)
+        dsh.file("go", "")
+        while service.has_jobs():
+            await trio.sleep(0.02)
+    seen = dsh.workspace / "seen"
+    assert MASK in seen.read_text() if backend == "bubblewrap" else not seen.exists()
+
+
+async def test_a_command_beside_a_job_can_finish_the_secret_file_that_it_writes(dsh, backend):
+    setup = "echo A_KEY=MADE-UP-1234 > .env; sleep .6; echo PORT=1 >> .env"
+    async with dsh.agent() as agent:
+        await execute(agent, "bash", command="sleep 600 >/dev/null 2>&1 &")
+        told = (await execute(agent, "bash", command=setup)).text
+    assert (dsh.workspace / ".env").read_text() == "A_KEY=MADE-UP-1234\nPORT=1\n"
+    assert ("stopped the jobs" in told) == (backend == "landlock")
 
 
 async def test_a_rule_or_a_flag_reveals_the_secrets(dsh, backend):

@@ -1,6 +1,7 @@
 """Plans what a stand-in home holds, and which parts of the closed folders that takes."""
 
 import os
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 
 from dsh_plugins.execution.access import Access, Level, is_within, links_on_the_way, real_paths
@@ -22,6 +23,8 @@ class HomeContents:
         """The links in closed folders that lead to what is open, each with its target."""
         self.settings = ToolSettings(rules.home, env, self._may_copy)
         self._furniture: dict[str, str | bytes] = {**self.settings.copies}
+        npmrc = self.settings.copies.get(".npmrc", b"")
+        self._furniture[".npmrc"] = npmrc + _npm_prefix(env)
         self._shown = [*self.settings.named_paths, *rules.opened]
         for home in rules.homes:
             for name, place, takes_additions in toolchains.managed(home, env):
@@ -94,6 +97,17 @@ class HomeContents:
         """Return the links on the way to a path, or None if an agent could have made one."""
         links = links_on_the_way(path)
         return None if any(is_within(link, self._rules.folders) for link in links) else links
+
+
+def _npm_prefix(env: Mapping[str, str]) -> bytes:
+    """Give the settings that lead `npm install --global` into the stand-in home."""
+    # The lines are indented because `nvm use` refuses to run if one starts with these names.
+    lines = "\n prefix=~/.local\n"
+    if node := shutil.which("node", path=env.get("PATH")):
+        # npm looks for the machine's settings below the prefix, so name their usual place.
+        settings = os.path.normpath(f"{os.path.realpath(node)}/../../etc/npmrc")
+        lines += f" globalconfig={settings}\n" * exists(settings)
+    return os.fsencode(lines)
 
 
 def _name(path: str) -> str:

@@ -36,6 +36,13 @@ def leads_to_agents_hooks(
     return any(map(is_writable, (os.path.realpath(path), *links_on_the_way(path))))
 
 
+def places_a_submodule(setting: Setting, config: str, is_writable: Callable[[str], bool]) -> bool:
+    """Say whether a setting only tells a submodule in which writable folder it is checked out."""
+    if setting.key != "core.worktree" or "/modules/" not in config or "\0" in setting.value:
+        return False
+    return is_writable(os.path.realpath(os.path.join(os.path.dirname(config), setting.value)))
+
+
 def not_kept(names: list[Name], config: str) -> str:
     listed = ", ".join(map(str, names[:10]))
     return (

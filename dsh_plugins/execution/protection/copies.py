@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 _MAX_BYTES_IN_MEMORY = _CHUNK_BYTES = 256 * 1024
 _CLOCK_TICK_NS = 20_000_000
-_MARK = ".set-aside-"
+SET_ASIDE_MARK = ".set-aside-"
 
 Stamp = tuple[int, int] | None
 """It changes with a file, or with the names in a folder. None if there is neither."""
@@ -98,7 +98,8 @@ def set_aside(path: str) -> str:
     """Rename it to where nothing will run it."""
     folder, name = os.path.split(path)
     unlock(folder)
-    aside = f"{folder}/{name[:50]}{_MARK}{os.urandom(3).hex()}"  # a name's length has a limit
+    short = name[:50]  # a name's length has a limit
+    aside = f"{folder}/{short}{SET_ASIDE_MARK}{os.urandom(3).hex()}"
     os.rename(path, aside)
     if stat.S_ISREG((status := os.lstat(aside)).st_mode) and status.st_nlink == 1:
         os.chmod(aside, 0o600)
@@ -106,7 +107,7 @@ def set_aside(path: str) -> str:
 
 
 def is_set_aside(path: str) -> bool:
-    _, mark, number = path.rpartition(_MARK)
+    _, mark, number = path.rpartition(SET_ASIDE_MARK)
     return bool(mark) and number.isalnum()
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from dsh_plugins.execution.access import is_within, upwards
@@ -24,6 +24,8 @@ class Repository(NamedTuple):
     """Its git folder, and last the one that it shares with other worktrees."""
     readable: Sequence[str] = ()
     """What git needs to see although it may lie in a closed folder."""
+    configs: Mapping[str, str] = {}
+    """Its config and those of its submodules, each with the folder that is checked out."""
 
 
 def repository_of(workspace: str, home: str) -> Repository:
@@ -36,11 +38,18 @@ def repository_of(workspace: str, home: str) -> Repository:
     if not (folders := _vouched_folders(top)):
         return Repository(protected)
     common, readable = folders[-1], [top]
-    own_configs = [f"{common}/{name}" for name in CONFIGS]
+    trees = {common: top}
+    for module in (module for folder in dict.fromkeys(folders) for module in submodules(folder)):
+        # One that is not checked out is only reviewed afterwards, so that it can be deleted.
+        checkouts = [tree for tree in _work_trees(module) if exists(f"{tree}/.git")]
+        if checkouts and os.path.realpath(config := f"{module}/config") == config:
+            trees[module] = checkouts[-1]
     user_configs = f"{home}/.gitconfig", f"{home}/.config/git/config"
-    for path in dangerous_paths(common, top, user_configs):
-        if path not in own_configs or os.path.islink(path):
-            protected.append(path)
+    for folder, tree in trees.items():
+        own_configs = [f"{folder}/{name}" for name in CONFIGS]
+        for path in dangerous_paths(folder, tree, user_configs):
+            if path not in own_configs or os.path.islink(path):
+                protected.append(path)
     if folders[0] != common:
         protected += [f"{folders[0]}/commondir", f"{folders[0]}/gitdir"]
     for record in listing(f"{common}/worktrees"):
@@ -48,7 +57,8 @@ def repository_of(workspace: str, home: str) -> Repository:
         pointer = os.path.normpath(pointed_at(f"{record}/gitdir") or "")
         if pointer.endswith("/.git") and os.path.realpath(pointed_at(pointer) or "") == record:
             readable.append(pointer)
-    return Repository([*dict.fromkeys(protected)], top, folders, readable)
+    configs = {f"{folder}/config": tree for folder, tree in trees.items()}
+    return Repository([*dict.fromkeys(protected)], top, folders, readable, configs)
 
 
 def dangerous_paths(folder: str, top: str, user_configs: Sequence[str] = ()) -> list[str]:
@@ -93,16 +103,18 @@ def pointed_at(pointer: str) -> str | None:
 
 def submodules(folder: str) -> Iterator[str]:
     """The git folders that a git folder holds. A submodule's name may have slashes."""
+    return (path for path, is_submodule in module_folders(folder) if is_submodule)
+
+
+def module_folders(folder: str) -> Iterator[tuple[str, bool]]:
+    """Yield each place below `modules` where a submodule could be, and whether one is."""
     waiting = [f"{folder}/modules"]
     while waiting:
         if not exists(above := waiting.pop()) or os.path.islink(above):
             continue
         for path in listing(above):
-            if exists(f"{path}/HEAD"):
-                yield path
-                waiting.append(f"{path}/modules")
-            else:
-                waiting.append(path)
+            yield path, (is_submodule := exists(f"{path}/HEAD"))
+            waiting.append(f"{path}/modules" if is_submodule else path)
 
 
 def is_run_by_git(path: str) -> bool:
@@ -110,6 +122,14 @@ def is_run_by_git(path: str) -> bool:
     _, git, inside = f"{path.casefold()}/".partition("/.git/")
     names = inside.split("/")[:-1]
     return bool(git) and (not names or "hooks" in names or names[-1] in (".git", *_DANGEROUS))
+
+
+def is_config(path: str) -> bool:
+    """Say whether a path names the config of a repository or of one of its submodules."""
+    inside = "/" + path.rpartition("/.git/")[2] if "/.git/" in path else ""
+    if inside.endswith("/config") and "/modules/" in inside:
+        return is_git_folder(os.path.dirname(path))  # a branch can be named `config` too
+    return inside == "/config"
 
 
 def is_git_folder(path: str) -> bool:

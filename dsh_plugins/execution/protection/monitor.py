@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from dsh_plugins.execution.access import is_within
-from dsh_plugins.execution.protection.copies import Copies, unlock
+from dsh_plugins.execution.protection.copies import SET_ASIDE_MARK, Copies, unlock
 from dsh_plugins.execution.protection.ledger import Ledger
 from dsh_plugins.execution.protection.paths import ProtectedPath, check_folder
 
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from dsh_plugins.execution.running_sandbox import RunningSandbox
 
 _MAX_NOTICES = 20
+_IF_IT_WAS_YOURS = (
+    "While a job runs, dsh cannot tell its changes to that file from yours. If the change was"
+    " yours, stop the job, then give the file its old name again, and a hook its `chmod +x`."
+)
 _ALL_RIGHTS = os.R_OK | os.W_OK | os.X_OK
 
 
@@ -104,10 +108,8 @@ class PathMonitor:
         if not tops:
             return []
         review, own = self._reviewer(), {sandbox.view.top for sandbox in self._unsettled}
-        configs = (sandbox.view.git_config for sandbox in self._unsettled)
-        review.guarded_configs = {
-            each.real for each in configs if each and not is_writable(each.real)
-        }
+        configs = {each.real for sandbox in self._unsettled for each in sandbox.view.git_configs}
+        review.guarded_configs = {path for path in configs if not is_writable(path)}
         return review.check(tops, is_writable, own)
 
     def _reviewer(self) -> RepositoryReview:
@@ -122,6 +124,8 @@ class PathMonitor:
             notices[_MAX_NOTICES:] = [f"{more:,} more protected files were changed."]
         for notice in notices:
             self._notice(notice)
+        if self._armed and any(SET_ASIDE_MARK in notice for notice in notices):
+            self._notice(_IF_IT_WAS_YOURS)
         return notices
 
 

@@ -1,4 +1,4 @@
-"""A copy of the repository's git config, which commands write in place of the real one.
+"""A copy of a repository's or a submodule's config, which commands write in place of it.
 
 A link to the copy is mounted over `.git/config`, and git follows it. The real file stays closed,
 so whatever changes there is the user's doing. Harmless changes to the copy are carried over.
@@ -13,6 +13,7 @@ from dsh_plugins.execution.protection import git_config, git_layout
 from dsh_plugins.execution.protection.config_changes import (
     leads_to_agents_hooks,
     not_kept,
+    places_a_submodule,
     refused_names,
 )
 from dsh_plugins.execution.protection.copies import Stamp, holds, overwrite, stamp_of, status_of
@@ -33,6 +34,8 @@ class PrivateConfig:
         """Carry the commands' changes to the real file, and the user's changes to the copy."""
         if self._stamps and all(holds(stamp, path) for path, stamp in self._stamps.items()):
             return []
+        if os.path.realpath(folder := os.path.dirname(self.real)) != folder:
+            return []  # an older job has swapped a submodule's folder for a link
         statuses = {path: status_of(path) for path in (self.real, self._copy)}
         now = b"" if os.path.islink(self._copy) else git_layout.read(self._copy)
         if now == self._given and git_layout.read(self.real) == self._original:
@@ -64,19 +67,22 @@ class PrivateConfig:
             for shown, real in zip(values, original.get(name, ()), strict=False)
         }
 
+        def is_harmless(setting: Setting) -> bool:
+            return setting.is_harmless or places_a_submodule(setting, self.real, is_writable)
+
         def may_stay(setting: Setting) -> bool:
             if MASK in setting.value and not (
                 setting.names_a_repository and setting.value in real_value
             ):
                 return False
             is_way_out = leads_to_agents_hooks(setting, after, self._top, is_writable)
-            return setting.is_harmless and not is_way_out
+            return is_harmless(setting) and not is_way_out
 
         refused = refused_names(before, after, may_stay)
         refused += [
             name
             for name, values in before.items()
-            if name not in after and not all(Setting(name, v).is_harmless for v in values)
+            if name not in after and not all(is_harmless(Setting(name, v)) for v in values)
         ]
         changes = {
             name: [real_value.get(v, v) if MASK in v else v for v in after.get(name, ())]

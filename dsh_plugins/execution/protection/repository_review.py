@@ -15,6 +15,7 @@ from dsh_plugins.execution.protection import copies, git_layout
 from dsh_plugins.execution.protection.config_changes import (
     leads_to_agents_hooks,
     not_kept,
+    places_a_submodule,
     refused_names,
 )
 from dsh_plugins.execution.protection.copies import Copies, Copy, Stamp, status_of
@@ -75,7 +76,7 @@ class RepositoryReview:
                     notices.append(moved(path, copies.set_aside(path)))
                     if before := self._saved.get(path):
                         self._store.restore(before, path)
-                        self._ledger.add(path)
+                    self._ledger.add(path)
             except OSError:
                 notices.append(not_mended(path))
         return notices
@@ -113,9 +114,8 @@ class RepositoryReview:
         users = set() if saved else {each for text in chain(*sources) for each in settings_in(text)}
 
         def may_stay(setting: Setting) -> bool:
-            if setting.key == "core.worktree" and "\0" not in setting.value:  # as a submodule has
-                tree = os.path.realpath(os.path.join(os.path.dirname(path), setting.value))
-                return "/modules/" in path and is_writable(tree)
+            if setting.key == "core.worktree":
+                return places_a_submodule(setting, path, is_writable)
             if own_top and leads_to_agents_hooks(setting, after, own_top, is_writable):
                 return False
             return setting.is_harmless or setting in users or self._ledger.has(path, setting)
@@ -160,10 +160,11 @@ def _places(top: str) -> Iterator[tuple[str, Kind | None]]:
     yield from _places_in(git, top)
     if common := git_layout.pointed_at(f"{git}/commondir"):
         yield from _places_in(common, None)
-    for module in git_layout.submodules(git):
-        yield from _places_in(module, None)
-    for worktree in git_layout.listing(f"{git}/worktrees"):
-        yield from _places_in(worktree, None)
+    for holder in (git, *git_layout.listing(f"{git}/worktrees")):
+        if holder != git:
+            yield from _places_in(holder, None)
+        for folder, is_submodule in git_layout.module_folders(holder):
+            yield from _places_in(folder, None) if is_submodule else [(f"{folder}/.", None)]
 
 
 def _places_in(git: str, top: str | None) -> Iterator[tuple[str, Kind | None]]:
