@@ -26,6 +26,13 @@ def add(path: Path, name: str, entry: Json, *, replace: bool) -> None:
         if name in servers and not replace:
             raise ConfigError(f"{path} has a server {name!r}. First run: dsh mcp remove {name}")
         servers[name] = entry
+        make_private(path)  # any part of an entry may hold a token
+
+
+def make_private(path: Path) -> None:
+    """Close a file to other users before a secret is added. A new file is private anyway."""
+    with contextlib.suppress(OSError):
+        path.chmod(path.stat().st_mode & 0o700)
 
 
 def remove(path: Path, name: str) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
@@ -14,6 +15,7 @@ from dsh_hookspecs.mcp import Mcp
 from dsh_hookspecs.models import Credentials, Llm
 from dsh_plugins.bridges.mcp import USER_FILE
 from dsh_plugins.bridges.mcp.config import entries
+from dsh_plugins.bridges.mcp.own_file import make_private
 from dsh_plugins.bridges.setups.documents import as_list, as_object, read_document
 from dsh_plugins.bridges.setups.locations import IMPORTED
 from dsh_plugins.bridges.setups.survey import Offer
@@ -69,6 +71,22 @@ def _inner(parent: Json, key: str) -> Any:
     return parent[key]
 
 
+def _with_entry(patch: bytes, entry: Json, path: str) -> bytes:
+    """Append an entry to a YAML list as a line of text, so that the user's comments stay."""
+    if not parse_yaml(patch, path).value:
+        patch = re.sub(rb"(?m)^[ \t]*\[\s*\][ \t]*", b"", patch)
+    first = re.search(rb"(?m)^(?:\xef\xbb\xbf)?( *)-\s", patch)
+    line = f"- {json.dumps(entry, default=str)}  # added by dsh import\n".encode()
+    patch += b"\n" if patch and not patch.endswith(b"\n") else b""
+    patch += (first[1] if first else b"") + line
+    try:
+        parse_yaml(patch, path)
+    except ConfigError:
+        advice = "Write it as a list with `- ` before each entry, and import again."
+        raise ConfigError(f"no line can be added to {path}. {advice}") from None
+    return patch
+
+
 async def _add_provider(ctx: Context, id: str, provider: Json) -> None:
     """Add a line to the user's patch, and take it back if the provider does not load."""
     known = ctx.require(Llm).providers()
@@ -78,9 +96,9 @@ async def _add_provider(ctx: Context, id: str, provider: Json) -> None:
     path, loader = ctx.launch.home / _PATCH, ctx.require(Loader)
     before = read_bytes(path) if os.path.exists(path) else b""
     entry = {"id": _PROVIDERS_ROW, "merge": {"providers": {id: provider}}}
-    line = f"- {json.dumps(entry, default=str)}  # added by dsh import\n".encode()
-    text = line if before.strip() in (b"", b"[]") else before.rstrip() + b"\n" + line
-    parse_yaml(text, str(path))
+    text = _with_entry(before, entry, str(path))
+    if provider.get("headers"):  # they may hold a token
+        make_private(path)
     replace_file(path, text)
     try:
         await loader.reload()

@@ -92,7 +92,7 @@ class Survey:
         try:
             return read_document(path)
         except ConfigError as error:
-            self.damaged(path, str(error), [b'"deny"', b'"ask"', b"forbidden"])
+            self.damaged(path, str(error), [b'"deny', b'"ask"', b"forbidden"])
             return {}
 
     def damaged(self, path: str, problem: str, signs: Iterable[bytes]) -> None:

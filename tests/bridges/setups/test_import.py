@@ -93,6 +93,18 @@ def test_a_gateways_key_goes_to_no_other_address(dsh):
     assert "sk-second" in sent and KEY not in sent
 
 
+@pytest.mark.parametrize("patch", ["# mine\n[]  # none", "# mine\n  - id: permission\n"])
+def test_the_users_files_keep_their_content_and_hide_a_new_token(dsh, patch):
+    files = dsh.file(dsh.home / "cordis.patch.yml", patch), dsh.file(dsh.home / "mcp.json", "{}")
+    for file in files:
+        file.chmod(0o644)
+    place = f'url = "{dsh.model.url}"\nhttp_headers = {{x-token = "{KEY}"}}\n'
+    dsh.file("../.codex/config.toml", f"[mcp_servers.a]\n{place}[model_providers.b]\nbase_{place}")
+    assert "Imported 2 of 2." in dsh.run("import", "--yes").stdout
+    assert files[0].read_text().startswith("# mine\n")
+    assert [(KEY in f.read_text(), f.stat().st_mode & 0o777) for f in files] == [(True, 0o600)] * 2
+
+
 def test_doctor_lists_what_no_session_reads(dsh):
     server = {"url": "http://127.0.0.1:1/mcp", "headersHelper": "./token.sh"}
     dsh.file("../.claude.json", json.dumps({"mcpServers": {"mine": server}}))
