@@ -1,16 +1,14 @@
 """Keeps a secret file from the jobs and shells that were already running when it was made."""
 
-from dsh_hookspecs.errors import ToolError
 from dsh_plugins.execution.running_sandbox import RunningSandbox
 from dsh_plugins.execution.views import Views
 
 
 async def hide_new_secrets(sandbox: RunningSandbox, views: Views) -> str | None:
     """Mask the new secret files in a sandbox. If it must be stopped instead, return the reason."""
-    try:
-        masks = (await views.of(sandbox.policy)).masks
-    except (OSError, ToolError):  # its workspace is gone
+    if sandbox.policy.reveals_secrets:
         return None
+    masks = await views.masks_now(sandbox.view)
     is_online = sandbox.view.network and not sandbox.helper.confinement.is_offline_for_secrets
     for path in sorted(masks.keys() - sandbox.known_secret_files):
         if not await sandbox.helper.cover(masks[path], path):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -89,10 +89,7 @@ class Views:
         rules, contents = self.rules(policy), self._contents_of(policy)
         repository = git_layout.repository_of(rules.workspace, rules.home)
         searches = self._searches(rules, repository.top, policy.browsing)
-        for search in searches:
-            if search not in self._searched or search.is_due or search.root == policy.browsing:
-                await _finish(search.steps())
-                self._searched.add(search)
+        await self._update(searches, always=policy.browsing)
         stand_in = self.stand_in(policy)
         stand_in.open()
         if self._furnished.get(stand_in) is not contents:
@@ -103,8 +100,22 @@ class Views:
         if policy not in self._views or self._views[policy][0] != facts:
             self._views[policy] = facts, self._build(policy, repository, searches, files)
         view = self._views[policy][1]
-        copies = {path: self.secret_files.masked_copy(path) for path in view.masks}
-        return view._replace(masks={path: copy for path, copy in copies.items() if copy})
+        return view._replace(masks=self._masked_copies(view.masks))
+
+    async def masks_now(self, view: View) -> dict[str, str]:
+        """Map each secret file that an older view would show now to its masked copy."""
+        await self._update(view.searches)
+        files = {*view.masks, *self._secret_files(view.searches, ())}
+        return self._masked_copies(p for p in files if view.access.level(p) is not Level.HIDDEN)
+
+    async def _update(self, searches: Sequence[WorkspaceSearch], always: str = "") -> None:
+        for search in searches:
+            if search not in self._searched or search.is_due or search.root == always:
+                await _finish(search.steps())
+                self._searched.add(search)
+
+    def _masked_copies(self, paths: Iterable[str]) -> dict[str, str]:
+        return {path: copy for path in paths if (copy := self.secret_files.masked_copy(path))}
 
     def _build(
         self,
@@ -219,7 +230,9 @@ class Views:
             contents = self._contents[policy] = HomeContents(self.rules(policy), self._env)
         return contents
 
-    def _secret_files(self, searches: list[WorkspaceSearch], configs: Collection[str]) -> set[str]:
+    def _secret_files(
+        self, searches: Sequence[WorkspaceSearch], configs: Collection[str]
+    ) -> set[str]:
         paths = {*configs, *(path for search in searches for path in search.secret_files())}
         for top in (top for search in searches for top in search.repositories):
             modules = git_layout.submodules(f"{top}/.git")
