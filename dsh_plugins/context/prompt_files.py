@@ -123,8 +123,13 @@ class PromptFile(NamedTuple):
     ) -> str:
         """Give the prompt to a subagent. One that runs in the background reports to the model."""
         kind, model = self.file.text("agent"), model_named(agent, self.file.text("model"))
+        arguments = {"prompt": prompt, "description": self.name, "subagent_type": kind}
         denied = self.disallowed_tools()
         if kind in _READ_ONLY_AGENTS or (denied and kind in ("", Role().name)):
+            # The `subagent` tool cannot give this role, but a rule against that tool must hold.
+            as_call = ToolCall(call.id if call else "command", "subagent", arguments, agent)
+            if denial := await agent.ctx.hooks.tools_guard(call=as_call):
+                raise ToolError(f"denied: {denial.reason}", "TOOL_DENIED")
             role = Role(kind or Role().name, model=model, disallowed_tools=denied)
             role = role._replace(permission="read-only") if kind in _READ_ONLY_AGENTS else role
             subagents = agent.ctx.require(Subagents)
@@ -132,7 +137,6 @@ class PromptFile(NamedTuple):
                 return subagents.start(agent, role, self.name, prompt).id
             outcome = await subagents.run(agent, role, self.name, prompt)
             return outcome.text or outcome.end.message
-        arguments = {"prompt": prompt, "description": self.name, "subagent_type": kind}
         more = {"model": model or "", "run_in_background": in_background}
         if (result := await _execute(agent, "subagent", arguments | more, call)).error:
             raise ToolError(result.text.removeprefix("Error: "), result.error or "")

@@ -125,6 +125,14 @@ async def test_a_full_path_is_closed_to_searches_in_a_copy_of_the_project(dsh):
         assert "open.txt" in found and "plan.txt" not in found
 
 
+@pytest.mark.parametrize("rule", ["Agent", "Agent(Explore)"])
+async def test_a_forked_skill_starts_no_agent_that_is_denied(dsh, rule):
+    permissions(dsh, deny=[rule])
+    dsh.file(".claude/skills/look/SKILL.md", "---\ncontext: fork\nagent: Explore\n---\nLook.")
+    async with dsh.agent() as agent:
+        assert "forbids" in (await execute(agent, "skill", name="look")).text
+
+
 async def test_codexs_prefix_rules(dsh):
     rules = """
 TOOLS = ["npm", "yarn"]
