@@ -250,12 +250,16 @@ def _replace(path: str, data: bytes, version: str | None, in_place: bool) -> Fil
 
 def _overwrite(name: str, folder: int, data: bytes) -> os.stat_result:
     with open(os.open(name, os.O_RDWR | os.O_NOFOLLOW, dir_fd=folder), "r+b", buffering=0) as file:
-        size = file.seek(0, os.SEEK_END)
-        # The file grows first, so that a full disk is met before anything is overwritten.
-        if (tail := data[size:]) and file.write(tail) < len(tail):
-            file.truncate(size)
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        os.pwrite(file.fileno(), data, 0)
+        before = file.read()
+        try:
+            # The file grows first, so that a full disk is usually met before anything is replaced.
+            for part, offset in ((data[len(before) :], len(before)), (data[: len(before)], 0)):
+                if os.pwrite(file.fileno(), part, offset) < len(part):
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        except OSError:
+            file.truncate(len(before))
+            os.pwrite(file.fileno(), before, 0)
+            raise
         file.truncate(len(data))
         os.fsync(file.fileno())
         return os.fstat(file.fileno())
