@@ -60,10 +60,10 @@ async def until(condition):
             await trio.sleep(0.01)
 
 
-async def restart_later(dsh, monkeypatch, seconds, id, check):
+async def restart_later(dsh, monkeypatch, seconds, id, check, **flags):
     monkeypatch.setattr(service, "time", SimpleNamespace(time=lambda: time.time() + seconds))
     async with dsh.boot(SCHEDULER) as ctx:
-        await ctx.schedules.cli_parsed(SimpleNamespace())
+        await ctx.schedules.cli_parsed(SimpleNamespace(**flags))
         await until(lambda: id in ctx.agents.live)
         await check(ctx, ctx.agents.live[id])
 
@@ -107,3 +107,21 @@ async def test_a_restart_gives_a_schedule_no_new_budget(dsh, monkeypatch):
     dsh.script(*[call("bash", command="true")] * 3)
     await restart_later(dsh, monkeypatch, 700, agent.id, check)
     assert len(dsh.requests) == 3
+
+
+async def test_a_restart_with_wider_flags_gives_a_schedule_no_new_access(dsh, monkeypatch):
+    old, new = (str(dsh.file(dsh.user_home / name / "kept", "").parent) for name in ("old", "new"))
+    dsh.file(".env", "STRIPE_SECRET=abcdef0123456789\n")
+    dsh.script(call("schedule_create", prompt="Look.", after_seconds=600), say("Planned."))
+    async with dsh.agent(SCHEDULER, writable=[old]) as agent:
+        await agent.run("Look later.")
+
+    async def check(ctx, agent):
+        await until(lambda: agent.session.turn == 2)
+        await agent.idle()
+
+    dsh.script(call("bash", command=f"cat .env; rm {old}/kept {new}/kept"), say("Looked."))
+    flags = {"writable": [old, new], "reveal_secrets": True}
+    await restart_later(dsh, monkeypatch, 700, agent.id, check, **flags)
+    assert "MASKED_BY_DSH" in dsh.requests[-1].tool_results()[-1]
+    assert [path.parent.name for path in dsh.user_home.glob("*/kept")] == ["new"]

@@ -4,7 +4,7 @@ import time
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from os.path import isdir
-from typing import Any, cast
+from typing import cast
 from weakref import WeakKeyDictionary
 
 import trio
@@ -33,7 +33,12 @@ from dsh_plugins.kit import (
 from dsh_plugins.kit.flags import choices_of
 from dsh_plugins.kit.lineage import ancestry
 from dsh_plugins.orchestration.schedules import timing as times
-from dsh_plugins.orchestration.schedules.allowance import LIMITS, Allowance, allowance_for
+from dsh_plugins.orchestration.schedules.allowance import (
+    Allowance,
+    allowance_for,
+    choices_within,
+    limits_of,
+)
 from dsh_plugins.orchestration.schedules.tools import add_tools
 
 Index = dict[str, list[ScheduleData]]
@@ -119,7 +124,6 @@ class Scheduler(Service):
             problem = f"a session takes {_MAX_PER_SESSION} schedules. Delete one first."
             raise ToolError(problem, "INVALID_ARGS")
         zone = timing.time_zone or self.time_zone or times.local_zone(self.ctx.launch.env)
-        chosen: Mapping[str, Any] = agent.options.choices
         inherited = present[0]["limits"] if present else {}
         schedule = ScheduleData(
             id=f"schedule-{len(agent.session.events)}",
@@ -128,7 +132,7 @@ class Scheduler(Service):
             everySeconds=timing.every_seconds,
             cron=timing.cron,
             timeZone=zone,
-            limits={name: chosen[name] for name in LIMITS if chosen.get(name)} | inherited,
+            limits=limits_of(agent.options.choices) | inherited,
             stopped="",
         )
         await self._save(agent, "create", [*present, schedule])
@@ -206,7 +210,7 @@ class Scheduler(Service):
         if not isdir(info.cwd):
             raise DshError(f"its folder {info.cwd} is gone. Delete the session to end this.")
         limits = {k: v for s in (await self.all()).get(id, ()) for k, v in s["limits"].items()}
-        flags = (self._flags or Choices()) | cast("Choices", limits)
+        flags = choices_within(limits, self._flags or {})
         agent = (await self.ctx.require(Conversations).resume(id, flags)).agent
         if not self.of(agent):
             await self._index(id, [])

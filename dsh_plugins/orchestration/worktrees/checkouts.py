@@ -74,7 +74,6 @@ class Checkouts:
         target = await git.branch()
         worktree = Worktree(name, str(path), f"dsh/{name}", repository, folder, target, base)
         replace_file(path.with_suffix(".json"), json.dumps(worktree._asdict()))
-        await git.choose_hooks(True)  # no agent has written in the new checkout yet
         async with self._lock:
             await git.run("worktree", "add", "--quiet", "-b", worktree.branch, str(path), base)
         (inside := path / Path(folder).relative_to(repository)).mkdir(parents=True, exist_ok=True)

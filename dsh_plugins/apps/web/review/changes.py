@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from dsh_core.secrets import is_secret_file
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.items import TurnItem
@@ -57,6 +58,10 @@ class Changes:
         every = hunks.parse(diff)
         if change is None or change.diff != diff or hunk not in (None, *range(len(every))):
             raise DshError(f"the diff of {path} has changed. Look at it again.", "CHANGED")
+        if is_secret_file(path):
+            raise DshError(
+                f"{path} may hold secrets. Change or remove it by hand.", "CANNOT_REVERT"
+            )
         if not every and (change.kind != "added" or change.shared):
             raise DshError(f"{path} has no lines to revert. Rewind the turn.", "CANNOT_REVERT")
         chosen = every if hunk is None else [every[hunk]]

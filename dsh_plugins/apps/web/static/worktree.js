@@ -37,8 +37,8 @@ export async function mergeWorktree(session, { branch, target }) {
   };
   const content = [
     listing(t("Commits"), commits),
-    listing(t("Files that are committed first"), files),
-    files.length && h("small", t("New files of secrets, such as .env, stay in the worktree.")),
+    listing(t("Changed files"), files),
+    files.length && h("small", t("They are committed first, except new secret files such as .env.")),
     files.length && field(t("Commit message"), message),
     hooksQuestion(await get(`${path}/hooks`)),
     resolve,

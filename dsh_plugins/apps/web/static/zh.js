@@ -97,7 +97,8 @@ export default {
   "They run outside the sandbox, and may run files that the agent has changed.":
     "它们在沙箱之外运行，可能会执行智能体改动过的文件。",
   "May hold secrets": "可能含有机密",
-  "New files of secrets, such as .env, stay in the worktree.": ".env 等新增的机密文件会留在工作树中。",
+  "They are committed first, except new secret files such as .env.":
+    "它们会先被提交，.env 等新增的机密文件除外。",
   "Lines that you wrote while a command ran may count as the agent's.":
     "你在命令运行期间写入的行可能会被算作智能体的改动。",
   "Run the hooks": "运行钩子",
@@ -168,7 +169,6 @@ export default {
   "Fetch the list from the provider": "从提供商获取列表",
   Files: "文件",
   "Files restored: {n}": "已恢复 {n} 个文件",
-  "Files that are committed first": "将先提交的文件",
   "Files that git ignores": "被 git 忽略的文件",
   "Files that this session changes appear here.": "此会话改动的文件会显示在这里。",
   Finished: "已完成",
