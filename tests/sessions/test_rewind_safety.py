@@ -358,7 +358,10 @@ def test_a_scan_that_starts_early_takes_nothing_of_the_users_for_the_agents(
     file = dsh.file("file", "old\n")
     commit_all(dsh.workspace)
     dsh.turn(say("nothing to write"))
-    assert [path.name for path in dsh.logs[-1].parent.iterdir()] == ["session.jsonl"]
+    assert {path.name for path in dsh.logs[-1].parent.iterdir()} == {
+        "session.jsonl",
+        "workspace-inode",
+    }
     dsh.turn(after_the_scan, say("done"))
     assert session("rewind").code == 0 and file.read_text() == "user\n"
     assert not list(dsh.home.glob("checkpoints/*/git-*"))
