@@ -54,6 +54,7 @@ def gaps() -> list[str]:
     found = [
         "protected files that do not exist yet can be made, and are set aside after the call",
         "hooks and config of nested repositories can be changed, and are put back afterwards",
+        "your own new hooks in those are set aside too, if a command is running meanwhile",
         "a job that is running can read a new or replaced secret file until it has been masked",
     ]
     if landlock.abi() < 6:
