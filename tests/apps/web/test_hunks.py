@@ -36,6 +36,12 @@ def test_the_users_later_edits_stay_or_stop_the_revert():
         reverted(b"a\nmine\nc\n", change, "f")
 
 
+def test_a_copy_of_an_edited_hunk_is_not_reverted_in_its_place():
+    change = parse(diff_of(b"a\nb\nc\n", b"a\nB\nc\n"))
+    with pytest.raises(DshError, match="edited since"):
+        reverted(b"a\nmine\nc\na\nB\nc\n", change, "f")
+
+
 @pytest.mark.parametrize("old", [b"key = [redacted]\n", b"caf\xe9\n"])
 def test_a_line_that_the_diff_does_not_show_as_it_was_is_never_written(old):
     with pytest.raises(DshError, match="Rewind the turn"):

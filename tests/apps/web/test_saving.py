@@ -14,7 +14,7 @@ REFUSED = [
     ("llm-transport", {"values": {"idle_timeout_ms": -1}}, "must be"),
     ("modes", {"values": {"default": "nosuch"}}, "no mode 'nosuch'"),
     ("agent-default-model", {"values": {"provider": "nosuch"}}, "nosuch"),
-    ("agent-default-model", {"values": {"reasoning_effort": "nosuch"}}, "must be one of"),
+    ("agent-default-model", {"values": {"reasoning_effort": "nosuch"}}, "not one of"),
     ("compaction-basic", {"values": {"threshold_ratio": 80}}, "at most 1"),
     ("llm-deepseek", {"values": {"base_url": "nowhere"}}, "http"),
     ("llm-deepseek", {"enabled": False}, "default model"),

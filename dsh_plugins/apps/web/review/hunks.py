@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from dsh_hookspecs.errors import DshError
+from dsh_plugins.kit.diffs import common_start
 
 _HEADER = re.compile(r"@@ -\d+(?:,\d+)? \+(\d+)(?:,(\d+))? @@")
 _NOT_AS_IN_THE_FILE = ("[redacted]", "\ufffd")
@@ -41,12 +42,23 @@ def reverted(content: bytes, hunks: list[Hunk], name: str) -> bytes:
         if any(mark.encode() in line for line in {*old} - {*new} for mark in _NOT_AS_IN_THE_FILE):
             problem = f"the diff of {name} hides a key or bytes that are not UTF-8."
             raise DshError(f"{problem} Rewind the turn instead.", "CANNOT_REVERT")
-        places = [i for i in range(len(lines) + 1) if lines[i : i + len(new)] == new]
+        places = _places(new, lines)
         if not new and lines:
             places = []  # the file was emptied, and someone has written to it since
-        if start not in places and len(places) != 1:
+        if start not in places and (len(places) != 1 or _may_be_a_twin(old, new, lines)):
             problem = f"these lines of {name} have been edited since, so nothing was reverted."
             raise DshError(f"{problem} Open the file to change it by hand.", "CANNOT_REVERT")
         place = start if start in places else places[0]
         lines[place : place + len(new)] = old
     return b"".join(lines)
+
+
+def _places(block: list[bytes], lines: list[bytes]) -> list[int]:
+    return [i for i in range(len(lines) + 1) if lines[i : i + len(block)] == block]
+
+
+def _may_be_a_twin(old: list[bytes], new: list[bytes], lines: list[bytes]) -> bool:
+    """Say whether a hunk's context occurs twice, as when it was edited and a copy still matches."""
+    before = new[: common_start(old, new)]
+    after = new[len(new) - common_start(old[::-1], new[::-1]) :]
+    return any(context and len(_places(context, lines)) > 1 for context in (before, after))
