@@ -45,7 +45,11 @@ class Start:
             "cwd": str(self.ctx.launch.cwd),
             "model": first.name,
             "effort": flags.get("reasoning_effort") or default.reasoning_effort,
-            "models": [{"id": m, "ready": ready[m], "efforts": self._efforts(m)} for m in ready],
+            # Looking a model up may load the price list, so skip those that lack their key.
+            "models": [
+                {"id": id, "ready": has_key, "efforts": self._efforts(id) if has_key else []}
+                for id, has_key in ready.items()
+            ],
             "missingKey": missing and missing | {"others": self.models.suggestions()},
             "permission": permission and (flags.get("permission") or permission.default),
             "mode": modes and (flags.get("mode") or modes.default),

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from dsh_core.secrets import is_secret_file
@@ -28,7 +28,7 @@ MAX_DIFF_LINES = 20_000
 _MAX_DIFF_BYTES = 8 * 1024 * 1024
 
 
-def all_records(info: SessionInfo, events: Sequence[Event], workspace: Workspace) -> list[Record]:
+def all_records(info: SessionInfo, events: Iterable[Event], workspace: Workspace) -> list[Record]:
     """Read the journal, and add what a crashed turn or one in another process has done since."""
     records = journal.read(info)
     try:

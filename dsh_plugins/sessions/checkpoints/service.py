@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import attrs
 import trio
 
+from dsh_hookspecs import events
 from dsh_hookspecs.checks import NonNegativeInt, NonNegativeNumber
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.execution import Policy, SandboxPolicy
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
 
 _LARGE_INDEX_BYTES = 256 * 1024
 """A repository with an index of this size has some thousands of files."""
+
+_ABOUT_TURNS = (events.TurnStarted.type, events.Rewound.type)
 
 
 @plugin
@@ -70,11 +73,11 @@ class CheckpointService(Service):
         workspace = self._workspace(info.cwd)
 
         def find() -> list[FileChange]:
-            events = list(self.sessions.read(info))
-            records = (
-                journal.read(info) if is_watched else diffs.all_records(info, events, workspace)
-            )
-            return diffs.changes(records, events, workspace, None if subagent else turn, subagent)
+            log = self.sessions.read(info)
+            records = journal.read(info) if is_watched else diffs.all_records(info, log, workspace)
+            # Keeping a long session's other events would double a server's memory.
+            turns = [event for event in self.sessions.read(info) if event.type in _ABOUT_TURNS]
+            return diffs.changes(records, turns, workspace, None if subagent else turn, subagent)
 
         found = await trio.to_thread.run_sync(find)
         return [change._replace(diff=redacted(self.ctx, change.diff)) for change in found]

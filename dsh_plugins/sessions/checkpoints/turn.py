@@ -3,7 +3,7 @@
 import contextlib
 import marshal
 import stat
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from dsh_hookspecs.events import Event, ToolMessage, ToolStarted, TurnEnded
@@ -138,10 +138,11 @@ class UnfinishedTurn:
 
 
 def unfinished_turns(
-    info: SessionInfo, workspace: Workspace, events: Sequence[Event]
+    info: SessionInfo, workspace: Workspace, events: Iterable[Event]
 ) -> list[UnfinishedTurn]:
-    files = info.path.parent.glob("turn-*.tree")
-    return sorted((UnfinishedTurn(file, workspace, events) for file in files), key=lambda t: t.seq)
+    files = list(info.path.parent.glob("turn-*.tree"))
+    log = list(events) if files else []
+    return sorted((UnfinishedTurn(file, workspace, log) for file in files), key=lambda t: t.seq)
 
 
 def record_crashed_turns(info: SessionInfo, workspace: Workspace, events: Sequence[Event]) -> None:
