@@ -4,8 +4,9 @@ import posixpath
 import re
 from pathlib import Path
 
+from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.execution import Fs, Policy
-from dsh_plugins.kit import Agent, ToolError
+from dsh_plugins.kit import Agent, ToolCall, ToolError
 from dsh_plugins.kit.notices import notice_once
 
 MAX_HOPS, MAX_IMPORTS = 5, 100
@@ -58,13 +59,28 @@ class Reader:
     async def _locate(self, name: str, importer: str) -> str | None:
         path = await self._fs.resolve(name, posixpath.dirname(importer))
         is_outside = self._project and not Path(path).is_relative_to(self._project)
-        if is_outside or not path.lower().endswith(_PROSE):
-            cause = (
-                "it leaves the project" if is_outside else "it links to a file that is not Markdown"
-            )
-            notice_once(self._agent, f"{importer}: @{name} is not used: {cause}.")
-            return None
-        return path
+        if is_outside:
+            cause = "it leaves the project"
+        elif not path.lower().endswith(_PROSE):
+            cause = "it links to a file that is not Markdown"
+        elif await self._is_restricted(path, name, posixpath.dirname(importer)):
+            cause = "a `deny` or `ask` rule is against reading it"
+        else:
+            return path
+        notice_once(self._agent, f"{importer}: @{name} is not used: {cause}.")
+        return None
+
+    async def _is_restricted(self, real: str, name: str, folder: str) -> bool:
+        """Test a file against the rules for `read`, by its real path and as it is written."""
+        permission = self._agent.ctx.get(Permission)
+        # This is not a call of `read`, for which an `ask` rule would count as answered.
+        call = ToolCall("instructions", "instructions", {}, self._agent)
+        if not (permission and (is_unreadable := await permission.unreadable(call))):
+            return False
+        if name.startswith("~/"):
+            folder, name = await self._fs.resolve("~", folder), name[2:]
+        written = posixpath.normpath(posixpath.join(folder, name))
+        return is_unreadable(real) or is_unreadable(written)
 
     async def _bytes(self, path: str) -> bytes:
         """Through `fs`, so that no link leads to a secret. That keeps the harness's home closed."""

@@ -166,3 +166,20 @@ async def test_damage_to_a_file_lifts_no_rule(dsh):
         assert "forbids" in (await execute(agent, "bash", command="touch a")).text
         with pytest.raises(ConfigError, match=r"settings\.json:1.*restrictions must hold"):
             await agent.ctx.root.agents.start(AgentOptions())
+
+
+@pytest.mark.parametrize("verdict", ["deny", "ask"])
+@pytest.mark.parametrize("rules", [["Read(vault/**)", "Read(~/diary.md)"], ["Read"]])
+def test_a_rule_against_reading_binds_the_imports_of_instructions(dsh, verdict, rules):
+    permissions(dsh, **{verdict: rules})
+    dsh.file("CLAUDE.md", "RULES @vault/plan.md @link.md @vault/out.md @open.md")
+    dsh.file("../.claude/CLAUDE.md", "@~/diary.md")
+    dsh.file("../diary.md", "HIDDEN diary")
+    dsh.file("open.md", "SHOWN @vault/deep.md")
+    dsh.file("vault/deep.md", "HIDDEN deep")
+    (dsh.workspace / "link.md").symlink_to(dsh.file("vault/plan.md", "HIDDEN plan"))
+    (dsh.workspace / "vault/out.md").symlink_to(dsh.file("other.md", "HIDDEN other"))
+    dsh.turn(say("ok"))
+    body = dsh.requests[-1].body
+    assert b"RULES" in body and b"HIDDEN" not in body
+    assert (b"SHOWN" in body) == (rules != ["Read"])
