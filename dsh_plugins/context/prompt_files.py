@@ -13,7 +13,7 @@ from dsh_hookspecs.models import EFFORTS, Llm, ModelConfig, Models
 from dsh_hookspecs.setups import Place
 from dsh_hookspecs.subagents import Role, Subagents
 from dsh_hookspecs.tools import Tools
-from dsh_plugins.kit import Agent, Deny, Message, ToolCall, ToolError, ToolResult
+from dsh_plugins.kit import Agent, Allow, Ask, Deny, Message, ToolCall, ToolError, ToolResult
 from dsh_plugins.kit.front_matter import MarkdownFile
 from dsh_plugins.kit.markdown_files import argument_words
 from dsh_plugins.kit.tool_lists import listed_tools, model_named, tool_patterns
@@ -128,8 +128,7 @@ class PromptFile(NamedTuple):
         if kind in _READ_ONLY_AGENTS or (denied and kind in ("", Role().name)):
             # The `subagent` tool cannot give this role, but a rule against that tool must hold.
             as_call = ToolCall(call.id if call else "command", "subagent", arguments, agent)
-            if denial := await agent.ctx.hooks.tools_guard(call=as_call):
-                raise ToolError(f"denied: {denial.reason}", "TOOL_DENIED")
+            await _require_permission(as_call)
             role = Role(kind or Role().name, model=model, disallowed_tools=denied)
             role = role._replace(permission="read-only") if kind in _READ_ONLY_AGENTS else role
             subagents = agent.ctx.require(Subagents)
@@ -199,6 +198,20 @@ class _TurnSettings:
         elif event.read(events.TurnEnded):
             for undo in self._undos:
                 undo()
+
+
+async def _require_permission(call: ToolCall) -> None:
+    """Apply the rules to a call that no tool runs, and ask the user if one says so."""
+
+    async def allow(call: ToolCall, decision: Allow | Ask) -> Allow | Deny:
+        return Deny(decision.reason) if isinstance(decision, Ask) else decision
+
+    hooks = call.agent.ctx.hooks
+    verdict = await hooks.tools_guard(call=call) or await hooks.tools_authorize(
+        call=call, decision=Allow(call), call_next=allow
+    )
+    if not isinstance(verdict, Allow):
+        raise ToolError(f"denied: {verdict.reason}", "TOOL_DENIED")
 
 
 async def _mentioned_files(agent: Agent, text: str, call: ToolCall | None) -> list[str]:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from dsh_hookspecs.agents import AgentOptions
+from dsh_hookspecs.approval import Answer
 from dsh_hookspecs.errors import ConfigError
 from dsh_plugins.bridges.setups import locations
 from dsh_plugins.testing import execute, run_command, say
@@ -131,6 +132,24 @@ async def test_a_forked_skill_starts_no_agent_that_is_denied(dsh, rule):
     dsh.file(".claude/skills/look/SKILL.md", "---\ncontext: fork\nagent: Explore\n---\nLook.")
     async with dsh.agent() as agent:
         assert "forbids" in (await execute(agent, "skill", name="look")).text
+
+
+@pytest.mark.parametrize(("rule", "kind"), [("Agent", "Plan"), ("Agent(Explore)", "Explore")])
+async def test_a_forked_skill_asks_if_a_rule_says_so(dsh, rule, kind):
+    permissions(dsh, ask=[rule])
+    dsh.file(".claude/skills/look/SKILL.md", f"---\ncontext: fork\nagent: {kind}\n---\nLook.")
+    answers = [Answer("once"), Answer("rejected")]
+
+    async def answer(request):
+        return answers.pop()
+
+    dsh.script(say("FOUND"))
+    async with dsh.agent() as agent:
+        assert "needs approval" in (await execute(agent, "skill", name="look")).text
+        agent.ctx.on("approval/request", answer)
+        assert "said no" in (await execute(agent, "skill", name="look")).text
+        assert not dsh.requests
+        assert (await execute(agent, "skill", name="look")).text == "FOUND"
 
 
 async def test_codexs_prefix_rules(dsh):
