@@ -1,6 +1,7 @@
 """The `marketplaces` service: installs plugins in the formats of Claude Code and Codex."""
 
 import contextlib
+import hashlib
 import os
 import re
 import shutil
@@ -19,7 +20,7 @@ from dsh_plugins.bridges.setups.changes import changes_between
 from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text, read_document
 from dsh_plugins.bridges.setups.inspection import inspect_plugin
 from dsh_plugins.bridges.setups.locations import user_home
-from dsh_plugins.bridges.setups.store import LAYOUTS, Store
+from dsh_plugins.bridges.setups.store import LAYOUTS, VARIANT, Store
 from dsh_plugins.kit import ConfigError, Context, Service, json
 
 OLD_VERSION_SECONDS = 7 * 24 * 3600
@@ -87,6 +88,9 @@ class PluginMarketplaces(Service):
             if record and _same(version, self._store.version_folder(id, record["commit"])):
                 commit = record["commit"]  # only other parts of the repository have changed
             else:
+                taken = self._store.version_folder(id, commit)
+                if taken.exists() and not _same(version, taken):  # only the entry has changed
+                    commit += VARIANT + hashlib.sha256(json.dumps([entry, files])).hexdigest()[:12]
                 _move(version, self._store.version_folder(id, commit))
         plugin = self._inspect(id, record | {"commit": commit})
         if not (record and plugin.runs):

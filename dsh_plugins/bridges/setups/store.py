@@ -23,6 +23,8 @@ from dsh_plugins.bridges.setups.locations import STORE
 from dsh_plugins.bridges.setups.plugin_folder import Plugin, data_folder, read_plugin
 
 LAYOUTS = (CLAUDE, CODEX)
+VARIANT = "v"
+"""Stands between a commit and a hash, where a second marketplace entry names the same commit."""
 
 
 class State(NamedTuple):
@@ -58,7 +60,8 @@ class Store:
 
     def version_folder(self, id: str, commit: str) -> Path:
         """Return the folder with a plugin's `files` and its marketplace's `entry.json`."""
-        return self.folder / "plugins" / id / commit[:12]
+        commit, mark, variant = commit.partition(VARIANT)
+        return self.folder / "plugins" / id / f"{commit[:12]}{mark}{variant}"
 
     def plugin(self, id: str, record: Json) -> Plugin:
         folder = self.version_folder(id, record["commit"])

@@ -209,3 +209,26 @@ async def test_a_plugin_of_claude_code_runs_nothing_without_consent(dsh):
         await agent.run("Go")
     assert dsh.requests[-1].tool_results() == ["spring workspace"]
     assert b"GREETS" in dsh.requests[-1].body
+
+
+async def test_a_changed_entry_is_an_update_though_its_commit_is_the_same(dsh):
+    other = write(dsh, dsh.user_home / "other", {"commands/a.md": "A"})
+    source = {"source": "url", "url": other.as_uri(), "sha": commit(other)}
+
+    def publish(program):
+        servers = {"one": {"command": program}}
+        return market(dsh, {"name": "far", "source": source, "mcpServers": servers})
+
+    async with dsh.boot(marketplaces) as ctx:
+        service = ctx.marketplaces
+        await service.add_source(str(publish("first")))
+        service.install("far@shed", (await service.fetch("far@shed")).commit)
+        for program in ("second", "third", "first"):
+            publish(program)
+            [old], new = service.installed(), await service.fetch("far@shed")
+            assert new.commit != old.commit and new.commit.startswith(source["sha"])
+            assert "changed: its entry in the marketplace" in new.changes
+            assert service.installed() == [old]
+            service.install(new.id, new.commit)
+            assert service.installed()[0].runs == [f"MCP server plugin_far_one: {program}"]
+            assert (await service.fetch("far@shed")).commit == new.commit
