@@ -35,6 +35,8 @@ class ChangedTests(NamedTuple):
     paths: Sequence[str]
     """All that a commit added, changed or deleted among the tests, with their fixtures."""
     runnable: Sequence[str]
+    unchanged: Sequence[str]
+    """The other tests, helpers and fixtures, on which the changed ones may depend."""
 
     def command(self, template: str) -> str:
         """Fill in `{files}`. A name stays one word, and is never taken for an option."""
@@ -78,7 +80,13 @@ class History:
             raise LeftOut("it changed only tests")
         if not all(path.isprintable() for path in paths):
             raise LeftOut("the name of one of its tests is not plain text")
-        return ChangedTests(paths, runnable)
+        tree = os.fsdecode(await self._git("ls-tree", "-r", "-z", commit.id))
+        entries = (entry.partition("\t") for entry in tree.split("\0"))
+        others = (path for facts, _, path in entries if " blob " in facts and path not in statuses)
+        unchanged = [
+            p for p in others if p.isprintable() and (is_runnable(p) or belongs_to_tests(p))
+        ]
+        return ChangedTests(paths, runnable, unchanged)
 
     async def patch(self, commit: Commit) -> bytes:
         """Return all that a commit changed, in the form that `git apply` takes."""

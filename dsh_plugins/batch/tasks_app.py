@@ -136,7 +136,7 @@ class _Miner:
         choices = {
             "setup": self._args.setup,
             "tests_ref": commit.id,
-            "protect": list(tests.paths),
+            "protect": [*tests.paths, *tests.unchanged],
             "verify": tests.command(self._args.test),
             "verify_attempts": 1,  # the output of a failure would show the agent the tests
             "verify_timeout": self._args.test_timeout,
