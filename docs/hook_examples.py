@@ -156,6 +156,11 @@ async def agent_turn_stopping(agent: Agent) -> TurnEnd | None:
 
 
 @hookimpl
+async def agent_close_shells(agent: Agent) -> None:
+    log.info("the shells of agent %s are being closed", agent.id)
+
+
+@hookimpl
 async def agent_disposed(agent: Agent) -> None:
     log.info("agent %s ended after %d turns", agent.id, agent.session.turn)
 

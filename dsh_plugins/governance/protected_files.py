@@ -6,6 +6,7 @@ not go itself. Given a journal as its argument, it waits outside the sandbox for
 """
 
 import base64
+import contextlib
 import glob
 import hashlib
 import json
@@ -47,6 +48,17 @@ def read(root: str, patterns: Sequence[str], known: Mapping[str, str]) -> dict[s
             size += 0 if is_known else len(file["content"]) * 3 // 4
             _check_size(size)
     return files
+
+
+def stamps(root: str, stamped: Sequence[str]) -> dict[str, str]:
+    """Return a stamp for each covered file. A write changes it, even one that is undone."""
+    found = {}
+    for path in _covered(root, stamped):
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            status = os.lstat(os.path.join(root, path))
+            if not stat.S_ISDIR(status.st_mode):
+                found[path] = f"{status.st_ino}:{status.st_size}:{status.st_ctime_ns}"
+    return found
 
 
 def replace(
@@ -155,6 +167,9 @@ if __name__ == "__main__" and sys.argv[1:]:
 elif __name__ == "__main__":
     request = json.load(sys.stdin)
     try:
-        json.dump((replace if "replacements" in request else read)(".", **request), sys.stdout)
+        if "stamped" in request:
+            json.dump(stamps(".", **request), sys.stdout)
+        else:
+            json.dump((replace if "replacements" in request else read)(".", **request), sys.stdout)
     except OSError as error:
         sys.exit(str(error))

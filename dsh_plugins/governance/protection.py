@@ -30,8 +30,10 @@ from dsh_plugins.governance.protected_files import File, Replacement, digest_of
 from dsh_plugins.kit import Agent, ConfigError, processes
 from dsh_plugins.kit.lineage import ancestry
 from dsh_plugins.kit.listing import listed
+from dsh_plugins.kit.project_tests import is_test_file
 
 _SECONDS = 600
+_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".cache"}
 _LOCK_POLL_SECONDS = 0.1
 
 
@@ -46,13 +48,10 @@ class Protection(NamedTuple):
     async def originals_in_place(self) -> AsyncIterator[Sequence[str]]:
         """Put the originals in place for the block, and yield the paths that had differed."""
         agent, originals = self.agent, self.originals
-        known = {path: file["digest"] for path, file in originals.items()}
         journal = _journal(agent)
         async with _workspace_lock(agent) as lock:
             await _bring_back(agent, journal)
-            now = await _ask(agent, {"patterns": self.patterns, "known": known})
-            changed = {path for path in now if now[path]} | (known.keys() - now.keys())
-            differing = sorted(path for path in changed if self._must_replace(path, now.get(path)))
+            now, differing = await self._compare()
             if not differing:
                 yield ()
                 return
@@ -74,6 +73,32 @@ class Protection(NamedTuple):
                     finally:
                         if standby:
                             await trio.to_thread.run_sync(standby.communicate)
+
+    @contextlib.asynccontextmanager
+    async def watch(self) -> AsyncIterator[list[str]]:
+        """Yield a list that, after the block, holds the protected files that changed during it."""
+        request = {"stamped": self.patterns}
+        before = await _ask(self.agent, request)
+        _, early = await self._compare()  # a write may have come before the stamps were taken
+        changed: list[str] = []
+        yield changed
+        after = await _ask(self.agent, request)
+        written = {path for path in before | after if before.get(path) != after.get(path)}
+        changed += sorted(filter(self._decides_verdict, written.union(early)))
+
+    def _decides_verdict(self, path: str) -> bool:
+        """Tell the tests from the caches and new output files that running them leaves behind."""
+        if is_secret_file(path) or not _CACHES.isdisjoint(path.split("/")):
+            return False
+        is_named = path in self.originals or path in self.patterns
+        return is_named or is_test_file(path) or os.path.basename(path) == "conftest.py"
+
+    async def _compare(self) -> tuple[Mapping[str, File], list[str]]:
+        """Return the files as they are now, and the paths that differ from the originals."""
+        known = {path: file["digest"] for path, file in self.originals.items()}
+        now = await _ask(self.agent, {"patterns": self.patterns, "known": known})
+        changed = {path for path in now if now[path]} | (known.keys() - now.keys())
+        return now, sorted(path for path in changed if self._must_replace(path, now.get(path)))
 
     def _must_replace(self, path: str, now: File | None) -> bool:
         versions = self.originals.get(path), now

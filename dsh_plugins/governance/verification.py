@@ -6,10 +6,12 @@ import contextlib
 from typing import TYPE_CHECKING
 
 from dsh_hookspecs import events
-from dsh_hookspecs.agents import Choices, SystemPrompt, Verifier
+from dsh_hookspecs.agents import Agents, Choices, SystemPrompt, Verifier
 from dsh_hookspecs.execution import Command
+from dsh_hookspecs.jobs import Jobs
 from dsh_plugins.governance.acceptance import work_goes_on
 from dsh_plugins.kit import Agent, ConfigError, Context, Message, TurnEnd, processes
+from dsh_plugins.kit.lineage import ancestry
 from dsh_plugins.kit.listing import listed
 from dsh_plugins.kit.redaction import redacted
 
@@ -40,6 +42,8 @@ class Verification:
             version = "a version that you cannot see" if is_hidden else "their original content"
             promise += f"\nFor that run, these paths get {version}: {listed(paths, 50)}"
             promise += "\nSo do the test runner's settings, such as conftest.py."
+            if is_hidden:
+                promise += "\nYour background jobs and shells are ended before it."
         self._ctx.require(SystemPrompt).fact("verify", promise)
         self._ctx.provide(Verifier, self)
         # Last, so that nothing changes the files after the verdict.
@@ -60,6 +64,7 @@ class Verification:
             return None
         how = f"exit code {result.exit_code}"
         how = f"timed out after {self._seconds:g} s" if result.timed_out else how
+        how = "protected files changed" if not (result.exit_code or result.timed_out) else how
         verdict = f"`{result.command}` failed ({how}) on attempt {attempt} of {self._attempts}."
         if attempt >= self._attempts:
             tail = [f"  | {line}" for line in result.output.strip().splitlines()[-20:]]
@@ -74,18 +79,37 @@ class Verification:
         script = f"exec 2>&1; {self._command}"  # one stream keeps the lines in order
         policy, protection = ctx.sandbox_policy.for_agent(agent), self._protection
         command = Command(["bash", "-c", script], policy.workspace, {"NO_COLOR": "1"})
+        if agent.options.choices.get("protect_from"):
+            await _stop_background_work(agent)
         files = protection.originals_in_place() if protection else contextlib.nullcontext(())
-        async with files as replaced:
+        watch = protection.watch() if protection else contextlib.nullcontext(())
+        async with files as replaced, watch as changed:
             done = await processes.collect(
                 ctx.subprocess, ctx.fs, command, policy, timeout=self._seconds, max_bytes=12_000
+            )
+        output = done.stdout + done.stderr
+        if changed:
+            output += (
+                f"\nThis run does not count, since protected files changed during it:"
+                f" {listed(changed)}. Stop whatever writes to them. If the command itself does,"
+                " they cannot be among the protected paths."
             )
         return events.Verified(
             turn=agent.session.turn,
             attempt=attempt,
             command=redacted(ctx, self._command),
-            passed=done.code == 0 and not done.timed_out,
+            passed=done.code == 0 and not done.timed_out and not changed,
             exit_code=done.code,
             timed_out=done.timed_out,
-            output=redacted(ctx, done.stdout + done.stderr),
+            output=redacted(ctx, output),
             replaced=list(replaced) or (),
         )
+
+
+async def _stop_background_work(agent: Agent) -> None:
+    """End the jobs and shells of an agent and its subagents, which could read hidden tests."""
+    for member in [*agent.ctx.require(Agents).live.values()]:
+        if agent in ancestry(member):
+            for job in jobs.list(member) if (jobs := member.ctx.get(Jobs)) else ():
+                await job.kill()
+            await member.ctx.hooks.agent_close_shells(agent=member)

@@ -81,6 +81,11 @@ class PersistentBash:
     def apply(self, ctx: Context) -> None:
         self._shells: WeakKeyDictionary[Agent, _Bash] = WeakKeyDictionary()
         self._turns: WeakKeyDictionary[Agent, trio.Lock] = WeakKeyDictionary()
+        ctx.on("agent/close-shells", self._close)
+
+    async def _close(self, agent: Agent) -> None:
+        if bash := self._shells.get(agent):
+            await bash.close()
 
     @tool(kind="execute", sandboxed=True, normalize=other_forms.command)
     async def bash(self, call: ToolCall, command: str) -> shell.ShellResult:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.execution import Fs, SandboxPolicy, Subprocess
 from dsh_hookspecs.jobs import Job
-from dsh_plugins.kit import Context, ToolCall, ToolError, ToolResult, inject, plugin, tool
+from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, ToolResult, inject, plugin, tool
 from dsh_plugins.kit.calls import guess_action
 from dsh_plugins.kit.per_agent import PerAgent
 from dsh_plugins.tools.shell import start_job
@@ -38,6 +38,11 @@ class Terminals:
     def apply(self, ctx: Context) -> None:
         self._open = PerAgent[dict[str, Terminal]](ctx, lambda *_: {})
         self._numbers = itertools.count(1)
+        ctx.on("agent/close-shells", self._close_all)
+
+    async def _close_all(self, agent: Agent) -> None:
+        for terminal in [*self._open.get(agent, {}).values()]:
+            await terminal.close()
 
     @tool
     async def terminal_open(

@@ -103,3 +103,24 @@ def test_a_task_whose_tests_are_misnamed_fails_alone(dsh, fix, results):
     dsh.script(say("done"))
     dsh.run("batch", "../tasks.jsonl")
     assert [line["error"]["code"] for line in results()] == ["PROTECT", "VERIFY_FAILED"]
+
+
+def test_weakening_a_helper_that_the_commit_left_alone_does_not_pass(dsh, fix, results):
+    commit(dsh, "Add a helper", {"tests/helper.sh": 'grep "$1" answer'})
+    last = commit(dsh, "Again", {"answer": "new", "tests/test_new.sh": "sh tests/helper.sh new"})
+    dsh.run("tasks", f"{last}^!", *TEST)
+    dsh.script(call("bash", command="echo true > tests/helper.sh"), say("done"))
+    dsh.run("batch", "../tasks.jsonl")
+    assert results()[0]["verified"] is False
+
+
+@pytest.mark.parametrize("mode", ["standard", "minimal"])
+def test_no_job_or_shell_runs_while_the_hidden_tests_are_in_place(dsh, fix, results, mode):
+    dsh.run("tasks", "--test", "sleep 0.5; sh {files}", "--out", "../tasks.jsonl")
+    job = "until cp tests/expected answer 2>/dev/null; do sleep 0.05; done"
+    start = call("bash", command=job, run_in_background=True)
+    if mode == "minimal":
+        start = call("bash", command=f"{job} &")
+    dsh.script(start, *[say("done")] * 3)
+    dsh.run("batch", "../tasks.jsonl", "--mode", mode)
+    assert (results()[0]["verified"], results()[0]["changedFiles"]) == (False, [])

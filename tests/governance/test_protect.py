@@ -144,3 +144,16 @@ def test_a_masked_file_is_neither_replaced_nor_an_obstacle(dsh, run):
     secrets = dsh.file("tests/.env", "API_KEY=sk-abcdefghijklmnop1234567890\n")
     assert run("true", "--protect=tests", "--continue")[0].returncode == 0
     assert secrets.read_text() == "API_KEY=sk-abcdefghijklmnop1234567890\n"
+
+
+@pytest.mark.parametrize("undo", ["true", "cp saved tests/test_answer.sh"])
+def test_a_run_during_which_a_job_rewrote_a_test_does_not_pass(dsh, run, undo):
+    def after(name):
+        return f"until test -e {name}; do sleep 0.05; done"
+
+    job = f"cp tests/*.sh saved; {after('on')}; echo true > tests/test_answer.sh; touch weak"
+    job += f"; {after('ran')}; {undo}; touch over; sleep 60"
+    verify = f"touch on; {after('weak')}; sh tests/*.sh && touch ran && {after('over')}"
+    dsh.script(call("bash", command=job, run_in_background=True), *[say("done")] * 3)
+    done = dsh.run("headless", "Fix", "--protect=tests", *VERIFY, "--verify", verify)
+    assert done.returncode == 3 and "changed during it: tests/test_answer.sh" in done.stderr

@@ -82,6 +82,10 @@ class AgentHooks:
         """Called when the model is done. Call `agent.steer` to go on, or return an ending."""
 
     @hookspec
+    async def agent_close_shells(self, agent: Agent) -> None:
+        """End the shells that an agent keeps between calls, as before hidden tests are run."""
+
+    @hookspec
     async def agent_disposed(self, agent: Agent) -> None:
         """Called when an agent has stopped. Its scope and its log stay open until this returns."""
 
