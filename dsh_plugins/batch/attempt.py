@@ -13,6 +13,7 @@ from dsh_hookspecs.execution import Policy
 from dsh_hookspecs.metering import Spend
 from dsh_hookspecs.tools import Tools
 from dsh_plugins.batch import dependencies, workspaces
+from dsh_plugins.batch.base_commit import base_commit
 from dsh_plugins.batch.changes import DIFF_NAME, Saved, keep_copy, save_changes
 from dsh_plugins.batch.copies import Difference, Origin, WorkspaceCopy, walk
 from dsh_plugins.kit import Agent, Context, Deny, Message, ToolCall, TurnEnd
@@ -100,10 +101,12 @@ class Attempt:
         branch, commit = self._start.head
         present_branch, present_commit = _head_of(self._start.workspace)
         own_branch, origin = _head_of(self.folder)[0], self._start.origin.folder
-        # A branch that it has made itself starts from the same files.
-        if repository := find_repository(str(origin)):
+        repository, copy = find_repository(str(origin)), find_repository(str(self.folder))
+        if repository and copy and repository.top == origin:
             own_start = repository.commit_of(f"refs/heads/{own_branch}")
-            if repository.top == origin and own_start not in ("", commit):
+            if not own_start and copy.commit() != commit:  # a detached HEAD, or a new branch
+                own_start = base_commit(copy, repository)
+            if commit and own_start not in ("", commit):
                 branch, commit = own_branch, own_start
         if branch != present_branch and commit and commit != present_commit:
             problem = f"it worked on {branch}, and {present_branch} is checked out here."

@@ -113,7 +113,7 @@ class BestOf:
         left = winner.unapplied = _not_to_apply(start, winner.folder, differences)
         paths = sorted({difference.path for difference in differences} - {*left})
         try:
-            winner.require_same_branch()
+            await trio.to_thread.run_sync(winner.require_same_branch)
             checkpoints = self._ctx.require(Checkpoints)
             await checkpoints.apply_changes(session, start.origin.folder, winner.folder, paths)
         except DshError as error:

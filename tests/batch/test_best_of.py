@@ -244,7 +244,18 @@ def test_large_copies_are_deleted_in_the_background(dsh, attempts):
 
 @pytest.mark.parametrize(
     ("users_branch", "command", "code"),
-    [("release", "true", 1), ("main", "git switch release", 1), ("main", "git switch -c new", 0)],
+    [
+        ("release", "true", 1),
+        ("main", "git switch release", 1),
+        ("main", "git switch -c new", 0),
+        ("main", "git switch --detach release", 1),
+        ("main", "git switch -c new release", 1),
+        (
+            "main",
+            "git switch -d && git -c user.name=a -c user.email=a@b commit --allow-empty -ma",
+            0,
+        ),
+    ],
 )
 def test_one_branchs_files_are_never_applied_to_another(dsh, users_branch, command, code):
     git(dsh.workspace, "init", "-qb", "main")
