@@ -256,3 +256,21 @@ async def test_a_hard_linked_file_is_restored_when_a_write_stops_halfway(dsh, ag
     monkeypatch.setattr(os, "pwrite", full_disk)
     result = await execute(agent, "edit", file_path="a.txt", old_string="one", new_string="three")
     assert result.error and path.read_text() == "one two\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "new", "expected"),
+    [
+        ("f {\n\tX\n}\n", "if a {\n        b\n    }", "if a {\n\t\tb\n\t}"),
+        ("f {\n\ta\n}\nX\n", "g {\n  b {\n    c\n  }\n}", "g {\n\tb {\n\t\tc\n\t}\n}"),
+        ("a:\n\tb\nX\n", "c: a\n    d", "c: a\n\td"),
+        ("a:\n\tb\nX\n", "ifdef C\n    D = 1\nendif", None),
+        ("a:\n\tb\nX\n", "C = d \\\n    e", None),
+        ("f {\n\ta\n}\nX\n", "foo(a,\n    b)", None),
+        ("a: |\n  b\n\tc\nX\n", "d:\n  e: 1", None),
+        ("f {\n\ta\n}\ns = `\nX\n`\n", "d:\n  e: 1", None),
+    ],
+)
+def test_new_lines_get_the_files_tabs_unless_spaces_may_be_meant(before, new, expected):
+    after = replaced(before.encode(), "X", new).data.decode()
+    assert after == before.replace("X", expected or new)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from dsh_plugins.kit import ToolError
 from dsh_plugins.tools.editing import encoding
 from dsh_plugins.tools.editing.encoding import Splice
+from dsh_plugins.tools.editing.tabs import with_tabs
 
 _MAX_SHOWN_LINES = 12
 _MORE_CONTEXT = "Include more of what is around the one that you mean"
@@ -32,6 +33,12 @@ def replaced(data: bytes, old: str, new: str, *, everywhere: bool = False) -> Ed
         raise _ambiguous(text, old)
     if not everywhere and _misjudges_indentation(text, first, old, new):
         return _replaced_loosely(data, text, old, new)
+    if (
+        not everywhere
+        and (splice := with_tabs(text, Splice(first, first + len(old), new))).text != new
+    ):
+        note = "The new lines were indented with tabs, as the file is."
+        return Edited(encoding.spliced(data, [splice]), notes=(note,))
     splices: list[Splice] = []
     while first >= 0:
         splices.append(Splice(first, first + len(old), new))
