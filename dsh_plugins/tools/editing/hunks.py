@@ -1,5 +1,6 @@
 """Applies the hunks of a patch to one file. Each must have just one place where it can go."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
@@ -13,6 +14,10 @@ from dsh_plugins.tools.editing.replacing import Edited, loose_match_note
 from dsh_plugins.tools.editing.restyling import restyled
 
 _MORE_CONTEXT = "Add lines of context, or name the function after @@."
+_DEFINITION = re.compile(
+    r"(?!(if|elif|else|for|foreach|while|with|switch|match|case|try|catch|except|return)\b)"
+    r"((\w+ )*(def|class|fn|func|function|impl|struct|interface|module) |\w[^=]*\()"
+)
 
 
 def patched(data: bytes, hunks: Sequence[Hunk]) -> Edited:
@@ -73,7 +78,7 @@ def _candidates(source: Source, hunk: Hunk) -> list[int]:
         return exact or lines
     # The first match below an anchor is meant. If that is loose, a later exact one may be too.
     below = {
-        found[index]
+        (anchor, found[index])
         for anchor in anchors
         for found in (lines, exact)
         if (index := bisect_left(found, anchor)) < len(found)
@@ -82,7 +87,36 @@ def _candidates(source: Source, hunk: Hunk) -> list[int]:
         shown = misses.numbered(source.lines, lines[0], lines[0] + 3)
         problem = f"the old text is not below {hunk.anchors[-1]!r}, but only above it:\n{shown}"
         raise ToolError(problem, "FS_EDIT_NOT_FOUND")
-    return sorted(below)
+    # Codex takes that match even in a later function, which is not where the heading points.
+    starts = [n for n in range(anchors[0], max(line for _, line in below)) if _defines(source, n)]
+    inside = {line for anchor, line in below if not _is_past(source, starts, anchor, line)}
+    if not inside:
+        first = min(line for _, line in below)
+        shown = misses.numbered(source.lines, first, first + 3)
+        problem = f"the old text is not in {hunk.anchors[-1]!r}, but in a later definition."
+        raise ToolError(f"{problem} Correct the text or the @@ line:\n{shown}", "FS_EDIT_NOT_FOUND")
+    return sorted(inside)
+
+
+def _defines(source: Source, line: int) -> bool:
+    """Say whether a line starts a function or a class, with an indented body below it."""
+    if not _DEFINITION.match(source.keys[line]):
+        return False
+    following = range(line + 1, len(source.lines))
+    body = next((n for n in following if source.keys[n] not in ("", "{")), line)
+    return _depth(source, body) > _depth(source, line)
+
+
+def _is_past(source: Source, definitions: Sequence[int], anchor: int, line: int) -> bool:
+    """Say whether the anchor is a definition, and another beside it starts before the line."""
+    between = definitions[bisect_left(definitions, anchor) : bisect_left(definitions, line)]
+    if not between or between[0] != anchor:
+        return False
+    return any(_depth(source, other) <= _depth(source, anchor) for other in between[1:])
+
+
+def _depth(source: Source, line: int) -> int:
+    return len(matching.indentation(source.lines[line]).expandtabs())
 
 
 def _anchor_lines(source: Source, anchors: Sequence[str]) -> list[int]:
