@@ -1,5 +1,6 @@
 """The `skills` service and the `skill` tool. The model sees a list, and loads what it needs."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from dsh_core.wording import nearest
 from dsh_hookspecs import Undo
 from dsh_hookspecs.agents import SystemPrompt
 from dsh_hookspecs.commands import Commands, Skill, SlashCommand
+from dsh_hookspecs.execution import SandboxPolicy
 from dsh_hookspecs.setups import Setups
 from dsh_hookspecs.tools import Action, Tools
 from dsh_plugins.kit import (
@@ -18,6 +20,8 @@ from dsh_plugins.kit import (
     Service,
     ToolCall,
     ToolError,
+    ToolResult,
+    hookimpl,
     inject,
     plugin,
     tool,
@@ -27,6 +31,19 @@ from dsh_plugins.kit.calls import text_of
 from dsh_plugins.kit.markdown_files import add_catalog_facts, catalogs, places_of
 
 _OPENING = "When a task fits one of these skills, load it with the skill tool first:"
+
+
+class _Listing:
+    """What one agent is told of its skills."""
+
+    def __init__(self) -> None:
+        self.turn = -1
+        self.facts: dict[str, str] = {}
+        self.waiting: list[Skill] = []
+        """The skills that are listed only once the agent works on a path that matches."""
+        self.matched: set[str] = set()
+        self.touched: list[str] = []
+        """The paths that the agent has worked on since the last request."""
 
 
 @plugin
@@ -39,7 +56,7 @@ class SkillCatalog(Service):
 
     def apply(self, ctx: Context) -> None:
         self._registered = Registry[Skill]("skill")
-        self._listed = WeakKeyDictionary[Agent, tuple[int, dict[str, str]]]()
+        self._listed = WeakKeyDictionary[Agent, _Listing]()
         add_catalog_facts(self.system_prompt, "skills", self._catalog)
         self.commands.source("skills", self._commands)
 
@@ -73,23 +90,43 @@ class SkillCatalog(Service):
         load = skills[name].load
         return await load(call, args) if load else _instructions(skills[name])
 
+    @hookimpl
+    def tools_result(self, call: ToolCall, result: ToolResult) -> None:
+        if path := (result.meta or {}).get("observed", {}).get("path", ""):
+            self._listed.setdefault(call.agent, _Listing()).touched.append(path)
+
     def _catalog(self, agent: Agent) -> dict[str, str]:
-        turn, facts = self._listed.get(agent, (-1, {}))
-        if turn != agent.session.turn:
-            skills = self.available(agent) if "skill" in self.tools.available(agent) else {}
-            offered = [(s.plugin, s.name, s.description) for s in skills.values() if s.for_model]
+        listing = self._listed.setdefault(agent, _Listing())
+        touched, listing.touched = listing.touched, []
+        if listing.turn != agent.session.turn or _matching(agent, listing.waiting, touched):
+            found = self.available(agent) if "skill" in self.tools.available(agent) else {}
+            skills = [skill for skill in found.values() if skill.for_model]
+            listing.matched |= _matching(agent, [s for s in skills if s.globs], touched)
+            listing.waiting = [s for s in skills if s.globs and s.name not in listing.matched]
+            hidden = {skill.name for skill in listing.waiting}
+            offered = [(s.plugin, s.name, s.description) for s in skills if s.name not in hidden]
             gone = {
-                key: f"There are no skills{key and f' of the plugin {key}'} now." for key in facts
+                key: f"There are no skills{key and f' of the plugin {key}'} now."
+                for key in listing.facts
             }
-            facts = gone | catalogs(_OPENING, offered)
-            self._listed[agent] = agent.session.turn, facts
-        return facts
+            listing.turn, listing.facts = agent.session.turn, gone | catalogs(_OPENING, offered)
+        return listing.facts
 
     def _commands(self, agent: Agent) -> Iterator[SlashCommand]:
         for skill in self.available(agent).values():
             if skill.for_user:
                 run = skill.run or partial(_invoke, skill)
                 yield SlashCommand(skill.name, run, skill.description[:80], skill.hint)
+
+
+def _matching(agent: Agent, skills: Sequence[Skill], paths: Sequence[str]) -> set[str]:
+    """Name the skills whose globs match one of the paths."""
+    if not (skills and paths):
+        return set()
+    from dsh_plugins.kit.path_globs import matches
+
+    workspace = os.path.realpath(agent.ctx.require(SandboxPolicy).for_agent(agent).workspace)
+    return {s.name for s in skills if any(matches(s.globs, p, workspace, "~") for p in paths)}
 
 
 def _instructions(skill: Skill) -> str:

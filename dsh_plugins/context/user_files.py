@@ -24,7 +24,8 @@ def find_skills(
             file = read_markdown(entry.path)
             name = entry.name_in(file)
             if entry.kind == "commands" or entry.names[1:] or file.text("description"):
-                found[name] = _skill(entry, file, name)  # any other file is a README or the like
+                # Any other file is a README or the like.
+                found[name] = _skill(entry, file, name)._replace(globs=_globs(agent, entry, file))
         except ConfigError as error:
             found[name] = None
             notice_once(agent, f"{error} It is skipped.")
@@ -50,6 +51,17 @@ def _skill(entry: Entry, file: MarkdownFile, name: str) -> Skill:
         load=partial(_load, entry, file),
         run=partial(_run, entry, file),
     )
+
+
+def _globs(agent: Agent, entry: Entry, file: MarkdownFile) -> tuple[str, ...]:
+    """Read `paths`. In a project they start at the folder that holds `.claude` or the like."""
+    if not (paths := file.value("paths")):
+        return ()
+    from dsh_plugins.kit.path_globs import from_front_matter
+
+    owner = os.path.dirname(os.path.dirname(entry.place.path))
+    is_above = entry.place.project and agent.session.info.cwd.startswith(f"{owner}/")
+    return from_front_matter(paths, os.path.realpath(owner) if is_above else ".")
 
 
 def find_commands(agent: Agent, places: Sequence[Place]) -> Iterator[SlashCommand]:

@@ -31,6 +31,17 @@ def anchored(pattern: str, folder: str = ".") -> str:
     return f"{glob.escape(folder.rstrip('/'))}/{inner}"
 
 
+def from_front_matter(paths: str | Sequence[str], folder: str) -> tuple[str, ...]:
+    """Make globs of the `paths` of a rule or a skill. There are none if every path counts."""
+    if isinstance(paths, str):  # commas divide it, except within braces
+        paths = re.findall(r"(?:\{[^{}]*\}|[^,\n])+", paths)
+    # Text that was not valid YAML, such as `- *.py`, still has its dashes, brackets and quotes.
+    typed = (re.sub(r"""^(- |\[(?=[*"']))|(?<=[\w*"'])\]$""", "", text.strip()) for text in paths)
+    patterns = [p for text in typed for p in without_braces(text.strip("\"' ")) if p]
+    globs = tuple(anchored(pattern.removeprefix("./"), folder) for pattern in patterns)
+    return () if "**" in patterns else globs
+
+
 def without_braces(pattern: str) -> list[str]:
     """Expand `*.{js,ts}` to one pattern for each alternative, up to `MAX_ALTERNATIVES`."""
     done, waiting = list[str](), [pattern]

@@ -71,6 +71,8 @@ class Skill(NamedTuple):
     """Makes its text from the arguments when the model asks for it, in place of `body`."""
     run: Run | None = None
     """Runs when the user types its name, in place of sending `body`."""
+    globs: tuple[str, ...] = ()
+    """If given, the model is told of it only once it has read or changed a file that matches."""
 
 
 class Skills(Protocol):

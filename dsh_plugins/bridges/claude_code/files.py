@@ -13,7 +13,7 @@ from dsh_plugins.bridges.setups.survey import Survey
 from dsh_plugins.kit import ConfigError
 from dsh_plugins.kit.front_matter import read_markdown
 from dsh_plugins.kit.markdown_files import entries_in, markdown_in
-from dsh_plugins.kit.path_globs import anchored, without_braces
+from dsh_plugins.kit.path_globs import from_front_matter
 
 _RULE_LEVELS = 5
 _UNUSED = ("output-styles", "workflows", "keybindings.json", "agent-memory", ".credentials.json")
@@ -62,15 +62,7 @@ def _rules(survey: Survey, folder: str, project: str | None) -> Iterator[Instruc
         except ConfigError as error:
             survey.unused(path, "the rule", str(error), loud=True)
             continue
-        if isinstance(paths, str):  # commas divide it, except within braces
-            paths = tuple(re.findall(r"(?:\{[^{}]*\}|[^,\n])+", paths))
-        # Text that was not valid YAML, such as `- *.py`, still has its dashes, brackets and quotes.
-        typed = (
-            re.sub(r"""^(- |\[(?=[*"']))|(?<=[\w*"'])\]$""", "", text.strip()) for text in paths
-        )
-        patterns = [p for text in typed for p in without_braces(text.strip("\"' ")) if p]
-        globs = [anchored(pattern.removeprefix("./"), base) for pattern in patterns]
-        yield InstructionFile(path, project, () if "**" in patterns else tuple(globs))
+        yield InstructionFile(path, project, from_front_matter(paths, base))
 
 
 def front_matter_hooks(

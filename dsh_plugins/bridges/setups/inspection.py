@@ -19,9 +19,9 @@ from dsh_plugins.kit.front_matter import plain_key, read_markdown
 from dsh_plugins.kit.markdown_files import entries_in
 from dsh_plugins.kit.tool_lists import listed_tools
 
-_UNUSED_KEYS = {
-    "skills": ("paths",),
-    "commands": ("paths",),
+_UNUSED_KEYS: dict[str, tuple[str, ...]] = {
+    "skills": (),
+    "commands": (),
     "agents": ("mcpServers", "memory", "background", "initialPrompt"),
 }
 

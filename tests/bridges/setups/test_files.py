@@ -189,3 +189,17 @@ def test_a_home_without_either_product_loads_none_of_this(dsh):
     loaded = {name for name in modules if name.startswith("dsh_plugins.bridges.")}
     assert "dsh_plugins.bridges.setups.locations" in loaded
     assert not [n for n in loaded if n.endswith(("survey", "hub", "claude_code", "codex"))]
+
+
+def test_a_skill_with_paths_is_listed_once_a_file_matches(dsh):
+    for name, paths in {
+        "web": "\n  - src/**/*.{ts,tsx}",
+        "go": "*.go, *.mod",
+        "all": "'**'",
+    }.items():
+        text = f"---\ndescription: FOR_{name.upper()}\npaths: {paths}\n---\nDo it."
+        dsh.file(f".claude/skills/{name}/SKILL.md", text)
+    reads = [call("read", file_path=str(dsh.file(name, "x"))) for name in ("a.ts", "src/b/c.tsx")]
+    dsh.turn(*reads, say("ok"))
+    assert [b"FOR_WEB" in request.body for request in dsh.requests] == [False, False, True]
+    assert b"FOR_ALL" in dsh.requests[0].body and b"FOR_GO" not in dsh.requests[-1].body
