@@ -2,10 +2,8 @@
 
 import json
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
 
 from dsh_core.wording import printable, tell
-from dsh_hookspecs.setups import Finding
 from dsh_plugins.bridges.hooks.consent import Consent
 from dsh_plugins.bridges.setups import report
 from dsh_plugins.bridges.setups.importing import bring_over
@@ -13,12 +11,6 @@ from dsh_plugins.bridges.setups.reading import read_setup
 from dsh_plugins.kit import Context, Service, hookimpl, inject, plugin
 from dsh_plugins.kit.confirmation import confirm
 from dsh_plugins.kit.flags import hide_agent_flags
-
-_HEADINGS = {
-    "used": "Used already, from where it is:",
-    "unused": "Not used:",
-    "importable": "Used once you agree. Hooks and MCP servers run outside the sandbox:",
-}
 
 
 @plugin
@@ -46,7 +38,7 @@ class ImportCommand(Service):
         if args.json:
             print(json.dumps([finding._asdict() for finding in findings], indent=2))
             return 0
-        print(printable("\n".join(_lines(findings))), flush=True)
+        print(printable("\n".join(report.lines_of(findings))), flush=True)
         if args.list or not (offers or hooks):
             return 0
         own = [offer for offer in offers if not survey.is_from_project(offer)]
@@ -58,7 +50,7 @@ class ImportCommand(Service):
                 return 1
         if hooks:
             Consent(self.ctx.launch.home).record({s.origin.path: s.digest for s in hooks})
-        for problem in (problems := await bring_over(self.ctx, offers)):
+        for problem in (problems := await bring_over(self.ctx, offers, print)):
             tell(problem)
         print(f"Imported {len(offers) + len(hooks) - len(problems)} of {len(offers) + len(hooks)}.")
         return int(bool(problems))
@@ -71,18 +63,3 @@ def _trusts_project(args: Namespace) -> bool:
         return False
     print("This project's variables reach your hooks and MCP servers, outside the sandbox.")
     return confirm("Do you trust the project, and take the items from its files?", yes=args.yes)
-
-
-def _lines(findings: Sequence[Finding]) -> Iterator[str]:
-    if not findings:
-        yield "Nothing of Claude Code or Codex was found, in your home or in this project."
-    for fate, heading in _HEADINGS.items():
-        by_origin: dict[str, list[str]] = {}
-        for finding in (finding for finding in findings if finding.fate == fate):
-            text = ": ".join(filter(None, [finding.item, finding.note]))
-            by_origin.setdefault(finding.origin, []).append(text.replace("\n", "\n      "))
-        if by_origin:
-            yield heading
-            for origin, texts in by_origin.items():
-                yield from (f"  {origin}", *(f"    {text}" for text in texts))
-            yield ""

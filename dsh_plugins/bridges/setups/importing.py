@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -22,15 +22,16 @@ from dsh_plugins.bridges.setups.survey import Offer
 from dsh_plugins.kit import ConfigError, Context
 
 _PATCH, _PROVIDERS_ROW = "cordis.patch.yml", "llm-pi-ai"
+_Say = Callable[[str], object]
 
 
-async def bring_over(ctx: Context, offers: Sequence[Offer]) -> list[str]:
+async def bring_over(ctx: Context, offers: Sequence[Offer], say: _Say) -> list[str]:
     """Import each offer, and return a sentence for each that failed. A failure stops no other."""
     path, problems = ctx.launch.home / IMPORTED, []
     imported = deepcopy(read_document(path))
     for offer in offers:
         try:
-            await _import(ctx, offer, imported)
+            await _import(ctx, offer, imported, say)
         except DshError as error:
             problems.append(f"the {offer.kind} {offer.name} was not imported: {error}")
         else:
@@ -39,7 +40,7 @@ async def bring_over(ctx: Context, offers: Sequence[Offer]) -> list[str]:
     return problems
 
 
-async def _import(ctx: Context, offer: Offer, imported: Json) -> None:
+async def _import(ctx: Context, offer: Offer, imported: Json, say: _Say) -> None:
     match offer.kind:
         case "MCP server" if not offer.folder:
             own = ctx.launch.home / USER_FILE
@@ -59,7 +60,8 @@ async def _import(ctx: Context, offer: Offer, imported: Json) -> None:
                 advice = f"To replace it, first run: dsh key remove {offer.name}"
                 raise ConfigError(f"dsh has another key of that name. {advice}")
         case "provider":
-            await _add_provider(ctx, offer.name, offer.value)
+            id = await _add_provider(ctx, offer.name, offer.value)
+            say(f"Added the provider {id}. Use it with --model {id}/MODEL.")
 
 
 def _section(imported: Json, folder: str) -> Json:
@@ -87,8 +89,8 @@ def _with_entry(patch: bytes, entry: Json, path: str) -> bytes:
     return patch
 
 
-async def _add_provider(ctx: Context, id: str, provider: Json) -> None:
-    """Add a line to the user's patch, and take it back if the provider does not load."""
+async def _add_provider(ctx: Context, id: str, provider: Json) -> str:
+    """Add a line to the user's patch and return the provider's id. Undo it if it does not load."""
     known = ctx.require(Llm).providers()
     id = f"{id}-imported" if id in known else id  # its key must not go to another address
     if id in known:
@@ -109,4 +111,4 @@ async def _add_provider(ctx: Context, id: str, provider: Json) -> None:
         replace_file(path, before)
         await loader.reload()
         raise
-    print(f"Added the provider {id}. Use it with --model {id}/MODEL.")
+    return id

@@ -10,6 +10,8 @@ def apply(ctx: Context) -> None:
         if agent.options.parent or agent.options.choices.get("trial"):
             return
         if text := ctx.setups.invitation(agent.session.info.cwd):
-            ctx.notice(text)
+            from dsh_plugins.bridges.setups.offer import offer_import
+
+            ctx.spawn(offer_import, ctx, agent.session.info.cwd, text)
 
     ctx.on("agent/created", invite)

@@ -2,7 +2,7 @@
 
 import contextlib
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
 from dsh_core.files import replace_file
@@ -21,6 +21,12 @@ from dsh_plugins.bridges.setups.locations import OFFERED
 from dsh_plugins.bridges.setups.survey import Offer, Survey
 from dsh_plugins.kit import ConfigError
 from dsh_plugins.kit.markdown_files import entries_in
+
+_HEADINGS = {
+    "used": "Used already, from where it is:",
+    "unused": "Not used:",
+    "importable": "Used once you agree. Hooks and MCP servers run outside the sandbox:",
+}
 
 
 def findings_of(survey: Survey) -> list[Finding]:
@@ -41,6 +47,21 @@ def findings_of(survey: Survey) -> list[Finding]:
         else:
             found.append(Finding("importable", offer.origin, item, _detail(survey, offer)))
     return list(dict.fromkeys(found))
+
+
+def lines_of(findings: Sequence[Finding]) -> Iterator[str]:
+    if not findings:
+        yield "Nothing of Claude Code or Codex was found, in your home or in this project."
+    for fate, heading in _HEADINGS.items():
+        by_origin: dict[str, list[str]] = {}
+        for finding in (finding for finding in findings if finding.fate == fate):
+            text = ": ".join(filter(None, [finding.item, finding.note]))
+            by_origin.setdefault(finding.origin, []).append(text.replace("\n", "\n      "))
+        if by_origin:
+            yield heading
+            for origin, texts in by_origin.items():
+                yield from (f"  {origin}", *(f"    {text}" for text in texts))
+            yield ""
 
 
 def open_offers(survey: Survey) -> list[Offer]:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dsh_plugins.testing import call, say
+from dsh_plugins.testing import call, open_terminal, say
 
 pytestmark = pytest.mark.slow
 KEY = "sk-gateway-0123456789abcdef"
@@ -137,6 +137,30 @@ async def test_the_first_start_offers_it_once(dsh):
     for expected in (True, False):
         async with dsh.boot() as ctx:
             assert ("dsh import" in ctx.setups.invitation(str(dsh.workspace))) == expected
+
+
+@pytest.mark.parametrize("answer", ["y", "n"])
+def test_the_terminal_imports_only_after_a_yes_to_what_it_showed(dsh, answer):
+    env = {"ANTHROPIC_BASE_URL": dsh.model.url, "ANTHROPIC_AUTH_TOKEN": KEY}
+    hooks = {"Stop": [{"hooks": [{"command": "echo HOOKED"}]}]}
+    dsh.file("../.claude/settings.json", json.dumps({"env": env, "hooks": hooks}))
+    dsh.file("../.claude.json", '{"mcpServers": {"one": {"command": "true"}}}')
+    dsh.file(".claude/settings.json", '{"env": {"REGION": "north"}}')
+    dsh.script(say("STILL_HERE"))
+    with open_terminal(dsh) as terminal:
+        terminal.shows("Show me the items")
+        terminal.answer("s")
+        terminal.shows("Bring your own set-up over?")
+        terminal.shows("echo HOOKED")
+        terminal.answer(answer)
+        terminal.until(lambda: "Bring your own set-up over?" not in terminal.text)
+        if answer == "y":
+            terminal.shows("Imported 4 of 4.")
+        terminal.type("Hello\r")
+        terminal.shows("STILL_HERE")
+    found = json.loads(dsh.run("import", "--json").stdout)
+    left = [each["item"] for each in found if each["fate"] == "importable"]
+    assert "variable REGION" in left and len(left) == (1 if answer == "y" else 5)
 
 
 def continued(dsh, *source):
