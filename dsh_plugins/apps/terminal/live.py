@@ -8,6 +8,8 @@ import trio
 from dsh_core.wording import describe
 from dsh_hookspecs.errors import DshError
 from dsh_plugins.apps.terminal import text
+from dsh_plugins.apps.terminal.repainting import rows_when_narrowed
+from dsh_plugins.apps.terminal.screen import Screen
 from dsh_plugins.apps.terminal.service import Addition, TerminalService
 from dsh_plugins.apps.terminal.text import BAD, DIM, Line
 
@@ -37,7 +39,7 @@ async def keep_drawn(
             ]
             status = status[: max(1, min(_MAX_STATUS_ROWS, screen.height // 6))]
             room = screen.height - _OTHER_ROWS - len(status) - len(screen.waiting)
-            rows = _stacked(reply()[-max(_REPLY_ROWS, screen.height // 3) :], panels, room)
+            rows = _stacked(reply()[-_reply_rows(screen, panels, status) :], panels, room)
             if (rows, status, screen.working) != (screen.panels, screen.status, was_working):
                 screen.panels, screen.status, was_working = rows, status, screen.working
                 screen.refresh()
@@ -59,6 +61,16 @@ def drawn(addition: Addition[Any], call: Callable[[Any], Iterable[Any] | None]) 
 
 def failure(addition: Addition[Any], error: Exception) -> str:
     return text.one_line(f"{addition.id} of the plugin {addition.plugin} failed: {describe(error)}")
+
+
+def _reply_rows(screen: Screen, panels: list[list[Line]], status: list[Line]) -> int:
+    """Count the rows of the unfinished reply that stay in the window if it is made narrower."""
+    width, height = screen.width, screen.height
+    others = [*status, *screen.waiting, *(row for panel in panels if panel for row in ([], *panel))]
+    taken = sum(rows_when_narrowed(min(text.width_of(row), width - 1), width) for row in others)
+    full_row = rows_when_narrowed(width - 1, width)
+    taken += 3 * full_row + 1  # two rules, the composer, and an empty row
+    return max(1, min((height - taken) // full_row, max(_REPLY_ROWS, height // 3)))
 
 
 def _status(items: Iterable[list[Line]], width: int) -> list[Line]:

@@ -1,9 +1,11 @@
 """Erases the bottom of the terminal exactly, also after the window has changed its width."""
 
+import math
 import time
 from collections.abc import Sequence
 
 from prompt_toolkit import Application
+from prompt_toolkit.data_structures import Size
 from prompt_toolkit.output.vt100 import Vt100_Output
 
 from dsh_plugins.apps.terminal.text import Line, width_of
@@ -12,9 +14,31 @@ _HOLD_PICTURE, _SHOW_PICTURE = "\x1b[?2026h", "\x1b[?2026l"
 """Synchronized output, against flicker. A terminal that does not know it ignores it."""
 _SECONDS_TO_SETTLE = 0.35
 """While a window is being dragged, tmux tells of its size only four times a second."""
+_NARROW_COLUMNS, _NARROWING_FACTOR = 40, 3
+"""The narrowing that is planned for: to a third of the width, but not below 40 columns."""
+
+
+def rows_when_narrowed(row_width: int, window_width: int) -> int:
+    """Count the rows that one row takes after the greatest narrowing that is planned for."""
+    narrowed = max(_NARROW_COLUMNS, window_width // _NARROWING_FACTOR)
+    return max(1, math.ceil(row_width / narrowed))
 
 
 class Output(Vt100_Output):
+    frame_size: Size | None = None
+    """The size for the redraw in progress. A resize in the middle of it is left to the next."""
+
+    def get_size(self) -> Size:
+        return self.frame_size or super().get_size()
+
+    def go_to_last_row(self) -> None:
+        """Move to the bottom of the window, so that wrapping pushes out only what is above.
+
+        tmux makes room for wrapped rows at the top, even if the rows at the bottom are empty.
+        """
+        self.cursor_down(self.get_size().rows)
+        self.flush()
+
     def erase_down(self) -> None:
         """Erase this row apart from the rest: tmux keeps a screen that is erased as a whole."""
         self.write_raw("\x1b[K\x1b7\x1b[B\x1b[J\x1b8")
@@ -41,8 +65,8 @@ class Repainter:
     def follow_size(self) -> None:
         """Erase what was drawn for another size.
 
-        Rows that wrapping has pushed into the scrollback stay there. They could only be erased
-        together with all of it, and that holds the user's own work.
+        Rows in the scrollback could only be erased together with the user's own work. They are
+        kept from getting there: see `rows_when_narrowed` and `Output.go_to_last_row`.
         """
         output, now = self._app.output, time.monotonic()
         if (size := output.get_size()) != self._size:

@@ -12,6 +12,7 @@ import sys
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from pathlib import Path
+from typing import cast
 
 import trio
 from prompt_toolkit import Application
@@ -67,6 +68,7 @@ class Screen:
         )
         self.composer = Composer(self.history, pastes, self.note_change, self._answered)
         output = Output.from_pty(sys.stdout, term=os.environ.get("TERM"), enable_bell=False)
+        self._output = cast(Output, output)
         output.enable_cpr = False
         self.app: Application[None] = Application(
             key_bindings=merge_key_bindings(
@@ -79,7 +81,7 @@ class Screen:
             max_render_postpone_time=None,
             terminal_size_polling_interval=None,
             before_render=lambda _: self._before_render(),
-            after_render=lambda _: self.repainter.finish(),
+            after_render=lambda _: self._after_render(),
         )
         self.app.ttimeoutlen, self.app.timeoutlen = 0.05, 0.1
         self.app.key_processor.after_key_press += lambda _: self._pass_keys_on()
@@ -107,6 +109,8 @@ class Screen:
             self._token.run_sync_soon(started.set)
 
         def run() -> None:
+            if os.environ.get("TMUX"):
+                self._output.go_to_last_row()
             with contextlib.suppress(EOFError):  # the terminal has gone
                 self.app.run(pre_run=ready, handle_sigint=False, set_exception_handler=False)
             self.tell(Input("leave"))
@@ -276,11 +280,16 @@ class Screen:
 
     def _before_render(self) -> None:
         """Write the scrollback just before a redraw, and so never while an editor is open."""
+        self._output.frame_size = self._output.get_size()
         self.repainter.follow_size()
         self._above = layout.rows_above(self)
         rows = self._take_unwritten()
         self.repainter.begin(self._above, erase=bool(rows))
         self._print(rows)
+
+    def _after_render(self) -> None:
+        self._output.frame_size = None
+        self.repainter.finish()
 
     def _take_unwritten(self) -> list[Line]:
         return [row for _ in range(len(self._unwritten)) for row in self._unwritten.popleft()]

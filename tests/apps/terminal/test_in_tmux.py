@@ -1,5 +1,6 @@
 """What only a real terminal shows: job control, and rows that are wrapped anew."""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -49,16 +50,22 @@ def test_enter_sends_after_ctrl_z_and_fg(dsh, tmux):
     wait_until(lambda: "second reply" in shown(tmux))
 
 
-def test_a_reply_that_is_wrapped_out_of_the_window_costs_no_scrollback(dsh, tmux):
-    dsh.script(say("word " * 700 + "END", pieces=700, pace=0.005))
+def test_a_reply_that_is_narrowed_is_there_once_and_costs_no_scrollback(dsh, tmux):
+    words = [f"w{number:03}" for number in range(200)]
+    # The spaces keep the paragraph unfinished, however late the resize comes.
+    dsh.script(say(" ".join(words) + " " * 2900, pieces=40, pace=0.4))
     tmux("resize-window", "-x120", "-y20")
     tmux("send-keys", "echo earlier$((6*7))", "Enter")
     start(tmux, "Go on")
-    wait_until(lambda: shown(tmux).count("word") > 170)
+    wait_until(lambda: words[-1] in shown(tmux))
     tmux("resize-window", "-x40")
-    wait_until(lambda: "END" in (text := shown(tmux)) and text.count("word") >= 700)
     wait_until(lambda: f"\n{'─' * 39}\n" in shown(tmux))
-    assert "earlier42" in shown(tmux)
+    tmux("send-keys", "Escape")
+    wait_until(lambda: "Type a task" in (text := shown(tmux)) and words[0] in text)
+    wait_until(lambda: shown(tmux).count("─") == 2 * 39)
+    text = shown(tmux)
+    assert re.findall(r"\bw\d{3}\b", text) == words, text
+    assert "earlier42" in text
 
 
 def test_narrowing_the_window_leaves_no_stale_row_and_takes_none(dsh, tmux):
@@ -68,8 +75,6 @@ def test_narrowing_the_window_leaves_no_stale_row_and_takes_none(dsh, tmux):
         call("bash", command=f"{long_rows}; until [ -e go ]; do sleep 0.05; done"),
         say("finished"),
     )
-    # In a window that is almost empty, tmux wraps the first rows into the scrollback.
-    tmux("send-keys", "seq 40", "Enter")
     start(tmux, "Go on")
     wait_until(lambda: "row3" in shown(tmux))
     for width in (70, 45):
