@@ -33,6 +33,16 @@ def shown(tmux):
     return tmux("capture-pane", "-p", "-J", "-S", "-")
 
 
+def shown_at_rest(tmux, words):
+    """Wait for `words` above an idle composer. A capture during a redraw has no composer."""
+
+    def capture():
+        text = shown(tmux)
+        return words in text and re.search(r"Type a task.*\n─+\n", text) and text
+
+    return wait_until(capture)
+
+
 def start(tmux, task):
     tmux("send-keys", shlex.join([sys.executable, "-m", "dsh_core", task]), "Enter")
 
@@ -61,9 +71,8 @@ def test_a_reply_that_is_narrowed_is_there_once_and_costs_no_scrollback(dsh, tmu
     tmux("resize-window", "-x40")
     wait_until(lambda: f"\n{'─' * 39}\n" in shown(tmux))
     tmux("send-keys", "Escape")
-    wait_until(lambda: "Type a task" in (text := shown(tmux)) and words[0] in text)
-    wait_until(lambda: shown(tmux).count("─") == 2 * 39)
-    text = shown(tmux)
+    text = shown_at_rest(tmux, words[0])
+    assert text.count("─") == 2 * 39, text
     assert re.findall(r"\bw\d{3}\b", text) == words, text
     assert "earlier42" in text
 
@@ -81,8 +90,7 @@ def test_narrowing_the_window_leaves_no_stale_row_and_takes_none(dsh, tmux):
         tmux("resize-window", "-x", str(width))
         wait_until(lambda width=width: f"\n{'─' * (width - 1)}\n" in shown(tmux))
     dsh.file("go", "")
-    wait_until(lambda: "finished" in shown(tmux) and "Esc interrupts" not in shown(tmux))
-    text = shown(tmux)
+    text = shown_at_rest(tmux, "finished")
     assert [text.count(word) for word in ("kept42", "row1 0", "row3 0", "─\n")] == [1, 1, 1, 2], (
         text
     )
