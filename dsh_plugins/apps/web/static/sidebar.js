@@ -45,19 +45,27 @@ function sessionRow(session, mover) {
   return h(".session-row", mover?.attributes ?? {}, link, more);
 }
 
+/** The user's newest order, until the server reports it. Its earlier reports would undo a move. */
+let unconfirmed;
+let saving = Promise.resolve();
+
 /** The latest first. In the user's own order, those that have no place yet come before the rest. */
 function inOrder() {
   const { sessions, order, ownOrder } = topics.sessions;
-  const place = ({ id }) => order.indexOf(id);
-  return ownOrder ? sessions.toSorted((a, b) => place(a) - place(b)) : sessions;
+  if (ownOrder && unconfirmed?.join() === order.join()) unconfirmed = undefined;
+  const place = ({ id }) => (unconfirmed ?? order).indexOf(id);
+  return ownOrder || unconfirmed ? sessions.toSorted((a, b) => place(a) - place(b)) : sessions;
 }
 
 /** The sessions of one group change places among themselves. */
 async function saveOrder(ids) {
   const left = [...ids];
   const order = inOrder().map(({ id }) => (ids.includes(id) ? left.shift() : id));
-  announce({ sessions: { ...topics.sessions, order, ownOrder: true } });
-  await post("/order/sessions", { order, own: true });
+  unconfirmed = order;
+  announce({ sessions: topics.sessions });
+  const saved = saving.then(() => post("/order/sessions", { order, own: true }));
+  saving = saved.catch(() => (unconfirmed = undefined));
+  await saved;
 }
 
 function viewMenu(anchor, redraw) {
@@ -69,7 +77,7 @@ function viewMenu(anchor, redraw) {
   const order = (label, own) => ({
     label,
     checked: topics.sessions.ownOrder === own,
-    run: () => post("/order/sessions", { own }),
+    run: () => ((unconfirmed = undefined), post("/order/sessions", { own })),
   });
   menu(anchor, [
     t("Grouping"),
