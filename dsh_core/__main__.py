@@ -6,14 +6,15 @@ import sys
 
 
 def main() -> None:
-    gc.disable()  # until the app starts: importing makes many objects and little garbage
+    # Imports and session logs make many objects and few cycles, so look for cycles less often.
+    gc.set_threshold(50_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
     from dsh_core.launcher import run
 
     code = run(sys.argv[1:])
-    gc.freeze()  # or the interpreter would search it all for cycles on its way out
+    gc.freeze()  # everything is closed by now, so the interpreter need not look for cycles again
     sys.exit(code)
 
 

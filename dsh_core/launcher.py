@@ -1,7 +1,6 @@
 """The `dsh` command: choose a profile, boot it, and run its app."""
 
 import argparse
-import gc
 import os
 import re
 import signal
@@ -169,8 +168,6 @@ async def _run_app(profile: Profile, invocation: Invocation, installed: Installe
         if (app := ctx.get("app")) is None:
             raise ConfigError(f"the profile {profile.name!r} has no app. Add a bundle with one.")
         ctx.kernel.pin("app")
-        gc.freeze()  # what is loaded by now stays, so later collections need not look at it
-        gc.enable()
         code: int = await app.main(args)
         sys.stdout.flush()
         return code

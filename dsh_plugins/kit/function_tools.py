@@ -30,6 +30,7 @@ class _Options(TypedDict, total=False):
     concurrent: bool
     read_only: bool
     sandboxed: bool
+    replayable: bool
     timeout: float | None
     kind: ToolKind
     subject: str
@@ -54,6 +55,7 @@ class FunctionTool(Contribution):
         concurrent: bool = False,
         read_only: bool = False,
         sandboxed: bool = False,
+        replayable: bool = True,
         timeout: float | None = None,
         kind: ToolKind = "other",
         subject: str | None = None,
@@ -64,7 +66,7 @@ class FunctionTool(Contribution):
     ) -> None:
         self.normalize, self.split = normalize, split
         self.describe = describe or partial(guess_action, kind=kind, subject=subject)
-        self.on_demand, self.sandboxed = on_demand, sandboxed
+        self.on_demand, self.sandboxed, self.replayable = on_demand, sandboxed, replayable
         self.run, self.parameters = run, parameters
         self.name, self.description = name, description
         self.concurrent, self.read_only, self.timeout = concurrent, read_only, timeout

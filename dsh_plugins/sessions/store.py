@@ -1,7 +1,6 @@
 """The `sessions` service: logs under `sessions/FOLDER/ID/session.jsonl`, private to the user."""
 
 import contextlib
-import gc
 import hashlib
 import os
 import re
@@ -78,7 +77,7 @@ class SessionStore(Service):
     def open(self, caller: Context, id: str) -> Session:
         info = self.find(id)
         writer = log_file.LogWriter(info.path, create=False)
-        with _opening(caller, info, writer) as session, _without_collection():
+        with _opening(caller, info, writer) as session:
             for event in writer.recover():
                 try:
                     session.apply(event)
@@ -213,21 +212,6 @@ def _opening(
     except BaseException:
         session.close()
         raise
-
-
-@contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """Pause garbage collection, which would find nothing and double the time to open a log."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if gc.get_count()[0] > 100_000:  # make them old at once, without a look at each
-            gc.freeze()
-            gc.unfreeze()
-        if was_enabled:
-            gc.enable()
 
 
 def _without_gaps(seed: Sequence[Event]) -> list[Event]:

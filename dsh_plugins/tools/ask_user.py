@@ -68,5 +68,9 @@ async def _offer(
 def apply(ctx: Context) -> None:
     schema = {"type": "object", "properties": {"questions": _QUESTIONS}, "required": ["questions"]}
     purpose = "Ask the user what only they can decide, and wait for the answers."
-    ctx.tools.register(FunctionTool(_ask, schema, name=_NAME, description=purpose, read_only=True))
+    ctx.tools.register(
+        FunctionTool(
+            _ask, schema, name=_NAME, description=purpose, read_only=True, replayable=False
+        )
+    )
     ctx.on("tools/offer", _offer, tryfirst=True)

@@ -92,6 +92,11 @@ class Tool(Protocol):
     """Whether it changes no file and starts no command that the model chose."""
     sandboxed: bool
     """Whether it acts only through `fs`, `subprocess` and other tools, so plan mode may run it."""
+    replayable: bool
+    """Whether a replay may run it again: not if it needs a person, a model or the network.
+
+    A call of the kind `fetch`, `delegate` or `switch_mode` is never run again.
+    """
     timeout: float | None
     on_demand: bool
     """Whether requests only list it in a line, and leave its definition out until it is needed."""

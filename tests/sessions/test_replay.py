@@ -132,6 +132,38 @@ def test_tools_that_really_run_stay_in_the_copy(dsh, session):
     assert not outside.exists() and not (dsh.workspace / "inside").exists()
 
 
+def test_a_tool_says_itself_whether_a_replay_may_run_it_again(dsh, session):
+    ran = dsh.user_home / "ran"
+    source = f"""
+from dsh_plugins.kit import tool
+
+def note(name):
+    with open({str(ran)!r}, "a") as file:
+        print(name, file=file)
+
+@tool
+def send_local():
+    "Runs again, whatever its name suggests."
+    note("send_local")
+
+@tool(replayable=False)
+def page_someone():
+    "Needs a person."
+    note("page_someone")
+
+@tool(kind="fetch")
+def download():
+    "Needs the network."
+    note("download")
+"""
+    plugin(dsh, source)
+    dsh.turn(call("send_local"), call("page_someone"), call("download"), say("done"))
+    assert ran.read_text().split() == ["send_local", "page_someone", "download"]
+    ran.unlink()
+    assert session("replay", "--run-tools") == (0, "4 requests replayed, with no difference.\n", "")
+    assert ran.read_text().split() == ["send_local"]
+
+
 def test_a_secret_in_the_workspace_stays_out_of_the_copy(dsh, session):
     secret = dsh.file("vault/password", "hunter2")
     dsh.settings(f"sandbox-policy: {{secrets: [{secret.parent}]}}")

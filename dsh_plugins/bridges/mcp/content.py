@@ -57,6 +57,7 @@ def as_tool(
         read_only=read_only,
         kind=kind if read_only else "other",
         on_demand=True,
+        replayable=False,
     )
 
 

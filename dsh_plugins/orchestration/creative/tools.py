@@ -36,7 +36,7 @@ class SelfModification:
             "unmount", self._unmount, "List or stop the agent's plugins", "[NAME]"
         )
 
-    @tool(read_only=True)
+    @tool(read_only=True, replayable=False)
     async def cordis_inspect(self, call: ToolCall, name: str = "") -> str:
         """Look at the harness that you run in. With no name: its services, hooks, tools, rows and
         your plugins. With the name of one, or of a type such as ToolCall: its details."""
@@ -47,7 +47,7 @@ class SelfModification:
             return plugins.source(name)[1]
         return inspection.details(call.agent, name)
 
-    @tool(describe=with_code("other", "code", "python"))
+    @tool(describe=with_code("other", "code", "python"), replayable=False)
     async def cordis_define(
         self, call: ToolCall, plugin_id: str, code: str, purpose: str = ""
     ) -> str:
@@ -58,7 +58,7 @@ class SelfModification:
         version = self._plugins[call.agent].define(plugin_id, code, purpose)
         return f"Stored version {version} of {plugin_id}. cordis_run mounts it."
 
-    @tool
+    @tool(replayable=False)
     async def cordis_run(self, call: ToolCall, plugin_id: str, version: Version = 0) -> str:
         """Mount a plugin in this session, in place of any version that runs. Its tools work from
         your next step. It runs outside the sandbox, so the user must approve its source."""
@@ -71,19 +71,19 @@ class SelfModification:
         added = ", ".join(sorted(agent.ctx.tools.available(agent).keys() - before))
         return f"Version {version} of {plugin_id} runs. New tools: {added or 'none'}."
 
-    @tool
+    @tool(replayable=False)
     async def cordis_stop(self, call: ToolCall, plugin_id: str) -> str:
         """Unmount a plugin, undoing all that it registered. Its versions stay."""
         await self._plugins[call.agent].stop(plugin_id)
         return f"{plugin_id} is stopped."
 
-    @tool
+    @tool(replayable=False)
     async def cordis_undefine(self, call: ToolCall, plugin_id: str) -> str:
         """Unmount a plugin and drop its versions."""
         await self._plugins[call.agent].undefine(plugin_id)
         return f"{plugin_id} is gone."
 
-    @tool
+    @tool(replayable=False)
     async def cordis_save(self, call: ToolCall, plugin_id: str, version: Version = 0) -> str:
         """Write a plugin into the workspace as a package that the user can install for good."""
         plugins = self._plugins[call.agent]

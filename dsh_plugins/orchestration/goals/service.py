@@ -44,7 +44,7 @@ class SessionGoals(Service):
     def clear(self, agent: Agent) -> None:
         self._drivers[agent].clear()
 
-    @tool(on_demand=True)
+    @tool(on_demand=True, replayable=False)
     async def create_goal(
         self,
         call: ToolCall,
@@ -58,12 +58,12 @@ class SessionGoals(Service):
         self.create(call.agent, objective, max_rounds=max_rounds or None, check=check)
         return driver.as_json()
 
-    @tool(read_only=True, on_demand=True)
+    @tool(read_only=True, on_demand=True, replayable=False)
     async def get_goal(self, call: ToolCall) -> Json:
         """Show the goal, with its id and revision."""
         return self._drivers[call.agent].as_json()
 
-    @tool(on_demand=True)
+    @tool(on_demand=True, replayable=False)
     async def update_goal(
         self,
         call: ToolCall,

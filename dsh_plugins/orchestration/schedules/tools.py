@@ -10,7 +10,7 @@ from dsh_plugins.orchestration.schedules.timing import spelled
 
 
 def add_tools(ctx: Context, schedules: Schedules) -> None:
-    @tool(on_demand=True, subject="prompt")
+    @tool(on_demand=True, subject="prompt", replayable=False)
     async def schedule_create(
         call: ToolCall,
         prompt: Annotated[str, "What you are told when it is due. Make it complete in itself."],
@@ -29,12 +29,12 @@ def add_tools(ctx: Context, schedules: Schedules) -> None:
         schedule = await schedules.create(call.agent, prompt, Timing(*given, time_zone or None))
         return f"{_described(schedule)}\nIt is now {spelled(time.time(), schedule['timeZone'])}."
 
-    @tool(on_demand=True, read_only=True, concurrent=True)
+    @tool(on_demand=True, read_only=True, concurrent=True, replayable=False)
     async def schedule_list(call: ToolCall) -> str:
         """List this session's schedules."""
         return "\n".join(map(_described, schedules.of(call.agent))) or "There are no schedules."
 
-    @tool(on_demand=True, subject="id")
+    @tool(on_demand=True, subject="id", replayable=False)
     async def schedule_delete(call: ToolCall, id: str) -> str:
         """Delete one of this session's schedules."""
         await schedules.delete(call.agent, id)

@@ -31,7 +31,12 @@ class Workflow(Service):
 
         return await Script(self, call).run(code, args, may_write=may_write)
 
-    @tool(sandboxed=True, describe=with_code("execute", "script", "python"), on_demand=True)
+    @tool(
+        sandboxed=True,
+        describe=with_code("execute", "script", "python"),
+        on_demand=True,
+        replayable=False,
+    )
     async def workflow(
         self, call: ToolCall, script: str, meta: Json | None = None, args: Json | None = None
     ) -> Annotated[ToolResult, "str"]:

@@ -132,7 +132,7 @@ class Delegation(Service):
         self._family(call.agent).find(agent_id, deep=False).send(message)
         return f"Sent. The answer of {agent_id} will come as a message."
 
-    @tool(read_only=True, on_demand=True)
+    @tool(read_only=True, on_demand=True, replayable=False)
     async def interrupt_agent(self, call: ToolCall, agent_id: str) -> str:
         """Stop a subagent's present work."""
         child = self._family(call.agent).find(agent_id, deep=True)
@@ -141,7 +141,7 @@ class Delegation(Service):
         await child.stopped()
         return f"{agent_id} is idle."
 
-    @tool(read_only=True, on_demand=True)
+    @tool(read_only=True, on_demand=True, replayable=False)
     async def list_agents(
         self, call: ToolCall, scope: Literal["children", "descendants"] = "children"
     ) -> Annotated[ToolResult, "list[{id, label, status}]"]:

@@ -1,7 +1,6 @@
 """Stands in for the user, the model and the tools of a recorded session."""
 
 import bisect
-import re
 from collections import deque
 from collections.abc import Callable
 from itertools import chain
@@ -16,6 +15,7 @@ from dsh_hookspecs.execution import Policy, SandboxPolicy
 from dsh_hookspecs.models import ModelConfig, Reply, Request
 from dsh_hookspecs.payloads import Payload
 from dsh_hookspecs.sessions import Session
+from dsh_hookspecs.tools import Tools
 from dsh_plugins.kit import Agent, Context, Message, Reject, ToolCall, ToolResult, TurnEnd, json
 from dsh_plugins.kit.folds import HistoryFold
 from dsh_plugins.sessions.replay.comparison import Comparison
@@ -23,10 +23,6 @@ from dsh_plugins.sessions.replay.recording import Recording, Step
 from dsh_plugins.sessions.state import TakingBack
 
 _ENVIRONMENT = "fact:environment:"
-_NEVER_RUN = re.compile(
-    r"ask_user|cordis_|exit_plan_mode|mcp_|ralph|\w+_(agents?|goal)$|send_|subagent|web_|workflow"
-)
-"""The tools that need a person, a model, the network or no sandbox."""
 
 
 class Player:
@@ -224,7 +220,7 @@ class Player:
         recorded = self._recorded(call)
         if recorded and recorded.error == "TOOL_DENIED" and not self._step.was_judged:
             return ToolResult("(This call was denied in the recording, and would run today.)")
-        if self._run_tools and not _NEVER_RUN.match(call.name) and not _was_cut(recorded):
+        if self._run_tools and _can_run_again(call) and not _was_cut(recorded):
             self._ran.add(call.id)
             return await self._run(call, call_next)
         if recorded and (span := self._step.rewrites.get(call.id)):
@@ -260,6 +256,14 @@ class Player:
             return None
         block, code = logged.result, logged.error.code if logged.error else None
         return ToolResult(block.text, error=code, images=block.images, meta=logged.meta)
+
+
+def _can_run_again(call: ToolCall) -> bool:
+    tools = call.agent.ctx.require(Tools)
+    if not getattr(tools.available(call.agent).get(call.name), "replayable", True):
+        return False
+    kind = tools.describe(call.name, call.arguments, call.agent).kind
+    return kind not in ("fetch", "delegate", "switch_mode")
 
 
 def _was_cut(recorded: ToolResult | None) -> bool:

@@ -52,7 +52,7 @@ class Web:
         page = await pages.fetch(url, allowed, self.ctx.require(Http), admit)
         return pages.window(page, offset)
 
-    @tool(concurrent=True, read_only=True, describe=_describe_search)
+    @tool(concurrent=True, read_only=True, describe=_describe_search, replayable=False)
     async def web_search(
         self, call: ToolCall, queries: list[str]
     ) -> Annotated[ToolResult, "list[{url, title, snippet, date}]"]:
