@@ -197,6 +197,16 @@ class Checkpoints(Protocol):
     ) -> Rewound:
         """Undo the last rewind, also one that was killed before it had finished."""
 
+    async def revert(self, session: Session, path: str, turn: int | None = None) -> Sequence[str]:
+        """Restore one file whole to its state before the agent's changes, or before one turn's.
+
+        `path` is as `changes` lists it, and may be a binary or a secret file. If the file has been
+        changed in any other way since, this raises APPLY_CONFLICT. If its earlier state has no
+        copy, it raises CANNOT_REVERT. Nothing is changed in either case.
+        Like `apply_changes`, it is recorded in a turn, so a rewind takes it back.
+        Returns the paths that changed, which are two if the file had to be moved back.
+        """
+
     async def apply_changes(
         self,
         session: Session,

@@ -12,13 +12,14 @@ from dsh_hookspecs.messages import Message, TextBlock
 from dsh_hookspecs.sessions import Session, SessionInfo
 from dsh_plugins.kit.ignoring import VERSION_CONTROL
 from dsh_plugins.kit.json import well_formed
+from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.sessions.checkpoints import journal, packs
 from dsh_plugins.sessions.checkpoints.branches import heads_of
 from dsh_plugins.sessions.checkpoints.journal import AGENTS, OTHERS, UNSURE
-from dsh_plugins.sessions.checkpoints.plan import Changes
+from dsh_plugins.sessions.checkpoints.plan import Changes, Plan
 from dsh_plugins.sessions.checkpoints.present import Present
 from dsh_plugins.sessions.checkpoints.restore import Restorer
-from dsh_plugins.sessions.checkpoints.rewind import carry_out
+from dsh_plugins.sessions.checkpoints.rewind import carry_out, with_copies
 from dsh_plugins.sessions.checkpoints.states import (
     MAX_COPY_BYTES,
     State,
@@ -33,6 +34,7 @@ from dsh_plugins.sessions.checkpoints.states import (
 )
 from dsh_plugins.sessions.checkpoints.turn import keep
 from dsh_plugins.sessions.checkpoints.workspace import Workspace
+from dsh_plugins.sessions.reading import start_of_turn
 from dsh_plugins.sessions.reports import some
 from dsh_plugins.sessions.store import folder_name
 
@@ -66,6 +68,35 @@ def changes_towards(
         raise SessionError(problem, "APPLY_CONFLICT")
     replaced = present.copy({path: now for path, (now, _) in changes.items() if content_of(now)})
     return {path: (replaced.get(path, now), wanted) for path, (now, wanted) in changes.items()}
+
+
+def changes_to_revert(
+    workspace: Workspace, session: Session, path: str, turn: int | None
+) -> Changes:
+    """Work out and copy what `Checkpoints.revert` needs. Raises OSError or SessionError."""
+    everything = journal.read(session.info)
+    records = journal.records_of_turns(everything, standing(session.events))
+    if turn is not None:
+        start = start_of_turn(session.events, turn)[1]
+        records = [record for record in records if record["seq"] == start]
+    known = journal.net_changes(records, *journal.KINDS).keys()
+    present = Present(workspace, everything)
+    heads = heads_of(workspace, {folder for r in records for folder in r.get("heads", ())})
+    named = {name for name in known if well_formed(name) == path}
+    moves = [move for record in records for move in record.get("moved", {}).items()]
+    both_ends = named.union(*(move for move in moves if named.intersection(move)))
+    for chosen in (named, both_ends):  # a file without a copy can only be moved back
+        plan = Plan(records, present, heads, keep=known - chosen.union(*map(parents, chosen)))
+        if named & plan.changes.keys():
+            break
+    else:
+        why = next(filter(None, map(plan.reason_for, named)), "the agent has not changed it")
+        raise SessionError(f"{path} cannot be reverted: {well_formed(why)}.", "CANNOT_REVERT")
+    if chosen.intersection(plan.conflicts):
+        problem = f"{path} has been edited since the agent changed it, so it was not reverted."
+        raise SessionError(f"{problem} Change it by hand, or rewind the turn.", "APPLY_CONFLICT")
+    changes = {name: pair for name, pair in plan.changes.items() if not all(map(is_folder, pair))}
+    return with_copies(changes, present)
 
 
 def _state_in(folder: Path, path: str, pack: packs.PackWriter | None) -> State:

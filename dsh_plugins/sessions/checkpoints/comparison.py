@@ -1,5 +1,6 @@
 """Turns what a scan found into a record: what changed, who changed it, and what was moved."""
 
+import contextlib
 import os
 import stat
 from collections.abc import Iterable, Mapping, Sequence
@@ -76,6 +77,7 @@ class Comparison:
             if calls and all(call.paths for call in calls):
                 record["written"].append(path)
         record["moved"], record["aliases"] = self._moves(pairs, record[OTHERS])
+        record["aliases"] |= aliases_for(self._scanner, self._scanner.edited & pairs.keys())
         return {key: value for key, value in record.items() if value}
 
     def _may_differ(self, path: str) -> bool:
@@ -92,6 +94,8 @@ class Comparison:
         if old:
             is_hidden = any(is_closed(self._tree.get(parent)) for parent in parents(path))
             return not is_hidden or old[CONTENT][:1] not in ("", "!")
+        if path in self._scanner.edited:
+            return True
         olds = (self._before.get(parent, self._tree.get(parent)) for parent in parents(path))
         return not any(map(is_closed, olds)) or not self._is_older(path, self._period.start)
 
@@ -198,6 +202,17 @@ class Comparison:
             return False
         born = birth_time(place, status)
         return born < time - clock_slack(born) and not (unless_linked and status.st_nlink > 1)
+
+
+def aliases_for(scanner: Scanner, paths: Iterable[str]) -> dict[str, str]:
+    """Pair the copies of edited files with the identities by which other turns know the files."""
+    aliases = {}
+    for path in paths:
+        with contextlib.suppress(OSError, KeyError):
+            status, entry = os.lstat(scanner.workspace.place(path)), scanner.tree[path]
+            if status.st_ctime_ns == abs(entry[CHANGED]) and packs.pack_of(entry[CONTENT]):
+                aliases[identity(status)] = entry[CONTENT]
+    return aliases
 
 
 def _state(entry: Entry | None, copies: Mapping[str, str]) -> State:

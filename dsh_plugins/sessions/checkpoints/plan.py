@@ -102,6 +102,10 @@ class Plan:
             *(f"{path}: {why}" for path, why in sorted(self._reasons.items()) if why),
         ]
 
+    def reason_for(self, path: str) -> str:
+        """Say why a path stays as it is, if it was changed."""
+        return self._reasons.get(path, "")
+
     def _leave(self, path: str, why: str) -> None:
         del self.changes[path]
         self._reasons[path] = why

@@ -183,15 +183,7 @@ class Rewinder:
 
     def _change_files(self) -> None:
         present, steps, killed = self._present, self._steps, self._killed
-        moves = moves_in(steps)
-        replaced = {
-            path: now
-            for path, (now, wanted) in steps.items()
-            if content_of(now)
-            and key_of(now) != key_of(wanted)
-            and (has_copy(now) or path not in moves)
-        }
-        steps |= {path: (now, steps[path][1]) for path, now in present.copy(replaced).items()}
+        steps |= with_copies(steps, present)
         changes = {
             path: (present.assumed[path] if path in present.assumed else steps[path][0], wanted)
             for path, (_, wanted) in self._plan.changes.items()
@@ -219,6 +211,19 @@ class Rewinder:
         if any(event.read(TodosWritten) for event in self._goal.taken_back):
             lists = (event.read(TodosWritten) for event in reversed(standing(self._session.events)))
             self._session.log(next(filter(None, lists), TodosWritten(todos=[])))
+
+
+def with_copies(changes: Changes, present: Present) -> Changes:
+    """Copy each file that the changes replace or remove, so that they can be undone."""
+    moves = moves_in(changes)
+    replaced = {
+        path: now
+        for path, (now, wanted) in changes.items()
+        if content_of(now)
+        and key_of(now) != key_of(wanted)
+        and (has_copy(now) or path not in moves)
+    }
+    return changes | {path: (now, changes[path][1]) for path, now in present.copy(replaced).items()}
 
 
 def carry_out(workspace: Workspace, changes: Changes) -> None:

@@ -1,5 +1,6 @@
 """Keeps a tree up to date with a workspace, and copies each file that git does not hold."""
 
+import contextlib
 import os
 import stat
 import threading
@@ -56,6 +57,8 @@ class Scanner:
         """How many files got no copy because of `max_files` or `max_bytes`."""
         self._lister = Lister(workspace.root, workspace.secrets, check)
         self._tracked = Tracked({}, {}, frozenset())
+        self.edited: set[str] = set()
+        """The files that get a copy only because an editing tool has named them."""
         self._unwatched: set[str] = set()
         """The paths whose changes git would not report. Empty until all have been listed."""
 
@@ -100,12 +103,41 @@ class Scanner:
         self.scanned_at = self.clock.now()
         found = self._changed_since_last_scan() if self._unwatched else None
         folders, files, gone = self._everything() if found is None else found
+        files |= self._existing_files(self.edited - self.tree.keys())
         entries = folders | self._with_contents(files, self.tree, stay_covered=True)
         before: Before = {p: old for p, e in entries.items() if (old := self.tree.get(p)) != e}
         before |= {path: self.tree.pop(path) for path in gone}
         self.tree |= entries
         self._unwatched = (self._unwatched | entries.keys()) - gone
         return before
+
+    def lacks_copy(self, path: str) -> bool:
+        """Say whether a file has no copy, or would get none if it were made."""
+        if path in self.edited or self.workspace.is_secret(path):
+            return False
+        if not VERSION_CONTROL.isdisjoint(path.split("/")):
+            return False
+        if entry := self.tree.get(path):
+            return bool(why_no_copy(entry[CONTENT])) and not stat.S_ISDIR(entry[MODE])
+        return self._lister.ignores(path)
+
+    def cover(self, paths: Collection[str]) -> Tree:
+        """Copy files that an editing tool is about to change, and return their entries."""
+        self.edited.update(paths)
+        files = self._existing_files(paths)
+        entries = self._with_contents(files, {}, stay_covered=True)
+        self.tree |= entries
+        self._unwatched |= entries.keys()
+        return entries
+
+    def _existing_files(self, paths: Iterable[str]) -> Tree:
+        found: Tree = {}
+        for path in paths:
+            with contextlib.suppress(OSError):
+                status = os.lstat(place := self.workspace.place(path))
+                if stat.S_ISREG(status.st_mode) and is_direct(place):
+                    found[path] = entry_of(status)
+        return found
 
     def reusable(self) -> Tree:
         """Return the entries that spare a later turn the reading of their files."""
@@ -238,6 +270,7 @@ class Scanner:
             old = known.get(path)
             why_before = why_no_copy(old[CONTENT]) if old else ""
             is_covered = path in self._tracked.blobs or (stay_covered and old and not why_before)
+            is_covered = is_covered or path in self.edited
             if path in self.workspace.secrets or why_before == SECRET:
                 done[path] = self._without_copy(path, entry, SECRET)
             elif path.rpartition("/")[2] in VERSION_CONTROL:
@@ -263,7 +296,7 @@ class Scanner:
     def _copied(self, path: str, entry: Entry, before: str, pack: packs.PackWriter | None) -> Entry:
         changed, inode, size, mode, _ = entry
         blob, limit = self._blob_for(path, entry), self.workspace.limits.max_file_bytes
-        content = None
+        content, limit = None, max(limit, MAX_COPY_BYTES) if path in self.edited else limit
         try:
             if blob or pack:
                 place = self.workspace.place(path)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import attrs
@@ -108,6 +109,12 @@ class CheckpointService(Service):
     ) -> Rewound:
         return await self._rewinder(session, None, True, force, keep).run()
 
+    async def revert(self, session: Session, path: str, turn: int | None = None) -> Sequence[str]:
+        from dsh_plugins.sessions.checkpoints.applying import changes_to_revert
+
+        find = partial(changes_to_revert, session=session, path=path, turn=turn)
+        return await self._apply(session, find, f"Revert {path}.", "Reverted.")
+
     async def apply_changes(
         self,
         session: Session,
@@ -118,15 +125,27 @@ class CheckpointService(Service):
         prompt: str = "",
         answer: str = "",
     ) -> Sequence[str]:
+        from dsh_plugins.sessions.checkpoints.applying import changes_towards
+
+        find = partial(changes_towards, origin=origin, result=result, paths=paths)
+        return await self._apply(session, find, prompt, answer)
+
+    async def _apply(
+        self, session: Session, find: Callable[[Workspace], Changes], prompt: str, answer: str
+    ) -> Sequence[str]:
+        """Make the changes that `find` works out, and record them in a turn."""
         from dsh_plugins.sessions.checkpoints import applying
         from dsh_plugins.sessions.checkpoints.states import content_of
+        from dsh_plugins.sessions.checkpoints.turn import record_crashed_turns
 
         workspace, watch = self._workspace(session.info.cwd), self._watches.get(session.id)
         changes: Changes = {}
         try:
             async with watch.excepting(changes) if watch else contextlib.nullcontext():
-                arguments = workspace, origin, result, paths
-                changes |= await trio.to_thread.run_sync(applying.changes_towards, *arguments)
+                if not (watch and watch.is_open):
+                    arguments = session.info, workspace, session.events
+                    await trio.to_thread.run_sync(record_crashed_turns, *arguments)
+                changes |= await trio.to_thread.run_sync(find, workspace)
                 if session.in_turn:
                     applying.apply_in_turn(session, workspace, changes)
                 else:

@@ -12,7 +12,7 @@ from dsh_plugins.sessions.checkpoints import calls, frames, journal
 from dsh_plugins.sessions.checkpoints.baseline import Baseline
 from dsh_plugins.sessions.checkpoints.branches import heads_of
 from dsh_plugins.sessions.checkpoints.calls import Call, CallLog
-from dsh_plugins.sessions.checkpoints.comparison import Comparison, Period
+from dsh_plugins.sessions.checkpoints.comparison import Comparison, Period, aliases_for
 from dsh_plugins.sessions.checkpoints.journal import Record
 from dsh_plugins.sessions.checkpoints.scan import Scanner
 from dsh_plugins.sessions.checkpoints.states import (
@@ -68,6 +68,13 @@ class OpenTurn:
         if before or own_calls:
             entries = {path: scanner.tree.get(path) for path in before}
             frames.append(self._file, (None, scanner.scanned_at, self._heads, entries))
+
+    def cover(self, paths: Collection[str]) -> None:
+        """Copy files that an editing tool is about to change, although git ignores them."""
+        if entries := self.scanner.cover(paths):
+            frames.append(self._file, (None, self.scanner.scanned_at, self._heads, entries))
+            aliases = aliases_for(self.scanner, entries)
+            keep(self._info, self._workspace, {"aliases": aliases}, self._seq)
 
     def close(self) -> None:
         """End the turn, once all its changes have been recorded."""

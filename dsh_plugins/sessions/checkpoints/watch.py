@@ -78,8 +78,26 @@ class Watch:
                     await self._record()
         self._has_written = True
         self._warn()
+        action = call.agent.ctx.tools.describe(call.name, call.arguments, call.agent)
+        named = [path for path in action.paths if action.kind == "edit" and "\0" not in path]
+        places = [os.path.realpath(os.path.join(call.agent.cwd, path)) for path in named]
+        await self._cover(places)
         if self._turn:
-            self._begin(call, self._turn)
+            self._begin(call, self._turn, places)
+            if action.kind == "delegate":
+                self._delegating.append((call.agent.id, call.id))
+
+    async def _cover(self, places: Collection[str]) -> None:
+        """Copy the files that an editing tool names, if scans do not, as with ignored files."""
+        inside = self._workspace.place("")
+        paths = [place.removeprefix(inside) for place in places if place.startswith(inside)]
+        if not (self._turn and (paths := [*filter(self._turn.scanner.lacks_copy, paths)])):
+            return
+        async with self._lock:
+            if self._has_unscanned_calls:  # a command may have moved another file there
+                await self._record()
+            if self._turn:
+                await self._attempt(partial(self._turn.cover, paths))
 
     async def catch_up(self) -> None:
         """Bring the journal up to date with what the turn has done so far."""
@@ -105,16 +123,11 @@ class Watch:
 
     # Calls
 
-    def _begin(self, call: ToolCall, turn: OpenTurn) -> None:
+    def _begin(self, call: ToolCall, turn: OpenTurn, paths: list[str]) -> None:
         agent, key = call.agent, (call.agent.id, call.id)
-        action = agent.ctx.tools.describe(call.name, call.arguments, agent)
-        named = action.paths if action.kind == "edit" else ()
-        paths = [os.path.realpath(os.path.join(agent.cwd, p)) for p in named if "\0" not in p]
         lineage = [member.id for member in ancestry(agent)]
         self._end(key)
         self._running[key] = turn.calls.begin(paths, lineage[: lineage.index(self._session.id)])
-        if action.kind == "delegate":
-            self._delegating.append(key)
         self._set_timer()
 
     def _after(self, call: ToolCall) -> None:
