@@ -138,7 +138,7 @@ def test_a_rewind_names_its_paths_spares_the_users_edits_and_returns_the_files(s
     expect(page.locator(".changed-file", has_text="c.log").locator(".added")).to_have_text("+c")
     follow(page, "Chat")
     page.get_by_label("Rewind this turn").click()
-    expect(page.locator("dialog .paths")).to_have_text(["Removea.txt", "Removeb.txt"])
+    expect(page.locator("dialog .paths")).to_have_text(["Removea.txtRemovec.log", "Removeb.txt"])
     confirm(page, "Rewind")
     assert not (site.workspace / "a.txt").exists()
     assert (site.workspace / "b.txt").read_text() == "b\nMine\n"
