@@ -7,7 +7,8 @@ import sys
 
 def main() -> None:
     # Imports and session logs make many objects and few cycles, so look for cycles less often.
-    gc.set_threshold(50_000)
+    # The zeros let older objects take their turn as soon as before, so that none piles up.
+    gc.set_threshold(100_000, 0, 0)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")

@@ -99,10 +99,8 @@ class SignatureTool(FunctionTool):
             raise ConfigError(problem + nearest(subject, self._kinds))
         if subject and subject not in required:
             # Rules must also see the path or command of a call that leaves it to the default.
-            default, describe = (
-                inspect.signature(function).parameters[subject].default,
-                self.describe,
-            )
+            default = inspect.signature(function).parameters[subject].default
+            describe = self.describe
             self.describe = lambda arguments: describe({subject: default, **arguments})
 
     def __get__(self, instance: object | None, owner: type) -> SignatureTool:

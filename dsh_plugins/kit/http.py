@@ -6,6 +6,7 @@ import ssl
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
 from typing import Any
 
 # Importing httpx would also load its command-line program, and with it click, rich and pygments.
@@ -27,7 +28,7 @@ class Response:
     """A response whose body is still to be read."""
 
     def __init__(self, response: httpx.Response) -> None:
-        self._response, self.status = response, response.status_code
+        self.status = response.status_code
         self.headers: Mapping[str, str] = dict(response.headers)
         """The headers, by their names in lower case."""
         # Some servers compress unasked. Other or stacked encodings could expand without bound.
@@ -115,7 +116,7 @@ async def request(
     fields = [(k.lower().encode(), v.encode()) for k, v in headers.items()]
     outgoing = client.build_request(
         method,
-        url,
+        _parsed(url),
         headers=dict(fields),
         content=body,
         timeout=httpx.Timeout(silence, connect=min(30, silence)),
@@ -156,12 +157,17 @@ class HttpClient:
 
 def host_of(url: str) -> str:
     """Return the host and port of an address. The rest may hold a password, so never show it."""
+    return _parsed(url).netloc.decode()
+
+
+@lru_cache(maxsize=16)
+def _parsed(url: str) -> httpx.URL:
     with suppress(httpx.InvalidURL, ValueError):
         parts = httpx.URL(url)
         host_is_valid = parts.host and "%" not in parts.host  # httpx escapes illegal characters
         port_is_valid = parts.port is None or 0 < parts.port < 2**16
         if parts.scheme in ("http", "https") and host_is_valid and port_is_valid:
-            return parts.netloc.decode()
+            return parts
     raise HttpError("the address must start with http:// or https:// and a host", "INVALID_URL")
 
 

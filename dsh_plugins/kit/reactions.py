@@ -1,4 +1,4 @@
-"""What is done about each code of failure, in order. A code that is not listed stops the turn."""
+"""Lists how dsh tries to recover from each error code of a model. Any other code ends the turn."""
 
 from typing import Literal
 
@@ -21,4 +21,5 @@ REACTIONS: dict[str, tuple[Reaction, ...]] = {
 
 
 def calls_for(code: str, reaction: Reaction) -> bool:
+    """Say whether this reaction is one of those that are tried for an error code."""
     return reaction in REACTIONS.get(code, ())

@@ -89,9 +89,8 @@ class DefaultModel(Service):
 
     @hookimpl
     def cli_options(self, parser: ArgumentParser) -> None:
-        help = f"the model, or a short name such as sonnet (default: {self.default.name})".replace(
-            "%", "%%"
-        )
+        default = self.default.name.replace("%", "%%")
+        help = f"the model, or a short name such as sonnet (default: {default})"
         parser.add_argument("--model", metavar="PROVIDER/ID", help=help)
         help = f"how much the model reasons: {', '.join(EFFORTS)}"
         parser.add_argument("--reasoning-effort", "--effort", metavar="LEVEL", help=help)
@@ -136,12 +135,12 @@ class DefaultModel(Service):
             return None
         chosen, failed = self._chosen(agent), self.current(agent).name
         others = [self._changed(chosen, name, None) for name in self.fallbacks(agent)]
-        line = {config.name: config for config in (chosen, *others)}
-        names = list(line)
-        if not (waiting := names[names.index(failed) + 1 :] if failed in line else names[1:]):
+        configs = {config.name: config for config in (chosen, *others)}
+        names = list(configs)
+        if not (waiting := names[names.index(failed) + 1 :] if failed in configs else names[1:]):
             return None
         _log_choice(session, chosen)  # the header will name the fallback, but the choice stays
-        self._in_use[session] = session.turn, line[waiting[0]]
+        self._in_use[session] = session.turn, configs[waiting[0]]
         failure = Failure(error.code, str(error))
         session.log(events.ReplyChunk(deltas=[Delta("restart")]))
         session.log(events.FallbackChosen(from_=failed, to=waiting[0], failure=failure))
@@ -189,10 +188,8 @@ class DefaultModel(Service):
             found = self.llm.route(config).model
         except ModelError as error:
             raise ConfigError(f"{error.code}: {error}", error.code) from error
-        efforts, wanted = (
-            EFFORTS if found.efforts is None else found.efforts,
-            (effort or "").lower(),
-        )
+        efforts = EFFORTS if found.efforts is None else found.efforts
+        wanted = (effort or "").lower()
         if wanted and wanted not in (*efforts, *EFFORTS, "default"):
             raise ConfigError(f"{config.name} has no effort {effort!r}.{nearest(wanted, efforts)}")
         kept = found.nearest_effort(wanted) if wanted else config.reasoning_effort

@@ -106,7 +106,7 @@ class Router(Service):
         return reply
 
     async def _send_adjusted(self, request: Request, route: Route, on_deltas: OnDeltas) -> Reply:
-        """Send a request, and again at once if the refusal names a cure that is not yet in use."""
+        """Send a request, and repeat it if the refusal names a setting that is not yet in use."""
         provider, model = route
         adapter = self._adapter(provider._replace(api=route.compat("api", provider.api)))
         learned = self._adjustments.setdefault(request.header.config.name, {})
@@ -124,10 +124,9 @@ class Router(Service):
                     self._tokens.forget(provider)
                     may_renew = False
                     continue
-                cures = adjustments(error).items()
-                if not (
-                    new := {name: value for name, value in cures if route.compat(name) != value}
-                ):
+                wanted = adjustments(error).items()
+                new = {name: value for name, value in wanted if route.compat(name) != value}
+                if not new:
                     raise
                 learned |= new
                 if "supportsReasoningEffort" in new:
@@ -136,12 +135,11 @@ class Router(Service):
                     )
 
     def _provider(self, id: str) -> Provider:
-        providers = self.providers()
-        if id not in providers:
-            raise ModelError(
-                f"there is no provider {id!r}.{nearest(id, providers)}", "UNKNOWN_MODEL"
-            )
-        return providers[id]
+        for item in reversed(self._registered()):
+            if isinstance(item, Provider) and item.id == id:
+                return item
+        problem = f"there is no provider {id!r}.{nearest(id, self.providers())}"
+        raise ModelError(problem, "UNKNOWN_MODEL")
 
     def _adapter(self, provider: Provider) -> Adapter:
         adapters = {item.api: item for item in self._registered() if not isinstance(item, Provider)}

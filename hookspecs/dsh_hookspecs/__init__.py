@@ -16,4 +16,4 @@ Next = Callable[..., Awaitable[_T]]
 """The type of `call_next`."""
 Json = dict[str, Any]
 Undo = Callable[[], Any]
-"""Takes a registration back early. Unloading its plugin does the same."""
+"""A function that withdraws a registration. Unloading its plugin does the same."""

@@ -70,10 +70,8 @@ class ChatHistory(TurnHistory):
     def assistant_item(self, message: Message) -> Json:
         item: Json = {"role": "assistant", "content": message.text}
         thoughts = [block for block in message.content if isinstance(block, ReasoningBlock)]
-        format, replays = (
-            wire.thinking_format(self.route),
-            self.route.compat("replayReasoning", True),
-        )
+        format = wire.thinking_format(self.route)
+        replays = self.route.compat("replayReasoning", True)
         is_required = format != "openrouter" and self.route.compat("requiresReasoningContent")
         if replays and (format == "deepseek" or is_required):  # on each message, if only as ""
             item["reasoning_content"] = "".join(thought.text for thought in thoughts)

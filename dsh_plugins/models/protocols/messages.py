@@ -138,10 +138,8 @@ class EventReader(wire.Reader):
                 self._read_ending(event["delta"])
             case "message_stop":
                 is_optional = not self.route.compat("supportsFinishReason", True)
-                self.done, self.ending = (
-                    True,
-                    self._stop_reason or ("stop" if is_optional else None),
-                )
+                self.done = True
+                self.ending = self._stop_reason or ("stop" if is_optional else None)
             case "message":  # a whole reply, from a server that does not stream
                 for index, block in enumerate(event["content"]):
                     self._start_block(index, block)

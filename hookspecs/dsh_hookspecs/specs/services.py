@@ -49,15 +49,15 @@ else:
 class Services:
     @service
     def app(self) -> App:
-        """What the `dsh` command runs."""
+        """The program that the `dsh` command runs once the rows have loaded."""
 
     @service
     def loader(self) -> Loader:
-        """The profile that runs, its rows and their fibers. The kernel provides it."""
+        """Knows the running profile and its rows, and reloads them. The kernel provides it."""
 
     @service
     def agents(self) -> Agents:
-        """Starts agents and knows the live ones."""
+        """Starts agents, and keeps track of the open ones."""
 
     @service
     def conversations(self) -> Conversations:
@@ -69,11 +69,11 @@ class Services:
 
     @service
     def system_prompt(self) -> SystemPrompt:
-        """Prompt sections, their variables, and facts that change."""
+        """Builds the system prompt, and tells the model about facts that change."""
 
     @service
     def tools(self) -> Tools:
-        """The tools on offer, and the pipeline that each call goes through."""
+        """Keeps the tools, and takes each call through the guards and hooks."""
 
     @service
     def sessions(self) -> Sessions:
@@ -85,7 +85,7 @@ class Services:
 
     @service
     def checkpoints(self) -> Checkpoints:
-        """Knows what a session did to the files of its workspace, and takes that back."""
+        """Records an agent's changes to the workspace, and can undo them."""
 
     @service
     def llm(self) -> Llm:
@@ -93,15 +93,15 @@ class Services:
 
     @service
     def models(self) -> Models:
-        """Lists the models, and switches an agent's."""
+        """Lists the models, and chooses the one that an agent uses."""
 
     @service
     def meter(self) -> Meter:
-        """Counts tokens and money, and holds runs to their limits."""
+        """Counts tokens and money, and stops a run at its limits."""
 
     @service
     def credentials(self) -> Credentials:
-        """Turns the name of a key into its value."""
+        """Looks up API keys by name, and stores them."""
 
     @service
     def http(self) -> Http:
@@ -109,15 +109,15 @@ class Services:
 
     @service
     def fs(self) -> Fs:
-        """Files, under a policy."""
+        """Reads and writes files, as far as a sandbox policy allows."""
 
     @service
     def subprocess(self) -> Subprocess:
-        """Processes, under a policy."""
+        """Runs commands, confined by a sandbox policy."""
 
     @service
     def sandbox_policy(self) -> SandboxPolicy:
-        """Says which policy holds for an agent or a call."""
+        """Says which sandbox policy applies to an agent or a call."""
 
     @service
     def sandbox(self) -> Sandbox:
@@ -125,11 +125,11 @@ class Services:
 
     @service
     def permission(self) -> Permission:
-        """An agent's preset, and the rules that allow, question or deny calls."""
+        """Holds each agent's preset, and the rules that allow, deny or ask about calls."""
 
     @service
     def approval(self) -> Approval:
-        """Asks the user whether a call may go on."""
+        """Asks the user whether a tool call may run."""
 
     @service
     def trust(self) -> Trust:
@@ -137,23 +137,23 @@ class Services:
 
     @service
     def commands(self) -> Commands:
-        """Slash commands."""
+        """Keeps and runs the slash commands."""
 
     @service
     def skills(self) -> Skills:
-        """Instructions that the model loads when it needs them."""
+        """Finds the skills, which are instructions that the model loads when it needs them."""
 
     @service
     def jobs(self) -> Jobs:
-        """Background work of any kind, with a notice when it ends."""
+        """Keeps track of background work, and tells the model when it ends."""
 
     @service
     def mcp(self) -> Mcp:
-        """The MCP servers that are connected."""
+        """Connects to MCP servers, and reports their state."""
 
     @service
     def setups(self) -> Setups:
-        """What the user has set up for Claude Code and Codex, and plugins in their formats."""
+        """Reads the user's settings and plugins for Claude Code and Codex."""
 
     @service
     def marketplaces(self) -> Marketplaces:
@@ -161,31 +161,31 @@ class Services:
 
     @service
     def web_search(self) -> WebSearch:
-        """The search engine behind the tool of that name."""
+        """Searches the web for the tool `web_search`."""
 
     @service
     def subagents(self) -> Subagents:
-        """Starts children, through providers."""
+        """Starts subagents, in this process or in other programs."""
 
     @service
     def plan(self) -> Plan:
-        """Plan mode: nothing is written until the user approves a plan."""
+        """Turns on plan mode, in which nothing is written until the user approves a plan."""
 
     @service
     def goals(self) -> Goals:
-        """An objective on which an agent starts round after round by itself."""
+        """Keeps an agent working on an objective, round after round."""
 
     @service
     def schedules(self) -> Schedules:
-        """Prompts that sessions receive later. Only the interactive apps have it."""
+        """Sends prompts to sessions at later times. Only the interactive apps have it."""
 
     @service
     def worktrees(self) -> Worktrees:
-        """The git worktrees that sessions work in. Only the apps have it."""
+        """Makes and merges the git worktrees of sessions. Only the apps have it."""
 
     @service
     def modes(self) -> Modes:
-        """Named sets of rows, one of which each session runs under."""
+        """Lists the modes, which are named sets of rows. Each session runs in one."""
 
     @service
     def code_runtime(self) -> CodeRuntime:
@@ -197,8 +197,8 @@ class Services:
 
     @service
     def terminal(self) -> Terminal:
-        """The status line, panels, keys and pickers. Only the terminal app has it."""
+        """Adds status items, panels and keys, and shows pickers. Only the terminal app has it."""
 
     @service
     def web(self) -> Web:
-        """The slots and routes of the page. Only `dsh web` has it."""
+        """Adds content to the page, and routes to its server. Only `dsh web` has it."""
