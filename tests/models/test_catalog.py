@@ -3,6 +3,7 @@
 import json
 import threading
 from contextlib import contextmanager
+from datetime import date
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -11,6 +12,7 @@ from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.models import ModelConfig, Usage
 from dsh_plugins.models.catalog.families import family_facts
 from dsh_plugins.models.catalog.presets import presets
+from dsh_plugins.models.catalog.price_list import PriceList
 from dsh_plugins.models.catalog.published import published_facts
 from dsh_plugins.models.prices import cost_of
 from dsh_plugins.testing import call, say
@@ -39,7 +41,8 @@ async def test_listed_models_have_a_published_price_that_agrees_with_the_package
             for listed in provider.models if provider.id not in UNPRICED else ():
                 price = ctx.llm.route(ModelConfig(provider.id, listed.id)).model.price
                 if provider.id == "deepseek":  # typed out, so that a default run imports no list
-                    assert price.items() >= published_facts("deepseek", listed.id)["price"].items()
+                    published = published_facts(f"deepseek/{listed.id}", date.today())
+                    assert price.items() >= published["price"].items()
                     continue
                 for prompt in (50_000, 300_000):
                     used = TheirUsage(input_tokens=prompt, output_tokens=900, cache_read_tokens=70)
@@ -48,20 +51,38 @@ async def test_listed_models_have_a_published_price_that_agrees_with_the_package
                     assert ours == pytest.approx(float(theirs)), listed.id
 
 
-def test_the_price_list_is_never_imported_by_default_and_else_once_a_day(dsh):
+def test_the_price_package_is_never_imported_and_its_answers_are_kept(dsh):
     def imports(*flags):
         dsh.script(say("ok"))
         done = dsh.run("headless", *flags, "hi", env=dsh.env | {"PYTHONVERBOSE": "1"})
-        return done.stdout == "ok\n" and [
-            "'genai_prices'" in done.stderr,
-            ".lookup'" in done.stderr,
-        ]
+        assert done.stdout == "ok\n"
+        return ["'genai_prices'" in done.stderr, ".lookup'" in done.stderr]
 
     dsh.env |= {"GROQ_BASE_URL": dsh.model.url, "GROQ_API_KEY": "k"}
-    assert imports() == [False, False]
-    assert [imports("--model", "groq")[0] for _ in range(2)] == [True, False]
-    (dsh.home / "cache/models.json").write_text("[torn")
-    assert imports("--model", "groq")[0]
+    saved, flags = dsh.home / "cache/prices.json", ("--model", "groq", "--max-cost", "1")
+    assert imports() == [False, False] and not saved.exists()
+    assert imports(*flags) == [False, True]
+    written = saved.stat().st_ino
+    assert imports(*flags) == [False, True] and saved.stat().st_ino == written
+
+
+@pytest.mark.parametrize(("until", "is_kept"), [("2001-01-01", False), ("2999-01-01", True)])
+def test_a_saved_price_holds_until_the_day_on_which_it_changes(tmp_path, until, is_kept):
+    path, model = tmp_path / "prices.json", ("groq", "openai/gpt-oss-120b")
+    path.write_text("[torn")
+    real = PriceList(path).facts(*model)
+    ((version, entries),) = json.loads(path.read_text()).items()
+    old = {"context_window": 7}
+    path.write_text(json.dumps({version: entries | {"/".join(model): old | {"until": until}}}))
+    assert real["price"] and PriceList(path).facts(*model) == (old if is_kept else real)
+    path.write_text(json.dumps({"another version": {"/".join(model): old}}))
+    assert PriceList(path).facts(*model) == real
+
+
+def test_a_price_that_is_announced_ends_the_one_before_it():
+    earlier = published_facts("openai/o3", date(2025, 6, 1))
+    later = published_facts("openai/o3", date.fromisoformat(earlier["until"]))
+    assert later["price"]["input"] < earlier["price"]["input"]
 
 
 @pytest.mark.parametrize(

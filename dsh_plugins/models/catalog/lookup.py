@@ -4,10 +4,8 @@ The user's settings come first, then the endpoint, then the published list, then
 """
 
 import contextlib
-import os
 import time
 from functools import cache, cached_property
-from importlib.util import find_spec
 
 import trio
 
@@ -17,6 +15,7 @@ from dsh_hookspecs.launch import Launch
 from dsh_hookspecs.models import Model, Provider
 from dsh_plugins.kit import json
 from dsh_plugins.models.catalog.families import family_facts
+from dsh_plugins.models.catalog.price_list import PriceList
 
 _ASKING_SECONDS = 10
 _family_facts = cache(family_facts)
@@ -25,6 +24,7 @@ _family_facts = cache(family_facts)
 class Lookup:
     def __init__(self, launch: Launch) -> None:
         self._env, self._path = launch.env, launch.home / "cache" / "models.json"
+        self._price_list = PriceList(launch.home / "cache" / "prices.json")
         self._reported: dict[str, Json] = {}
 
     def completed(self, provider: Provider, model: Model) -> Model:
@@ -32,7 +32,7 @@ class Lookup:
         family = _family_facts(model.id)
         # A local server runs with less than a family's full limits, and often without its vision.
         facts = {} if provider.compat.get("local") else dict(family)
-        facts |= self._published(provider.catalog, model.id) if provider.catalog else {}
+        facts |= self._price_list.facts(provider.catalog, model.id) if provider.catalog else {}
         reported = self._reported.get(_name(provider, model.id), {})
         facts |= reported
         inherited = {**family.get("compat", {}), **reported.get("compat", {})}
@@ -63,25 +63,15 @@ class Lookup:
                 self._save(name, facts)
         self._reported[name] = facts
 
-    def _published(self, catalog: str, model: str) -> Json:
-        if (name := f"{catalog}/{model}") not in self._saved:
-            from dsh_plugins.models.catalog.published import published_facts
-
-            self._save(name, published_facts(catalog, model))
-        return self._saved[name]
-
     @cached_property
-    def _stamp(self) -> str:
-        """Identify the day and the installed price list, since prices change with either."""
-        spec = find_spec("genai_prices")
-        installed = os.stat(spec.origin).st_ctime_ns if spec and spec.origin else 0
-        return f"{time.strftime('%F', time.gmtime())} {installed}"
+    def _day(self) -> str:
+        return time.strftime("%F", time.gmtime())
 
     @cached_property
     def _saved(self) -> dict[str, Json]:
-        """Return what earlier runs found today, which spares most runs a slow import."""
+        """Return what hosted endpoints told earlier runs today, which spares a request."""
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-            saved = json.loads(self._path.read_bytes())[self._stamp]
+            saved = json.loads(self._path.read_bytes())[self._day]
             return {name: dict(facts) for name, facts in saved.items()}
         return {}
 
@@ -89,7 +79,7 @@ class Lookup:
         self._saved[name] = facts
         with contextlib.suppress(OSError):  # a file that is missing or torn only costs time
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._path.write_bytes(json.dumps({self._stamp: self._saved}))
+            self._path.write_bytes(json.dumps({self._day: self._saved}))
 
 
 def _name(provider: Provider, model: str) -> str:
