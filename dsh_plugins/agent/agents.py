@@ -71,9 +71,14 @@ class AgentRegistry(Service):
     def _session(self, sessions: Sessions, options: AgentOptions) -> Session:
         if options.resume and options.session_id:
             return sessions.open(options.session_id)
-        lineage = {"parent": options.parent.id, "origin": "subagent"} if options.parent else {}
-        cwd = self._workspace(options)
-        return sessions.create(cwd, id=options.session_id, seed=options.seed, **lineage)
+        cwd, id, seed = self._workspace(options), options.session_id, options.seed
+        if options.choices.get("trial"):
+            return sessions.create(cwd, temporary=True)
+        if options.parent:
+            return sessions.create(
+                cwd, id=id, seed=seed, parent=options.parent.id, origin="subagent"
+            )
+        return sessions.create(cwd, id=id, seed=seed)
 
     @hookimpl
     async def kernel_stopping(self) -> None:

@@ -47,13 +47,15 @@ class SessionStore(Service):
         parent: str | None = None,
         origin: str | None = None,
         seed: Sequence[Event] = (),
+        temporary: bool = False,
     ) -> Session:
         if id is not None and self._locate(id):
             raise SessionError(f"the session {id} exists already. Resume it.", "SESSION_EXISTS")
         id = id or f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
-        folder = self.root / folder_name(cwd) / id
+        root = _temporary_folder(caller) if temporary else self.root
+        folder = root / folder_name(cwd) / id
         try:
-            for private in (self.ctx.launch.home, self.root, folder.parent, folder):
+            for private in (self.ctx.launch.home, root, folder.parent, folder):
                 private.mkdir(0o700, parents=True, exist_ok=True)
         except OSError as error:
             message = f"{folder} cannot be made: {error.strerror}. Set DSH_HOME to another folder."
@@ -212,6 +214,14 @@ def _opening(
     except BaseException:
         session.close()
         raise
+
+
+def _temporary_folder(owner: Context) -> Path:
+    import tempfile
+
+    folder = tempfile.TemporaryDirectory(prefix="dsh-session-")
+    owner.on_unload(folder.cleanup)
+    return Path(folder.name)
 
 
 def _without_gaps(seed: Sequence[Event]) -> list[Event]:

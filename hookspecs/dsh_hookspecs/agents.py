@@ -87,7 +87,8 @@ class Choices(TypedDict, total=False):
     worktree: bool | None
     """Start a new session in a git worktree of its own."""
     trial: bool
-    """Whether it starts only to be inspected. It gets no message and runs no user's hook."""
+    """Whether it starts only to be inspected. It gets no message and its session is not kept, so
+    plugins should start no hook or server for it."""
     cleared: bool
     """Whether it replaces a session that the user has just left with `/new`."""
 

@@ -123,8 +123,12 @@ class Sessions(Protocol):
         parent: str | None = None,
         origin: str | None = None,
         seed: Sequence[Event] = (),
+        temporary: bool = False,
     ) -> Session:
-        """Start a new log. For a fork, `seed` holds the first events of another one."""
+        """Start a new log. For a fork, `seed` holds the first events of another one.
+
+        A `temporary` log is never listed or found, and is deleted when the caller unloads.
+        """
 
     def open(self, id: str) -> Session:
         """Lock a log for writing, repair a half-written last line, and end a crashed turn."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from math import inf
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 import trio
 
@@ -31,6 +31,8 @@ class Hub:
         """The servers from files, by workspace. The agents of a workspace share them."""
         self._workspaces: dict[str, str] = {}
         """The path of each local folder where programs run, which may be another machine."""
+        self._unstarted = WeakKeyDictionary[Agent, dict[str, Server]]()
+        """The servers of each trial agent. They never start, and offer what is remembered."""
         self._late: WeakSet[Server] = WeakSet()
         """The servers that were not ready when a turn began. The model may wait for them."""
         self._features = Features(self.servers, self.find)
@@ -54,6 +56,7 @@ class Hub:
         inherited = self.servers(agent.options.parent) if agent.options.parent else {}
         from_files = self._from_files.get(agent.session.info.cwd, {})
         own = {name: server for name, (server, _) in from_files.items()}
+        own = self._unstarted.get(agent, own)
         return {**own, **inherited, **self._mounted.values(agent.ctx)}
 
     def find(self, agent: Agent, name: str) -> Server:
@@ -64,8 +67,13 @@ class Hub:
         return servers[name]
 
     async def read_files(self, agent: Agent) -> None:
-        if not agent.options.parent:
-            folder = agent.session.info.cwd
+        folder = agent.session.info.cwd
+        if agent.options.choices.get("trial"):
+            self._unstarted[agent] = {
+                name: Server(self._ctx, name, config, remember=True)
+                for name, (_, config) in servers_of(self._ctx, folder, folder).items()
+            }
+        elif not agent.options.parent:
             self._workspaces[folder] = self._ctx.sandbox_policy.for_agent(agent).workspace
             await self._follow_files(folder)
 

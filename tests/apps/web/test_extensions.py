@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dsh_plugins.testing import call, say
+from support import wait_until
 from web_support import Site, press, send, turns
 
 pytestmark = pytest.mark.slow
@@ -148,15 +149,19 @@ def test_a_server_is_added_signed_in_to_and_removed(site, settings):
         process.wait()
 
 
-def test_looking_at_the_settings_runs_none_of_the_users_hooks(site):
-    noted = site.user_home / "hooks-run"
-    hook = [{"hooks": [{"type": "command", "command": f"echo ran >> {noted}"}]}]
+def test_looking_at_the_settings_starts_no_hook_server_or_session(tmp_path):
+    site = Site(tmp_path)
+    hooked, served = site.user_home / "hooked", site.user_home / "served"
+    hook = [{"hooks": [{"type": "command", "command": f"echo ran >> {hooked}"}]}]
     hooks = {"hooks": {"SessionStart": hook, "SessionEnd": hook}}
-    file = site.file(site.home / "hooks.json", json.dumps(hooks))
-    with site.client() as client:
+    site.file(site.home / "hooks.json", json.dumps(hooks))
+    servers = {"mcpServers": {"local": {"command": "touch", "args": [str(served)]}}}
+    site.file(site.home / "mcp.json", json.dumps(servers))
+    with site, site.serve(), site.client() as client:
         assert "bash" in client.get("/api/contributions?fresh=1").json()["tool-bash"]["tools"]
         assert client.post("/api/modes", json={"name": "mine", "text": "[]"}).is_success
-        assert not noted.exists()
+        assert not (hooked.exists() or served.exists())
+        assert list(site.user_home.rglob("*workspace-*")) == []
         client.post("/api/sessions")
-    file.unlink()
-    assert noted.read_text() == "ran\n"
+        wait_until(served.exists)
+    assert hooked.read_text() == "ran\n"

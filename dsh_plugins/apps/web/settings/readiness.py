@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from dsh_core.wording import nearest
-from dsh_hookspecs.agents import AgentLoop, AgentOptions, Choices
+from dsh_hookspecs.agents import AgentLoop, AgentOptions, Agents, Choices
 from dsh_hookspecs.conversations import Conversations
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.models import Llm, Models, Provider
@@ -38,10 +38,10 @@ def obstacles(ctx: Context) -> set[str]:
 
 @asynccontextmanager
 async def trial_agent(ctx: Context, mode: str | None = None) -> AsyncIterator[Agent]:
-    """Start an agent that is given no message. Its empty session is deleted afterwards."""
+    """Start an agent that is given no message. It runs no hook or MCP server, and keeps no log."""
     choices = Choices(mode=mode, checkpoints=False, trial=True)
-    conversation = await ctx.require(Conversations).open(AgentOptions(choices=choices))
+    agent = await ctx.require(Agents).start(AgentOptions(choices=choices))
     try:
-        yield conversation.agent
+        yield agent
     finally:
-        await conversation.close()
+        await agent.close()
