@@ -10,6 +10,7 @@ import httpx
 import wsproto
 from playwright.sync_api import expect, sync_playwright
 
+from dsh_plugins.testing import call
 from dsh_plugins.testing.harness import Harness
 from support import need
 
@@ -136,8 +137,12 @@ def open_page(browser, site, **options):
     assert faults == []
 
 
+def message_box(page):
+    return page.get_by_label("Message", exact=True)
+
+
 def send(page, text, key="Enter"):
-    box = page.get_by_label("Message", exact=True)
+    box = message_box(page)
     box.fill(text)
     box.press(key)
 
@@ -152,3 +157,26 @@ def follow(page, name):
 
 def turns(page, count):
     expect(page.locator(".turn-end")).to_have_count(count)
+
+
+def confirm(page, name):
+    page.get_by_role("dialog").get_by_role("button", name=name, exact=True).click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def choose(row, menu, action):
+    row.hover()
+    row.get_by_label(menu).click()
+    row.page.get_by_role("menuitem", name=action, exact=True).click()
+
+
+def attach(page, name, content):
+    page.locator("[type=file]").set_input_files({"name": name, "mimeType": "", "buffer": content})
+    expect(page.locator(".attachments")).to_contain_text(name)
+
+
+def escalated(command):
+    """Script a call that needs the user's approval."""
+    return call(
+        "bash", command=command, sandbox_permissions="danger-full-access", justification="Outside."
+    )

@@ -9,19 +9,13 @@ from playwright.sync_api import expect
 
 from dsh_plugins.apps.demo import script as demo_script
 from dsh_plugins.testing import call, fail, say
-from web_support import Site, follow, open_page, press, send, turns
+from web_support import Site, escalated, follow, open_page, press, send, turns
 
 pytestmark = pytest.mark.slow
 MARKUP = "<img src=x onerror=alert(1)><b>bold"
 PIXEL = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 )
-
-
-def escalated(command):
-    return call(
-        "bash", command=command, sandbox_permissions="danger-full-access", justification="Outside."
-    )
 
 
 def test_a_coding_task_with_an_approval_a_reload_and_two_tabs(site, page):

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dsh_plugins.testing import call, say
-from web_support import Site, follow, press, send, turns
+from web_support import Site, confirm, follow, press, send, turns
 
 pytestmark = pytest.mark.slow
 NUMBERS = "".join(f"line {n}\n" for n in range(1, 31))
@@ -40,11 +40,6 @@ def server(tmp_path_factory):
         with site.serve():
             yield site
             assert site.stop() == ""
-
-
-def confirm(page, name):
-    page.get_by_role("dialog").get_by_role("button", name=name, exact=True).click()
-    expect(page.get_by_role("dialog")).to_have_count(0)
 
 
 def test_changes_are_commented_on_reverted_in_part_and_committed(site, page):

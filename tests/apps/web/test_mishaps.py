@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dsh_plugins.testing import call, fail, say
-from web_support import Site, follow, open_page, press, send, turns
+from web_support import Site, attach, follow, open_page, press, send, turns
 
 pytestmark = pytest.mark.slow
 PASTE_CELLS = """box => {
@@ -17,11 +17,6 @@ PASTE_CELLS = """box => {
   clipboardData.items.add(new File(["cells"], "cells.txt"));
   return box.dispatchEvent(new ClipboardEvent("paste", { clipboardData, cancelable: true }));
 }"""
-
-
-def attach(page, name, content):
-    page.locator("[type=file]").set_input_files({"name": name, "mimeType": "", "buffer": content})
-    expect(page.locator(".attachments")).to_contain_text(name)
 
 
 def test_drafts_files_and_choices_outlast_reloads_tabs_and_commands(site, page):

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from dsh_plugins.testing import call, say
 from support import need, wait_until
-from web_support import Site, follow, press, send, turns
+from web_support import Site, attach, choose, follow, press, send, turns
 
 pytestmark = pytest.mark.slow
 BINARY = b"%PDF-1.7\0\1\2 the ledger"
@@ -27,17 +27,6 @@ def server(tmp_path_factory):
         site.file(site.user_home / ".config/mimeapps.list", default)
         with site.serve():
             yield site
-
-
-def attach(page, name, content):
-    page.locator("[type=file]").set_input_files({"name": name, "mimeType": "", "buffer": content})
-    expect(page.locator(".attachments")).to_contain_text(name)
-
-
-def choose(row, menu, action):
-    row.hover()
-    row.get_by_label(menu).click()
-    row.page.get_by_role("menuitem", name=action, exact=True).click()
 
 
 def test_any_file_can_be_sent_and_only_its_session_reads_it(site, page):

@@ -1,69 +1,110 @@
 """A change of settings is checked whole before any of it is saved."""
 
+import re
+
 import pytest
+from playwright.sync_api import expect
 
 from dsh_core.files import parse_yaml
 from dsh_hookspecs.errors import ConfigError
 from dsh_plugins.apps.web.settings.shared_file import with_value
 from dsh_plugins.testing import say
-from web_support import Site, Stream
+from web_support import Site, confirm, follow, open_page, press, send, turns
 
-REFUSED = [
-    ("web-server", {"values": {"port": 99999}}, "65535"),
-    ("tool-bash", {"values": {"timeout_ms": 0, "max_output_bytes": 999}}, "above 0"),
-    ("llm-transport", {"values": {"idle_timeout_ms": -1}}, "must be"),
-    ("modes", {"values": {"default": "nosuch"}}, "no mode 'nosuch'"),
-    ("agent-default-model", {"values": {"provider": "nosuch"}}, "nosuch"),
-    ("agent-default-model", {"values": {"reasoning_effort": "nosuch"}}, "not one of"),
-    ("compaction-basic", {"values": {"threshold_ratio": 80}}, "at most 1"),
-    ("llm-deepseek", {"values": {"base_url": "nowhere"}}, "http"),
-    ("llm-deepseek", {"enabled": False}, "default model"),
-    ("llm-protocols", {"enabled": False}, "protocol of the default model"),
-    ("agent-loop", {"enabled": False}, "run the agent"),
-    ("web-start", {"enabled": False}, "this page needs"),
+REFUSED_VALUES = [
+    ("web-server", {"port": "99999"}, "65535"),
+    ("tool-bash", {"timeout_ms": "-5"}, "above 0"),
+    ("tool-bash", {"timeout_ms": "0", "max_output_bytes": "999"}, "above 0"),
+    ("llm-transport", {"idle_timeout_ms": "-1"}, "must be"),
+    ("modes", {"default": "nosuch"}, "no mode 'nosuch'"),
+    ("agent-default-model", {"provider": "nosuch"}, "nosuch"),
+    ("agent-default-model", {"provider": "", "reasoning_effort": "nosuch"}, "not one of"),
+    ("compaction-basic", {"threshold_ratio": "80"}, "at most 1"),
+    ("llm-deepseek", {"base_url": "nowhere"}, "http"),
 ]
+NEEDED_ROWS = {
+    "llm-deepseek": "default model",
+    "llm-protocols": "protocol of the default model",
+    "agent-default-model": "is needed by",
+    "agent-loop": "run the agent",
+}
 
 
 @pytest.mark.slow
-def test_a_setting_that_would_break_sessions_is_refused_and_leaves_no_trace(site):
-    with site.client() as client:
-        for row, change, problem in REFUSED:
-            answer = client.post(f"/api/plugins/{row}", json=change)
-            assert problem in answer.json().get("error", "saved"), (row, change)
-        assert list(site.home.glob("profiles/*/*.yml")) + list(site.home.glob("*.yaml")) == []
-        client.post("/api/plugins/tool-bash", json={"values": {"timeout_ms": 5000}})
-        rows = {row["id"]: row for row in client.get("/api/plugins").json()["rows"]}
-        assert (rows["tool-bash"]["guard"], rows["permission"]["guard"]) == (False, True)
-        site.script(say("Still here."))
-        id = client.post("/api/sessions").json()["id"]
-        client.post(f"/api/sessions/{id}/messages", json={"text": "Hello."})
-        with Stream(client, id) as stream:
-            stream.wait("session/state", lambda state: state["usage"]["steps"] == 1)
+def test_a_setting_that_would_break_sessions_is_refused_and_leaves_no_trace(site, page):
+    def save(id, values):
+        row = page.locator(f"[data-row={id}]")
+        if row.get_attribute("open") is None:
+            row.locator("strong").click()
+        for name, text in values.items():
+            row.get_by_label(re.compile(f"^{name} ")).fill(text)
+        with page.expect_response(f"**/plugins/{id}"):
+            row.get_by_role("button", name="Save").click()
+        return row
+
+    page.goto(f"{site.url}/settings/plugins")
+    for id, values, problem in REFUSED_VALUES:
+        expect(save(id, values).get_by_role("alert")).to_contain_text(problem)
+    for id, problem in NEEDED_ROWS.items():
+        page.get_by_role("switch", name=id, exact=True).click()
+        page.locator(".toast", has_text=problem).click()
+        expect(page.get_by_role("switch", name=id, exact=True)).to_be_checked()
+    expect(page.get_by_role("switch", name="web-start")).to_be_disabled()
+    for id, _, problem in REFUSED_VALUES[2:5]:  # the rows have been reloaded since
+        expect(page.locator(f"[data-row={id}]").get_by_role("alert")).to_contain_text(problem)
+    assert list(site.home.glob("profiles/*/*.yml")) + list(site.home.glob("*.yaml")) == []
+
+    save("tool-bash", {"timeout_ms": "5000"})
+    page.get_by_role("switch", name="permission", exact=True).click()
+    expect(page.get_by_role("dialog")).to_contain_text("guards your files")
+    press(page, "Cancel")
+    page.get_by_role("switch", name="tool-bash", exact=True).click()
+    expect(page.get_by_role("switch", name="tool-bash", exact=True)).not_to_be_checked()
+    site.script(say("Still here."))
+    follow(page, "New session")
+    send(page, "Hello.")
+    expect(page.locator(".rows .prose")).to_have_text("Still here.")
 
 
 @pytest.mark.slow
-def test_a_first_provider_gets_its_own_key_and_becomes_the_default_of_every_app(tmp_path):
+def test_a_first_provider_gets_its_own_key_and_becomes_the_default_of_every_app(browser, tmp_path):
     with Site(tmp_path) as site:
         del site.env["DEEPSEEK_API_KEY"]
         site.env["MYENV_API_KEY"] = "sk-of-something-else"
         site.file(".env", "GROQ_API_KEY=sk-from-dotenv\n")
-        provider = {"id": "myenv", "api": "openai-completions", "url": site.model.url}
-        provider |= {"models": ["small"], "new": True}
-        with site.serve("--model=deepseek/deepseek-flash"), site.client() as client:
-            for wrong in ({"key": "sk-\u00e9"}, {"key": "sk-typed-123456", "url": "nowhere"}):
-                assert client.post("/api/providers", json=provider | wrong).status_code == 400
-            client.post("/api/providers", json=provider | {"key": "sk-typed-123456"})
-            with Stream(client) as stream:
-                setup = stream.wait("setup")
-            assert (setup["model"], setup["missingKey"]) == ("myenv/small", None)
-            site.script(say("Hello."))
+        with site.serve("--model=deepseek/deepseek-flash"), open_page(browser, site) as page:
+            dialog, own = page.get_by_role("dialog"), page.locator("[data-provider=myenv]")
+            follow(page, "Use another provider")
+            press(page, "Add a provider")
+            typed = {"Name": "myenv", "Base URL": site.model.url, "Models": "small large"}
+            for label, text in (typed | {"API key": "sk-\u00e9"}).items():
+                dialog.get_by_label(label).fill(text)
+            press(page, "Save")
+            expect(dialog.get_by_role("alert")).to_contain_text("invalid character")
+            dialog.get_by_label("API key").fill("sk-typed-123456")
+            confirm(page, "Save")
+            expect(page.get_by_label("Default model")).to_have_value("myenv/small")
+            page.get_by_label("Default model").select_option("myenv/large")
+            expect(page.locator(".toast")).to_have_text("Saved")
+            site.script(say("Hello."), say("Hello."))
+            follow(page, "New session")
+            send(page, "Hi.")
+            turns(page, 1)
             assert site.run("headless", "Hi.").stdout == "Hello.\n"
-            assert site.requests[-1].headers["authorization"] == "Bearer sk-typed-123456"
+            sent = [(r.json["model"], r.headers["authorization"]) for r in site.requests]
+            assert sent == [("large", "Bearer sk-typed-123456")] * 2
 
-            assert ".env" in client.post("/api/keys", json={"name": "GROQ_API_KEY"}).json()["error"]
-            assert "default model" in client.delete("/api/providers/myenv").json()["error"]
-            client.post("/api/default-model", json={"model": "deepseek/deepseek-flash"})
-            assert client.delete("/api/providers/myenv").status_code == 200
+            page.goto(f"{site.url}/settings/models")
+            expect(page.locator("[data-provider=groq]")).to_contain_text("Key from .env")
+            page.locator("[data-provider=groq]").get_by_role("button", name="Key").click()
+            expect(page.get_by_role("menuitem", name="Remove the key")).to_have_count(0)
+            press(page, "Cancel")
+            own.get_by_label("Remove").click()
+            dialog.get_by_role("button", name="Remove").click()
+            expect(dialog.get_by_role("alert")).to_contain_text("default model")
+            with site.client() as client:
+                client.post("/api/default-model", json={"model": "deepseek/deepseek-flash"})
+            confirm(page, "Remove")
             assert "sk-typed" not in (site.home / ".credentials.yaml").read_text()
 
 

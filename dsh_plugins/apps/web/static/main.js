@@ -87,7 +87,10 @@ document.documentElement.dataset.theme = preference("theme", "system");
 document.body.append(frame);
 addEventListener("keydown", onShortcut);
 // Any action that the server refuses ends up here, so handlers need no catch of their own.
-addEventListener("unhandledrejection", ({ reason }) => toast(reason.message, "failure"));
+addEventListener("unhandledrejection", (event) => {
+  toast(event.reason.message, "failure");
+  if (event.reason.code) event.preventDefault(); // a refusal is not an error of the script
+});
 narrow.addEventListener("change", () => showSidebar());
 subscribe("route", showScreen);
 subscribe("connection", showConnection);
