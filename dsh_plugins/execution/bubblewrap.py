@@ -93,6 +93,9 @@ def _arguments(mounts: Access, pins: list[str], view: View) -> list[str]:
         elif path == "/tmp" and view.private_tmp:
             line += ["--bind", view.private_tmp, path]
         elif os.path.isdir(path):
+            # git would take an empty folder to mean that its files were deleted, and commit that.
+            is_bare = not any(inner.startswith(f"{path}/") for inner in (*mounts, *view.links))
+            line += ["--perms", "0000"] if is_bare and view.is_projects(path) else []
             line += ["--tmpfs", path]
             emptied += ["--remount-ro", path]
         else:

@@ -18,6 +18,8 @@ from dsh_plugins.execution.watching import Inspection, watch_agents, watch_jobs
 if TYPE_CHECKING:
     from dsh_core import Context
     from dsh_hookspecs.execution import Command, Completed, Mode, Policy, Process, RunOptions
+    from dsh_plugins.execution.access import Level
+    from dsh_plugins.execution.denied_paths import DeniedPaths
     from dsh_plugins.execution.helper_client import Helper
     from dsh_plugins.execution.protection.monitor import PathMonitor
     from dsh_plugins.execution.running_sandbox import Inodes, RunningSandbox
@@ -70,6 +72,7 @@ class LocalSubprocess:
         self._has_started = False
         self._told: set[str] = set()
         self._running: list[RunningSandbox] = []
+        self._denials: dict[Policy, DeniedPaths] = {}
         self._monitor: PathMonitor | None = None
         self._starts_early = True
         self._starting = trio.Lock()
@@ -146,6 +149,7 @@ class LocalSubprocess:
     async def inspect(self, kind: Inspection) -> Sequence[str]:
         if kind != "quick":  # the user may add a secret file before the next turn
             self._scratch.views.look_again()
+            self._denials.clear()
         if (monitor := self._monitor) is None:
             return ()
         if kind == "accept":
@@ -187,6 +191,7 @@ class LocalSubprocess:
             self._monitor.close()
 
     async def _sandbox_for(self, policy: Policy) -> RunningSandbox:
+        from dsh_plugins.execution.access import Access
         from dsh_plugins.execution.running_sandbox import inodes_of
 
         def ready() -> RunningSandbox | None:
@@ -194,13 +199,26 @@ class LocalSubprocess:
             return next((each for each in sandboxes if each.is_current(view, inodes)), None)
 
         view = await self._scratch.views.of(policy)
-        inodes = inodes_of(view)
+        denied = await self._denied_paths(policy, view)
+        inodes = [*inodes_of(view), *inodes_of(view._replace(access=Access(denied)))]
         if sandbox := ready():
             return sandbox
         async with self._starting:
-            return ready() or await self._start(policy, view, inodes)
+            return ready() or await self._start(policy, view, inodes, denied)
 
-    async def _start(self, policy: Policy, view: View, inodes: Inodes) -> RunningSandbox:
+    async def _denied_paths(self, policy: Policy, view: View) -> Mapping[str, Level]:
+        if not (view.searches and (policy.denied_reads or policy.denied_edits)):
+            return {}
+        if policy not in self._denials:
+            from dsh_plugins.execution.denied_paths import DeniedPaths
+
+            rules, trees = self._scratch.views.rules(policy), [s.root for s in view.searches]
+            self._denials[policy] = DeniedPaths(policy, rules.workspace, rules.home, trees)
+        return await self._denials[policy].find()
+
+    async def _start(
+        self, policy: Policy, view: View, inodes: Inodes, denied: Mapping[str, Level]
+    ) -> RunningSandbox:
         from dsh_plugins.execution.running_sandbox import RunningSandbox
 
         @functools.cache
@@ -221,7 +239,12 @@ class LocalSubprocess:
             [sandbox for sandbox in idle if sandbox.serves(policy) or sandbox in surplus]
         )
         is_contested = self._is_contested()
-        helper = await self._backend.start(policy, view, get_ready)
+        helper = await self._backend.start(policy, view, get_ready, denied)
+        if denied:
+            from dsh_plugins.execution.denied_paths import shortfall
+
+            if text := shortfall(denied, helper.confinement.carves_out):
+                self._tell_once("denied", text)
         sandbox = RunningSandbox(helper, policy, view, inodes, environment())
         if is_contested or self._is_contested():
             await _verify_mounts(helper)

@@ -11,10 +11,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dsh_core.secrets import MASK
+from dsh_hookspecs.execution import Policy
 from dsh_plugins.execution.access import Level, absolute, is_within, upwards
 from dsh_plugins.execution.policy_rules import PolicyRules
 from dsh_plugins.execution.protection.paths import FINISH_CHECKOUT
 from dsh_plugins.execution.running_sandbox import RunningSandbox
+from dsh_plugins.kit import path_globs
 
 _READ_ONLY = r"(?i)read-only file ?system|EROFS"
 _BY_A_MOUNT = rf"{_READ_ONLY}|resource busy|EBUSY"
@@ -77,8 +79,15 @@ def _about_paths(
                 path = os.path.normpath(absolute(word, cwd, sandbox.view.home))
                 is_program = is_denied and os.path.isfile(path) and os.access(path, os.X_OK)
                 is_program = is_program and not sandbox.view.is_projects(path)
-                if not is_program and (note := _about(path, is_denied, sandbox, rules)):
+                if re.search(_DENIED, line) and _is_under_a_rule(path, sandbox.policy, rules):
+                    yield Refusal(f"a rule of the user closes {path}. Do not try to get around it.")
+                elif not is_program and (note := _about(path, is_denied, sandbox, rules)):
                     yield note
+
+
+def _is_under_a_rule(path: str, policy: Policy, rules: PolicyRules) -> bool:
+    denied = (text.split("\n") for text in (*policy.denied_reads, *policy.denied_edits))
+    return any(path_globs.matches(globs, path, rules.workspace, rules.home) for globs in denied)
 
 
 def _as_name(word: str) -> str:

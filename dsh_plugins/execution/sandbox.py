@@ -17,6 +17,7 @@ from dsh_hookspecs.execution import Policy
 if TYPE_CHECKING:
     from dsh_core import Context
     from dsh_hookspecs.sandbox import BackendReport
+    from dsh_plugins.execution.access import Level
     from dsh_plugins.execution.helper_client import Helper
     from dsh_plugins.execution.views import View
 
@@ -58,8 +59,13 @@ class Sandbox:
         self._env, self._cwd = env, cwd
 
     async def start(
-        self, policy: Policy, view: View, meanwhile: Meanwhile = lambda: None
+        self,
+        policy: Policy,
+        view: View,
+        meanwhile: Meanwhile = lambda: None,
+        denied: Mapping[str, Level] = {},
     ) -> Helper:
+        """Start a helper. Landlock can close nothing in a writable folder, so it skips `denied`."""
         from dsh_plugins.execution.helper_client import Confinement, Helper, HelperFailed
 
         if policy.mode == "danger-full-access":
@@ -68,8 +74,13 @@ class Sandbox:
             raise ToolError(f"the workspace {policy.workspace} does not exist.", "FS_NOT_FOUND")
         reasons = []
         for name in self.backends:
+            own = view
+            if denied and name != "landlock":
+                from dsh_plugins.execution.denied_paths import enforced
+
+                own = enforced(view, denied)
             try:
-                return await self._start(name, policy, view, meanwhile)
+                return await self._start(name, policy, own, meanwhile)
             except HelperFailed as failure:
                 reasons.append(f"{name}: {failure}")
         raise ToolError(

@@ -1,5 +1,6 @@
-"""Applies the rules about files where no tool names the file: in searches and in shell lines."""
+"""Applies the rules about files where no tool names the file: in searches and in commands."""
 
+import glob
 import posixpath
 import re
 from collections.abc import Callable, Sequence
@@ -19,6 +20,30 @@ _READERS = re.compile(
 _WRITERS = re.compile(r"tee|rm|mv|touch|truncate")
 _REDIRECTION = re.compile(r"""(<|>>?\|?)[ \t]*("[^"\n]*"|'[^'\n]*'|[^\s;&|<>()]+)""")
 _MAX_WORDS, _MAX_FOLDERS = 500, 20
+Globs = tuple[str, ...]
+
+
+@lru_cache(maxsize=16)
+def denied_globs(denials: tuple[Rule, ...], project: str) -> tuple[Globs, Globs]:
+    """Return the globs of the files that commands may not read, and of those they may not edit."""
+    found: dict[str, list[str]] = {"read": [], "edit": []}
+    for rule in denials:
+        preset, tool, argument = rules.parse(rule.text)
+        if tool in found and not preset and argument and argument.strip("*/."):
+            globs = "\n".join(rule.globs) or _as_glob(argument)
+            found[tool].append(globs)
+            # A rule that names a project's file by its full path holds in a copy of it too.
+            if (inner := globs.removeprefix(f"{glob.escape(project)}/")) != globs:
+                found[tool].append(f"./{inner}")
+    return tuple(found["read"]), tuple(found["edit"])
+
+
+def _as_glob(pattern: str) -> str:
+    """Convert the path of one of dsh's own rules, in which a `*` also matches a slash."""
+    text = re.sub(r"[?[\\]", r"\\\g<0>", re.sub(r"/\*+$", "/", pattern))
+    if not text.startswith(("/", "~/", "./")):
+        text = f"./{text}" if "/" in pattern.rstrip("/") else f"./**/{text}"
+    return re.sub(r"/(?=\*(?!\*/))", "/**/", text)
 
 
 async def unreadable(call: ToolCall, known: Sequence[Rule]) -> Callable[[str], bool] | None:
@@ -55,7 +80,7 @@ def _plain_part(rule: Rule) -> str:
 async def objection_to_files(call: ToolCall, line: str, known: Sequence[Rule]) -> Rule | None:
     """Find a rule against a file that a shell line plainly reads or writes, as `cat .env` does.
 
-    This stops a slip. It cannot see what a script or an interpreter opens.
+    What a script opens is left to the sandbox, which gets the `denied_globs`.
     """
     patterns = ((rule, rules.parse(rule.text)) for rule in known)
     about = [rule for rule, p in patterns if p.tool in ("read", "edit") and p.argument]

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from dsh_hookspecs import events
-from dsh_hookspecs.execution import Mode, SandboxPolicy
+from dsh_hookspecs.execution import Mode, Policy, SandboxPolicy
 from dsh_hookspecs.setups import Setups
 from dsh_plugins.governance.project_records import ProjectRecords
 from dsh_plugins.governance.sandbox_policy import PRESETS, checked_preset
@@ -56,6 +56,7 @@ class Permissions(Service):
 
         self._remembered = ProjectRecords(ctx.launch.home / "permissions.json")
         self._configured = [_rule(v, text) for v in VERDICTS for text in getattr(self, v)]
+        self.sandbox_policy.adjust(self._close_denied_paths)
         ctx.inject(["commands"], offer)
 
     @property
@@ -124,6 +125,14 @@ class Permissions(Service):
         from dsh_plugins.governance.consent import authorize
 
         return await authorize(call._replace(granted=wanted), decision, rules)
+
+    def _close_denied_paths(self, agent: Agent, policy: Policy) -> Policy:
+        if not (denials := tuple(r for r in self._rules_of(agent) if r.verdict == "deny")):
+            return policy
+        from dsh_plugins.governance.file_rules import denied_globs
+
+        reads, edits = denied_globs(denials, ancestry(agent)[-1].session.info.cwd)
+        return policy._replace(denied_reads=reads, denied_edits=edits)
 
     def _rules_of(self, agent: Agent) -> Sequence[Rule]:
         return self.rules(ancestry(agent)[-1].session.info.cwd)

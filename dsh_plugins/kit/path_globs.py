@@ -25,6 +25,22 @@ def matches(globs: Sequence[str], path: str, workspace: str, home: str) -> bool:
     return found
 
 
+def last_name(text: str, folder: str, workspace: str, home: str) -> str:
+    """Return the `fnmatch` pattern that ends a glob, or "" if it matches nothing below `folder`."""
+    start, parts = _parsed(text)
+    base = glob.escape({".": workspace, "~": home}.get(start, "").casefold())
+    parts = [*filter(None, base.split("/")), *parts]
+    while parts[-1:] == ["**"]:
+        parts.pop()
+    names = [*filter(None, folder.casefold().split("/"))]
+    for part, name in zip(parts, names, strict=False):
+        if part == "**":
+            return parts[-1]
+        if not fnmatchcase(name, part):
+            return ""
+    return parts[-1] if len(parts) > len(names) else ""
+
+
 def anchored(pattern: str, folder: str = ".") -> str:
     """Make a glob of a `.gitignore` line in `folder`. One without a slash matches at any depth."""
     inner = pattern.lstrip("/") if "/" in pattern.rstrip("/") else f"**/{pattern}"

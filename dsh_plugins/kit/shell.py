@@ -1,8 +1,9 @@
-"""Reads shell lines well enough to hold them against patterns such as `git *`."""
+"""Reads shell lines well enough to match them against patterns such as `git *`."""
 
 import contextlib
 import re
 import shlex
+from collections.abc import Iterator
 from functools import lru_cache
 
 _TOKEN = re.compile(
@@ -56,9 +57,12 @@ def possible_commands(line: str) -> list[Words]:
 
 
 def may_run(pattern: str, line: str) -> bool:
-    """Say whether one of the line's `possible_commands` matches a pattern."""
+    """Say whether one of the line's `possible_commands` matches a pattern.
+
+    Options do not hide a match: `git push -f *` also finds `git -C x push origin -f`.
+    """
     texts, together = _possible_texts(line)
-    for form in _forms(pattern):
+    for form in _wider_forms(pattern):
         could_match = all(piece in together for piece in form.split("*"))
         if could_match and any(wildcard_match(form, text) for text in texts):
             return True
@@ -86,10 +90,29 @@ def wildcard_match(pattern: str, text: str) -> bool:
     return True
 
 
-@lru_cache(maxsize=1)  # a line is held against one rule after another
+@lru_cache(maxsize=1)  # a line is matched against one rule after another
 def _possible_texts(line: str) -> tuple[set[str], str]:
-    texts = set(map("\0".join, possible_commands(line)))
+    commands = possible_commands(line)
+    texts = {"\0".join(form) for words in commands for form in _without_leading_options(words)}
     return texts, "".join(texts)
+
+
+def _without_leading_options(words: Words) -> Iterator[Words]:
+    """Yield a command, and each way to skip its first options. Any of them may take a value."""
+    yield words
+    for start in range(2, min(len(words), _MAX_WRAPPING_WORDS)):
+        if not any(word.startswith(("-", "+")) for word in words[max(1, start - 2) : start]):
+            return
+        if not words[start].startswith("-"):
+            yield [words[0], *words[start:]]
+
+
+@lru_cache(maxsize=10_000)
+def _wider_forms(pattern: str) -> list[str]:
+    """Add to a pattern that takes more arguments the forms in which they precede its options."""
+    forms = _forms(pattern)
+    moved = [form.replace("\0-", "\0*\0-", 1) for form in forms if pattern.endswith("*")]
+    return [*dict.fromkeys([*forms, *moved])]
 
 
 @lru_cache(maxsize=10_000)

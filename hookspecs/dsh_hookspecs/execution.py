@@ -49,6 +49,10 @@ class Policy(NamedTuple):
     """More of the environment, each as `NAME=value`. The rules about secrets apply to them too."""
     program_folders: tuple[str, ...] = ()
     """Folders to add at the end of `PATH`."""
+    denied_reads: tuple[str, ...] = ()
+    """The globs of each rule against reading, one a line. A sandbox closes their files if able."""
+    denied_edits: tuple[str, ...] = ()
+    """The same for rules against editing. See `dsh_plugins.kit.path_globs` for the syntax."""
 
     def for_browsing(self, folder: str) -> Policy:
         """Return the policy for a program that searches or lists a folder for a file tool."""

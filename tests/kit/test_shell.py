@@ -38,13 +38,24 @@ def test_quoted_words_come_back(words):
         "if true; then 'git' \"push\"; fi",
         "git \\\n push",
         "git push>log",
+        "git -C x push",
+        "sudo git -c a=b --no-pager --git-dir=y push origin",
     ],
 )
 def test_a_command_is_found_in_a_line(line):
     assert may_run("git push *", line)
 
 
-@pytest.mark.parametrize("line", ["git pushy", "echo git push", "git commit -m 'x; git push'", ""])
+def test_an_option_is_found_behind_other_arguments():
+    assert may_run("git push --force *", "git -C x push origin main --force")
+    assert not may_run("git push --force *", "git push origin --force-with-lease")
+    assert not may_run("git push --force", "git push origin --force")
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["git pushy", "echo git push", "git commit -m 'x; git push'", "git -C x commit -m push", ""],
+)
 def test_mere_words_are_no_command(line):
     assert not may_run("git push:*", line)
 

@@ -55,8 +55,7 @@ class Condition:
         if path := input.get("file_path") or input.get("path"):
             return _path_matches(self._detail, str(path), workspace, home)
         if "command" in input:
-            commands = shell.possible_commands(str(input["command"]))
-            return any(shell.matches(self._detail, command) for command in commands)
+            return shell.may_run(self._detail, str(input["command"]))
         if "url" in input and self._detail.startswith("domain:"):
             return fnmatchcase(_host(str(input["url"])), self._detail.removeprefix("domain:"))
         name = input.get("subagent_type") or input.get("skill")

@@ -42,7 +42,9 @@ class Worktree:
     def __init__(self, parent: Agent, name: str | None, lock: trio.Lock) -> None:
         self.name = name or os.urandom(4).hex()
         self._ctx, self._lock = parent.ctx, lock
-        self._policy: Policy = parent.ctx.require(SandboxPolicy).for_agent(parent)
+        policy = parent.ctx.require(SandboxPolicy).for_agent(parent)
+        # These scripts show the model no file, and must be able to add and remove all of them.
+        self._policy = policy._replace(denied_reads=(), denied_edits=())
         self._branch = f"dsh/{self.name}"
         self._path = self.cwd = f"{self._policy.workspace}/{FOLDER}/{self.name}"
         self.note = f"Its changes are in the worktree {self._path}, on the branch {self._branch}."

@@ -1,0 +1,89 @@
+"""Rules against reading and editing files also bind what scripts do."""
+
+import json
+import subprocess
+
+import pytest
+
+from dsh_plugins.execution import denied_paths
+from dsh_plugins.governance.file_rules import _as_glob
+from dsh_plugins.kit import path_globs
+from dsh_plugins.testing import execute
+
+
+async def run(agent, command):
+    return (await execute(agent, "bash", command=command)).text
+
+
+@pytest.mark.parametrize("product", ["claude", "dsh"])
+async def test_scripts_and_recursive_searches_get_no_denied_file(dsh, product):
+    deny = ["Read(./secrets/**)", "Read(*.pem)", "Read(node_modules/**)", "Edit(lock/**)"]
+    if product == "claude":
+        dsh.file(".claude/settings.json", json.dumps({"permissions": {"deny": deny}}))
+    else:
+        dsh.settings(json.dumps({"permission": {"deny": deny}}))
+    for path in ("secrets/a.txt", "secrets/.env", "a/b/KEY.PEM"):
+        dsh.file(path, "A=needle hidden")
+    for path in ("a/open.txt", "lock/a", "node_modules/a/b.pem"):
+        dsh.file(path, "needle shown")
+    dsh.file("peek.sh", "cat secrets/a.txt; mv a z; cat z/b/*; echo new > lock/a; cat lock/a")
+    async with dsh.agent() as agent:
+        found = await run(agent, "grep -r needle .")
+        assert found.count("shown") == 3 and "hidden" not in found
+        found = await run(agent, "sh peek.sh")
+        assert "shown" in found and "hidden" not in found
+        assert f"a rule of the user closes {dsh.workspace}/secrets/a.txt" in found
+        dsh.file("a/later.pem", "needle hidden")
+        dsh.file("a/b/saved", "needle hidden").replace(dsh.workspace / "a/b/KEY.PEM")
+        assert "hidden" not in await run(agent, "grep -r needle .")
+        found = (await execute(agent, "grep", pattern="needle")).text
+        assert "a/open.txt" in found and "secrets" not in found and "PEM" not in found
+    assert (dsh.workspace / "lock/a").read_text() == "needle shown"
+
+
+async def test_git_does_not_commit_a_closed_folder_as_deleted(dsh):
+    dsh.settings("permission: {deny: ['read(secrets/**)']}")
+    dsh.file("secrets/a.txt", "hidden")
+    commit = "git add -A; git -c user.name=a -c user.email=a@b commit -qm a"
+    subprocess.run(f"git init -q; {commit}", shell=True, cwd=dsh.workspace, check=True)
+    async with dsh.agent() as agent:
+        await run(agent, f"touch new; {commit}")
+        assert (await run(agent, "git ls-tree -r --name-only HEAD")).split() == [
+            "new",
+            "secrets/a.txt",
+        ]
+
+
+@pytest.mark.parametrize(
+    ("backend", "words"), [("landlock", "Install bubblewrap"), ("bubblewrap", "only 1 are closed")]
+)
+async def test_the_user_is_told_of_what_stays_open(dsh, capsys, monkeypatch, backend, words):
+    monkeypatch.setattr(denied_paths, "MAX_PATHS", 1)
+    dsh.settings(f"{{permission: {{deny: ['read(*.pem)']}}, sandbox: {{backend: {backend}}}}}")
+    dsh.file("a.pem", "")
+    dsh.file("b.pem", "")
+    async with dsh.agent() as agent:
+        assert await run(agent, "echo works") == "works"
+    assert words in capsys.readouterr().err
+
+
+async def test_a_rule_about_the_system_or_the_whole_project_stops_no_command(dsh):
+    deny = ["Read(//etc/**)", "Read(//usr/**)", "Read(~/**)", "Read(//**/*.so)", "Read(.git/**)"]
+    dsh.file(".claude/settings.json", json.dumps({"permissions": {"deny": deny}}))
+    async with dsh.agent() as agent:
+        assert await run(agent, "echo works") == "works"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "covered", "spared"),
+    [
+        ("*.pem", "a/b.pem", "a/b.pem.txt"),
+        ("a/*.json", "a/b/c.json", "b/a/c.json"),
+        ("a/**", "a/b", "b/a/b"),
+        ("**/a[1]?", "b/a[1]?", "a1x"),
+        ("/w/a/*", "a/b", "ab"),
+    ],
+)
+def test_an_own_rule_as_a_glob(pattern, covered, spared):
+    assert path_globs.matches([_as_glob(pattern)], f"/w/{covered}", "/w", "/h")
+    assert not path_globs.matches([_as_glob(pattern)], f"/w/{spared}", "/w", "/h")
