@@ -123,9 +123,10 @@ class Plugins:
         find_profile(self.profile or DEFAULT_PROFILE, self.launch, self._installed())
         trial, lines = await self._try_start(), []
         unstarted, problems = "BLOCKED" if trial.error else "UNUSED", [trial.error]
-        rows = self._rows()
-        for name, entry in sorted(self._plugins().items()):
-            whole = distributions_in([entry.site]).get(name)
+        rows, plugins = self._rows(), self._plugins()
+        sites = {site: distributions_in([site]) for site in {e.site for e in plugins.values()}}
+        for name, entry in sorted(plugins.items()):
+            whole = sites[entry.site].get(name)
             version, place = release_of(whole) if whole else "?", self._place(entry.site)
             for row in rows[name] or ["-"]:
                 state, problem = trial.rows.get(row, (unstarted, ""))
