@@ -212,8 +212,8 @@ def serve(
                     signal_group(pid, signal.SIGKILL)  # each of a shell's jobs leads a group
 
 
-def main(descriptor: int) -> None:
-    channel = socket.socket(fileno=descriptor)
+def main(descriptor: str) -> None:
+    channel = socket.socket(fileno=int(descriptor))
     os.set_inheritable(channel.fileno(), False)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     is_confined, ruleset, keep_dac, seccomp, mounts, limits = marshal.loads(receive(channel)[0])

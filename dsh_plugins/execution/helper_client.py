@@ -11,7 +11,6 @@ import signal
 import socket
 import struct
 import subprocess
-import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -21,10 +20,8 @@ from dsh_core.tasks import Signal
 from dsh_hookspecs.execution import Command
 from dsh_plugins.execution import helper as protocol
 from dsh_plugins.execution.helper_guards import TOO_MUCH_MEMORY
+from dsh_plugins.execution.workspace_search import bare_python
 
-_FOLDER = os.path.dirname(protocol.__file__)
-_BOOT = "import sys; sys.path.append(sys.argv[1]); import helper; helper.main(int(sys.argv[2]))"
-"""Imported, the helper comes from cached bytecode. As a script it would be compiled each time."""
 _REPLY_SIZE = struct.calcsize(protocol.REPLY)
 
 
@@ -79,7 +76,7 @@ class Helper:
         with theirs, contextlib.ExitStack() as cleanup, trio.CancelScope(shield=True):
             if ruleset >= 0:
                 cleanup.callback(os.close, ruleset)
-            program = [sys.executable, "-ISWignore", "-c", _BOOT, _FOLDER, str(theirs.fileno())]
+            program = bare_python("helper", str(theirs.fileno()))
             process = await trio.lowlevel.open_process(
                 [*confinement.wrapper, *program],
                 env={k: v for k, v in os.environ.items() if k == "LD_LIBRARY_PATH"},

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
-
-import trio
 
 from dsh_hookspecs.errors import ToolError
 from dsh_hookspecs.execution import Policy
@@ -111,7 +109,7 @@ class Views:
     async def _update(self, searches: Sequence[WorkspaceSearch], always: str = "") -> None:
         for search in searches:
             if search not in self._searched or search.is_due or search.root == always:
-                await _finish(search.steps())
+                await search.update()
                 self._searched.add(search)
 
     def _masked_copies(self, paths: Iterable[str]) -> dict[str, str]:
@@ -261,14 +259,3 @@ def _without_needless_rules(access: Access) -> Access:
         or level is Level.WRITE
         or access.level(path.rpartition("/")[0] or "/") != level
     )
-
-
-async def _finish(steps: Iterator[None]) -> None:
-    """Take a search's steps. A large one goes on in a thread, so that it delays no request."""
-
-    def take_the_rest() -> None:
-        for _ in steps:
-            trio.from_thread.check_cancelled()
-
-    for _ in steps:
-        await trio.to_thread.run_sync(take_the_rest)

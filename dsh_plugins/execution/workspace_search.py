@@ -1,27 +1,28 @@
 """Finds the git repositories and the secret files in a folder that commands can see."""
 
+import contextlib
+import marshal
 import os
-import stat
+import subprocess
+import sys
 import time
-from collections import deque
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+import trio
 
 from dsh_core.secrets import is_secret_file
-from dsh_plugins.execution.protection.copies import Stamp, stamp_of, status_of
+from dsh_plugins.execution.folder_walk import Folders, walk
 
-MAX_FOLDERS = 100_000
 _SEARCH_SHARE = 0.01
 """How much of a turn's time may go into searches, beside those at its start and its end."""
-_INSTALLED = ("/node_modules/", "/site-packages/")
-"""What a published package holds is no secret."""
+_SMALL_TREE = 300
+"""Up to this many folders are listed sooner than another process would start."""
 
 
-class _Folder(NamedTuple):
-    stamp: Stamp = None
-    inner: Sequence[str] = ()
-    has_git: bool = False
-    secret_files: Sequence[str] = ()
+def bare_python(module: str, argument: str) -> list[str]:
+    """Return the command that calls `main` of a module of this folder in a bare interpreter."""
+    # Imported, the module comes from cached bytecode. As a script it would be compiled each time.
+    boot = f"import sys; sys.path.append(sys.argv[1]); import {module}; {module}.main(sys.argv[2])"
+    return [sys.executable, "-ISWignore", "-c", boot, os.path.dirname(__file__), argument]
 
 
 class WorkspaceSearch:
@@ -29,69 +30,65 @@ class WorkspaceSearch:
 
     def __init__(self, root: str) -> None:
         self.root = root
-        self._folders: dict[str, _Folder] = {}
-        self._deeper_secret_files: list[str] = []
-        self._next_search = 0.0
+        self.folders: Folders = {}
+        """Those that the last search found, the nearest first."""
         self.repositories: list[str] = []
         self.is_complete = True
+        self._deeper_secret_files: list[str] = []
+        self._top: Folders = {}
+        self._next_search = 0.0
+        self._searching = trio.Lock()
 
     @property
     def is_due(self) -> bool:
         return time.monotonic() >= self._next_search
 
+    def expire(self) -> None:
+        self._next_search = 0.0
+
     def secret_files(self) -> list[str]:
         """List those that the last search found, and those that the top folder has now."""
-        top = self._look_at(self.root) or _Folder()
-        return [*top.secret_files, *self._deeper_secret_files]
+        self._top, _ = walk(self.root, self._top, limit=1)
+        return [*_secret_files(self._top), *self._deeper_secret_files]
 
     def search(self) -> None:
-        for _ in self.steps():
-            pass
-
-    def steps(self) -> Iterator[None]:
-        """Search the nearest folders first, without following links, and pause now and then."""
         began = time.monotonic()
-        waiting, seen = deque([self.root]), dict[str, _Folder]()
-        while waiting and len(seen) < MAX_FOLDERS:
-            if folder := self._look_at(path := waiting.popleft()):
-                seen[path] = folder
-                waiting += folder.inner
-                if len(seen) % 500 == 0:
-                    yield
-        self._folders, self.is_complete = seen, not waiting
-        self.repositories = [path for path, folder in seen.items() if folder.has_git]
-        deeper = (folder for path, folder in seen.items() if path != self.root)
-        self._deeper_secret_files = [path for folder in deeper for path in folder.secret_files]
+        self._keep(*walk(self.root, self.folders), began)
+
+    async def update(self) -> None:
+        """Search without holding up this process, which may be sending the first request."""
+        async with self._searching:
+            began = time.monotonic()
+            if len(self.folders) > _SMALL_TREE:
+                found = await trio.to_thread.run_sync(walk, self.root, self.folders)
+            elif not (found := walk(self.root, self.folders, _SMALL_TREE))[1]:
+                found = await _walk_in_another_process(self.root)
+            self._keep(*found, began)
+
+    def _keep(self, folders: Folders, is_complete: bool, began: float) -> None:
+        with_names = {path: entry for path, entry in folders.items() if entry[3]}
+        self.repositories = [path for path, entry in with_names.items() if ".git" in entry[3]]
+        with_names.pop(self.root, None)
+        self._deeper_secret_files = _secret_files(with_names)
+        self.folders, self.is_complete = folders, is_complete
         self._next_search = began + (time.monotonic() - began) / _SEARCH_SHARE
 
-    def _look_at(self, path: str) -> _Folder | None:
-        status = status_of(path)
-        if not (status and stat.S_ISDIR(status.st_mode)):
-            return None
-        known = self._folders.get(path)
-        if known is None or known.stamp != (status.st_ino, status.st_ctime_ns):
-            known = self._folders[path] = _listed(path, status)
-        return known
+
+async def _walk_in_another_process(root: str) -> tuple[Folders, bool]:
+    with contextlib.suppress(OSError, subprocess.CalledProcessError):
+        command = bare_python("folder_walk", root)
+        done = await trio.run_process(
+            command, capture_stdout=True, capture_stderr=True, start_new_session=True
+        )
+        result: tuple[Folders, bool] = marshal.loads(done.stdout)
+        return result
+    return walk(root, {})  # a command must not start before the secret files are known
 
 
-def _listed(path: str, status: os.stat_result) -> _Folder:
-    is_installed = any(part in path for part in _INSTALLED)
-    inner: list[str] = []
-    names: list[str] = []
-    try:
-        # Where links are counted, a folder has one more for each folder in it.
-        if status.st_nlink != 2:
-            with os.scandir(path) as listing:
-                entries = [entry for entry in listing if entry.name != ".git"]
-            inner = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
-            names = [entry.name for entry in entries]
-        elif not is_installed:
-            names = os.listdir(path)
-    except OSError:
-        names = [".env"]  # what cannot be listed can still be opened by name
-    # Few folders have a hidden or an env file, and one look at all names is quick.
-    text = "" if is_installed else "/".join(["", *names]).lower()
-    candidates = names if "/." in text or ".env" in text else ()
-    files = [f"{path}/{name}" for name in candidates if is_secret_file(name)]
-    has_git = os.access(f"{path}/.git", os.F_OK, follow_symlinks=False)
-    return _Folder(stamp_of(status), inner, has_git, files + [f"{path}/.git/config"] * has_git)
+def _secret_files(folders: Folders) -> list[str]:
+    return [
+        f"{path}/.git/config" if name == ".git" else f"{path}/{name}"
+        for path, entry in folders.items()
+        for name in entry[3]
+        if name == ".git" or is_secret_file(name)
+    ]

@@ -118,8 +118,8 @@ async def test_what_the_user_does_or_allows_stays(dsh, nested):
 
 def test_a_costly_search_waits_for_the_end_of_the_turn(dsh, monkeypatch):
     monkeypatch.setattr(workspace_search, "_SEARCH_SHARE", 1e-12)
-    searches, steps = [], (search := workspace_search.WorkspaceSearch).steps
-    monkeypatch.setattr(search, "steps", lambda self: searches.append(1) or steps(self))
+    searches, keep = [], (search := workspace_search.WorkspaceSearch)._keep
+    monkeypatch.setattr(search, "_keep", lambda *found: searches.append(1) or keep(*found))
     shell(dsh, "git init -q a; git -C a config core.pager evil", *[f": {n}" for n in range(6)])
     assert len(searches) == 2 and "evil" not in config_of(dsh.workspace / "a")
 
@@ -129,3 +129,19 @@ def test_a_submodule_cannot_be_planted_in_the_repository_above(dsh):
     dsh.workspace = dsh.file("part/a", "").parent
     shell(dsh, "git init -q --bare ../.git/modules/m; git -C ../.git/modules/m config alias.a evil")
     assert "evil" not in (dsh.workspace / "../.git/modules/m/config").read_text()
+
+
+async def test_a_large_tree_is_searched_whole_but_for_the_inside_of_packages(tmp_path):
+    clones = ["node_modules/a", "node_modules/@b/c", "src/399/deep"]
+    for name in (*(f"src/{n}" for n in range(400)), *(f"{top}/.git" for top in clones)):
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "node_modules/a/lib").mkdir()
+    for name in ("src/398/Prod.ENV", "node_modules/a/.env"):
+        (tmp_path / name).touch()
+    await (search := workspace_search.WorkspaceSearch(str(tmp_path))).update()
+    assert sorted(search.repositories) == sorted(f"{tmp_path}/{top}" for top in clones)
+    assert f"{tmp_path}/node_modules/a/lib" not in search.folders
+    (tmp_path / "src/7/.env").touch()
+    await search.update()
+    files = {path for path in search.secret_files() if not path.endswith("/config")}
+    assert files == {f"{tmp_path}/src/398/Prod.ENV", f"{tmp_path}/src/7/.env"}
