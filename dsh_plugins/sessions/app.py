@@ -81,7 +81,8 @@ class SessionApp(Service):
     async def _show(self, args: Namespace) -> None:
         info = self.sessions.find(self._id(args.id))
         if args.diff:
-            for path, kind, diff, shared in await self.ctx.require(Checkpoints).changes(info.id):
+            changes = await self.ctx.require(Checkpoints).changes(info.id)
+            for path, kind, diff, shared, _ in changes:
                 if shared:
                     _print_data(f"{path} was also edited by you or by another program\n")
                 _print_data(diff or f"{path} was {kind}\n")

@@ -116,6 +116,8 @@ class FileChange(NamedTuple):
     """A unified diff with keys redacted. It is empty for binary, very large and secret files."""
     shared: bool = False
     """Whether someone else edited the file too, so that the diff may hold the user's edits."""
+    no_copy: str = ""
+    """Why its earlier content cannot be restored, such as "very large". Empty if it can."""
 
 
 class PlannedChange(NamedTuple):

@@ -18,7 +18,7 @@ from dsh_plugins.sessions.checkpoints.journal import AGENTS, OTHERS, UNSURE, Rec
 from dsh_plugins.sessions.checkpoints.listing import TooLarge
 from dsh_plugins.sessions.checkpoints.packs import Packs
 from dsh_plugins.sessions.checkpoints.present import Present
-from dsh_plugins.sessions.checkpoints.states import State, content_of, is_folder, same
+from dsh_plugins.sessions.checkpoints.states import State, content_of, is_folder, same, why_no_copy
 from dsh_plugins.sessions.checkpoints.turn import unfinished_turns
 from dsh_plugins.sessions.checkpoints.users_edits import with_users_edits
 from dsh_plugins.sessions.checkpoints.workspace import Workspace
@@ -58,6 +58,9 @@ def changes(
     shared = journal.net_changes(records, UNSURE, OTHERS)
     if subagent:
         records = [_part_of(subagent, record) for record in records]
+    moved = {
+        path for record in records for move in record.get("moved", {}).items() for path in move
+    }
     found = []
     for path, course in sorted(journal.net_changes(records, AGENTS, UNSURE).items()):
         states = [present.resolved(state) for state in course]
@@ -73,7 +76,10 @@ def changes(
         is_shared = path in shared or not all(map(same, states[1:-1:2], states[2::2]))
         if not is_shared and os.path.isdir(workspace.root):
             is_shared = not same(present.state(path), present.resolved(latest[path][-1]))
-        found.append(FileChange(name, kind, diff, is_shared))
+        no_copy = ""
+        if before and not (diff or path in moved or present.can_read(before)):
+            no_copy = why_no_copy(content_of(before)) or "cleaned up"
+        found.append(FileChange(name, kind, diff, is_shared, no_copy))
     return found
 
 

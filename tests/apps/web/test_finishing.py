@@ -102,6 +102,39 @@ def test_lines_that_the_user_wrote_between_two_turns_are_neither_shown_nor_rever
     file.unlink()
 
 
+def test_binary_ignored_and_secret_files_are_reverted_or_say_why_not(site, page):
+    site.file(".git/info/exclude", "*.local\n")
+    before = {"logo.png": b"\0\1", "gone.bin": b"\0\2", "both.bin": b"\0\3", ".env": b"PORT=1\n"}
+    before |= {"a.local": NUMBERS.encode(), "huge.bin": bytes(9 << 20)}
+    for name, content in before.items():
+        site.file(name, content)
+    site.script(
+        call("bash", command="echo 1 | tee -a logo.png both.bin huge.bin; rm gone.bin"),
+        call("read", file_path=".env"),
+        call("edit", file_path=".env", old_string="PORT=1", new_string="PORT=2"),
+        call("read", file_path="a.local"),
+        call("write", file_path="a.local", content=f"first\n{NUMBERS}last\n"),
+        say("Changed."),
+    )
+    send(page, "Change all kinds.")
+    turns(page, 1)
+    site.file("both.bin", b"\0mine")
+    follow(page, "6 files changed")
+    page.get_by_role("button", name="Revert this hunk").first.click()
+    confirm(page, "Revert")
+    expect(page.locator(".changed-file .added")).to_have_text(["+last"])
+    for name in ("logo.png", "gone.bin", ".env", "a.local"):
+        file = page.locator(".changed-file", has_text=name)
+        file.get_by_label("Revert the file").click()
+        confirm(page, "Revert")
+        expect(file).to_have_count(0)
+        assert (site.workspace / name).read_bytes() == before[name]
+    expect(page.locator(".no-lines")).to_contain_text(["own edit", "no copy of it (very large)"])
+    expect(page.get_by_label("Revert the file")).to_have_count(0)
+    for name in before:
+        (site.workspace / name).unlink()
+
+
 def test_opening_the_changes_runs_no_program_that_the_repository_names(site):
     git(site, "config", "filter.a=b.clean", "touch ../ran; cat")
     attributes = site.file(".git/info/attributes", "* filter=a=b\n")

@@ -103,9 +103,10 @@ def test_a_rewind_overwrites_only_the_ticked_file_and_leaves_undo_in_reach(site,
     confirm(page, "Rewind")
     assert (site.workspace / "shared.txt").read_text() == "old\n"
     assert (site.workspace / "users.txt").exists()
-    expect(page.locator(".toast")).to_contain_text("Files restored")
-    expect(page.locator(".toast")).not_to_contain_text("--")
-    page.get_by_role("button", name="Undo").click(timeout=5000)  # before the toast goes
+    expect(page.locator(".rewound")).to_contain_text("Files restored: 2")
+    expect(page.locator(".rewound")).not_to_contain_text(" --")
+    assert page.locator(".toast").count() == 0
+    press(page, "Undo")
     turns(page, 1)
     assert (site.workspace / "shared.txt").read_text() == "mine\n"
 

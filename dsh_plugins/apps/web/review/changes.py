@@ -5,15 +5,14 @@ import tempfile
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from dsh_core.secrets import is_secret_file
 from dsh_hookspecs import Json
-from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.errors import DshError, SessionError
 from dsh_hookspecs.items import TurnItem
 from dsh_hookspecs.session_query import Checkpoints, FileChange
+from dsh_hookspecs.sessions import Session
 from dsh_hookspecs.web import Web
 from dsh_plugins.apps.web import STATIC
 from dsh_plugins.apps.web.review import hunks
-from dsh_plugins.apps.web.review.ignored_files import ignored_edits
 from dsh_plugins.apps.web.server.exchange import add_routes, route
 from dsh_plugins.apps.web.session_views import SessionViews
 from dsh_plugins.kit import Context, inject, json, plugin
@@ -34,10 +33,8 @@ class Changes:
         add_routes(self.web, self)
 
     @route("GET /sessions/{id}/changes")
-    async def _changes(self, id: str, turn: int | None = None) -> list[Json]:
-        files = {file.path: file._asdict() for file in await self.checkpoints.changes(id, turn)}
-        view = self.session_views.view(id)
-        return [*files.values(), *await ignored_edits(view, self._git(view.info.cwd), files, turn)]
+    async def _changes(self, id: str) -> list[Json]:
+        return [change._asdict() for change in await self.checkpoints.changes(id)]
 
     @route("GET /sessions/{id}/changes/{seq:int}/count")
     async def _count(self, id: str, seq: int) -> int:
@@ -45,7 +42,7 @@ class Changes:
         if not isinstance(end := self.session_views.view(id).item_at(seq), TurnItem):
             raise DshError("this session has no such turn.", "NOT_FOUND")
         if end not in self._counts:
-            self._counts[end] = len(await self._changes(id, end.turn))
+            self._counts[end] = len(await self.checkpoints.changes(id, end.turn))
         return self._counts[end]
 
     @route("POST /sessions/{id}/revert")
@@ -58,51 +55,40 @@ class Changes:
         every = hunks.parse(diff)
         if change is None or change.diff != diff or hunk not in (None, *range(len(every))):
             raise DshError(f"the diff of {path} has changed. Look at it again.", "CHANGED")
-        if is_secret_file(path):
-            raise DshError(
-                f"{path} may hold secrets. Change or remove it by hand.", "CANNOT_REVERT"
-            )
-        if not every and (change.kind != "added" or change.shared):
-            raise DshError(f"{path} has no lines to revert. Rewind the turn.", "CANNOT_REVERT")
-        chosen = every if hunk is None else [every[hunk]]
-        what = path if chosen == every else f"the change at line {chosen[0].start + 1} of {path}"
+        if hunk is not None:
+            await self._revert_lines(agent.session, change, every[hunk])
+            return
+        try:
+            await self.checkpoints.revert(agent.session, path)
+        except SessionError as error:
+            if not every or error.code not in ("APPLY_CONFLICT", "CANNOT_REVERT"):
+                raise
+            await self._revert_lines(agent.session, change)  # this keeps the user's own lines
+
+    async def _revert_lines(
+        self, session: Session, change: FileChange, hunk: hunks.Hunk | None = None
+    ) -> None:
+        """Take one hunk, or all of them, out of the file as it is now."""
+        path, file = change.path, Path(session.info.cwd, change.path)
+        if file.is_symlink() or (not file.is_file() and change.kind != "deleted"):
+            problem = f"{path} is no longer a plain file. Rewind the turn instead."
+            raise DshError(problem, "CANNOT_REVERT")
+        chosen = [hunk] if hunk else hunks.parse(change.diff)
+        what = f"the change at line {hunk.start + 1} of {path}" if hunk else path
         with tempfile.TemporaryDirectory(prefix="dsh-revert-") as folder:
             origin, result = Path(folder, "origin"), Path(folder, "result")
-            await self._prepare(
-                agent.session.info.cwd, change, chosen, origin / path, result / path
-            )
+            for copy in (origin / path, result / path):
+                copy.parent.mkdir(parents=True)
+                if file.exists():
+                    shutil.copy2(file, copy)
+            content = (origin / path).read_bytes() if file.exists() else b""
+            if (content := hunks.reverted(content, chosen, path)) or change.kind != "added":
+                (result / path).write_bytes(content)
+            else:
+                (result / path).unlink()
             await self.checkpoints.apply_changes(
-                agent.session, origin, result, [path], prompt=f"Revert {what}.", answer="Reverted."
+                session, origin, result, [path], prompt=f"Revert {what}.", answer="Reverted."
             )
-
-    async def _prepare(
-        self, cwd: str, change: FileChange, chosen: list[hunks.Hunk], now: Path, then: Path
-    ) -> None:
-        """Write a file as it is to `now`, and as it will be after the revert to `then`."""
-        file = Path(cwd, change.path)
-        if file.is_symlink() or (not file.is_file() and change.kind != "deleted"):
-            problem = f"{change.path} is no longer a plain file. Rewind the turn instead."
-            raise DshError(problem, "CANNOT_REVERT")
-        for copy in (now, then):
-            copy.parent.mkdir(parents=True)
-        if file.is_file():
-            shutil.copy2(file, now)
-        if not chosen:  # a new file without a diff, such as an image, is removed
-            return
-        content = hunks.reverted(now.read_bytes() if now.exists() else b"", chosen, change.path)
-        if content or change.kind != "added":
-            then.write_bytes(content)
-            if now.exists():
-                shutil.copymode(now, then)
-            elif await self._was_executable(cwd, change.path):
-                then.chmod(0o755)
-
-    async def _was_executable(self, cwd: str, path: str) -> bool:
-        try:
-            entry = await self._git(cwd).run("ls-tree", "HEAD", "--", f":(literal){path}")
-        except DshError:
-            return False
-        return entry.startswith("100755")
 
     def _git(self, cwd: str) -> UserGit:
         return UserGit(cwd, self.ctx.launch.env)

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { t } from "../language.js";
-import { dialog, toast } from "../overlays.js";
+import { dialog } from "../overlays.js";
 import { announce, get, post, sessionPath } from "../server.js";
 
 const ACTIONS = {
@@ -35,7 +35,8 @@ export async function confirmRewind(session, turn = 0) {
       force.length &&
       done.keptIn &&
       t("What was replaced is kept in {folder}", { folder: done.keptIn });
-    toast([t("Files restored: {n}", { n: done.restored.length }), kept].filter(Boolean).join("\n"));
+    const restored = t("Files restored: {n}", { n: done.restored.length });
+    announce({ "session/rewound": [restored, kept].filter(Boolean).join("\n") });
   };
   if (!turn && !conflicts.length && !left.length) return rewind([]);
   const choice = (path) =>

@@ -56,14 +56,13 @@ const textBlock = (text) => () => h("pre.code.box", text);
 const reasoning = (text) =>
   text && note("spark", t("Thinking"), text.slice(0, 200), () => h("p.reasoning", text));
 
-function rewound({ undo }, { session }) {
+/** The outcome is shown in the row, since a toast would cover its button. */
+function rewound({ undo }, { session, signal }) {
   const takeBack = !undo && button(t("Undo"), () => confirmRewind(session), "quiet");
-  return h(
-    ".rewound.row",
-    icon("rewind"),
-    undo ? t("The rewind was undone") : t("Rewound to here"),
-    takeBack,
-  );
+  const label = undo ? t("The rewind was undone") : t("Rewound to here");
+  const outcome = h("small.outcome", { role: "status" });
+  subscribe("session/rewound", (text) => (outcome.textContent = text), signal);
+  return h(".rewound", h(".row", icon("rewind"), label, takeBack), outcome);
 }
 
 function user(item, { session }) {

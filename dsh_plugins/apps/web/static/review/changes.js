@@ -40,8 +40,15 @@ function confirmRevert(session, { path, diff, shared }, hunk = null) {
   });
 }
 
+/** Says why a file cannot be reverted, or returns nothing if it can. */
+function whyNotRevertible({ diff, shared, no_copy: why }) {
+  if (why) return t("It cannot be reverted, because dsh has no copy of it ({why}).", { why: t(why) });
+  return shared && !diff && t("It cannot be reverted, because your own edit would be lost too.");
+}
+
 function fileDiff(file, { session, comments }, open) {
-  const { path, kind, diff, shared, ignored } = file;
+  const { path, kind, diff, shared } = file;
+  const obstacle = whyNotRevertible(file);
   const [tone, word] = KINDS[kind] ?? [];
   const hunks = diff.match(/^@@ /gm)?.length ?? 0;
   const canAct = !topics["session/state"].readOnly;
@@ -52,12 +59,10 @@ function fileDiff(file, { session, comments }, open) {
     h("span.clip.mono", path),
     word && h("span.badge", { class: tone }, word),
     shared && h("span.badge.warn", t("Also edited by you")),
-    ignored && h("span.badge", t("Ignored by git")),
     h(".grow"),
-    diffStat([diff]),
-    (hunks || (kind === "added" && !shared)) &&
-      canAct &&
-      !ignored &&
+    hunks && diffStat([diff]),
+    canAct &&
+      !obstacle &&
       action("rewind", t("Revert the file"), () => confirmRevert(session, file)),
     kind !== "deleted" &&
       action("open", t("Open in your editor"), () =>
@@ -66,12 +71,13 @@ function fileDiff(file, { session, comments }, open) {
   ];
   const decorate = (row, line) => {
     const revert = () => confirmRevert(session, file, line.opens);
-    const hasBar = hunks > 1 && !ignored && line.opens !== undefined;
+    const hasBar = hunks > 1 && line.opens !== undefined;
     const bar = hasBar ? [h("aside.hunk-bar", button(t("Revert this hunk"), revert, "quiet"))] : [];
     return canAct ? [...bar, ...comments.attach(row, path, line)] : [row];
   };
+  const noLines = t("Binary, empty, very large and secret files have no lines to show.");
   const body = () =>
-    hunks ? diffView(diff, undefined, decorate) : h("p.code.muted", t("No lines to show"));
+    hunks ? diffView(diff, undefined, decorate) : h("p.no-lines.muted", noLines, " ", obstacle);
   return fold(".box.changed-file", summary, body, open);
 }
 
