@@ -56,7 +56,10 @@ def _advice(error: BaseException) -> str:
         return ". Correct the name, or install its package with `dsh plugin add PACKAGE`."
     if isinstance(error, ImportError) and (module := sys.modules.get(error.name or "")):
         missing = re.match(r"cannot import name '(\w+)'", str(error))
-        return f".{nearest(missing[1], dir(module), list_all=False)}" if missing else ""
+        hint = nearest(missing[1], dir(module), list_all=False) if missing else ""
+        if module.__name__.startswith("dsh_"):
+            hint += " If the plugin is older than dsh, run `dsh plugin update`."
+        return f".{hint}" if hint else ""
     if isinstance(error, RuntimeError) and "no running event loop" in str(error):
         return ". dsh runs on trio, not asyncio: use trio.sleep, ctx.spawn and trio's libraries."
     return ""
