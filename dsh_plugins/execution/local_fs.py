@@ -97,7 +97,7 @@ class LocalFs:
 
     async def write(self, path: str, data: bytes, policy: Policy, version: str | None) -> FileInfo:
         path, place = self._locate(path, policy)
-        if policy.mode != "danger-full-access" and not self.scratch.views.may_write(place, policy):
+        if not self._may_write(place, policy):
             raise ToolError(
                 f"the sandbox ({policy.mode}) does not let you write {path}."
                 " To ask the user, use write or edit with sandbox_permissions and a justification.",
@@ -108,8 +108,22 @@ class LocalFs:
             shown, data = data, self._with_secrets(path, place, data, version)
             has_secrets = shown != data
         with _translated(path):
-            info = await trio.to_thread.run_sync(_replace, place, data, version, has_secrets)
-        return info._replace(path=path)
+            old, new = await trio.to_thread.run_sync(_replace, place, data, version, has_secrets)
+            if old and old.st_nlink > new.st_nlink:
+                await self._keep_hard_links(place, old, policy)
+                new = os.lstat(place)
+        return _info(path, new)
+
+    def _may_write(self, place: str, policy: Policy) -> bool:
+        return policy.mode == "danger-full-access" or self.scratch.views.may_write(place, policy)
+
+    async def _keep_hard_links(self, place: str, old: os.stat_result, policy: Policy) -> None:
+        from dsh_plugins.execution.hard_links import other_names, relink
+
+        with trio.CancelScope(shield=True):
+            for name in await trio.to_thread.run_sync(other_names, place, old, policy.workspace):
+                if self._may_write(name, policy):
+                    relink(place, name)
 
     @contextlib.asynccontextmanager
     async def scratch_file(self, prefix: str) -> AsyncIterator[FileWriter]:
@@ -209,8 +223,13 @@ def _secret_file(file: BinaryIO, info: FileInfo) -> bytes:
     return file.read(MAX_BYTES)
 
 
-def _replace(path: str, data: bytes, version: str | None, in_place: bool) -> FileInfo:
-    """Move a draft over the file. Running jobs would see a draft's secrets, hence `in_place`."""
+def _replace(
+    path: str, data: bytes, version: str | None, in_place: bool
+) -> tuple[os.stat_result | None, os.stat_result]:
+    """Move a draft over a file, and return its status before and after.
+
+    Running jobs would see the secrets in a draft, so a file with secrets is written `in_place`.
+    """
     with opened_parent(path, create=True) as (folder, name):
 
         def unchanged() -> os.stat_result | None:
@@ -225,8 +244,8 @@ def _replace(path: str, data: bytes, version: str | None, in_place: bool) -> Fil
         before = unchanged()
         if before and not before.st_mode & 0o222:
             raise ToolError(f"{path} is marked read-only.", "FS_PERMISSION")
-        if before and (in_place or before.st_nlink > 1):  # a new file would lose the hard links
-            return _info(path, _overwrite(name, folder, data))
+        if before and in_place:
+            return before, _overwrite(name, folder, data)
         draft = f".dsh-{os.urandom(6).hex()}.tmp"
         mode = 0o600 if before else 0o666
         fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
@@ -241,7 +260,7 @@ def _replace(path: str, data: bytes, version: str | None, in_place: bool) -> Fil
                 os.fsync(fd)
                 unchanged()
                 os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-                return _info(path, os.fstat(fd))
+                return before, os.fstat(fd)
         except BaseException:
             with contextlib.suppress(OSError):
                 os.unlink(draft, dir_fd=folder)
@@ -268,7 +287,7 @@ def _overwrite(name: str, folder: int, data: bytes) -> os.stat_result:
 def _info(path: str, status: os.stat_result) -> FileInfo:
     version = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
     if stat.S_ISREG(status.st_mode):
-        return FileInfo(path, "file", status.st_size, version)
+        return FileInfo(path, "file", status.st_size, version, status.st_nlink)
     return FileInfo(path, "folder" if stat.S_ISDIR(status.st_mode) else "other", 0, version)
 
 

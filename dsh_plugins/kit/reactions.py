@@ -12,6 +12,7 @@ REACTIONS: dict[str, tuple[Reaction, ...]] = {
     "QUOTA": ("fall back",),
     "EMPTY_RESPONSE": ("nudge", "fall back"),
     "MALFORMED_REPLY": ("nudge", "fall back"),
+    "UNCLEAR_CALL": ("nudge", "fall back"),
     "CONTEXT_WINDOW_EXCEEDED": ("compact",),
     "CONTEXT_WINDOW_SUSPECTED": ("compact",),
     "REQUEST_TOO_LARGE": ("leave out", "compact"),

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dsh_hookspecs import Json, Next
 from dsh_hookspecs.execution import Fs, SandboxPolicy
 from dsh_hookspecs.models import ToolSchema
-from dsh_plugins.kit import ToolCall, ToolResult, hookimpl, inject, plugin, tool
+from dsh_plugins.kit import Agent, ToolCall, ToolResult, hookimpl, inject, plugin, tool
 from dsh_plugins.tools import other_forms
-from dsh_plugins.tools.files import Files, describe_patch, split_patch
+from dsh_plugins.tools.files import Files, describe_patch, recover_from_crash, split_patch
 
 
 def _split(arguments: Json) -> list[tuple[str, Json]]:
@@ -37,6 +37,10 @@ class EditorPatches:
         files = Files(fs=self.fs, sandbox_policy=self.sandbox_policy)
         result: ToolResult = await files.apply_patch(call, patch, workdir)
         return result
+
+    @hookimpl
+    async def agent_session_start(self, agent: Agent) -> None:
+        await recover_from_crash(agent, self.fs, self.sandbox_policy)
 
     @hookimpl
     async def tools_offer(self, call_next: Next[Sequence[ToolSchema]]) -> Sequence[ToolSchema]:

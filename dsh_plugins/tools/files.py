@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -14,6 +15,7 @@ from dsh_hookspecs.tools import Action, Tools
 from dsh_plugins.kit import Agent, ToolCall, ToolError, ToolResult, hookimpl, inject, plugin, tool
 from dsh_plugins.kit.calls import guess_action, text_of
 from dsh_plugins.tools import WiderMode, other_forms
+from dsh_plugins.tools.editing import JOURNAL_FOLDER
 
 if TYPE_CHECKING:
     from dsh_plugins.kit.patches import FilePatch
@@ -100,7 +102,8 @@ class Files:
         from dsh_plugins.tools.reading import read
 
         path, policy = await self.locate(call, file_path)
-        may_see = path.lower().endswith(_IMAGES) and "read_image" in _tools_of(call.agent)
+        tools = call.agent.ctx.require(Tools)
+        may_see = path.lower().endswith(_IMAGES) and "read_image" in tools.available(call.agent)
         if may_see and await self.fs.stat(path, policy):
             image: ToolResult = await self.read_image(call, file_path)
             return image
@@ -181,6 +184,10 @@ class Files:
         return await apply(call, files, self.fs, self.sandbox_policy.for_call(call))
 
     @hookimpl
+    async def agent_session_start(self, agent: Agent) -> None:
+        await recover_from_crash(agent, self.fs, self.sandbox_policy)
+
+    @hookimpl
     async def tools_offer(
         self, agent: Agent, call_next: Next[Sequence[ToolSchema]]
     ) -> Sequence[ToolSchema]:
@@ -218,5 +225,11 @@ class Files:
         return Transaction(call, self.fs, self.sandbox_policy.for_call(call))
 
 
-def _tools_of(agent: Agent) -> Sequence[str]:
-    return list(agent.ctx.require(Tools).available(agent))
+async def recover_from_crash(agent: Agent, fs: Fs, policies: SandboxPolicy) -> None:
+    """Take back a patch that a crash has left half applied in the agent's workspace."""
+    folder = agent.ctx.launch.home / JOURNAL_FOLDER
+    has_records = os.path.isdir(folder) and os.listdir(folder)
+    if has_records and (policy := policies.for_agent(agent)).mode != "read-only":
+        from dsh_plugins.tools.editing.journal import recover
+
+        await recover(folder, agent, fs, policy)

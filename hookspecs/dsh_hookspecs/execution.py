@@ -95,6 +95,8 @@ class FileInfo(NamedTuple):
     size: int
     version: str
     """An opaque value that changes whenever the file does."""
+    links: int = 1
+    """How many names the file has, counting its hard links."""
 
 
 class FileReader(Protocol):
@@ -131,8 +133,9 @@ class Fs(Protocol):
         """
 
     async def write(self, path: str, data: bytes, policy: Policy, version: str | None) -> FileInfo:
-        """Replace a file atomically, keeping its mode and the links to it.
+        """Replace a file atomically, keeping its mode and the symbolic links to it.
 
+        Hard links among the workspace's own files stay. Any others keep the old content.
         The file must still have the given `version`. If that is None, it must not exist.
         Secrets that `open` has masked get their real values back.
         """

@@ -243,19 +243,19 @@ async def test_an_edit_is_no_way_to_read_what_a_rule_closes(dsh):
     assert path.read_text() == "name = hidden\n"
 
 
-async def test_a_hard_linked_file_is_restored_when_a_write_stops_halfway(dsh, agent, monkeypatch):
-    path, pwrite, has_stopped = dsh.file("a.txt", "one two\n"), os.pwrite, []
-    os.link(path, dsh.workspace / "b.txt")
+async def test_a_file_with_secrets_is_restored_when_a_write_stops_halfway(dsh, agent, monkeypatch):
+    text = "# one two\nAPI_KEY=sk-1234567890abcdefghij\n"
+    path, pwrite, has_stopped = dsh.file(".env", text), os.pwrite, []
 
     def full_disk(fd, data, offset):
-        if data.startswith(b"three") and not has_stopped:
+        if data.startswith(b"# three") and not has_stopped:
             has_stopped.append(True)
             data = data[:2]
         return pwrite(fd, data, offset)
 
     monkeypatch.setattr(os, "pwrite", full_disk)
-    result = await execute(agent, "edit", file_path="a.txt", old_string="one", new_string="three")
-    assert result.error and path.read_text() == "one two\n"
+    result = await execute(agent, "edit", file_path=".env", old_string="one", new_string="three")
+    assert has_stopped and result.error and path.read_text() == text
 
 
 @pytest.mark.parametrize(

@@ -80,10 +80,27 @@ async def test_an_edit_keeps_a_link_and_the_mode_of_its_target(dsh, agent):
 
 
 async def test_an_edit_reaches_every_hard_link(dsh, agent):
-    path, other = dsh.file("a", "a long text\n"), dsh.workspace / "b"
+    path, other = dsh.file("sub/a", "a long text\n"), dsh.workspace / "b"
     other.hardlink_to(path)
-    await execute(agent, "edit", file_path="a", old_string="a long ", new_string="")
+    with path.open() as reader:  # the file is replaced, so a reader never sees half of the change
+        done = await execute(agent, "edit", file_path="sub/a", old_string="a long ", new_string="")
+        assert reader.read() == "a long text\n" and "old content" not in done.text
     assert other.samefile(path) and other.read_text() == "text\n"
+
+
+@pytest.mark.parametrize("name", ["node_modules/a/index.js", "lib/site-packages/a.py", "own.txt"])
+async def test_an_edit_never_changes_a_package_managers_shared_copy(dsh, agent, tmp_path, name):
+    path = dsh.file(name, "one\n")
+    others = [
+        tmp_path / "store",
+        *(dsh.file(f"{n}/b", "") for n in (".pnpm-store", "node_modules")),
+    ]
+    for other in others:
+        other.unlink(missing_ok=True)
+        other.hardlink_to(path)
+    result = await execute(agent, "edit", file_path=name, old_string="one", new_string="two")
+    assert path.read_text() == "two\n" and "keep the old content" in result.text
+    assert [other.read_text() for other in others] == ["one\n"] * 3
 
 
 async def test_a_lossy_reading_is_never_saved(dsh, agent):

@@ -321,3 +321,43 @@ def test_only_models_that_know_the_tool_are_offered_it(dsh):
     dsh.turn(say("ok"))
     assert b"apply_patch" not in dsh.requests[0].body
     assert "apply_patch" in dsh.requests[1].tool_names()
+
+
+KILLER = """
+import os, signal
+from dsh_plugins.tools.editing import journal
+
+def apply(ctx):
+    move, count = journal.Steps.move, []
+
+    async def move_or_die(*arguments):
+        count.append(await move(*arguments))
+        if len(count) == 2 and not os.environ.get("SPARED"):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    journal.Steps.move = move_or_die
+"""
+MANY = (
+    "*** Update File: a\n*** Move to: moved\n-one\n+two\n*** Update File: b\n-one\n+two\n"
+    "*** Add File: new\n+x\n*** Delete File: c\n*** Delete File: d"
+)
+
+
+@pytest.mark.parametrize("is_changed_since", [False, True])
+def test_a_patch_that_a_crash_left_half_applied_is_taken_back(dsh, tmp_path, is_changed_since):
+    def files():
+        return {path.name: path.read_text() for path in dsh.workspace.iterdir() if path.is_file()}
+
+    for name in "abcd":
+        dsh.file(name, "one\n")
+    before = files()
+    (killer := tmp_path / "killer.py").write_text(KILLER)
+    dsh.patch(f"- insert: [{{id: killer, plugin: {killer}}}]")
+    dsh.script(call("apply_patch", patch=f"*** Begin Patch\n{MANY}\n*** End Patch"), say("ok"))
+    assert dsh.run("headless", "go").returncode == -9 and files()["moved"] == "two\n"
+    if is_changed_since:
+        dsh.file("b", "mine\n")
+        before = files()
+    told = dsh.run("headless", "again", env=dsh.env | {"SPARED": "1"}).stderr
+    assert files() == before and not any((dsh.home / "unfinished-patches").iterdir())
+    assert ("could not be taken back" if is_changed_since else "has been taken back") in told

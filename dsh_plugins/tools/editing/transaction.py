@@ -1,30 +1,36 @@
 """Changes one or more files, all or none. Every change is worked out before the first is made."""
 
+import contextlib
 import os
 import posixpath
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import trio
 
 from dsh_hookspecs import Json
-from dsh_hookspecs.execution import Command, Fs, Policy, Subprocess
+from dsh_hookspecs.execution import FileInfo, Fs, Policy
 from dsh_plugins.kit import ToolCall, ToolError, ToolResult
 from dsh_plugins.kit.sightings import observed
 from dsh_plugins.tools import notebooks
 from dsh_plugins.tools.diffs import unified_diff
-from dsh_plugins.tools.editing import encoding, syntax
+from dsh_plugins.tools.editing import JOURNAL_FOLDER, encoding, syntax
+from dsh_plugins.tools.editing.journal import Move, Steps, Write, recorded
 from dsh_plugins.tools.editing.replacing import Edited, replaced
 from dsh_plugins.tools.line_reader import read_whole, require_text
 
-_MOVE = '[ ! -e "$2" ] && [ ! -L "$2" ] && mkdir -p -- "${2%/*}/" && mv -- "$1" "$2"'
+_LINKS_LEFT = "Its hard links from elsewhere, such as a package store, keep the old content."
 
 
 class Draft:
     """One file as it is, and as it will be."""
 
-    def __init__(self, path: str, before: bytes | None, version: str | None) -> None:
-        self.path, self.before, self.version = path, before, version
+    def __init__(
+        self, path: str, before: bytes | None = None, info: FileInfo | None = None
+    ) -> None:
+        self.path, self.before = path, before
+        self.version, self.links = (info.version, info.links) if info else (None, 1)
+        self.new_version = self.version
         self.after = before
         """None if the file does not exist, or is to be removed."""
         self.entry = path
@@ -39,6 +45,7 @@ class Draft:
 class Transaction:
     def __init__(self, call: ToolCall, fs: Fs, policy: Policy) -> None:
         self._call, self._fs, self._policy = call, fs, policy
+        self._steps = Steps(call.agent, fs, policy)
         self._drafts: dict[str, Draft] = {}
 
     async def write(self, call: ToolCall, given: str, content: str) -> Draft:
@@ -109,11 +116,11 @@ class Transaction:
         draft = self._drafts.get(path)
         draft = draft or next((d for d in self._drafts.values() if d.destination == path), None)
         if draft is None:
-            draft = Draft(path, None, None)
+            draft = Draft(path)
             if await self._fs.stat(path, self._policy):
                 async with self._fs.open(path, self._policy) as file:
                     data = await read_whole(file, "Change it with bash.")
-                draft = Draft(path, data, file.info.version)
+                draft = Draft(path, data, file.info)
             self._drafts[path] = draft
         elif draft.entry != draft.path or draft.destination:
             problem = f"{given} is moved or removed earlier in this call. Use a second call."
@@ -124,55 +131,56 @@ class Transaction:
 
     async def commit(self) -> dict[Draft, ToolResult]:
         """Make the changes, and return each file's result. A failure undoes the earlier ones."""
-        undos: list[Callable[[], Awaitable[object]]] = []
-        drafts, versions, set_aside = list(self._drafts.values()), {}, list[str]()
-        for draft in drafts:
-            if notebooks.is_notebook(draft.path) and draft.before and draft.after is not None:
-                notebooks.require_still_a_notebook(draft.before, draft.after)
+        writes, moves, removed = list[Write](), list[Move](), list[str]()
+        for draft in self._drafts.values():
+            before, after = draft.before, draft.after
+            if notebooks.is_notebook(draft.path) and before and after is not None:
+                notebooks.require_still_a_notebook(before, after)
+            if after is not None and not (after == before and draft.destination):
+                writes.append(Write(draft.path, before, after))
+            if after is not None and draft.destination:
+                moves.append(Move(draft.entry, draft.destination))
+            elif after is None and before is not None:  # it is set aside until all else is done
+                removed.append(f"{draft.entry.rpartition('/')[0]}/.dsh-{os.urandom(6).hex()}.tmp")
+                moves.append(Move(draft.entry, removed[-1]))
         await trio.lowlevel.checkpoint_if_cancelled()
-        with trio.CancelScope(shield=len(drafts) > 1):
-            try:
-                for draft in drafts:
-                    versions[draft] = await self._write(draft, undos)
-                for draft in drafts:
-                    target = draft.destination
-                    if draft.after is None and draft.before is not None:
-                        target = f"{draft.entry.rpartition('/')[0]}/.dsh-{os.urandom(6).hex()}.tmp"
-                        set_aside.append(target)
-                    if target and (draft.after, draft.before) != (None, None):
-                        await self._move(draft.entry, target)
-                        undos.append(partial(self._move, target, draft.entry))
-            except ToolError as error:
-                raise await _undone(error, undos) from None
-            if set_aside:
-                await self._run("rm", "-f", "--", *set_aside)
-        return {draft: await self._result(draft, versions[draft]) for draft in drafts}
+        has_several_steps = len(writes) + len(moves) + len(removed) > 1
+        folder = self._call.agent.ctx.launch.home / JOURNAL_FOLDER
+        record = recorded(folder, self._policy.workspace, writes, moves)
+        with trio.CancelScope(shield=has_several_steps):
+            with record if has_several_steps else contextlib.nullcontext():
+                await self._make(writes, moves)
+            if removed:
+                await self._steps.remove(*removed)
+        return {draft: await self._result(draft) for draft in self._drafts.values()}
 
-    async def _write(
-        self, draft: Draft, undos: list[Callable[[], Awaitable[object]]]
-    ) -> str | None:
-        if draft.after is None or (draft.after == draft.before and draft.destination):
-            return draft.version
-        info = await self._fs.write(draft.path, draft.after, self._policy, draft.version)
-        if draft.before is None:
-            undos.append(partial(self._run, "rm", "-f", "--", draft.path))
-        else:
-            undos.append(
-                partial(self._fs.write, draft.path, draft.before, self._policy, info.version)
-            )
-        return info.version
+    async def _make(self, writes: Sequence[Write], moves: Sequence[Move]) -> None:
+        made: list[tuple[Write | Move, str | None]] = []
+        try:
+            for write in writes:
+                draft = self._drafts[write.path]
+                info = await self._fs.write(write.path, write.after, self._policy, draft.version)
+                made.append((write, info.version))
+                draft.new_version = info.version
+                if info.links < draft.links:
+                    draft.notes.append(_LINKS_LEFT)
+            for move in moves:
+                await self._steps.move(*move)
+                made.append((move, None))
+        except ToolError as error:
+            failures = []
+            for step, version in reversed(made):
+                try:
+                    await self._steps.undo(step, version)
+                except ToolError as failure:
+                    failures.append(str(failure))
+            outcome = " The other changes were undone." if made else ""
+            if failures:
+                outcome = f" Not all could be undone: {' '.join(failures)}"
+            raise ToolError(f"{error}{outcome}", error.code) from None
 
-    async def _move(self, source: str, target: str) -> None:
-        await self._run("sh", "-c", _MOVE, "sh", source, target)
-
-    async def _run(self, *argv: str) -> None:
-        subprocess = self._call.agent.ctx.require(Subprocess)
-        done = await subprocess.run(Command(argv, "/"), self._policy, timeout=30)
-        if done.code or done.notices:
-            cause = " ".join([*done.notices, done.stderr.strip()]) or f"{argv[-1]} exists."
-            raise ToolError(f"a file could not be moved or removed: {cause}", "FS_IO")
-
-    async def _result(self, draft: Draft, version: str | None) -> ToolResult:
+    async def _result(self, draft: Draft) -> ToolResult:
+        version = draft.new_version
         path, before, after = draft.destination or draft.path, draft.before, draft.after
         compared = [before or b"", after or b""]
         if notebooks.is_notebook(path):
@@ -192,17 +200,3 @@ class Transaction:
         earlier = None if draft.is_seen else (draft.version or "", before or b"")
         meta = {"observed": observed(path, version, after, earlier), "change": change}
         return ToolResult("\n".join(lines), change, meta=meta)
-
-
-async def _undone(error: ToolError, undos: list[Callable[[], Awaitable[object]]]) -> ToolError:
-    """Undo what was changed, and return the error to report."""
-    failures = []
-    with trio.CancelScope(shield=True):
-        for undo in reversed(undos):
-            try:
-                await undo()
-            except ToolError as failure:
-                failures.append(str(failure))
-    if failures:
-        return ToolError(f"{error} Not all could be undone: {' '.join(failures)}", error.code)
-    return ToolError(f"{error} The other changes were undone.", error.code) if undos else error
