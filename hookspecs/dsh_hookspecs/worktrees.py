@@ -30,7 +30,7 @@ class Unmerged(NamedTuple):
     files: Sequence[str]
     """The files with changes that are not committed."""
     ignored: Sequence[str]
-    """The files and folders that git ignores, and so never merges. Caches are left out."""
+    """What git ignores and so never merges, without caches and copies of the checkout's files."""
 
 
 class Worktrees(Protocol):

@@ -59,6 +59,45 @@ def test_work_stays_apart_until_it_is_merged_and_is_never_removed_unasked(projec
     assert git(dsh, "branch", "--format=%(refname:short)").split() == [f"dsh/{first}", "main"]
 
 
+def test_a_new_worktree_gets_env_files_and_submodules_and_says_what_it_lacks(project):
+    dsh = project
+    dsh.patch("- {id: sandbox-policy, merge: {secrets: [~/workspace/config/key]}}")
+    for name in ("library", "inner"):
+        dsh.file(f"../{name}/{name}.c", f"{name}\n")
+        for line in ("init -q", "add .", "commit -qm Begin"):
+            git(dsh, "-C", f"../{name}", *line.split())
+    submodule = ("-c", "protocol.file.allow=always", "submodule", "-q")
+    git(dsh, "-C", "../library", *submodule, "add", "../inner")
+    git(dsh, "-C", "../library", "commit", "-qm", "Nest")
+    git(dsh, *submodule, "add", "../library")
+    git(dsh, *submodule, "update", "--init", "--recursive")
+    dsh.file(".gitignore", ".env\nnode_modules/\nconfig/\n")
+    git(dsh, "commit", "-qam", "Add the library")
+    dsh.file(".worktreeinclude", "\ufeff# Local\r\nconfig/\r\ndraft.txt\r\n")
+    dsh.file(".env", "PORT=1\nAPI_TOKEN=sk_live_0123456789abcdef\n")
+    for name in ("config/local", "config/key", "node_modules/a.js", "draft.txt"):
+        dsh.file(name, f"{name}\n")
+
+    command = "cat .env config/* library/*.c library/inner/*.c; ls; git status -s; git submodule"
+    dsh.script(call("bash", command=command), say("Done."))
+    done = dsh.run("headless", "--worktree", "Look.")
+    seen = dsh.requests[-1].tool_results()[0]
+    assert seen.startswith("PORT=1") and "sk_live" not in seen
+    assert "config/local\nlibrary\ninner\nconfig\nlibrary\nnotes.txt\n " in seen
+    for told in (done.stderr, dsh.requests[0].body.decode()):
+        assert "Copied from the checkout: .env, config/local." in told
+        assert "not committed: .worktreeinclude, draft.txt." in told
+        assert "Not in the worktree: node_modules/." in told
+
+    name, folder = dsh.run("headless", "/worktree").stdout.split()[:2]
+    dsh.file(f"{folder}/.env", "PORT=2\n")
+    assert dsh.run("headless", f"/worktree discard {name}").stderr.count("  ") == 1
+    dsh.file(".env", "PORT=2\n")
+    assert dsh.run("headless", f"/worktree discard {name}").returncode == 0
+    assert dsh.run("headless", "--worktree", "/help").returncode == 0
+    assert git(dsh, "branch") == "* main"
+
+
 def test_a_folder_without_a_commit_is_refused(dsh):
     done = dsh.run("headless", "--worktree", "Work.")
     assert (done.returncode, dsh.logs) == (2, [])

@@ -7,7 +7,6 @@ clean away another's files. Each has a small record beside it, which no agent ca
 import contextlib
 import hashlib
 import os
-import re
 from pathlib import Path
 
 import trio
@@ -17,15 +16,16 @@ from dsh_hookspecs import events
 from dsh_hookspecs.agents import Agents
 from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.errors import ConfigError, DshError
+from dsh_hookspecs.execution import SandboxPolicy
 from dsh_hookspecs.sessions import Sessions
 from dsh_hookspecs.trust import Trust
 from dsh_hookspecs.worktrees import Unmerged, Worktree
 from dsh_plugins.kit import Agent, Context, json
 from dsh_plugins.kit.user_git import UserGit
+from dsh_plugins.orchestration.worktrees import local_files
+from dsh_plugins.orchestration.worktrees.introduction import introduce
 
-_CACHE = re.compile(r"(.*/)?(__pycache__|\.[a-z]+_cache)/")
 _LOG = ("log", "--no-show-signature", "--format=%h %s", "--ignore-missing")
-_SUBMODULE_MODE = "160000"
 
 
 class Checkouts:
@@ -34,6 +34,8 @@ class Checkouts:
         data = env.get("XDG_DATA_HOME") or Path(env.get("HOME") or Path.home(), ".local/share")
         self._ctx, self._root = ctx, Path(data, "dsh/worktrees").resolve()
         self._lock = trio.Lock()  # git does not add or merge two at once safely
+        self._new: dict[str, local_files.Differences] = {}
+        """For the folder of each new worktree, until its agent has started."""
 
     def _git(self, folder: str) -> UserGit:
         return UserGit(folder, self._ctx.launch.env)
@@ -77,10 +79,15 @@ class Checkouts:
         async with self._lock:
             await git.run("worktree", "add", "--quiet", "-b", worktree.branch, str(path), base)
         (inside := path / Path(folder).relative_to(repository)).mkdir(parents=True, exist_ok=True)
+        closed = policy.secret_paths() if (policy := self._ctx.get(SandboxPolicy)) else ()
+        self._new[str(inside)] = await local_files.set_up(worktree, self._ctx.launch.env, closed)
         await self._carry_over(folder, str(inside))
-        if await git.status("--untracked-files=no"):
-            self._ctx.notice("the worktree starts from the last commit, without your later edits.")
         return str(inside)
+
+    def enter(self, agent: Agent) -> None:
+        """Say what a new worktree has and lacks, when its agent starts."""
+        if differences := self._new.pop(agent.session.info.cwd, None):
+            introduce(agent, differences)
 
     async def _carry_over(self, folder: str, copy: str) -> None:
         """Let the project's rules, and the trust in its unchanged files, hold in the worktree."""
@@ -117,19 +124,24 @@ class Checkouts:
         ]
         tips = ["HEAD", f"refs/heads/{worktree.branch}"]
         commits = await git.run(*_LOG, *tips, "--not", *merged, "--")
-        status = await git.status("--ignored=matching")
+        changed, ignored = [], []
+        for entry in await git.status("--ignored=matching"):
+            is_local = entry.code == "!!" or entry.is_new_secret
+            if not (
+                is_local and await trio.to_thread.run_sync(_is_expendable, worktree, entry.path)
+            ):
+                (ignored if entry.code == "!!" else changed).append(entry.path)
         return Unmerged(
             [*commits.splitlines(), *await self._commits_of_submodules(git, worktree.path)],
-            [*(path for code, path in status if code != "!!"), *await _hidden_edits(git, worktree)],
-            [path for code, path in status if code == "!!" and not _CACHE.fullmatch(path)],
+            [*changed, *await _hidden_edits(git, worktree)],
+            ignored,
         )
 
     async def _commits_of_submodules(self, git: UserGit, folder: str) -> list[str]:
         """List the commits of nested repositories that no remote has. A merge never takes them."""
         found = []
-        for entry in (await git.run("ls-files", "--stage", "-z")).split("\0"):
-            path = entry.partition("\t")[2]
-            if entry.startswith(_SUBMODULE_MODE) and Path(folder, path, ".git").exists():
+        for path in await local_files.submodules(git):
+            if Path(folder, path, ".git").exists():
                 nested = self._git(f"{folder}/{path}")
                 own = await nested.run(*_LOG, "HEAD", "--branches", "--not", "--remotes", "--")
                 deeper = await self._commits_of_submodules(nested, f"{folder}/{path}")
@@ -229,6 +241,10 @@ async def _hidden_edits(git: UserGit, worktree: Worktree) -> list[str]:
     entries = filter(None, (await git.run("ls-files", "-v", "-z")).split("\0"))
     marked = (entry[2:] for entry in entries if entry[0] == "S" or entry[0].islower())
     return [path for path in marked if os.path.lexists(Path(worktree.path, path))]
+
+
+def _is_expendable(worktree: Worktree, path: str) -> bool:
+    return bool(local_files.CACHE.fullmatch(path)) or local_files.is_copy(worktree, path)
 
 
 def _was_used(agent: Agent) -> bool:

@@ -63,6 +63,11 @@ class SessionWorktrees(Service):
         return await self._checkouts.create(folder)
 
     @hookimpl
+    def agent_created(self, agent: Agent) -> None:
+        if agent.options.choices.get("worktree") and not agent.options.parent:
+            self._checkouts.enter(agent)
+
+    @hookimpl
     async def agent_disposed(self, agent: Agent) -> None:
         if agent.options.choices.get("worktree") and not agent.options.parent:
             await self._checkouts.leave(agent)

@@ -91,6 +91,12 @@ function newSession(signal) {
   const choices = { permission: preference("permission"), ...tabValue("choices", {}) };
   if (!Object.hasOwn(topics.setup.modes, choices.mode)) delete choices.mode;
   const [controls, place, notice] = [h(".pickers"), h(".place"), h("div")];
+  const aboutWorktree = h(
+    "small.muted",
+    t(
+      "A worktree starts from your last commit, with your .env files and submodules. The agent installs dependencies anew.",
+    ),
+  );
   const folder = () => topics.route.query.folder ?? topics.setup.cwd;
   const choose = (change) => {
     Object.assign(choices, change);
@@ -143,6 +149,7 @@ function newSession(signal) {
         ),
     );
     refill(controls, pickers(state, choose));
+    aboutWorktree.hidden = !state.worktree;
     checkTrust(folder());
   };
   const update = onChange(draw);
@@ -165,6 +172,7 @@ function newSession(signal) {
     h("h1", t("What shall we work on?")),
     place,
     composer({ start, folder, controls, signal }),
+    aboutWorktree,
     notice,
   );
 }
