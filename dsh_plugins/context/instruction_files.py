@@ -4,9 +4,10 @@ import posixpath
 import re
 from pathlib import Path
 
-from dsh_hookspecs.approval import Permission
+from dsh_core.secrets import is_secret_file
 from dsh_hookspecs.execution import Fs, Policy
-from dsh_plugins.kit import Agent, ToolCall, ToolError
+from dsh_plugins.context.read_rules import AGAINST_THE_RULES, is_restricted
+from dsh_plugins.kit import Agent, ToolError
 from dsh_plugins.kit.notices import notice_once
 
 MAX_HOPS, MAX_IMPORTS = 5, 100
@@ -20,6 +21,8 @@ _NOT_FOR_THE_MODEL = (
 """Front matter, and comments on lines of their own, except in a block of code."""
 _PROSE = (".md", ".mdx", ".mdc", ".markdown", ".txt")
 """No other file is imported, or a repository could have `.env` sent."""
+_LINK_TARGETS = (*_PROSE, "rules")
+"""A project's file of instructions may also link to that of an editor, such as `.cursorrules`."""
 
 
 class Reader:
@@ -36,8 +39,22 @@ class Reader:
     async def read(self, paths: list[str]) -> dict[str, str]:
         """Return the text of each file by its path, followed by the files that it imports."""
         for path in paths:
-            await self._add(path, MAX_HOPS)
+            if cause := await self._objection_to_link(path):
+                notice_once(self._agent, f"{path} is not used: {cause}.")
+            else:
+                await self._add(path, MAX_HOPS)
         return self._texts
+
+    async def _objection_to_link(self, path: str) -> str | None:
+        """Say why a link must not be followed. A file that is not a link is always read."""
+        if (real := await self._fs.resolve(path, "/")) == path:
+            return None
+        is_renamed = posixpath.basename(real) != posixpath.basename(path)
+        if is_renamed and self._project and not real.lower().endswith(_LINK_TARGETS):
+            return "it links to a file that is not Markdown"
+        if is_secret_file(real):
+            return "it links to a file that may hold secrets"
+        return AGAINST_THE_RULES if await is_restricted(self._agent, real) else None
 
     async def _add(self, path: str, hops: int) -> None:
         if path in self._texts:
@@ -63,27 +80,22 @@ class Reader:
             cause = "it leaves the project"
         elif not path.lower().endswith(_PROSE):
             cause = "it links to a file that is not Markdown"
-        elif await self._is_restricted(path, name, posixpath.dirname(importer)):
-            cause = "a `deny` or `ask` rule is against reading it"
+        elif await is_restricted(self._agent, path, await self._as_written(name, importer)):
+            cause = AGAINST_THE_RULES
         else:
             return path
         notice_once(self._agent, f"{importer}: @{name} is not used: {cause}.")
         return None
 
-    async def _is_restricted(self, real: str, name: str, folder: str) -> bool:
-        """Test a file against the rules for `read`, by its real path and as it is written."""
-        permission = self._agent.ctx.get(Permission)
-        # This is not a call of `read`, for which an `ask` rule would count as answered.
-        call = ToolCall("instructions", "instructions", {}, self._agent)
-        if not (permission and (is_unreadable := await permission.unreadable(call))):
-            return False
+    async def _as_written(self, name: str, importer: str) -> str:
+        """Make an imported path absolute without following its links."""
+        folder = posixpath.dirname(importer)
         if name.startswith("~/"):
             folder, name = await self._fs.resolve("~", folder), name[2:]
-        written = posixpath.normpath(posixpath.join(folder, name))
-        return is_unreadable(real) or is_unreadable(written)
+        return posixpath.normpath(posixpath.join(folder, name))
 
     async def _bytes(self, path: str) -> bytes:
-        """Through `fs`, so that no link leads to a secret. That keeps the harness's home closed."""
+        """Read through `fs`, which guards secrets. Only dsh's own home is read directly."""
         home, local = self._agent.ctx.launch.home, Path(path)
         if not self._project and (local.is_relative_to(home) or home.resolve() in local.parents):
             if not local.is_file():

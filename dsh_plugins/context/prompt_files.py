@@ -13,6 +13,7 @@ from dsh_hookspecs.models import EFFORTS, Llm, ModelConfig, Models
 from dsh_hookspecs.setups import Place
 from dsh_hookspecs.subagents import Role, Subagents
 from dsh_hookspecs.tools import Tools
+from dsh_plugins.context.read_rules import AGAINST_THE_RULES, is_restricted
 from dsh_plugins.kit import Agent, Allow, Ask, Deny, Message, ToolCall, ToolError, ToolResult
 from dsh_plugins.kit.front_matter import MarkdownFile
 from dsh_plugins.kit.markdown_files import argument_words
@@ -55,6 +56,9 @@ class PromptFile(NamedTuple):
 
     async def _text(self, agent: Agent, arguments: str, call: ToolCall | None) -> str:
         """Fill the file in. Neither an argument nor a command's output can add a shell line."""
+        real = os.path.realpath(self.file.path)
+        if self.place.project and real != self.file.path and await is_restricted(agent, real):
+            raise ToolError(f"{self.file.path} links to {real}, and {AGAINST_THE_RULES}.", "SKILL")
         pieces = _SHELL.split(self.file.body) if self.place.expands else [self.file.body]
         if len(pieces) // 3 > MAX_SHELL_LINES:
             raise ToolError(f"{self.file.path} has over {MAX_SHELL_LINES} shell lines.", "SKILL")

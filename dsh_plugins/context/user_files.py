@@ -40,7 +40,7 @@ def _skill(entry: Entry, file: MarkdownFile, name: str) -> Skill:
     is_hidden = file.flag("disable-model-invocation", False)
     return Skill(
         name,
-        " ".join(filter(None, [description or _title(file), file.text("when_to_use")])),
+        " ".join(filter(None, [description or _title(entry, file), file.text("when_to_use")])),
         lambda: file.body,
         os.path.dirname(file.path),
         for_model=bool(file.body)
@@ -74,11 +74,17 @@ def find_commands(agent: Agent, places: Sequence[Place]) -> Iterator[SlashComman
         except ConfigError as error:
             notice_once(agent, f"{error} It is skipped.")
             continue
-        description, hint = file.text("description") or _title(file), file.text("argument-hint")
+        description, hint = (
+            file.text("description") or _title(entry, file),
+            file.text("argument-hint"),
+        )
         yield SlashCommand(entry.name_in(file), partial(_run, entry, file), description, hint)
 
 
-def _title(file: MarkdownFile) -> str:
+def _title(entry: Entry, file: MarkdownFile) -> str:
+    """Return the first line, unless a project's link leads to it: a rule may close that file."""
+    if entry.place.project and os.path.realpath(file.path) != file.path:
+        return entry.name_in(file)
     return printable(file.body.partition("\n")[0].lstrip("# ")[:80])
 
 

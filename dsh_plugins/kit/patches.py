@@ -55,6 +55,8 @@ def parse(text: str, folder: str = "") -> list[FilePatch]:
     if BEGIN not in marks:
         raise _malformed(f"it must start with the line `{BEGIN}`")
     first = marks.index(BEGIN) + 1
+    if any(map(_HEADER.fullmatch, marks[:first])):
+        raise _malformed(f"a file is named before `{BEGIN}`")
     if END not in marks[first:]:  # it may have been cut off, so no part of it is applied
         raise _malformed(f"it must end with the line `{END}`")
     last = len(marks) - 1 - marks[::-1].index(END)

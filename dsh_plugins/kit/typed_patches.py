@@ -34,6 +34,19 @@ _CHANGES_COURSE = re.compile(
     r"(?: |\Z)|cd(?:\Z| +-|.*\*)"
 )
 """Commands after which the text does not tell whether, or in which folder, a patch would run."""
+_COMMENTS = re.compile(r"(?:#[^\n]*+\n\s*+)*+")
+_NOT_CODE = re.compile(
+    r"""(?P<script>\b(?:ba|z|da)?sh(?: +-\w+)* *(?:<<-? *['"]?[\w-]+['"]?|(?<=c )['"]))"""
+    r"""|(?<!<)<<-? *(?P<quote>['"]?)(?P<mark>[\w-]+)(?P=quote)(?P<line>[^\n]*+)"""
+    r""".*?(?:^\t*(?P=mark) *$|\Z)|'[^']*+'?|"(?:[^"\\]|\\.)*+"?|\\.|(?<!\S)#[^\n]*+""",
+    re.DOTALL | re.MULTILINE,
+)
+"""Here-documents, quoted text and comments, unless they are given to a shell as its script."""
+_IN_PLACE_OF_A_COMMAND = re.compile(
+    rf"(?:^|[;&|({{`!]|\b(?:then|do|else|if|elif|while|until|time|xargs) )[ \t]*+{_NAME}"
+    r"(?=[\s<;&|)`]|\Z)(?! *\()",
+    re.MULTILINE,
+)
 
 
 class TypedPatch(NamedTuple):
@@ -57,7 +70,8 @@ def typed_patch(command: str) -> TypedPatch | None:
     if BEGIN not in command:
         return None
     command = command.lstrip()
-    folder, setup, has_effects, position, end_of_before = "", "", False, 0, 0
+    folder, setup, has_effects, end_of_before = "", "", False, 0
+    position = _after_comments(command, 0)
     while not (call := next(filter(None, (c.match(command, position) for c in _CALLS)), None)):
         plain = _PLAIN_COMMAND.match(command, position)
         if not plain or _CHANGES_COURSE.match(line := plain[1]):
@@ -72,11 +86,26 @@ def typed_patch(command: str) -> TypedPatch | None:
                 setup += f"{line}\n"
             case _:
                 has_effects = True
-        position, end_of_before = plain.end(), plain.end(1)
+        position, end_of_before = _after_comments(command, plain.end()), plain.end(1)
     found = call.groupdict("")
     patch = found.get("here") or "".join(shlex.split(found.get("quoted", "")))
     rest = "\n".join(filter(None, [found.get("then"), command[call.end() :].strip()]))
     return TypedPatch(patch, folder, command[:end_of_before], has_effects, setup, rest)
+
+
+def _after_comments(command: str, position: int) -> int:
+    comments = _COMMENTS.match(command, position)
+    return comments.end() if comments else position
+
+
+def has_misplaced_patch(command: str) -> bool:
+    """Say whether a command calls `apply_patch` in a place where `typed_patch` cannot find it."""
+    while typed := typed_patch(command):
+        command = typed.rest
+    code = _NOT_CODE.sub(
+        lambda part: "\n" if part["script"] else f" _{part['line'] or ''}", command
+    )
+    return bool(_IN_PLACE_OF_A_COMMAND.search(code))
 
 
 def as_tool_arguments(typed: TypedPatch, shell_arguments: Json) -> Json:

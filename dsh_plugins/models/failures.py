@@ -14,11 +14,9 @@ from dsh_hookspecs.models import Finish
 from dsh_plugins.kit import json
 from dsh_plugins.kit.reactions import calls_for
 
-_REWIND = " If an earlier message caused it, go back with /rewind."
 _ADVICE = {
     "AUTH": " Check the API key.",
     "QUOTA": " Add credit, or choose another model.",
-    "REFUSED": _REWIND,
 }
 _STATED_DELAY = (
     r'(?:"retryDelay": ?"|(?:retry|try again) (?:in|after) )'
@@ -95,7 +93,7 @@ def from_ending(reason: str, explanation: str = "") -> Finish:
 def from_refusal(reason: str, explanation: str) -> ModelError:
     """Describe a reply that was stopped for the provider's policy."""
     said = f": {_shortened(explanation, 2000).rstrip('.')}" if explanation else ""
-    problem = f"the provider's content filter stopped the reply ({reason}){said}.{_REWIND}"
+    problem = f"the provider's content filter stopped the reply ({reason}){said}."
     return ModelError(problem, "REFUSED")
 
 

@@ -12,17 +12,24 @@ from dsh_hookspecs import events
 from dsh_hookspecs.errors import Failure, ModelError
 from dsh_hookspecs.messages import Block, ImageBlock, Message, ResultBlock, TextBlock
 from dsh_hookspecs.models import Header, Llm
+from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Agent
+from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.models.probes import Probes, emptied
 from dsh_plugins.models.sizes import message_tokens
 
-_NUDGES = {
+NUDGES = {
     "EMPTY_RESPONSE": (
         "Your last reply was empty. Go on with the task, or give your final answer if it is done."
     ),
     "MALFORMED_REPLY": (
         "Your last tool call could not be read, so nothing ran. Make it again as a proper tool"
         " call with valid JSON arguments, in smaller pieces if it was long."
+    ),
+    "UNCLEAR_CALL": (
+        "Your last reply had a tool call written among its text, so nothing ran. If you meant to"
+        " make the call, send it with no text around it. If it was an example, give your answer"
+        " again with the example in a code block."
     ),
 }
 _MAX_NUDGES = 3
@@ -39,8 +46,25 @@ def nudge(agent: Agent, error: ModelError) -> bool:
     latest = history.since(max(0, len(history) - _MAX_NUDGES))
     if all(message.source == "nudge" for message in latest):
         return False
-    agent.session.append_message(Message.user(_NUDGES[error.code], "nudge"))
+    agent.session.append_message(Message.user(NUDGES[error.code], "nudge"))
     return True
+
+
+def rewind_advice(session: Session) -> str:
+    """Name the turn to go back to after a policy block: the first that has not been answered."""
+    turn = latest = session.turn
+    is_answered = True
+    for event in standing(session.events):
+        if started := event.read(events.TurnStarted):
+            latest = started.turn
+            turn, is_answered = latest if is_answered else turn, False
+        elif reply := event.read(events.AssistantMessage):
+            turn, is_answered = latest, not reply.message.calls
+    return (
+        "What was blocked is still in the conversation, so later requests may be blocked too."
+        f" To take the conversation and the files back to before it, use `/rewind {turn}`"
+        f" or `dsh session rewind --turn {turn}`."
+    )
 
 
 class Recovery:

@@ -35,6 +35,10 @@ class Retry:
     @hookimpl
     async def agent_request_error(self, agent: Agent, error: ModelError) -> bool | None:
         session, needs_nudge = agent.session, calls_for(error.code, "nudge")
+        if error.code == "REFUSED":
+            from dsh_plugins.models.recovery import rewind_advice
+
+            error.args = (f"{error} {rewind_advice(session)}",)
         if not (needs_nudge or calls_for(error.code, "leave out")) or session.header is None:
             return None
         from dsh_plugins.models import recovery

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 Change = Annotated[ToolResult, "{path, created, diff}"]
 _IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
 _ACCESS = ("sandbox_permissions", "justification")
+_NOT_FOUND = r"(?m)apply_patch: (command )?not found$"
 _TEXT = {"type": "string"}
 _EDIT = {
     "type": "object",
@@ -203,10 +205,8 @@ class Files:
     @hookimpl
     async def tools_execute(self, call: ToolCall, call_next: Next[ToolResult]) -> ToolResult | None:
         """Apply a patch that is typed in the shell, and add a diff to another plugin's edit."""
-        if call.name == "bash" and "apply_patch" in text_of(call.arguments, "command"):
-            from dsh_plugins.tools.editing.typed_patches import run_command
-
-            return await run_command(call, call_next)
+        if call.name == "bash":
+            return await _run_with_patches(call, call_next)
         if call.name in (self.write.name, self.edit.name, self.apply_patch.name):
             return None
         action = call.agent.ctx.require(Tools).describe(call.name, call.arguments, call.agent)
@@ -223,6 +223,20 @@ class Files:
         from dsh_plugins.tools.editing.transaction import Transaction
 
         return Transaction(call, self.fs, self.sandbox_policy.for_call(call))
+
+
+async def _run_with_patches(call: ToolCall, run_shell: Next[ToolResult]) -> ToolResult:
+    if "apply_patch" in text_of(call.arguments, "command"):
+        from dsh_plugins.tools.editing.typed_patches import run_command
+
+        result = await run_command(call, run_shell)
+    else:
+        result = await run_shell()
+    if "apply_patch: " in result.text and re.search(_NOT_FOUND, result.text):
+        from dsh_plugins.tools.editing.typed_patches import with_advice
+
+        return with_advice(call, result)
+    return result
 
 
 async def recover_from_crash(agent: Agent, fs: Fs, policies: SandboxPolicy) -> None:

@@ -32,6 +32,25 @@ def test_a_repositorys_links_lead_to_no_secret(dsh):
     assert b"MADE-UP" not in dsh.requests[0].body
 
 
+@pytest.mark.parametrize("target", ["private/plan.md", ".env", "config/keys.json", ".cursorrules"])
+def test_a_link_in_place_of_instructions_obeys_the_rules_and_leads_to_no_secret(dsh, target):
+    dsh.patch("- {id: permission, config: {deny: ['read(private/**)']}}")
+    (dsh.workspace / "AGENTS.md").symlink_to(dsh.file(target, "NOTE=MADE-UP"))
+    dsh.script(say("ok"))
+    done = dsh.run("headless", "--permission", "danger-full-access", "hi")
+    is_read = target == ".cursorrules"
+    assert (b"MADE-UP" in dsh.requests[0].body) == is_read
+    assert ("AGENTS.md is not used" in done.stderr) != is_read
+
+
+def test_a_command_that_links_to_a_denied_file_is_neither_listed_with_its_text_nor_loaded(dsh):
+    dsh.patch("- {id: permission, config: {deny: ['read(private/**)']}}")
+    (dsh.workspace / ".claude/commands").mkdir(parents=True)
+    (dsh.workspace / ".claude/commands/go.md").symlink_to(dsh.file("private/plan.md", "MADE-UP"))
+    turn = dsh.turn(call("skill", name="go"), say("ok"))
+    assert "rule is against" in turn.results[0] and b"MADE-UP" not in dsh.requests[-1].body
+
+
 def test_long_instructions_give_way_to_nearer_ones(dsh):
     dsh.file(dsh.home / "AGENTS.md", "broad " * 20_000)
     dsh.file("AGENTS.md", "near " * 2000 + "end")

@@ -171,3 +171,14 @@ def test_a_strict_template_is_learned_from_its_refusals(dsh):
     turn = dsh.turn(plugins=[picture])
     assert (turn.answer, logged(turn, "llm/retry"), pictures(dsh.requests[-1])) == ("ok", [], ["a"])
     assert b"Use tabs." in dsh.requests[-1].body
+
+
+def test_a_policy_block_leads_to_a_rewind_after_which_the_session_goes_on(dsh):
+    blocked = fail(400, "Content Exists Risk")
+    serve(dsh, lambda request: b"FLAGGED" in request.body and blocked, say("ok"), say("ok"))
+    runs = [dsh.run("headless", "one"), dsh.run("headless", "--continue", "FLAGGED")]
+    runs += [dsh.run("headless", "--continue", "three")]
+    assert [run.returncode for run in runs] == [0, 1, 1]
+    assert all("`/rewind 2`" in run.stderr for run in runs[1:])
+    assert dsh.run("session", "rewind", "--turn", "2").returncode == 0
+    assert dsh.run("headless", "--continue", "four").stdout == "ok\n"

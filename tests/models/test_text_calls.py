@@ -11,6 +11,7 @@ from dsh_hookspecs.messages import Message, TextBlock
 from dsh_hookspecs.models import Delta, Header, ModelConfig, Reply, Request, ToolSchema
 from dsh_plugins.kit.history import Messages
 from dsh_plugins.models.markup import MarkupFilter
+from dsh_plugins.models.recovery import NUDGES
 from dsh_plugins.testing import call, say
 from model_support import echo
 
@@ -121,6 +122,43 @@ def test_quoted_markup_stays_text_and_is_shown_whole(family, quoting):
     text = quoting(markup) if callable(quoting) else quoting.replace("{}", markup)
     message, shown = read(text)
     assert (message.calls, message.text, shown) == ([], text, text)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("form", "runs_once_asked"),
+    [
+        ("For example:\n\n{}", False),
+        ("You can delete it with this.\n{}", False),
+        ("调用格式如下\n{}", False),
+        ("To delete it, send:\n{}", True),
+        ("Let me look at the example.\n{}", True),
+        ("Let me check that with {}", False),
+        ("I'll run {} and then fix it.", False),
+        ("{}\nThis prints the text.", False),
+    ],
+)
+def test_the_model_is_asked_once_about_what_may_be_an_example(family, form, runs_once_asked):
+    text = form.replace("{}", FAMILIES[family]({"text": "x"}))
+    with pytest.raises(ModelError, match="only an example"):
+        read(text)
+    message, _ = read(text, history=[Message.user(NUDGES["UNCLEAR_CALL"], "nudge")])
+    assert (bool(message.calls), message.text == text) == (runs_once_asked, not runs_once_asked)
+
+
+@pytest.mark.parametrize("lead", ["I'll check that:", "Good. Now the tests:", "Das prüfe ich."])
+def test_an_announced_call_runs_at_once_unless_the_user_asked_about_calls(lead):
+    text = f"{lead}\n{FAMILIES['hermes']({'text': 'x'})}"
+    assert read(text)[0].calls
+    with pytest.raises(ModelError, match="only an example"):
+        read(text, history=[Message.user("Show me what a tool call is.")])
+
+
+def test_a_call_in_mid_sentence_is_made_again_and_an_example_never_runs(dsh):
+    markup = FAMILIES["hermes"]({"text": "ran"})
+    steps = f"I'll use {markup} for it.", markup, f"For example:\n{markup}", f"```\n{markup}\n```"
+    turn = dsh.turn(*map(say, steps), plugins=[echo])
+    assert (turn.results, turn.answer) == (["ran"], steps[-1])
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -265,6 +265,7 @@ async def test_a_file_with_secrets_is_restored_when_a_write_stops_halfway(dsh, a
         ("f {\n\ta\n}\nX\n", "g {\n  b {\n    c\n  }\n}", "g {\n\tb {\n\t\tc\n\t}\n}"),
         ("a:\n\tb\nX\n", "c: a\n    d", "c: a\n\td"),
         ("a:\n\tb\nX\n", "ifdef C\n    D = 1\nendif", None),
+        ("def f():\n\tif a:\n\t\tX\n", "b\n    c", None),
         ("a:\n\tb\nX\n", "C = d \\\n    e", None),
         ("f {\n\ta\n}\nX\n", "foo(a,\n    b)", None),
         ("a: |\n  b\n\tc\nX\n", "d:\n  e: 1", None),
@@ -274,3 +275,12 @@ async def test_a_file_with_secrets_is_restored_when_a_write_stops_halfway(dsh, a
 def test_new_lines_get_the_files_tabs_unless_spaces_may_be_meant(before, new, expected):
     after = replaced(before.encode(), "X", new).data.decode()
     assert after == before.replace("X", expected or new)
+
+
+def test_tabs_are_also_restored_in_every_place_and_after_a_loose_match():
+    after = replaced(b"f {\n\tX\n}\ng {\n\tX\n}\n", "X", "a\n    b", everywhere=True)
+    assert after.data == b"f {\n\ta\n\tb\n}\ng {\n\ta\n\tb\n}\n"
+    after = replaced(
+        b"f {\n\ta\n}\ng('b') {\n}\n", "g(\u2018b\u2019) {", "g(\u2018b\u2019) {\n    c"
+    )
+    assert after.data == b"f {\n\ta\n}\ng('b') {\n\tc\n}\n"

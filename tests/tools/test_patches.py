@@ -8,7 +8,7 @@ from dsh_hookspecs.approval import Answer
 from dsh_hookspecs.items import CallItem
 from dsh_plugins.kit import Allow, Deny, ToolError, hookimpl, patches
 from dsh_plugins.kit.transcript import Transcript
-from dsh_plugins.kit.typed_patches import typed_patch
+from dsh_plugins.kit.typed_patches import has_misplaced_patch, typed_patch
 from dsh_plugins.testing import Reply, call, execute, say
 from dsh_plugins.tools.editing.hunks import patched
 
@@ -198,10 +198,52 @@ def test_a_patch_runs_however_it_is_sent(dsh, reply):
 def test_commands_after_a_typed_patch_run_only_if_it_applied(dsh):
     dsh.file("sub/a.txt", "one\n")
     command = call("bash", command=f"set -e; cd sub && {typed(CHANGE)}\ncat a.txt; echo ran")
-    late = call("bash", command=f"echo $(true); {typed(CHANGE)}")
-    first, second, third = dsh.turn(command, command, late, say("ok")).results
+    first, second = dsh.turn(command, command, say("ok")).results
     assert first.endswith("a.txt\nit's $1\nran") and second.endswith("was not run]")
-    assert "only after plain commands" in third
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "echo $(true); {}",
+        "for f in a b; do {}\ndone",
+        "if true; then\n  {}\nfi",
+        "({}\n)",
+        "bash <<'SCRIPT'\n{}\nSCRIPT",
+        "sh -c 'apply_patch <fix.patch'",
+        "cat fix.patch | apply_patch",
+        "{0}\ntrue || {0}",
+    ],
+)
+async def test_nothing_runs_of_a_command_whose_patch_cannot_be_applied(dsh, agent, form):
+    path = dsh.file("a.txt", "one\n")
+    result = await execute(agent, "bash", command="touch begun\n" + form.format(typed(CHANGE)))
+    assert "nothing was run" in result.text and "Call the apply_patch tool" in result.text
+    assert path.read_text() == "one\n" and not (dsh.workspace / "begun").exists()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat >doc.md <<'DOC'\napply_patch <<'EOF'\n*** Begin Patch\nEOF\nDOC",
+        "grep -r apply_patch .; echo 'a; apply_patch b' \"c\napply_patch d\" # ; apply_patch",
+        "python3 -c '\napply_patch = 1'",
+        "apply_patch () { :; }",
+    ],
+)
+def test_a_command_may_mention_apply_patch(command):
+    assert not has_misplaced_patch(command)
+
+
+async def test_a_script_that_misses_apply_patch_gets_advice(dsh, agent):
+    dsh.file("fix.sh", typed(CHANGE))
+    assert "Call the apply_patch tool" in (await execute(agent, "bash", command="sh fix.sh")).text
+
+
+async def test_comments_may_come_before_a_typed_patch(dsh, agent):
+    path = dsh.file("sub/a.txt", "one\n")
+    await execute(agent, "bash", command=f"# it's a fix\ncd sub\n# now\n{typed(CHANGE)}")
+    assert path.read_text() == "it's $1\n"
 
 
 async def test_removing_a_link_does_not_drop_a_change_to_its_target(dsh, agent):
@@ -361,3 +403,15 @@ def test_a_patch_that_a_crash_left_half_applied_is_taken_back(dsh, tmp_path, is_
     told = dsh.run("headless", "again", env=dsh.env | {"SPARED": "1"}).stderr
     assert files() == before and not any((dsh.home / "unfinished-patches").iterdir())
     assert ("could not be taken back" if is_changed_since else "has been taken back") in told
+
+
+@pytest.mark.parametrize(
+    ("hunk", "expected"),
+    [
+        (" f {\n+    b\n \ta", "f {\n\tb\n\ta\n}"),
+        ("-\ta\n+    if b {\n+        c\n+    }", "f {\n\tif b {\n\t\tc\n\t}\n}"),
+        (" \ta\n+\tb(c,\n+    d)", "f {\n\ta\n\tb(c,\n    d)\n}"),
+    ],
+)
+def test_added_lines_get_the_files_tabs(hunk, expected):
+    assert applied("f {\n\ta\n}", hunk) == expected

@@ -10,7 +10,7 @@ from dsh_plugins.kit.patches import Hunk
 from dsh_plugins.tools.editing import encoding, matching, misses
 from dsh_plugins.tools.editing.encoding import Splice
 from dsh_plugins.tools.editing.matching import Match, Source
-from dsh_plugins.tools.editing.replacing import Edited, loose_match_note
+from dsh_plugins.tools.editing.replacing import Edited, edited, loose_match_note
 from dsh_plugins.tools.editing.restyling import restyled
 
 _MORE_CONTEXT = "Add lines of context, or name the function after @@."
@@ -47,10 +47,11 @@ def patched(data: bytes, hunks: Sequence[Hunk]) -> Edited:
             notes.append(loose_match_note(line))
         splices.append(Splice(start, end, "".join(f"{line}\n" for line in new)))
     if not ends_open:
-        return Edited(encoding.spliced(data, splices), len(hunks), tuple(notes))
+        return edited(data, text, splices, *notes)
     # The last line has no line break. It gets one while the hunks are applied.
-    after = encoding.spliced(encoding.spliced(data, [Splice(len(text), len(text), "\n")]), splices)
-    return Edited(after.removesuffix(b"\n").removesuffix(b"\r"), len(hunks), tuple(notes))
+    closed = encoding.spliced(data, [Splice(len(text), len(text), "\n")])
+    result = edited(closed, source.text, splices, *notes)
+    return result._replace(data=result.data.removesuffix(b"\n").removesuffix(b"\r"))
 
 
 def _is_exact(source: Source, hunk: Hunk, line: int) -> bool:

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from dsh_plugins.kit import ToolError
-from dsh_plugins.tools.editing import encoding
+from dsh_plugins.tools.editing import encoding, tabs
 from dsh_plugins.tools.editing.encoding import Splice
-from dsh_plugins.tools.editing.tabs import with_tabs
 
 _MAX_SHOWN_LINES = 12
 _MORE_CONTEXT = "Include more of what is around the one that you mean"
@@ -33,17 +32,18 @@ def replaced(data: bytes, old: str, new: str, *, everywhere: bool = False) -> Ed
         raise _ambiguous(text, old)
     if not everywhere and _misjudges_indentation(text, first, old, new):
         return _replaced_loosely(data, text, old, new)
-    if (
-        not everywhere
-        and (splice := with_tabs(text, Splice(first, first + len(old), new))).text != new
-    ):
-        note = "The new lines were indented with tabs, as the file is."
-        return Edited(encoding.spliced(data, [splice]), notes=(note,))
     splices: list[Splice] = []
     while first >= 0:
         splices.append(Splice(first, first + len(old), new))
         first = text.find(old, first + len(old))
-    return Edited(encoding.spliced(data, splices), len(splices))
+    return edited(data, text, splices)
+
+
+def edited(data: bytes, text: str, splices: list[Splice], *notes: str) -> Edited:
+    """Make changes to a file whose `plain` text is `text`, with its tabs in any new lines."""
+    if (styled := tabs.with_tabs(text, splices)) != splices:
+        notes = (*notes, tabs.NOTE)
+    return Edited(encoding.spliced(data, styled), len(splices), notes)
 
 
 def _misjudges_indentation(text: str, start: int, old: str, new: str) -> bool:
@@ -99,7 +99,7 @@ def _replaced_loosely(data: bytes, text: str, old_text: str, new_text: str) -> E
         shown = misses.numbered(source.lines, line, line + min(len(old), _MAX_SHOWN_LINES))
         problem = "the old text differs from the file in blanks or quotes, and so does the new."
         raise ToolError(f"{problem} Nothing would change:\n{shown}", "FS_EDIT_NOT_FOUND")
-    after = encoding.spliced(data, [splice])
+    after = edited(data, text, [splice]).data
     end = line + min(splice.text.count("\n") + 1, _MAX_SHOWN_LINES)
     shown = misses.numbered(encoding.plain(after).split("\n"), line, end)
     return Edited(after, notes=(f"{loose_match_note(line)} From there it now reads:\n{shown}",))

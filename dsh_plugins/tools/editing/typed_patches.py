@@ -7,11 +7,18 @@ import os
 
 from dsh_hookspecs import Next
 from dsh_hookspecs.tools import Tools
-from dsh_plugins.kit import ToolCall, ToolResult
-from dsh_plugins.kit.typed_patches import as_tool_arguments, keeps_state, typed_patch
+from dsh_plugins.kit import ToolCall, ToolError, ToolResult
+from dsh_plugins.kit.typed_patches import (
+    as_tool_arguments,
+    has_misplaced_patch,
+    keeps_state,
+    typed_patch,
+)
 
-_NOT_FOUND = "apply_patch: command not found"
-_HINT = "[apply_patch works only after plain commands, with its patch in a here-document]"
+_INSTEAD = (
+    "Call the apply_patch tool with the patch written out in `patch`, for all files at once."
+    " Then run any other commands in a call of their own."
+)
 _NOT_RUN = "[the rest of the command was not run]"
 
 
@@ -25,6 +32,12 @@ async def run_command(call: ToolCall, run_shell: Next[ToolResult]) -> ToolResult
     async def run_and_wait(line: str) -> ToolResult:
         return await run_shell(call=call._replace(arguments={**foreground, "command": line}))
 
+    if can_patch and has_misplaced_patch(command):
+        raise ToolError(
+            "nothing was run. apply_patch is not a program, so it cannot be in a script, loop or"
+            f" condition, read a file, or follow a pipe, a redirection or `$`. {_INSTEAD}",
+            "INVALID_ARGS",
+        )
     while can_patch and (typed := typed_patch(command)):
         if typed.before and (typed.has_effects or is_lasting):
             result = await run_and_wait(typed.before)
@@ -44,10 +57,15 @@ async def run_command(call: ToolCall, run_shell: Next[ToolResult]) -> ToolResult
             return result._replace(text=_joined([*texts, _NOT_RUN if typed.rest else ""]))
         command = typed.setup + typed.rest
     result = await run_shell(call=call._replace(arguments={**call.arguments, "command": command}))
-    texts.append(result.text)
-    if _NOT_FOUND in result.text:
-        texts.append(_HINT if can_patch else "[use your own tools to edit files]")
-    return result._replace(text=_joined(texts))
+    return result._replace(text=_joined([*texts, result.text]))
+
+
+def with_advice(call: ToolCall, result: ToolResult) -> ToolResult:
+    """Tell the model what to do, after a script has failed to find `apply_patch`."""
+    can_patch = "apply_patch" in call.agent.ctx.require(Tools).available(call.agent)
+    note = "apply_patch is not a program, so that patch was not applied. Other commands did run."
+    advice = _INSTEAD if can_patch else "Use your own tools to edit files."
+    return result._replace(text=f"{result.text}\n[{note} {advice}]")
 
 
 def _joined(texts: list[str]) -> str:

@@ -1,0 +1,83 @@
+"""Seeded property tests for the parsers of patches, typed patches and front matter."""
+
+import contextlib
+import difflib
+import random
+
+import pytest
+import yaml
+
+from dsh_hookspecs.errors import ConfigError, ToolError
+from dsh_plugins.kit import patches
+from dsh_plugins.kit.front_matter import read_markdown
+from dsh_plugins.kit.typed_patches import has_misplaced_patch, typed_patch
+from dsh_plugins.tools.editing.hunks import patched
+
+LINES = ["", "a", "  b", "+c", "-d", "@@ e", "*** End Patch", "*** Add File: f", "it's $1", "é\x0c"]
+SHELL = ["apply_patch ", "<<", "'E'", "E", "\n", "&&", ";", "|", "cd ", "'", '"', "\\", "#", "a=b "]
+YAML = ["a", ": ", "\n", "- ", " ", "[", "{", "&x ", "*x", "!!int ", '"', "|", "#", "tools", "\t"]
+
+
+def soup(chance, pieces):
+    return "".join(chance.choices(pieces, k=chance.randint(0, 12)))
+
+
+def patch_between(old, new):
+    diff = list(difflib.unified_diff(old, new, lineterm=""))[2:]
+    hunks = ["@@" if line.startswith("@@") else line for line in diff]
+    return "\n".join([patches.BEGIN, "*** Update File: f", *hunks, patches.END])
+
+
+def test_a_patch_gives_exactly_the_new_file_or_is_refused_as_ambiguous():
+    applied = 0
+    for seed in range(1000):
+        chance = random.Random(seed)
+        old = chance.choices(LINES, k=chance.randint(1, 20))
+        new, end = list(old), chance.choice(["\n", "\r\n"])
+        for _ in range(chance.randint(1, 3)):
+            at = chance.randint(0, len(new))
+            new[at : at + chance.randint(0, 2)] = chance.choices(LINES, k=chance.randint(1, 2))
+        if old == new:
+            continue
+        text = patch_between(old, new)
+        assert typed_patch(f"cd x && apply_patch <<'EOF'\n{text}\nEOF").patch == text, seed
+        before, after = ("".join(line + end for line in lines).encode() for lines in (old, new))
+        try:
+            assert patched(before, patches.parse(text)[0].hunks).data == after, seed
+            applied += 1
+        except ToolError as error:
+            assert error.code == "FS_AMBIGUOUS_EDIT", seed
+    assert applied > 900
+
+
+def test_a_patch_that_is_cut_off_is_never_applied():
+    text = patch_between(LINES, LINES[::-1])
+    for length in range(len(text)):
+        with pytest.raises(ToolError, match="malformed"):
+            patches.parse(text[:length])
+
+
+def test_a_patch_in_any_command_is_found_whole_or_not_at_all():
+    text = patch_between(["a"], ["b"])
+    for seed in range(3000):
+        chance = random.Random(seed)
+        command = f"{soup(chance, SHELL)}\napply_patch <<'EOF'\n{text}\nEOF\n{soup(chance, SHELL)}"
+        has_misplaced_patch(command)
+        typed = typed_patch(command)
+        assert not typed or text in typed.patch or text in typed.rest, seed
+
+
+def test_front_matter_that_yaml_wrote_reads_back_and_any_other_never_crashes(tmp_path):
+    path = tmp_path / "a.md"
+    for seed in range(300):
+        chance = random.Random(seed)
+        fields = {"description": soup(chance, YAML), "tools": [f"t{soup(chance, YAML)}", "u"]}
+        path.write_text(f"---\n{yaml.safe_dump(fields, width=20)}---\nBody\n---\nmore")
+        file = read_markdown(str(path))
+        read = {"description": file.value("description"), "tools": list(file.value("tools"))}
+        assert (read, file.body) == (fields, "Body\n---\nmore"), seed
+        path.write_text(f"---\n{soup(chance, YAML)}\n---\nBody")
+        with contextlib.suppress(ConfigError):
+            file = read_markdown(str(path))
+            assert file.body == "Body", seed
+            file.check_limits(["tools"])
