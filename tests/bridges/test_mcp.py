@@ -117,7 +117,8 @@ def test_a_known_server_starts_only_when_it_is_called(dsh):
     starts = dsh.workspace / "starts"
     for steps, count in (([], 1), ([], 1), ([call("mcp__s__add", a=1, b=2)], 2)):
         assert dsh.turn(*steps, say("ok")).results == ["3"] * len(steps)
-        assert b"mcp__s__add" in dsh.requests[-1].body and len(starts.read_text()) == count
+        assert len(starts.read_text()) == count
+        assert b"mcp__s__add" in dsh.requests[-1].body or len(dsh.requests) == 1
         assert b"mcp__s__crash" not in dsh.requests[-1].body
     script.write_text(script.read_text() + " ")
     dsh.turn(say("ok"))
@@ -249,13 +250,38 @@ def test_dead_and_slow_servers_break_nothing_else(dsh, capsys, monkeypatch):
 
 
 @slow
-def test_a_run_without_a_user_waits_for_its_tools(dsh, monkeypatch):
+def test_the_first_request_only_names_a_slow_server_and_its_tools_still_work(dsh, monkeypatch):
     monkeypatch.setattr(hub, "HEAD_START_SECONDS", 0)
     dsh.file(dsh.home / "mcp.json", json.dumps({"mcpServers": {"late": STDIO}}))
     assert dsh.turn(call("mcp__late__add", a=1, b=2), say("ok")).results == ["3"]
+    first, second = (request.body for request in dsh.requests)
+    assert b"still starting: late" in first and b"Add two numbers" not in first
+    assert b"No MCP server is starting" in second and b"Add two numbers" in second
 
 
-def test_such_a_run_names_a_server_that_never_comes_and_goes_on(dsh, capsys):
+@slow
+@pytest.mark.parametrize("path", ["/mcp", "/stateless"])
+async def test_a_question_during_another_sessions_call_gives_no_wrong_result(dsh, http, path):
+    async def answer(agent):
+        assert agent is first
+        return [UserAnswer("count", custom="3")]
+
+    async with dsh.boot(lambda ctx: ctx.on("user/questions", answer)) as ctx:
+        await ctx.mcp.mount("sample", http(path)).ready()
+        first, second = [await ctx.agents.start(AgentOptions()) for _ in range(2)]
+        async with trio.open_nursery() as nursery:
+            marker = dsh.workspace / "hanging"
+            nursery.start_soon(ctx.mcp.call, second, "sample", "hang", {"marker": str(marker)})
+            await until(marker.exists)
+            result = await execute(first, "mcp__sample__order")
+            nursery.cancel_scope.cancel()
+        if path == "/mcp":
+            assert result.error == "MCP_UNANSWERED" and "'How many?'" in result.text
+            result = await execute(first, "mcp__sample__order")
+        assert result.text == "3 False"
+
+
+def test_a_run_without_a_user_names_a_server_that_never_comes_and_goes_on(dsh, capsys):
     dsh.env["MCP_TIMEOUT"] = "50"
     servers = {"hung": {"command": "sh", "args": ["-c", "cat >/dev/null"]}}
     servers["typo"] = {"command": "true", "disabled": "false"}

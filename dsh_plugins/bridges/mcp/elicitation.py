@@ -9,16 +9,15 @@ from dsh_hookspecs.questions import Option, Question, UserAnswer
 from dsh_plugins.bridges.mcp.content import objects
 from dsh_plugins.kit import Agent, json
 from dsh_plugins.kit.jsonrpc import INVALID_PARAMS, RpcError
-from dsh_plugins.kit.lineage import ancestry
 from dsh_plugins.kit.schemas import Schema
 
 MAX_ATTEMPTS, MAX_FIELDS = 3, 50
 _YES_OR_NO = {"Yes": True, "No": False}
 
 
-async def elicit(agent: Agent, server: str, params: Json) -> Json:
+async def elicit(root: Agent, server: str, params: Json) -> Json:
     """Return the server's answer: `accept` with the user's input, `decline`, or `cancel`."""
-    root, intro = ancestry(agent)[-1], f"The MCP server {server} asks: {params.get('message', '')}"
+    intro = f"The MCP server {server} asks: {params.get('message', '')}"
     if params.get("mode") == "url":
         intro += f"\nOpen {params.get('url')} in your browser, if you trust that address."
     try:

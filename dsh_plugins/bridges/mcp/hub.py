@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 from math import inf
 from weakref import WeakKeyDictionary, WeakSet
 
-import trio
-
 from dsh_core.tasks import settle
 from dsh_core.wording import nearest
-from dsh_hookspecs import Json, Undo
+from dsh_hookspecs import Json, Next, Undo
+from dsh_hookspecs.agents import Agents
 from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.models import Reply, Request
 from dsh_hookspecs.tools import Tool
 from dsh_plugins.bridges.mcp.config import ServerConfig
 from dsh_plugins.bridges.mcp.content import MAX_DESCRIPTION_CHARS
@@ -19,8 +19,12 @@ from dsh_plugins.bridges.mcp.server import Server
 from dsh_plugins.kit import Agent, ConfigError, Context, Registry, ToolError
 from dsh_plugins.kit.lineage import ancestry
 
-HEAD_START_SECONDS = 3.0
-"""When a user is present, a turn waits for a server only until this long after its start."""
+HEAD_START_SECONDS = 0.3
+"""A turn waits for a new server from a file only until this long after the server's start."""
+PATIENCE_SECONDS = 3.0
+"""The same, with a user present, for a server whose tools are not remembered for the next run."""
+LAST_WAIT_SECONDS = 10.0
+"""A run that is done after one reply waits this long, so that the next run knows the tools."""
 
 
 class Hub:
@@ -38,7 +42,9 @@ class Hub:
         self._features = Features(self.servers, self.find)
         ctx.tools.source("mcp", self._tools)
         ctx.system_prompt.fact("mcp", self._explain)
-        ctx.on("agent/pre-step", self._await_servers, tryfirst=True)
+        ctx.system_prompt.fact("mcp-starting", self._name_late_servers)
+        ctx.on("agent/pre-step", self._await_before_turn, tryfirst=True)
+        ctx.on("llm/stream", self._await_before_calls, tryfirst=True)
         ctx.inject(["commands"], self._features.add_commands)
 
     def mount(self, caller: Context, name: str, entry: Json) -> Server:
@@ -125,23 +131,44 @@ class Hub:
             if server.instructions and any(tool.name in offered for tool in server.tools)
         )
 
-    async def _await_servers(self, agent: Agent) -> None:
-        """Wait for starting servers. Without a user, there is no later turn to use them in."""
-        if agent.session.step != 0:
-            return
-        for server in filter(_is_awaited, self.servers(agent).values()):
-            with trio.move_on_at(server.began + (HEAD_START_SECONDS if _has_user(agent) else inf)):
-                await server.settled()
-            if _is_awaited(server) and server not in self._late:
+    def _name_late_servers(self, agent: Agent) -> str:
+        names = [server.name for server in self._awaited(agent) if server in self._late]
+        if not (names and "wait_for_mcp_server" in self._ctx.tools.available(agent)):
+            # An earlier message may have said that they are starting.
+            has_late = any(server in self._late for server in self.servers(agent).values())
+            return "No MCP server is starting now." if has_late and not names else ""
+        advice = "If the task may need their tools, call wait_for_mcp_server first."
+        return f"These MCP servers are still starting: {', '.join(names)}. {advice}"
+
+    async def _await_before_turn(self, agent: Agent) -> None:
+        for server in self._awaited(agent) if agent.session.step == 0 else ():
+            longest = PATIENCE_SECONDS if _has_user(agent) else inf
+            await server.settled(HEAD_START_SECONDS if server.remembers else longest)
+            if server in self._awaited(agent) and server not in self._late:
                 self._late.add(server)
-                self._ctx.notice(
-                    f"the MCP server {server.name!r} is still starting. Its tools will follow."
-                )
+                if _has_user(agent):
+                    problem = f"the MCP server {server.name!r} is still starting."
+                    self._ctx.notice(f"{problem} Its tools will follow.")
+
+    async def _await_before_calls(self, request: Request, call_next: Next[Reply]) -> Reply:
+        """Wait for the servers that a reply names. Without a user, wait for all of them.
+
+        From its first call on, such a run then has the same tools as it has on any other day.
+        """
+        reply, agents = await call_next(), self._ctx.get(Agents)
+        if request.purpose == "step" and agents and (agent := agents.live.get(request.session.id)):
+            calls = reply.message.calls
+            for server in self._awaited(agent):
+                prefix = f"mcp__{server.name}__"
+                if not _has_user(agent) or any(prefix in c.name + c.arguments for c in calls):
+                    await server.settled(inf if calls else LAST_WAIT_SECONDS)
+        return reply
+
+    def _awaited(self, agent: Agent) -> list[Server]:
+        """List the servers that are starting, and whose tools are not known yet."""
+        servers = self.servers(agent).values()
+        return [server for server in servers if server.status == "starting" and not server.is_known]
 
 
 def _has_user(agent: Agent) -> bool:
     return ancestry(agent)[-1].ctx.has_listeners("user_questions")
-
-
-def _is_awaited(server: Server) -> bool:
-    return server.status == "starting" and not server.is_known

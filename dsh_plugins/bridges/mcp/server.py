@@ -31,11 +31,15 @@ class _SessionExpired(ToolError):
 
 
 class _Call(NamedTuple):
-    """A request that is under way for an agent."""
+    """A request that is under way."""
 
-    agent: Agent
+    root: Agent
+    """The agent of its session, whose user answers questions."""
+    task: trio.lowlevel.Task
     timeout: trio.CancelScope
     show: Callable[[bytes], None]
+    unanswered: list[str]
+    """The server's questions that were cancelled meanwhile, each with the reason."""
 
 
 class Server:
@@ -45,9 +49,9 @@ class Server:
         self, ctx: Context, name: str, config: ServerConfig, *, remember: bool = False
     ) -> None:
         """With `remember`, a server whose offer is known stays idle until it is needed."""
-        self.name, self.config = name, config
+        self.name, self.config, self.remembers = name, config, remember
         self.status = "starting"
-        self.began = trio.current_time()
+        self._began = trio.current_time()
         self.tools: list[Tool] = []
         self.prompts: list[Json] = []
         self.instructions = ""
@@ -61,6 +65,8 @@ class Server:
         self._calls: dict[int, _Call] = {}
         self._tokens = itertools.count(1)
         self._questions = trio.Lock()
+        self._takes_turns = False
+        """Set once it has asked a question while the calls of two sessions were open."""
         self._scripts = list(named_scripts(config.argv, [config.cwd]))
         self._memory = RememberedOffer(ctx.launch.home, config, self._scripts) if remember else None
         if self._memory and (offer := self._memory.read()):
@@ -91,11 +97,13 @@ class Server:
 
     def retry(self) -> None:
         if self.status.startswith(("failed", "idle")) and not self._stopped:
-            self.began = trio.current_time()
+            self._began = trio.current_time()
             self._set_status("starting")
 
-    async def settled(self) -> None:
-        await self._changes.until(lambda: self.status != "starting")
+    async def settled(self, seconds: float = math.inf) -> None:
+        """Wait until it is up or has failed, but no longer than `seconds` after its start."""
+        with trio.move_on_at(self._began + seconds):
+            await self._changes.until(lambda: self.status != "starting")
 
     async def ready(self) -> None:
         self.retry()
@@ -119,29 +127,39 @@ class Server:
             return await self.call(call.agent, tool, call.arguments, show)
 
     async def request(
-        self,
-        method: str,
-        params: Json,
-        agent: Agent | None = None,
-        show: Callable[[bytes], None] | None = None,
+        self, method: str, params: Json, agent: Agent, show: Callable[[bytes], None] | None = None
     ) -> Json:
-        """Send a request. Questions that the server asks meanwhile go to the user of `agent`."""
+        """Send a request. Questions that the server asks meanwhile go to the user of `agent`.
+
+        A server may go on with defaults if a question is cancelled, so the request then fails.
+        """
+        root, task, unanswered = ancestry(agent)[-1], trio.lowlevel.current_task(), list[str]()
+
+        def is_our_turn() -> bool:
+            return not self._takes_turns or all(c.root is root for c in self._calls.values())
 
         async def send() -> Json:
+            await self._changes.until(is_our_turn)
             timeout, token = trio.CancelScope(), next(self._tokens)
-            if agent:
-                self._calls[token] = _Call(agent, timeout, show or (lambda line: None))
+            self._calls[token] = _Call(root, task, timeout, show or (lambda line: None), unanswered)
             try:
                 async with self.session(timeout) as session:
                     meta = {"_meta": {"progressToken": token}}
                     return await session.request(method, params | meta)
             finally:
-                self._calls.pop(token, None)
+                del self._calls[token]
+                self._changes.notify()
 
-        # The server has not taken a request that finds its session gone, so it is safe to repeat.
-        with contextlib.suppress(_SessionExpired):
-            return await send()
-        return await send()
+        try:
+            reply = await send()
+        except _SessionExpired:  # the server has not taken the request, so it is safe to repeat
+            reply = await send()
+        if unanswered:
+            said, _ = await content.rendered(agent, reply.get("content"))
+            problem = f"the MCP server {self.name!r} got no answer to its question {unanswered[0]}"
+            advice = "It may have gone on without one. Check what it did before you repeat this."
+            raise ToolError(f"{problem}. {advice}\n{said}".strip(), "MCP_UNANSWERED")
+        return reply
 
     def note_progress(self, params: Json) -> None:
         """Show a report, and give the call its whole timeout again."""
@@ -156,15 +174,22 @@ class Server:
         from dsh_plugins.bridges.mcp.elicitation import elicit
 
         async with self._questions:
-            # A question does not say which call it is for, so it needs calls of one user only.
-            users = {ancestry(call.agent)[-1] for call in self._calls.values()}
-            if len(users) != 1:
-                return {"action": "cancel"}
-            self._set_timeouts(math.inf)
-            try:
-                return await elicit(users.pop(), self.name, params)
-            finally:
-                self._set_timeouts(self.config.seconds)
+            # Only a stateless server asks within a call. Any other question names none.
+            task, calls = trio.lowlevel.current_task(), [*self._calls.values()]
+            calls, answer = [c for c in calls if c.task is task] or calls, {"action": "cancel"}
+            if len(roots := {call.root for call in calls}) == 1:
+                reason = "nobody gave one that fits"
+                self._set_timeouts(math.inf)
+                try:
+                    answer = await elicit(roots.pop(), self.name, params)
+                finally:
+                    self._set_timeouts(self.config.seconds)
+            else:
+                reason = "it may have been meant for another session. The sessions now take turns"
+                self._takes_turns |= bool(roots)
+            for call in calls if answer["action"] == "cancel" else ():
+                call.unanswered.append(f"{params.get('message', '')!r}, since {reason}")
+            return answer
 
     def _set_timeouts(self, seconds: float) -> None:
         for call in self._calls.values():
