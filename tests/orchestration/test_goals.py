@@ -135,7 +135,11 @@ def test_a_signal_ends_ralph_and_a_resume_does_not_restart_it(dsh, cast, number)
         process.send_signal(number)
         assert process.wait() in (130, -9)
     cast(NEXT=[say("stopped")])
-    assert dsh.run("headless", "--continue", "NEXT").stdout == "stopped\n"
+    resumed = dsh.run("headless", "--continue", "NEXT")
+    assert resumed.stdout == "stopped\n"
+    assert ("the ralph call was cut off" in resumed.stderr) == (number == signal.SIGKILL)
+    told = cast.requests["NEXT"][0].body
+    assert told.count(b'Ralph, round 1: {\\"status\\":\\"continue') == 1
     assert len(cast.requests["Ship"]) == 3 and (dsh.workspace / "done").exists()
 
 

@@ -1,5 +1,6 @@
 import os
 import signal
+import time
 
 import pytest
 
@@ -177,3 +178,24 @@ async def test_an_argument_without_its_name_is_explained(dsh):
     async with dsh.agent() as agent:
         result = await execute(agent, "workflow", script="await tools.read('a')")
     assert "name each argument" in result.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_resumed_model_learns_what_a_stopped_script_had_finished(dsh, number):
+    script = """
+print("begun")
+await tools.bash(command="echo $((6 * 7))-answer")
+await tools.bash(command="touch reached; sleep 60")
+"""
+    dsh.script(call("workflow", script=script))
+    with dsh.start("headless", "Go.") as process:
+        while not (dsh.workspace / "reached").exists():
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(number)
+        process.wait()
+    dsh.script(say("ok"), say("ok"))
+    said = [dsh.run("headless", "--continue", "Go on.").stderr for _ in range(2)]
+    assert [("cut off" in text) for text in said] == [number == signal.SIGKILL, False]
+    assert dsh.requests[-1].body.count(b"42-answer") == 1

@@ -1,4 +1,4 @@
-"""Starts a script in the sandbox, holds it to its limits, and makes the calls that it asks for."""
+"""Starts a script in the sandbox, enforces its limits, and makes the calls that it asks for."""
 
 from __future__ import annotations
 
@@ -16,7 +16,9 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.execution import Command, Policy, Process
 from dsh_plugins.kit import ToolCall, ToolError, ToolResult, json, processes
 from dsh_plugins.kit.jsonrpc import Lines, Method, Peer
+from dsh_plugins.kit.progress import keep_output_so_far
 from dsh_plugins.orchestration.inner_calls import dispatch
+from dsh_plugins.orchestration.interrupted_work import finished_work
 
 if TYPE_CHECKING:
     from dsh_plugins.orchestration.scripts.workflow import Workflow
@@ -24,8 +26,8 @@ if TYPE_CHECKING:
 _WORKER = Path(__file__).with_name("worker.py").read_text(encoding="utf-8")
 _MAX_CALL_BYTES = 16 * 1024 * 1024
 _MAX_IMAGES = 20
-_LINES_A_CALL = 2
-"""The call, and its cancellation."""
+_LINES_PER_CALL = 2
+"""One line makes a call, and another may cancel it."""
 
 
 class Script:
@@ -64,7 +66,12 @@ class Script:
             open_nursery() as reading,
         ):
             reading.start_soon(self._keep, process, output)
-            status = await self._serve(process, order)
+            try:
+                status = await self._serve(process, order)
+            except trio.Cancelled:
+                done = finished_work(agent, self._call.id)
+                await keep_output_so_far(self._call, done + output.text())
+                raise
             await process.signal(signal.SIGKILL)  # and with it the programs that it has started
             # One that has left its group may hold the pipe for ever.
             reading.cancel_scope.deadline = trio.current_time() + processes.GRACE_SECONDS
@@ -115,7 +122,7 @@ class Script:
         self._lines_sent += chunk.count(b"\n")
         if self._bytes_sent > settings.max_memory_mb << 20:
             self._stop(f"its calls took more than {settings.max_memory_mb} MB")
-        elif self._lines_sent > _LINES_A_CALL * (settings.max_calls + 1):
+        elif self._lines_sent > _LINES_PER_CALL * (settings.max_calls + 1):
             self._stop(f"it made more than {settings.max_calls:,} calls")
         await trio.lowlevel.checkpoint_if_cancelled()
         return chunk

@@ -1,11 +1,11 @@
-"""The `workflow` tool, and the `code_runtime` service on which `run_code` stands too."""
+"""The `workflow` tool, and the `code_runtime` service that `run_code` uses too."""
 
 from typing import Annotated, Any
 
-from dsh_hookspecs import Json
+from dsh_hookspecs import Json, events
 from dsh_hookspecs.checks import NonNegativeInt, PositiveInt, PositiveNumber
 from dsh_hookspecs.execution import Fs, SandboxPolicy, Subprocess
-from dsh_plugins.kit import Service, ToolCall, ToolResult, inject, plugin, tool
+from dsh_plugins.kit import Agent, Service, ToolCall, ToolResult, hookimpl, inject, plugin, tool
 from dsh_plugins.kit.calls import with_code
 
 
@@ -16,13 +16,20 @@ class Workflow(Service):
     subprocess: Subprocess = inject()
     sandbox_policy: SandboxPolicy = inject()
     max_seconds: PositiveNumber = 600
-    """The clock stands still while a call of a tool is open."""
+    """The time in calls of tools does not count."""
     max_cpu_seconds: PositiveInt = 60
     max_memory_mb: PositiveInt = 512
     max_output_bytes: PositiveInt = 40_000
     max_calls: NonNegativeInt = 10_000
     max_agents: NonNegativeInt = 1000
     max_parallel_calls: PositiveInt = 10
+
+    @hookimpl
+    async def agent_session_start(self, agent: Agent) -> None:
+        if (ended := agent.session.last(events.TurnEnded)) and ended.reason.kind == "interrupted":
+            from dsh_plugins.orchestration.interrupted_work import tell_after_crash
+
+            tell_after_crash(agent, ["workflow", "run_code"])
 
     async def run(
         self, call: ToolCall, code: str, args: Any = None, *, may_write: bool = False

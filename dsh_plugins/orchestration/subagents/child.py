@@ -74,11 +74,9 @@ class Child:
         await self._changes.until(lambda: self.status == "idle")
 
     def account(self, outcome: Outcome) -> str:
-        """Tell its parent how its work ended."""
+        """Describe for its parent how its work ended."""
         if outcome.end.kind == "completed":
-            structured = self.role.output_schema is not None
-            answer = json.dumps(outcome.value).decode() if structured else outcome.text
-            text = f"{self.id} answers:\n{answer}"
+            text = f"{self.id} answers:\n{self._text_of(outcome)}"
         else:
             text = f"{self.id} ({self.label}) did not finish: {outcome.end.message}"
             text += " Use send_message to continue it." if self.session_id else ""
@@ -94,9 +92,13 @@ class Child:
                 provider=self.role.provider,
                 session_id=self.session_id,
                 reason=outcome.end,
-                text=outcome.text,
+                text=self._text_of(outcome),
             )
         )
+
+    def _text_of(self, outcome: Outcome) -> str:
+        is_structured = self.role.output_schema is not None and outcome.end.kind == "completed"
+        return json.dumps(outcome.value).decode() if is_structured else outcome.text
 
     def _begin(self, prompt: str) -> trio.CancelScope:
         self._unread, self._tell_parent = [prompt], True
