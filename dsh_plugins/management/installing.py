@@ -1,6 +1,7 @@
 """`dsh plugin add`, `update`, `remove` and `list`."""
 
 import re
+import shlex
 import shutil
 import sys
 from collections import defaultdict
@@ -33,6 +34,7 @@ from dsh_plugins.management.packages import (
     pip,
     release_of,
     requirement,
+    save_as_wheel,
     source_of,
 )
 from dsh_plugins.management.trial_start import DEFAULT_PROFILE, Trial, try_start
@@ -113,10 +115,18 @@ class Plugins:
             elif self.profile:
                 raise ConfigError(f"{name} is installed for all profiles. Leave out --profile.")
             else:
-                await pip(sys.executable, self.launch, "uninstall", "--yes", name)
+                await self._remove_from_host(name)
             print(f"Removed {name}.")
         if error := (await self._try_start()).error:
             tell(f"dsh will not start until this is fixed: {error}")
+
+    async def _remove_from_host(self, name: str) -> None:
+        """Uninstall from dsh's own environment, which cannot be changed in a copy."""
+        if (package := distributions_in(host_sites()).get(name)) is None:
+            raise ConfigError(f"{name} was not installed with pip. Take it off PYTHONPATH.")
+        wheel = save_as_wheel(package, self.launch.home / "removed")
+        print(f"To get it back, run: dsh plugin add {shlex.quote(str(wheel))}", flush=True)
+        await pip(sys.executable, self.launch, "uninstall", "--yes", name)
 
     async def show(self, more: Sequence[Sequence[str]], their_problems: Sequence[str]) -> None:
         """Print the Python plugins, and then `more` lines for those from marketplaces."""

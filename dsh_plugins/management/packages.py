@@ -7,6 +7,7 @@ Packages that lie directly in `lib/python3.N` also load, and move at the first c
 
 import fcntl
 import importlib
+import io
 import json
 import os
 import re
@@ -17,6 +18,7 @@ import sys
 import sysconfig
 import tempfile
 import venv
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,11 +26,15 @@ from pathlib import Path
 import trio
 from importlib_metadata import Distribution
 
+from dsh_core.files import replace_file
 from dsh_core.profiles import PACKAGES, packages_folder, sites_in
 from dsh_hookspecs.errors import ConfigError, DshError
 from dsh_hookspecs.launch import Launch
 
 _ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz")
+_INSTALL_RECORDS = tuple(
+    f"*.dist-info/{name}" for name in ("INSTALLER", "RECORD", "REQUESTED", "direct_url.json")
+)
 
 
 def canonical(name: str) -> str:
@@ -85,6 +91,24 @@ def release_of(package: Distribution) -> str:
     """Return a package's version, and its commit if it came from a repository."""
     vcs = getattr(package.origin, "vcs_info", None)
     return f"{package.version} ({vcs.commit_id[:8]})" if vcs else package.version
+
+
+def save_as_wheel(package: Distribution, folder: Path) -> Path:
+    """Pack an installed package's files into a wheel, from which pip can install it again."""
+    tag = re.search(r"(?m)^Tag: (\S+)", package.read_text("WHEEL") or "")
+    if not (tag and package.files):
+        advice = "Remove it with the tool that installed it."
+        raise ConfigError(f"{package.name} does not list its files, so none can be saved. {advice}")
+    name = canonical(package.name).replace("-", "_")
+    with zipfile.ZipFile(data := io.BytesIO(), "w", strict_timestamps=False) as wheel:
+        for file in package.files:
+            is_made_by_pip = file.parts[0] == ".." or file.suffix == ".pyc"
+            if not (is_made_by_pip or any(map(file.match, _INSTALL_RECORDS))):
+                wheel.write(str(file.locate()), str(file))
+        info = next(file.parent for file in package.files if file.match("*.dist-info/WHEEL"))
+        wheel.writestr(f"{info}/RECORD", "".join(f'"{file}",,\n' for file in wheel.namelist()))
+    replace_file(path := folder / f"{name}-{package.version}-{tag[1]}.whl", data.getvalue())
+    return path
 
 
 class Packages:

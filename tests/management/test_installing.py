@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from dsh_hookspecs.errors import ConfigError
-from dsh_plugins.management.packages import requirement
+from dsh_plugins.management.packages import distributions_in, requirement, save_as_wheel
 from dsh_plugins.testing import call, say
 
 
@@ -135,6 +135,16 @@ def test_a_home_that_was_copied_without_its_links_can_still_be_changed(dsh, pack
     lib.rename(lib.with_name("current"))
     assert dsh.run("plugin", "add", packager.wheel("apple"), "--force").returncode == 0
     assert dsh.run("plugin", "list").stdout.count("ACTIVE") == 2
+
+
+@pytest.mark.slow
+def test_a_plugin_that_is_removed_from_the_environment_can_be_put_back(dsh, packager):
+    packager.install("own")
+    (info := next(packager.site.glob("*.dist-info")) / "INSTALLER").write_text("pip")
+    saved = save_as_wheel(distributions_in([packager.site])["dsh-plugin-own"], dsh.home / "removed")
+    shutil.rmtree(info.parent.parent)
+    assert dsh.run("plugin", "add", str(saved)).returncode == 0
+    assert dsh.run("plugin", "try", "own").stdout == "own 1.0\n"
 
 
 def test_listing_survives_a_plugin_that_ends_the_process(dsh, packager):
