@@ -133,6 +133,7 @@ def open_page(browser, site, **options):
         context.on("request", check_request)
         page = context.new_page()
         page.goto(site.link)
+        page.wait_for_selector(".frame")  # by then the page has stored its key
         yield page
     assert faults == []
 

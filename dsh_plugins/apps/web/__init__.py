@@ -1,4 +1,4 @@
-"""`dsh web`: the browser app. The server knows only slots; each view is a row of its own."""
+"""`dsh web`: the browser app. The server provides slots, and each view is a row that fills one."""
 
 from pathlib import Path
 

@@ -20,7 +20,7 @@ _MAX_FOLDERS = 500
 _MAX_LISTING_BYTES = 8 * 1024 * 1024
 _LISTING_SECONDS = 3
 _FRESH_SECONDS = 5
-_REUSE_PER_WORK = 5
+_REUSE_PER_SECOND_SPENT = 5
 
 
 def folder_at(text: str, launch: Launch) -> Path:
@@ -62,7 +62,7 @@ class Folders:
             self._paths, self._listed_folder = await self._listing(folder), folder
             # Only a listing that was slow is worth the risk of missing a new file.
             took = time.monotonic() - began
-            self._stale_at = began + took + min(took * _REUSE_PER_WORK, _FRESH_SECONDS)
+            self._stale_at = began + took + min(took * _REUSE_PER_SECOND_SPENT, _FRESH_SECONDS)
         matches = [path for path in self._paths if text in path.casefold()]
         by_name = (path for path in matches if _name(path).casefold().startswith(text))
         return [*dict.fromkeys([*islice(by_name, _OFFERS), *matches[:_OFFERS]])][:_OFFERS]

@@ -1,7 +1,7 @@
 """The latest sessions, kept current at a cost that does not depend on how many are stored.
 
-Other processes write sessions too, so this has to look. To list them means a look at every log, so
-that is done only when the listed ones or their folders show a change, and once a minute.
+Other processes write sessions too, so this has to poll. A full listing reads every log's status, so
+it is made only when a listed log or its folder has changed, and otherwise once a minute.
 """
 
 import os
@@ -23,33 +23,33 @@ class RecentSessions:
         self.summaries: list[Summary] = []
         self.elsewhere: set[str] = set()
         """The sessions that another process has open."""
-        self._signs: object = None
-        self._listings_owed = 0
+        self._last_fingerprint: object = None
+        self._listings_due = 0
         self._next_listing = 0.0
 
     def outdate(self) -> None:
-        self._listings_owed = 2  # the first may find a log that is still empty
+        self._listings_due = 2  # the first may find a log that is still empty
 
     async def update(self, open_here: Container[str]) -> None:
-        self._look_at_logs(open_here)
-        signs = self._signs_of_change(open_here)
-        if signs != self._signs:
-            self._signs = signs
+        self._check_logs(open_here)
+        fingerprint = self._fingerprint(open_here)
+        if fingerprint != self._last_fingerprint:
+            self._last_fingerprint = fingerprint
             self.outdate()
-        if self._listings_owed or not self.summaries or time.monotonic() > self._next_listing:
-            self._listings_owed = max(0, self._listings_owed - 1)
+        if self._listings_due or not self.summaries or time.monotonic() > self._next_listing:
+            self._listings_due = max(0, self._listings_due - 1)
             self.summaries = list(await self._query.list(limit=LISTED))
             self._next_listing = time.monotonic() + _LISTING_SECONDS
-            self._look_at_logs(open_here)
+            self._check_logs(open_here)
 
-    def _look_at_logs(self, open_here: Container[str]) -> None:
+    def _check_logs(self, open_here: Container[str]) -> None:
         current = [s._replace(updated_at=_changed_at(s.info.path)) for s in self.summaries]
         self.summaries = sorted(current, key=lambda summary: -summary.updated_at)
         active = [s.info for s in current if time.time() * 1000 - s.updated_at < _ACTIVE_MS]
         foreign = [info for info in active if info.id not in open_here]
         self.elsewhere = {info.id for info in foreign if self._sessions.in_use(info)}
 
-    def _signs_of_change(self, open_here: Container[str]) -> object:
+    def _fingerprint(self, open_here: Container[str]) -> object:
         """Return a value that changes with the list. Open logs that have a title are left out."""
         logs = {
             s.info.id: s.updated_at

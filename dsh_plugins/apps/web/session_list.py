@@ -1,4 +1,4 @@
-"""The sidebar: workspaces, their sessions, and what can be done to one as a whole."""
+"""The sidebar: lists workspaces and sessions, and renames, forks, exports or deletes a session."""
 
 import contextlib
 import io
@@ -46,9 +46,9 @@ class SessionList:
         self._archived: set[str] = set()
         self._order: list[str] = []
         self._own_order = False
-        self._looks = self._edits = 0
+        self._updates = self._edits = 0
         self._stale_at, self._wanted, self._failure = 0.0, trio.Event(), ""
-        ctx.spawn(self._keep_looking)
+        ctx.spawn(self._keep_updating)
         self.web.publish("sessions", self._listing)
         add_routes(self.web, self)
 
@@ -65,9 +65,9 @@ class SessionList:
         if self._failure:
             raise DshError(self._failure)
         statuses = {id: self.session_views.status(id) for id in self.session_views.agents.live}
-        if not self._looks or page.memory.get("sessions") == (self._looks, statuses):
+        if not self._updates or page.memory.get("sessions") == (self._updates, statuses):
             return None
-        page.memory["sessions"] = self._looks, statuses
+        page.memory["sessions"] = self._updates, statuses
         launch = str(self.ctx.launch.cwd)
         workspaces = [
             {"path": path, "name": name or Path(path).name or path, "launch": path == launch}
@@ -81,26 +81,26 @@ class SessionList:
         order = {"order": self._order, "ownOrder": self._own_order}
         return {"workspaces": workspaces, "sessions": sessions, "edits": self._edits} | order
 
-    async def _keep_looking(self) -> None:
+    async def _keep_updating(self) -> None:
         """Update the list in a task of its own, so that indexing a long log delays no page."""
         while True:
             await self._wanted.wait()
             self._wanted, self._stale_at = trio.Event(), time.monotonic() + _FRESH_SECONDS
             try:
-                await self._look_again()
+                await self._update()
                 self._failure = ""
             except (DshError, OSError) as error:
                 self._failure = describe(error)
             self.web.refresh()
             await trio.sleep(_REST_SECONDS)
 
-    async def _look_again(self) -> None:
+    async def _update(self) -> None:
         await self._recent.update(self.session_views.agents.live)
         self._archived = set(await self.storage.get("archived", []))
         self._order = await self.storage.get("order", [])
         self._own_order = await self.storage.get("own-order", bool(self._order))
         self._names = await self.storage.get("workspaces", {})
-        self._looks += 1
+        self._updates += 1
 
     def _describe(self, summary: Summary) -> Json:
         id, worktrees = summary.info.id, self.ctx.get(Worktrees)

@@ -1,6 +1,6 @@
 """The service `session_views`: the sessions that pages show, each read from its log.
 
-To show a session is only to read its log, so one that another process runs can be followed.
+Showing a session only reads its log, so a page can follow one that another process runs.
 Its conversation is opened, and its log locked, when the user first acts in it.
 """
 
@@ -58,19 +58,19 @@ class SessionView:
         self.info, self.transcript = info, Transcript(describe=describe)
         self.cursor = time.time_ns() // 1000
         """Counts changes. It starts above any cursor that a page has from an earlier view."""
-        self._sessions, self._read_on = sessions, sessions.follow(info)
+        self._sessions, self._read_new = sessions, sessions.follow(info)
         self._changed_at: dict[Item, int] = {}
 
     def catch_up(self) -> None:
         self._read()
-        is_at_work = self.transcript.in_turn or self.transcript.running()
+        is_working = self.transcript.in_turn or self.transcript.running()
         # The writer may have logged its last events and left since the read above.
-        if is_at_work and not self._sessions.in_use(self.info) and not self._read():
+        if is_working and not self._sessions.in_use(self.info) and not self._read():
             self.record(self.transcript.mark_crashed())
 
     def _read(self) -> bool:
         has_grown = False
-        for event in self._read_on():
+        for event in self._read_new():
             self.record(self.transcript.apply(event))
             has_grown = True
         return has_grown

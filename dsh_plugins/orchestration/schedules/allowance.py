@@ -1,4 +1,4 @@
-"""Holds a scheduled turn to the limits that its session had, whatever restarts came between."""
+"""Keeps a scheduled turn within its session's limits, also after a restart."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, cast

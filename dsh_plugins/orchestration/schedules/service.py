@@ -1,4 +1,4 @@
-"""The `schedules` service. A session's log holds its schedules, and storage says where to look."""
+"""The `schedules` service. It keeps schedules in the session's log, and an index in storage."""
 
 import time
 from argparse import Namespace
@@ -42,8 +42,8 @@ from dsh_plugins.orchestration.schedules.allowance import (
 from dsh_plugins.orchestration.schedules.tools import add_tools
 
 Index = dict[str, list[ScheduleData]]
-_LOOK_SECONDS = 30
-"""The clock is read this often at least, since a computer that sleeps stops all timers."""
+_POLL_SECONDS = 30
+"""The clock is read at least this often, because timers stop while a computer sleeps."""
 _MAX_PER_SESSION = 50
 _MAX_PROMPT_CHARS = 20_000
 
@@ -69,7 +69,7 @@ class Scheduler(Service):
         self._reported: set[str] = set()
         self._changed = trio.Event()
         ctx.inject(["tools"], lambda ctx: add_tools(ctx, self))
-        ctx.spawn(self._keep_time)
+        ctx.spawn(self._run_when_due)
 
     @hookimpl
     async def cli_parsed(self, args: Namespace) -> None:
@@ -118,10 +118,10 @@ class Scheduler(Service):
             raise ToolError("a subagent cannot make schedules. Ask your parent to.", "INVALID_ARGS")
         if not 0 < len(prompt.strip()) <= _MAX_PROMPT_CHARS:
             raise ToolError(
-                f"a prompt takes 1 to {_MAX_PROMPT_CHARS:,} characters.", "INVALID_ARGS"
+                f"a prompt must have 1 to {_MAX_PROMPT_CHARS:,} characters.", "INVALID_ARGS"
             )
         if len(present) >= _MAX_PER_SESSION:
-            problem = f"a session takes {_MAX_PER_SESSION} schedules. Delete one first."
+            problem = f"a session can have at most {_MAX_PER_SESSION} schedules. Delete one first."
             raise ToolError(problem, "INVALID_ARGS")
         zone = timing.time_zone or self.time_zone or times.local_zone(self.ctx.launch.env)
         inherited = present[0]["limits"] if present else {}
@@ -157,9 +157,9 @@ class Scheduler(Service):
             await self.storage.update("sessions", change, {})
         self._changed.set()
 
-    async def _keep_time(self) -> None:
+    async def _run_when_due(self) -> None:
         while True:
-            self._changed, waits = trio.Event(), [float(_LOOK_SECONDS)]
+            self._changed, waits = trio.Event(), [float(_POLL_SECONDS)]
             for id, schedules in (await self._watched()).items():
                 dues = [s["due"] - time.time() for s in schedules if not s["stopped"]]
                 waits += [wait for wait in dues if wait > 0]
@@ -208,7 +208,9 @@ class Scheduler(Service):
         if self.sessions.in_use(info):
             return None
         if not isdir(info.cwd):
-            raise DshError(f"its folder {info.cwd} is gone. Delete the session to end this.")
+            raise DshError(
+                f"its folder {info.cwd} is gone. Delete the session to remove its schedules."
+            )
         limits = {k: v for s in (await self.all()).get(id, ()) for k, v in s["limits"].items()}
         flags = choices_within(limits, self._flags or {})
         agent = (await self.ctx.require(Conversations).resume(id, flags)).agent

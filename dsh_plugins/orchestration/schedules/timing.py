@@ -52,7 +52,8 @@ def first_due(timing: Timing, zone_name: str, now: float, min_interval: int) -> 
     delay = timing.after_seconds or timing.every_seconds or 0
     wait = delay if timing.at is None else _moment(timing.at, zone_name) - now
     if not 0 < wait <= _MAX_SECONDS:
-        raise _invalid(f"the time must be in the next ten years. It is {spelled(now, zone_name)}.")
+        problem = "the time must be in the next ten years."
+        raise _invalid(f"{problem} It is now {spelled(now, zone_name)}.")
     return round(now + wait)
 
 

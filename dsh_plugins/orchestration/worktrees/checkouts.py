@@ -90,7 +90,7 @@ class Checkouts:
             introduce(agent, differences)
 
     async def _carry_over(self, folder: str, copy: str) -> None:
-        """Let the project's rules, and the trust in its unchanged files, hold in the worktree."""
+        """Copy the project's permission rules, and the trust in its unchanged files."""
         if permission := self._ctx.get(Permission):
             for rule in permission.rules(folder):
                 if rule.remembered:
@@ -101,7 +101,7 @@ class Checkouts:
                 await trust.grant(copy, same)
 
     async def leave(self, agent: Agent) -> None:
-        """Remove the worktree of a session that was never used. Of any other, say where it is."""
+        """Remove the worktree of a session that was never used, or else say where its work is."""
         worktree = self.of(agent.session.info.cwd)
         if not (worktree and _exists(worktree)):
             return
@@ -153,15 +153,18 @@ class Checkouts:
         return list(dict.fromkeys([*await own.hooks(), *await main.hooks()]))
 
     async def merge(self, worktree: Worktree, message: str, run_hooks: bool | None = None) -> None:
-        self._check_at_rest(worktree)
+        self._check_idle(worktree)
         own, main = self._git(worktree.path), self._git(worktree.repository)
         for git in (own, main):
             await git.choose_hooks(run_hooks)
         async with self._lock:
             if await main.branch() != worktree.target or not worktree.target:
-                wanted = f"Switch to {worktree.target}, or run" if worktree.target else "Run"
                 problem = f"{worktree.repository} is not on the branch that this work began from."
-                raise DshError(f"{problem} {wanted} `git merge {worktree.branch}` yourself.")
+                if worktree.target:
+                    problem += f" Switch to {worktree.target}, or merge by hand."
+                else:
+                    problem += f" Run `git merge {worktree.branch}` yourself."
+                raise DshError(problem)
             if changed := [entry for entry in await own.status() if not entry.is_new_secret]:
                 if any("U" in code or code in ("AA", "DD") for code, _ in changed):
                     raise DshError("the worktree has unresolved conflicts. Resolve those first.")
@@ -213,7 +216,7 @@ class Checkouts:
             raise
 
     async def remove(self, worktree: Worktree, losing: Unmerged | None = None) -> None:
-        self._check_at_rest(worktree)
+        self._check_idle(worktree)
         async with self._lock:
             unmerged = await self.unmerged(worktree)
             if any(unmerged) and [*map(list, unmerged)] != [*map(list, losing or ())]:
@@ -225,19 +228,19 @@ class Checkouts:
             await main.run("worktree", "remove", "--force", worktree.path)
             await main.attempt("branch", "--delete", "--force", worktree.branch)
 
-    def _check_at_rest(self, worktree: Worktree) -> None:
+    def _check_idle(self, worktree: Worktree) -> None:
         live, sessions = self._ctx.require(Agents).live, self._ctx.require(Sessions)
         inside = Path(worktree.path, Path(worktree.workspace).relative_to(worktree.repository))
         for info in sessions.list(str(inside)):
             if live[info.id].working if info.id in live else sessions.in_use(info):
-                problem = f"a session is at work in the worktree {worktree.name}."
+                problem = f"a session is working in the worktree {worktree.name}."
                 raise DshError(
                     f"{problem} Stop it, or close it in the other dsh.", "SESSION_IN_USE"
                 )
 
 
 async def _hidden_edits(git: UserGit, worktree: Worktree) -> list[str]:
-    """List the files that `git status` has been told to overlook, and that may so hold edits."""
+    """List the files that `git status` has been told to skip, which may hold unseen edits."""
     entries = filter(None, (await git.run("ls-files", "-v", "-z")).split("\0"))
     marked = (entry[2:] for entry in entries if entry[0] == "S" or entry[0].islower())
     return [path for path in marked if os.path.lexists(Path(worktree.path, path))]

@@ -42,7 +42,7 @@ async def run(checkouts: Checkouts, agent: Agent, line: str) -> str:
         return f"Merged into {worktree.target}. To remove the worktree: /worktree discard {name}"
     unmerged = await checkouts.unmerged(worktree)
     if any(unmerged) and "--force" not in flags:
-        advice = f"To delete it all the same: /worktree discard {name} --force"
+        advice = f"To delete it anyway: /worktree discard {name} --force"
         raise ConfigError(f"this work exists only in the worktree:\n{_listed(unmerged)}\n{advice}")
     await checkouts.remove(worktree, unmerged)
     return f"Removed the worktree {name} and its branch."
@@ -56,7 +56,7 @@ def _listed(unmerged: Unmerged) -> str:
 
 
 def _subject(checkouts: Checkouts, agent: Agent, worktree: Worktree) -> str:
-    """Word a commit by the first thing that the user asked for in the worktree."""
+    """Make a commit's subject from the user's first message in the worktree."""
     sessions = agent.ctx.require(Sessions)
     inside = (info for info in sessions.list() if checkouts.of(info.cwd) == worktree)
     said = (event.read(events.UserMessage) for info in inside for event in sessions.read(info))

@@ -19,13 +19,14 @@ def introduce(agent: Agent, differences: Differences) -> None:
     if not any(facts):
         return
     told = " ".join(filter(None, facts))
-    advice = (
-        f" The agent is told to install what it needs, or list files to copy in {INCLUDE_FILE}."
-    )
-    agent.ctx.notice(f"the worktree starts from the last commit. {told}{advice if missing else ''}")
-    advice = " Install or build what the task needs of those, as the project's own docs say."
-    opening = "This workspace is a new git worktree of the user's checkout."
-    agent.inject(Message.user(f"{opening} {told}{advice if missing else ''}", "worktree"))
+    for_user = f"the worktree starts from the last commit. {told}"
+    for_agent = f"This workspace is a new git worktree of the user's checkout. {told}"
+    if missing:
+        for_user += " The agent is told to install what it needs."
+        for_user += f" To have more files copied, list them in {INCLUDE_FILE}."
+        for_agent += " If the task needs any of those, install or build them as the project does."
+    agent.ctx.notice(for_user)
+    agent.inject(Message.user(for_agent, "worktree"))
 
 
 def _some(paths: Sequence[str]) -> str:

@@ -136,7 +136,7 @@ def test_a_server_is_added_signed_in_to_and_removed(site, settings):
         row = settings.locator("[data-extension=tickets]")
         expect(row).to_contain_text("needs you to sign in")
         act(settings, "tickets", "Sign in")
-        address = settings.get_by_role("link", name="Go on at").get_attribute("href")
+        address = settings.get_by_role("link", name="Continue at").get_attribute("href")
         httpx.get(address, follow_redirects=True, trust_env=False, timeout=60)
         press(settings, "Close")
         expect(row).to_contain_text("Signed in")

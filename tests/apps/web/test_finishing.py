@@ -197,7 +197,7 @@ def test_a_session_in_a_worktree_calls_for_the_user_and_is_merged(site, page):
 
     page.get_by_label("Worktree: dsh/").click()
     page.get_by_role("menuitem", name="Discard").click()
-    expect(page.get_by_role("dialog")).to_contain_text(re.compile("goes for good.*apart.txt"))
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile("deleted permanently.*apart.txt"))
     confirm(page, "Cancel")
     follow(page, "Changes")
     press(page, "Merge into main")

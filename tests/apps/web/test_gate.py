@@ -136,7 +136,7 @@ def test_bad_requests_get_a_message(site, client):
         ("/api/default-model", {"model": "no/such"}, "no provider"),
         ("/api/plugins/tools", {"enabled": False}, "is needed by"),
         ("/api/plugins/web-server", {"enabled": False}, "this page needs"),
-        ("/api/prompts/absent", {"outcome": "once"}, "not asked"),
+        ("/api/prompts/absent", {"outcome": "once"}, "already been answered"),
         (messages, {"text": 1}, "the field text must be text"),
         (messages, {"text": " "}, "empty"),
         (messages, {"text": "/hlep"}, "Did you mean 'help'"),

@@ -1,4 +1,4 @@
-"""Markdown, translations and patch edits, which need no server."""
+"""Markdown and patch edits, which need no server."""
 
 import re
 from html.parser import HTMLParser
@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_core.files import parse_yaml
-from dsh_plugins.apps.web import STATIC
 from dsh_plugins.apps.web.settings.patch_file import Setting, with_settings
 from dsh_plugins.apps.web.text import code, markup
 from dsh_plugins.apps.web.text.live_reply import LiveReply
@@ -102,14 +101,6 @@ def test_a_reply_drawn_as_it_comes_is_the_reply_drawn_whole(newline):
 def test_a_command_to_approve_hides_no_character():
     hidden = "\r\xa0\xad\u061c\u202e\u2060\ufeff\U000e0041"
     assert visible(f"é 中\t\n\\{hidden}") == f"é 中\t\n\\{ascii(hidden)[1:-1]}"
-
-
-def test_every_text_of_the_page_is_translated():
-    source = "".join(path.read_text() for path in STATIC.rglob("*.js"))
-    pairs = re.findall(r'^  "?(.+?)"?:\s+"(.+)",?$', (STATIC / "zh.js").read_text(), re.MULTILINE)
-    assert set(re.findall(r'\bt\(\s*"(.+?)"', source)) - dict(pairs).keys() == set()
-    for english, chinese in pairs:
-        assert set(re.findall(r"{\w+}", english)) == set(re.findall(r"{\w+}", chinese))
 
 
 @pytest.mark.parametrize(

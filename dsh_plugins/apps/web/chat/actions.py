@@ -1,4 +1,4 @@
-"""What the user does in a session. Each is a call to its conversation, or to another service."""
+"""The routes for what the user does in a session, such as sending, stopping and rewinding."""
 
 import re
 from collections.abc import Sequence
@@ -167,7 +167,7 @@ class Actions:
             goals.update(agent, action, objective=objective)
 
     @route("POST /sessions/{id}/subagents/{child}")
-    async def _direct_child(self, id: str, child: str, text: str = "") -> None:
+    async def _steer_subagent(self, id: str, child: str, text: str = "") -> None:
         """Send a subagent a text or, without one, stop it."""
         for subagent in self.ctx.require(Subagents).children(await self._agent(id)):
             if subagent.id == child:

@@ -19,7 +19,7 @@ async def mentioned_sessions(views: SessionViews, text: str) -> list[Block]:
 
 
 def _conversation(view: SessionView) -> str:
-    """Return what was said, without tool results: they are most of a log, and can be had again."""
+    """Return the session's messages. Tool results are left out, since they are most of a log."""
     said = "\n\n".join(
         f"{item.message.role}: {item.message.text}"
         for item in view.transcript.standing()

@@ -1,4 +1,4 @@
-"""Puts approvals and questions to the user, in every page of the session, until one answers."""
+"""Shows approvals and questions in every page of the session, until the user answers one."""
 
 import os
 from collections import Counter
@@ -97,16 +97,16 @@ class Prompts:
         answers: Sequence[_Choice] | None = None,
     ) -> None:
         if id not in self._open:
-            raise DshError("this has been answered, or is not asked any more.", "NOT_FOUND")
+            raise DshError("this request has already been answered or withdrawn.", "NOT_FOUND")
         shown = self._open[id].shown
         if "questions" in shown and answers is not None:
             reply: Reply = [UserAnswer(a.id, a.selected, a.custom) for a in answers]
         elif "questions" not in shown and outcome and (outcome != "always" or shown["rule"]):
             reply = Answer(outcome, feedback if outcome == "rejected" else "")
-            if outcome != "rejected" and feedback.strip():  # only a refusal carries words itself
+            if outcome != "rejected" and feedback.strip():  # an `Answer` has text only in a refusal
                 self._open[id].agent.steer(feedback)
         else:
-            raise DshError("that is not one of the answers on offer.", "INVALID_REQUEST")
+            raise DshError("that is not one of the possible answers.", "INVALID_REQUEST")
         self._open.pop(id).reply.send_nowait(reply)
 
     def _leave_unanswered(self) -> None:

@@ -1,4 +1,4 @@
-"""Tells a page how its session stands: title, status, choices, todos, background work, usage."""
+"""Sends a page its session's title, status, choices, todos, background work and usage."""
 
 import contextlib
 import os
@@ -50,6 +50,7 @@ class SessionState:
         view, agent = views.view(page.session), views.agents.live.get(page.session)
         info, transcript = view.info, view.transcript
         elsewhere = agent is None and self.sessions.in_use(info)
+        read_only = _why_read_only(info, elsewhere)
         tally = self._tallies.setdefault(view, Tally(self.meter, self.llm, self.sessions))
         usage = tally.totals(view, agent)
         mode, todos = transcript.last(events.ModeSelected), transcript.last(events.TodosWritten)
@@ -63,14 +64,14 @@ class SessionState:
             "worktree": self._worktree(info),
             "mode": mode and mode.agent_preset,
             "status": "running" if elsewhere and transcript.in_turn else views.status(info.id),
-            "readOnly": _why_read_only(info, elsewhere),
+            "readOnly": read_only,
             "blank": not is_used,
             "cursor": view.cursor,
             "choices": self._choices(transcript, tally.header, agent),
             "todos": todos.todos if todos else [],
             "goal": self._goal(transcript, agent),
             "usage": usage,
-            "queue": [] if _why_read_only(info, elsewhere) else self._queue(view),
+            "queue": [] if read_only else self._queue(view),
             **self._work(agent, tally),
         }
 
@@ -108,7 +109,7 @@ class SessionState:
         return choices
 
     def _preset_on_resume(self, transcript: Transcript, permission: Permission) -> Mode:
-        """Return the preset of the next message. One wider than the default does not last."""
+        """Return the preset for the next message. A resumed session gets at most the default."""
         if self.session_views.flags.get("permission") == "read-only":
             return "read-only"
         logged = transcript.last(events.PresetChosen)

@@ -64,7 +64,7 @@ class Chat:
         }
 
     def _reply_start(self, page: Page) -> str | None:
-        """Return the settled part of the reply, apart, so that it is not resent with each word."""
+        """Return the finished blocks of the reply, which need not be resent with each word."""
         return page.memory["reply"].settled if "reply" in page.memory else None
 
     @route("GET /sessions/{id}/items")

@@ -37,7 +37,7 @@ def uploads_folder(info: SessionInfo) -> Path:
 
 async def blocks_of(files: Sequence[Upload], session: Session) -> list[Block]:
     if len(files) > _MAX_FILES:
-        raise DshError(f"a message takes up to {_MAX_FILES} files.", "TOO_LARGE")
+        raise DshError(f"a message can have up to {_MAX_FILES} files.", "TOO_LARGE")
     try:
         given = [(file.name, base64.b64decode(file.data)) for file in files]
     except ValueError as error:
@@ -88,7 +88,7 @@ def _content(block: str, session: Session) -> bytes:
 
 
 def _can_be_shown(text: str) -> bool:
-    """Refuse a text that would fill the context, or that lost characters when it was decoded."""
+    """Say whether a text fits the context, and lost no characters when it was decoded."""
     return len(text) <= _MAX_SHOWN_CHARS and "\ufffd" not in text
 
 

@@ -49,11 +49,8 @@ def caption(item: Item, cwd: str) -> Caption:
 def _caption(item: Item, cwd: str) -> tuple[str, str, str]:
     match item:
         case CallItem():
-            return (
-                "tool",
-                item.name,
-                (item.action.subject or item.malformed).removeprefix(f"{cwd}/"),
-            )
+            subject = item.action.subject or item.malformed
+            return "tool", item.name, subject.removeprefix(f"{cwd}/")
         case ReplyItem(failure=failure) if failure:
             kind = "failure" if item.retry_in_ms is None else "retry"
             return "fallback" if item.fallback else kind, failure.code, failure.message
@@ -65,11 +62,8 @@ def _caption(item: Item, cwd: str) -> tuple[str, str, str]:
         case items.TurnItem(outcome=outcome):
             return "turn", outcome.kind, outcome.message
         case items.ApprovalItem(began=asked, ended=decided):
-            return (
-                "approval",
-                asked.tool,
-                (f"{decided.outcome}: " if decided else "") + asked.reason,
-            )
+            outcome_prefix = f"{decided.outcome}: " if decided else ""
+            return "approval", asked.tool, outcome_prefix + asked.reason
         case items.HookItem(began=hook, ended=end):
             return "hook", hook.event, (end and (end.failure or end.reason)) or hook.handler
         case items.SubagentItem():

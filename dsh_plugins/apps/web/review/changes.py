@@ -50,7 +50,7 @@ class Changes:
         """Take a file or one hunk back, as a turn of its own that a rewind can undo."""
         agent = (await self.session_views.resume(id)).agent
         if agent.working:
-            raise DshError("the agent is at work. Stop it, or wait for it, and then revert.")
+            raise DshError("the agent is working. Stop it or wait for it, and then revert.")
         change = next((c for c in await self.checkpoints.changes(id) if c.path == path), None)
         every = hunks.parse(diff)
         if change is None or change.diff != diff or hunk not in (None, *range(len(every))):

@@ -45,7 +45,7 @@ def reverted(content: bytes, hunks: list[Hunk], name: str) -> bytes:
         places = _places(new, lines)
         if not new and lines:
             places = []  # the file was emptied, and someone has written to it since
-        if start not in places and (len(places) != 1 or _may_be_a_twin(old, new, lines)):
+        if start not in places and (len(places) != 1 or _may_be_a_copy(old, new, lines)):
             problem = f"these lines of {name} have been edited since, so nothing was reverted."
             raise DshError(f"{problem} Open the file to change it by hand.", "CANNOT_REVERT")
         place = start if start in places else places[0]
@@ -57,7 +57,7 @@ def _places(block: list[bytes], lines: list[bytes]) -> list[int]:
     return [i for i in range(len(lines) + 1) if lines[i : i + len(block)] == block]
 
 
-def _may_be_a_twin(old: list[bytes], new: list[bytes], lines: list[bytes]) -> bool:
+def _may_be_a_copy(old: list[bytes], new: list[bytes], lines: list[bytes]) -> bool:
     """Say whether a hunk's context occurs twice, as when it was edited and a copy still matches."""
     before = new[: common_start(old, new)]
     after = new[len(new) - common_start(old[::-1], new[::-1]) :]

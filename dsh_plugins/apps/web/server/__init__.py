@@ -1,1 +1,1 @@
-"""The server: who gets in, the slots that plugins fill, and the stream that tells pages."""
+"""The server: authentication, the slots that plugins fill, and the stream of updates to pages."""

@@ -62,9 +62,8 @@ def _resolve(host: str, port: int) -> tuple[socket.AddressFamily, tuple[str, int
     try:
         family, *_, place = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
     except (OSError, UnicodeError) as error:
-        raise ConfigError(
-            f"--host {host!r} is not an address or a name of this computer."
-        ) from error
+        problem = f"--host {host!r} is not an address or a name of this computer."
+        raise ConfigError(problem) from error
     return family, (str(place[0]), port)
 
 
@@ -100,10 +99,6 @@ def _check_certificate(certificate: str, key: str | None) -> None:
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, refuse_password)
     except OSError as error:
         files = " and ".join(filter(None, (certificate, key)))
-        is_content = isinstance(error, ssl.SSLError)
-        cause = (
-            "they must be a certificate and its own key, in PEM form"
-            if is_content
-            else error.strerror
-        )
+        wrong_content = "they must be a certificate and its own key, in PEM form"
+        cause = wrong_content if isinstance(error, ssl.SSLError) else error.strerror
         raise ConfigError(f"TLS cannot start with {files}: {cause}.") from error

@@ -1,4 +1,4 @@
-"""Who may talk to the server: the browser that has opened the printed link, and nobody else.
+"""Authenticates requests. Only a browser that has opened the printed link is let in.
 
 The link's token is traded for two secrets. Browsers send a cookie to every port of a host, so a
 server that the agent starts could catch it. The API therefore also needs a key, which the page
@@ -109,7 +109,7 @@ class Gate:
         is_api = path.startswith("/api/")
         if not is_api and self._admits(request.query_params.get("token", "")):
             is_secure = origin.startswith("https:") or "x-forwarded-proto" in headers
-            return self._welcome(path, is_secure=is_secure and public is not None)
+            return self._sign_in(path, is_secure=is_secure and public is not None)
         key = headers.get("x-dsh-key") or request.query_params.get("key", "")
         has_cookie = _same(request.cookies.get(self._cookie_name, ""), self._cookie)
         if is_api and not (has_cookie and _same(key, self._key)):
@@ -138,7 +138,7 @@ class Gate:
                 return time.monotonic() < self._tickets.pop(ticket)
         return _same(token, self._token)
 
-    def _welcome(self, path: str, *, is_secure: bool) -> Response:
+    def _sign_in(self, path: str, *, is_secure: bool) -> Response:
         response = RedirectResponse(f"/{quote(path.lstrip('/'))}#key={self._key}", 303)
         response.set_cookie(
             self._cookie_name,

@@ -1,7 +1,7 @@
 """The socket that keeps one page up to date.
 
-Nothing is queued: each round sends what differs from the last. So a slow page costs no memory,
-and one that comes back simply starts from nothing.
+Nothing is queued: each round sends only the topics that have changed since the last one. A slow
+page therefore costs no memory, and a page that reconnects is sent everything again.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ from dsh_plugins.kit import json
 
 _POLL_SECONDS = 0.5
 _FRAME_SECONDS = 0.04
-_REST_PER_WORK = 3
+_PAUSE_PER_CPU_SECOND = 3
 
 
 class OpenPage:
@@ -54,7 +54,7 @@ async def serve_page(slots: Slots, socket: WebSocket) -> None:
             if (news := await asked.news(slots)) and asked is page:
                 await socket.send_text(news.decode())
             work = time.process_time() - began
-            await trio.sleep(min(max(_FRAME_SECONDS, work * _REST_PER_WORK), _POLL_SECONDS))
+            await trio.sleep(min(max(_FRAME_SECONDS, work * _PAUSE_PER_CPU_SECOND), _POLL_SECONDS))
             with trio.move_on_after(_POLL_SECONDS):
                 await changed.wait()
 

@@ -92,7 +92,7 @@ class Extensions:
             try:
                 command, *arguments = shlex.split(target)
             except ValueError:
-                raise ConfigError("the command is empty, or has a quote without its end.") from None
+                raise ConfigError("the command is empty, or has an unclosed quote.") from None
             server = {"command": command, "args": arguments, "env": _pairs(values, "=")}
         entry = {key: value for key, value in server.items() if value}
         await self.ctx.require(Mcp).add(name.strip(), entry, replace=replace)

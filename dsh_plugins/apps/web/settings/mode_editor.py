@@ -68,7 +68,9 @@ class ModeEditor:
         path = self._own_file(name)
         if before is None:
             if not re.fullmatch(r"[a-z][a-z0-9-]{0,63}", name):
-                raise ConfigError("a mode's name takes lowercase letters, digits and hyphens.")
+                raise ConfigError(
+                    "a mode's name may have only lowercase letters, digits and hyphens."
+                )
             if name in self.modes.files():
                 raise ConfigError(f"there is a mode {name!r} already. Choose another name.")
         elif path is None:

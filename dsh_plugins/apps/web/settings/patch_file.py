@@ -101,7 +101,7 @@ async def save(loader: Loader, settings: Sequence[Setting], forget: Sequence[str
                 _check_not_overridden(settings, {r.id: r for r in walk(loader.compose().rows)})
                 reloaded, is_live = await loader.reload(), True
                 if fresh := obstacles(loader.ctx) - known:
-                    raise ConfigError(f"this is not saved, since {min(fresh)}")
+                    raise ConfigError(f"this was not saved, because {min(fresh)}")
         except ConfigError:
             if is_live:
                 await loader.reload()
@@ -122,7 +122,7 @@ def _edited_files(
     try:
         parse_yaml(edited[patch], str(patch))
     except ConfigError as error:
-        problem = f"{patch} cannot take another line. Start each entry with `- `."
+        problem = f"{patch} cannot be added to. Start each entry with `- `."
         raise ConfigError(problem) from error
     for row, (_, *keys), value in shared:
         edited[common] = with_value(
@@ -136,7 +136,7 @@ def _text(path: Path) -> str:
         text = read_bytes(path).decode() if path.exists() else ""
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path} is not UTF-8. Save it as UTF-8, or edit it by hand.") from error
-    parse_yaml(text, str(path))
+    parse_yaml(text, str(path))  # to report a syntax error with its line
     return text
 
 

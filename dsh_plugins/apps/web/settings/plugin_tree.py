@@ -65,7 +65,7 @@ class PluginTree:
     async def _set_default_mode(self, name: str) -> None:
         await save(self.loader, [Setting("modes", ("merge", "default"), name)])
         if views := self.ctx.get(SessionViews):
-            views.flags["mode"] = None  # the user's later word replaces --mode
+            views.flags["mode"] = None  # the user's later choice replaces --mode
 
     def _dependents(self, row: RowInfo) -> list[str]:
         """Name the rows that need this one, before a reload would stop them and their turns."""

@@ -58,7 +58,7 @@ class Settings:
         settings = [Setting(DEFAULT_MODEL_ROW, ("merge", key), value) for key, value in chosen]
         saved = await save(self.loader, [*self._provider_settings(provider, {}), *settings])
         if views := self.ctx.get(SessionViews):
-            views.flags["model"] = None  # the user's later word replaces --model
+            views.flags["model"] = None  # the user's later choice replaces --model
         return saved
 
     async def _adopt(self, id: str) -> None:
@@ -108,7 +108,9 @@ class Settings:
     ) -> Json:
         key = key.strip()
         if not re.fullmatch(r"[a-z][a-z0-9-]*", id):
-            raise ConfigError("a provider's name takes lowercase letters, digits and hyphens.")
+            raise ConfigError(
+                "a provider's name may have only lowercase letters, digits and hyphens."
+            )
         old = self._own_providers().get(id) or {}
         known = {model["id"]: model for model in old.get("models", ()) if isinstance(model, dict)}
         entries = [known.get(model, {"id": model}) for model in models]

@@ -25,14 +25,12 @@ def obstacles(ctx: Context) -> set[str]:
     try:
         api = llm.route(models.default).provider.api
     except DshError as error:
-        advice = "Choose another default model first."
-        return found | {
-            f"the default model {models.default.name} would not exist: {error} {advice}"
-        }
+        problem = f"the default model {models.default.name} would not exist."
+        return found | {f"{problem} Choose another default model first. ({error})"}
     registered: list[object] = []
     ctx.hooks.llm_register(register=registered.append)
     if all(isinstance(each, Provider) or getattr(each, "api", None) != api for each in registered):
-        found.add(f"no row would speak {api}, the protocol of the default model.")
+        found.add(f"no row would provide {api}, the protocol of the default model.")
     return found
 
 

@@ -26,10 +26,8 @@ def one_line(mapping: dict[str, Any]) -> str:
 
 def with_value(text: str, keys: Sequence[str], value: Any, name: str) -> str:
     """Return a YAML text in which `keys` lead to `value`. None removes the last key."""
-    text, newline = (
-        text.removeprefix("\ufeff"),
-        next((end for end in ("\r\n", "\r") if end in text), "\n"),
-    )
+    text = text.removeprefix("\ufeff")
+    newline = next((end for end in ("\r\n", "\r") if end in text), "\n")
     old = parse_yaml(text, name).value or {}
     if (wanted := _changed(old, keys, value)) == old:
         return text

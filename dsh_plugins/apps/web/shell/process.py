@@ -1,4 +1,4 @@
-"""The user's shell on a pseudo-terminal. It is theirs, so it has no sandbox and no log."""
+"""The user's own shell on a pseudo-terminal. It is neither sandboxed nor logged."""
 
 import contextlib
 import os

@@ -57,11 +57,8 @@ class StyledScreen(TerminalScreen):
         def look(x: int) -> tuple[object, bool]:
             return cells[x][1:], x == cursor_x
 
-        runs = []
-        for (_, has_cursor), places in groupby(range(width), look):
-            chars = [cells[x] for x in places]
-            runs.append(_run(chars, has_cursor))
-        return runs
+        groups = groupby(range(width), look)
+        return [_run([cells[x] for x in places], has_cursor) for (_, has_cursor), places in groups]
 
 
 def _run(chars: list[pyte.screens.Char], has_cursor: bool) -> Run:

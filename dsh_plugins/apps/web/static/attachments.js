@@ -57,7 +57,7 @@ export function attachments(draft, onChange) {
   async function add(chosen) {
     const files = [...all(), ...chosen];
     if (files.length > MAX_FILES || files.reduce((sum, file) => sum + file.size, 0) > MAX_BYTES)
-      throw new Error(t("A message takes up to 20 files, of 32 MiB in all."));
+      throw new Error(t("A message can have up to 20 files, with 32 MiB in total."));
     const read = async (file) => ({ name: file.name, size: file.size, data: await dataUrl(file) });
     await keep(await Promise.all(chosen.map(read)));
   }

@@ -23,7 +23,7 @@ function otherSessions(own, text) {
 /** Takes the keys that are pressed while the box of a new session is not on the page yet. */
 let standIn = null;
 
-function goOnIn(session, text) {
+function continueIn(session, text) {
   const input = h("textarea.stand-in", { value: text, "aria-hidden": "true" });
   standIn = { session, input, sends: false };
   input.addEventListener("input", () => saveDraft(`draft.${session}`, input.value));
@@ -73,7 +73,7 @@ export function composer({ session = null, start = null, folder, controls, signa
   function leaveFor(id) {
     const text = input.value;
     write("");
-    goOnIn(id, text);
+    continueIn(id, text);
   }
 
   async function send(otherWay) {

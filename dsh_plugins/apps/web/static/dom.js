@@ -35,7 +35,7 @@ export function trusted(selector, html) {
   return Object.assign(h(selector), { innerHTML: html });
 }
 
-/** Returns a function that focuses the control that has the focus now, or its redrawn twin. */
+/** Returns a function that focuses the control that has the focus now, or its redrawn copy. */
 export function rememberFocus(within = document.body) {
   const focused = document.activeElement;
   const key = within.contains(focused) && focused.getAttribute("data-key");
@@ -45,9 +45,9 @@ export function rememberFocus(within = document.body) {
     .filter(({ name }) => name.startsWith("data-"))
     .map(selector)
     .join("");
-  const twin = () => within.querySelector(`${inRow} ${selector({ name: "data-key", value: key })}`);
+  const redrawn = () => within.querySelector(`${inRow} ${selector({ name: "data-key", value: key })}`);
   return () => {
-    const target = key && (focused.isConnected ? focused : twin());
+    const target = key && (focused.isConnected ? focused : redrawn());
     if (target instanceof HTMLElement) target.focus();
   };
 }

@@ -14,11 +14,12 @@ export const baseName = (path) => path.split("/").findLast(Boolean) ?? path;
 
 export function duration(milliseconds) {
   const seconds = Math.round(milliseconds / 1000);
-  if (milliseconds < 1000) return `${Math.round(milliseconds)} ms`;
-  if (seconds < 60) return `${Math.round(milliseconds / 100) / 10} s`;
+  if (milliseconds < 1000) return t("{n} ms", { n: Math.round(milliseconds) });
+  if (seconds < 60) return t("{n} s", { n: Math.round(milliseconds / 100) / 10 });
   const [total, large, small] =
-    seconds < 3600 ? [seconds, "min", "s"] : [Math.floor(seconds / 60), "h", "min"];
-  return `${Math.floor(total / 60)} ${large}${total % 60 ? ` ${total % 60} ${small}` : ""}`;
+    seconds < 3600 ? [seconds, "{n} min", "{n} s"] : [Math.floor(seconds / 60), "{n} h", "{n} min"];
+  const rest = total % 60 ? ` ${t(small, { n: total % 60 })}` : "";
+  return t(large, { n: Math.floor(total / 60) }) + rest;
 }
 
 export function ago(time) {

@@ -4,7 +4,7 @@ import { composer } from "./composer.js";
 import { button, fill, h, icon, onChange, refill } from "./dom.js";
 import { setTabValue, tabValue } from "./drafts.js";
 import { baseName } from "./format.js";
-import { preference, t } from "./language.js";
+import { modeName, preference, t } from "./language.js";
 import { addWorkspace } from "./list_actions.js";
 import { dialog, field, menu } from "./overlays.js";
 import { chip, pickers } from "./pickers.js";
@@ -117,7 +117,7 @@ function newSession(signal) {
       run: () => go(homeUrl(path), { replace: true }),
     });
     const modeEntry = ([name, hint]) => ({
-      label: t(name),
+      label: modeName(name),
       hint: t(hint),
       checked: name === state.mode,
       run: () => choose({ mode: name }),
@@ -132,7 +132,7 @@ function newSession(signal) {
         ]),
       ),
       state.mode &&
-        chip("spark", t("Mode"), t(state.mode), (anchor) =>
+        chip("spark", t("Mode"), modeName(state.mode), (anchor) =>
           menu(anchor, Object.entries(modes).map(modeEntry)),
         ),
       worktree !== null &&

@@ -10,9 +10,44 @@ export function prefer(name, value) {
 }
 
 export const language = preference("language", navigator.language.startsWith("zh") ? "zh" : "en");
-const words = new Map(language === "zh" ? Object.entries((await import("./zh.js")).default) : []);
+const load = async (name) =>
+  new Map(language === "zh" ? Object.entries((await import(`./zh/${name}.js`)).default) : []);
+const [words, messages, plugins] = await Promise.all(["page", "messages", "plugins"].map(load));
 
-/** The English text is the key. `{name}` is filled from `values`. */
-export function t(text, values = {}) {
-  return (words.get(text) ?? text).replace(/\{(\w+)\}/g, (whole, name) => values[name] ?? whole);
+const PLACEHOLDER = /\{(\w+)\}/g;
+const filled = (text, values) => text.replace(PLACEHOLDER, (whole, name) => values[name] ?? whole);
+
+/** Translates a text of the page. The English text is the key, and `values` fills each `{name}`. */
+export const t = (text, values = {}) => filled(words.get(text) ?? text, values);
+
+export const modeName = (name) => words.get(`mode:${name}`) ?? name;
+
+/** Returns the description of `PLUGIN` or `PLUGIN.FIELD`. Only built-in ones are translated. */
+export const pluginText = (key, english) => plugins.get(key) ?? english.replaceAll("`", "");
+
+/** The longest come first, since a shorter one may match the same sentence less well. */
+const patterns = [...messages]
+  .sort(([a], [b]) => b.length - a.length)
+  .map(([english, translation]) => {
+    const source = english.replace(/[.*+?^$()|[\]\\]/g, "\\$&").replace(PLACEHOLDER, "(?<$1>.+?)");
+    return { pattern: new RegExp(`^${source}$`), translation };
+  });
+const MAX_SENTENCE = 1000;
+
+function translateSentence(sentence) {
+  const found = sentence.length <= MAX_SENTENCE && patterns.find((p) => p.pattern.test(sentence));
+  if (!found) return sentence;
+  const values = { ...found.pattern.exec(sentence).groups };
+  values.sentence &&= translateSentence(values.sentence);
+  values.expected &&= t(values.expected);
+  return filled(found.translation, values);
+}
+
+/** Translates the known sentences of a message from the server, and starts it with a capital. */
+export function serverMessage(text) {
+  const translated = text.split(/(?<=[.?]) /).map(translateSentence).join(" ");
+  // Any other first word may be the name of a file, a branch or a program.
+  return translated
+    .replaceAll("。 ", "。")
+    .replace(/^(an?|no|the|there|these|this|that|it|its) /, (w) => w[0].toUpperCase() + w.slice(1));
 }

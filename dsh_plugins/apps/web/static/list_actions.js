@@ -1,4 +1,4 @@
-// What can be done to a session or a workspace as a whole.
+// The menus of a session and of a workspace.
 
 import { debounce, fill, h, icon } from "./dom.js";
 import { forgetDraft } from "./drafts.js";
@@ -27,7 +27,7 @@ export function sessionMenu(anchor, { id, title }, moves = []) {
     dialog({
       title: t("Delete this session?"),
       content: [
-        h("p.muted", t("Its log and checkpoints go for good. Your files stay as they are.")),
+        h("p.muted", t("Its log and checkpoints are deleted permanently. Your files stay as they are.")),
         branch &&
           h("p", t("Its worktree stays, on the branch {branch}. /worktree lists it.", { branch })),
       ],

@@ -2,7 +2,7 @@
 
 import { empty, fill, h, iconButton } from "./dom.js";
 import { homeScreen } from "./home.js";
-import { language, prefer, preference, t } from "./language.js";
+import { language, prefer, preference, serverMessage, t } from "./language.js";
 import { toast } from "./overlays.js";
 import { go, startRouter } from "./router.js";
 import { sessionScreen, settingsScreen } from "./screens.js";
@@ -69,7 +69,7 @@ function showNotice({ text }) {
     [/`dsh trust\b/, "/", t("Review them on the start screen")],
   ];
   const [, href, label] = places.find(([command]) => text.match(command)) ?? [];
-  toast(text, "", href && h("a", { href }, label));
+  toast(serverMessage(text), "", href && h("a", { href }, label));
 }
 
 function onShortcut(event) {
@@ -97,7 +97,7 @@ subscribe("connection", showConnection);
 subscribe("notices", ({ notices }) => notices.forEach(showNotice));
 subscribe("failures", ({ "session/items": missing, ...others }) => {
   if (missing) fill(view, empty("alert", t("This session cannot be opened"), missing));
-  else for (const text of new Set(Object.values(others))) toast(text, "failure");
+  else for (const text of new Set(Object.values(others))) toast(serverMessage(text), "failure");
 });
 startSlots();
 startRouter();

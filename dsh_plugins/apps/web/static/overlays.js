@@ -6,7 +6,7 @@ import { t } from "./language.js";
 const MARGIN = 8;
 
 export function toast(text, kind = "", link = null) {
-  const shelf =
+  const toasts =
     document.querySelector(".toasts") ??
     document.body.appendChild(h(".toasts", { popover: "manual" }));
   const note = h(
@@ -15,9 +15,9 @@ export function toast(text, kind = "", link = null) {
     text,
     link,
   );
-  shelf.append(note);
-  shelf.hidePopover(); // shown anew, so that it lies over an open dialog
-  shelf.showPopover();
+  toasts.append(note);
+  toasts.hidePopover(); // shown anew, so that it lies over an open dialog
+  toasts.showPopover();
   setTimeout(() => note.remove(), kind || text.length > 40 ? 9000 : 2500);
 }
 

@@ -8,7 +8,7 @@ import { topics } from "./server.js";
 
 export const PRESETS = {
   "read-only": [t("Read only"), t("Reads files, and asks before any change")],
-  "workspace-write": [t("Workspace write"), t("Changes files in the workspace, and asks for more")],
+  "workspace-write": [t("Workspace write"), t("Changes files in the workspace, and asks before anything else")],
   "danger-full-access": [t("Full access"), t("No sandbox: anything that you can do")],
 };
 

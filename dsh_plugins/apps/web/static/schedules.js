@@ -2,7 +2,7 @@
 
 import { button, empty, fill, h, icon, iconButton, onChange, refill, throttle } from "./dom.js";
 import { duration } from "./format.js";
-import { language, t } from "./language.js";
+import { language, serverMessage, t } from "./language.js";
 import { dialog, field } from "./overlays.js";
 import { sessionUrl } from "./router.js";
 import { api, get, post, sessionPath, topics } from "./server.js";
@@ -63,7 +63,7 @@ function scheduleRow(schedule, showsSession, done) {
       "span.grow",
       h(".excerpt", { title: prompt }, prompt),
       h("small", stopped ? rule : `${rule} · ${t("Next: {time}", { time })}`),
-      stopped && h("small.bad", `${t("Stopped")}: ${stopped}`),
+      stopped && h("small.bad", `${t("Stopped")}: ${serverMessage(stopped)}`),
       showsSession && h("small", h("a", { href: sessionUrl(session) }, title || t("Session"))),
     ),
     iconButton("trash", t("Delete"), remove),

@@ -3,7 +3,7 @@
 import { fill, h, icon, iconButton, onChange, refill } from "./dom.js";
 import { tabValue } from "./drafts.js";
 import { baseName } from "./format.js";
-import { t } from "./language.js";
+import { modeName, t } from "./language.js";
 import { sessionMenu } from "./list_actions.js";
 import { menu } from "./overlays.js";
 import { chip } from "./pickers.js";
@@ -109,7 +109,7 @@ export function sessionScreen({ bar, view, id, signal }) {
       h("h1.clip", text),
       origin && h("span.badge", origin === "fork" ? t("Fork") : t("Subagent")),
       h("span.muted.clip.wide-only", { title: cwd }, baseName(cwd)),
-      mode && h("span.badge.wide-only", { title: t("Mode") }, mode),
+      mode && h("span.badge.wide-only", { title: t("Mode") }, modeName(mode)),
       status === "waiting" && h("a.badge.warn.wide-only", { href: sessionUrl(id) }, t("Needs you")),
     );
   });

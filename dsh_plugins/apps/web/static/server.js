@@ -1,7 +1,7 @@
-// The way to the server: calls, and the topics that it keeps this page told of.
+// Calls the server's routes, and follows the topics that it pushes to this page.
 
 import { h } from "./dom.js";
-import { prefer, preference, t } from "./language.js";
+import { prefer, preference, serverMessage, t } from "./language.js";
 
 if (location.hash.startsWith("#key=")) {
   prefer("key", location.hash.slice("#key=".length));
@@ -22,8 +22,7 @@ export async function api(method, path, body) {
     .json()
     .catch(() => ({ error: response.statusText || `HTTP ${response.status}` }));
   if (response.ok) return value;
-  const message = value.error[0].toUpperCase() + value.error.slice(1);
-  throw Object.assign(new Error(t(message)), { code: value.code });
+  throw Object.assign(new Error(serverMessage(value.error)), { code: value.code });
 }
 
 export const get = (path, query = {}) => api("GET", `${path}?${new URLSearchParams(query)}`);

@@ -20,7 +20,7 @@ export async function mergeWorktree(session, { branch, target }) {
   if (!commits.length && !files.length) return toast(t("There is nothing to merge."));
   const message = h("textarea", { rows: 2, required: true, value: topics["session/state"].title });
   const askAgent = async ({ target: pressed }) => {
-    const text = `Merge ${target} into this branch, resolve the conflicts, and commit.`;
+    const text = t("Merge {target} into this branch, resolve the conflicts, and commit.", { target });
     await post(sessionPath(session, "/messages"), { text });
     pressed.closest("dialog").close();
   };
@@ -55,13 +55,13 @@ export async function discardWorktree(session) {
     h(
       "p.muted",
       losesWork
-        ? t("This work exists nowhere else, and goes for good.")
+        ? t("This work exists nowhere else, and will be deleted permanently.")
         : t("All its work is merged."),
     ),
     listing(t("Commits"), shown.commits),
     listing(t("Changed files"), shown.files),
     listing(t("Files that git ignores"), shown.ignored),
-    h("p.muted", t("The session can then be read, but not go on.")),
+    h("p.muted", t("The session can then be read, but not continued.")),
   ];
   await dialog({
     title: t("Remove the worktree and its branch?"),

@@ -1,4 +1,4 @@
-"""A reply that is being written. Drawing all of it for each new word would take quadratic time."""
+"""Renders a streaming reply in parts. Rendering all of it for each word takes quadratic time."""
 
 from dsh_plugins.apps.web.text.markup import block_starts, markdown
 

@@ -1,4 +1,4 @@
-"""Some texts take a parser minutes, in which the server would answer nobody."""
+"""Limits how long a parser may run. Some texts take minutes, and would block the server."""
 
 import time
 

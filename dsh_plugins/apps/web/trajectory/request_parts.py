@@ -1,4 +1,4 @@
-"""A request taken apart: who added each part, and how it differs from the request before."""
+"""Splits a request into parts, with the source of each and its change since the last request."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -37,10 +37,8 @@ def _parts(request: LoggedRequest) -> Iterator[tuple[object, _Part]]:
     for name, text, source in header.sections:
         yield ("section", name), _Part("system", name, source, text)
     for name, description, parameters, source in header.tools:
-        yield (
-            ("tool", name),
-            _Part("tools", name, source, f"{description}\n\n{_indented(parameters)}"),
-        )
+        text = f"{description}\n\n{_indented(parameters)}"
+        yield ("tool", name), _Part("tools", name, source, text)
     for message in request.messages:
         text = "\n\n".join(map(_shown, message.content))
         yield message.id, _Part("messages", message.role, message.source, text)

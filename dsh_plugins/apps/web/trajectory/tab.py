@@ -52,7 +52,7 @@ class Trajectory:
         return {"cursor": view.cursor, "rows": changed, "rewound": rewound}
 
     def _row(self, item: Item, info: SessionInfo) -> list[object]:
-        """Return a list, since a long session has thousands. `records.js` names the fields."""
+        """Return a record as a list, to keep thousands small. `records.js` names the fields."""
         kind, label, summary = caption(item, info.cwd)
         waited_until = item.approved_at if isinstance(item, CallItem) else None
         waited_until = item.first_token_at if isinstance(item, ReplyItem) else waited_until

@@ -1,4 +1,4 @@
-// What stands around the message box: goal, todos, background work, the queue and the gauge.
+// The strips around the message box: goal, todos, background work, the queue and the gauge.
 
 import { facts, fold, h, icon, iconButton, onChange, refill, svg } from "../dom.js";
 import { count, dollars, duration, percent, whole } from "../format.js";

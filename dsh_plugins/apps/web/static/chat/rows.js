@@ -3,7 +3,7 @@
 import { diffStat } from "../diff.js";
 import { button, fill, fold, h, icon, iconButton, onChange, trusted } from "../dom.js";
 import { count, duration } from "../format.js";
-import { t } from "../language.js";
+import { serverMessage, t } from "../language.js";
 import { askText, copy, dialog } from "../overlays.js";
 import { go, sessionUrl } from "../router.js";
 import { get, post, sessionPath, subscribe, topics, url } from "../server.js";
@@ -226,7 +226,7 @@ const ROWS = {
       "terminal",
       item.label,
       item.summary,
-      textBlock(item.text || (item.end ? t("Done") : t("Working"))),
+      textBlock(item.text ? serverMessage(item.text) : item.end ? t("Done") : t("Working")),
       true,
     ),
   hook: (item) =>

@@ -60,7 +60,7 @@ export function reviewComments(session, onChange) {
     const ordered = written().toSorted(
       (a, b) => a.path.localeCompare(b.path) || a.number - b.number,
     );
-    return ["Please address these review comments.", ...ordered.map(part)].join("\n\n");
+    return [t("Please address these review comments."), ...ordered.map(part)].join("\n\n");
   }
 
   const clear = () => ((all = []), save());

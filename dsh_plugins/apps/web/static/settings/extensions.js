@@ -92,7 +92,7 @@ function mcpServers({ servers, adds, act }) {
       server &&
         h(
           "p.muted",
-          t("Its present entry may hold a key, so it is not shown. This replaces all of it."),
+          t("Its current entry may hold a key, so it is not shown. This replaces all of it."),
         ),
       field(t("Name"), name),
       field(
@@ -103,7 +103,7 @@ function mcpServers({ servers, adds, act }) {
       field(
         t("Headers or variables"),
         values,
-        t("One a line: NAME: VALUE for an address, NAME=VALUE for a command."),
+        t("One per line: NAME: VALUE for an address, NAME=VALUE for a command."),
       ),
     ];
     const submit = async () => {
@@ -125,7 +125,7 @@ function mcpServers({ servers, adds, act }) {
     const link = h(
       "a.button.primary",
       attributes,
-      t("Go on at {host}", { host: new URL(href).host }),
+      t("Continue at {host}", { host: new URL(href).host }),
     );
     link.addEventListener("click", () => link.closest("dialog").close());
     const note = h("p.muted", t("Use a browser on the computer that dsh runs on."));
@@ -146,6 +146,7 @@ function mcpServers({ servers, adds, act }) {
       const n = await change("check", name);
       if (n !== null) toast(t("Connected. Tools: {n}", { n }));
     };
+    const unchecked = [t("Tools"), t("Check the connection to see its tools.")];
     const brought = adds[`mcp:${name}`];
     return entry({
       name,
@@ -154,7 +155,7 @@ function mcpServers({ servers, adds, act }) {
         signingIn && h("span.badge.warn", t("Waiting for the sign-in")),
       ],
       about: target,
-      known: [...(brought ? additions(brought) : []), !removable && [t("Set in"), origin]],
+      known: [...(brought ? additions(brought) : [unchecked]), !removable && [t("Set in"), origin]],
       problem: problem?.includes("dsh mcp login")
         ? t("This server needs you to sign in.")
         : problem,
@@ -186,7 +187,7 @@ function marketplacePlugins({ marketplaces, installed, servers, adds, act }) {
         h(".field", h("span", UNCONFINED), h("pre.code.box", plugin.runs.join("\n"))),
       plugin.changes.length && h("pre.code.box", plugin.changes.join("\n")),
       plugin.problems.map((sentence) => h("small", sentence)),
-      field(t("Its own settings, if it has any"), options, t("One a line: NAME=VALUE.")),
+      field(t("Its own settings, if it has any"), options, t("One per line: NAME=VALUE.")),
     ];
     const submit = () =>
       act("plugins", { action: "install", id, commit: plugin.commit, options: options.value });

@@ -44,10 +44,10 @@ function editProvider(provider, done) {
       t("API key"),
       key,
       provider
-        ? t("Leave it empty to keep the present one.")
+        ? t("Leave it empty to keep the current one.")
         : t("Leave it empty if the server needs none."),
     ),
-    field(t("Models"), models, t("One id a line.")),
+    field(t("Models"), models, t("One id per line.")),
     button(t("Fetch the list from the provider"), fetchModels),
   ];
   const submit = async () => {

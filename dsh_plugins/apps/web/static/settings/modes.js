@@ -35,7 +35,7 @@ function modeRow({ name, summary, shipped, own, copy }, isDefault, done) {
         ? t("Delete your changes to {name}?", { name })
         : t("Delete {name}?", { name }),
       content:
-        !shipped && h("p.muted", t("Sessions of this mode can then be read, but not go on.")),
+        !shipped && h("p.muted", t("Sessions of this mode can then be read, but not continued.")),
       action: t("Delete"),
       danger: true,
       submit: () => api("DELETE", `/modes/${encodeURIComponent(name)}`).then(done),

@@ -2,7 +2,7 @@
 
 import { facts, fill, h, icon, onChange, refill, throttle } from "../dom.js";
 import { count, duration } from "../format.js";
-import { t } from "../language.js";
+import { pluginText, t } from "../language.js";
 import { dialog, field, toast } from "../overlays.js";
 import { get, post } from "../server.js";
 import { select } from "./general.js";
@@ -46,7 +46,7 @@ function control({ type, default: fallback }, value) {
   return [h(isLong ? "textarea.mono" : "input", attributes), !isText];
 }
 
-function configForm({ id, fields, config }) {
+function configForm({ id, name: plugin, fields, config }) {
   const inputs = fields.map((info) => {
     const [input, isYaml] = control(info, config[info.name]);
     return { ...info, input, isYaml, before: input.value };
@@ -64,8 +64,11 @@ function configForm({ id, fields, config }) {
     );
     if (!problem.textContent) for (const entry of changed) entry.before = entry.input.value;
   };
-  const labelled = ({ name, type, doc, input }) =>
-    field([name, " ", h("small.mono", type)], input, doc);
+  const labelled = ({ name, type, doc, expected, input }) => {
+    const range = expected && t("Must be {expected}.", { expected: t(expected) });
+    const hint = [pluginText(`${plugin}.${name}`, doc), range].filter(Boolean).join(" ");
+    return field([name, " ", h("small.mono", type)], input, hint);
+  };
   const element = h(
     "form.stack",
     { onsubmit },
@@ -106,7 +109,7 @@ function details(row, rows) {
     row.problem && h("p.problem", row.problem),
     facts([
       [t("Plugin"), row.name],
-      [t("Does"), row.summary.replaceAll("`", "")],
+      [t("Does"), row.summary],
       ...(row.state === "ACTIVE" ? additions(row.adds) : []),
       [t("Needs"), needs.join(", ")],
       [t("Provides"), row.provides.join(", ")],
@@ -146,7 +149,7 @@ function heading(row) {
   };
   return [
     icon("right"),
-    h("span.grow", h("strong", row.id), h("small.clip", row.summary.replaceAll("`", ""))),
+    h("span.grow", h("strong", row.id), h("small.clip", row.summary)),
     row.fields.length && icon("settings"),
     h("span.badge", { class: `${tone} ${row.state.toLowerCase()}` }, word),
     h("input.switch", { ...attributes, "data-key": "switch" }),
@@ -205,7 +208,8 @@ export default function (element, { subscribe }) {
     const [{ rows, file }, adds] = await Promise.all([get("/plugins"), get("/contributions")]);
     for (const row of rows) {
       if (!drawn.has(row.id)) drawn.set(row.id, pluginRow(row.id));
-      drawn.get(row.id).update({ ...row, adds: adds[row.id] }, rows);
+      const summary = pluginText(row.name, row.summary);
+      drawn.get(row.id).update({ ...row, summary, adds: adds[row.id] }, rows);
     }
     const wanted = rows.map((row) => drawn.get(row.id).element);
     if (

@@ -29,7 +29,7 @@ export const KINDS = {
   command: [t("Command"), 0, "accent"],
   replacement: [t("Replaced"), 0, "muted"],
   assistant: [t("Model"), 1, "violet"],
-  side: [t("Aside"), 1, "violet"],
+  side: [t("Side request"), 1, "violet"],
   compaction: [t("Compaction"), 1, "muted"],
   failure: [t("Failed"), 1, "warn"],
   retry: [t("Retry"), 1, "warn"],

@@ -2,7 +2,7 @@
 
 import { fill, h, svg } from "../dom.js";
 import { count, dollars, percent, whole } from "../format.js";
-import { t } from "../language.js";
+import { serverMessage, t } from "../language.js";
 import { get, sessionPath } from "../server.js";
 
 const MAX_BARS = 200;
@@ -13,7 +13,7 @@ const SHARES = {
   user: t("User"),
   reply: t("Reply"),
   result: t("Result"),
-  side: t("Aside"),
+  side: t("Side request"),
   subagent: t("Subagent"),
 };
 
@@ -123,7 +123,7 @@ export async function showUsage(element, records, onSelect) {
       { onclick: () => onSelect(byStep.get(key(miss))?.seq) },
       t("Turn {turn}, step {step}", miss),
     );
-    return [open, miss.cause, miss.plugin, whole(miss.tokens)];
+    return [open, serverMessage(miss.cause), miss.plugin, whole(miss.tokens)];
   };
   const shareRow = (share) => [
     SHARES[share.kind],

@@ -1,21 +1,19 @@
-// The page in Chinese.
+// The texts of the page in Chinese. The key is the English text.
 
 export default {
   "(no output)": "（无输出）",
+  "0 or more": "不小于 0",
   "1 file changed": "1 个文件有改动",
   "1 step": "1 步",
   "A coding agent that works in your folders, inside a sandbox, and shows every step.":
     "在沙箱中处理你的文件夹、每一步都看得见的编程智能体。",
   "A command runs with your rights, outside the sandbox.": "命令会以你的权限在沙箱之外运行。",
-  "A commit needs a message and at least one file.": "提交需要一条说明和至少一个文件。",
-  "A message takes up to 20 files, of 32 MiB in all.":
+  "A message can have up to 20 files, with 32 MiB in total.":
     "每条消息最多 20 个文件，总计不超过 32 MiB。",
-  "A mode's name takes lowercase letters, digits and hyphens.":
-    "模式名称只能包含小写字母、数字和连字符。",
-  "A provider's name takes lowercase letters, digits and hyphens.":
-    "提供方名称只能包含小写字母、数字和连字符。",
   "A shell that keeps its state, an editor, and nothing else.":
     "只有一个保持状态的 shell 和一个编辑器。",
+  "A worktree starts from your last commit, with your .env files and submodules. The agent installs dependencies anew.":
+    "工作树从你最近一次提交开始，并带上 .env 文件和子模块。依赖由智能体重新安装。",
   "API key": "API 密钥",
   "Actions for {name}": "{name} 的操作",
   Active: "运行中",
@@ -54,7 +52,6 @@ export default {
   Arrange: "排列",
   "As configured": "按配置",
   "As you drag them": "按拖动的顺序",
-  Aside: "辅助请求",
   Ask: "提问",
   "Ask anything. @ for files, / for commands": "输入任务，@ 引用文件，/ 使用命令",
   "Ask the agent to do something later or regularly. It runs while dsh web does.":
@@ -65,6 +62,8 @@ export default {
   "Bad turn": "不满意",
   "Base URL": "接口地址",
   "Behind a tunnel": "通过隧道",
+  "Binary, empty, very large and secret files have no lines to show.":
+    "二进制文件、空文件、超大文件和机密文件没有可显示的行。",
   Blocked: "受阻",
   "Bring back": "找回",
   Brings: "包含",
@@ -81,9 +80,11 @@ export default {
   Changes: "改动",
   "Changes are saved in {file}, and those to models in settings.yaml.":
     "更改保存在 {file} 中，模型相关的更改保存在 settings.yaml 中。",
-  "Changes files in the workspace, and asks for more": "可修改工作区内的文件，其余先询问",
+  "Changes files in the workspace, and asks before anything else":
+    "可修改工作区内的文件，其余先询问",
   Chat: "对话",
   "Check the connection": "检查连接",
+  "Check the connection to see its tools.": "检查连接后即可看到它的工具。",
   "Clear the goal": "清除目标",
   Close: "关闭",
   Command: "命令",
@@ -93,16 +94,6 @@ export default {
   "Commit message": "提交说明",
   "Commit to {branch}": "提交到 {branch}",
   Commits: "提交记录",
-  "This repository has git hooks: {names}": "此仓库有 git 钩子：{names}",
-  "They run outside the sandbox, and may run files that the agent has changed.":
-    "它们在沙箱之外运行，可能会执行智能体改动过的文件。",
-  "May hold secrets": "可能含有机密",
-  "They are committed first, except new secret files such as .env.":
-    "它们会先被提交，.env 等新增的机密文件除外。",
-  "Lines that you wrote while a command ran may count as the agent's.":
-    "你在命令运行期间写入的行可能会被算作智能体的改动。",
-  "Run the hooks": "运行钩子",
-  "Skip the hooks": "跳过钩子",
   "Committed as {id}": "已提交为 {id}",
   "Commit…": "提交…",
   "Compacting the context…": "正在压缩上下文…",
@@ -111,6 +102,7 @@ export default {
   "Connected. Tools: {n}": "已连接。工具数：{n}",
   Context: "上下文",
   "Context compacted": "上下文已压缩",
+  "Continue at {host}": "前往 {host}",
   "Continue in a copy of this session": "在此会话的副本中继续",
   Copied: "已复制",
   Copy: "复制",
@@ -183,7 +175,6 @@ export default {
   "Give OWNER/REPO, a git URL or a folder.": "请填写 OWNER/REPO、git 地址或文件夹。",
   "Give a package's name, a folder or a git URL.": "请填写包名、文件夹或 git 地址。",
   "Give this session a title": "为此会话命名",
-  "Go on at {host}": "前往 {host}",
   "Go on in a copy of this session": "在此会话的副本中继续",
   "Go to the end": "回到底部",
   Goal: "目标",
@@ -196,13 +187,16 @@ export default {
   "How to write a plugin for cordis_define: tools, hooks, services, web pages.":
     "如何为 cordis_define 编写插件：工具、钩子、服务和网页。",
   "I understand": "我已了解",
-  "Ignored by git": "被 git 忽略",
   Image: "图片",
   Input: "输入",
   "Input tokens": "输入 token",
   Inspector: "详情",
   Install: "安装",
   "Interrupted: dsh ended during this turn": "已中断：dsh 在本轮中途退出",
+  "It cannot be reverted, because dsh has no copy of it ({why}).":
+    "无法还原，因为 dsh 没有它的副本（{why}）。",
+  "It cannot be reverted, because your own edit would be lost too.":
+    "无法还原，因为你自己的修改也会丢失。",
   "It is kept in the session's log, and the model does not see it.":
     "内容保存在会话日志中，模型看不到。",
   "It is marked as required, so it may be one that guards your files.":
@@ -213,11 +207,11 @@ export default {
     "它会以你的权限在你的电脑上运行，不在沙箱内。",
   "It was stopped while it waited for your approval, so it did not run.":
     "它在等待你批准时被停止，因此没有运行。",
-  "Its log and checkpoints go for good. Your files stay as they are.":
+  "Its current entry may hold a key, so it is not shown. This replaces all of it.":
+    "现有配置可能含有密钥，因此不予显示。保存后会整体替换。",
+  "Its log and checkpoints are deleted permanently. Your files stay as they are.":
     "日志和检查点将被永久删除，你的文件保持不变。",
   "Its own settings, if it has any": "它自己的设置（如有）",
-  "Its present entry may hold a key, so it is not shown. This replaces all of it.":
-    "现有配置可能含有密钥，因此不予显示。保存后会整体替换。",
   "Its worktree stays, on the branch {branch}. /worktree lists it.":
     "它的工作树会保留在分支 {branch} 上，可用 /worktree 查看。",
   "Jobs and subagents": "后台任务与子智能体",
@@ -233,8 +227,10 @@ export default {
   Language: "语言",
   "Latest first": "最近的在前",
   "Leave it empty if the server needs none.": "服务器不需要密钥时请留空。",
-  "Leave it empty to keep the present one.": "留空则保留现有密钥。",
+  "Leave it empty to keep the current one.": "留空则保留现有密钥。",
   Light: "浅色",
+  "Lines that you wrote while a command ran may count as the agent's.":
+    "你在命令运行期间写入的行可能会被算作智能体的改动。",
   "List or stop the agent's plugins": "列出或停止智能体自己的插件",
   "List the MCP servers, and retry failed ones": "列出 MCP 服务器，并重试失败的",
   "List the commands": "列出命令",
@@ -246,9 +242,12 @@ export default {
   "Make a link": "生成链接",
   "Make it the default": "设为默认",
   Marketplace: "插件市场",
+  "May hold secrets": "可能含有机密",
   Merge: "合并",
   "Merge into {target}": "合并到 {target}",
   "Merge {branch} into {target}?": "将 {branch} 合并到 {target}？",
+  "Merge {target} into this branch, resolve the conflicts, and commit.":
+    "请把 {target} 合并到此分支，解决冲突后提交。",
   "Merged into {target}": "已合并到 {target}",
   Message: "消息",
   Messages: "消息",
@@ -260,11 +259,12 @@ export default {
   Modes: "模式",
   "More files have been edited meanwhile. Cancel, and try again.":
     "期间又有文件被编辑。请取消后重试。",
-  "More providers": "更多提供方",
+  "More providers": "更多提供商",
   "Move a session or a workspace": "移动会话或工作区",
   "Move back": "移回",
   "Move down": "下移",
   "Move up": "上移",
+  "Must be {expected}.": "必须{expected}。",
   Name: "名称",
   "Needed by": "被依赖",
   Needs: "依赖",
@@ -279,7 +279,6 @@ export default {
   "No key": "无密钥",
   "No key yet? Watch a scripted model fix a failing test.":
     "还没有密钥？看看预设脚本的模型如何修复失败的测试。",
-  "No lines to show": "没有可显示的行",
   "No models listed yet": "尚未列出模型",
   "No preview": "无法预览",
   "No sandbox: anything that you can do": "不使用沙箱，权限与你相同",
@@ -294,17 +293,15 @@ export default {
   "Nothing left to commit": "没有待提交的内容",
   Off: "已关闭",
   Once: "一次",
-  "One a line: NAME: VALUE for an address, NAME=VALUE for a command.":
+  "One id per line.": "每行一个 ID。",
+  "One per line: NAME: VALUE for an address, NAME=VALUE for a command.":
     "每行一个：地址用 NAME: VALUE，命令用 NAME=VALUE。",
-  "One a line: NAME=VALUE.": "每行一个：NAME=VALUE。",
-  "One id a line.": "每行一个 ID。",
+  "One per line: NAME=VALUE.": "每行一个：NAME=VALUE。",
   "Only messages were added, so the cache can hold.": "只追加了消息，缓存可以继续使用。",
   "Only the start of this file is shown.": "只显示了此文件的开头。",
   "Open in your editor": "在编辑器中打开",
   "Open its session": "打开其会话",
-  "Open the link that `dsh web` printed.": "请打开 dsh web 在终端中显示的链接。",
-  "Open the link that dsh web printed in your terminal.":
-    "请打开 dsh web 在终端中显示的链接。",
+  "Open the link that dsh web printed in your terminal.": "请打开 dsh web 在终端中显示的链接。",
   "Open the parent session": "打开上级会话",
   "Opened in your editor": "已在编辑器中打开",
   "Or say what to do instead": "或说明应该怎么做",
@@ -319,6 +316,7 @@ export default {
   Plan: "计划",
   "Plan first, and change nothing until you approve": "先做计划，批准之前不做任何修改",
   "Plan first: nothing changes until you approve": "先做计划：批准之前不做任何改动",
+  "Please address these review comments.": "请处理以下审阅意见。",
   Plugin: "插件",
   Plugins: "插件",
   "Plugins for Claude Code and Codex": "Claude Code 和 Codex 的插件",
@@ -377,8 +375,8 @@ export default {
   "Rewound to here": "已回退到这里",
   Rows: "配置行",
   Run: "运行",
-  "Run code": "运行代码",
   "Run the demo": "运行演示",
+  "Run the hooks": "运行钩子",
   Save: "保存",
   "Save and start": "保存并开始",
   Saved: "已保存",
@@ -392,7 +390,6 @@ export default {
   "Search files": "搜索文件",
   "Search plugins": "搜索插件",
   "Search sessions": "搜索会话",
-  "Search the web": "搜索网页",
   Send: "发送",
   "Send 1 comment": "发送 1 条评论",
   "Send it a message": "给它发消息",
@@ -401,7 +398,7 @@ export default {
   Session: "会话",
   "Session actions": "会话操作",
   Sessions: "会话",
-  "Sessions of this mode can then be read, but not go on.":
+  "Sessions of this mode can then be read, but not continued.":
     "此模式的会话之后仍可查看，但无法继续。",
   "Set in": "配置位置",
   "Set the key in Settings": "在设置中填写密钥",
@@ -416,13 +413,14 @@ export default {
   "Show the file": "显示文件",
   "Show the output": "查看输出",
   "Show where the tokens and the money went": "查看 token 和费用的去向",
+  "Side request": "辅助请求",
   Sidebar: "侧边栏",
   "Sign in": "登录",
   "Sign in to {name}": "登录 {name}",
   "Sign out": "退出登录",
   "Signed in": "已登录",
-  Skill: "技能",
   Skip: "跳过",
+  "Skip the hooks": "跳过钩子",
   Source: "源码",
   Speed: "速度",
   Start: "开始",
@@ -447,70 +445,50 @@ export default {
   "Take files and conversation back to the start of a turn": "将文件和对话回退到某一轮开始时",
   Terminal: "终端",
   "Terminal input": "终端输入",
-  "That is not one of the answers on offer.": "这不是可选的回答。",
   "That was the demo, with a scripted model.": "以上是演示，使用的是脚本模型。",
   "The agent can then read your keys, change any file of yours and approve its own requests.":
     "智能体将能读取你的密钥、修改你的任何文件，并批准它自己的请求。",
-  "The agent has already taken this message.": "智能体已经收到这条消息。",
-  "The agent is at work. Stop it, or wait for it, and then revert.":
-    "智能体正在工作。请先停止它或等它完成，再还原。",
   "The agent is told. A rewind in the chat undoes it.": "智能体会得知此事。在对话中回退即可撤销。",
   "The bars add up to {plotted} tokens. Subagents and other requests used {rest} more.":
     "各柱合计 {plotted} 个 token。子智能体和其他请求另用了 {rest} 个。",
-  "The command is empty, or has a quote without its end.": "命令为空，或有未闭合的引号。",
-  "The file has been deleted meanwhile. Copy your text to a new mode.":
-    "该文件已被删除。请把你的文本复制到新模式中。",
-  "The file has changed meanwhile. Save again to replace it.": "该文件已被更改。再次保存将覆盖它。",
   "The files and the conversation go back to how they were before it. You can undo this.":
     "文件和对话都会恢复到这一轮之前的状态，可以撤销。",
-  "The files have changed. Reload the page to read them.": "文件已有改动。请刷新页面后重新查看。",
   "The first comment describes it. New sessions get your changes.":
     "第一行注释是它的说明。修改对新会话生效。",
   "The folder of this session is gone, so it can only be read.":
     "此会话的文件夹已不存在，只能查看。",
-  "The key is empty or contains an invalid character. Copy it again.":
-    "密钥为空或含有无效字符，请重新复制。",
   "The link works once, within five minutes. That device can then do all that you can do here.":
     "链接在五分钟内有效，且只能使用一次。之后该设备能做你在这里能做的一切。",
-  "The message is empty.": "消息是空的。",
   "The new version runs once dsh web starts again.": "新版本将在 dsh web 重启后运行。",
   "The patch file of dsh web": "dsh web 的补丁文件",
-  "The plugin behind this view is not loaded any more.": "提供此视图的插件已卸载。",
-  "The program in the terminal has not taken all of the input.": "终端中的程序没有接收全部输入。",
-  "The provider refused the key.": "提供方拒绝了该密钥。",
-  "The request is over 48 MiB.": "请求超过 48 MiB。",
+  "The provider refused the key.": "提供商拒绝了该密钥。",
   "The rewind was undone": "已撤销回退",
-  "The session can then be read, but not go on.": "之后此会话只能查看，不能继续。",
-  "The shell has ended.": "shell 已结束。",
+  "The session can then be read, but not continued.": "之后此会话只能查看，不能继续。",
   "The usual tools, and the agent can write and mount plugins.":
     "常用工具，智能体还可以编写并加载插件。",
   "The usual tools, called from Python that the model writes.":
     "常用工具，由模型编写的 Python 调用。",
-  "The worktree has unresolved conflicts. Resolve those first.":
-    "工作树中有未解决的冲突，请先解决。",
   Theme: "主题",
-  "There is no such image.": "没有这张图片。",
   "There is nothing to merge.": "没有可合并的内容。",
+  "They are committed first, except new secret files such as .env.":
+    "它们会先被提交，.env 等新增的机密文件除外。",
   "They can run commands on your computer, outside the sandbox.":
     "它们可以在沙箱之外、在你的电脑上运行命令。",
+  "They run outside the sandbox, and may run files that the agent has changed.":
+    "它们在沙箱之外运行，可能会执行智能体改动过的文件。",
   Thinking: "思考",
   "This command takes no files, so they stay in the box.": "此命令不接收文件，文件仍留在输入框中。",
-  "This has been answered, or is not asked any more.": "此问题已被回答，或已不再询问。",
   "This is a subagent's session. Send it messages from its parent's.":
     "这是子智能体的会话，请从上级会话给它发消息。",
-  "This is a subagent's session. Send your message in its parent's session.":
-    "请在父会话中给子智能体发消息。",
   "This is the session's first request.": "这是此会话的第一次请求。",
-  "This model's provider has no usable key.": "此模型的提供方没有可用的密钥。",
+  "This model's provider has no usable key.": "此模型的提供商没有可用的密钥。",
+  "This repository has git hooks: {names}": "此仓库有 git 钩子：{names}",
   "This server can be reached only from this computer. Start it in one of these ways:":
     "此服务器只能从这台电脑访问。请用以下任一方式启动：",
   "This server needs you to sign in.": "此服务器需要你登录。",
   "This session cannot be opened": "无法打开此会话",
-  "This session has no such message.": "此会话中没有这条消息。",
-  "This session has no such turn.": "此会话中没有这一轮。",
-  "This session has no worktree.": "此会话没有工作树。",
-  "This session no longer has that subagent.": "此会话已没有该子智能体。",
-  "This work exists nowhere else, and goes for good.": "这些工作没有其他副本，将被永久删除。",
+  "This work exists nowhere else, and will be deleted permanently.":
+    "这些工作没有其他副本，将被永久删除。",
   "Timed out": "已超时",
   Timeline: "时间线",
   Todos: "待办",
@@ -565,13 +543,11 @@ export default {
     "在独立的分支和文件夹中工作，直到你将其合并",
   "Work on until a goal is met": "持续工作，直到达成目标",
   "Work on your own project": "开始处理你自己的项目",
-  Workflow: "工作流",
   Working: "工作中",
   Workspace: "工作区",
   "Workspace actions": "工作区操作",
   "Workspace write": "工作区可写",
   Worktree: "工作树",
-  Write: "写入",
   "Write it as PROVIDER/ID.": "格式为 提供商/ID。",
   Writing: "生成",
   "You have unsaved changes. Choose Cancel to discard them.":
@@ -585,25 +561,55 @@ export default {
   "Zoom in": "放大",
   "Zoom out": "缩小",
   "a line for each tool on demand": "每个按需工具一行",
+  "a name such as MY_API_KEY, never the key itself": "是 MY_API_KEY 这样的名称，而不是密钥本身",
+  "a number": "是数字",
+  "a number above 0": "是大于 0 的数",
+  "a port from 0 to 65535": "是 0 到 65535 的端口",
+  "a whole number": "是整数",
   "about {n} tokens": "约 {n} 个 token",
+  "above 0": "大于 0",
+  "above 0 and at most 1, such as 0.8": "大于 0 且不超过 1，例如 0.8",
+  "an address that starts with http:// or https://": "是以 http:// 或 https:// 开头的地址",
   "and {n} more": "另有 {n} 项",
-  creative: "创造",
+  "at least 0 and below 1": "不小于 0 且小于 1",
+  "cleaned up": "已被清理",
   default: "默认",
   "dsh does not answer. Check that dsh web is still running, and try again.":
     "dsh 没有响应。请确认 dsh web 仍在运行，然后重试。",
+  "filled in": "填写",
+  "from 0 to 1, such as 0.1": "在 0 到 1 之间，例如 0.1",
   high: "高",
+  ignored: "被 git 忽略",
+  "like .py, in lower case and filled in": "填写，形如 .py，且为小写",
+  "like 10.1.0.0/16": "形如 10.1.0.0/16",
   low: "低",
   max: "最高",
   medium: "中",
   minimal: "最低",
+  "mode:creative": "创造",
+  "mode:minimal": "极简",
+  "mode:ptc": "代码调用",
+  "mode:standard": "标准",
+  "no longer in git": "已不在 git 中",
   now: "刚刚",
   off: "关闭",
-  standard: "标准",
+  "one file or folder, without `*`, `$` or `~USER`": "是单个文件或文件夹，不含 *、$ 或 ~USER",
+  "past the limit on copies": "超出副本上限",
+  secret: "机密",
+  text: "是文本",
+  "the name of a file, such as AGENTS.md": "是文件名，例如 AGENTS.md",
+  "true or false": "是 true 或 false",
+  unreadable: "无法读取",
+  "very large": "文件过大",
   "{name} is up to date.": "{name} 已是最新。",
   "{n} bytes": "{n} 字节",
   "{n} chars": "{n} 字符",
   "{n} files changed": "{n} 个文件有改动",
+  "{n} h": "{n} 小时",
+  "{n} min": "{n} 分",
+  "{n} ms": "{n} 毫秒",
   "{n} running": "{n} 个运行中",
+  "{n} s": "{n} 秒",
   "{n} steps": "{n} 步",
   "{n} tokens": "{n} token",
   "{n} tokens/s": "{n} token/秒",
