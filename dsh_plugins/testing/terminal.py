@@ -19,10 +19,11 @@ _ROWS = 150
 _ALTERNATE_SCREEN = 1049
 _SECONDS_TO_WAIT = 40
 _READY_QUESTION = re.compile("(and Enter|then Enter|your answer) · Esc backs out")
+_NEEDS_FOCUS = "Press Tab to answer"
 
 
 class _Screen(pyte.Screen):
-    """Adds the alternate screen, on which the pager draws."""
+    """Adds the alternate screen, on which the app draws."""
 
     _covered: tuple[Any, Any] | None = None
 
@@ -82,7 +83,10 @@ class TerminalWindow:
 
     def answer(self, keys: str) -> None:
         """Wait until an approval or a question takes keys, and answer it."""
-        self.until(lambda: _READY_QUESTION.search(self.text))
+        self.until(lambda: _READY_QUESTION.search(self.text) or _NEEDS_FOCUS in self.text)
+        if _NEEDS_FOCUS in self.text:
+            self.type("\t")
+            self.until(lambda: _READY_QUESTION.search(self.text))
         self.type(keys)
         self.until(lambda: not _READY_QUESTION.search(self.text))
 

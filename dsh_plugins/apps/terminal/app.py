@@ -15,6 +15,8 @@ class TerminalApp(Service):
     name = "app"
     ctx: Context = inject()
     conversations: Conversations = inject()
+    mouse: bool = True
+    """Whether the wheel scrolls the transcript, and dragging over text copies it."""
 
     def apply(self, ctx: Context) -> None:
         self._terminal = TerminalService()
@@ -31,4 +33,4 @@ class TerminalApp(Service):
             raise ConfigError('this needs a terminal. In scripts and CI, use: dsh headless "TASK"')
         from dsh_plugins.apps.terminal.chat import chat
 
-        return await chat(self.ctx, self._terminal, args)
+        return await chat(self.ctx, self._terminal, args, mouse=self.mouse)

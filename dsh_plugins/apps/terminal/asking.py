@@ -12,40 +12,33 @@ from dsh_plugins.apps.terminal import markdown, text
 from dsh_plugins.apps.terminal.dialog import Picker, Question
 from dsh_plugins.apps.terminal.screen import Screen
 from dsh_plugins.apps.terminal.service import TerminalService
-from dsh_plugins.apps.terminal.text import BOLD, DIM, WARN
+from dsh_plugins.apps.terminal.text import BOLD, DIM, WARN, Line
+from dsh_plugins.apps.terminal.viewport import Block
 from dsh_plugins.kit import Context
 
+_ROWS_BELOW_SUBJECT = 13
+"""What the question, the composer and the status line take."""
 _ALWAYS = Option("Yes, and always in this project", key="a")
 _WHY_NOT = Option("No, and say why", key="w")
 _OWN_ANSWER = Option("Something else")
 
 
 async def approval(terminal: TerminalService, request: Request) -> Answer:
-    screen = terminal.screen
+    screen, subject = terminal.screen, Block(partial(_subject, request))
 
     def show() -> None:
         _announce(terminal, f"{request.call.name} needs your approval.")
-        who = "A subagent's " if request.call.agent.options.parent else ""
-        title = f"? {who}{request.call.name}: {request.reason}"
-        screen.say(text.visible(title), WARN)
-        if request.kind == "plan":
-            screen.show(markdown.render(request.detail, screen.width - 1), gap=True)
-        elif request.kind == "diff":
-            screen.show(text.diff_lines(text.visible(request.detail), "    "))
-        else:
-            screen.show(text.lines(text.visible(request.detail), "", "    "))
-        if request.rule:  # whole, since an option is cut to the window's width
-            screen.show(text.lines(f"The rule for always: {text.visible(request.rule)}", DIM, "  "))
+        screen.show(subject.draw, gap=True)
 
     answers = {Option("Yes", key="y"): Answer("once")}
     if request.rule:
         answers[_ALWAYS] = Answer("always")
     answers |= dict.fromkeys([Option("No", key="n"), _WHY_NOT], Answer("rejected"))
     question = "Go ahead with this plan?" if request.kind == "plan" else "Allow this?"
+    if len(subject.rows(screen.width)) > screen.height - _ROWS_BELOW_SUBJECT:
+        question += " Its start is out of view: PgUp scrolls."
     options = list(answers)
-    dialog = Question(question, options)
-    dialog.lasting = _ALWAYS
-    choice = (await screen.ask(dialog, show)).choice
+    choice = (await screen.ask(Question(question, options, lasting=_ALWAYS), show)).choice
     if choice is None:
         _back_out(terminal)
         return Answer("rejected")
@@ -54,6 +47,21 @@ async def approval(terminal: TerminalService, request: Request) -> Answer:
         feedback = (await screen.ask(Picker("What should the agent do instead?"))).typed
     screen.show(text.lines(f"No: {feedback}" if feedback else f"{option.label}.", DIM, "  "))
     return answers[option]._replace(feedback=feedback)
+
+
+def _subject(request: Request, width: int) -> list[Line]:
+    """Draw what is to be approved, with nothing cut off or hidden."""
+    who = "A subagent's " if request.call.agent.options.parent else ""
+    lines = text.lines(text.visible(f"? {who}{request.call.name}: {request.reason}"), WARN)
+    if request.kind == "plan":
+        lines += [[], *markdown.render(request.detail, width - 1)]
+    elif request.kind == "diff":
+        lines += text.diff_lines(text.visible(request.detail), "    ")
+    else:
+        lines += text.lines(text.visible(request.detail), "", "    ")
+    if request.rule:
+        lines += text.lines(f"The rule for always: {text.visible(request.rule)}", DIM, "  ")
+    return lines
 
 
 async def questions(terminal: TerminalService, asked: Sequence[Asked]) -> list[UserAnswer]:
@@ -93,8 +101,14 @@ async def trust(screen: Screen, ctx: Context) -> None:
         return
     names = ", ".join(f"{file.name} ({file.state})" for file in pending)
     question = f"This folder brings files that can run code or redirect your key: {names}"
-    options = [Option("Go on without them"), Option("Trust them"), Option("Show them")]
-    while (choice := (await screen.ask(Question(question, options))).choice) == 2:
+    options = [
+        Option("Go on without them", key="n"),
+        Option("Trust them", key="t"),
+        Option("Show them", key="s"),
+    ]
+    while (
+        choice := (await screen.ask(Question(question, options, lasting=options[1]))).choice
+    ) == 2:
         for file in pending:
             runs = f", which runs {', '.join(file.scripts)}" if file.scripts else ""
             screen.show(text.lines(text.visible(file.name + runs), BOLD), gap=True)

@@ -25,12 +25,13 @@ from dsh_hookspecs.terminal import Terminal
 from dsh_plugins.apps.demo import script as demo
 from dsh_plugins.apps.terminal import asking, keys, leaving, live, markdown, own_keys
 from dsh_plugins.apps.terminal.completion import Suggestions
+from dsh_plugins.apps.terminal.copying import copy
 from dsh_plugins.apps.terminal.printer import Printer
 from dsh_plugins.apps.terminal.screen import Screen
 from dsh_plugins.apps.terminal.service import TerminalService
 from dsh_plugins.apps.terminal.session_picker import complete_session, pick_session
 from dsh_plugins.apps.terminal.shell import run_for_user
-from dsh_plugins.apps.terminal.text import BAD, BOLD, DIM, WARN, lines, paragraphs
+from dsh_plugins.apps.terminal.text import BAD, BOLD, DIM, WARN, lines
 from dsh_plugins.apps.terminal.unsent import UnsentMessages
 from dsh_plugins.apps.terminal.work_panel import WorkPanel
 from dsh_plugins.kit import Agent, Context
@@ -40,11 +41,9 @@ from dsh_plugins.kit.redaction import redacted
 _COMMAND = re.compile(r"/[\w:-]+(\s|\Z)")
 
 
-async def chat(ctx: Context, terminal: TerminalService, args: Namespace) -> int:
-    env = ctx.launch.env
-    reflows = bool(env.get("TMUX")) or not (env.get("XTERM_VERSION") or env.get("TERM") == "linux")
+async def chat(ctx: Context, terminal: TerminalService, args: Namespace, *, mouse: bool) -> int:
     history = ctx.launch.home / "terminal-history"
-    screen = Screen(history, colour=not env.get("NO_COLOR"), reflows=reflows)
+    screen = Screen(history, colour=not ctx.launch.env.get("NO_COLOR"), mouse=mouse)
     screen.redact = partial(redacted, ctx)
     with contextlib.ExitStack() as cleanup:
         terminal.attach(screen)
@@ -109,7 +108,7 @@ class Chat:
 
     async def begin(self, args: Namespace) -> None:
         start = self._nursery.start_soon
-        start(live.keep_drawn, self._terminal, self._update, lambda: self._printer.unfinished())
+        start(live.keep_drawn, self._terminal, self._before_redraw)
         start(Suggestions(self._terminal).follow_typing)
         # Load the renderer while the user types, so that the first reply need not wait for it.
         start(trio.to_thread.run_sync, markdown.render, "", 80)
@@ -124,6 +123,8 @@ class Chat:
                 break
             if kind == "key":
                 await self._start("", partial(self._press, words))
+            elif kind == "copy":
+                self._nursery.start_soon(self._copy, words)
             elif kind != "interrupt":
                 await self._start(words, partial(self._submit, words, steer=kind == "send"))
             elif self._commands:
@@ -192,6 +193,12 @@ class Chat:
         self._changed()
         await self._nursery.start(act)
 
+    async def _copy(self, selected: str) -> None:
+        self._screen.remark = await copy(
+            self._ctx.require(Terminal), self._ctx.launch.env, selected
+        )
+        self._screen.refresh()
+
     async def _press(self, name: str) -> None:
         if key := self._terminal.keys.current.get(name):
             await settle(key.function(self.conversation.agent))
@@ -235,7 +242,7 @@ class Chat:
         if result.text:
             self._screen.show(lines(line, BOLD), gap=True)
             style = BAD if result.failed else ""
-            self._screen.show(paragraphs(result.text, style, self._screen.width, "  "))
+            self._screen.show(lines(result.text, style, "  "))
         if (id := result.open_session) and self.conversation.busy:
             self._notice(f"The work goes on here. Later: /resume {id}")
         elif id:
@@ -249,6 +256,10 @@ class Chat:
     def _changed(self) -> None:
         self._update()
         self._terminal.refresh()
+
+    def _before_redraw(self) -> None:
+        self._update()
+        self._printer.show_unfinished()
 
     def _update(self) -> None:
         screen, work, agent = self._screen, self._work, self.conversation.agent

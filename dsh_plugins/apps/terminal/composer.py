@@ -44,6 +44,8 @@ class Composer:
         """What is typed into a picker."""
         self.dialog: Dialog | None = None
         self.typed_at = self._closed_at = 0.0
+        self.was_typing = False
+        """Whether the draft has changed since the user last began a turn or answered a question."""
         self.to_complete = ""
         """The draft up to the cursor, if it was typed and not recalled from the history."""
         self.offered: Menu | None = None
@@ -52,6 +54,10 @@ class Composer:
     @property
     def picking(self) -> bool:
         return isinstance(self.dialog, Picker) and self.dialog.ready
+
+    @property
+    def question(self) -> Question | None:
+        return self.dialog if isinstance(self.dialog, Question) else None
 
     @property
     def menu(self) -> Menu | None:
@@ -66,9 +72,16 @@ class Composer:
 
     def restore(self, text: str) -> None:
         """Put text back into the draft, after what is there."""
-        if isinstance(self.dialog, Question):
-            self.dialog.ready = False
+        if self.question:
+            self.question.release()
         self.draft.document = Document("\n".join(filter(None, [self.draft.text, text])))
+        self.to_complete = ""
+
+    def insert(self, text: str) -> None:
+        """Insert text that was not typed, and so cannot choose one of a question's options."""
+        if self.question and self.question.options:
+            self.question.release()
+        self.draft.insert_text(self.pastes.fold(text))
         self.to_complete = ""
 
     async def remember(self, message: str) -> None:
@@ -79,16 +92,18 @@ class Composer:
         get_app().invalidate()
 
     def set_aside(self) -> None:
-        """Empty the draft until no dialog is open any more."""
+        """Empty the draft until no dialog is open any more, and give the dialog the keys."""
         self._set_aside = "\n".join(filter(None, [self._set_aside, self.draft.text]))
-        self.draft.reset()
-        self._previous, self.typed_at = "", 0.0
+        self._clear()
+        if self.question:
+            self.question.focus()
 
     def take(self) -> str:
         """Empty the draft, keep it in the history, and return it with its pastes."""
         text = self.pastes.unfold(self.draft.text).strip("\n")
-        self.draft.reset(append_to_history=True)
-        self._previous, self.typed_at = "", time.monotonic()
+        if text.strip():
+            self.draft.append_to_history()
+        self._clear()
         return text
 
     def open(self, dialog: Dialog) -> None:
@@ -103,8 +118,8 @@ class Composer:
         self.dialog = None
         self.field.reset()
         if isinstance(dialog, Question) and (dialog.chosen or dialog.typed):
-            self.draft.reset()
-            self._previous, self.typed_at = "", time.monotonic()
+            self._clear()
+            self.was_typing = False
         self._closed_at = time.monotonic()
         self._on_answer(dialog)
 
@@ -116,17 +131,22 @@ class Composer:
                 self._set_aside = ""
                 self.restore(text)
             return bool(text)
-        was_ready = dialog.ready
         if not isinstance(dialog, Question):
-            dialog.ready = dialog.ready or not self.draft.text
-        elif dialog.tick(self.draft.text, self.typed_at):
+            was_ready, dialog.ready = dialog.ready, dialog.ready or not self.draft.text
+            return dialog.ready != was_ready
+        before = dialog.ready, dialog.can_focus
+        if dialog.tick(self.draft.text, self.typed_at, was_typing=self.was_typing):
             self.close(dialog)
-        return dialog is not self.dialog or dialog.ready != was_ready
+        return dialog is not self.dialog or before != (dialog.ready, dialog.can_focus)
+
+    def _clear(self) -> None:
+        self.draft.reset()
+        self._previous, self.typed_at = "", time.monotonic()
 
     def _changed(self, draft: Buffer) -> None:
-        if isinstance(self.dialog, Question):
-            self.dialog.note_draft(self._previous, draft.text)
-        self._previous, self.typed_at = draft.text, time.monotonic()
+        if self.question:
+            self.question.note_draft(self._previous, draft.text)
+        self._previous, self.typed_at, self.was_typing = draft.text, time.monotonic(), True
         self.to_complete = draft.document.text_before_cursor
         self._on_change()
 

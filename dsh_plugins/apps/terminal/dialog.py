@@ -12,11 +12,11 @@ from dsh_plugins.apps.terminal.fuzzy import best_matches
 from dsh_plugins.apps.terminal.text import ACCENT, BOLD, DIM, Line
 
 _SECONDS_TO_NOTICE = 0.5
-_SECONDS_AFTER_TYPING = 1.0
-_SECONDS_FOR_NEXT_LETTER = 0.5
+_SECONDS_FOR_NEXT_LETTER = {True: 0.4, False: 1.0}
+"""How long a letter must stay alone to be an answer, by whether the user focused the question."""
 _MAX_ROWS = 10
 _WORDS = {"yes": "y", "no": "n"}
-_DRAFT_FIRST = "Your draft has the keys. Send it, or set it aside with Ctrl-S."
+_DRAFT_FIRST = "Your draft has the keys. Send it, or press Ctrl-S to set it aside."
 
 
 class Dialog:
@@ -102,45 +102,69 @@ class Picker(Dialog):
 
 
 class Question(Dialog):
-    """May appear while the user types, so every letter still goes into the composer.
+    """May appear while the user types without looking, so every letter goes into the composer.
 
-    It becomes ready when the composer is empty and the keyboard has rested. A letter or a number
-    then answers it, unless more text follows: that was the start of a message.
+    It takes the keys by itself only from a user who has not been typing. Otherwise the user must
+    give it the focus. An option's letter then answers, unless more text follows: that was the
+    start of a message. No option is selected at first, so a stray Enter answers nothing.
     """
 
     several = False
-    lasting: Option | None = None
-    """An option that also needs Enter, since a slowly typed word must not choose it."""
 
-    def __init__(self, question: str, options: Sequence[Option] = (), selected: int = 0) -> None:
+    def __init__(
+        self,
+        question: str,
+        options: Sequence[Option] = (),
+        selected: int = 0,
+        *,
+        lasting: Option | None = None,
+    ) -> None:
+        """The letter of `lasting` also needs Enter, since that option grants something for good."""
         super().__init__(question, options, selected)
+        self._lasting = lasting
+        self.focused = self.can_focus = self._has_selection = False
         self._shown_at: float | None = None
+
+    @property
+    def selected(self) -> int | None:
+        return super().selected if self._has_selection else None
+
+    def move(self, by: int) -> None:
+        if self._has_selection:
+            super().move(by)
+        self.focused = self._has_selection = True
+
+    def focus(self) -> None:
+        self.ready = self.focused = True
+
+    def release(self) -> None:
+        """Give the keys back to the composer."""
+        self.ready = self.focused = self.can_focus = self._has_selection = False
 
     def unseen(self) -> None:
         """Start the wait again, since something else has covered the question."""
-        self._shown_at, self.ready = None, False
+        self._shown_at = None
+        self.release()
 
     def note_draft(self, before: str, draft: str) -> None:
         """Give up the keys when the draft can no longer be an answer."""
         if self.options:
             start = draft.lower()
             could_answer = self._picks(draft) or any(word.startswith(start) for word in _WORDS)
-            self.ready = self.ready and bool(could_answer) and len(draft) > len(before)
+            if not (could_answer and (len(draft) > len(before) or draft[:1].isdigit())):
+                self.release()
 
-    def tick(self, draft: str, typed_at: float) -> bool:
-        """Let time pass, and return whether a lone letter or number has now answered."""
+    def tick(self, draft: str, typed_at: float, *, was_typing: bool) -> bool:
+        """Let time pass, and return whether a lone letter has now answered."""
         now = time.monotonic()
         self._shown_at = self._shown_at or now
-        if not (draft or self.ready):
-            has_rested = now > typed_at + _SECONDS_AFTER_TYPING
-            self.ready = has_rested and now > self._shown_at + _SECONDS_TO_NOTICE
-        is_lone = len(draft) == 1 and now > typed_at + _SECONDS_FOR_NEXT_LETTER
-        can_pick = self.ready and bool(self.options) and not self.several
-        if not (is_lone and can_pick):
-            return False
-        return self.lasting not in [self.options[n] for n in self._picks(draft)] and self.accept(
-            draft
-        )
+        self.can_focus = not draft and now > max(self._shown_at, typed_at) + _SECONDS_TO_NOTICE
+        self.ready = self.ready or (self.can_focus and not was_typing)
+        is_lone = now > typed_at + _SECONDS_FOR_NEXT_LETTER[self.focused]
+        letters = [
+            option.key for option in self.options if option.key and option is not self._lasting
+        ]
+        return self.ready and is_lone and draft.lower() in letters and self.accept(draft)
 
     def accept(self, typed: str) -> bool:
         if not (typed and self.options):
@@ -157,18 +181,22 @@ class Question(Dialog):
 
     def _label(self, number: int) -> str:
         option = self.options[number]
-        key = f"{option.key}, Enter" if option is self.lasting else option.key
+        key = f"{option.key}, Enter" if option is self._lasting else option.key
         return f"{number + 1}. {super()._label(number)}{f' ({key})' if key else ''}"
 
     def _hint(self) -> str:
         if not self.ready:
-            return "One moment…"
+            return "You were typing. Press Tab to answer." if self.can_focus else "One moment…"
         if not self.options:
-            return "Type your answer · Esc backs out"
-        how = "Numbers such as 1,3, then Enter" if self.several else "A key, or ↑↓ and Enter"
+            how = "Type your answer"
+        elif self.several:
+            how = "Numbers such as 1,3, then Enter"
+        elif any(option.key for option in self.options):
+            how = "A letter, or ↓ and Enter"
+        else:
+            how = "A number or ↓, then Enter"
         return f"{how} · Esc backs out"
 
 
 def _paragraph(words: str, style: str, width: int) -> list[Line]:
-    rows = text.paragraphs(words, style, width)
-    return [part for row in rows for part in text.wrap(row, width - 1)]
+    return [part for row in text.lines(words, style) for part in text.wrap(row, width - 1)]

@@ -1,4 +1,4 @@
-"""Turns the items of a conversation into lines: short for the scrollback, whole for the pager."""
+"""Turns the items of a conversation into lines: short for the screen, whole for the pager."""
 
 from collections.abc import Iterable
 
@@ -12,10 +12,13 @@ from dsh_plugins.apps.terminal import markdown, text
 from dsh_plugins.apps.terminal.live import failure
 from dsh_plugins.apps.terminal.service import TerminalService
 from dsh_plugins.apps.terminal.text import ACCENT, BAD, BOLD, DIM, GOOD, WARN, Line
+from dsh_plugins.apps.terminal.viewport import Drawing
 
 _SAID_ROWS = 20
 _SAID_CHARS = 4000
 _NOTABLE_SECONDS = 3
+_ROWS_PER_LINE = 3
+"""A longer line of a call's output or diff is cut, except in the pager."""
 _INDENT = "    "
 
 
@@ -31,7 +34,7 @@ async def whole_transcript(terminal: TerminalService, shown: Iterable[Item]) -> 
 def item_lines(terminal: TerminalService, item: Item, *, whole: bool) -> list[Line]:
     match item:
         case CallItem():
-            return call_lines(terminal, item, whole=whole)
+            return call_drawing(terminal, item, whole=whole)(terminal.width)
         case items.MessageItem(kind="user"):
             return _said(item.message, whole=whole)
         case items.MessageItem(kind="context", message=message) if message.source == "schedule":
@@ -41,7 +44,7 @@ def item_lines(terminal: TerminalService, item: Item, *, whole: bool) -> list[Li
         case TurnItem(outcome=end) if end.kind == "interrupted":
             return text.lines("This turn was cut off, because dsh stopped unexpectedly.", WARN)
         case TurnItem(outcome=end, failed=True):
-            return text.paragraphs(f"{end.code or end.kind}: {end.message}", BAD, terminal.width)
+            return text.lines(f"{end.code or end.kind}: {end.message}", BAD)
         case items.CompactionItem(ended=ended, failed=False) if ended:
             return text.lines(f"The conversation was shortened to {ended.tokens:,} tokens.", DIM)
         case Notice(payload=events.GoalChanged(operation="round", goal=goal)) if goal:
@@ -51,14 +54,12 @@ def item_lines(terminal: TerminalService, item: Item, *, whole: bool) -> list[Li
             rows = text.lines(f"The check {verdict}: {check.command}", style)
             return rows + (text.lines(check.output, DIM, _INDENT) if whole else [])
         case items.SubagentItem(began=began, ended=ended) if ended and item.failed:
-            return text.paragraphs(
-                f"✗ {began.label} stopped: {ended.reason.message}", WARN, terminal.width
-            )
+            return text.lines(f"✗ {began.label} stopped: {ended.reason.message}", WARN)
     return _details(item, terminal.width) if whole else []
 
 
 def _details(item: Item, width: int) -> list[Line]:
-    """Draw what the scrollback folds, leaves out or gets piece by piece."""
+    """Draw what the short form folds, leaves out or gets piece by piece."""
     match item:
         case ReplyItem():
             thought = item.reasoning.strip()
@@ -76,15 +77,21 @@ def _details(item: Item, width: int) -> list[Line]:
     return []
 
 
-def call_lines(terminal: TerminalService, call: CallItem, *, whole: bool) -> list[Line]:
+def call_drawing(terminal: TerminalService, call: CallItem, *, whole: bool = False) -> Drawing:
     mark = (ACCENT, "○ ") if call.end is None else (BAD, "✗ ") if call.failed else (GOOD, "● ")
     name, subject = text.one_line(call.name), text.one_line(call.action.subject)
     head = [mark, (BOLD, name), ("", f" {subject}")]
     seconds = (call.duration or 0) / 1000
     took = f" · {text.elapsed(seconds)}" if seconds >= _NOTABLE_SECONDS else ""
-    rows = [[*(head if whole else text.fit(head, terminal.width - len(took))), (DIM, took)]]
-    rows += [[("", _INDENT), *row] for row in _body(terminal, call, whole)]
-    return rows if whole else [text.fit(row, terminal.width) for row in rows]
+    body = [[("", _INDENT), *row] for row in _body(terminal, call, whole)]
+
+    def draw(width: int) -> list[Line]:
+        if whole:
+            return [[*head, (DIM, took)], *body]
+        heading = [*text.fit(head, width - len(took)), (DIM, took)]
+        return [heading, *(text.fit(row, _ROWS_PER_LINE * (width - len(_INDENT))) for row in body)]
+
+    return draw
 
 
 def _body(terminal: TerminalService, call: CallItem, whole: bool) -> list[Line]:

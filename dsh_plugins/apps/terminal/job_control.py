@@ -48,7 +48,7 @@ class JobControl:
 
     def _take_back(self) -> None:
         app, was_suspending, self._is_suspending = self._screen.app, self._is_suspending, False
-        if self._raw_mode and not self._screen.is_covered:
+        if self._raw_mode and not self._screen.is_editing:
             with contextlib.suppress(termios.error):  # the terminal has gone
                 termios.tcsetattr(app.input.fileno(), termios.TCSANOW, self._raw_mode)
             if not was_suspending:  # the shell has written below what was drawn

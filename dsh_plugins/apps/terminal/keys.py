@@ -10,6 +10,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
+from prompt_toolkit.mouse_events import MouseButton, MouseEvent, MouseEventType
 
 from dsh_plugins.kit import ConfigError
 
@@ -22,18 +23,20 @@ HELP = {
     "Ctrl-J": "New line; also Alt-Enter or \\ Enter",
     "Esc": "Interrupt",
     "Up, Down": "Recall an earlier message",
+    "PgUp, PgDn": "Scroll; so does the mouse wheel",
     "Ctrl-G": "Edit the message in $EDITOR",
     "@": "Attach a file",
     "!": "Run a command; !! keeps it from the model",
     "Ctrl-Z": "Suspend",
     "Ctrl-D": "Leave",
 }
+_ROWS_PER_WHEEL_STEP = 3
 _DOUBLE_ESCAPE = "escape escape"
 _DOUBLE_ESCAPE_SECONDS = 0.8
 
 
 class Input(NamedTuple):
-    kind: Literal["send", "queue", "key", "interrupt", "leave"]
+    kind: Literal["send", "queue", "key", "copy", "interrupt", "leave"]
     text: str = ""
 
 
@@ -57,10 +60,33 @@ def bindings(screen: Screen) -> KeyBindings:
     keys = KeyBindings()
     _bind_composer(keys, screen)
     _bind_stopping(keys, screen)
+    _bind_scrolling(keys, screen)
     _bind_menu(keys, screen)
     _bind_dialog(keys, screen)  # of two bindings that apply, the later one wins
-    keys.add("c-z")(lambda event: screen.suspend())
     return keys
+
+
+def window_bindings(screen: Screen) -> KeyBindings:
+    """Bind the keys that work in the pager too."""
+    keys = KeyBindings()
+    keys.add("c-z")(lambda event: screen.suspend())
+    keys.add("c-l")(lambda event: screen.repaint())
+    return keys
+
+
+def on_mouse(screen: Screen, event: MouseEvent) -> None:
+    """Scroll with the wheel, and copy the text over which the user drags."""
+    viewport = screen.pager.viewport if screen.pager else screen.transcript
+    match event.event_type:
+        case MouseEventType.SCROLL_UP:
+            viewport.scroll(-_ROWS_PER_WHEEL_STEP)
+        case MouseEventType.SCROLL_DOWN:
+            viewport.scroll(_ROWS_PER_WHEEL_STEP)
+        case MouseEventType.MOUSE_UP:
+            if (selected := viewport.take_selection()).strip():
+                screen.tell(Input("copy", selected))
+        case kind if event.button == MouseButton.LEFT:
+            viewport.select(*event.position, start=kind == MouseEventType.MOUSE_DOWN)
 
 
 def added_bindings(screen: Screen, names: Iterable[str]) -> KeyBindings:
@@ -77,11 +103,13 @@ def added_bindings(screen: Screen, names: Iterable[str]) -> KeyBindings:
 
 
 def _submit(screen: Screen, kind: Literal["send", "queue"]) -> None:
-    screen.composer.typed_at = time.monotonic()  # a held Enter must not reach a question
-    if screen.composer.draft.text.strip():
-        screen.tell(Input(kind, screen.composer.take()))
-    else:  # a stray space would keep the keys from a question
-        screen.composer.draft.text = ""
+    composer = screen.composer
+    screen.transcript.top = None
+    if composer.question:
+        composer.question.release()
+    if (text := composer.take()).strip():
+        composer.was_typing = screen.working  # a message that begins a turn does not count
+        screen.tell(Input(kind, text))
 
 
 def _bind_composer(keys: KeyBindings, screen: Screen) -> None:
@@ -98,13 +126,14 @@ def _bind_composer(keys: KeyBindings, screen: Screen) -> None:
 
     @keys.add("tab")
     def queue(event: KeyPressEvent) -> None:
-        if screen.working and composing():
+        if (question := composer.question) and question.can_focus and not draft.text:
+            question.focus()
+        elif screen.working and composing():
             _submit(screen, "queue")
 
     @keys.add(Keys.BracketedPaste, filter=composing)
     def paste(event: KeyPressEvent) -> None:
-        draft.insert_text(pastes.fold(event.data.replace("\r\n", "\n").replace("\r", "\n")))
-        composer.to_complete = ""
+        composer.insert(event.data.replace("\r\n", "\n").replace("\r", "\n"))
 
     @keys.add("c-j", filter=composing)
     @keys.add("escape", "enter", filter=composing)
@@ -119,11 +148,13 @@ def _bind_composer(keys: KeyBindings, screen: Screen) -> None:
 
     @keys.add("c-g", filter=composing)
     def edit(event: KeyPressEvent) -> None:
-        draft.text, screen.is_covered = pastes.unfold(draft.text), True
+        if composer.question:
+            composer.question.unseen()
+        draft.text, screen.is_editing = pastes.unfold(draft.text), True
         draft.open_in_editor().add_done_callback(lambda _: fold_again())
 
     def fold_again() -> None:
-        draft.document, screen.is_covered = Document(pastes.fold(draft.text)), False
+        draft.document, screen.is_editing = Document(pastes.fold(draft.text)), False
 
     @keys.add("c-s")
     def set_aside(event: KeyPressEvent) -> None:
@@ -151,6 +182,16 @@ def _bind_stopping(keys: KeyBindings, screen: Screen) -> None:
             screen.tell(Input("interrupt" if screen.working else "leave"))
 
     keys.add("c-d", filter=Condition(lambda: not draft.text))(lambda _: screen.tell(Input("leave")))
+
+
+def _bind_scrolling(keys: KeyBindings, screen: Screen) -> None:
+    transcript = screen.transcript
+    keys.add("pageup")(lambda event: transcript.scroll(-max(1, transcript.height - 1)))
+    keys.add("pagedown")(lambda event: transcript.scroll(max(1, transcript.height - 1)))
+
+    @keys.add("end", filter=Condition(lambda: transcript.top is not None))
+    def follow_the_end(event: KeyPressEvent) -> None:
+        transcript.top = None
 
 
 def _bind_menu(keys: KeyBindings, screen: Screen) -> None:
@@ -184,24 +225,33 @@ def _bind_dialog(keys: KeyBindings, screen: Screen) -> None:
     composer = screen.composer
     ready = Condition(lambda: bool(composer.dialog and composer.dialog.ready))
     choosing = Condition(lambda: bool(composer.dialog and composer.dialog.options))
+    picking = Condition(lambda: composer.picking)
     no_draft = Condition(lambda: bool(composer.dialog) and not composer.draft.text)
-    steps = {"up": -1, "c-p": -1, "down": 1, "c-n": 1, "pageup": -10, "pagedown": 10}
+    focused = picking | Condition(lambda: bool(composer.question and composer.question.focused))
+    # Until a question has the focus, Up recalls a message. Page keys scroll through its subject.
+    steps = {
+        "up": (-1, focused),
+        "c-p": (-1, focused),
+        "down": (1, ready),
+        "c-n": (1, ready),
+        "pageup": (-10, picking),
+        "pagedown": (10, picking),
+    }
 
     def move(event: KeyPressEvent) -> None:
         if composer.dialog:
-            composer.dialog.move(steps[event.key_sequence[0].key])
+            composer.dialog.move(steps[event.key_sequence[0].key][0])
             screen.note_change()
 
-    for key in steps:
-        keys.add(key, filter=ready & choosing)(move)
+    for key, (_, applies) in steps.items():
+        keys.add(key, filter=choosing & applies)(move)
 
     @keys.add("enter", filter=ready)
     def accept(event: KeyPressEvent) -> None:
         typed = composer.pastes.unfold(event.current_buffer.text)
         if (dialog := composer.dialog) and dialog.accept(typed):
             composer.close(dialog)
-        elif dialog and not composer.picking:
-            dialog.ready = False
+        elif typed and not composer.picking:
             _submit(screen, "send")
 
     @keys.add("escape", filter=ready | no_draft)

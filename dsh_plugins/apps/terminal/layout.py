@@ -1,18 +1,21 @@
-"""Arranges the bottom of the terminal: panels or a dialog, the composer, and the status line."""
+"""Arranges the window: the transcript, panels or a dialog, the composer, and the status line."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from prompt_toolkit.filters import Condition
-from prompt_toolkit.layout import ConditionalContainer, Dimension, HSplit, Layout, Window
+from prompt_toolkit.layout import ConditionalContainer, Dimension, Layout, Window
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
 from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor, PasswordProcessor
 
 from dsh_plugins.apps.terminal import text
+from dsh_plugins.apps.terminal.canvas import Canvas, WholeWindow
 from dsh_plugins.apps.terminal.composer import Menu
 from dsh_plugins.apps.terminal.dialog import Picker
+from dsh_plugins.apps.terminal.keys import on_mouse
 from dsh_plugins.apps.terminal.text import ACCENT, DIM, Line
 
 if TYPE_CHECKING:
@@ -20,21 +23,38 @@ if TYPE_CHECKING:
 
 _MENU_ROWS = 8
 _DRAFT_ROWS = 12
+_MORE_BELOW = "↓ There is more below · PgDn or End"
 _PLACEHOLDERS = {
     False: "Type a task · / for commands · @ for files",
     True: "Enter steers · Tab queues for the next turn",
 }
 
 
-def layout(screen: Screen, above: Callable[[], Iterable[Line]]) -> Layout:
+class Arrangement(Layout):
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+        super().__init__(_window(screen), screen.composer.draft)
+
+    def move_focus(self) -> None:
+        """Give the keys to the pager, a picker or the draft, whichever is in front."""
+        composer = self._screen.composer
+        wanted = composer.field if composer.picking else composer.draft
+        if self._screen.pager:
+            self.focus(list(self.find_all_windows())[-1])
+        elif self.current_buffer is not wanted:
+            self.focus(wanted)
+
+
+def _window(screen: Screen) -> WholeWindow:
     composer = screen.composer
     picking = Condition(lambda: composer.picking)
     secret = Condition(lambda: isinstance(composer.dialog, Picker) and composer.dialog.secret)
-    empty = Condition(
-        lambda: not (composer.draft.text or composer.dialog or screen.repainter.is_settling)
-    )
+    paging = Condition(lambda: screen.pager is not None)
+    empty = Condition(lambda: not (composer.draft.text or composer.dialog))
     hidden = ConditionalProcessor(PasswordProcessor(), secret)
-    placeholder = AfterInput(lambda: _PLACEHOLDERS[screen.working][: screen.width - 4], DIM)
+    placeholder = AfterInput(
+        lambda: _PLACEHOLDERS[screen.working][: screen.width - 3], f"class:{DIM}"
+    )
 
     def field(control: BufferControl) -> Window:
         return Window(
@@ -42,56 +62,67 @@ def layout(screen: Screen, above: Callable[[], Iterable[Line]]) -> Layout:
             wrap_lines=True,
             dont_extend_height=True,
             height=lambda: Dimension(min=1, max=max(1, min(_DRAFT_ROWS, screen.height // 3))),
-            get_line_prefix=lambda line, wrap: [("ansicyan", "  " if line or wrap else "> ")],
+            get_line_prefix=lambda line, wrap: [
+                (f"class:{ACCENT}", "  " if line or wrap else "> ")
+            ],
         )
 
-    def rows(draw: Callable[[], Iterable[Line]]) -> Window:
-        control = FormattedTextControl(lambda: list(text.fragments(draw())))
+    def rows(draw: Callable[[Screen], list[Line]]) -> Window:
+        control = FormattedTextControl(
+            lambda: list(text.fragments(draw(screen))), show_cursor=False
+        )
         return Window(control, dont_extend_height=True)
 
     draft = BufferControl(composer.draft, [ConditionalProcessor(placeholder, empty)])
     parts = [
-        rows(above),
-        ConditionalContainer(field(BufferControl(composer.field, [hidden])), picking),
-        ConditionalContainer(field(draft), ~picking),
-        rows(lambda: _below(screen)),
+        Canvas(partial(_above, screen)),
+        ConditionalContainer(field(BufferControl(composer.field, [hidden])), picking & ~paging),
+        ConditionalContainer(field(draft), ~picking & ~paging),
+        rows(_below),
     ]
-    return Layout(HSplit(parts), composer.draft)
+    return WholeWindow(parts, partial(on_mouse, screen))
 
 
-def rows_above(screen: Screen) -> list[Line]:
-    """Return the rows above the composer. They leave a row of the window to the scrollback."""
-    if screen.repainter.is_settling:
-        return []
-    composer, width = screen.composer, screen.width
-    draft_rows = sum(
-        text.columns(line) // (width - 2) + 1 for line in composer.draft.document.lines
-    )
-    draft_rows = min(draft_rows, _DRAFT_ROWS, screen.height // 3)
-    room = max(1, screen.height - draft_rows - len(_below(screen)) - 3)
-    if dialog := composer.dialog:
-        rows = dialog.draw(width, room - len(screen.waiting), has_draft=bool(composer.draft.text))
+def _above(screen: Screen, width: int, height: int) -> list[Line]:
+    """Fill the window above the composer. The transcript gets the rows that the rest leaves."""
+    if screen.pager:
+        return screen.pager.draw(width, height)
+    dialog, transcript = screen.composer.dialog, screen.transcript
+    bottom = [*(text.fit(row, width) for row in screen.waiting[: height // 3]), _rule(width)]
+    room = max(1, height - len(bottom) - 1)
+    if dialog:
+        live = dialog.draw(width, room, has_draft=bool(screen.composer.draft.text))
     else:
-        rows = [text.fit(row, width) for row in screen.panels]
-    rows += [text.fit(row, width) for row in screen.waiting]
-    return [[], *rows[-room:], _rule(width)]
+        live = [text.fit(row, width) for row in screen.panels]
+    live = live[-room:]
+    if isinstance(dialog, Picker):  # next to its field, while a question stays by its subject
+        live, bottom = [], live + bottom
+    rows = transcript.draw(width, max(0, height - len(live) - len(bottom) - 1))
+    rows += [text.fit([(ACCENT, _MORE_BELOW)], width) if transcript.top else [], *live]
+    rows += [[]] * (height - len(rows) - len(bottom))
+    return (rows + bottom)[-height:]
 
 
 def _below(screen: Screen) -> list[Line]:
-    if screen.repainter.is_settling:
-        return []
     menu, width = screen.composer.menu, screen.width
-    rows = _menu_rows(menu, width) if menu else screen.status
-    return [_rule(width), *(text.fit(row, width) for row in rows)]
+    if screen.pager:
+        waiting = "A question is waiting · " if screen.composer.dialog else ""
+        footer = screen.remark or waiting + screen.pager.footer()
+        return [text.fit([("reverse", f" {footer} ")], width)]
+    rows = _menu_rows(menu, width, screen.height // 3) if menu else screen.status
+    rule = [(DIM, "── "), (ACCENT, f"{screen.remark} ")] if screen.remark else []
+    rule += _rule(width - text.width_of(rule))
+    return [text.fit(row, width) for row in (rule, *rows)]
 
 
 def _rule(width: int) -> Line:
     return [(DIM, "─" * (width - 1))]
 
 
-def _menu_rows(menu: Menu, width: int) -> list[Line]:
-    first = max(0, (menu.selected or 0) - _MENU_ROWS + 1)
-    shown = list(enumerate(menu.options))[first : first + _MENU_ROWS]
+def _menu_rows(menu: Menu, width: int, height: int) -> list[Line]:
+    count = min(_MENU_ROWS, height)
+    first = max(0, (menu.selected or 0) - count + 1)
+    shown = list(enumerate(menu.options))[first : first + count]
     column = min(width // 2, max(len(option.label) for _, option in shown))
     rows = []
     for number, option in shown:

@@ -8,22 +8,17 @@ import trio
 from dsh_core.wording import describe
 from dsh_hookspecs.errors import DshError
 from dsh_plugins.apps.terminal import text
-from dsh_plugins.apps.terminal.repainting import rows_when_narrowed
-from dsh_plugins.apps.terminal.screen import Screen
 from dsh_plugins.apps.terminal.service import Addition, TerminalService
 from dsh_plugins.apps.terminal.text import BAD, DIM, Line
 
 _SECONDS_BETWEEN_REDRAWS = 0.05
 _WORKING_TICK_SECONDS, _IDLE_TICK_SECONDS = 0.1, 1
 _MAX_STATUS_ROWS = 3
-_REPLY_ROWS = 8
-_OTHER_ROWS = 5
-"""Two rules, the composer, an empty row, and a row of scrollback."""
+_OTHER_ROWS = 7
+"""Two rules, the composer, an empty row, and three rows of the transcript."""
 
 
-async def keep_drawn(
-    terminal: TerminalService, before: Callable[[], None], reply: Callable[[], list[Line]]
-) -> None:
+async def keep_drawn(terminal: TerminalService, before: Callable[[], None]) -> None:
     """Redraw after changes, but never more than twenty times a second, however many there are."""
     screen, was_working = terminal.screen, False
     while True:
@@ -39,7 +34,7 @@ async def keep_drawn(
             ]
             status = status[: max(1, min(_MAX_STATUS_ROWS, screen.height // 6))]
             room = screen.height - _OTHER_ROWS - len(status) - len(screen.waiting)
-            rows = _stacked(reply()[-_reply_rows(screen, panels, status) :], panels, room)
+            rows = _stacked(panels, room)
             if (rows, status, screen.working) != (screen.panels, screen.status, was_working):
                 screen.panels, screen.status, was_working = rows, status, screen.working
                 screen.refresh()
@@ -63,16 +58,6 @@ def failure(addition: Addition[Any], error: Exception) -> str:
     return text.one_line(f"{addition.id} of the plugin {addition.plugin} failed: {describe(error)}")
 
 
-def _reply_rows(screen: Screen, panels: list[list[Line]], status: list[Line]) -> int:
-    """Count the rows of the unfinished reply that stay in the window if it is made narrower."""
-    width, height = screen.width, screen.height
-    others = [*status, *screen.waiting, *(row for panel in panels if panel for row in ([], *panel))]
-    taken = sum(rows_when_narrowed(min(text.width_of(row), width - 1), width) for row in others)
-    full_row = rows_when_narrowed(width - 1, width)
-    taken += 3 * full_row + 1  # two rules, the composer, and an empty row
-    return max(1, min((height - taken) // full_row, max(_REPLY_ROWS, height // 3)))
-
-
 def _status(items: Iterable[list[Line]], width: int) -> list[Line]:
     """Put the items side by side. In a narrow window they go on in the next row."""
     rows: list[Line] = []
@@ -86,13 +71,12 @@ def _status(items: Iterable[list[Line]], width: int) -> list[Line]:
     return rows
 
 
-def _stacked(reply: list[Line], panels: list[list[Line]], room: int) -> list[Line]:
-    """Stack the unfinished reply and the panels. If they do not fit, the longest are cut."""
-    panels = [panel for panel in panels if panel]
-    sizes, most = [len(rows) for rows in (reply, *panels) if rows], max(2, room)
-    while most > 2 and sum(min(size, most) + 1 for size in sizes) - 1 > room:
+def _stacked(panels: list[list[Line]], room: int) -> list[Line]:
+    """Stack the panels. If they do not fit, the longest are cut."""
+    panels, most = [panel for panel in panels if panel], max(2, room)
+    while most > 2 and sum(min(len(panel), most) + 1 for panel in panels) - 1 > room:
         most -= 1
-    blocks = [reply[-most:]] if reply else []
+    blocks = []
     for panel in panels:
         more = [(DIM, f"  … {len(panel) - most + 1} more lines")]
         blocks.append(panel if len(panel) <= most else [*panel[: most - 1], more])

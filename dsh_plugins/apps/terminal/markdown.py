@@ -4,12 +4,12 @@ import re
 from functools import cache
 from typing import Any
 
-from dsh_plugins.apps.terminal.text import Line, lines, plain
+from dsh_plugins.apps.terminal.text import ACCENT, BAD, GOOD, WARN, Line, lines, plain
 
 _MAX_PENDING_CHARS = 4000
 _MAX_TOKENS = 10_000
 _ATTRIBUTES = ("bold", "dim", "italic", "underline", "strike")
-_COLOURS = ("red", "green", "cyan", "magenta")
+_COLOURS = {"red": BAD, "green": GOOD, "cyan": ACCENT, "magenta": WARN}
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})(.*)")
 
 
@@ -100,7 +100,7 @@ def _draw(tokens: Any, width: int) -> list[Line]:
 
 
 def _trimmed(row: Line) -> Line:
-    """Remove the padding, which would wrap badly once the window shrinks."""
+    """Remove the padding, which would be copied along with the text."""
     while row and not row[-1][1].strip(" "):
         row.pop()
     return [*row[:-1], (row[-1][0], row[-1][1].rstrip(" "))] if row else row
@@ -108,12 +108,12 @@ def _trimmed(row: Line) -> Line:
 
 @cache
 def _style(style: Any) -> str:
-    """Translate a style of rich's into one of prompt_toolkit's, with readable colours only."""
+    """Translate a style of rich's into ours, leaving out the colours that may be unreadable."""
     if style is None:
         return ""
     names = [name for name in _ATTRIBUTES if getattr(style, name)]
     colour = style.color.name if style.color else ""
-    return " ".join([*names, f"ansi{colour}"] if colour in _COLOURS else names)
+    return " ".join([*names, _COLOURS[colour]] if colour in _COLOURS else names)
 
 
 @cache

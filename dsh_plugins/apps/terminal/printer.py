@@ -1,18 +1,19 @@
-"""Prints the items of a conversation to the scrollback, and holds the reply that is under way."""
+"""Adds the items of a conversation to the transcript on the screen, a reply as it arrives."""
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 
 from dsh_hookspecs import items
 from dsh_hookspecs.items import CallItem, ReplyItem, Update
 from dsh_hookspecs.models import Delta
 from dsh_plugins.apps.terminal import markdown, text
-from dsh_plugins.apps.terminal.drawing import item_lines
+from dsh_plugins.apps.terminal.drawing import call_drawing, item_lines
 from dsh_plugins.apps.terminal.service import TerminalService
 from dsh_plugins.apps.terminal.text import DIM, WARN, Line
+from dsh_plugins.apps.terminal.viewport import Block, Drawing
 
-_REPLAYED_TURNS = 3
-_REPLAYED_ITEMS = 100
+_REPLAYED_ITEMS = 1000
 _THOUGHT_ROWS = 3
 
 
@@ -22,7 +23,7 @@ class Printer:
         self._stream = markdown.MarkdownStream()
         self._streamed = self._continues = self._after_call = False
         self._thought_start = self._thought_end = ""
-        self._unfinished: tuple[tuple[str, int], list[Line]] = ("", 0), []
+        self._unfinished = "", ""
 
     def replay(self) -> None:
         """Print the end of a resumed session."""
@@ -30,10 +31,8 @@ class Printer:
         recent = list(conversation.transcript.standing())[-_REPLAYED_ITEMS:]
         if recent and conversation.agent.resumed:
             self._note(f"Going on with the session {conversation.id}. Ctrl-O shows it all.", DIM)
-        turns = sorted({item.turn for item in recent})[-_REPLAYED_TURNS:]
         for item in recent:
-            if item.turn in turns:
-                self._print(item)
+            self._print(item)
 
     def draw(self, update: Update) -> None:
         if update.phase == "ended":
@@ -41,23 +40,25 @@ class Printer:
         elif isinstance(update.item, ReplyItem):
             self._deltas(update.deltas)
 
-    def unfinished(self) -> list[Line]:
-        """Return the end of the reasoning, or the part of the reply that may still change."""
-        width = self._screen.width - 1
-        if self._thought_end:
-            return text.wrap([(DIM, " ".join(self._thought_end.split()))], width)[-_THOUGHT_ROWS:]
-        if (source := (self._stream.pending, width)) != self._unfinished[0]:
-            rows = markdown.render(*source) if source[0] else []
-            self._unfinished = source, [part for row in rows for part in text.wrap(row, width)]
-        return self._unfinished[1]
+    def show_unfinished(self) -> None:
+        """Show the end of the reasoning, or the part of the reply that may still change."""
+        thought, pending = state = self._thought_end, self._stream.pending
+        if state != self._unfinished:
+            gap: list[Line] = [[]] if thought or (pending and not self._continues) else []
+            draw = partial(_last_thoughts, thought) if thought else partial(_reply_lines, pending)
+            block = Block(lambda width: gap + draw(width))
+            block.rows(self._screen.width)  # here, so that the drawing thread stays free for keys
+            self._screen.transcript.set_unfinished(block)
+            self._unfinished = state
+            self._screen.refresh()
 
     def _print(self, item: items.Item) -> None:
         if isinstance(item, ReplyItem):
             self._reply(item)
+        elif isinstance(item, CallItem):
+            self._show(call_drawing(self._terminal, item), is_call=True)
         elif rows := item_lines(self._terminal, item, whole=False):
-            is_call = isinstance(item, CallItem | items.SubagentItem)
-            self._screen.show(rows, gap=not (is_call and self._after_call))
-            self._after_call, self._continues = is_call, False
+            self._show(rows, is_call=isinstance(item, items.SubagentItem))
 
     def _deltas(self, deltas: Sequence[Delta]) -> None:
         for kind, run in itertools.groupby(deltas, key=lambda delta: delta.kind):
@@ -85,21 +86,32 @@ class Printer:
 
     def _commit(self, blocks: list[tuple[str, bool]]) -> None:
         for block, continues in blocks:
-            rows = markdown.render(block, self._screen.width - 1)
-            self._screen.show(rows, gap=not self._continues)
+            self._drop_unfinished()
+            self._screen.show(partial(_reply_lines, block), gap=not self._continues)
             self._continues, self._after_call = continues, False
-        if blocks:  # or the block would show twice until the panels are next drawn
-            stale = self._unfinished[1]
-            self._screen.panels = [row for row in self._screen.panels if not (row and row in stale)]
+
+    def _drop_unfinished(self) -> None:
+        """Remove the unfinished part, which would show twice beside its finished form."""
+        self._screen.transcript.set_unfinished(Block.of([]))
+        self._unfinished = "", ""
 
     def _fold_thought(self) -> None:
         if thought := text.one_line(self._thought_start):
-            self._show([text.fit([(DIM, f"∴ Thought (Ctrl-O): {thought}")], self._screen.width)])
+            self._drop_unfinished()
+            self._show(lambda width: [text.fit([(DIM, f"∴ Thought (Ctrl-O): {thought}")], width)])
         self._thought_start = self._thought_end = ""
 
     def _note(self, note: str, style: str) -> None:
-        self._show(text.paragraphs(note, style, self._screen.width))
+        self._show(text.lines(note, style))
 
-    def _show(self, rows: list[Line]) -> None:
-        self._screen.show(rows, gap=True)
-        self._after_call = self._continues = False
+    def _show(self, lines: list[Line] | Drawing, *, is_call: bool = False) -> None:
+        self._screen.show(lines, gap=not (is_call and self._after_call))
+        self._after_call, self._continues = is_call, False
+
+
+def _reply_lines(source: str, width: int) -> list[Line]:
+    return markdown.render(source, width - 1) if source else []
+
+
+def _last_thoughts(thought: str, width: int) -> list[Line]:
+    return text.wrap([(DIM, " ".join(thought.split()))], width - 1)[-_THOUGHT_ROWS:]

@@ -1,4 +1,7 @@
-"""The bottom of the terminal, which prompt_toolkit draws in a thread. All else is scrollback.
+"""The window, which prompt_toolkit draws in a thread of its own.
+
+The app uses the terminal's alternate screen. Rows that have scrolled off the normal screen cannot
+be erased without the user's own scrollback, so only there can every resize be drawn correctly.
 
 The trio side only sets attributes and calls methods of `Screen`; keys come back on a channel.
 """
@@ -9,14 +12,11 @@ import math
 import os
 import signal
 import sys
-from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from pathlib import Path
-from typing import cast
 
 import trio
 from prompt_toolkit import Application
-from prompt_toolkit.application import in_terminal
 from prompt_toolkit.formatted_text import FormattedText
 from prompt_toolkit.key_binding import DynamicKeyBindings, KeyBindings, merge_key_bindings
 from prompt_toolkit.output import ColorDepth
@@ -25,31 +25,40 @@ from prompt_toolkit.styles import Style
 
 from dsh_core.tasks import Signal, open_nursery
 from dsh_core.wording import describe
-from dsh_plugins.apps.terminal import keys, layout, text
+from dsh_plugins.apps.terminal import keys, text
+from dsh_plugins.apps.terminal.canvas import Output
 from dsh_plugins.apps.terminal.captured_output import CapturedOutput
 from dsh_plugins.apps.terminal.composer import Composer, Menu
-from dsh_plugins.apps.terminal.dialog import Dialog, Question
+from dsh_plugins.apps.terminal.dialog import Dialog
 from dsh_plugins.apps.terminal.history import History
 from dsh_plugins.apps.terminal.job_control import JobControl
 from dsh_plugins.apps.terminal.keys import Input
+from dsh_plugins.apps.terminal.layout import Arrangement
+from dsh_plugins.apps.terminal.pager import Pager
 from dsh_plugins.apps.terminal.pastes import Pastes
-from dsh_plugins.apps.terminal.repainting import Output, Repainter
-from dsh_plugins.apps.terminal.text import BAD, Line
+from dsh_plugins.apps.terminal.text import BAD, DIM, Line
+from dsh_plugins.apps.terminal.viewport import Block, Drawing, Viewport
 
 _TICK_SECONDS = 0.1
 _THREAD_SWITCH_SECONDS = 0.001
 """A key passes Python's lock between the threads several times, and by default each takes 5 ms."""
-_STYLE = Style([])
+_GAP = Block.of([[]])
+_LINES_LEFT_BEHIND = 1000
+"""How much of the transcript is printed to the normal screen when the app ends."""
 
 
 class Screen:
-    def __init__(self, history: Path, *, colour: bool, reflows: bool) -> None:
+    def __init__(self, history: Path, *, colour: bool, mouse: bool) -> None:
+        self.transcript = Viewport()
+        self.pager: Pager | None = None
+        self.remark = ""
+        """A short message below the composer, which stays until the next key press."""
         self.panels: Sequence[Line] = ()
         self.waiting: Sequence[Line] = ()
         self.status: Sequence[Line] = ()
         self.working = False
-        self.is_covered = False
-        """Whether an editor, the pager or the shell has the terminal."""
+        self.is_editing = False
+        """Whether the user's editor has the terminal."""
         self.redact: Callable[[str], str] = str
         """Applied to a line before it is stored in the history."""
         self.changes = Signal()
@@ -58,9 +67,6 @@ class Screen:
         self._token = trio.lowlevel.current_trio_token()
         self._asking, self._paging = trio.StrictFIFOLock(), trio.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._unwritten = deque[list[Line]]()
-        self._above: list[Line] = []
-        self._is_empty = True
         self._added_keys = KeyBindings()
         pastes = Pastes()
         self.history = History(
@@ -68,24 +74,28 @@ class Screen:
         )
         self.composer = Composer(self.history, pastes, self.note_change, self._answered)
         output = Output.from_pty(sys.stdout, term=os.environ.get("TERM"), enable_bell=False)
-        self._output = cast(Output, output)
         output.enable_cpr = False
+        own_keys = merge_key_bindings(
+            [keys.bindings(self), DynamicKeyBindings(lambda: self._added_keys)]
+        )
+        front_keys = DynamicKeyBindings(lambda: self.pager.keys if self.pager else own_keys)
+        self._layout, self._size = Arrangement(self), output.get_size()
+        self._style = Style.from_dict(text.COLOURS if colour else {DIM: "dim"})
         self.app: Application[None] = Application(
-            key_bindings=merge_key_bindings(
-                [keys.bindings(self), DynamicKeyBindings(lambda: self._added_keys)]
-            ),
-            layout=layout.layout(self, lambda: self._above),
+            key_bindings=merge_key_bindings([front_keys, keys.window_bindings(self)]),
+            layout=self._layout,
+            full_screen=True,
+            mouse_support=mouse,
             output=output,
-            color_depth=ColorDepth.ANSI_COLORS_ONLY if colour else ColorDepth.MONOCHROME,
+            style=self._style,
+            color_depth=None if colour else ColorDepth.MONOCHROME,
             erase_when_done=True,
             max_render_postpone_time=None,
             terminal_size_polling_interval=None,
-            before_render=lambda _: self._before_render(),
-            after_render=lambda _: self._after_render(),
         )
         self.app.ttimeoutlen, self.app.timeoutlen = 0.05, 0.1
         self.app.key_processor.after_key_press += lambda _: self._pass_keys_on()
-        self.repainter = Repainter(self.app, reflows=reflows)
+        self.app.key_processor.before_key_press += lambda _: setattr(self, "remark", "")
         self._job_control = JobControl(self)
 
     @property
@@ -109,8 +119,6 @@ class Screen:
             self._token.run_sync_soon(started.set)
 
         def run() -> None:
-            if os.environ.get("TMUX"):
-                self._output.go_to_last_row()
             with contextlib.suppress(EOFError):  # the terminal has gone
                 self.app.run(pre_run=ready, handle_sigint=False, set_exception_handler=False)
             self.tell(Input("leave"))
@@ -133,22 +141,23 @@ class Screen:
                     nursery.cancel_scope.cancel()
         finally:
             sys.setswitchinterval(interval)
-            self._print(self._take_unwritten())
+            self._leave_transcript_behind()
 
     def refresh(self) -> None:
         self.app.invalidate()
 
-    def show(self, rows: Iterable[Line], *, gap: bool = False) -> None:
-        """Add lines to the scrollback, with `gap` after an empty line."""
-        is_first, self._is_empty = self._is_empty, False
-        self._unwritten.append([[], *rows] if gap and not is_first else [*rows])
+    def show(self, lines: list[Line] | Drawing, *, gap: bool = False) -> None:
+        """Add lines to the transcript, with `gap` after an empty line."""
+        if gap and len(self.transcript.blocks) > 1:
+            self.transcript.add(_GAP)
+        self.transcript.add(Block(lines) if callable(lines) else Block.of(lines))
         self.refresh()
 
     def say(self, message: str, style: str) -> None:
-        self.show(text.paragraphs(message, style, self.width), gap=True)
+        self.show(text.lines(message, style), gap=True)
 
     def send_sequence(self, sequence: str) -> None:
-        """Write a control sequence that draws nothing, even while the pager is open."""
+        """Write a control sequence that draws nothing, such as the bell."""
 
         def write() -> None:
             self.app.output.write_raw(sequence)
@@ -165,7 +174,7 @@ class Screen:
         self.in_thread(lambda: self.app.create_background_task(self.composer.remember(message)))
 
     def insert(self, words: str) -> None:
-        self.in_thread(lambda: self.composer.draft.insert_text(self.composer.pastes.fold(words)))
+        self.in_thread(lambda: self.composer.insert(words))
 
     def offer(self, menu: Menu | None) -> None:
         if menu or self.composer.offered:
@@ -180,6 +189,7 @@ class Screen:
         """Wait until the user has answered. `before` runs when it is this dialog's turn."""
         async with self._asking, open_nursery() as nursery:
             before()
+            self.transcript.top = None  # what the dialog is about is at the end
             self.in_thread(lambda: self.composer.open(dialog))
             nursery.start_soon(self._follow_selection, dialog)
             try:
@@ -191,28 +201,20 @@ class Screen:
 
     async def page(self, title: str, rows: Sequence[Line], *, from_end: bool = False) -> None:
         """Cover the screen with the pager, until the user closes it."""
-        from dsh_plugins.apps.terminal.pager import Pager
-
         closed = trio.Event()
-        pager = Pager(self, title, rows, from_end=from_end)
 
-        async def run() -> None:
-            try:
-                async with in_terminal():
-                    self.is_covered = True
-                    await pager.run()
-            finally:
-                self.is_covered = False
+        def cover(pager: Pager | None) -> None:
+            self.pager = pager
+            if pager is None:
                 self._token.run_sync_soon(closed.set)
 
+        pager = Pager(title, rows, lambda: cover(None), from_end=from_end)
         async with self._paging:
-            self.in_thread(lambda: self.app.create_background_task(run()))
+            self.in_thread(lambda: cover(pager))
             try:
                 await closed.wait()
             finally:
-                self.in_thread(pager.close)
-                with trio.move_on_after(1, shield=True):
-                    await closed.wait()
+                self.in_thread(lambda: cover(None))
 
     def in_thread(self, action: Callable[[], object]) -> None:
         def act() -> None:
@@ -228,7 +230,7 @@ class Screen:
         """Pass on the signal, which prompt_toolkit cannot receive in its thread."""
         with trio.open_signal_receiver(signal.SIGWINCH) as resizes:
             async for _ in resizes:
-                self.refresh()
+                self.in_thread(self.repaint)
 
     async def _follow_selection(self, dialog: Dialog) -> None:
         shown: int | None = None
@@ -256,6 +258,14 @@ class Screen:
     def suspend(self) -> None:
         self._job_control.suspend()
 
+    def repaint(self) -> None:
+        """Draw the whole window anew, with no trust in what it shows or where its cursor is."""
+        self._size = self.app.output.get_size()
+        if not (self.is_editing or self.app.is_done):
+            self.app.renderer.reset(leave_alternate_screen=False)
+            self.app.output.cursor_goto(1, 1)
+            self.refresh()
+
     def _answered(self, dialog: Dialog) -> None:
         self._token.run_sync_soon(dialog.answered.set)
 
@@ -263,38 +273,27 @@ class Screen:
         self._job_control.remember_mode()
         while True:
             await asyncio.sleep(_TICK_SECONDS)
-            if self.is_covered:
-                if isinstance(self.composer.dialog, Question):
-                    self.composer.dialog.unseen()
-            elif self.composer.tick() or self.repainter.wants_redraw:
+            if self.app.output.get_size() != self._size:  # not every resize comes with a signal
+                self.repaint()
+            if self.is_editing or self.pager:
+                if self.composer.question:
+                    self.composer.question.unseen()
+            elif self.composer.tick():
                 self._pass_keys_on()
                 self.refresh()
 
     def _pass_keys_on(self) -> None:
-        composer = self.composer
-        if not isinstance(composer.dialog, Question):
-            composer.tick()
-        wanted = composer.field if composer.picking else composer.draft
-        if self.app.layout.current_buffer is not wanted:
-            self.app.layout.focus(wanted)
+        if not self.composer.question:
+            self.composer.tick()
+        self._layout.move_focus()
 
-    def _before_render(self) -> None:
-        """Write the scrollback just before a redraw, and so never while an editor is open."""
-        self._output.frame_size = self._output.get_size()
-        self.repainter.follow_size()
-        self._above = layout.rows_above(self)
-        rows = self._take_unwritten()
-        self.repainter.begin(self._above, erase=bool(rows))
-        self._print(rows)
-
-    def _after_render(self) -> None:
-        self._output.frame_size = None
-        self.repainter.finish()
-
-    def _take_unwritten(self) -> list[Line]:
-        return [row for _ in range(len(self._unwritten)) for row in self._unwritten.popleft()]
-
-    def _print(self, rows: Sequence[Line]) -> None:
-        if rows:
-            pieces = FormattedText([*text.fragments(rows), ("", "\n")])
-            print_formatted_text(self.app.output, pieces, _STYLE, color_depth=self.app.color_depth)
+    def _leave_transcript_behind(self) -> None:
+        """Print the transcript to the normal screen, so that it is in the terminal's scrollback."""
+        with contextlib.suppress(OSError):  # the terminal has gone
+            lines = self.transcript.last_lines(self.width, _LINES_LEFT_BEHIND + 1)
+            if len(lines) > _LINES_LEFT_BEHIND:
+                lines[0] = [(DIM, "… Resume the session to see the earlier lines.")]
+            pieces = FormattedText([*text.fragments(lines), ("", "\n")])
+            print_formatted_text(
+                self.app.output, pieces, self._style, color_depth=self.app.color_depth
+            )

@@ -1,8 +1,8 @@
 """Styled lines. All text passes through here on its way out, and loses its control characters."""
 
 import re
-import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import cache
 
 from wcwidth import wcwidth
 
@@ -11,12 +11,14 @@ from dsh_hookspecs.messages import Message, TextBlock
 from dsh_hookspecs.terminal import Text
 
 Line = list[tuple[str, str]]
-"""Pieces of (style, text). A style is one of the names below, or one of prompt_toolkit's."""
+"""Pieces of (style, text). A style is made of the names below, and of words such as `italic`."""
 
 BOLD, DIM, ACCENT, GOOD, BAD, WARN = "bold", "dim", "accent", "good", "bad", "warn"
-# Yellow cannot be read on a light background, nor blue on a dark one.
-_COLOURS = {ACCENT: "ansicyan", GOOD: "ansigreen", BAD: "ansired", WARN: "ansimagenta"}
-_STYLES = (BOLD, DIM, *_COLOURS)
+COLOURS = {DIM: "#808080", ACCENT: "#0087af", GOOD: "#00875f", BAD: "#d75f5f", WARN: "#af5faf"}
+"""Middle tones of the 256 colours, readable on white and on black. The basic 16 are often not."""
+_STYLES = (BOLD, *COLOURS)
+CONTINUED = "class:continued"
+"""The style of the indent, perhaps empty, with which each further row of a wrapped line starts."""
 _SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _ATTACHED_FILE = re.compile(r'<file path="(.*)">\n')
 
@@ -63,15 +65,6 @@ def lines(text: str, style: str = "", indent: str = "") -> list[Line]:
     return [[(style, indent + line)] for line in plain(text).expandtabs(4).split("\n")]
 
 
-def paragraphs(text: str, style: str, width: int, indent: str = "") -> list[Line]:
-    """Break a message between its words, where the terminal would break it inside them."""
-    wrapper = textwrap.TextWrapper(
-        width - 1, indent, indent * 2, break_long_words=False, break_on_hyphens=False
-    )
-    parts = (wrapper.wrap(line) or [""] for line in plain(text).split("\n"))
-    return [[(style, part)] for line in parts for part in line]
-
-
 def diff_lines(diff: str, indent: str = "") -> list[Line]:
     styles = {"+": GOOD, "-": BAD, "@": DIM}
     return [lines(line, styles.get(line[:1], ""), indent)[0] for line in diff.split("\n")]
@@ -92,6 +85,10 @@ def cleaned(texts: Iterable[Text]) -> list[Line]:
 def columns(text: str) -> int:
     """Count the columns that a text takes, which are two for a Chinese character."""
     return len(text) if text.isascii() else sum(max(0, wcwidth(c)) for c in text)
+
+
+def unstyled(line: Line) -> str:
+    return "".join(piece for _, piece in line)
 
 
 def width_of(line: Line) -> int:
@@ -120,23 +117,68 @@ def wrap(line: Line, width: int) -> list[Line]:
     if width_of(line) <= width:
         return [line]
     rows: list[Line] = [[]]
-    for style, text in line:
-        for start in range(0, len(text), width):  # in parts, to stay linear for a huge line
-            rest = [*rows.pop(), (style, text[start : start + width])]
-            while rest:
-                row, rest = _split(rest, max(2, width))
-                start_of_word = row[-1][1].rfind(" ") + 1 if rest else 0
-                if start_of_word and len(word := row[-1][1][start_of_word:]) < width // 3:
-                    rest = [(row[-1][0], word), *rest]
-                    row[-1] = row[-1][0], row[-1][1][:start_of_word]
-                rows.append(row)
+    breaks, offset = list(_breaks(unstyled(line), width))[::-1], 0
+    for style, piece in line:
+        start = 0
+        while breaks and (end := breaks[-1] - offset) < len(piece):
+            rows[-1].append((style, piece[start:end]))
+            rows.append([])
+            start = breaks.pop() - offset
+        rows[-1].append((style, piece[start:]))
+        offset += len(piece)
     return rows
+
+
+def _breaks(words: str, width: int) -> Iterator[int]:
+    """Yield the index at which each further row begins. Only a word longer than a row is cut."""
+    row_start = word_start = used = 0
+    for index, character in enumerate(words):
+        used += 1 if character < "\x7f" else columns(character)
+        while used > width and index > row_start:
+            row_start = word_start if word_start > row_start else index
+            used = columns(words[row_start : index + 1])
+            yield row_start
+        if character == " " or character >= "\u3000":  # Chinese may break after any character
+            word_start = index + 1
+
+
+def wrap_indented(line: Line, width: int) -> list[Line]:
+    """Wrap a line so that its further rows are indented like its first."""
+    if width_of(line) <= width:
+        return [line]
+    start = unstyled(line)[: width // 3]
+    indent, rest = _split(line, depth := len(start) - len(start.lstrip(" ")))
+    first, *others = wrap(rest, width - depth)
+    return [indent + first, *([(CONTINUED, " " * depth), *row] for row in others)]
+
+
+def _three_parts(line: Line, part: range) -> tuple[Line, Line, Line]:
+    before, rest = _split(line, part.start)
+    return before, *_split(rest, part.stop - width_of(before))
+
+
+def between(line: Line, part: range) -> str:
+    """Return the text in some of a line's columns."""
+    return unstyled(_three_parts(line, part)[1]) if part else ""
+
+
+def highlighted(line: Line, part: range) -> Line:
+    """Return a line with some of its columns in reverse video."""
+    if not part:
+        return line
+    before, middle, after = _three_parts(line, part)
+    return [*before, ("reverse", unstyled(middle)), *after]
 
 
 def fragments(rows: Iterable[Line]) -> Line:
     """Join lines into one formatted text for prompt_toolkit."""
-    pieces = [(_COLOURS.get(s, s), text) for row in rows for s, text in (*row, ("", "\n"))]
+    pieces = [(_with_classes(s), text) for row in rows for s, text in (*row, ("", "\n"))]
     return pieces[:-1]
+
+
+@cache
+def _with_classes(style: str) -> str:
+    return " ".join(f"class:{name}" if name in COLOURS else name for name in style.split())
 
 
 def last_lines(output: str, count: int) -> list[str]:

@@ -6,7 +6,7 @@ from dsh_hookspecs import items
 from dsh_hookspecs.items import CallItem
 from dsh_hookspecs.terminal import Text
 from dsh_plugins.apps.terminal import text
-from dsh_plugins.apps.terminal.drawing import call_lines
+from dsh_plugins.apps.terminal.drawing import item_lines
 from dsh_plugins.apps.terminal.service import TerminalService
 from dsh_plugins.apps.terminal.text import ACCENT, DIM
 from dsh_plugins.kit import Agent
@@ -33,7 +33,7 @@ class WorkPanel:
     def calls(self, agent: Agent) -> list[Text]:
         running = self._terminal.conversation.transcript.running()
         calls = [c for c in running if isinstance(c, CallItem) and c.action.kind != "delegate"]
-        rows = [row for call in calls for row in call_lines(self._terminal, call, whole=False)]
+        rows = [row for call in calls for row in item_lines(self._terminal, call, whole=False)]
         own = text.last_lines(as_text(self.own_output), _TAIL_ROWS)
         return [*rows, *([(DIM, f"    {line}")] for line in own)]
 

@@ -1,5 +1,6 @@
-"""What only a real terminal shows: job control, and rows that are wrapped anew."""
+"""What only a real terminal shows: job control, resizing, and the user's own scrollback."""
 
+import random
 import re
 import shlex
 import subprocess
@@ -33,16 +34,6 @@ def shown(tmux):
     return tmux("capture-pane", "-p", "-J", "-S", "-")
 
 
-def shown_at_rest(tmux, words):
-    """Wait for `words` above an idle composer. A capture during a redraw has no composer."""
-
-    def capture():
-        text = shown(tmux)
-        return words in text and re.search(r"Type a task.*\n─+\n", text) and text
-
-    return wait_until(capture)
-
-
 def start(tmux, task):
     tmux("send-keys", shlex.join([sys.executable, "-m", "dsh_core", task]), "Enter")
 
@@ -60,37 +51,47 @@ def test_enter_sends_after_ctrl_z_and_fg(dsh, tmux):
     wait_until(lambda: "second reply" in shown(tmux))
 
 
-def test_a_reply_that_is_narrowed_is_there_once_and_costs_no_scrollback(dsh, tmux):
-    words = [f"w{number:03}" for number in range(200)]
+def resize_wildly(tmux, last_width):
+    """Resize in steep steps and without a pause, so that some fall into a redraw."""
+    sizes = random.Random(last_width)
+    for _ in range(15):
+        tmux("resize-window", f"-x{sizes.randint(8, 200)}", f"-y{sizes.randint(3, 50)}")
+    tmux("resize-window", f"-x{last_width}", "-y50")
+
+
+def whole_frame(tmux, width, words):
+    """Wait for a frame of this width that shows `words`, and return it with the scrollback."""
+    rule = "─" * (width - 1)
+    frame = re.compile(rf"{words}.*\n{rule}\n>[^\n]*\n{rule}\n.*% context", re.DOTALL)
+    return wait_until(lambda: frame.search(text := shown(tmux)) and text)
+
+
+def test_no_resize_leaves_a_stale_row_or_costs_the_users_scrollback(dsh, tmux):
+    words = [f"w{number:03}" for number in range(120)]
+    choices = [{"label": f"Choice {number} {'long ' * 20}"} for number in range(8)]
+    question = {"id": "q", "question": "Which?", "options": choices}
     # The spaces keep the paragraph unfinished, however late the resize comes.
-    dsh.script(say(" ".join(words) + " " * 2900, pieces=40, pace=0.4))
-    tmux("resize-window", "-x120", "-y20")
-    tmux("send-keys", "echo earlier$((6*7))", "Enter")
-    start(tmux, "Go on")
-    wait_until(lambda: words[-1] in shown(tmux))
-    tmux("resize-window", "-x40")
-    wait_until(lambda: f"\n{'─' * 39}\n" in shown(tmux))
-    tmux("send-keys", "Escape")
-    text = shown_at_rest(tmux, words[0])
-    assert text.count("─") == 2 * 39, text
-    assert re.findall(r"\bw\d{3}\b", text) == words, text
-    assert "earlier42" in text
-
-
-def test_narrowing_the_window_leaves_no_stale_row_and_takes_none(dsh, tmux):
-    long_rows = "for n in 1 2 3; do printf 'row%s %0100d .\\n' $n 0; done"
     dsh.script(
-        call("bash", command="echo kept$((6*7))"),
-        call("bash", command=f"{long_rows}; until [ -e go ]; do sleep 0.05; done"),
-        say("finished"),
+        say(" ".join(words) + " " * 2900, pieces=40, pace=0.4),
+        call("ask_user_question", questions=[question]),
     )
+    tmux("send-keys", "seq -f earlier%g 60", "Enter")
     start(tmux, "Go on")
-    wait_until(lambda: "row3" in shown(tmux))
-    for width in (70, 45):
-        tmux("resize-window", "-x", str(width))
-        wait_until(lambda width=width: f"\n{'─' * (width - 1)}\n" in shown(tmux))
-    dsh.file("go", "")
-    text = shown_at_rest(tmux, "finished")
-    assert [text.count(word) for word in ("kept42", "row1 0", "row3 0", "─\n")] == [1, 1, 1, 2], (
-        text
-    )
+    wait_until(lambda: words[0] in shown(tmux))
+    resize_wildly(tmux, 30)
+    text = whole_frame(tmux, 30, words[-1])
+    assert re.findall(r"\bw\d{3}\b", text) == words and text.count("─") == 2 * 29, text
+    tmux("send-keys", "Escape")
+    wait_until(lambda: "Type a task" in shown(tmux))
+    tmux("send-keys", "Ask me", "Enter")
+    wait_until(lambda: "Choice 7" in shown(tmux))
+    resize_wildly(tmux, 80)
+    text = whole_frame(tmux, 80, "backs out")
+    assert re.findall(r"Choice (\d)", text) == list("01234567") and text.count("─") == 2 * 79, text
+    assert f"\n{' '.join(words[:16])}\n" in text  # old text is wrapped anew
+    tmux("send-keys", "Escape")
+    wait_until(lambda: "Type a task" in shown(tmux))
+    tmux("send-keys", "C-d")
+    text = wait_until(lambda: "To go on" in (text := shown(tmux)) and text)
+    assert re.findall(r"earlier(\d+)", text) == [str(number) for number in range(1, 61)], text
+    assert re.findall(r"\bw\d{3}\b", text) == words and "─" not in text, text

@@ -31,6 +31,8 @@ def test_a_sentence_that_an_approval_cuts_into_is_sent_whole(dsh):
         pause(terminal, 1.2)
         terminal.type("\r\r\r")
         terminal.shows("steering: please do not y")
+        terminal.shows("Press Tab to answer")
+        terminal.type("\t")
         terminal.shows("and Enter · Esc")
         terminal.type("you heard me\r")  # begun after the question has taken the keys
         terminal.shows("steering: you heard me")
@@ -50,7 +52,10 @@ def test_y_needs_no_enter_and_questions_ring_the_bell(dsh):
     several = {"id": "a", "question": "Which?", "options": colours, "multi_select": True}
     asking = call("ask_user_question", questions=[several, {"id": "b", "question": "Why?"}])
     dsh.script(ESCALATE, asking, say("finished"))
-    with open_terminal(dsh, "Go on") as terminal:
+    with open_terminal(dsh) as terminal:
+        terminal.rests()
+        terminal.type("Go on\r")
+        terminal.shows("and Enter · Esc")  # the message that began the turn calls for no Tab
         terminal.answer("y")
         terminal.shows("4. Something else")
         terminal.answer("1,3\r")
@@ -62,28 +67,71 @@ def test_y_needs_no_enter_and_questions_ring_the_bell(dsh):
     assert "Green" in answers and "Blue" not in answers and "no reason" in answers
 
 
+@pytest.mark.slow
+def test_after_typing_no_key_answers_until_tab_and_each_approval_needs_its_own_answer(dsh):
+    commands = [call("bash", command=f"touch ../{name}", **OUTSIDE) for name in ("one", "two")]
+    dsh.script(WAIT, *commands, say("finished"))
+    with open_terminal(dsh, "Go on") as terminal:
+        terminal.until((dsh.workspace / "began").exists)
+        terminal.type("use tabs\r")
+        terminal.shows("steering: use tabs")
+        dsh.file("go", "")
+        terminal.shows("Press Tab to answer")
+        terminal.type("y")
+        pause(terminal, 1.3)
+        terminal.type("es, and also the docs\t\t\r")
+        terminal.shows("queued: yes, and also the docs")
+        terminal.answer("\x1b[200~y\x1b[201~")
+        pause(terminal, 0.7)
+        assert "Your draft has the keys" in terminal.text
+        assert not (dsh.user_home / "one").exists()
+        terminal.type("\x15")
+        terminal.answer("y\r\r")
+        terminal.shows("touch ../two")
+        terminal.shows("and Enter · Esc")  # after an answer, the next question needs no Tab
+        terminal.type("\r\rn")
+        terminal.shows("finished")
+    assert (dsh.user_home / "one").exists() and not (dsh.user_home / "two").exists()
+
+
+TAB = object()
+
+
 @pytest.mark.parametrize(
-    ("drafts", "chosen"),
+    ("was_typing", "steps", "chosen"),
     [
-        (["y"], [0]),
-        (["2"], [1]),
-        (["3"], []),
-        (["y", "yo"], []),
-        (["y", "ye", "y"], []),
-        (["x", "", "y"], []),
+        (False, [0.6, "y", 1.1], [0]),
+        (False, [0.6, "N", 1.1], [1]),
+        (False, [0.2, "y", 9], []),  # pressed before the question could be seen
+        (False, [0.6, "y", 0.9, "yo", 9], []),  # a slow typist
+        (False, [0.6, "y", "yy", "yyy", 9], []),  # a held key
+        (False, [0.6, "y", "ye", "y", 9], []),
+        (False, [0.6, "x", "", 9, "y", 9], []),
+        (False, [0.6, "1", 9], []),
+        (False, [0.6, "a", 9], []),
+        (True, [9, "y", 9], []),
+        (True, [9, TAB, "y", 0.5], [0]),
+        (True, [9, TAB, "y", 0.3, "yo", 9], []),
     ],
 )
-def test_only_a_lone_first_key_answers(monkeypatch, drafts, chosen):
-    question = Question("Allow?", [Option("Yes", key="y"), Option("No", key="n")])
-    for now in (100, 101):
-        monkeypatch.setattr(time, "monotonic", lambda now=now: now)
-        question.tick("", typed_at=0)
-    for before, draft in zip(["", *drafts], drafts, strict=False):
-        question.note_draft(before, draft)
-        assert not question.tick(draft, typed_at=101)
-    monkeypatch.setattr(time, "monotonic", lambda: 110)
-    question.tick(drafts[-1], typed_at=101)
+def test_only_a_lone_letter_from_a_user_who_is_not_typing_answers(
+    monkeypatch, was_typing, steps, chosen
+):
+    """A step is a pause in seconds, the draft after a key, or Tab."""
+    options = [Option("Yes", key="y"), Option("No", key="n"), Option("Always", key="a")]
+    question, draft, typed_at, now = Question("Allow?", options, lasting=options[2]), "", 0, 100
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    for step in [0, *steps]:
+        if step is TAB:
+            question.focus()
+        elif isinstance(step, str):
+            question.note_draft(draft, step)
+            draft, typed_at, was_typing = step, now, True
+        else:
+            now += step
+        question.tick(draft, typed_at, was_typing=was_typing)
     assert question.chosen == chosen
+    assert chosen or not question.accept("")  # nor does a bare Enter
 
 
 @pytest.mark.slow
@@ -97,7 +145,7 @@ def test_always_opens_a_folder_for_later_commands_too(dsh):
         assert "The rule for always: " in terminal.text
         terminal.shows("and Enter · Esc")
         terminal.type("a")  # perhaps the start of "also", typed slowly
-        pause(terminal, 0.9)
+        pause(terminal, 1.3)
         assert not (folder / "a").exists()
         terminal.answer("\r")
         terminal.shows("finished")
@@ -106,9 +154,11 @@ def test_always_opens_a_folder_for_later_commands_too(dsh):
 
 @pytest.mark.slow
 def test_escape_refuses_and_ends_the_turn(dsh):
-    dsh.script(ESCALATE)
+    dsh.script(call("bash", command="touch ../approved" + "\n:" * 200, **OUTSIDE))
     with open_terminal(dsh, "Go on") as terminal:
-        terminal.shows("Allow this?")
+        terminal.shows("Allow this? Its start is out of view")
+        terminal.type("\x1b[5~")
+        terminal.shows("touch ../approved")
         terminal.type(" \r")
         terminal.answer("\x1b")
         terminal.shows("Interrupted.")

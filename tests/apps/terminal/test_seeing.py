@@ -121,7 +121,7 @@ def test_jobs_are_shown_read_and_stopped_and_none_ends_without_a_word(dsh):
         terminal.rests()
         terminal.type("/new\r")
         terminal.shows("Leaving this session stops: echo server")
-        terminal.answer("\r")
+        terminal.answer("n")
         terminal.rests()
         assert "1 job ·" in terminal.text
         terminal.type("/new\r")

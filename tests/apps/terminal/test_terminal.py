@@ -72,7 +72,7 @@ def test_a_refusal_with_a_reason_a_question_and_a_plugins_own_lines(dsh):
         terminal.shows("do instead?")
         terminal.type("too risky\r")
         terminal.shows("2. Blue")
-        terminal.answer("\x1b[B\r")
+        terminal.answer("\x1b[B\x1b[B\r")
         terminal.shows("finished")
         assert "drawn bash" in terminal.text
     refusal, answer = dsh.requests[-1].tool_results()

@@ -1,8 +1,6 @@
 """`/copy` copies the last answer, and Ctrl-V attaches the image that is on the clipboard."""
 
 import os
-import shutil
-import subprocess
 import tempfile
 
 import trio
@@ -11,17 +9,8 @@ from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.items import ReplyItem
 from dsh_hookspecs.terminal import Terminal
+from dsh_plugins.apps.terminal.copying import copy
 from dsh_plugins.kit import Agent, Context, inject, plugin
-
-_SECONDS_TO_COPY = 3
-# Each program with the variable that shows that its clipboard can be reached, if it needs one.
-_COPIERS = [
-    ("", ["pbcopy"]),
-    ("WAYLAND_DISPLAY", ["wl-copy"]),
-    ("DISPLAY", ["xclip", "-selection", "clipboard"]),
-    ("DISPLAY", ["xsel", "--clipboard", "--input"]),
-    ("TMUX", ["tmux", "load-buffer", "-w", "-"]),
-]
 
 
 @plugin
@@ -40,19 +29,7 @@ class Clipboard:
         replies = (i for i in items if isinstance(i, ReplyItem) and i.message and not i.rewound)
         if not (answer := next((reply.text for reply in replies if reply.text.strip()), "")):
             raise DshError("There is no answer to copy yet.")
-        self.terminal.signal("clipboard", answer)  # this also works over SSH
-        env = self.ctx.launch.env
-        for variable, argv in _COPIERS:
-            if (not variable or env.get(variable)) and shutil.which(argv[0]):
-                with trio.move_on_after(_SECONDS_TO_COPY):
-                    quiet = subprocess.DEVNULL
-                    data = answer.encode(errors="replace")
-                    done = await trio.run_process(
-                        argv, stdin=data, stdout=quiet, stderr=quiet, check=False
-                    )
-                    if done.returncode == 0:
-                        return f"Copied {len(answer):,} characters."
-        return f"Asked your terminal to copy {len(answer):,} characters."
+        return await copy(self.terminal, self.ctx.launch.env, answer)
 
     async def _paste(self, agent: Agent) -> None:
         if not self._folder:

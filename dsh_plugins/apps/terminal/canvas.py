@@ -1,0 +1,90 @@
+"""The parts of prompt_toolkit that are adapted: a fast area for finished rows, and the mouse."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from prompt_toolkit.layout import Container, Dimension, HSplit
+from prompt_toolkit.layout.mouse_handlers import MouseHandler, MouseHandlers
+from prompt_toolkit.layout.screen import Char, Screen, WritePosition
+from prompt_toolkit.output.vt100 import Vt100_Output
+
+from dsh_plugins.apps.terminal import text
+from dsh_plugins.apps.terminal.text import Line
+
+_BLANK = Char()
+
+
+class Canvas(Container):
+    """Takes the height that is left, and fills it with the rows that `draw(width, height)` gives.
+
+    prompt_toolkit's own window would lay out each character again at every key press.
+    """
+
+    def __init__(self, draw: Callable[[int, int], Sequence[Line]]) -> None:
+        self._draw = draw
+
+    def write_to_screen(  # type: ignore[override]
+        self,
+        screen: Screen,
+        mouse_handlers: MouseHandlers,
+        area: WritePosition,
+        *rest: Any,
+        **named: Any,
+    ) -> None:
+        for y, row in enumerate(self._draw(area.width, area.height)[: area.height], area.ypos):
+            screen.data_buffer[y] = _cells(tuple(row)).copy()
+
+    def preferred_width(self, max_available_width: int) -> Dimension:
+        return Dimension()
+
+    def preferred_height(self, width: int, max_available_height: int) -> Dimension:
+        return Dimension()
+
+    def get_children(self) -> list[Container]:
+        return []
+
+    def reset(self) -> None:
+        """Do nothing, since a canvas has no state."""
+
+
+@lru_cache(maxsize=400)
+def _cells(row: tuple[tuple[str, str], ...]) -> defaultdict[int, Char]:
+    cells, x, previous = defaultdict[int, Char](lambda: _BLANK), 0, 0
+    for style, piece in text.fragments([list(row)]):
+        for character in piece:
+            if (cell := Char(character, style)).width:
+                cells[x], previous, x = cell, x, x + cell.width
+            elif x:  # an accent joins the letter before it
+                cells[previous] = Char(cells[previous].char + character, style)
+    return cells
+
+
+class WholeWindow(HSplit):
+    """Stacks the parts of the window, and passes all mouse events to one function."""
+
+    def __init__(self, parts: Sequence[Container], on_mouse: MouseHandler) -> None:
+        super().__init__(parts)
+        self._on_mouse = on_mouse
+
+    def write_to_screen(  # type: ignore[override]
+        self,
+        screen: Screen,
+        mouse_handlers: MouseHandlers,
+        area: WritePosition,
+        *rest: Any,
+        **named: Any,
+    ) -> None:
+        super().write_to_screen(screen, mouse_handlers, area, *rest, **named)
+        mouse_handlers.set_mouse_handler_for_range(0, area.width, 0, area.height, self._on_mouse)
+
+
+class Output(Vt100_Output):
+    """Asks for the mouse's movements only while a button is held, since each is a key press."""
+
+    def enable_mouse_support(self) -> None:
+        self.write_raw("\x1b[?1000h\x1b[?1002h\x1b[?1006h")
+
+    def disable_mouse_support(self) -> None:
+        self.write_raw("\x1b[?1006l\x1b[?1002l\x1b[?1000l")
