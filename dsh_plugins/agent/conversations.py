@@ -10,6 +10,7 @@ from dsh_hookspecs.conversations import Conversation
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.sessions import Sessions
 from dsh_plugins.agent.conversation import OpenConversation
+from dsh_plugins.agent.runs import remind_of_jobs
 from dsh_plugins.kit import Agent, Context, Service, inject, plugin
 from dsh_plugins.kit.lineage import ancestry
 
@@ -26,6 +27,11 @@ class ConversationRegistry(Service):
 
     def apply(self, ctx: Context) -> None:
         self._locks = WeakValueDictionary[str, trio.Lock]()
+        ctx.on("agent/session-start", self._set_up)
+
+    async def _set_up(self, agent: Agent) -> None:
+        if agent.options.choices.get("unattended"):
+            remind_of_jobs(agent)
 
     async def open(self, options: AgentOptions) -> Conversation:
         agent = await self.agents.start(options)

@@ -1,7 +1,5 @@
 """The loop of an agent with `best_of` or `escalate`: attempts do each turn's work, in copies."""
 
-import contextlib
-import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,14 +14,15 @@ from dsh_hookspecs.messages import TextBlock
 from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.models import Llm, Models
 from dsh_hookspecs.session_query import Checkpoints
-from dsh_plugins.batch.attempt import Attempt, Start
+from dsh_plugins.batch.attempt import Attempt
 from dsh_plugins.batch.changes import MAX_DIFFED_BYTES
-from dsh_plugins.batch.copies import Difference, remove_folder
+from dsh_plugins.batch.copies import Difference, discard
+from dsh_plugins.batch.preparation import last_lines
+from dsh_plugins.batch.start import Start
 from dsh_plugins.kit import Agent, ConfigError, Context, Message, Reject, TurnEnd
 from dsh_plugins.kit.listing import listed
 
 MAX_AT_ONCE = 64
-_QUICKLY_DELETED_FILES = 1000
 _EARLIER_CHARACTERS = 30_000
 _ACCOUNTS_SHOWN, _ACCOUNT_CHARACTERS = 3, 1500
 
@@ -68,9 +67,17 @@ class BestOf:
             winner = await self._escalate(agent, start, [*earlier, *task], attempts)
             if winner is None:
                 return _failure(agent, attempts)
-            with trio.CancelScope(shield=True):
-                await self._apply(agent, start, winner)
-                applied = winner
+            try:
+                paths = await self._paths_to_apply(agent, start, winner)
+                with trio.CancelScope(shield=True):
+                    await self._apply(agent, start, winner, paths)
+                    applied = winner
+            except DshError as error:
+                problem = f"attempt {winner.number} passed, but was not applied: {error}"
+                problem += f"\nIts changes are in {winner.saved_in}."
+                return TurnEnd(
+                    "blocked" if error.code == "VERIFY_FAILED" else "error", problem, error.code
+                )
             return TurnEnd("completed")
         except OSError as error:
             problem = f"the attempts cannot go on in {folder}: {error.strerror or error}."
@@ -82,10 +89,8 @@ class BestOf:
                         attempt.keep_if_unsaved()
                 records = [attempt.record(applied=attempt is applied) for attempt in attempts]
                 session.log(events.AttemptsEnded(turn=session.turn, attempts=records))
-                if start and len(start.origin.listing) * len(attempts) > _QUICKLY_DELETED_FILES:
-                    with contextlib.suppress(OSError):
-                        self._ctx.scratch.remove_in_background(folder)
-                await trio.to_thread.run_sync(remove_folder, folder)
+                files = len(start.origin.listing) * len(attempts) if start else 0
+                await discard(self._ctx, folder, files)
 
     async def _escalate(
         self, agent: Agent, start: Start, task: Sequence[Message], attempts: list[Attempt]
@@ -107,21 +112,32 @@ class BestOf:
             failed = running
         return None
 
-    async def _apply(self, agent: Agent, start: Start, winner: Attempt) -> None:
-        session = agent.session
-        differences = await winner.differences()
-        left = winner.unapplied = _not_to_apply(start, winner.folder, differences)
-        paths = sorted({difference.path for difference in differences} - {*left})
-        try:
-            await trio.to_thread.run_sync(winner.require_same_branch)
-            checkpoints = self._ctx.require(Checkpoints)
-            await checkpoints.apply_changes(session, start.origin.folder, winner.folder, paths)
-        except DshError as error:
-            problem = f"attempt {winner.number} passed, but was not applied: {error}"
-            raise DshError(
-                f"{problem} Its changes are in {winner.saved_in}.", error.code
-            ) from error
-        if left:
+    async def _paths_to_apply(self, agent: Agent, start: Start, winner: Attempt) -> list[str]:
+        """List the winner's changes. Raise DshError if they do not fit the workspace any more."""
+        await trio.to_thread.run_sync(winner.require_same_branch)
+        differences, meanwhile = await winner.differences(), await start.changed_since()
+        winner.unapplied = _not_to_apply(start, winner.folder, differences, meanwhile)
+        paths = sorted({difference.path for difference in differences} - {*winner.unapplied})
+        if others := sorted({each.path for each in meanwhile if not each.ignored} - {*paths}):
+            top = start.origin.top.with_name("later") / "origin"
+            result = await winner.verify_again(
+                await Start.take(self._ctx, start.workspace, top), paths
+            )
+            if not result.passed:
+                _conclude(agent, winner)
+                problem = (
+                    f"`{result.command}` fails together with your changes to {listed(others)}."
+                )
+                raise DshError(f"{problem}{last_lines(result.output)}", "VERIFY_FAILED")
+        return paths
+
+    async def _apply(
+        self, agent: Agent, start: Start, winner: Attempt, paths: Sequence[str]
+    ) -> None:
+        await trio.to_thread.run_sync(winner.require_same_branch)  # a verification may take long
+        checkpoints = self._ctx.require(Checkpoints)
+        await checkpoints.apply_changes(agent.session, start.origin.folder, winner.folder, paths)
+        if left := winner.unapplied:
             problem = f"these ignored files are large or changed meanwhile: {listed(left)}."
             self._ctx.notice(f"{problem} They were not applied, and are in {winner.saved_in}.")
         _conclude(agent, winner)
@@ -159,29 +175,21 @@ async def _first_to_pass(attempts: Sequence[Attempt], task: Sequence[Message]) -
     return passed[0] if passed else None
 
 
-def _not_to_apply(start: Start, copy: Path, differences: Sequence[Difference]) -> list[str]:
+def _not_to_apply(
+    start: Start, copy: Path, differences: Sequence[Difference], meanwhile: Sequence[Difference]
+) -> list[str]:
     """List the ignored files, such as logs and builds, that must not hold up the real changes."""
     # A large file that has appeared may be one that was moved, and then it has to arrive.
     moved_sizes = {start.origin.listing[d.path].size for d in differences if d.kind == "deleted"}
 
+    changed = {difference.path for difference in meanwhile}
+
     def is_large_output(place: Path) -> bool:
-        return _is_large(place) and place.lstat().st_size not in moved_sizes
+        size = place.lstat().st_size if place.is_file() else 0
+        return size > MAX_DIFFED_BYTES and size not in moved_sizes
 
     ignored = [difference.path for difference in differences if difference.ignored]
-    return [p for p in ignored if _changed_meanwhile(start, p) or is_large_output(copy / p)]
-
-
-def _is_large(place: Path) -> bool:
-    return place.is_file() and place.lstat().st_size > MAX_DIFFED_BYTES
-
-
-def _changed_meanwhile(start: Start, path: str) -> bool:
-    before = start.origin.listing.get(path)
-    try:
-        now = os.lstat(start.workspace / path)
-    except OSError:
-        return before is not None
-    return before is None or (before.size, before.modified) != (now.st_size, now.st_mtime_ns)
+    return [path for path in ignored if path in changed or is_large_output(copy / path)]
 
 
 def _conclude(agent: Agent, attempt: Attempt) -> None:

@@ -3,7 +3,6 @@
 import os
 import shlex
 import stat
-import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,8 +13,11 @@ import trio
 from dsh_core.secrets import is_secret_file, secrets_in_file
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Policy, Subprocess
-from dsh_plugins.batch.copies import Difference, WorkspaceCopy, copy_file
+from dsh_hookspecs.launch import Launch
+from dsh_plugins.batch.copies import Difference, WorkspaceCopy
 from dsh_plugins.batch.patches import Version, patch
+from dsh_plugins.batch.trees import copy_entry, copy_file
+from dsh_plugins.batch.workspaces import common_folder
 from dsh_plugins.kit import Context, json
 from dsh_plugins.kit.redaction import redacted
 
@@ -28,7 +30,7 @@ _KEY_BYTES = 8192
 _BUNDLE_SCRIPT = """\
 old=$(git --git-dir={origin} rev-list --no-walk --all 2>/dev/null | sed 's/^/^/')
 new=$(printf '%s' "$old" | git rev-list -n 1 --all --stdin) || exit
-test -z "$new" || printf '%s' "$old" | git bundle create -q .git/{name} --all --stdin
+test -z "$new" || printf '%s' "$old" | git bundle create -q {bundle} --all --stdin
 """
 
 
@@ -47,9 +49,9 @@ async def bundle_commits(ctx: Context, copy: WorkspaceCopy, policy: Policy) -> S
     """
     if not await trio.to_thread.run_sync(_has_new_objects, copy):
         return []
-    origin = shlex.quote(str(copy.origin.folder / ".git"))
-    script = _BUNDLE_SCRIPT.format(origin=origin, name=BUNDLE_NAME)
-    policy = policy._replace(readable=(*policy.readable, str(copy.origin.folder)))
+    origin, bundle = copy.origin.top / ".git", copy.top / ".git" / BUNDLE_NAME
+    script = _BUNDLE_SCRIPT.format(origin=shlex.quote(str(origin)), bundle=shlex.quote(str(bundle)))
+    policy = policy._replace(readable=(*policy.readable, str(copy.origin.top)))
     command = Command(["sh", "-c", script], str(copy.folder))
     try:
         done = await ctx.require(Subprocess).run(command, policy, timeout=600)
@@ -59,8 +61,8 @@ async def bundle_commits(ctx: Context, copy: WorkspaceCopy, policy: Policy) -> S
 
 
 def _has_new_objects(copy: WorkspaceCopy) -> bool:
-    objects = copy.folder.glob(".git/objects/*/*")
-    return any(str(path.relative_to(copy.folder)) not in copy.listing for path in objects)
+    objects = (path.relative_to(copy.top) for path in copy.top.glob(".git/objects/*/*"))
+    return not all((copy.origin.top / path).exists() for path in objects)
 
 
 async def save_changes(ctx: Context, copy: WorkspaceCopy, folder: Path) -> Saved:
@@ -78,18 +80,15 @@ async def save_changes(ctx: Context, copy: WorkspaceCopy, folder: Path) -> Saved
     return Saved(differences, saver.lacking)
 
 
-def keep_copy(copy: WorkspaceCopy, home: Path, fallback: Path) -> Path:
-    """Move a copy to `$DSH_HOME/kept`, or else into `fallback` on its own file system."""
+def keep_copy(copy: WorkspaceCopy, launch: Launch) -> Path:
+    """Move a copy to `$DSH_HOME/kept`, or else out of the way on its own file system."""
+    name = f"copy-{os.urandom(4).hex()}"
     try:
-        (home / "kept").mkdir(0o700, parents=True, exist_ok=True)
-        place = Path(tempfile.mkdtemp(prefix="copy-", dir=home / "kept"))
-        try:
-            return copy.folder.rename(place)
-        except OSError:
-            place.rmdir()
-            raise
+        (launch.home / "kept").mkdir(0o700, parents=True, exist_ok=True)
+        top = copy.top.rename(launch.home / "kept" / name)
     except OSError:  # a rename needs no free space
-        return copy.folder.rename(fallback / f"kept-{os.urandom(4).hex()}")
+        top = copy.top.rename(common_folder(launch.env) / f"kept-{name}")
+    return top / copy.origin.subfolder
 
 
 class _Saver:
@@ -112,7 +111,7 @@ class _Saver:
             (self._folder / DIFF_NAME).unlink()
         if self._deleted:
             (self._folder / DELETED_NAME).write_bytes(json.line(self._deleted))
-        bundle = self._copy.folder / ".git" / BUNDLE_NAME
+        bundle = self._copy.top / ".git" / BUNDLE_NAME
         if bundle.is_file() and bundle.resolve() == bundle:
             copy_file(str(bundle), str(self._folder / BUNDLE_NAME))
 
@@ -144,10 +143,7 @@ class _Saver:
             return
         target = self._folder / FILES_NAME / path
         target.parent.mkdir(parents=True, exist_ok=True)
-        if place.is_symlink():
-            target.symlink_to(place.readlink())
-        else:
-            copy_file(str(place), str(target))
+        copy_entry(place, target)
 
     def _holds_a_key(self, content: bytes) -> bool:
         text = content.decode("latin-1")  # every byte stays

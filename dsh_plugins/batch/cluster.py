@@ -16,27 +16,27 @@ from dsh_core.tasks import open_nursery
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError, DshError
 from dsh_hookspecs.launch import Launch
-from dsh_hookspecs.metering import Spend
-from dsh_hookspecs.models import Usage
-from dsh_plugins.batch import workspaces
-from dsh_plugins.batch.copies import Origin
+from dsh_plugins.batch import archives, workspaces
+from dsh_plugins.batch.cluster_budget import Claims, Limits, WorkerBudget
 from dsh_plugins.batch.job import PARTIAL_PREFIX, Host, Job, Result, failure, result_of, run_job
+from dsh_plugins.batch.origins import Origin
 
-MAX_ARCHIVE_BYTES = 256 * 1024 * 1024
 _CONNECT_SECONDS = 10
 _LOOK_SECONDS = 0.2
 
 
 class Cluster:
-    def __init__(self, client: Any, topic: str) -> None:
-        self._client, self._topic = client, topic
+    """A connection to a Dask scheduler. Workers send their news under `topic`."""
+
+    def __init__(self, client: Any, topic: str, limits: Limits) -> None:
+        self._client, self._topic, self._limits = client, topic, limits
         self._waiters = trio.CapacityLimiter(math.inf)
-        self._archives: dict[Path, bytes] = {}
+        self._archives: dict[Path, archives.PackedOrigin] = {}
         self._packing = trio.Lock()
         self.threads: int = sum(client.nthreads().values())
 
     async def run(self, job: Job, files: Mapping[Path, bytes], results: Path) -> Result:
-        """If a worker dies, Dask runs the job again on another, and only that result comes back."""
+        """Run a job on a worker. If that one dies, Dask runs the job again on another."""
         from distributed import KilledWorker
 
         if isinstance(job.source, Origin):
@@ -44,7 +44,7 @@ class Cluster:
         key = f"dsh-{os.urandom(8).hex()}"
         future = None
         try:
-            future = self._client.submit(_Parcel(job, files, self._topic), key=key)
+            future = self._client.submit(_RemoteJob(job, files, self._topic, self._limits), key=key)
             fields, archive = await trio.to_thread.run_sync(
                 future.result, abandon_on_cancel=True, limiter=self._waiters
             )
@@ -63,26 +63,23 @@ class Cluster:
         try:
             results.mkdir(0o700, exist_ok=True)
             folder = Path(tempfile.mkdtemp(prefix=PARTIAL_PREFIX, dir=results))
-            await trio.to_thread.run_sync(workspaces.unpack, archive, folder)
+            await trio.to_thread.run_sync(archives.unpack, archive, folder)
         except OSError as error:
             raise DshError(f"{results} cannot be written: {error.strerror}.") from error
         return Result(fields, folder)
 
-    async def _archive(self, origin: Origin) -> bytes:
+    async def _archive(self, origin: Origin) -> archives.PackedOrigin:
         async with self._packing:
-            if origin.folder not in self._archives:
-                if sum(facts.size for facts in origin.listing.values()) > MAX_ARCHIVE_BYTES:
-                    limit = f"{MAX_ARCHIVE_BYTES >> 20} MiB"
-                    raise ConfigError(f'a workspace of over {limit} is not sent. Name it as "git".')
-                archive = await trio.to_thread.run_sync(workspaces.pack, origin.folder)
-                self._archives = {origin.folder: archive}  # one at a time, to bound the memory
-            return self._archives[origin.folder]
+            if origin.top not in self._archives:  # only one is kept, to bound the memory
+                self._archives = {origin.top: await archives.pack_origin(origin)}
+            return self._archives[origin.top]
 
 
 @contextlib.asynccontextmanager
 async def connect(
-    address: str, on_spend: Callable[[Spend], object], on_notice: Callable[[str], object]
+    address: str, claims: Claims, on_notice: Callable[[str], object]
 ) -> AsyncIterator[Cluster]:
+    """Connect to a scheduler for the block, and answer its workers' claims on the budget."""
     try:
         from distributed import Client
     except ImportError as error:
@@ -91,17 +88,16 @@ async def connect(
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # failures are told in words
     token, topic = trio.lowlevel.current_trio_token(), f"dsh-{os.urandom(8).hex()}"
 
-    def hear(event: tuple[float, Mapping[str, Any]]) -> None:
+    def hear(event: tuple[float, Json]) -> None:
         if notice := event[1].get("notice"):
             token.run_sync_soon(on_notice, notice)
         else:
-            usage, cost, requests = event[1]["spend"]
-            token.run_sync_soon(on_spend, Spend(Usage(*usage), cost, requests))
+            token.run_sync_soon(claims.hear, event[1])
 
     def start() -> tuple[Any, Cluster]:
         client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
         client.subscribe_topic(topic, hear)
-        return client, Cluster(client, topic)
+        return client, Cluster(client, topic, claims.limits)
 
     try:
         client, cluster = await trio.to_thread.run_sync(start, abandon_on_cancel=True)
@@ -111,17 +107,20 @@ async def connect(
     try:
         if not cluster.threads:
             on_notice(f"{address} has no worker yet. The tasks wait for one.")
-        yield cluster
+        async with open_nursery() as nursery:
+            nursery.start_soon(claims.grant_in_turn, client)
+            yield cluster
+            nursery.cancel_scope.cancel()
     finally:
         with trio.move_on_after(_CONNECT_SECONDS, shield=True):
             await trio.to_thread.run_sync(client.close, abandon_on_cancel=True)
 
 
-class _Parcel:
+class _RemoteJob:
     """What a worker calls. As one object it is opaque to Dask, which looks into tuples."""
 
-    def __init__(self, job: Job, files: Mapping[Path, bytes], topic: str) -> None:
-        self._job, self._files, self._topic = job, files, topic
+    def __init__(self, job: Job, files: Mapping[Path, bytes], topic: str, limits: Limits) -> None:
+        self._job, self._files, self._topic, self._limits = job, files, topic, limits
 
     def __call__(self) -> tuple[Json, bytes]:
         from distributed import get_worker
@@ -139,19 +138,16 @@ class _Parcel:
             patches = [Path(root, *path.parts[1:]) for path in self._job.patches]
             job, worker = self._job._replace(patches=patches), get_worker()
             result = trio.run(self._run, job, launch_from(cwd=Path(root)), Path(results), worker)
-            return result.fields, workspaces.pack(result.folder or Path(results))
+            return result.fields, archives.pack(result.folder or Path(results))
 
     async def _run(self, job: Job, launch: Launch, results: Path, worker: Any) -> Result:
         key = worker.get_current_task()
 
-        def tell_spend(spend: Spend) -> None:
-            worker.log_event(self._topic, {"spend": [list(spend.usage), *spend[1:]]})
-
-        def tell_notice(text: str) -> None:
-            worker.log_event(self._topic, {"notice": text})
+        def send(news: Json) -> None:
+            worker.log_event(self._topic, {"worker": worker.address, **news})
 
         async def stop_when_unwanted() -> None:
-            """Dask stops no running thread, and an agent would go on spending."""
+            """Cancel the job once the batch has, since Dask stops no thread that is running."""
             while (task := worker.state.tasks.get(key)) and task.state != "cancelled":
                 await trio.sleep(_LOOK_SECONDS)
             nursery.cancel_scope.cancel()
@@ -161,10 +157,10 @@ class _Parcel:
             nursery.start_soon(stop_when_unwanted)
             host = Host(
                 launch,
-                tell_notice,
+                lambda text: send({"notice": text}),
                 results,
-                on_spend=tell_spend,
-                max_result_bytes=MAX_ARCHIVE_BYTES,
+                budget_for=lambda ctx: WorkerBudget(ctx, self._limits, send).budget,
+                max_result_bytes=archives.MAX_BYTES,
             )
             result = await run_job(job, host)
             nursery.cancel_scope.cancel()

@@ -40,13 +40,16 @@ def installed_in(workspace: Path) -> list[Path]:
     ]
 
 
-def link(installed: Sequence[Path], workspace: Path, copy: Path) -> None:
-    """Give a copy the installed folders, each as a real folder that holds links."""
+def link(installed: Sequence[Path], workspace: Path, copy: Path) -> list[str]:
+    """Give a copy the installed folders, each as a real folder of links. Return their paths."""
+    linked = []
     for place in installed:
-        target = copy / place.relative_to(workspace)
+        target = copy / (path := place.relative_to(workspace))
         is_inside = target.parent.resolve() == target.parent and target.parent.is_dir()
         if is_inside and not os.path.lexists(target):
             _link_entries(place, target, workspace)
+            linked.append(str(path))
+    return linked
 
 
 def _link_entries(folder: Path, target: Path, workspace: Path) -> None:

@@ -1,23 +1,52 @@
-"""Hashes what a batch starts from, so that a later start notices if that has changed."""
+"""Hashes what a result depends on, so that a resumed batch notices if that has changed."""
 
 import contextlib
 import hashlib
 import os
 import stat
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 
 import trio
 
 from dsh_core.profiles import is_path, walk
-from dsh_plugins.batch import copies, workspaces
-from dsh_plugins.batch.digests import digest
-from dsh_plugins.batch.tasks import Repository
+from dsh_hookspecs import Json
+from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.launch import Launch
+from dsh_plugins.batch import trees, workspaces
+from dsh_plugins.batch.tasks import Repository, Task
 from dsh_plugins.kit import Context, json
 from dsh_plugins.kit.git import tracked_files
 from dsh_plugins.kit.ignoring import GENERATED, VERSION_CONTROL, IgnoredPaths
+from dsh_plugins.kit.user_git import UserGit
 
 _LOOK_UP_SECONDS = 30
+_DECISIVE = ("model", "mode", "reasoning_effort", "verify")
+_DECISIVE_IF_GIVEN = (
+    *("output_schema", "permission", "plan"),
+    *("protect", "tests_ref", "setup", "best_of", "escalate"),
+)
+
+
+def digest(*parts: bytes) -> str:
+    """Return a short hash of some byte strings."""
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
+
+
+def of_run(task: Task, choices: Json, patches: str, default_model: Json | None) -> str:
+    """Hash a task and its choices. `patches` is the digest of the patch files."""
+    ref = task.source.ref if isinstance(task.source, Repository) else None
+    facts = [task.text, ref, patches, *map(choices.get, _DECISIVE)]
+    further = {key: choices.get(key) for key in _DECISIVE_IF_GIVEN}
+    further |= {"place": task.place, "default": None if choices.get("model") else default_model}
+    facts += [[key, value] for key, value in further.items() if value]
+    return digest(json.dumps(facts))
+
+
+def default_model(ctx: Context) -> Json | None:
+    """Return what the user's settings say about the default model, if anything."""
+    rows = ctx.loader.composition.rows
+    return next((row.config for row in rows if row.id == "agent-default-model"), None)
 
 
 def of_folder(folder: Path, left_out: Collection[Path]) -> str:
@@ -30,9 +59,8 @@ def of_folder(folder: Path, left_out: Collection[Path]) -> str:
             return True
         return (f"{path}/" if os.path.isdir(f"{folder}/{path}") else path) in ignored
 
-    paths = {path for path, _ in copies.walk(folder, is_skipped)}
+    paths = {path for path, _ in trees.walk(folder, is_skipped)}
     paths |= {path for path in tracked_files(str(folder)) if not is_left_out(path)}
-    own_output = _own_output()
     total = hashlib.sha256()
     for path in sorted(paths):
         trio.from_thread.check_cancelled()
@@ -40,7 +68,7 @@ def of_folder(folder: Path, left_out: Collection[Path]) -> str:
             status = os.lstat(place := f"{folder}/{path}")
             if stat.S_ISLNK(status.st_mode):
                 content = os.fsencode(os.readlink(place))
-            elif stat.S_ISREG(status.st_mode) and (status.st_dev, status.st_ino) not in own_output:
+            elif stat.S_ISREG(status.st_mode) and not trees.is_own_output(place):
                 content = _hash_of_file(place)
             else:
                 continue
@@ -56,23 +84,15 @@ def _hash_of_file(path: str) -> bytes:
     return total.digest()
 
 
-def _own_output() -> set[tuple[int, int]]:
-    """Identify the files that this process prints to, as with `> batch.log` in the workspace."""
-    found = set()
-    for descriptor in (1, 2):
-        with contextlib.suppress(OSError):
-            status = os.fstat(descriptor)
-            found.add((status.st_dev, status.st_ino))
-    return found
-
-
-async def of_repository(repository: Repository, env: Mapping[str, str]) -> str | None:
+async def of_repository(repository: Repository, launch: Launch) -> str | None:
     """Hash what a branch or tag points at. Return None for a commit, or if git cannot say."""
     if len(repository.ref) >= 40 and set(repository.ref) <= set("0123456789abcdef"):
         return None
-    with trio.move_on_after(_LOOK_UP_SECONDS), contextlib.suppress(OSError):
-        done = await workspaces.run_git(["ls-remote", "--", *repository], None, env, check=False)
-        return digest(done.stdout) if done.stdout else None
+    with trio.move_on_after(_LOOK_UP_SECONDS), contextlib.suppress(DshError):
+        _, found, _ = await UserGit(str(launch.cwd), launch.env).attempt(
+            "ls-remote", "--", *repository
+        )
+        return digest(os.fsencode(found)) if found else None
     return None
 
 

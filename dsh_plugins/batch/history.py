@@ -2,15 +2,16 @@
 
 import os
 import shlex
-import subprocess
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_plugins.batch.workspaces import run_git
+from dsh_hookspecs.errors import DshError
 from dsh_plugins.kit import ConfigError
+from dsh_plugins.kit.json import well_formed
 from dsh_plugins.kit.project_tests import belongs_to_tests, is_test_file
+from dsh_plugins.kit.user_git import UserGit
 
 
 class LeftOut(Exception):
@@ -46,14 +47,18 @@ class ChangedTests(NamedTuple):
 
 class History:
     def __init__(self, top: Path, env: Mapping[str, str]) -> None:
-        self.top, self._env = top, env
+        self.top, self._git = top, UserGit(str(top), env)
 
     async def commits(self, revisions: Sequence[str]) -> list[Commit]:
         """List the commits that git's revisions and ranges name, the newest first."""
         options = ("-z", "--format=%H %P%n%B", "--no-show-signature", "--encoding=UTF-8")
-        log = await self._git("log", *options, "--end-of-options", *revisions, "--")
+        try:
+            log = await self._git.run("log", *options, "--end-of-options", *revisions, "--")
+        except DshError as error:
+            advice = "Name commits as git log takes them, such as main or v1.0..main."
+            raise ConfigError(f"the history cannot be read: {error}\n{advice}") from error
         commits = []
-        for record in log.decode(errors="replace").split("\0")[:-1]:
+        for record in well_formed(log).split("\0")[:-1]:
             ids, _, message = record.partition("\n")
             commits.append(Commit(ids.split()[0], ids.split()[1:], message.strip()))
         return commits
@@ -65,7 +70,7 @@ class History:
         if not commit.message:
             raise LeftOut("it has no message")
         options = ("-r", "-z", "--name-status", "--no-renames")
-        words = os.fsdecode(await self._git("diff-tree", *options, *commit.parents, commit.id))
+        words = await self._git.run("diff-tree", *options, *commit.parents, commit.id)
         fields = words.split("\0")[:-1]
         statuses = dict(zip(fields[1::2], fields[::2], strict=True))
 
@@ -80,7 +85,7 @@ class History:
             raise LeftOut("it changed only tests")
         if not all(path.isprintable() for path in paths):
             raise LeftOut("the name of one of its tests is not plain text")
-        tree = os.fsdecode(await self._git("ls-tree", "-r", "-z", commit.id))
+        tree = await self._git.run("ls-tree", "-r", "-z", commit.id)
         entries = (entry.partition("\t") for entry in tree.split("\0"))
         others = (path for facts, _, path in entries if " blob " in facts and path not in statuses)
         unchanged = [
@@ -90,14 +95,5 @@ class History:
 
     async def patch(self, commit: Commit) -> bytes:
         """Return all that a commit changed, in the form that `git apply` takes."""
-        return await self._git("diff-tree", "--patch", "--binary", *commit.parents, commit.id)
-
-    async def _git(self, *arguments: str) -> bytes:
-        try:
-            return (await run_git(arguments, self.top, self._env)).stdout
-        except FileNotFoundError as error:
-            raise ConfigError("dsh tasks needs git, which is not installed.") from error
-        except subprocess.CalledProcessError as error:
-            said = error.stderr.decode(errors="replace").strip()
-            advice = "Name commits as git log takes them, such as main or v1.0..main."
-            raise ConfigError(f"git cannot read the history: {said}\n{advice}") from error
+        text = await self._git.run("diff-tree", "--patch", "--binary", *commit.parents, commit.id)
+        return os.fsencode(f"{text}\n")

@@ -20,27 +20,31 @@ from dsh_core.profiles import Installed, Profile
 from dsh_core.wording import describe
 from dsh_hookspecs import Json
 from dsh_hookspecs.agents import AgentOptions, Choices
+from dsh_hookspecs.conversations import Conversation, Conversations, Summary
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.execution import Policy
 from dsh_hookspecs.launch import Launch
 from dsh_hookspecs.metering import Budget, Spend
-from dsh_plugins.batch import preparation, workspaces
+from dsh_plugins.batch import git_folders, preparation, workspaces
 from dsh_plugins.batch.changes import bundle_commits, keep_copy, save_changes
-from dsh_plugins.batch.copies import Difference, WorkspaceCopy, remove_folder, walk
+from dsh_plugins.batch.copies import Difference, WorkspaceCopy, discard
 from dsh_plugins.batch.sandbox_limit import SandboxLimit
 from dsh_plugins.batch.tasks import Repository
-from dsh_plugins.kit import Agent, ConfigError, TurnEnd
+from dsh_plugins.batch.trees import remove_folder, size_of
+from dsh_plugins.kit import Agent, ConfigError, Message, TurnEnd
 from dsh_plugins.kit.flags import choices_of
 from dsh_plugins.kit.json import well_formed
+from dsh_plugins.kit.listing import listed
 from dsh_plugins.kit.project_tests import belongs_to_tests
-from dsh_plugins.kit.runs import Run, Summary, remind_of_jobs
 
 PARTIAL_PREFIX = ".partial-"
 _STOPS_ALL = ("AUTH", "MISSING_CREDENTIAL", "QUOTA", "UNKNOWN_MODEL", "UNKNOWN_PRICE")
 
 
 class Job(NamedTuple):
+    """All that is needed to run a task, here or on another machine."""
+
     text: str
     source: workspaces.Source
     profile: Profile
@@ -53,21 +57,23 @@ class Job(NamedTuple):
 
 
 class Result(NamedTuple):
+    """What a job hands back: the fields of its line in the results file, and its files."""
+
     fields: Json
     folder: Path | None = None
     """A new folder in `Host.results` with the logs, the diff and the files beside it."""
 
 
 class Host(NamedTuple):
-    """Where a job runs."""
+    """The machine on which a job runs, and what it shares with the other jobs there."""
 
     launch: Launch
     on_notice: Callable[[str], object]
     results: Path
     """Each job saves its files in a new folder in here, before its copy is deleted."""
     installed: Installed | None = None
-    budget: Budget | None = None
-    on_spend: Callable[[Spend], object] | None = None
+    budget_for: Callable[[Context], Budget] | None = None
+    """Gives the budget that a job with these plugins shares with the rest of its batch."""
     starting: trio.Lock | None = None
     """Held while a job loads its plugins, since a hundred at once would all be slow."""
     sandboxes: trio.Semaphore | None = None
@@ -77,15 +83,13 @@ class Host(NamedTuple):
 
 
 async def run_job(job: Job, host: Host) -> Result:
-    """Raises DshError for a failure that every other task would meet too."""
+    """Run a job to its end. A failure that every other task would meet too raises DshError."""
     started, spent = trio.current_time(), Spend()
 
     def count(event: Event) -> None:
         nonlocal spent
         for _, _, spend in ctx.meter.charges([event]):
             spent = spent.plus(spend)
-            if host.on_spend:
-                host.on_spend(spend)
 
     folder, kept = None, None
     try:
@@ -148,18 +152,21 @@ async def open_tree(job: Job, host: Host) -> AsyncIterator[tuple[Context, Choice
 @contextlib.asynccontextmanager
 async def open_task(
     ctx: Context, job: Job, choices: Choices
-) -> AsyncIterator[tuple[Agent, WorkspaceCopy]]:
+) -> AsyncIterator[tuple[Conversation, WorkspaceCopy]]:
     """Prepare a job's copy, and start an idle agent in it. The copy ends with the block."""
     # The scratch folder goes with the tree or, after a kill, at the next start.
     own = ctx.scratch.output
-    workspace, hidden = Path(own, "workspace"), (ctx.launch.env["TMPDIR"], *job.hidden)
+    origin = await workspaces.as_origin(job.source, Path(own, "origin"), ctx.launch.env)
+    copy = await WorkspaceCopy.make(origin, Path(own, "workspace"))
+    workspace, hidden = copy.folder, (ctx.launch.env["TMPDIR"], *job.hidden)
+    readable = (own, *git_folders.borrowed_objects(copy.top))
 
     def keep_apart(agent: Agent, policy: Policy) -> Policy:
-        return policy._replace(secrets=(*policy.secrets, *hidden), readable=(*policy.readable, own))
+        return policy._replace(
+            secrets=(*policy.secrets, *hidden), readable=(*policy.readable, *readable)
+        )
 
     ctx.sandbox_policy.adjust(keep_apart)
-    origin = await workspaces.as_origin(job.source, Path(own, "origin"), ctx.launch.env)
-    copy = await WorkspaceCopy.make(origin, workspace)
     setup, original, is_linked = job.choices.get("setup"), job.original, False
     try:
         if isinstance(job.source, Repository) and (tests_ref := job.choices.get("tests_ref")):
@@ -167,20 +174,21 @@ async def open_task(
             original, is_linked = Path(job.source.url), not setup
         if original and original.is_dir():
             await preparation.borrow_dependencies(ctx, original, workspace, link=is_linked)
-        choices = choices | {"checkpoints": False}
+        choices = choices | {"checkpoints": False, "unattended": True}
         try:
-            agent = await ctx.agents.start(AgentOptions(str(workspace), choices=choices))
+            options = AgentOptions(str(workspace), choices=choices)
+            conversation = await ctx.require(Conversations).open(options)
         except ConfigError as error:
             if error.code != "PROTECT":
                 raise
             raise DshError(str(error), error.code) from error  # the other tasks can still run
         if setup:
-            await preparation.set_up(ctx, agent, setup)
+            await preparation.set_up(ctx, conversation.agent, setup)
         if setup or is_linked:
-            copy = await preparation.as_it_is_now(copy, Path(own, "prepared"))
-        yield agent, copy
+            copy = await copy.as_it_is_now(Path(own, "prepared"))
+        yield conversation, copy
     finally:
-        await copy.remove()
+        await discard(ctx, copy.top, len(copy.listing))
 
 
 async def _work(
@@ -188,10 +196,10 @@ async def _work(
 ) -> tuple[Summary, Path | None]:
     """Run the task and save its files in `folder`. Return also where its copy is kept, if it is."""
     sandbox_limit = SandboxLimit(ctx, host.sandboxes) if host.sandboxes else None
-    async with open_task(ctx, job, {**choices, "budget": host.budget}) as (agent, copy):
-        run = Run(ctx, agent)
-        remind_of_jobs(agent)
-        summary = await run.finish(await agent.run(job.text), files=False)
+    choices = choices | {"budget": host.budget_for(ctx) if host.budget_for else None}
+    async with open_task(ctx, job, choices) as (conversation, copy):
+        agent = conversation.agent
+        summary = await conversation.run(Message.user(job.text), files=True)
         policy = ctx.sandbox_policy.for_agent(agent)
         await agent.close()  # this ends its background jobs, so that the copy holds still
         lacking = [*await bundle_commits(ctx, copy, policy)]
@@ -202,7 +210,7 @@ async def _work(
         lacking += [*saved.lacking, *_drop_if_too_large(folder, host.max_result_bytes)]
         lacking += _save_logs(ctx, agent, folder)
         changed = {well_formed(difference.path) for difference in saved.differences}
-        elsewhere = {path for path in run.written_files() if Path(path).is_absolute()}
+        elsewhere = {path for path in summary.changed_files if Path(path).is_absolute()}
         summary = summary._replace(
             changed_files=sorted(changed | elsewhere),
             changed_tests=_changed_tests(summary, saved.differences),
@@ -210,7 +218,7 @@ async def _work(
         )
         if not lacking:
             return summary, None
-        kept = keep_copy(copy, ctx.launch.home, workspaces.common_folder(host.launch.env))
+        kept = keep_copy(copy, host.launch)
         return summary._replace(end=_incomplete(lacking, kept)), kept
 
 
@@ -232,7 +240,7 @@ def _save_attempts(summary: Summary, agent: Agent, folder: Path) -> list[Json]:
 
 
 def _drop_if_too_large(folder: Path, limit: int | None) -> list[str]:
-    if limit is None or sum(facts.size for _, facts in walk(folder)) <= limit:
+    if limit is None or size_of(folder) <= limit:
         return []
     remove_folder(folder)
     folder.mkdir(0o700)
@@ -251,6 +259,5 @@ def _save_logs(ctx: Context, agent: Agent, folder: Path) -> list[str]:
 
 
 def _incomplete(lacking: Sequence[str], kept: Path) -> TurnEnd:
-    named = ", ".join(lacking[:5]) + (f" and {len(lacking) - 5} more" if lacking[5:] else "")
-    message = f"the result lacks {named}. The task's whole copy is kept in {kept}."
+    message = f"the result lacks {listed(lacking)}. The task's whole copy is kept in {kept}."
     return TurnEnd("error", well_formed(message), "RESULT_INCOMPLETE")

@@ -9,7 +9,6 @@ from dsh_hookspecs.agents import Choices
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Completed, Policy, Subprocess
 from dsh_plugins.batch import dependencies, workspaces
-from dsh_plugins.batch.copies import Origin, WorkspaceCopy, copy_listed, walk
 from dsh_plugins.batch.tasks import Repository
 from dsh_plugins.kit import Agent, Context
 from dsh_plugins.kit.git import find_repository
@@ -78,10 +77,3 @@ def last_lines(output: str) -> str:
     """Quote the end of a command's output, to follow a message."""
     lines = plain_text(output).strip().splitlines()
     return "".join(f"\n  | {line}" for line in lines[-_SHOWN_LINES:])
-
-
-async def as_it_is_now(copy: WorkspaceCopy, folder: Path) -> WorkspaceCopy:
-    """Give a copy a new origin in `folder`, so that what was prepared is no part of the result."""
-    listing = await trio.to_thread.run_sync(lambda: dict(walk(copy.folder)))
-    copied = await trio.to_thread.run_sync(copy_listed, copy.folder, listing, folder)
-    return WorkspaceCopy(Origin(folder, copied), copy.folder, listing)

@@ -1,4 +1,4 @@
-"""Runs what a results file lacks, a few at a time and within a budget."""
+"""Does the runs that a results file still lacks, a few at a time and within a budget."""
 
 import contextlib
 import math
@@ -15,12 +15,11 @@ from dsh_core.tasks import open_nursery
 from dsh_hookspecs import Json
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.errors import DshError
-from dsh_hookspecs.metering import Spend
 from dsh_plugins.batch import cluster, fingerprints, flags, workspaces
 from dsh_plugins.batch.best_of import further_models
-from dsh_plugins.batch.copies import Origin
-from dsh_plugins.batch.digests import default_model, digest, digest_of_run
+from dsh_plugins.batch.cluster_budget import Claims, Limits
 from dsh_plugins.batch.job import Host, Job, Result, open_tree, run_job
+from dsh_plugins.batch.origins import Origin
 from dsh_plugins.batch.progress import progress_bar
 from dsh_plugins.batch.results import Key, Results, Score, dollars, folder_of, open_results
 from dsh_plugins.batch.tasks import Repository, Task
@@ -57,14 +56,18 @@ class Batch:
         self._out = (ctx.launch.cwd / out).resolve()
         self._choices = {k: v for k, v in vars(args).items() if k not in flags.OWN}
         if args.scheduler and not args.cluster_network:
-            self._choices["no_network"] = True  # who reaches a scheduler can leave the sandbox
+            self._choices["no_network"] = (
+                True  # a command could use the scheduler to leave the sandbox
+            )
         self._budget = ctx.meter.budget(
             max_cost=args.total_cost, max_tokens=args.total_tokens, max_time=args.total_time
         )
         self._variants = {entry.variant.name: entry.variant for entry in entries}
         self._files = {name: files_of(ctx, self._patches(v)) for name, v in self._variants.items()}
-        self._versions = {name: digest(*files.values()) for name, files in self._files.items()}
-        self._default_model = default_model(ctx)
+        self._versions = {
+            name: fingerprints.digest(*files.values()) for name, files in self._files.items()
+        }
+        self._default_model = fingerprints.default_model(ctx)
         self._hidden = [self._out, folder_of(self._out), *(path.resolve() for path in hidden)]
         self._task_file = [args.tasks.resolve()] if args.tasks.is_file() else []
         self._origins: dict[Path, Origin] = {}
@@ -81,11 +84,11 @@ class Batch:
             self._tell,
             folder_of(self._out),
             ctx.loader.installed,
-            self._budget,
+            lambda _: self._budget,
             starting=trio.Lock(),
         )
         self.scores: dict[Key, Score] = {}
-        """Those of this batch's entries, from earlier runs too."""
+        """The results of this batch's runs, including those from an earlier start."""
         self.recalled = 0
         """How many of them were in the results file already."""
 
@@ -123,7 +126,7 @@ class Batch:
                     raise ConfigError(f"{problem} Add one to it, or give --verify.")
 
     async def _try_variants(self) -> None:
-        """A broken patch or a mistyped name is found before anything is paid for."""
+        """Load each variant, to find a broken patch or a mistyped name before anything is paid."""
         for name, variant in self._variants.items():
             try:
                 job = self._job(PlannedRun(self._entries[0].task, variant))
@@ -134,6 +137,7 @@ class Batch:
                 raise ConfigError(f"variant {name}: {error}" if name else str(error)) from error
 
     def _recall(self, entry: PlannedRun, results: Results) -> bool:
+        """Count a run's stored result, if it has one. An outdated one raises ConfigError."""
         if (score := results.scores.get(entry.key)) is None:
             return False
         if score.digest != self._digest(entry):
@@ -157,8 +161,8 @@ class Batch:
 
     async def _fingerprint(self, source: Path | Repository) -> str | None:
         if isinstance(source, Repository):
-            return await fingerprints.of_repository(source, self._ctx.launch.env)
-        # To add a task or a variant changes these, and the digest of each run covers them.
+            return await fingerprints.of_repository(source, self._ctx.launch)
+        # These files change when a task or a variant is added. Each run's digest covers them.
         own = [self._args.tasks.resolve(), *(p for files in self._files.values() for p in files)]
         left_out = [*own, *self._hidden, *workspaces.private_places(self._ctx, source)]
         try:
@@ -173,7 +177,7 @@ class Batch:
         return {what: fingerprint for what, fingerprint in inputs.items() if fingerprint}
 
     async def _take_snapshots(self, entries: Sequence[PlannedRun]) -> None:
-        """Every run starts from the folder as it is now, whatever happens to it later."""
+        """Record each workspace, so that all runs start alike whatever happens to it later."""
         for folder in dict.fromkeys(entry.task.source for entry in entries):
             if isinstance(folder, Path):
                 target = Path(self._ctx.scratch.output, f"origin-{len(self._origins)}")
@@ -185,7 +189,9 @@ class Batch:
     async def _run_all(self, entries: Sequence[PlannedRun], results: Results) -> None:
         async with contextlib.AsyncExitStack() as stack:
             if address := self._args.scheduler:
-                connection = cluster.connect(address, self._charge, self._tell)
+                limits = Limits(self._args.total_tokens, self._args.total_cost)
+                claims = Claims(self._budget, limits, self._stop_if_spent)
+                connection = cluster.connect(address, claims, self._tell)
                 self._cluster = await stack.enter_async_context(connection)
             threads = self._cluster.threads if self._cluster else 0
             jobs = min(len(entries), self._args.jobs or threads or flags.DEFAULT_JOBS)
@@ -244,7 +250,7 @@ class Batch:
         bundles = [name for name in profile.bundles if name not in ("batch", "compare")]
         source: workspaces.Source | Path = task.source
         if isinstance(source, Path):  # a variant is tried before any snapshot is taken
-            source = self._origins.get(source) or Origin(source, {})
+            source = self._origins.get(source) or Origin(source)
         return Job(
             task.text,
             source,
@@ -265,10 +271,9 @@ class Batch:
 
     def _digest(self, entry: PlannedRun) -> str:
         choices, patches = self._choices_for(entry), self._versions[entry.variant.name]
-        return digest_of_run(entry.task, choices, patches, self._default_model)
+        return fingerprints.of_run(entry.task, choices, patches, self._default_model)
 
-    def _charge(self, spend: Spend) -> None:
-        self._budget.charge(spend)
+    def _stop_if_spent(self) -> None:
         if (end := self._budget.exceeded()) and not self._work.cancel_called:
             if end.code not in _TOTALS:
                 self._fault = DshError("--total-cost needs a price for each model.")

@@ -25,7 +25,7 @@ async def validate(job: Job, host: Host, patch: bytes) -> None:
     """Raise LeftOut unless the task's tests fail without the patch and pass with it, each twice."""
     try:
         async with open_tree(job, host) as (ctx, choices), open_task(ctx, job, choices) as task:
-            agent, _ = task
+            agent = task[0].agent
             try:
                 await _before_and_after(ctx, agent, patch)
             finally:

@@ -84,6 +84,8 @@ class Choices(TypedDict, total=False):
     """Limits that it shares with other agents."""
     checkpoints: bool
     """False takes no checkpoints, for an agent that works in a copy which will be thrown away."""
+    unattended: bool
+    """Whether it is closed after its answer. It is then reminded once of jobs that still run."""
     worktree: bool | None
     """Start a new session in a git worktree of its own."""
     trial: bool

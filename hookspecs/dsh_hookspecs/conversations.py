@@ -52,6 +52,8 @@ class Summary(NamedTuple):
     """The tests that were there before, are not protected, and were changed or removed."""
     attempts: Sequence[Json] = ()
     """The attempts of the last turn, as in `attempts/end`."""
+    running_jobs: Sequence[str] = ()
+    """The id and the label of each background job that closing the agent would kill."""
 
     @property
     def outcome(self) -> str:

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support import wait_until
+from support import git, wait_until
 
 pytestmark = pytest.mark.slow
 PLUGIN = """
@@ -40,13 +40,27 @@ def cluster(dsh):
 
 def test_a_cluster_outlives_a_worker_and_heeds_the_budget(dsh, tasks, results, cluster):
     address, workers = cluster
-    dsh.file("a.txt", "old\n")
+    git(dsh.workspace, "init")
+    git(dsh.workspace, "add", dsh.file("a.txt", "old\n"))
+    git(dsh.workspace, "commit", "-m", "new")
     dsh.file("../sent.py", PLUGIN)
     dsh.patch("- insert: [{id: sent, name: ./sent.py}]")
+    flags = "--scheduler", address, "--total-tokens", "500", "--out", "../cut.jsonl"
+    done = dsh.run("batch", tasks("sleep 100", "sleep 100"), *flags, "--jobs", "2")
+    assert done.returncode == 4 and results("cut.jsonl") == []
+    wait_until(lambda: not list(dsh.user_home.glob("w?/dsh-batch-*/*")))  # the agents have stopped
+    assert len(dsh.requests) == 1 and dsh.requests.pop().json["max_tokens"] == 500
+
     go = dsh.file(dsh.user_home / "signals/.keep", "").with_name("go")
-    file = tasks(*[f"until test -e {go}; do sleep 0.05; done; echo new >> a.txt"] * 6)
+    file = tasks(*[f"until test -e {go}; do sleep 0.05; done; git log --format=%s >> a.txt"] * 6)
     with dsh.start(
-        "batch", file, "--scheduler", address, "--jobs=4", f"--writable={go.parent}"
+        "batch",
+        file,
+        "--scheduler",
+        address,
+        "--jobs=4",
+        "--total-cost=9",
+        f"--writable={go.parent}",
     ) as process:
         wait_until(lambda: len(dsh.requests) == 2 or process.poll() is not None, 90)
         workers[0].kill()  # in the middle of a task
@@ -60,9 +74,3 @@ def test_a_cluster_outlives_a_worker_and_heeds_the_budget(dsh, tasks, results, c
         log = (dsh.user_home / line["log"]).read_text()
         assert "This plugin came along." in log and "Commands have no network." in log
     assert len(dsh.requests) == 13 and not dsh.logs
-
-    flags = "--scheduler", address, "--total-tokens", "500", "--out", "../cut.jsonl"
-    done = dsh.run("batch", tasks("sleep 100", "true"), *flags, "--jobs", "1")
-    assert done.returncode == 4 and results("cut.jsonl") == []
-    wait_until(lambda: not list(dsh.user_home.glob("w1/dsh-batch-*/*")))  # the agent has stopped
-    assert len(dsh.requests) == 14

@@ -83,7 +83,7 @@ def test_setup_runs_first_and_is_no_part_of_the_result(dsh, fix, results):
 
 
 def test_bad_input_is_refused_and_overwrites_nothing(dsh, fix):
-    assert "git cannot read the history" in dsh.run("tasks", "mian", *TEST).stderr
+    assert "history cannot be read" in dsh.run("tasks", "mian", *TEST).stderr
     done = dsh.run("tasks", *TEST, "--out", "answer")
     assert done.returncode == 2 and (dsh.workspace / "answer").read_text() == "SOLUTION"
 

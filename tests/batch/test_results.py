@@ -142,6 +142,7 @@ async def test_the_diff_turns_the_origin_into_the_copy(dsh, tmp_path_factory, se
         copy = await WorkspaceCopy.make(origin, scratch / "copy")
         assert await copy.differences() == []
         shuffle(copy.folder)
+        shutil.copytree(dsh.workspace, scratch / "applied", symlinks=True)
         assert not (await save_changes(ctx, copy, scratch / "saved")).lacking
-    subprocess.run(["git", "apply", "../saved/changes.diff"], cwd=origin.folder, check=True)
-    assert files_in(origin.folder) == files_in(copy.folder)
+    subprocess.run(["git", "apply", "../saved/changes.diff"], cwd=scratch / "applied", check=True)
+    assert files_in(scratch / "applied") == files_in(copy.folder)

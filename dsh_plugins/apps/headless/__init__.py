@@ -24,7 +24,6 @@ from dsh_plugins.kit import (
     plugin,
 )
 from dsh_plugins.kit.flags import add_session_flags, agent_options, choices_of
-from dsh_plugins.kit.runs import jobs_left_running, remind_of_jobs
 
 _LIMIT_EXIT_CODE = 4
 _SIGNALLED = TurnEnd("aborted", "the run was stopped by a signal.", "CANCELLED")
@@ -87,7 +86,6 @@ class Headless(Service):
             raise
         self._deadline = trio.current_time() + (getattr(args, "max_time", None) or math.inf)
         self._show_work(conversation, args)
-        remind_of_jobs(conversation.agent)
         conversation.agent.ctx.on("agent/request", self._out.wait_for_room, tryfirst=True)
         # What is piped in or attached may be a stranger's text, and is never a command.
         is_typed = task.text == " ".join(args.task) and not args.attach
@@ -109,22 +107,22 @@ class Headless(Service):
                 if summary.end.code == "MAX_TIME":
                     self._deadline = -math.inf
                 self._report(summary, page, args)
-                for job in jobs_left_running(conversation.agent):
-                    self.ctx.notice(
-                        f"the job {job.id} ({job.label}) had not ended, so it is killed."
-                    )
+                for job in summary.running_jobs:
+                    self.ctx.notice(f"the job {job} had not ended, so it is killed.")
                 if not (conversation.agent.session.turn or args.json):  # as after `/help`
                     await conversation.close()
         return ConfigError.exit_code if summary.end.code == "INVALID_COMMAND" else summary.exit_code
 
     async def _prepare(self, args: Namespace) -> tuple[Conversation, Message]:
         task = Message.user(await read_task(args.task, self.ctx.notice))
+        options = agent_options(args)
+        options = options._replace(choices=options.choices | {"unattended": True})
         if not args.attach:
-            return await self.conversations.open(agent_options(args)), task
+            return await self.conversations.open(options), task
         from dsh_plugins.apps import attachments
 
         task = await attachments.with_files(task, args.attach)
-        conversation = await self.conversations.open(agent_options(args))
+        conversation = await self.conversations.open(options)
         try:
             await attachments.check_model(conversation.agent, task)
         except DshError:

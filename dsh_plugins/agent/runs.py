@@ -1,10 +1,4 @@
-"""Sums up a run of an agent. For a user's conversation, `Conversation.run` does this.
-
-    run = Run(ctx, agent)
-    summary = await run.finish(await agent.run(task))
-
-The agent's choices `verify` and `output_schema` show in the summary as `verification` and `value`.
-"""
+"""Sums up a run for `Conversation.run`, and keeps an unattended agent from leaving jobs behind."""
 
 from __future__ import annotations
 
@@ -14,7 +8,7 @@ from dsh_hookspecs import Json, events
 from dsh_hookspecs.agents import Agent, TurnEnd
 from dsh_hookspecs.conversations import Summary
 from dsh_hookspecs.errors import SessionError
-from dsh_hookspecs.jobs import Job, Jobs
+from dsh_hookspecs.jobs import Jobs
 from dsh_hookspecs.messages import Message
 from dsh_hookspecs.metering import Meter, Spend
 from dsh_hookspecs.models import Usage
@@ -24,8 +18,6 @@ from dsh_plugins.kit.lineage import ancestry
 
 if TYPE_CHECKING:
     from dsh_core import Context
-
-__all__ = ["Run", "Summary", "jobs_left_running", "remind_of_jobs"]
 
 _Check = TypeVar("_Check", events.Verified, events.OutputGiven, events.AttemptsEnded)
 _DENIALS = ("TOOL_DENIED", "FS_SANDBOX_DENIED")
@@ -49,10 +41,8 @@ class Run:
         """Sum the run up, before the agent is closed. Without `files`, changes are not listed."""
         self._stop_watching()
         agent = self._agent
-        verified, output = (
-            self._of_last_turn(events.Verified),
-            self._of_last_turn(events.OutputGiven),
-        )
+        verified = self._of_last_turn(events.Verified)
+        output = self._of_last_turn(events.OutputGiven)
         choices = agent.options.choices
         # A plugin may end a turn before the checks have had their say.
         if end.kind == "completed" and choices.get("verify") and not (verified and verified.passed):
@@ -72,6 +62,7 @@ class Run:
             self._denied,
             changed_tests=self._changed_tests(verified) if changed else (),
             attempts=attempts.attempts if attempts else (),
+            running_jobs=_running_jobs(agent),
         )
 
     def _changed_tests(self, verified: events.Verified | None) -> list[str]:
@@ -81,10 +72,6 @@ class Run:
         return sorted(
             filter(belongs_to_tests, existing - {*(verified.replaced if verified else ())})
         )
-
-    def written_files(self) -> set[str]:
-        """List what the file tools wrote: relative to the workspace, if it is in there."""
-        return {path.removeprefix(f"{self._agent.session.info.cwd}/") for path in self._written}
 
     def _of_last_turn(self, kind: type[_Check]) -> _Check | None:
         session = self._agent.session
@@ -98,8 +85,8 @@ class Run:
     async def _changed_files(self) -> list[str]:
         """List what the file tools wrote anywhere, and what checkpoints saw commands change."""
         session, checkpoints = self._agent.session, self._ctx.get(Checkpoints)
-        paths = self.written_files()
-        if checkpoints is None:
+        paths = {path.removeprefix(f"{session.info.cwd}/") for path in self._written}
+        if checkpoints is None or self._agent.options.choices.get("checkpoints") is False:
             return sorted(paths)
         for turn in range(self._first_turn, session.turn + 1):
             try:
@@ -121,21 +108,22 @@ class Run:
             self._written.add(change["path"])
 
 
-def jobs_left_running(agent: Agent) -> list[Job]:
-    """List the background jobs that would be killed if the agent were closed now."""
+def _running_jobs(agent: Agent) -> list[str]:
+    """Name the background jobs that would be killed if the agent were closed now."""
     jobs = agent.ctx.get(Jobs)
-    return [j for j in (jobs.list(agent) if jobs else ()) if j.status == "running" and not j.holds]
+    running = (j for j in (jobs.list(agent) if jobs else ()) if j.status == "running")
+    return [f"{job.id} ({job.label})" for job in running if not job.holds]
 
 
 def remind_of_jobs(agent: Agent) -> None:
     """Tell an unattended agent, once, if it is about to end its run while jobs are running."""
 
     async def remind() -> None:
-        if not agent.inbox.pending("next-step") and (jobs := jobs_left_running(agent)):
+        if not agent.inbox.pending("next-step") and (jobs := _running_jobs(agent)):
             stop_listening()
             text = (
                 "This run ends with your answer, and that kills these jobs, which are still"
-                f" running: {', '.join(f'{job.id} ({job.label})' for job in jobs)}. If you need"
+                f" running: {', '.join(jobs)}. If you need"
                 " a job's result, wait for it with job_output and wait=true. Otherwise stop it"
                 " with job_kill. Then give your final answer again."
             )

@@ -1,0 +1,114 @@
+"""git works in a copy as in the original, and cannot cost the user any uncommitted work."""
+
+import json
+import re
+
+import pytest
+
+from dsh_plugins.testing import call, say
+from support import git
+
+BEST_OF = ("--verify", "grep -q right answer", "--verify-attempts=1", "--best-of=1")
+COMMIT = "git -c user.name=a -c user.email=a@b commit -q"
+
+
+def commit_all(folder, message="first"):
+    git(folder, "init", "-qb", "main")
+    git(folder, "add", ".")
+    git(folder, "commit", "-qm", message)
+
+
+@pytest.fixture(params=["repository", "worktree", "subfolder"])
+def place(dsh, request):
+    """A workspace with one commit, `first`, and an uncommitted change to `notes`."""
+    inside = "pkg/lib/" if request.param == "subfolder" else ""
+    for name in (f"{inside}answer", f"{inside}notes", "other/file"):
+        dsh.file(name, "old\n")
+    dsh.file(".gitignore", "*.log\n")
+    commit_all(dsh.workspace)
+    folder = dsh.workspace / inside
+    if request.param == "worktree":
+        git(dsh.workspace, "worktree", "add", "-qb", "side", folder := dsh.user_home / "linked")
+    else:
+        git(dsh.workspace, "config", "core.worktree", dsh.workspace)
+    (folder / "notes").write_text("old\nmine\n")
+    return folder
+
+
+@pytest.mark.parametrize("app", ["headless", "batch"])
+def test_git_works_in_a_copy_and_leaves_the_original_alone(dsh, place, backend, app):
+    look = "git status --short --branch; git log --format=%s; git rev-parse --show-prefix"
+    script = f"touch a.log; {look}; echo right > answer; {COMMIT} -am mine; git log --format=%s"
+    dsh.script(call("bash", command=script), say("done"))
+    expected = "".join(git(place, *part.split()[1:]) for part in look.split("; "))
+    task = dsh.file("../tasks.jsonl", '{"id": "a", "task": "Go"}')
+    done = dsh.run(*(("headless", "Go", *BEST_OF) if app == "headless" else (app, task)), cwd=place)
+    assert done.returncode == 0, done.stderr
+    assert dsh.requests[-1].tool_results()[0].split() == [*expected.split(), "mine", "first"]
+    assert git(place, "log", "--all", "--format=%s") == "first\n"
+    assert (place / "answer").read_text() == ("right\n" if app == "headless" else "old\n")
+    if app == "batch":
+        (bundle,) = dsh.user_home.glob("tasks.results.jsonl.d/*/commits.bundle")
+        git(place, "bundle", "verify", bundle)
+
+
+@pytest.fixture
+def dirty(dsh):
+    for name in ("answer", "notes", "gone"):
+        dsh.file(name, "old\n")
+    dsh.file("tidy.sh", "git checkout -q -- . && git clean -qfd")
+    commit_all(dsh.workspace)
+    dsh.file("notes", "old\nmine\n")
+    dsh.file("draft", "mine\n")
+    (dsh.workspace / "gone").unlink()
+
+    def run(*commands, then=()):
+        steps = [call("bash", command=command) for command in (*commands, "echo right > answer")]
+        dsh.script(*steps, say("done"), *then, say("done"))
+        done = dsh.run("headless", "Go", "--json", *BEST_OF)
+        return done, json.loads(done.stdout.splitlines()[-1])["changedFiles"]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("command", "lost"),
+    [
+        ("git reset --hard; echo agent >> notes", "gone, notes"),
+        ("git -c user.name=a -c user.email=a@b stash -u", "draft, gone, notes"),
+        ("sh tidy.sh", "draft, gone, notes"),
+    ],
+)
+def test_an_attempt_that_discards_uncommitted_work_is_not_applied(dsh, dirty, command, lost):
+    done, changed = dirty(command)
+    assert (done.returncode, changed) == (3, []) and f"changes to {lost}." in done.stderr
+    assert (dsh.workspace / "notes").read_text() == "old\nmine\n"
+
+
+def test_an_attempt_can_bring_back_what_it_discarded(dsh, dirty, backend):
+    def restore(request):
+        backup = re.search(r"versions are in (\S+);", request.body.decode())[1]
+        return call("bash", command=f"cp {backup}/notes .; rm gone")
+
+    done, changed = dirty("git reset --hard", then=[restore])
+    assert (done.returncode, changed) == (0, ["answer"])
+
+
+def test_uncommitted_work_may_be_stashed_for_a_while_and_changed_on_purpose(dsh, dirty):
+    stash = "git -c user.name=a -c user.email=a@b stash"
+    done, changed = dirty(stash, f"{stash} pop", "echo old > notes; mv draft final")
+    assert (done.returncode, changed) == (0, ["answer", "draft", "final", "notes"])
+
+
+@pytest.mark.parametrize(("users", "code"), [("fine", 0), ("broken", 3)])
+def test_a_winner_is_verified_again_with_what_the_user_changed(dsh, place, users, code):
+    def user_edits(request):
+        (place / "notes").write_text(users)
+        return say("done")
+
+    dsh.script(call("bash", command="echo right > answer"), user_edits)
+    verify = "grep -q right answer && ! grep broken notes && git log"
+    done = dsh.run("headless", "Go", "--verify", verify, "--best-of=1", cwd=place)
+    assert (done.returncode, (place / "notes").read_text()) == (code, users), done.stderr
+    assert (place / "answer").read_text() == ("old\n" if code else "right\n")
+    assert ("together with your changes to notes" in done.stderr) == bool(code)
