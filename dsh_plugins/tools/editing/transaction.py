@@ -29,7 +29,8 @@ class Draft:
         self, path: str, before: bytes | None = None, info: FileInfo | None = None
     ) -> None:
         self.path, self.before = path, before
-        self.version, self.links = (info.version, info.links) if info else (None, 1)
+        self.version = info.version if info else None
+        self.links = info.links if info else 1
         self.new_version = self.version
         self.after = before
         """None if the file does not exist, or is to be removed."""
