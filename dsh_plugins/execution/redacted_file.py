@@ -16,7 +16,9 @@ class RedactedFile:
 
     async def write(self, data: bytes) -> None:
         # Keys are ASCII, and Latin-1 gives every other byte back as it was.
-        clean = self._redact((self._unfinished + data).decode("latin-1")).encode("latin-1")
+        data = self._unfinished + data
+        text = data.decode("latin-1")
+        clean = data if (redacted := self._redact(text)) is text else redacted.encode("latin-1")
         end = max(clean.rfind(b"\n") + 1, len(clean) - _MAX_KEY_BYTES)
         self._unfinished = clean[end:]
         if end:

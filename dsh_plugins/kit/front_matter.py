@@ -72,6 +72,7 @@ class MarkdownFile(NamedTuple):
                 )
 
 
+@lru_cache(maxsize=1024)
 def plain_key(key: str) -> str:
     """Normalize a key, so that `maxTurns`, `max-turns` and `MAX_TURNS` are the same."""
     return re.sub(r"[\W_]", "", key.lower())
@@ -94,7 +95,7 @@ def read_markdown(path: str) -> MarkdownFile:
     if "\0" in text:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.")
     text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
-    match = re.match(r"---[^\S\n]*\n(.*?)^[^\S\n]{0,3}---[^\S\n]*$", text, re.DOTALL | re.MULTILINE)
+    match = re.match(r"(?ms)---[^\S\n]*\n(.*?)^[^\S\n]{0,3}---[^\S\n]*$", text)
     if match is None:
         return MarkdownFile(path, "", {}, text)
     if len(head := match[1]) > MAX_HEAD_CHARS:

@@ -22,6 +22,8 @@ class PlainOutput:
         self._lines, self._row = [b""], 0
         self._overwrites = False
         self._unfinished = b""
+        self._bulk = b""
+        """A large piece of plain text, which is held in place of `_lines` without being split."""
 
     def feed(self, chunk: bytes) -> bytes:
         """Take a piece of output, and return the text that can no longer change."""
@@ -35,9 +37,16 @@ class PlainOutput:
             if b"\0" not in chunk:
                 chunk = _OVERWRITTEN.sub(b"", chunk)
         moves = b"\r" in chunk or b"\x1b" in chunk or b"\b" in chunk
+        is_appended = self._row == len(self._lines) - 1 and not (
+            self._overwrites and self._lines[-1]
+        )
+        if not moves and is_appended and len(chunk) > _MAX_HELD_BYTES:
+            earlier, self._bulk = self.finish(), chunk
+            return earlier
+        bulk, self._bulk = self._bulk, b""
         # Binary data holds these bytes by chance, and none of it may be dropped for that.
         text, *rest = _MOVE.split(chunk) if moves and b"\0" not in chunk else [chunk]
-        settled = [self._write(text)]
+        settled = [self._write(bulk), self._write(text)]
         for move, text in zip(rest[::2], rest[1::2], strict=True):
             self._move(move)
             settled.append(self._write(text))
@@ -45,7 +54,8 @@ class PlainOutput:
 
     def finish(self) -> bytes:
         """Return all that was held back."""
-        rest, self._lines, self._row = b"\n".join(self._lines), [b""], 0
+        rest = self._bulk or b"\n".join(self._lines)
+        self._lines, self._row, self._bulk = [b""], 0, b""
         return rest
 
     def _move(self, move: bytes) -> None:

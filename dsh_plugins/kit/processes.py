@@ -25,8 +25,10 @@ from dsh_plugins.kit.time_limits import running_time_limit
 Sink = Callable[[bytes], Awaitable[None]]
 GRACE_SECONDS = 3
 MAX_SAVED_BYTES = 64 * 1024 * 1024
-_CHUNK_BYTES = 256 * 1024
+_CHUNK_BYTES = 128 * 1024
+"""With larger pieces, the allocator returns and fetches memory for each piece of a flood."""
 _QUIET_SECONDS = 0.05
+_BRIEF_SECONDS = 0.25
 _MAX_LATE_BYTES = 4 * 1024 * 1024
 _MAX_LATE_SECONDS = 1
 _KEY_CHARACTERS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
@@ -62,12 +64,14 @@ async def run(
 ) -> Completed:
     """Run a command to its end, and hand its output to two sinks in place of the result."""
     command = command._replace(stdin=input is not None)
-    async with subprocess.spawn(command, policy) as process, open_nursery() as nursery:
-        if input is not None:
+    async with subprocess.spawn(command, policy) as process:
+        if input is None:
+            return await follow(process, stdout, stderr, seconds)
+        async with open_nursery() as nursery:
             nursery.start_soon(_send_input, process, input)
-        done = await follow(process, stdout, stderr, seconds)
-        nursery.cancel_scope.cancel()
-    return done
+            done = await follow(process, stdout, stderr, seconds)
+            nursery.cancel_scope.cancel()
+        return done
 
 
 async def _send_input(process: Process, text: str) -> None:
@@ -82,14 +86,22 @@ async def follow(process: Process, stdout: Sink, stderr: Sink, seconds: float) -
     async with open_nursery() as nursery:
         for pump in pumps:
             nursery.start_soon(pump.run)
-        async with running_time_limit(seconds) as limit:
-            await process.wait()
-        if limit.cancelled_caught:
+        if timed_out := (code := await _wait(process, seconds)) is None:
             await terminate(process)
-        code = await process.wait()
+        code = await process.wait() if code is None else code
         for pump in pumps:
             pump.wind_down()
-    return Completed(code, limit.cancelled_caught, process.notices)
+    return Completed(code, timed_out, process.notices)
+
+
+async def _wait(process: Process, seconds: float) -> int | None:
+    """Return a process's exit code, or None if the time runs out."""
+    first = min(seconds / 2, _BRIEF_SECONDS)  # most commands end before a timer's task is needed
+    with trio.move_on_after(first):
+        return await process.wait()
+    async with running_time_limit(seconds - first):
+        return await process.wait()
+    return None
 
 
 async def terminate(process: Process, grace: float = GRACE_SECONDS) -> None:

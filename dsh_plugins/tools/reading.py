@@ -96,8 +96,8 @@ def _window_of(source: Iterable[str], skip: int, limit: int) -> _Window:
         if skipped < skip:
             skipped += 1
         elif len(lines) < limit and size < MAX_BYTES:
-            lines.append(cut(line))
-            size += len(lines[-1].encode()) + _NUMBERING_BYTES
+            lines.append(line := cut(line))
+            size += len(line.encode()) + _NUMBERING_BYTES
         else:
             return _Window(skipped, lines, True)
     return _Window(skipped, lines, False)

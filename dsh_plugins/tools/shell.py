@@ -69,11 +69,22 @@ class Shell:
         if run_in_background:
             return self._start_job(call, line, policy, description or command)
         seconds = min(timeout_ms or self.timeout_ms, self.max_timeout_ms) / 1000
-        jobs = self.ctx.get(Jobs)
-        if merged and jobs and call.agent.ctx.has_listeners("tools_background"):
-            done, output = await self._follow(call, line, policy, seconds, description or command)
-        else:
-            done, output = await self._collect(call, line, policy, seconds, merged=merged)
+        from dsh_plugins.tools.shell_output import shell_output
+
+        async with shell_output(call, self.fs, self.max_output_bytes) as collected:
+            done: Completed | str
+            if not merged:
+                done = await self._run_with_streams_apart(line, policy, seconds, collected.add)
+            elif self.ctx.get(Jobs) and call.agent.ctx.has_listeners("tools_background"):
+                from dsh_plugins.tools.movable_command import MovableCommand
+
+                movable = MovableCommand(self.ctx, call, description or command, collected.add)
+                done = await movable.run(line, policy, seconds, _job_outcome)
+            else:
+                sinks = collected.add, collected.add
+                done = await processes.run(self.subprocess, line, policy, *sinks, seconds)
+            # A syntax error quotes the line, which should look as the model wrote it.
+            output = (await collected.text()).replace(f": `{self.merge_streams}", ": `", 1)
         if isinstance(done, str):
             note = f"[The user moved this command to the background. It goes on as job {done}.]"
             text = f"{output.rstrip()}\n{note}".lstrip("\n")
@@ -81,47 +92,22 @@ class Shell:
         on_timeout = "If it needs longer or never ends, use run_in_background"
         if seconds * 1000 < self.max_timeout_ms:
             on_timeout += f", or a timeout_ms of up to {self.max_timeout_ms}"
-        return report(done, output, seconds, on_timeout)
+        return report(done._replace(stdout=output) if merged else done, output, seconds, on_timeout)
 
-    async def _collect(
-        self, call: ToolCall, command: Command, policy: Policy, seconds: float, *, merged: bool
-    ) -> tuple[Completed, str]:
-        """Run a command, and return its outcome and the output for the model."""
-        from dsh_plugins.tools.shell_output import shell_output
+    async def _run_with_streams_apart(
+        self, command: Command, policy: Policy, seconds: float, both: processes.Sink
+    ) -> Completed:
+        async def add(stream: processes.Capture, chunk: bytes) -> None:
+            await both(chunk)
+            await stream.add(chunk)
 
-        limit = self.max_output_bytes
         async with (
-            shell_output(call, self.fs, limit) as output,
-            processes.Capture(self.fs, limit, "stdout") as stdout,
-            processes.Capture(self.fs, limit // 2, "stderr") as stderr,
+            processes.Capture(self.fs, self.max_output_bytes, "stdout") as stdout,
+            processes.Capture(self.fs, self.max_output_bytes // 2, "stderr") as stderr,
         ):
-
-            async def add(stream: processes.Capture, chunk: bytes) -> None:
-                await output.add(chunk)
-                if not merged:
-                    await stream.add(chunk)
-
             sinks = partial(add, stdout), partial(add, stderr)
             done = await processes.run(self.subprocess, command, policy, *sinks, seconds)
-            text = self._as_written(await output.text())
-        return done._replace(stdout=text if merged else stdout.text(), stderr=stderr.text()), text
-
-    async def _follow(
-        self, call: ToolCall, command: Command, policy: Policy, seconds: float, label: str
-    ) -> tuple[Completed | str, str]:
-        """Do the same as `_collect`, unless the user makes it a job. Then return the job's id."""
-        from dsh_plugins.tools.movable_command import MovableCommand
-        from dsh_plugins.tools.shell_output import shell_output
-
-        async with shell_output(call, self.fs, self.max_output_bytes) as output:
-            movable = MovableCommand(self.ctx, call, label, output.add)
-            done = await movable.run(command, policy, seconds, _job_outcome)
-            text = self._as_written(await output.text())
-        return done if isinstance(done, str) else done._replace(stdout=text), text
-
-    def _as_written(self, output: str) -> str:
-        """Remove `merge_streams` from the line that the shell quotes in a syntax error."""
-        return output.replace(f": `{self.merge_streams}", ": `", 1)
+        return done._replace(stdout=stdout.text(), stderr=stderr.text())
 
     def _start_job(
         self, call: ToolCall, command: Command, policy: Policy, label: str

@@ -38,3 +38,9 @@ def test_no_escape_character_is_left(chunks):
     output = PlainOutput()
     pieces = [output.feed(chunk.encode()) for chunk in chunks]
     assert b"\x1b" not in b"".join([*pieces, output.finish()])
+
+
+def test_the_last_lines_of_a_flood_can_still_be_redrawn():
+    output, flood = PlainOutput(), b"line\n" * 20_000
+    chunks = [b"1%\r", flood, flood, flood + b"a 1\nb 1\n", b"\x1b[2Aa 2\nb 2\n"]
+    assert b"".join([*map(output.feed, chunks), output.finish()]) == flood * 3 + b"a 2\nb 2\n"
