@@ -1,5 +1,6 @@
 """Runs the commands that plugins add through the hook `cli_commands`."""
 
+import shlex
 from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable
 
@@ -27,8 +28,13 @@ class CommandRunner(Service):
         if wanted not in commands:
             known = [*commands, *profile_files(self.ctx.launch, self.loader.installed)]
             hint = nearest(wanted, set(known) - {"command"}, list_all=False)
-            task = 'See `dsh --help`, or give a task in quotes: dsh "Fix the tests"'
-            tell(f"there is no command or profile {wanted!r}.{hint or f' {task}'}")
+            task = (
+                f"To give it to the agent as a task, run `dsh terminal {shlex.quote(wanted)}`."
+                ' Put a task of several words in quotes: dsh "Fix the tests"'
+            )
+            tell(
+                f"there is no command or profile {wanted!r}.{hint or ' See `dsh --help`.'}\n{task}"
+            )
             parser.exit(ConfigError.exit_code)
         self._main, parser.description = commands[wanted]
 

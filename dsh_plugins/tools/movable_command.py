@@ -41,7 +41,9 @@ class MovableCommand:
             async with self._writing:
                 try:
                     if not (self._timed_out or self._ended.is_set()):
-                        job = jobs.start(agent, self._call.name, self._label, work)
+                        # A subagent's jobs end when it answers, so its answer waits for this one.
+                        hold = agent.options.parent is not None
+                        job = jobs.start(agent, self._call.name, self._label, work, hold=hold)
                         self._sink = job.write
                         self._time_limit.cancel()
                         nursery.cancel_scope.cancel()

@@ -11,9 +11,10 @@ def family(agent: Agent) -> list[Agent]:
     return [each for each in agent.ctx.require(Agents).live.values() if agent in ancestry(each)]
 
 
-def all_jobs(agent: Agent) -> list[Job]:
+def all_jobs(agent: Agent) -> dict[Job, Agent]:
+    """Return the jobs of an agent and of its subagents, each with its owner."""
     jobs = agent.ctx.get(Jobs)
-    return [job for member in family(agent) for job in jobs.list(member)] if jobs else []
+    return {job: member for member in family(agent) if jobs for job in jobs.list(member)}
 
 
 def running_jobs(agent: Agent) -> list[Job]:

@@ -2,9 +2,10 @@
 
 import re
 from functools import cache
+from itertools import groupby
 from typing import Any
 
-from dsh_plugins.apps.terminal.text import ACCENT, BAD, GOOD, WARN, Line, lines, plain
+from dsh_plugins.apps.terminal.text import ACCENT, BAD, GOOD, WARN, Line, columns, lines, plain
 
 _MAX_PENDING_CHARS = 4000
 _MAX_TOKENS = 10_000
@@ -81,19 +82,34 @@ def _letters(text: str) -> int:
     return sum(map(str.isalpha, text))
 
 
-def _draw(tokens: Any, width: int) -> list[Line]:
-    from rich.console import Console
+def _draw(tokens: list[Any], width: int) -> list[Line]:
+    """Draw code apart from the prose, unwrapped and without padding, so that it can be copied."""
     from rich.markdown import Markdown
+    from rich.syntax import Syntax
 
-    styles, code_theme = _themes()
-    markdown = Markdown("", code_theme=code_theme, hyperlinks=False)
-    markdown.parsed = tokens
-    for token in tokens:
-        token.tag = "h2" if token.tag == "h1" else token.tag  # rich would centre it
-    console = Console(width=width, height=25, theme=styles)
+    code_theme, rows = _themes()[1], list[Line]()
+    for is_code, run in groupby(tokens, lambda token: token.type == "fence" and not token.level):
+        if is_code:
+            for token in run:
+                code = token.content.rstrip().expandtabs(4)
+                syntax = Syntax(code, token.info.partition(" ")[0] or "text", theme=code_theme)
+                rows += [[], *_rows(syntax, max(map(columns, code.split("\n"))) + 2)]
+        else:
+            markdown = Markdown("", code_theme=code_theme, hyperlinks=False)
+            markdown.parsed = list(run)
+            for token in markdown.parsed:
+                token.tag = "h2" if token.tag == "h1" else token.tag  # rich would centre it
+            rows += [[], *_rows(markdown, width)]
+    return rows[1:]
+
+
+def _rows(renderable: Any, width: int) -> list[Line]:
+    from rich.console import Console
+
+    console = Console(width=width, height=25, theme=_themes()[0])
     rows = [
         _trimmed([(_style(segment.style), plain(segment.text)) for segment in segments])
-        for segments in console.render_lines(markdown, pad=False)
+        for segments in console.render_lines(renderable, pad=False)
     ]
     filled = [number for number, row in enumerate(rows) if row]
     return rows[filled[0] : filled[-1] + 1] if filled else []
@@ -132,7 +148,7 @@ def _themes() -> tuple[Any, Any]:
     from rich.syntax import ANSISyntaxTheme
     from rich.theme import Theme
 
-    text = {"code": "cyan", "code_block": "none", "block_quote": "italic", "link_url": "underline"}
+    text = {"code": "cyan", "code_block": "none", "block_quote": "none", "link_url": "underline"}
     text |= dict.fromkeys(("h2", "h3", "h4", "table.header"), "bold")
     code = {
         Token.Comment: "dim",

@@ -56,7 +56,8 @@ class Printer:
         if isinstance(item, ReplyItem):
             self._reply(item)
         elif isinstance(item, CallItem):
-            self._show(call_drawing(self._terminal, item), is_call=True)
+            if item.action.kind != "think" or item.failed:  # the to-do list has its own panel
+                self._show(call_drawing(self._terminal, item), is_call=True)
         elif rows := item_lines(self._terminal, item, whole=False):
             self._show(rows, is_call=isinstance(item, items.SubagentItem))
 

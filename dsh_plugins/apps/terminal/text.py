@@ -14,7 +14,7 @@ Line = list[tuple[str, str]]
 """Pieces of (style, text). A style is made of the names below, and of words such as `italic`."""
 
 BOLD, DIM, ACCENT, GOOD, BAD, WARN = "bold", "dim", "accent", "good", "bad", "warn"
-COLOURS = {DIM: "#808080", ACCENT: "#0087af", GOOD: "#00875f", BAD: "#d75f5f", WARN: "#af5faf"}
+COLOURS = {DIM: "#808080", ACCENT: "#008787", GOOD: "#008700", BAD: "#d75f5f", WARN: "#af5faf"}
 """Middle tones of the 256 colours, readable on white and on black. The basic 16 are often not."""
 _STYLES = (BOLD, *COLOURS)
 CONTINUED = "class:continued"

@@ -17,7 +17,8 @@ def test_a_task_needs_no_command_and_c_goes_on(dsh, task):
 
 def test_a_mistyped_command_is_not_taken_for_a_task(dsh):
     assert "Did you mean 'headless'?" in dsh.run("hedless", "Fix the tests").stderr
-    assert "give a task in quotes" in dsh.run("zzz", "the", "tests").stderr
+    assert "several words in quotes" in dsh.run("zzz", "the", "tests").stderr
+    assert "as a task, run `dsh terminal hello`" in dsh.run("hello").stderr
     assert "no command or profile 'a b'" in dsh.run("--profile", "a b").stderr
     dsh.file(dsh.home / "profiles/my own/profile.yml", "extends: headless")
     dsh.script(say("from my profile"))

@@ -49,3 +49,9 @@ def test_what_is_usual_is_drawn():
 
 def test_an_empty_line_ends_a_paragraph_but_not_code():
     assert blocks("a\n\n```py\nb\n\nc\n```\n\nd") == ["a", "```py\nb\n\nc\n```", "d"]
+
+
+def test_code_keeps_its_lines_and_its_indentation_so_that_it_can_be_copied():
+    code = ["def f():", f"    return '{'long ' * 20}'", "", "f()"]
+    rows = render("\n".join(["Run:", "```python", *code, "```"]), 30)
+    assert ["".join(piece for _, piece in row) for row in rows] == ["Run:", "", *code]

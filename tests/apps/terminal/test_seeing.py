@@ -152,6 +152,41 @@ def test_a_running_command_goes_on_in_the_background_past_its_time_limit(dsh):
     assert "after42" in rest and "exit code: 3" in rest
 
 
+def test_a_subagents_command_moves_too_and_its_answer_waits_for_the_job(dsh):
+    dsh.script(
+        call("subagent", prompt="Look.", description="Scout"),
+        call("bash", command=f"touch began; {WAIT}; echo late$((6*7))"),
+        say("it is still running"),
+        say("it has ended"),
+        say("finished"),
+    )
+    with open_terminal(dsh, "Go on") as terminal:
+        terminal.until((dsh.workspace / "began").exists)
+        terminal.type("\x02")
+        terminal.shows("1 job ·")
+        terminal.until(lambda: len(dsh.requests) == 3)
+        dsh.file("go", "")
+        terminal.shows("finished")
+        terminal.type("\x02")
+        terminal.shows("running no command")
+    assert b"late42" in dsh.requests[3].body and "it has ended" in dsh.requests[4].tool_results()[0]
+
+
+@pytest.mark.parametrize(
+    ("mode", "step", "why"),
+    [
+        ("minimal", call("bash", command="touch began; sleep 600"), "its shell is kept"),
+        ("ptc", call("run_code", code="await tools.bash(command='>began; sleep 600')"), "A script"),
+    ],
+)
+def test_a_command_that_cannot_move_says_why(dsh, mode, step, why):
+    dsh.script(step)
+    with open_terminal(dsh, "Go on", "--mode", mode) as terminal:
+        terminal.until((dsh.workspace / "began").exists)
+        terminal.type("\x02")
+        terminal.shows(why)
+
+
 def test_a_turn_that_a_job_starts_says_why_and_checkpoints_may_be_off(dsh):
     dsh.patch("- {id: checkpoints, disabled: true}")
     job = call("bash", command=WAIT, description="Waiter", run_in_background=True)
