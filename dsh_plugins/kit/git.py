@@ -11,6 +11,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -118,9 +119,17 @@ class PrivateGit:
                 (self.folder / name).write_text(text)
 
     def start(
-        self, *arguments: str, top: Path | None = None, index: Path | None = None, cwd: str = ""
+        self,
+        *arguments: str,
+        top: Path | None = None,
+        index: Path | None = None,
+        cwd: str = "",
+        wrapper: Iterable[str] = (),
     ) -> "subprocess.Popen[bytes]":
-        """Start git with pipes, for the working tree `top` and an index file if they are given."""
+        """Start git with pipes, for the working tree `top` and an index file if they are given.
+
+        `wrapper` is a command to start instead, which gets git's command as its last arguments.
+        """
         env = {
             "PATH": _SYSTEM_PATH,
             "GIT_DIR": str(self.folder),
@@ -130,7 +139,7 @@ class PrivateGit:
             "GIT_OPTIONAL_LOCKS": "0",
         }
         return subprocess.Popen(
-            [_program(top or self.folder), *arguments],
+            [*wrapper, _program(top or self.folder), *arguments],
             cwd=cwd or top or self.folder,
             env=env,
             stdin=subprocess.PIPE,
@@ -140,9 +149,11 @@ class PrivateGit:
         )
 
     @staticmethod
-    def output(process: "subprocess.Popen[bytes]", input: bytes = b"") -> bytes:
+    def output(
+        process: "subprocess.Popen[bytes]", input: bytes = b"", timeout: float | None = None
+    ) -> bytes:
         """Wait for a git that was started, and return what it printed."""
-        printed, complaint = process.communicate(input)
+        printed, complaint = process.communicate(input, timeout)
         if process.returncode:
             raise OSError(errno.EIO, f"git failed: {complaint.decode(errors='replace').strip()}")
         return printed

@@ -79,7 +79,7 @@ def users_lines(state):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DSH_TEST_SEEDS", "18"))))
-async def test_a_rewind_loses_nothing_of_the_users_and_an_undo_is_exact(dsh, seed):
+async def test_a_rewind_loses_nothing_of_the_users_and_an_undo_is_exact(dsh, monkeypatch, seed):
     agent_alone, root = seed % 3 == 0, dsh.workspace
     files = Files(root, seed, all_covered=agent_alone)
     dsh.patch(f"- {{id: checkpoints, merge: {{maxFileBytes: {MAX_FILE_BYTES}}}}}")
@@ -89,6 +89,9 @@ async def test_a_rewind_loses_nothing_of_the_users_and_an_undo_is_exact(dsh, see
     if seed % 2:
         git(root, "init", "-q")
         git(root, "add", ".")
+    if seed % 4 == 3:  # dsh leaves files to git only once their times are in an earlier second
+        monkeypatch.setattr("dsh_plugins.sessions.checkpoints.baseline._GIT_SLACK", 0)
+        time.sleep(1 - time.time() % 1)
     time.sleep(0.02)  # past the tick of the file system's clock
 
     @tool

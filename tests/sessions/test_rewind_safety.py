@@ -224,7 +224,7 @@ def test_a_clock_that_differs_from_the_file_systems_does_no_harm(dsh, session, m
 def test_tracked_files_are_not_copied_and_outlast_the_repository(
     dsh, session, monkeypatch, packed, links_work
 ):
-    monkeypatch.setattr("dsh_plugins.sessions.checkpoints.scan._GIT_SLACK", 0)
+    monkeypatch.setattr("dsh_plugins.sessions.checkpoints.baseline._GIT_SLACK", 0)
     dsh.file(".gitignore", "build/\n")
     dsh.file(".gitattributes", "*.bat text eol=crlf\n")
     for name in ("untouched", "edited", "deleted", "private", "assumed", "node_modules/patched"):
@@ -245,6 +245,29 @@ def test_tracked_files_are_not_copied_and_outlast_the_repository(
     shell(dsh, command, permission="danger-full-access")
     stored = [path.read_bytes() for path in dsh.home.glob("checkpoints/*/*")]
     assert not any(b"content of untouched" in content for content in stored)
+    assert session("rewind").code == 0 and picture(dsh.workspace) == before
+
+
+@pytest.mark.parametrize("workspace", ["", "part"])
+def test_every_kind_of_tracked_path_goes_back(dsh, session, monkeypatch, workspace):
+    monkeypatch.setattr("dsh_plugins.sessions.checkpoints.baseline._GIT_SLACK", 0)
+    top, dsh.workspace = dsh.workspace, dsh.workspace / workspace
+    names = ["linked/a", "swapped", "private/a", "module/a", "build/kept", "odd\n[name]*", "gone"]
+    for name in [*names, *(f"many/{number}" for number in range(150))]:
+        dsh.file(name, f"content of {name}")
+    dsh.file(top / ".gitignore", "build/\n")
+    dsh.file("run", "x").chmod(0o755)
+    (dsh.workspace / "private").chmod(0o700)
+    (dsh.workspace / "link").symlink_to("run")
+    commit_all(dsh.workspace / "module")
+    commit_all(top)
+    (dsh.workspace / "gone").unlink()
+    before = picture(dsh.workspace)
+    command = (
+        "rm -r linked swapped private link run odd*; ln -s many linked; mkdir swapped;"
+        " echo x | tee -a swapped/new module/a module/new build/kept many/* many/new gone"
+    )
+    shell(dsh, command, permission="danger-full-access")
     assert session("rewind").code == 0 and picture(dsh.workspace) == before
 
 

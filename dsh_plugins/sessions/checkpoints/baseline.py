@@ -2,84 +2,130 @@
 
 The agent may prune or delete the repository. So the turn gets a git folder of its own, with a copy
 of the index and with hard links to the objects, which never change and so cost nothing to keep.
+This process learns only of the tracked files that differ from that index.
 """
 
 import contextlib
+import errno
 import hashlib
+import marshal
 import os
+import re
 import shutil
-from collections.abc import Iterable, Iterator
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from dsh_plugins.kit.git import PrivateGit, Repository
-from dsh_plugins.sessions.checkpoints.states import MAX_COPY_BYTES
+from dsh_plugins.sessions.checkpoints.states import MAX_COPY_BYTES, Tree
 
-if TYPE_CHECKING:
-    from subprocess import Popen
-
-_ID_START = len("H 100644 ")
-_CHECKED_BY_GIT = "H"
-"""The tag of an index entry that is neither in conflict nor marked to be skipped."""
-
-
-class Tracked(NamedTuple):
-    """The tracked files of a workspace, by relative path."""
-
-    blobs: dict[str, str]
-    sizes: dict[str, str]
-    """The size of each blob in digits. Another size on disk shows converted line ends, say."""
-    doubtful: frozenset[str]
-    """The files that may differ from their blobs, and whose changes git may not report."""
+_SURVEY = str(Path(__file__).with_name("index_survey.py"))
+_GIT_SLACK = 2_000_000_000
+"""git may compare times in whole seconds, and so miss a change that follows another closely."""
+_UNTRACKED = "--others", "--directory"
+_MAX_PATHS_TO_NAME = 100
+"""For more, it is quicker to list everything than to have git match each entry with each."""
+_ENTRY = re.compile(
+    rb"(\d+) (\w+) \d\t([^\0]+)\0 +ctime: (\d+):(\d+)\n.*\n.*ino: (\d+)\n.*\n +size: (\d+).*\n"
+)
 
 
-def blob_id(content: bytes, like: str) -> str:
-    """Compute the id that git gives to some content, in the format of another id."""
-    total = hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0" % len(content))
-    total.update(content)
-    return total.hexdigest()
+class Index(NamedTuple):
+    """All that is kept of the tracked files as a whole."""
+
+    prefix: str = ""
+    """The workspace's path within the repository, with a slash before each part."""
+    file_count: int = 0
+    folders: Sequence[str] = ()
+    """The folders that hold tracked files, each after its parent."""
+    usual_modes: Sequence[tuple[int, int]] = ()
+    """Each mode that git records, with the real mode of the files that are not in doubt."""
 
 
 class Baseline:
-    def __init__(self, folder: Path, root: str) -> None:
-        self.folder, self._root = folder, root
-        self._git, self._top = PrivateGit(folder), Path(root)
+    """Its methods raise OSError. `check` is called while git works, and may raise to stop it."""
+
+    def __init__(
+        self, folder: Path, root: str, index: Index, check: Callable[[], None] = lambda: None
+    ) -> None:
+        self.folder, self.index, self._root, self._check = folder, index, root, check
+        self._git = PrivateGit(folder)
         self._held: dict[Path, int] = {}
         """Packs on another file system, where an open file has to do the work of a hard link."""
 
-    def take(self, repository: Repository) -> Tracked:
-        """Keep the repository's present state within reach, and say what is in it."""
-        self._top = repository.top
+    def is_usable(self) -> bool:
+        """Say whether an earlier run's git folder is still there, and still fits the workspace."""
+        return (self.folder / "index").is_file() and self._root.endswith(self.index.prefix)
+
+    def take(self, repository: Repository, now: int) -> tuple[dict[str, str], list[str]]:
+        """Keep the repository's present state within reach, and compare the workspace with it.
+
+        Returns the tracked files that are in doubt, and what `untracked` would. With each file
+        comes the id of its blob, unless the two are known to differ.
+        """
+        self.index = Index(self._root.removeprefix(str(repository.top)))
         self._git.create(repository)
-        for index in (
-            repository.git_folder / "index",
-            *repository.git_folder.glob("sharedindex.*"),
-        ):
+        git_folder, objects = repository.git_folder, repository.common_folder / "objects"
+        for index in (git_folder / "index", *git_folder.glob("sharedindex.*")):
             shutil.copy2(index, self.folder)  # git needs its time to judge recent files
-        self._keep_packs(repository.common_folder / "objects")
-        with self.start_check() as check:
-            lines = self._run("ls-files", "-z", "--stage", "-v").split("\0")[:-1]
-            path_start = lines[0].index("\t") + 1 if lines else 0
-            paths = [line[path_start:] for line in lines]
-            ids = [line[_ID_START : path_start - len(" 0\t")] for line in lines]
-            self._keep_loose_objects(repository.common_folder / "objects", ids)
-            sizes = self._run("cat-file", "--buffer", "--batch-check=%(objectsize)", lines=ids)
-            doubtful = {line[path_start:] for line in lines if line[0] != _CHECKED_BY_GIT}
-            doubtful.update(self.touched(check))
-        blobs = dict(zip(paths, ids, strict=True))
-        doubtful.update(self._filtered(repository, paths))
-        return Tracked(
-            blobs, dict(zip(paths, sizes.split("\n"), strict=False)), frozenset(doubtful)
-        )
+        self._keep_packs(objects)
+        arguments = now - _GIT_SLACK, MAX_COPY_BYTES, objects
+        script = sys.executable, "-I", "-S", _SURVEY, *map(str, arguments)
+        with (
+            self._running(wrapper=script) as survey,
+            self.comparing() as touched,
+            self._running(*_ls_files([], *_UNTRACKED)) as others,
+        ):
+            in_doubt, untracked = touched(), self._words(others)
+            more_in_doubt, *summary = marshal.loads(self._output(survey))
+        self.index = Index(self.index.prefix, *summary)
+        return in_doubt | more_in_doubt, untracked
 
-    def start_check(self) -> "Popen[bytes]":
-        """Have git start to look at the tracked files. `touched` gives the answer."""
-        arguments = "diff-files", "-z", "--name-only", "--relative", "--ignore-submodules"
-        return self._git.start(*arguments, top=self._top, cwd=self._root)
+    @contextlib.contextmanager
+    def comparing(self) -> Iterator[Callable[[], dict[str, str]]]:
+        """Have git look for tracked files that were touched, and yield a function for its answer.
 
-    def touched(self, check: "Popen[bytes]") -> list[str]:
-        """List the tracked files whose size, times or mode are not as the index has them."""
-        return os.fsdecode(self._git.output(check)).split("\0")[:-1]
+        The answer has the id of each such file's blob.
+        """
+
+        def answer() -> dict[str, str]:
+            words = self._words(git)  # ":MODE MODE ID ID STATUS" and a path for each
+            return dict(zip(words[1::2], (line.split()[2] for line in words[::2]), strict=True))
+
+        with self._running("diff-files", "-z", "--relative", "--ignore-submodules", ".") as git:
+            yield answer
+
+    def untracked(self, folders: Collection[str]) -> list[str]:
+        """List the untracked files below some folders, and the topmost untracked folders there."""
+        if not folders:
+            return []
+        with self._running(*_ls_files(folders, *_UNTRACKED)) as git:
+            return self._words(git)
+
+    def entries(self, paths: Collection[str]) -> Tree:
+        """Return what the index says of some paths, with their times marked as unreliable."""
+        if not paths:
+            return {}
+        entries: Tree = {}
+        modes, rest = dict(self.index.usual_modes), b""
+        with self._running(*_ls_files(paths, "--stage", "--debug")) as git:
+            assert git.stdout
+            while more := git.stdout.read(1 << 16):
+                text, end = rest + more, 0
+                while match := _ENTRY.match(text, end):
+                    end = match.end()
+                    if (path := os.fsdecode(match[3])) in paths:
+                        mode, id = int(match[1], 8), match[2].decode()
+                        seconds, nanoseconds, inode, size = map(int, match.groups()[3:])
+                        changed = seconds * 10**9 + nanoseconds
+                        entries[path] = -changed, inode, size, modes.get(mode, mode), id
+                rest = text[end:]
+            if git.wait() or rest:
+                raise OSError(errno.EIO, "git's list of the tracked files cannot be read")
+        return entries
 
     def read(self, ids: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         """Yield each blob that can be read, and that is not too large to copy."""
@@ -104,29 +150,31 @@ class Baseline:
         self.release()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _run(self, *arguments: str, lines: Iterable[str] = (), end: str = "\n") -> str:
-        process = self._git.start(*arguments, top=self._top, cwd=self._root)
-        text = end.join([*lines, ""])
-        return os.fsdecode(self._git.output(process, os.fsencode(text)))
+    @contextlib.contextmanager
+    def _running(
+        self, *arguments: str, wrapper: Collection[str] = ()
+    ) -> Iterator["subprocess.Popen[bytes]"]:
+        top = Path(self._root.removesuffix(self.index.prefix))
+        with self._git.start(*arguments, top=top, cwd=self._root, wrapper=wrapper) as process:
+            try:
+                yield process
+            finally:
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
 
-    def _filtered(self, repository: Repository, paths: list[str]) -> list[str]:
-        """List the files that a filter such as LFS handles. Their blobs hold something else."""
-        root = Path(self._root)
-        files = [root / path for path in paths if path.endswith(".gitattributes")]
-        above = (folder for folder in root.parents if folder.is_relative_to(repository.top))
-        files += [folder / ".gitattributes" for folder in above]
-        if not any(file.is_file() and b"filter=" in file.read_bytes() for file in files):
-            return []
-        words = self._run("check-attr", "-z", "--stdin", "filter", lines=paths, end="\0").split(
-            "\0"
-        )
-        answers = zip(words[::3], words[2::3], strict=False)
-        return [path for path, value in answers if value not in ("unspecified", "unset")]
+    def _words(self, git: "subprocess.Popen[bytes]") -> list[str]:
+        return [word.rstrip("/") for word in os.fsdecode(self._output(git)).split("\0")[:-1]]
+
+    def _output(self, process: "subprocess.Popen[bytes]") -> bytes:
+        while True:
+            self._check()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return self._git.output(process, timeout=0.01)
 
     def _keep_packs(self, objects: Path) -> None:
-        for pack in _files_in(objects / "pack"):
-            if pack.endswith((".pack", ".idx")):
-                source, target = objects / "pack" / pack, self.folder / "objects/pack" / pack
+        for source in (*objects.glob("pack/*.pack"), *objects.glob("pack/*.idx")):
+            if source.is_file():
+                target = self.folder / "objects/pack" / source.name
                 try:
                     os.link(source, target)
                 except OSError:
@@ -137,21 +185,6 @@ class Baseline:
             text = "".join(f"{place.resolve()}\n" for place in places)
             (self.folder / "objects/info/alternates").write_bytes(os.fsencode(text))
 
-    def _keep_loose_objects(self, objects: Path, ids: list[str]) -> None:
-        folders = [name for name in os.listdir(objects) if len(name) == 2]
-        loose = {start + rest for start in folders for rest in _files_in(objects / start)}
-        needed = loose.intersection(ids) if loose else set()
-        for start in {id[:2] for id in needed}:
-            (self.folder / "objects" / start).mkdir()
-        for id in needed:
-            source, target = (
-                f"{top}/{id[:2]}/{id[2:]}" for top in (objects, self.folder / "objects")
-            )
-            try:
-                os.link(source, target)
-            except OSError:
-                shutil.copyfile(source, target)
-
     def _recover_held_packs(self) -> None:
         for target, fd in self._held.items():
             if not target.exists():  # the repository no longer has it
@@ -160,8 +193,14 @@ class Baseline:
                     shutil.copyfileobj(source, copy)
 
 
-def _files_in(folder: Path) -> list[str]:
-    try:
-        return [item.name for item in os.scandir(folder) if item.is_file(follow_symlinks=False)]
-    except (FileNotFoundError, NotADirectoryError):
-        return []
+def _ls_files(paths: Collection[str], *options: str) -> list[str]:
+    """Make the command that lists at least the given paths, and all below them."""
+    named = () if len(paths) > _MAX_PATHS_TO_NAME or "" in paths else paths
+    return ["--literal-pathspecs", "ls-files", "-z", *options, "--", *named]
+
+
+def blob_id(content: bytes, like: str) -> str:
+    """Compute the id that git gives to some content, in the format of another id."""
+    total = hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0" % len(content))
+    total.update(content)
+    return total.hexdigest()

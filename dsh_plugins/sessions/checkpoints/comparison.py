@@ -31,6 +31,7 @@ from dsh_plugins.sessions.checkpoints.states import (
     is_blob,
     is_closed,
     is_folder,
+    is_stored,
     key_of,
     parents,
     read_content,
@@ -93,8 +94,8 @@ class Comparison:
             return not (is_untouched and (why_no_copy(old[CONTENT]) or why_no_copy(new[CONTENT])))
         if old:
             is_hidden = any(is_closed(self._tree.get(parent)) for parent in parents(path))
-            return not is_hidden or old[CONTENT][:1] not in ("", "!")
-        if path in self._scanner.edited:
+            return not is_hidden or is_stored(old[CONTENT])
+        if path in self._scanner.named:
             return True
         olds = (self._before.get(parent, self._tree.get(parent)) for parent in parents(path))
         return not any(map(is_closed, olds)) or not self._is_older(path, self._period.start)

@@ -15,7 +15,6 @@ from dsh_plugins.kit.diffs import hunks
 from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.sessions.checkpoints import journal
 from dsh_plugins.sessions.checkpoints.journal import AGENTS, OTHERS, UNSURE, Record
-from dsh_plugins.sessions.checkpoints.listing import TooLarge
 from dsh_plugins.sessions.checkpoints.packs import Packs
 from dsh_plugins.sessions.checkpoints.present import Present
 from dsh_plugins.sessions.checkpoints.states import State, content_of, is_folder, same, why_no_copy
@@ -34,8 +33,8 @@ def all_records(info: SessionInfo, events: Iterable[Event], workspace: Workspace
     try:
         for turn in unfinished_turns(info, workspace, events):
             records.append(turn.record() | {"seq": turn.seq})
-    except (OSError, TooLarge) as error:
-        why = error.strerror if isinstance(error, OSError) else error
+    except OSError as error:
+        why = error.strerror
         raise SessionError(f"{workspace.root} cannot be scanned: {why}.", "SESSION_IO") from error
     return records
 

@@ -1,123 +1,139 @@
-"""Lists the files and folders of a workspace, and decides which folders to look into."""
+"""Lists files and folders of a workspace for one scan, and decides which folders to look into."""
 
-import errno
 import os
 import stat
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 
-from dsh_plugins.kit.ignoring import GENERATED, RULES_FILE, VERSION_CONTROL, Rules
+from dsh_plugins.kit.ignoring import GENERATED, VERSION_CONTROL, IgnoredPaths
 from dsh_plugins.sessions.checkpoints.states import (
     IGNORED,
     SECRET,
     TOOLS_OWN,
     UNLISTED,
     UNREADABLE,
-    Entry,
     Tree,
+    entry_of,
     identity,
+    is_closed,
+    is_direct,
+    parents,
 )
+from dsh_plugins.sessions.checkpoints.workspace import Workspace
 
 MAX_ENTRIES = 2_000_000
 _MAX_ENTRIES_OF_IGNORED_FOLDER = 2000
 """A smaller one is listed, though never copied, so that a move out of it can be undone."""
-Inner = list[tuple[str, os.stat_result]]
 _TOOLS_OWN_NAMES = GENERATED | VERSION_CONTROL
 
 
-class TooLarge(Exception):
-    """The workspace has too many files even to be listed."""
+class Listing:
+    """Its methods raise OSError. It never follows a link."""
 
+    def __init__(self, workspace: Workspace, check: Callable[[], None]) -> None:
+        self._root, self._workspace, self._check = f"{workspace.root}/", workspace, check
+        self._ignored = IgnoredPaths(workspace.root)
+        self._is_small: dict[str, bool] = {}
+        self.folders: Tree = {}
+        self.files: Tree = {}
+        """Their entries have no content yet."""
+        self.denied: set[str] = set()
+        """The paths that could not be looked at, for lack of permission."""
 
-def entry_of(status: os.stat_result, content: str = "") -> Entry:
-    return status.st_ctime_ns, status.st_ino, status.st_size, status.st_mode, content
+    def ignores(self, path: str) -> bool:
+        """Say whether git ignores a file, or it lies in a folder that a tool fills."""
+        return path in self._ignored or not _TOOLS_OWN_NAMES.isdisjoint(path.split("/")[:-1])
 
+    def add_everything(self) -> None:
+        self._walk("", os.lstat(self._root))
 
-class Lister:
-    """Holds the ignore rules as they were read. After a change to those, make a new one."""
+    def add_tracked_folders(self, folders: Iterable[str]) -> None:
+        """Add the workspace and some folders, each after its parent, without what is in them."""
+        found, root, secrets = self.folders, self._root, self._workspace.secrets
+        found[""] = entry_of(os.lstat(root))
+        for folder in folders:  # in a large repository, this loop is most of a scan's own work
+            if folder.rpartition("/")[0] in found and folder not in secrets:
+                try:
+                    status = os.lstat(root + folder)
+                except OSError:
+                    continue
+                if stat.S_ISDIR(status.st_mode):
+                    found[folder] = entry_of(status)
 
-    def __init__(self, root: str, secrets: Collection[str], check: Callable[[], None]) -> None:
-        self._root, self._secrets, self._check = root, secrets, check
-        self._rules: dict[str, Rules | None] = {}
-        """Those for the inside of each listed folder, or None if the folder is ignored."""
-        self.repositories: set[str] = set()
-        """The folders that have a `.git`."""
+    def add(self, paths: Iterable[str]) -> None:
+        """Add some files, even in folders that are not listed, and folders with all they hold."""
+        for path in paths:
+            parent = path.rpartition("/")[0]
+            if path in self.files or path in self.folders or self._workspace.is_secret(parent):
+                continue
+            try:
+                status = os.lstat(self._root + path)
+            except PermissionError:
+                self.denied.add(path)
+                continue
+            except OSError:
+                continue
+            if stat.S_ISDIR(status.st_mode):
+                if parent in self.folders and not is_closed(self.folders[parent]):
+                    self._walk(path, status)
+            elif _is_file(status) and (parent in self.folders or is_direct(self._root + path)):
+                self.files[path] = entry_of(status)
 
-    def ignores(self, path: str, slash: str = "") -> bool:
-        rules = self._rules.get(path.rpartition("/")[0])
-        return rules is None or rules.ignores(f"{self._root}/{path}{slash}")
-
-    def list(self, top: str, skip: Collection[str] = ()) -> tuple[Tree, Tree]:
-        """Return the folders and the files from a folder down, without the paths in `skip`.
-
-        The entries of files have no content yet. Raises OSError or TooLarge.
-        """
-        folders: Tree = {}
-        files: Tree = {}
-        try:
-            waiting = [(top, os.lstat(f"{self._root}/{top}"))]
-        except (FileNotFoundError, NotADirectoryError):
-            if not top:
-                raise
-            return folders, files  # a job has just deleted it, which the next scan will see
+    def _walk(self, top: str, top_status: os.stat_result) -> None:
+        waiting = [(top, top_status)]
         while waiting:
             self._check()
             folder, status = waiting.pop()
             why = self._why_no_copy(folder)
             if why in ("", IGNORED):
                 try:
-                    waiting += self._list_one(folder, bool(why), skip, files)
-                except (FileNotFoundError, NotADirectoryError):
-                    continue
+                    waiting += self._list(folder)
                 except OSError as error:
-                    if not folder or error.errno == errno.EFBIG:  # the latter is from its rules
+                    if not folder:
                         raise
+                    if isinstance(error, FileNotFoundError | NotADirectoryError):
+                        continue  # a job has just deleted it
                     why = UNREADABLE
-            folders[folder] = entry_of(status, why and f"{identity(status)} {why}")
-            if len(files) + len(folders) > MAX_ENTRIES:
-                raise TooLarge(f"it holds more than {MAX_ENTRIES:,} files")
-        return folders, files
+            self.folders[folder] = entry_of(status, why and f"{identity(status)} {why}")
+            if len(self.files) + len(self.folders) > MAX_ENTRIES:
+                raise TooLarge(0, f"it holds more than {MAX_ENTRIES:,} files")
 
-    def _why_no_copy(self, folder: str) -> str:
-        if folder in self._rules:
-            return IGNORED if self._rules[folder] is None else ""
-        if not folder:
-            return ""
-        parent, _, name = folder.rpartition("/")
-        if folder in self._secrets:
-            return SECRET
-        if name in _TOOLS_OWN_NAMES:
-            return TOOLS_OWN
-        if not self.ignores(folder, "/"):
-            return ""
-        is_inside_one = self._rules[parent] is None
-        return IGNORED if is_inside_one or _is_small(f"{self._root}/{folder}") else UNLISTED
-
-    def _list_one(self, folder: str, is_ignored: bool, skip: Collection[str], files: Tree) -> Inner:
+    def _list(self, folder: str) -> list[tuple[str, os.stat_result]]:
+        """Add the files of a folder, and return its subfolders."""
         prefix, inner = folder and f"{folder}/", []
-        fd = os.open(f"{self._root}/{folder}", os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        fd = os.open(self._root + folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
-            for item in os.scandir(fd):  # this loop takes most of a scan's time
-                if (path := prefix + item.name) in skip:
-                    continue
+            for item in os.scandir(fd):
                 try:
                     status = item.stat(follow_symlinks=False)
                 except FileNotFoundError:
                     continue
-                mode = status.st_mode
-                if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-                    files[path] = status.st_ctime_ns, status.st_ino, status.st_size, mode, ""
-                elif stat.S_ISDIR(mode):
-                    inner.append((path, status))
+                if _is_file(status):
+                    self.files[prefix + item.name] = entry_of(status)
+                elif stat.S_ISDIR(status.st_mode):
+                    inner.append((prefix + item.name, status))
         finally:
             os.close(fd)
-        if folder not in self._rules:
-            rules = self._rules[folder.rpartition("/")[0]] if folder else Rules.above(self._root)
-            if rules and not is_ignored and prefix + RULES_FILE in files:
-                rules = rules.plus(f"{self._root}/{folder}")
-            self._rules[folder] = None if is_ignored else rules
-        if f"{prefix}.git" in files or any(path == f"{prefix}.git" for path, _ in inner):
-            self.repositories.add(folder)
         return inner
+
+    def _why_no_copy(self, folder: str) -> str:
+        if folder in self._workspace.secrets:
+            return SECRET
+        if not _TOOLS_OWN_NAMES.isdisjoint(folder.split("/")):
+            return TOOLS_OWN
+        if not folder or f"{folder}/" not in self._ignored:
+            return ""
+        top = [above for above in (folder, *parents(folder)) if f"{above}/" in self._ignored][-1]
+        if top not in self._is_small:
+            self._is_small[top] = _is_small(self._root + top)
+        return IGNORED if self._is_small[top] else UNLISTED
+
+
+class TooLarge(OSError):
+    """The workspace has too many files even to be listed."""
+
+
+def _is_file(status: os.stat_result) -> bool:
+    return stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
 
 
 def _is_small(place: str) -> bool:

@@ -18,7 +18,6 @@ from dsh_plugins.sessions.checkpoints.branches import heads_of
 from dsh_plugins.sessions.checkpoints.calls import CallLog
 from dsh_plugins.sessions.checkpoints.file_times import FileClock
 from dsh_plugins.sessions.checkpoints.journal import AGENTS, Record
-from dsh_plugins.sessions.checkpoints.listing import TooLarge
 from dsh_plugins.sessions.checkpoints.pending import Pending
 from dsh_plugins.sessions.checkpoints.plan import Changes, Plan, moves_in
 from dsh_plugins.sessions.checkpoints.present import Present
@@ -145,8 +144,8 @@ class Rewinder:
                 self._restorer.set_modes(killed.folder_modes)
                 self._restorer.remove_drafts(killed.states)
             self._make_plan(everything)
-        except (OSError, TooLarge) as error:
-            why = error.strerror if isinstance(error, OSError) else error
+        except OSError as error:
+            why = error.strerror
             problem = f"{workspace.root} cannot be scanned: {why}. Nothing was rewound."
             raise SessionError(problem, "SESSION_IO") from error
         if branch := self._plan.first_branch:

@@ -182,7 +182,7 @@ class CheckpointService(Service):
             policies = agent.ctx.get(SandboxPolicy)
             policy = policies.for_agent(agent) if policies else None
             if policy is None or policy.mode != "read-only":
-                self.ctx.spawn(self._watch(agent, policy).prepare)
+                await self._watch(agent, policy).start_early()
 
     @hookimpl(tryfirst=True)
     async def tools_execute(self, call: ToolCall) -> None:

@@ -40,6 +40,11 @@ MAX_COPY_BYTES = 256 * 1024 * 1024
 """The largest file that is copied on demand: out of git, or before a rewind replaces it."""
 
 
+def entry_of(status: os.stat_result, content: str = "") -> Entry:
+    inode = status.st_ino & 0xFFFFFFFF  # git's index keeps no more of it
+    return status.st_ctime_ns, inode, status.st_size, status.st_mode, content
+
+
 def identity(status: os.stat_result) -> str:
     """Name a file or folder by what a move leaves as it is."""
     if stat.S_ISDIR(status.st_mode):
@@ -50,6 +55,11 @@ def identity(status: os.stat_result) -> str:
 def why_no_copy(content: str) -> str:
     """Return the reason why there is no copy of some content, or nothing if there is one."""
     return content.partition(" ")[2] if content[:1] == "!" else ""
+
+
+def is_stored(content: str) -> bool:
+    """Say whether some content is a copy in a pack, or a blob in git."""
+    return content[:1] not in ("", "!")
 
 
 def is_blob(content: str) -> bool:
@@ -66,7 +76,7 @@ def key_of(state: State) -> str:
 
 
 def has_copy(state: State) -> bool:
-    return content_of(state)[:1] not in ("", "!")
+    return is_stored(content_of(state))
 
 
 def is_folder(state: State) -> bool:

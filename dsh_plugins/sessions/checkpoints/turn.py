@@ -5,16 +5,17 @@ import marshal
 import stat
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from dsh_hookspecs.events import Event, ToolMessage, ToolStarted, TurnEnded
 from dsh_hookspecs.sessions import SessionInfo
 from dsh_plugins.sessions.checkpoints import calls, frames, journal
-from dsh_plugins.sessions.checkpoints.baseline import Baseline
+from dsh_plugins.sessions.checkpoints.baseline import Baseline, Index
 from dsh_plugins.sessions.checkpoints.branches import heads_of
 from dsh_plugins.sessions.checkpoints.calls import Call, CallLog
 from dsh_plugins.sessions.checkpoints.comparison import Comparison, Period, aliases_for
 from dsh_plugins.sessions.checkpoints.journal import Record
-from dsh_plugins.sessions.checkpoints.scan import Scanner
+from dsh_plugins.sessions.checkpoints.scan import Before, Scanner
 from dsh_plugins.sessions.checkpoints.states import (
     CONTENT,
     IGNORED,
@@ -24,12 +25,13 @@ from dsh_plugins.sessions.checkpoints.states import (
     UNLISTED,
     UNREADABLE,
     Tree,
+    is_stored,
 )
 from dsh_plugins.sessions.checkpoints.workspace import Workspace
 
 
 class OpenTurn:
-    """Its methods block, and raise OSError or TooLarge."""
+    """Its methods block, and raise OSError."""
 
     def __init__(
         self, info: SessionInfo, seq: int, workspace: Workspace, check: Callable[[], None]
@@ -45,20 +47,28 @@ class OpenTurn:
                 scanner.baseline.remove()
             raise
         self._start = scanner.scanned_at
-        self._heads = heads_of(workspace, scanner.repositories)
+        self._heads = heads_of(workspace, scanner.repositories())
+        self._saved_names: set[str] = set()
 
     def save(self) -> None:
         """Save the first scan. It is not synced, which would hold up the turn."""
         baseline = self.scanner.baseline
         names = self.calls.path.name, baseline.folder.name if baseline else ""
-        frames.write(self._file, (names, self._start, self._heads, self.scanner.tree))
+        index = [tuple(baseline.index)] if baseline else []
+        frames.write(self._file, (*names, *index))
+        self._save_scan(self.scanner.tree)
+
+    def _save_scan(self, entries: Before | Tree) -> None:
+        names = self.scanner.named - self._saved_names
+        self._saved_names |= names
+        frames.append(self._file, (names, self.scanner.scanned_at, self._heads, entries))
 
     def record(self, left_out: Collection[str] = ()) -> None:
         """Scan again, and add what has changed to the journal."""
         scanner, since, heads = self.scanner, self.scanner.scanned_at, self._heads
         before = scanner.rescan()
         own_calls = self.calls.since(since)
-        self._heads = heads_of(self._workspace, scanner.repositories)
+        self._heads = heads_of(self._workspace, scanner.repositories())
         if new := {path: entry for path, entry in before.items() if path not in left_out}:
             others = calls.calls_of_other_runs(self.calls.path, since)
             record = Comparison(
@@ -66,19 +76,19 @@ class OpenTurn:
             ).record()
             keep(self._info, self._workspace, record and record | {"heads": heads}, self._seq)
         if before or own_calls:
-            entries = {path: scanner.tree.get(path) for path in before}
-            frames.append(self._file, (None, scanner.scanned_at, self._heads, entries))
+            self._save_scan({path: scanner.tree.get(path) for path in before})
 
     def cover(self, paths: Collection[str]) -> None:
         """Copy files that an editing tool is about to change, although git ignores them."""
-        if entries := self.scanner.cover(paths):
-            frames.append(self._file, (None, self.scanner.scanned_at, self._heads, entries))
-            aliases = aliases_for(self.scanner, entries)
+        entries = self.scanner.cover(paths)
+        self._save_scan(entries)
+        if aliases := aliases_for(self.scanner, entries):
             keep(self._info, self._workspace, {"aliases": aliases}, self._seq)
 
     def close(self) -> None:
         """End the turn, once all its changes have been recorded."""
-        workspace, reusable = self._workspace, self.scanner.reusable()
+        workspace, tree = self._workspace, self.scanner.tree
+        reusable = {path: entry for path, entry in tree.items() if is_stored(entry[CONTENT])}
         self.discard()
         frames.write(workspace.cache_file, reusable)
         copies = (entry[CONTENT] for entry in reusable.values())
@@ -113,26 +123,33 @@ class UnfinishedTurn:
     def __init__(self, file: Path, workspace: Workspace, events: Sequence[Event]) -> None:
         self._file, self._workspace, self._events = file, workspace, events
         self.seq = int(file.stem.removeprefix("turn-"))
-        self._frames = frames.read(file) or _in_first_format(file)
-        calls_name, git_name = self._frames[0][0] if self._frames else ("", "")
+        header, *self._scans = _read(file) or [("", "")]
+        calls_name, git_name, *index = header
         self._calls_file = workspace.calls_folder / (calls_name or "none")
-        git_folder = workspace.packs.folder / git_name
-        self._baseline = Baseline(git_folder, workspace.root) if git_name else None
+        self._knows_only_changes = bool(index)
+        """Whether the tree leaves out the files that were as git's index has them."""
+        self._baseline = None
+        if git_name:
+            folder = workspace.packs.folder / git_name
+            self._baseline = Baseline(folder, workspace.root, Index(*index[0] if index else ()))
 
     def record(self) -> Record:
-        """Return what has changed since its last scan. Raises OSError or TooLarge."""
-        if not self._frames:
+        """Return what has changed since its last scan. Raises OSError."""
+        baseline = self._baseline if self._knows_only_changes else None
+        if not self._scans or (baseline and not baseline.is_usable()):
             return {"uncovered": ["the checkpoint of a turn that crashed is lost"]}
-        scanner, (_, since, heads, _) = Scanner(self._workspace), self._frames[-1]
-        entries = {path: entry for *_, part in self._frames for path, entry in part.items()}
+        scanner, (_, since, heads, _) = Scanner(self._workspace), self._scans[-1]
+        entries = {path: entry for *_, part in self._scans for path, entry in part.items()}
         scanner.tree = {path: entry for path, entry in entries.items() if entry}
+        scanner.named = {path for names, *_ in self._scans for path in names or ()}
+        scanner.baseline = baseline
         before = scanner.rescan()
         scanner.baseline = self._baseline
         own_calls = calls.calls_in(self._calls_file, since)
         if not self._calls_file.exists():
             own_calls = list(_logged_calls(self._events, self.seq, self._workspace.root))
         others = calls.calls_of_other_runs(self._calls_file, since)
-        period = Period(self._frames[0][1], since, own_calls, others)
+        period = Period(self._scans[0][1], since, own_calls, others)
         record = Comparison(scanner, before, period).record()
         return record and record | {"heads": heads}
 
@@ -157,6 +174,16 @@ def record_crashed_turns(info: SessionInfo, workspace: Workspace, events: Sequen
     for turn in unfinished_turns(info, workspace, events):
         keep(info, workspace, turn.record(), turn.seq)
         turn.remove()
+
+
+def _read(file: Path) -> list[Any]:
+    """Read a turn's file: a header, and then the names, time, heads and entries of each scan."""
+    values = frames.read(file) or _in_first_format(file)
+    if values and isinstance(
+        values[0][0], tuple
+    ):  # the header is part of a first scan of all files
+        values[:1] = values[0][0], (None, *values[0][1:])
+    return values
 
 
 def _in_first_format(file: Path) -> list[tuple[tuple[str, str], int, dict[str, str], Tree]]:

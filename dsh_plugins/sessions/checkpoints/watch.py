@@ -46,6 +46,7 @@ class Watch:
         self._delegating: list[CallKey] = []
         self._jobs: dict[Job, int] = {}
         self._has_written = self._has_unscanned_calls = self._is_ending = False
+        self._scan_started = trio.Event()
         self._quiet_since = 0.0
         self._timer = trio.CancelScope()
         self._stops: list[Undo] = []
@@ -57,13 +58,23 @@ class Watch:
     def is_open(self) -> bool:
         return bool(self._stops)
 
-    async def prepare(self) -> None:
-        """Take the turn's first scan, if that has not been done."""
-        if self.is_open and self._number != self._session.turn:
-            await self._finish()
-        async with self._lock:
-            if not self.is_open and self._session.in_turn:
-                await self._open()
+    async def start_early(self) -> None:
+        """Start the turn's first scan, and return as soon as git is at work on it."""
+
+        async def scan() -> None:
+            try:
+                if self.is_open and self._number != self._session.turn:
+                    await self._finish()
+                async with self._lock:
+                    if not self.is_open and self._session.in_turn:
+                        await self._open()
+            finally:
+                started.set()
+
+        # Without this wait, the scan's thread would get no time until the request has been sent.
+        started = self._scan_started = trio.Event()
+        self._ctx.spawn(scan)
+        await started.wait()
 
     async def before(self, call: ToolCall) -> None:
         if self.is_open and self._number != self._session.turn:
@@ -165,7 +176,7 @@ class Watch:
 
     @property
     def _pause(self) -> float:
-        entries = len(self._turn.scanner.tree) if self._turn else 0
+        entries = self._turn.scanner.size if self._turn else 0
         return max(_SHORTEST_PAUSE, entries * _PAUSE_PER_ENTRY)
 
     def _set_timer(self) -> None:
@@ -217,6 +228,8 @@ class Watch:
     def _scan_first(self) -> None:
         def check() -> None:
             trio.from_thread.check_cancelled()
+            if not self._scan_started.is_set():
+                trio.from_thread.run_sync(self._scan_started.set)
             if self._is_ending and not self._has_written:
                 raise _NotNeeded
 
@@ -273,8 +286,8 @@ class Watch:
             return
         except _NotNeeded:
             pass
-        except (OSError, TooLarge) as error:
-            why = error.strerror if isinstance(error, OSError) else error
+        except OSError as error:
+            why = error.strerror
             self._trouble = f"no checkpoint could be taken of {self._workspace.root}: {why}"
             self._warning = f"{self._trouble}. What this turn changes now cannot be rewound."
             self._is_too_large = isinstance(error, TooLarge)
