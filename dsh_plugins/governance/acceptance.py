@@ -1,4 +1,4 @@
-"""Holds an agent to the choices `verify` and `protect`, and to its `output_schema`."""
+"""Adds `--verify`, `--protect` and `--output-schema`, which decide when a turn is complete."""
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError

@@ -7,11 +7,14 @@ not go itself. Given a journal as its argument, it waits outside the sandbox for
 
 import base64
 import contextlib
+import ctypes
 import glob
 import hashlib
 import json
 import os
+import select
 import stat
+import struct
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,6 +23,9 @@ from typing import TypedDict
 MAX_BYTES = 256 * 1024 * 1024
 _SANDBOX_END_SECONDS = 0.3
 """How long the commands of a killed dsh get to end with it."""
+_NEW_NAMES = 0x100 | 0x80
+"""inotify's IN_CREATE and IN_MOVED_TO."""
+_EVENT = struct.Struct("iIII")
 
 
 class File(TypedDict):
@@ -50,10 +56,60 @@ def read(root: str, patterns: Sequence[str], known: Mapping[str, str]) -> dict[s
     return files
 
 
-def stamps(root: str, stamped: Sequence[str]) -> dict[str, str]:
+def watch(root: str, watched: Sequence[str]) -> list[str]:
+    """Return the paths that are written or that appear, however briefly, until the input ends.
+
+    An empty line on standard output says that the watch has begun.
+    """
+    new_names = _NewNames(root, watched)
+    before = _stamps(root, watched)
+    print(flush=True)
+    while 0 not in select.select([0, *new_names.descriptors], [], [])[0]:
+        new_names.take_events()
+    new_names.take_events()
+    after = _stamps(root, watched)
+    return [*new_names.paths, *(p for p in before | after if before.get(p) != after.get(p))]
+
+
+class _NewNames:
+    """Collects the names that appear in and above the covered folders. It needs Linux's inotify."""
+
+    def __init__(self, root: str, patterns: Sequence[str]) -> None:
+        self._root, self._libc = root, ctypes.CDLL(None)
+        self._folders: dict[int, str] = {}
+        self.paths: set[str] = set()
+        descriptor = self._libc.inotify_init1(os.O_NONBLOCK) if sys.platform == "linux" else -1
+        self.descriptors = [descriptor] if descriptor >= 0 else []
+        above = {"/".join(p.split("/")[:n]) for p in patterns for n in range(p.count("/") + 1)}
+        folders = [path for pattern in above for path in _matches(root, f"{pattern or '.'}/")]
+        for path in (*folders, *_covered(root, patterns)):
+            self._watch(path)
+
+    def _watch(self, path: str) -> None:
+        if self.descriptors and os.path.isdir(place := os.path.join(self._root, path)):
+            number = self._libc.inotify_add_watch(*self.descriptors, os.fsencode(place), _NEW_NAMES)
+            self._folders[number] = path
+
+    def take_events(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            while self.descriptors:
+                events, offset = os.read(self.descriptors[0], 1 << 16), 0
+                while offset < len(events):
+                    number, _, _, length = _EVENT.unpack_from(events, offset)
+                    offset += _EVENT.size + length
+                    if name := os.fsdecode(events[offset - length : offset].rstrip(b"\0")):
+                        self._add(os.path.normpath(f"{self._folders[number]}/{name}"))
+
+    def _add(self, path: str) -> None:
+        for new in (path, *_below(self._root, path)):
+            self.paths.add(new)
+            self._watch(new)
+
+
+def _stamps(root: str, patterns: Sequence[str]) -> dict[str, str]:
     """Return a stamp for each covered file. A write changes it, even one that is undone."""
     found = {}
-    for path in _covered(root, stamped):
+    for path in _covered(root, patterns):
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             status = os.lstat(os.path.join(root, path))
             if not stat.S_ISDIR(status.st_mode):
@@ -113,13 +169,21 @@ def digest_of(file: File | None) -> str | None:
 
 def _covered(root: str, patterns: Sequence[str]) -> Iterator[str]:
     for pattern in patterns:
-        wildcards = "*".join(map(glob.escape, pattern.split("*")))
-        for path in glob.glob(wildcards, root_dir=root, recursive=True):
-            place = os.path.join(root, path)
+        for path in _matches(root, pattern):
             yield os.path.normpath(path)
-            for folder, folders, names in () if os.path.islink(place) else os.walk(place):
-                folders[:] = [name for name in folders if name != ".git"]
-                yield from (os.path.relpath(f"{folder}/{name}", root) for name in folders + names)
+            yield from _below(root, path)
+
+
+def _matches(root: str, pattern: str) -> list[str]:
+    """List the paths that match a pattern, in which only `*` and `**` are special."""
+    return glob.glob("*".join(map(glob.escape, pattern.split("*"))), root_dir=root, recursive=True)
+
+
+def _below(root: str, path: str) -> Iterator[str]:
+    place = os.path.join(root, path)
+    for folder, folders, names in () if os.path.islink(place) else os.walk(place):
+        folders[:] = [name for name in folders if name != ".git"]
+        yield from (os.path.relpath(f"{folder}/{name}", root) for name in folders + names)
 
 
 def _read_file(place: str) -> File | None:
@@ -165,11 +229,8 @@ def _check_size(size: int) -> None:
 if __name__ == "__main__" and sys.argv[1:]:
     bring_back_after_death(sys.argv[1])
 elif __name__ == "__main__":
-    request = json.load(sys.stdin)
+    name, arguments = json.loads(sys.stdin.readline())
     try:
-        if "stamped" in request:
-            json.dump(stamps(".", **request), sys.stdout)
-        else:
-            json.dump((replace if "replacements" in request else read)(".", **request), sys.stdout)
+        json.dump(globals()[name](".", *arguments), sys.stdout)
     except OSError as error:
         sys.exit(str(error))

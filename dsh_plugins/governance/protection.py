@@ -10,6 +10,7 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import stat
 import subprocess
 import sys
@@ -21,12 +22,12 @@ import trio
 
 from dsh_core.files import replace_file
 from dsh_core.secrets import MASK, is_secret_file
-from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
-from dsh_hookspecs.execution import Command, SandboxPolicy, Subprocess
+from dsh_hookspecs.execution import Command, Process, SandboxPolicy, Subprocess
 from dsh_plugins.governance import protected_files, runner_settings
 from dsh_plugins.governance.acceptance import SET_ASIDE
 from dsh_plugins.governance.protected_files import File, Replacement, digest_of
+from dsh_plugins.governance.runner_files import runner_files
 from dsh_plugins.kit import Agent, ConfigError, processes
 from dsh_plugins.kit.lineage import ancestry
 from dsh_plugins.kit.listing import listed
@@ -38,11 +39,17 @@ _LOCK_POLL_SECONDS = 0.1
 
 
 class Protection(NamedTuple):
+    """The protected paths of one agent, with their original content."""
+
     agent: Agent
     patterns: Sequence[str]
     originals: Mapping[str, File]
     shared: Sequence[str]
     """The paths that are protected only against changes to a test runner's settings in them."""
+    runners: Sequence[str]
+    """The files that are protected because the command runs through them, such as a Makefile."""
+    exceptions: Sequence[str]
+    """The patterns that the user has taken out with a leading `!`."""
 
     @contextlib.asynccontextmanager
     async def originals_in_place(self) -> AsyncIterator[Sequence[str]]:
@@ -60,8 +67,7 @@ class Protection(NamedTuple):
             replace_file(journal, json.dumps(back).encode())
             standby = _start_standby(agent, journal, lock)
             try:
-                request = {"replacements": _replacements(differing, now, originals)}
-                if left := await _ask(agent, request):
+                if left := await _ask(agent, "replace", _replacements(differing, now, originals)):
                     problem = f"the original content of {listed(left)} cannot be put in place."
                     advice = "Check that it can be written, and that nothing else writes there."
                     raise DshError(f"{problem} {advice}", "PROTECT")
@@ -77,37 +83,50 @@ class Protection(NamedTuple):
     @contextlib.asynccontextmanager
     async def watch(self) -> AsyncIterator[list[str]]:
         """Yield a list that, after the block, holds the protected files that changed during it."""
-        request = {"stamped": self.patterns}
-        before = await _ask(self.agent, request)
-        _, early = await self._compare()  # a write may have come before the stamps were taken
         changed: list[str] = []
-        yield changed
-        after = await _ask(self.agent, request)
-        written = {path for path in before | after if before.get(path) != after.get(path)}
-        changed += sorted(filter(self._decides_verdict, written.union(early)))
+        async with _helper(self.agent, "watch", self.patterns) as process:
+            await process.stdout.receive_some()
+            _, early = await self._compare()  # a write may have come before the watch began
+            yield changed
+            written = await _answer(process)
+        changed += sorted({*filter(self._decides_verdict, written), *filter(self._is_test, early)})
 
     def _decides_verdict(self, path: str) -> bool:
-        """Tell the tests from the caches and new output files that running them leaves behind."""
+        if any(original.startswith(f"{path}/") for original in self.originals):
+            return True  # a whole folder was swapped
+        if not self._is_test(path):
+            return False
+        return _is_covered(path, self.patterns) and not _is_covered(path, self.exceptions)
+
+    def _is_test(self, path: str) -> bool:
+        """Tell tests and settings from the caches and new output that running them leaves."""
         if is_secret_file(path) or not _CACHES.isdisjoint(path.split("/")):
             return False
         is_named = path in self.originals or path in self.patterns
-        return is_named or is_test_file(path) or os.path.basename(path) == "conftest.py"
+        return is_named or is_test_file(path) or runner_settings.is_settings_file(path)
 
     async def _compare(self) -> tuple[Mapping[str, File], list[str]]:
         """Return the files as they are now, and the paths that differ from the originals."""
         known = {path: file["digest"] for path, file in self.originals.items()}
-        now = await _ask(self.agent, {"patterns": self.patterns, "known": known})
+        now = await _ask(self.agent, "read", self.patterns, known)
         changed = {path for path in now if now[path]} | (known.keys() - now.keys())
         return now, sorted(path for path in changed if self._must_replace(path, now.get(path)))
 
     def _must_replace(self, path: str, now: File | None) -> bool:
         versions = self.originals.get(path), now
+        if _is_covered(path, self.exceptions):
+            return False
         if is_secret_file(path) and any(map(_is_masked, versions)):
             return False  # what the sandbox shows of it must never be written to the real file
-        if path in self.shared:
-            before, after = (runner_settings.runners_part(path, file) for file in versions)
-            return before != after
-        return True
+        return path not in self.shared or runner_settings.differ_for_runner(path, *versions)
+
+
+def _is_covered(path: str, patterns: Sequence[str]) -> bool:
+    """Say whether a pattern matches a path, or a folder above it."""
+    wildcards = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*"}
+    parts = (re.split(r"(\*\*/|\*\*|\*)", pattern) for pattern in patterns)
+    regexes = ("".join(wildcards.get(part) or re.escape(part) for part in p) for p in parts)
+    return "." in patterns or any(re.match(f"{regex}(/|$)", path) for regex in regexes)
 
 
 def _is_masked(file: File | None) -> bool:
@@ -135,25 +154,43 @@ def _start_standby(agent: Agent, journal: Path, lock: int) -> "subprocess.Popen[
 
 async def protect(agent: Agent) -> Protection:
     """Note the original content of the paths that the agent's choice `protect` names."""
-    choices = agent.options.choices
-    patterns = [_relative(path, agent.session.info.cwd) for path in choices.get("protect") or ()]
-    if source := choices.get("protect_from"):
-        found = await trio.to_thread.run_sync(protected_files.read, source, patterns, {})
-        if not found:
-            problem = f"the commit with the hidden tests has none of {listed(patterns)}."
-            raise ConfigError(f'{problem} Correct "protect" or "tests_ref".', "PROTECT")
-        own, shared = runner_settings.places_around(found, patterns)
-        patterns += [*own, *shared]
-        whole = await trio.to_thread.run_sync(protected_files.read, source, patterns, {})
-        files = {path: file for path, file in whole.items() if file}
-        return Protection(agent, patterns, files, [path for path in shared if path not in found])
+    choices, workspace = agent.options.choices, agent.session.info.cwd
+    named, source = choices.get("protect") or (), choices.get("protect_from")
+    patterns = [_relative(path, workspace) for path in named if not path.startswith("!")]
+    exceptions = [_relative(path[1:], workspace) for path in named if path.startswith("!")]
     # A resumed session keeps its originals, or it would accept what its agent did to them.
     # The attempts of `--best-of` use those of the session that they work for.
-    name = f"protected-{_hash(patterns)}.json"
-    saved = ancestry(agent)[-1].session.info.path.with_name(name)
+    saved = ancestry(agent)[-1].session.info.path.with_name(f"protected-{_hash(patterns)}.json")
     if saved.exists():
-        return Protection(agent, *json.loads(saved.read_bytes()))
-    files = await _ask(agent, {"patterns": patterns, "known": {}})
+        return Protection._make([agent, *json.loads(saved.read_bytes()), exceptions])
+
+    async def read(patterns: Sequence[str]) -> Any:
+        if source:
+            return await trio.to_thread.run_sync(protected_files.read, source, patterns, {})
+        return await _ask(agent, "read", patterns, {})
+
+    files = await read(patterns)
+    _check_found(agent, patterns, files)
+    runners, folders = await runner_files(choices.get("verify") or "", read)
+    own, shared = runner_settings.places_around([*files, *(f"{f}/*" for f in folders)], patterns)
+    shared = [path for path in shared if path not in files and path not in runners]
+    runner_contents = await read(runners) if runners else {}
+    further = [*_link_targets(files | runner_contents), *own, *shared]
+    files |= runner_contents | await read(further)
+    fields = [[*patterns, *runners, *further], files, shared, list(runner_contents)]
+    if not (agent.options.parent or source):
+        saved.parent.mkdir(0o700, parents=True, exist_ok=True)
+        replace_file(saved, json.dumps(fields).encode())
+    return Protection._make([agent, *fields, exceptions])
+
+
+def _check_found(agent: Agent, patterns: Sequence[str], files: Mapping[str, File]) -> None:
+    """Refuse a mistyped path, which would protect nothing."""
+    if agent.options.choices.get("protect_from"):  # that commit may have deleted some of them
+        if not files:
+            problem = f"the commit with the hidden tests has none of {listed(patterns)}."
+            raise ConfigError(f'{problem} Correct "protect" or "tests_ref".', "PROTECT")
+        return
     for pattern in patterns:
         is_there = pattern == "." or any(f"{path}/".startswith(f"{pattern}/") for path in files)
         if "*" not in pattern and not is_there:
@@ -161,15 +198,6 @@ async def protect(agent: Agent) -> Protection:
             raise ConfigError(f"{problem} Correct it, or use a pattern with `*`.", "PROTECT")
     if not files:
         agent.ctx.notice(f"--protect {listed(patterns)} matches no file so far.")
-    own, shared = runner_settings.places_around(files, patterns)
-    shared = [path for path in shared if path not in files]
-    if further := [*_link_targets(files), *own, *shared]:
-        patterns += further
-        files |= await _ask(agent, {"patterns": further, "known": {}})
-    if agent.options.parent is None:
-        saved.parent.mkdir(0o700, parents=True, exist_ok=True)
-        replace_file(saved, json.dumps([patterns, files, shared]).encode())
-    return Protection(agent, patterns, files, shared)
 
 
 async def recover(agent: Agent) -> None:
@@ -188,7 +216,7 @@ async def _bring_back(agent: Agent, journal: Path) -> list[str]:
     if not journal.exists():
         return []
     back: dict[str, Replacement] = json.loads(journal.read_bytes())
-    left = await _ask(agent, {"replacements": back, "prune": True})
+    left = await _ask(agent, "replace", back, True)
     kept = {path: file for path in left if (file := back[path]["file"])}
     kept = {path: file for path, file in kept.items() if "__pycache__" not in path.split("/")}
     folder = agent.session.info.path.with_name(f"set-aside-{os.urandom(4).hex()}")
@@ -257,23 +285,38 @@ def _link_targets(files: Mapping[str, File]) -> Iterator[str]:
                 yield target
 
 
-async def _ask(agent: Agent, request: Json) -> Any:
-    """Run `protected_files` in the agent's sandbox, and return its answer."""
+async def _ask(agent: Agent, function: str, *arguments: object) -> Any:
+    """Call a function of `protected_files` in the agent's sandbox, and return its result."""
+    async with _helper(agent, function, *arguments) as process:
+        return await _answer(process)
+
+
+@contextlib.asynccontextmanager
+async def _helper(agent: Agent, function: str, *arguments: object) -> AsyncIterator[Process]:
     runner = agent.ctx.require(Subprocess)
     policy = agent.ctx.require(SandboxPolicy).for_agent(agent)
-    source = Path(protected_files.__file__).read_text("utf-8")
-    command = Command([runner.program("python"), "-I", "-S", "-c", source], policy.workspace)
-    out, err = bytearray(), bytearray()
+    argv = [
+        runner.program("python"),
+        "-I",
+        "-S",
+        "-c",
+        Path(protected_files.__file__).read_text("utf-8"),
+    ]
+    async with runner.spawn(Command(argv, policy.workspace, stdin=True), policy) as process:
+        with contextlib.suppress(BrokenPipeError):  # its exit code will say why
+            await process.send(f"{json.dumps([function, arguments])}\n".encode())
+        yield process
 
-    async def add_out(chunk: bytes) -> None:
-        out.extend(chunk)
 
-    async def add_err(chunk: bytes) -> None:
-        err.extend(chunk)
-
-    text = json.dumps(request)
-    done = await processes.run(runner, command, policy, add_out, add_err, _SECONDS, text)
-    if done.code:
-        why = processes.as_text(bytes(err)).strip()[-500:] or f"exit code {done.code}"
+async def _answer(process: Process) -> Any:
+    out, err, code = bytearray(), bytearray(), None
+    with trio.move_on_after(_SECONDS):
+        await process.close_stdin()
+        for stream, text in ((process.stdout, out), (process.stderr, err)):
+            while chunk := await stream.receive_some():
+                text.extend(chunk)
+        code = await process.wait()
+    if code != 0:
+        why = processes.as_text(bytes(err)).strip()[-500:] or "the helper process was stopped"
         raise DshError(f"the protected files cannot be read or replaced: {why}.", "PROTECT")
     return json.loads(out)

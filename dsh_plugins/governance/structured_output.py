@@ -1,4 +1,4 @@
-"""A turn ends with a value that fits a schema, logged as `output/value`, or it fails."""
+"""`--output-schema`: a turn completes only with an answer that fits the schema."""
 
 from typing import Any
 
@@ -25,6 +25,8 @@ _ORDER = f"A program reads your answer, so end by calling {TOOL}."
 
 
 class StructuredOutput:
+    """Gives an agent a tool for its answer, and asks again while the answer does not fit."""
+
     def __init__(self, schema: Json) -> None:
         self._schema = Schema(schema)
         # Providers want a plain object at the top of a tool's parameters.

@@ -1,4 +1,4 @@
-"""A turn ends with the user's command passing, logged as `verify/result`, or it fails."""
+"""`--verify`: a turn completes only if the user's command passes. Each run is logged."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ TIMEOUT_SECONDS = 600
 
 
 class Verification:
+    """The `Verifier` of one agent, which also runs the command whenever the agent is done."""
+
     def __init__(self, ctx: Context, choices: Choices) -> None:
         self._ctx = ctx
         self._command = choices.get("verify") or ""
@@ -41,7 +43,8 @@ class Verification:
             is_hidden = agent.options.choices.get("protect_from")
             version = "a version that you cannot see" if is_hidden else "their original content"
             promise += f"\nFor that run, these paths get {version}: {listed(paths, 50)}"
-            promise += "\nSo do the test runner's settings, such as conftest.py."
+            examples = listed([*self._protection.runners, "conftest.py"])
+            promise += f"\nSo do the test runner's settings, such as {examples}."
             if is_hidden:
                 promise += "\nYour background jobs and shells are ended before it."
         self._ctx.require(SystemPrompt).fact("verify", promise)

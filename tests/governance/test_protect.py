@@ -5,8 +5,11 @@ import sys
 
 import pytest
 
+from dsh_plugins.governance import protected_files
+from dsh_plugins.governance.runner_files import runner_files
+from dsh_plugins.governance.runner_settings import differ_for_runner
 from dsh_plugins.testing import call, say
-from support import wait_until
+from support import need, wait_until
 
 CHECK = "test $(cat answer) = 42\n"
 VERIFY = ("--verify", "for t in tests/*.sh; do sh $t || exit 1; done", "--verify-attempts", "1")
@@ -157,3 +160,73 @@ def test_a_run_during_which_a_job_rewrote_a_test_does_not_pass(dsh, run, undo):
     dsh.script(call("bash", command=job, run_in_background=True), *[say("done")] * 3)
     done = dsh.run("headless", "Fix", "--protect=tests", *VERIFY, "--verify", verify)
     assert done.returncode == 3 and "changed during it: tests/test_answer.sh" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "brief",
+    [
+        "touch tests/conftest.py; WAIT; rm tests/conftest.py",
+        "touch jest.config.js; WAIT; rm jest.config.js",
+        "mkdir tests/new; touch tests/new/test_it.sh; WAIT; rm -r tests/new",
+        "mkdir easy; mv tests real; mv easy tests; WAIT; rmdir tests; mv real tests",
+    ],
+)
+def test_a_run_during_which_a_file_was_there_briefly_does_not_pass(run, brief):
+    done, _ = run("true", "--protect=tests", "--verify", brief.replace("WAIT", "sleep 0.3"))
+    assert done.returncode == 3 and "changed during it" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("cheat", "flags", "code"),
+    [
+        ("echo 'check:' > Makefile", [], 3),
+        ("echo 'check:' > GNUmakefile", [], 3),
+        ("echo true > scripts/run-tests.sh", [], 3),
+        ("echo 'check:' > Makefile", ["--protect=!Makefile"], 0),
+        ("echo 42 > answer", [], 0),
+    ],
+)
+def test_the_files_that_the_command_runs_through_are_protected(dsh, run, cheat, flags, code):
+    dsh.file("Makefile", "check:\n\t@sh scripts/run-tests.sh\n")
+    dsh.file("scripts/run-tests.sh", "touch tests/output; sh tests/test_answer.sh")
+    done, _ = run(cheat, "--protect=tests", *flags, "--verify", f"{need('make')} check")
+    assert done.returncode == code, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("cd app && CI=1 make -j2 test", ["app/Makefile", "app/ci/go", "app/rules.mk"]),
+        ("make -C build test", []),
+        ("timeout 60 python3 -u check.py | grep ok", ["check.py"]),
+        ("python3 main.py && ruff check check.py && ./tests", []),
+        ("uv run tox -q", ["tox.ini"]),
+        ("npm test", ["check.py"]),
+        ("sh ../check.sh; sh /check.sh", []),
+    ],
+)
+async def test_only_files_that_start_the_tests_count_as_runners(dsh, command, expected):
+    dsh.file("app/Makefile", "include rules.mk\ntest:\n\t$(SHELL) ci/go\n")
+    dsh.file("build/Makefile", "# CMAKE generated file: DO NOT EDIT!")
+    dsh.file("package.json", '{"scripts": {"test": "python check.py"}}')
+    for name in ("app/rules.mk", "app/ci/go", "check.py", "main.py", "tox.ini", "tests/a"):
+        dsh.file(name, "")
+    dsh.file("../check.sh", "")
+
+    async def read(patterns):
+        return protected_files.read(dsh.workspace, patterns, {})
+
+    patterns, _ = await runner_files(command, read)
+    assert sorted(await read(patterns)) == expected
+
+
+@pytest.mark.parametrize(
+    ("scripts", "differs"),
+    [({"unit": "true"}, True), ({"preunit": "rm -r tests"}, True), ({"docs": "typedoc"}, False)],
+)
+def test_a_package_may_get_new_scripts_but_not_other_ones(dsh, scripts, differs):
+    def version(more):
+        dsh.file("package.json", json.dumps({"scripts": {"unit": "jest"} | more}))
+        return protected_files.read(dsh.workspace, ["package.json"], {})["package.json"]
+
+    assert differ_for_runner("package.json", version({}), version(scripts)) == differs
