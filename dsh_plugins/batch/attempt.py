@@ -12,7 +12,7 @@ from dsh_hookspecs.agents import AgentOptions, Agents, Choices, Verifier
 from dsh_hookspecs.execution import Policy
 from dsh_hookspecs.metering import Spend
 from dsh_hookspecs.tools import Tools
-from dsh_plugins.batch import dependencies, git_folders
+from dsh_plugins.batch import build_folders, dependencies, git_folders
 from dsh_plugins.batch.changes import DIFF_NAME, Saved, keep_copy, save_changes
 from dsh_plugins.batch.copies import Difference, WorkspaceCopy
 from dsh_plugins.batch.start import Start
@@ -59,9 +59,15 @@ class Attempt:
         return not self._parent.options.choices.get("protect_from")
 
     async def differences(self) -> list[Difference]:
-        """List what it changed in its copy, apart from the installed dependencies."""
+        """List what it changed in its copy, apart from dependencies and build folders."""
         found = await self._copy.differences() if self._copy else []
-        return [each for each in found if not self._start.is_dependency(each.path)]
+        paths = [*self._start.origin.listing, *(each.path for each in found)]
+        builds = build_folders.among(paths, self.folder, self.folder)
+        return [
+            each
+            for each in found
+            if not (each.path.startswith(builds) or self._start.is_dependency(each.path))
+        ]
 
     def require_same_branch(self) -> None:
         """Raise DshError if applying it would put one branch's files on another."""

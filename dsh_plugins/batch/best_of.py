@@ -15,6 +15,7 @@ from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.models import Llm, Models
 from dsh_hookspecs.session_query import Checkpoints
 from dsh_plugins.batch.attempt import Attempt
+from dsh_plugins.batch.build_folders import mentions
 from dsh_plugins.batch.changes import MAX_DIFFED_BYTES
 from dsh_plugins.batch.copies import Difference, discard
 from dsh_plugins.batch.preparation import last_lines
@@ -138,8 +139,9 @@ class BestOf:
         checkpoints = self._ctx.require(Checkpoints)
         await checkpoints.apply_changes(agent.session, start.origin.folder, winner.folder, paths)
         if left := winner.unapplied:
-            problem = f"these ignored files are large or changed meanwhile: {listed(left)}."
-            self._ctx.notice(f"{problem} They were not applied, and are in {winner.saved_in}.")
+            problem = f"these ignored files were not applied: {listed(left)}."
+            why = "Each is large, has changed meanwhile, or holds the path of the attempt's copy."
+            self._ctx.notice(f"{problem} {why} They are in {winner.saved_in}.")
         _conclude(agent, winner)
 
 
@@ -178,7 +180,7 @@ async def _first_to_pass(attempts: Sequence[Attempt], task: Sequence[Message]) -
 def _not_to_apply(
     start: Start, copy: Path, differences: Sequence[Difference], meanwhile: Sequence[Difference]
 ) -> list[str]:
-    """List the ignored files, such as logs and builds, that must not hold up the real changes."""
+    """List the ignored files, such as logs, that are left out so that the rest can be applied."""
     # A large file that has appeared may be one that was moved, and then it has to arrive.
     moved_sizes = {start.origin.listing[d.path].size for d in differences if d.kind == "deleted"}
 
@@ -188,8 +190,11 @@ def _not_to_apply(
         size = place.lstat().st_size if place.is_file() else 0
         return size > MAX_DIFFED_BYTES and size not in moved_sizes
 
-    ignored = [difference.path for difference in differences if difference.ignored]
-    return [path for path in ignored if path in changed or is_large_output(copy / path)]
+    def is_unfit(path: str) -> bool:
+        # What names the copy by its full path would be broken once that is deleted.
+        return path in changed or is_large_output(copy / path) or mentions(copy / path, copy)
+
+    return [each.path for each in differences if each.ignored and is_unfit(each.path)]
 
 
 def _conclude(agent: Agent, attempt: Attempt) -> None:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import trio
 
+from dsh_plugins.batch import build_folders
 from dsh_plugins.batch.trees import (
     READ_FLAGS,
     Facts,
@@ -37,6 +38,8 @@ class Origin:
         """`top` holds `.git`, if there is one. The workspace is `subfolder` below it."""
         self.folder = top / subfolder
         """The workspace. A small file is in there only after `unpack`."""
+        self.source = self.folder
+        """The folder of which it is a snapshot."""
         self.listing: Listing = {}
         """The workspace without its `.git`, with the facts that the original files had."""
         self.is_left_out: PathTest = lambda _: False
@@ -49,7 +52,7 @@ class Origin:
         """Fill a new origin with the listed contents of a folder. Raises OSError."""
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         files = _make_folders(listing, self.folder)
-        self.listing = dict(listing)
+        self.source, self.listing = source, dict(listing)
         with open(self._archive, "xb") as archive:
 
             def add(path: str) -> None:
@@ -101,6 +104,7 @@ class Origin:
                     copied[path] = copy_file(old, new)
 
             _for_each(files, copy)
+        build_folders.relocate(self.source, target, copied)
         for path, facts in reversed(self.listing.items()):  # last, as a folder may be read-only
             if stat.S_ISDIR(facts.mode):
                 os.chmod(f"{target}/{path}", stat.S_IMODE(facts.mode))

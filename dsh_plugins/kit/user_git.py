@@ -51,12 +51,13 @@ def _named(files: Sequence[Status]) -> str:
 
 
 class UserGit:
-    """git in one folder, with the user's environment."""
+    """git in one folder, with the user's environment. `index` stands in for the real index."""
 
-    def __init__(self, folder: str, env: Mapping[str, str]) -> None:
+    def __init__(self, folder: str, env: Mapping[str, str], *, index: Path | None = None) -> None:
         self._folder = folder
         self._env = {name: value for name, value in env.items() if name not in _OTHER_REPOSITORY}
         self._env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+        self._env |= {"GIT_INDEX_FILE": str(index)} if index else {}
         self._runs_hooks = False
 
     async def attempt(self, *arguments: str, input: str = "") -> tuple[int, str, str]:

@@ -1,15 +1,16 @@
 """Reads the change to review from git, and checks out its base, without changing the repository."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import trio
 
 from dsh_core.secrets import is_secret_file
-from dsh_plugins.kit import ConfigError
+from dsh_hookspecs.errors import ConfigError, DshError
 from dsh_plugins.kit.git import find_repository
+from dsh_plugins.kit.user_git import UserGit
 from dsh_plugins.review import diff
 from dsh_plugins.review.diff import FileDiff
 
@@ -39,9 +40,8 @@ class Git:
                 f"{folder} is not in a git repository, so there is no change to review."
             )
         self.top = repository.top
-        elsewhere = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-        self._env = {name: value for name, value in env.items() if name not in elsewhere}
-        self._settings = ["core.fsmonitor=false", "core.hooksPath=/dev/null"]
+        self._env = env
+        self._settings: list[str] = []
 
     async def read_change(self, base: str | None) -> Change:
         """Compare the working tree with HEAD, or with the commit where it branched from `base`."""
@@ -58,20 +58,20 @@ class Git:
         change = Change(self.top, tip, [], {})
         await self._add_tracked(change, start)
         others = await self._run("ls-files", "-z", "--others", "--exclude-standard")
-        for path in os.fsdecode(others).split("\0")[:-1]:
-            if base is None:
-                await trio.to_thread.run_sync(self._add_untracked, change, path)
-            else:
-                change.skipped[path] = "git does not track it"
+        untracked = os.fsdecode(others).split("\0")[:-1]
+        if base is None:
+            await trio.to_thread.run_sync(self._add_untracked, change, untracked)
+        else:
+            change.skipped.update(dict.fromkeys(untracked, "git does not track it"))
         return change
 
     async def check_out(self, commit: str, folder: Path) -> None:
         """Write a commit's files into a new folder, which then counts as a project's root."""
         (folder / ".git").mkdir(parents=True)
-        env = {"GIT_INDEX_FILE": str(folder / ".git/index")}
+        index = folder / ".git/index"
         whole = ["-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"]
-        await self._run(*whole, "read-tree", commit, env=env)
-        await self._run(*whole, f"--work-tree={folder}", "checkout-index", "--all", env=env)
+        await self._run(*whole, "read-tree", commit, index=index)
+        await self._run(*whole, f"--work-tree={folder}", "checkout-index", "--all", index=index)
 
     async def _add_tracked(self, change: Change, start: str) -> None:
         patch = await self._run(*_DIFF, "--find-renames", start, "--")
@@ -83,16 +83,19 @@ class Git:
                 file = next(diff.parse(patch), file)
             _add(change, file)
 
-    def _add_untracked(self, change: Change, path: str) -> None:
-        place = self.top / path
-        if place.is_symlink():
-            _add(change, diff.added(path, os.fsencode(os.readlink(place)), "new symbolic link"))
-        elif not self._is_text(path):
-            change.skipped[path] = "it is not a readable text file"
-        elif place.stat().st_size > MAX_DIFF_BYTES:
-            change.skipped[path] = f"it is larger than {MAX_DIFF_BYTES >> 20} MiB"
-        else:
-            _add(change, diff.added(path, place.read_bytes(), "new file"))
+    def _add_untracked(self, change: Change, paths: Sequence[str]) -> None:
+        room = MAX_DIFF_BYTES
+        for path in paths:
+            place = self.top / path
+            if place.is_symlink():
+                _add(change, diff.added(path, os.fsencode(os.readlink(place)), "new symbolic link"))
+            elif not self._is_text(path):
+                change.skipped[path] = "it is not a readable text file"
+            elif (size := place.stat().st_size) > room:
+                change.skipped[path] = f"the new files take more than {MAX_DIFF_BYTES >> 20} MiB"
+            else:
+                room -= size
+                _add(change, diff.added(path, place.read_bytes(), "new file"))
 
     def _is_text(self, path: str) -> bool:
         place = self.top / path
@@ -102,11 +105,11 @@ class Git:
             return b"\0" not in file.read(_SNIFFED_BYTES)
 
     async def _disable_filters(self) -> None:
-        """A filter may be a script in the working tree, which the change could have replaced."""
+        """Turn off all filters, since one may be a script that the change has replaced."""
         keys = await self._run("config", "-z", "--name-only", "--list")
         for key in os.fsdecode(keys).split("\0"):
             if key.startswith("filter."):
-                self._settings.append(f"{key}=")
+                self._settings += ["-c", f"{key}="]
 
     async def _commit(self, name: str) -> str:
         arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
@@ -115,25 +118,15 @@ class Git:
     async def _word(self, *arguments: str, check: bool = True) -> str:
         return (await self._run(*arguments, check=check)).decode().strip()
 
-    async def _run(
-        self, *arguments: str, check: bool = True, env: Mapping[str, str] | None = None
-    ) -> bytes:
-        settings = [word for setting in self._settings for word in ("-c", setting)]
+    async def _run(self, *arguments: str, check: bool = True, index: Path | None = None) -> bytes:
         try:
-            done = await trio.run_process(
-                ["git", *settings, *arguments],
-                cwd=self.top,
-                env={**self._env, **(env or {}), "GIT_TERMINAL_PROMPT": "0"},
-                capture_stdout=True,
-                capture_stderr=True,
-                check=False,
-            )
-        except FileNotFoundError as error:
-            raise ConfigError("a review needs git, which is not installed.") from error
-        if done.returncode and check:
-            said = done.stderr.decode(errors="replace").strip()
-            raise ConfigError(f"git cannot read the change in {self.top}: {said}")
-        return done.stdout
+            git = UserGit(str(self.top), self._env, index=index)
+            code, output, said = await git.attempt(*self._settings, *arguments)
+        except DshError as error:
+            raise ConfigError(str(error)) from error
+        if code and check:
+            raise ConfigError(f"git cannot read the change in {self.top}: {said.strip()}")
+        return os.fsencode(output)
 
 
 def _add(change: Change, file: FileDiff) -> None:

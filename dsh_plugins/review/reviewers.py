@@ -29,6 +29,8 @@ from dsh_plugins.review.repository import Change, Git
 
 MAX_PART_CHARACTERS = 60_000
 _AT_ONCE = 4
+_LARGE_INDEX_BYTES = 100_000
+"""git's index has about this size for a thousand files."""
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _ROLE = """\
 You review a change to a repository. You can read, but can neither change nor run anything.
@@ -54,6 +56,9 @@ async def base_checkout(ctx: Context, git: Git, change: Change) -> AsyncIterator
         await git.check_out(change.base, parent / "base")
         yield parent / "base"
     finally:
+        with contextlib.suppress(OSError):
+            if (parent / "base/.git/index").stat().st_size > _LARGE_INDEX_BYTES:
+                ctx.scratch.remove_in_background(parent)
         with trio.CancelScope(shield=True):
             await trio.to_thread.run_sync(shutil.rmtree, parent, True)
 

@@ -272,3 +272,15 @@ def test_one_branchs_files_are_never_applied_to_another(dsh, users_branch, comma
     done, final = headless(dsh, *VERIFY, "--escalate", DEAR)
     assert (done.returncode, final["changedFiles"]) == (code, [] if code else ["answer"])
     assert ("is checked out here" in done.stderr) == bool(code)
+
+
+def test_a_build_folder_builds_the_copy_and_stays_as_it_is_in_the_workspace(dsh, attempts):
+    dsh.file("build/CMakeCache.txt", f"SOURCE={dsh.workspace}\n")
+    dsh.file("build/program", f"\0{dsh.workspace}/build/library")
+    dsh.file(".gitignore", "*.log")
+    before = files(dsh)
+    attempts("echo right > answer; pwd > run.log")
+    build = ". build/CMakeCache.txt; test ! -e build/program && cp $SOURCE/answer build/program"
+    done, _ = headless(dsh, "--verify", f"{build} && grep right build/program", "--best-of=1")
+    assert (done.returncode, files(dsh)) == (0, before | {"answer": "right\n"})
+    assert "not applied: run.log" in done.stderr
