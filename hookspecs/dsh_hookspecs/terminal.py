@@ -81,7 +81,7 @@ class Terminal(Protocol):
         """Draw the status line and the panels again now, and not only within a second."""
 
     def show(self, lines: Iterable[Text]) -> None:
-        """Add lines to the scrollback."""
+        """Add lines to the transcript on the screen."""
 
     def insert(self, text: str) -> None:
         """Insert text into the composer at the cursor."""
@@ -98,7 +98,7 @@ class Terminal(Protocol):
         """Return the index of the option that the user chooses, or None for Esc.
 
         With `search`, typing filters the options. Without it, they are numbered, and the question
-        takes keys only once the user has stopped typing, so it is safe to ask at any time.
+        takes no keys from a user who is typing, so it is safe to ask at any time.
         """
 
     def signal(self, kind: Literal["bell", "notification", "clipboard"], text: str = "") -> None:

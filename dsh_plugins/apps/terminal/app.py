@@ -21,6 +21,9 @@ class TerminalApp(Service):
     def apply(self, ctx: Context) -> None:
         self._terminal = TerminalService()
         ctx.provide(Terminal, self._terminal)
+        self._stop_keeping_notices = ctx.on(
+            "notice", lambda text: self._terminal.early_notices.append(text)
+        )
 
     @hookimpl
     def cli_options(self, parser: ArgumentParser) -> None:
@@ -33,4 +36,5 @@ class TerminalApp(Service):
             raise ConfigError('this needs a terminal. In scripts and CI, use: dsh headless "TASK"')
         from dsh_plugins.apps.terminal.chat import chat
 
+        self._stop_keeping_notices()
         return await chat(self.ctx, self._terminal, args, mouse=self.mouse)

@@ -100,6 +100,8 @@ class Chat:
         ):
             self._cleanup.callback(undo)
         screen.show([[(BOLD, "dsh"), (DIM, " · /help lists the commands, /keys the keys")]])
+        for notice in terminal.early_notices:
+            self._notice(notice)
         await asking.trust(screen, ctx)
         options, self._flags = agent_options(args), choices_of(args)
         if args.pick and (picked := await pick_session(ctx)):

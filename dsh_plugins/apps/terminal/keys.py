@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
+from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
-from prompt_toolkit.mouse_events import MouseButton, MouseEvent, MouseEventType
 
 from dsh_plugins.kit import ConfigError
 
@@ -30,9 +30,11 @@ HELP = {
     "Ctrl-Z": "Suspend",
     "Ctrl-D": "Leave",
 }
-_ROWS_PER_WHEEL_STEP = 3
 _DOUBLE_ESCAPE = "escape escape"
 _DOUBLE_ESCAPE_SECONDS = 0.8
+_SECONDS_TO_CONFIRM_LEAVING = 3
+_SHIFT_ENTER = ("\x1b[13;2u", "\x1b[27;2;13~")
+"""The two ways in which terminals report it, if they tell it from Enter at all."""
 
 
 class Input(NamedTuple):
@@ -57,6 +59,7 @@ def check_name(keys: str) -> None:
 
 
 def bindings(screen: Screen) -> KeyBindings:
+    ANSI_SEQUENCES.update(dict.fromkeys(_SHIFT_ENTER, Keys.ControlJ))
     keys = KeyBindings()
     _bind_composer(keys, screen)
     _bind_stopping(keys, screen)
@@ -72,21 +75,6 @@ def window_bindings(screen: Screen) -> KeyBindings:
     keys.add("c-z")(lambda event: screen.suspend())
     keys.add("c-l")(lambda event: screen.repaint())
     return keys
-
-
-def on_mouse(screen: Screen, event: MouseEvent) -> None:
-    """Scroll with the wheel, and copy the text over which the user drags."""
-    viewport = screen.pager.viewport if screen.pager else screen.transcript
-    match event.event_type:
-        case MouseEventType.SCROLL_UP:
-            viewport.scroll(-_ROWS_PER_WHEEL_STEP)
-        case MouseEventType.SCROLL_DOWN:
-            viewport.scroll(_ROWS_PER_WHEEL_STEP)
-        case MouseEventType.MOUSE_UP:
-            if (selected := viewport.take_selection()).strip():
-                screen.tell(Input("copy", selected))
-        case kind if event.button == MouseButton.LEFT:
-            viewport.select(*event.position, start=kind == MouseEventType.MOUSE_DOWN)
 
 
 def added_bindings(screen: Screen, names: Iterable[str]) -> KeyBindings:
@@ -164,7 +152,7 @@ def _bind_composer(keys: KeyBindings, screen: Screen) -> None:
 
 def _bind_stopping(keys: KeyBindings, screen: Screen) -> None:
     composer, draft = screen.composer, screen.composer.draft
-    idle_escape_at = 0.0
+    idle_escape_at = leave_until = 0.0
 
     @keys.add("escape")
     def interrupt(event: KeyPressEvent) -> None:
@@ -176,10 +164,16 @@ def _bind_stopping(keys: KeyBindings, screen: Screen) -> None:
 
     @keys.add("c-c")
     def clear_or_stop(event: KeyPressEvent) -> None:
+        nonlocal leave_until
         if draft.text:
             composer.take()
-        else:
-            screen.tell(Input("interrupt" if screen.working else "leave"))
+        elif screen.working:
+            screen.tell(Input("interrupt"))
+        elif event.is_repeat and time.monotonic() < leave_until:
+            screen.tell(Input("leave"))
+        else:  # one press too many, or one that was meant to copy, must not end the jobs
+            leave_until = time.monotonic() + _SECONDS_TO_CONFIRM_LEAVING
+            screen.remark = "Press Ctrl-C again to leave."
 
     keys.add("c-d", filter=Condition(lambda: not draft.text))(lambda _: screen.tell(Input("leave")))
 

@@ -15,7 +15,8 @@ from dsh_plugins.apps.terminal import text
 from dsh_plugins.apps.terminal.canvas import Canvas, WholeWindow
 from dsh_plugins.apps.terminal.composer import Menu
 from dsh_plugins.apps.terminal.dialog import Picker
-from dsh_plugins.apps.terminal.keys import on_mouse
+from dsh_plugins.apps.terminal.keys import Input
+from dsh_plugins.apps.terminal.mouse import Mouse
 from dsh_plugins.apps.terminal.text import ACCENT, DIM, Line
 
 if TYPE_CHECKING:
@@ -80,7 +81,11 @@ def _window(screen: Screen) -> WholeWindow:
         ConditionalContainer(field(draft), ~picking & ~paging),
         rows(_below),
     ]
-    return WholeWindow(parts, partial(on_mouse, screen))
+    mouse = Mouse(
+        lambda: screen.pager.viewport if screen.pager else screen.transcript,
+        lambda selected: screen.tell(Input("copy", selected)),
+    )
+    return WholeWindow(parts, mouse.handle)
 
 
 def _above(screen: Screen, width: int, height: int) -> list[Line]:

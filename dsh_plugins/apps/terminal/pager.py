@@ -66,8 +66,7 @@ class Pager:
 
     def _marked(self, row: Line) -> Line:
         for match in self._matches(row):
-            start, end = (text.columns(match.string[:index]) for index in match.span())
-            row = text.highlighted(row, range(start, end))
+            row = text.highlighted(row, text.columns_of(match))
         return row
 
     def _bindings(self, close: Callable[[], None]) -> KeyBindings:

@@ -70,10 +70,12 @@ class TerminalService:
         self.completers = Additions[Callable[[Agent, str], object]](self.refresh)
         self.pickers = Additions[Callable[[Agent], Awaitable[str | None]]](self.refresh)
         self.watchers = Additions[Callable[[Agent, "Update"], object]](self.refresh)
+        self.early_notices: list[str] = []
+        """Those from before the app had a screen, which would cover them."""
         self.shown: Conversation | None = None
         self._screen: Screen | None = None
 
-    def attach(self, screen: Screen | None) -> None:
+    def attach(self, screen: Screen) -> None:
         self._screen = screen
         self._bind_keys()
 

@@ -91,6 +91,11 @@ def unstyled(line: Line) -> str:
     return "".join(piece for _, piece in line)
 
 
+def columns_of(match: re.Match[str]) -> range:
+    """Return the columns that a match takes in its line."""
+    return range(*(columns(match.string[:index]) for index in match.span()))
+
+
 def width_of(line: Line) -> int:
     return sum(columns(text) for _, text in line)
 

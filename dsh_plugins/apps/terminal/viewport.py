@@ -3,6 +3,7 @@
 A resize therefore costs the same in a session of any length, and wraps old text anew.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, takewhile
 from typing import NamedTuple
@@ -12,6 +13,9 @@ from dsh_plugins.apps.terminal.text import Line
 
 Drawing = Callable[[int], list[Line]]
 """Returns the lines for a window's width. It may run in either thread, so it calls no plugin."""
+_MIN_COLUMNS = 10
+_WORD = re.compile(r"""[^\s"'`()<>\[\],]*[\w/]""")
+"""What a double click selects: a word, a path or an address, without the punctuation after it."""
 
 
 class Block:
@@ -62,6 +66,7 @@ class Viewport:
 
     def draw(self, width: int, height: int) -> list[Line]:
         """Return the rows in view, which are fewer than `height` if the text is short."""
+        width = max(_MIN_COLUMNS, width)
         if width != self.width:
             self._selection = None
         self.width, self.height = width, height
@@ -91,6 +96,19 @@ class Viewport:
             self._selection = self._selection[0], place
             if y == 0 or is_below:
                 self.scroll(1 if is_below else -1)
+
+    def select_word(self) -> None:
+        """Widen the selection to the word in which it starts."""
+        if self._selection is None:
+            return
+        place = self._selection[0]
+        for _, row in islice(self._rows_from(place), 1):
+            for word in _WORD.finditer(text.unstyled(row)):
+                if place.column in (part := text.columns_of(word)):
+                    self._selection = (
+                        place._replace(column=part[0]),
+                        place._replace(column=part[-1]),
+                    )
 
     def take_selection(self) -> str:
         """End the selection and return its text, without the breaks that wrapping has added."""

@@ -40,8 +40,24 @@ def test_the_keys_and_the_wheel_scroll_and_dragging_copies(dsh):
         terminal.type(mouse(PRESS, 2, 2) + mouse(DRAG, 5, 4) + mouse(PRESS, 5, 4, "m"))
         terminal.shows("13 characters")
         assert base64.b64encode(b"Go on\n\nLine 0") in terminal.raw
+        terminal.type((mouse(PRESS, 1, 4) + mouse(PRESS, 1, 4, "m")) * 2)
+        terminal.shows(" 4 characters")
         terminal.type(END)
         terminal.shows("Line 199.")
+        terminal.type("\x03")
+        terminal.shows("Press Ctrl-C again")
+        terminal.type("\x03")
+        assert terminal.ends() == 0
+
+
+@pytest.mark.slow
+def test_a_warning_from_the_start_is_not_covered_and_the_mouse_can_be_off(dsh):
+    dsh.file(dsh.home / "settings.yaml", "terminal-runner: {mouse: false}\nmisspelt: {a: 1}")
+    with open_terminal(dsh) as terminal:
+        terminal.rests()
+        assert "misspelt" in terminal.text and b"\x1b[?1000h" not in terminal.raw
+        terminal.type("one\x1b[13;2utwo\x1b[27;2;13~three")  # Shift-Enter
+        terminal.shows("> one\n  two\n  three")
 
 
 def test_a_resize_lays_out_only_what_is_in_view():
@@ -62,7 +78,7 @@ def test_a_scrolled_view_stays_while_text_is_added_and_follows_again_at_the_end(
     assert shown(viewport, 10, 2) == ["e", "f"] and viewport.top is None
 
 
-@given(st.lists(st.text("ab 字", max_size=40), min_size=1, max_size=4), st.integers(6, 20))
+@given(st.lists(st.text("ab 字", max_size=40), min_size=1, max_size=4), st.integers(10, 20))
 def test_a_selection_is_copied_without_the_breaks_of_wrapping(lines, width):
     viewport = viewport_of(*lines)
     assert max(map(text.columns, shown(viewport, width, 999))) <= width
