@@ -28,6 +28,7 @@ def report(name, value, unit):
 
 
 def report_memory(when, site):
+    time.sleep(1.5)  # the server releases freed memory once a second
     status = Path(f"/proc/{site.process.pid}/status").read_text()
     report(f"server memory {when}", int(status.split("VmRSS:")[1].split()[0]) / 1024, "MB")
 
@@ -112,4 +113,5 @@ if __name__ == "__main__":
     with chromium() as browser:
         for trial in (launch, long_session, many_sessions):
             with tempfile.TemporaryDirectory() as folder, Site(Path(folder)) as site:
+                site.env["OPENAI_API_KEY"] = "sk-unused"  # its prices come from the published list
                 trial(browser, site)

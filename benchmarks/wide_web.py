@@ -1,7 +1,9 @@
 """The pages and routes of `dsh web`, on a usual input and on ten times as much. Linux only."""
 
 import contextlib
+import json
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -67,6 +69,7 @@ def long_session(browser, site, steps):
         yield "earlier messages", getting(client, f"{path}/items", before=last // 2)
         yield "inspect a call", getting(client, f"{path}/records/{last - 4}")
         yield "a step's request", getting(client, f"{path}/records/{last}/request")
+        yield "its difference", getting(client, f"{path}/records/{last}/difference")
         yield "search its events", getting(client, f"{path}/matches", text="done")
         yield "its costs", getting(client, f"{path}/cost")
         yield "export its logs", getting(client, f"{path}/export")
@@ -87,20 +90,76 @@ def many_sessions(browser, site, count):
         yield "keep it current for 3 s (CPU)", server_seconds(site, partial(time.sleep, 3))
 
 
+def posting(client, path, **body):
+    return seconds(lambda: client.post(f"/api{path}", json=body).raise_for_status(), runs=1)
+
+
+def make_repository(site):
+    site.file(site.user_home / ".gitconfig", "[user]\nname = A\nemail = a@example.com\n")
+    for line in ("init -q", "add .", "commit -qm Begin --allow-empty"):
+        subprocess.run(["git", *line.split()], cwd=site.workspace, env=site.env, check=True)
+
+
 def big_diff(browser, site, files):
+    make_repository(site)
     site.script(call("bash", command=f"seq {files * 50} | split -l 50 -a 4"), say("Done."))
     with visiting(browser, site) as (client, page):
         id = client.post("/api/sessions", json={}).json()["id"]
+        path = f"/sessions/{id}"
         run_turn(client, id)
         yield "open the changes", opening(page, site, f"/session/{id}/changes", ".changed-file")
+        page.goto("about:blank")
+        first, *rest = client.get(f"/api{path}/changes").json()
+        yield "revert a file", posting(client, f"{path}/revert", **first)
+        yield "list a folder", getting(client, f"{path}/file")
+        paths = [file["path"] for file in rest]
+        yield "commit", posting(client, f"{path}/commit", message="Add", paths=paths)
+
+
+def long_output(browser, site, lines):
+    site.file("long.py", "value = compute(1, 'text')\n" * lines)
+    site.script(call("bash", command="cat long.py"), say("Done."))
+    with site.serve(), site.client() as client:
+        id = client.post("/api/sessions", json={}).json()["id"]
+        path = f"/sessions/{id}"
+        yield "preview a file", getting(client, f"{path}/file", path="long.py")
+        yield "live output (CPU)", server_seconds(site, partial(run_turn, client, id))
+
+        def print_in_the_terminal():
+            terminal, screen = f"/api{path}/terminal", {"version": 0, "scrolled": 0}
+            client.post(terminal, json={"rows": 30, "columns": 80, "start": True})
+            client.post(f"{terminal}/input", json={"text": "cat long.py\r"})
+            while screen["scrolled"] < lines - 30:
+                asked = {name: screen[name] for name in ("version", "scrolled")}
+                screen = client.get(terminal, params=asked).json()
+
+        yield "print in the terminal", seconds(print_in_the_terminal, runs=1)
+
+
+def many_schedules(browser, site, count):
+    with site.serve(), site.client() as client:
+        path = f"/sessions/{client.post('/api/sessions').json()['id']}/schedules"
+        adding = (posting(client, path, prompt="Check.", cron="0 9 * * *") for _ in range(count))
+        yield "add schedules", sum(adding)
+        yield "list schedules", getting(client, "/schedules")
 
 
 def big_repository(browser, site, files):
     for number in range(files):
         site.file(f"part{number // 1000}/module{number // 20}/file{number}.py", "")
+    make_repository(site)
     with site.serve(), site.client() as client:
         yield "complete @, the first key", seconds(partial(client.get, "/api/files"), runs=1)
         yield "complete @, the next", getting(client, "/files", text="file1")
+        yield "start a session in a worktree", posting(client, "/sessions", worktree=True)
+        folder = next(site.user_home.glob(".local/share/dsh/worktrees/*/*/"))
+        site.file(folder / "new.py", "")
+        path = f"/sessions/{site.logs[-1].parent.name}/worktree"
+        yield "merge the worktree", posting(client, f"{path}/merge", message="Add")
+        nothing = {"commits": [], "files": [], "ignored": []}
+        yield "remove the worktree", posting(client, f"{path}/remove", **nothing)
+        site.script(say("Done."))
+        yield "headless --worktree", seconds(partial(site.run, "headless", "--worktree", "Hi."), 1)
 
 
 def long_reply(browser, site, paragraphs):
@@ -121,11 +180,14 @@ def many_settings(browser, site, count):
     )
     for number in range(count // 10):
         site.file(site.home / f"modes/mode{number}.yml", "# A mode.\n[]\n")
+    servers = {f"server{number}": {"command": "true"} for number in range(count // 10)}
+    site.file(site.home / "mcp.json", json.dumps({"mcpServers": servers}))
     with visiting(browser, site) as (_, page):
         for name, shown in {
             "plugins": "[data-row]",
             "models": "[data-provider]",
             "modes": "[data-mode]",
+            "extensions": "[data-extension]",
         }.items():
             yield f"settings: {name}", opening(page, site, f"/settings/{name}", shown)
 
@@ -141,9 +203,11 @@ if __name__ == "__main__":
             (long_session, 500, "steps"),
             (many_sessions, 300, "sessions"),
             (big_diff, 200, "files"),
-            (big_repository, 3000, "files"),
+            (big_repository, 2000, "files"),
+            (long_output, 1000, "lines"),
+            (many_schedules, 5, "schedules"),
             (long_reply, 50, "paragraphs"),
-            (many_settings, 50, "rows and models, and a tenth as many modes"),
+            (many_settings, 50, "rows and models, and a tenth as many modes and servers"),
         ]:
             small, large = (measured(scenario, browser, size) for size in (usual, usual * FACTOR))
             for what in small:

@@ -41,7 +41,7 @@ def test_times_are_read_in_the_users_zone(given, due):
     [
         (Timing(), "exactly one"),
         (Timing(after_seconds=1, cron="0 9 * * *"), "exactly one"),
-        (Timing(at="2020-01-01"), "It is 2030-03-30T12:00"),
+        (Timing(at="2020-01-01"), "It is now 2030-03-30T12:00"),
         (Timing(at="tomorrow"), "not a date"),
         (Timing(after_seconds=10**30), "next ten years"),
         (Timing(every_seconds=5), "at most once in 300"),

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import Annotated, cast
+from weakref import WeakKeyDictionary
 
 import attrs
 import trio
@@ -25,7 +26,8 @@ from dsh_hookspecs.schedules import Schedules
 from dsh_hookspecs.sessions import SessionInfo, Sessions
 from dsh_hookspecs.tools import Action, Tools
 from dsh_hookspecs.web import Web
-from dsh_plugins.kit import Context, Service, ToolCall, hookimpl, inject, plugin
+from dsh_plugins.apps.web.records.contents import ContentFile
+from dsh_plugins.kit import Agent, Context, Service, ToolCall, hookimpl, inject, plugin
 from dsh_plugins.kit.flags import choices_of
 from dsh_plugins.kit.transcript import Describe, Transcript
 
@@ -58,6 +60,8 @@ class SessionView:
         self.info, self.transcript = info, Transcript(describe=describe)
         self.cursor = time.time_ns() // 1000
         """Counts changes. It starts above any cursor that a page has from an earlier view."""
+        self.contents = ContentFile()
+        """Finished calls and replies are empty in the transcript. Use `contents.restored`."""
         self._sessions, self._read_new = sessions, sessions.follow(info)
         self._changed_at: dict[Item, int] = {}
 
@@ -76,7 +80,9 @@ class SessionView:
         return has_grown
 
     def record(self, updates: Iterable[Update]) -> None:
-        for _, item, deltas in updates:
+        for phase, item, deltas in updates:
+            if phase == "ended":
+                self.contents.move_out(item)
             if not (deltas or isinstance(item, Boundary)):  # a growing reply has its own topic
                 self.cursor += 1
                 self._changed_at.pop(item, None)
@@ -121,6 +127,8 @@ class SessionViews(Service):
     def apply(self, ctx: Context) -> None:
         self._views: dict[str, SessionView] = {}
         self._used_at: dict[str, float] = {}
+        self._outputs = WeakKeyDictionary[Agent, dict[str, str]]()
+        """What each call of an agent's current step has printed, for a view that is made later."""
         for hook in ("session_event", "agent_status", "session_disposed"):
             ctx.on(hook, lambda: self.web.refresh())
         ctx.spawn(self._sweep)
@@ -130,7 +138,12 @@ class SessionViews(Service):
         self.flags = choices_of(args)
 
     @hookimpl
+    async def agent_pre_step(self, agent: Agent) -> None:
+        self._outputs.pop(agent, None)
+
+    @hookimpl
     def tools_progress(self, call: ToolCall, output: str) -> None:
+        self._outputs.setdefault(call.agent, {})[call.id] = output
         if view := self._views.get(call.agent.id):
             view.catch_up()
             view.record(view.transcript.show_output(call.id, output))
@@ -140,10 +153,13 @@ class SessionViews(Service):
         def describe(name: str, arguments: Json) -> Action:
             return self.tools.describe(name, arguments, self.agents.live.get(id))
 
-        if id not in self._views:
+        if is_new := id not in self._views:
             self._views[id] = SessionView(self.sessions, self.sessions.find(id), describe)
         view, self._used_at[id] = self._views[id], trio.current_time()
         view.catch_up()
+        if is_new and (agent := self.agents.live.get(id)):
+            for call_id, output in self._outputs.get(agent, {}).items():
+                view.record(view.transcript.show_output(call_id, output))
         for item in view.transcript.running():
             if isinstance(item, SubagentItem):
                 view.record(self._follow_subagent(item))
@@ -151,10 +167,12 @@ class SessionViews(Service):
 
     def _follow_subagent(self, item: SubagentItem) -> Iterator[Update]:
         if (id := item.began.session_id) and id in self.agents.live:
-            latest_first = reversed(self.view(id).transcript.items)
+            child = self.view(id)
+            latest_first = reversed(child.transcript.items)
             call = next((call for call in latest_first if isinstance(call, CallItem)), None)
-            if call and call.start >= item.start and call is not item.activity:
-                item.activity = call
+            is_new = call and not (item.activity and item.activity.seq == call.seq)
+            if call and is_new and call.start >= item.start:
+                item.activity = child.contents.restored(call)
                 yield Update("changed", item)
 
     def status(self, id: str) -> str:

@@ -124,7 +124,7 @@ class Checkouts:
         ]
         tips = ["HEAD", f"refs/heads/{worktree.branch}"]
         commits = await git.run(*_LOG, *tips, "--not", *merged, "--")
-        changed, ignored = [], []
+        changed, ignored = list[str](), list[str]()
         for entry in await git.status("--ignored=matching"):
             is_local = entry.code == "!!" or entry.is_new_secret
             if not (

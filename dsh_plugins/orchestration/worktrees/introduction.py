@@ -33,4 +33,5 @@ def _some(paths: Sequence[str]) -> str:
     """Name the first paths, and those near the top before those in folders."""
     first = sorted(paths, key=lambda path: path.rstrip("/").count("/"))[:_NAMED]
     rest = f" (+{len(paths) - _NAMED})" if len(paths) > _NAMED else ""
-    return well_formed(", ".join(first) + rest)
+    names: str = well_formed(", ".join(first))
+    return names + rest

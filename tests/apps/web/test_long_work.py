@@ -208,7 +208,10 @@ def test_output_and_a_subagents_call_show_while_they_run(site, page):
 
     scout = call("subagent", prompt="Look.", description="Scout")
     site.script(wait_for("first"), scout, wait_for("second"), say("Seen."), say("Done."))
-    send(page, "Work slowly.")
+    with site.client() as client:  # it prints before any page shows the session
+        id = client.post("/api/sessions").json()["id"]
+        client.post(f"/api/sessions/{id}/messages", json={"text": "Work slowly."})
+    page.get_by_role("link", name="Work slowly.").click()
     expect(page.locator(".live-output")).to_have_text("Waiting")
     site.file("first", "")
     expect(page.locator(".activity")).to_contain_text("[ -e second ]")

@@ -9,6 +9,7 @@ import pytest
 import trio
 
 from dsh_hookspecs.agents import AgentOptions
+from dsh_hookspecs.items import CallItem, ReplyItem
 from dsh_plugins.apps.web import session_views
 from dsh_plugins.apps.web.chat import uploads
 from dsh_plugins.apps.web.recent_sessions import RecentSessions
@@ -29,6 +30,19 @@ async def test_idle_sessions_beyond_the_limit_are_closed_and_leave_memory(dsh, m
                 await trio.sleep(0.05)
                 gc.collect()
         assert list(ctx.agents.live) == [second.id]
+
+
+async def test_a_view_keeps_finished_calls_and_replies_out_of_memory(dsh):
+    dsh.script(call("bash", command="seq 1000"), say("Counted to a thousand."))
+    async with dsh.boot(Slots, session_views.SessionViews) as ctx:
+        conversation = await ctx.session_views.start(str(dsh.workspace), {})
+        await conversation.agent.run("Count.")
+        view = ctx.session_views.view(conversation.id)
+        kept = [item for item in view.transcript.items if isinstance(item, CallItem | ReplyItem)]
+        assert "seq 1000" not in repr(kept) and "999" not in "".join(item.text for item in kept)
+        _, counted, answer = map(view.contents.restored, kept)
+        assert counted.arguments == {"command": "seq 1000"} and "999" in counted.text
+        assert answer.text == "Counted to a thousand."
 
 
 async def test_the_logs_are_listed_again_only_when_the_list_may_have_changed(dsh):

@@ -79,7 +79,8 @@ class Chat:
 
     @route("GET /sessions/{id}/images/{seq:int}/{index:int}")
     async def _image(self, id: str, seq: int, index: int) -> Response:
-        images = images_of(self.session_views.view(id).item_at(seq))
+        view = self.session_views.view(id)
+        images = images_of(view.contents.restored(item)) if (item := view.item_at(seq)) else []
         if index >= len(images) or (image := images[index]).media_type not in _IMAGE_TYPES:
             raise DshError("there is no such image.", "NOT_FOUND")
         return Response(base64.b64decode(image.data), media_type=image.media_type)

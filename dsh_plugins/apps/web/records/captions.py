@@ -35,7 +35,7 @@ def gist(message: Message) -> str:
     return words or ", ".join(attached_name(block) or "image" for block in attached)
 
 
-def images_of(item: Item | None) -> list[ImageBlock]:
+def images_of(item: Item) -> list[ImageBlock]:
     if isinstance(item, MessageItem):
         return [block for block in item.message.content if isinstance(block, ImageBlock)]
     return list(item.images) if isinstance(item, CallItem) else []

@@ -1,7 +1,6 @@
 """Turns items into the rows of the chat, as the page gets them."""
 
 import re
-from itertools import takewhile
 
 from dsh_hookspecs import Json, events, items
 from dsh_hookspecs.codec import encode_turn_end
@@ -50,6 +49,7 @@ def is_shown(item: Item) -> bool:
 
 
 def row(view: SessionView, item: Item) -> Json:
+    item = view.contents.restored(item)
     place = {"seq": item.seq, "turn": item.turn, "end": item.end, "took": item.duration}
     place["lastSeq"] = item.last_seq
     outcome = {"failed": item.failed, "cutOff": item.cut_off, "images": len(images_of(item))}
@@ -71,11 +71,13 @@ def _details(view: SessionView, item: Item) -> Json:
         case ReplyItem():
             return {"html": markdown(item.text), "reasoning": item.reasoning}
         case items.TurnItem():
-            in_turn = takewhile(lambda other: other.turn == item.turn, view.backwards(item.seq))
-            paths = {c.change.path for c in in_turn if isinstance(c, CallItem) and c.change}
             reason = encode_turn_end(item.outcome)
-            counts = {"steps": item.step, "files": len(paths)}
-            return {"reason": reason, "rating": item.rating, "answer": item.answer} | counts
+            return {
+                "reason": reason,
+                "rating": item.rating,
+                "answer": item.answer,
+                "steps": item.step,
+            }
         case items.SubagentItem(began=began, ended=ended):
             child = (ended or began).session_id if began.provider in _LOCAL_PROVIDERS else None
             activity = item.activity and " ".join(caption(item.activity, view.info.cwd)[1:])

@@ -17,6 +17,7 @@ from dsh_plugins.apps.web import STATIC
 from dsh_plugins.apps.web.server import address
 from dsh_plugins.apps.web.server.exchange import refusal
 from dsh_plugins.apps.web.server.gate import Gate, load_token
+from dsh_plugins.apps.web.server.memory import release_freed_memory
 from dsh_plugins.apps.web.server.slots import Slots
 from dsh_plugins.apps.web.server.stream import serve_page
 from dsh_plugins.kit import Context, Service, TurnEnd, hookimpl, inject, plugin
@@ -54,6 +55,7 @@ class Server(Service):
             _print_invitation(self.web.make_link())
         if not args.no_open:
             self._open_browser(f"{where.own}/?token={gate.ticket()}")
+        self.ctx.spawn(release_freed_memory)
         try:
             await _serve(gate, listener, args)
         finally:  # or the turns would end as if the user had pressed Stop

@@ -16,16 +16,25 @@ class _Part(NamedTuple):
     text: str
 
 
-def compare(request: LoggedRequest, before: LoggedRequest | None) -> Json:
-    old = dict(_parts(before)) if before else {}
-    parts = []
-    for key, part in _parts(request):
-        was = old.pop(key, None)
-        change = "added" if was is None else None if was.text == part.text else "changed"
-        diff = _diff(was.text, part.text) if was and change else None
-        parts.append(part._asdict() | {"change": change, "diff": diff})
-    removed = [part._asdict() | {"change": "removed"} for part in old.values()]
-    return {"parts": parts, "removed": removed, "first": before is None}
+def parts_of(request: LoggedRequest) -> list[Json]:
+    return [part._asdict() for _, part in _parts(request)]
+
+
+def difference(before: LoggedRequest, after: LoggedRequest) -> list[Json]:
+    """List the parts that were removed, and then those that were added or changed."""
+    shared = {m.id for m in before.messages} & {m.id for m in after.messages}
+    old, new = (
+        dict(_parts(r._replace(messages=[m for m in r.messages if m.id not in shared])))
+        for r in (before, after)
+    )
+    found = [part._asdict() | {"change": "removed"} for key, part in old.items() if key not in new]
+    for key, part in new.items():
+        if key not in old:
+            found.append(part._asdict() | {"change": "added"})
+        elif old[key].text != part.text:
+            diff = _diff(old[key].text, part.text)
+            found.append(part._asdict() | {"change": "changed", "diff": diff})
+    return found
 
 
 def _parts(request: LoggedRequest) -> Iterator[tuple[object, _Part]]:

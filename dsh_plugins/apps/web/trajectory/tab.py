@@ -19,7 +19,7 @@ from dsh_plugins.apps.web.records import rows
 from dsh_plugins.apps.web.records.captions import caption
 from dsh_plugins.apps.web.server.exchange import add_routes, route
 from dsh_plugins.apps.web.session_views import SessionView, SessionViews
-from dsh_plugins.apps.web.trajectory.request_parts import compare
+from dsh_plugins.apps.web.trajectory.request_parts import difference, parts_of
 from dsh_plugins.kit import Context, inject, plugin
 
 _MAX_STRING = 100_000
@@ -47,7 +47,9 @@ class Trajectory:
     @route("GET /sessions/{id}/records")
     async def _records(self, id: str, cursor: int = 0) -> Json:
         view = self.session_views.view(id)
-        changed = [self._row(item, view.info) for item in view.since(cursor)]
+        changed = [
+            self._row(view.contents.restored(item), view.info) for item in view.since(cursor)
+        ]
         rewound = [item.seq for item in view.transcript.items if item.rewound]
         return {"cursor": view.cursor, "rows": changed, "rewound": rewound}
 
@@ -75,16 +77,23 @@ class Trajectory:
         }
 
     @route("GET /sessions/{id}/records/{seq:int}/request")
-    async def _request(self, id: str, seq: int) -> Json:
+    async def _request(self, id: str, seq: int) -> list[Json]:
+        _, item = self._find(id, seq)
+        return parts_of(await self.ctx.require(SessionQuery).request(id, item.turn, item.step))
+
+    @route("GET /sessions/{id}/records/{seq:int}/difference")
+    async def _difference(self, id: str, seq: int) -> list[Json] | None:
+        """Compare a step's request with the one before. The first has None."""
         (view, item), query = self._find(id, seq), self.ctx.require(SessionQuery)
         earlier = (r for r in view.backwards(item.seq) if isinstance(r, ReplyItem) and r.message)
-        last = next(earlier, None)
-        now = await query.request(id, item.turn, item.step)
-        return compare(now, await query.request(id, last.turn, last.step) if last else None)
+        if (last := next(earlier, None)) is None:
+            return None
+        return difference(*[await query.request(id, r.turn, r.step) for r in (last, item)])
 
     @route("GET /sessions/{id}/matches")
     async def _matches(self, id: str, text: str = "") -> list[int]:
-        items = self.session_views.view(id).transcript.items
+        view = self.session_views.view(id)
+        items = map(view.contents.restored, view.transcript.items)
         return [item.seq for item in items if _mentions(item, text.casefold())]
 
     @route("GET /sessions/{id}/cost")

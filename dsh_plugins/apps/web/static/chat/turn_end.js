@@ -55,7 +55,7 @@ function failure({ code = "", message }) {
 }
 
 /** Asks for a turn's count once it is in sight, since that takes a look at its checkpoints. */
-function changedFiles({ seq, files }, session) {
+function changedFiles({ seq }, session) {
   const link = h("a", { href: sessionUrl(session, "changes") });
   const show = (n) => {
     link.textContent = n === 1 ? t("1 file changed") : t("{n} files changed", { n });
@@ -65,7 +65,7 @@ function changedFiles({ seq, files }, session) {
   const observer = new IntersectionObserver((entries) => {
     if (!entries.some((entry) => entry.isIntersecting)) return;
     observer.disconnect();
-    get(sessionPath(session, `/changes/${seq}/count`)).then(show, () => show(files));
+    get(sessionPath(session, `/changes/${seq}/count`)).then(show, () => show(0));
   });
   observer.observe(holder);
   show(0);

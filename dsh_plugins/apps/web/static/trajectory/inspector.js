@@ -128,9 +128,8 @@ function grouped(parts, open) {
   return Object.entries(GROUPS).map(group);
 }
 
-function difference({ parts, removed, first }) {
-  if (first) return h("p.muted", t("This is the session's first request."));
-  const changed = [...removed, ...parts.filter((part) => part.change)];
+function difference(changed) {
+  if (!changed) return h("p.muted", t("This is the session's first request."));
   const onlyGrew = changed.every(({ group, change }) => group === "messages" && change === "added");
   const verdict = onlyGrew
     ? t("Only messages were added, so the cache can hold.")
@@ -159,8 +158,8 @@ export function inspector({ session, onClose }) {
     const path = sessionPath(session, `/records/${record.seq}`);
     const views = new Map([[t("Summary"), async () => summary(record, await get(path))]]);
     if (REQUESTS.includes(record.kind)) {
-      views.set(t("Request"), async () => grouped((await get(`${path}/request`)).parts));
-      views.set(t("Difference"), async () => difference(await get(`${path}/request`)));
+      views.set(t("Request"), async () => grouped(await get(`${path}/request`)));
+      views.set(t("Difference"), async () => difference(await get(`${path}/difference`)));
     }
     views.set(t("Log"), async () => (await get(path)).events.map(json));
     const current = views.has(chosen) ? chosen : t("Summary");
