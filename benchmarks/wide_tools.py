@@ -9,6 +9,7 @@ import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import pypdf
 import trio
 
 from dsh_plugins.testing import execute, say
@@ -68,10 +69,10 @@ def serving(handler):
         server.shutdown()
 
 
-async def timed(agent, tool, **arguments):
+async def timed(agent, tool, *, fails=False, **arguments):
     began = time.perf_counter()
     result = await execute(agent, tool, **arguments)
-    assert not result.error, result.text
+    assert bool(result.error) == fails, result.text
     return time.perf_counter() - began
 
 
@@ -109,6 +110,101 @@ async def write(dsh, size):
     source(dsh, size)
     content = "".join(f"{SOURCE_LINE.format(n if n % 2 else -n)}\n" for n in range(size))
     return await once(dsh, "write", first=READ, file_path="a.py", content=content)
+
+
+@row("`edit`, a loose match", "lines", 20_000)
+async def loose_edit(dsh, size):
+    source(dsh, size)
+    change = {"old_string": f"\tvalue_{size - 1} = compute(", "new_string": "\tlast = compute("}
+    return await once(dsh, "edit", first=READ, file_path="a.py", **change)
+
+
+@row("`edit`, several in one call", "edits", 20)
+async def several_edits(dsh, size):
+    source(dsh, 2000)
+    edits = [{"old_string": f"({n})", "new_string": f"(-{n})"} for n in range(size)]
+    return await once(dsh, "edit", first=READ, file_path="a.py", edits=edits)
+
+
+def patch_for(dsh, files):
+    repository(dsh, files)
+    changes = (
+        f"*** Update File: src/{n // 100}/{n}.py\n-{SOURCE_LINE.format(n)}\n+pass\n"
+        for n in range(files)
+    )
+    return f"*** Begin Patch\n{''.join(changes)}*** End Patch"
+
+
+@row("`apply_patch`", "files", 10)
+async def apply_patch(dsh, size):
+    return await once(dsh, "apply_patch", patch=patch_for(dsh, size))
+
+
+@row("`apply_patch`, typed among commands", "files", 10)
+async def typed_patch(dsh, size):
+    command = f"mkdir new && apply_patch <<'EOF'\n{patch_for(dsh, size)}\nEOF\nls"
+    return await once(dsh, "bash", command=command)
+
+
+@row("`apply_patch`, one file", "hunks", 50)
+async def hunks(dsh, size):
+    source(dsh, size * 40)
+    changes = "".join(f"@@\n-{SOURCE_LINE.format(n * 40)}\n+    pass\n" for n in range(size))
+    patch = f"*** Begin Patch\n*** Update File: a.py\n{changes}*** End Patch"
+    return await once(dsh, "apply_patch", first=READ, patch=patch)
+
+
+@row("`read` and `edit`, a notebook", "cells", 200)
+async def notebook(dsh, size):
+    output = {"output_type": "stream", "name": "stdout", "text": ["a line of output\n"] * 30}
+    cell = {"cell_type": "code", "metadata": {}, "execution_count": 1, "outputs": [output]}
+    cells = [cell | {"source": [f"print({n})"]} for n in range(size)]
+    dsh.file("a.ipynb", json.dumps({"cells": cells, "metadata": {}, "nbformat": 4}, indent=1))
+    seconds = await once(dsh, "read", file_path="a.ipynb")
+    return seconds + await once(dsh, "edit", file_path="a.ipynb", old_string="(7)", new_string="()")
+
+
+@row("`read`, the last page of a PDF", "pages", 20)
+async def pdf(dsh, size):
+    writer = pypdf.PdfWriter()
+    for _ in range(size):
+        writer.add_blank_page(600, 800)
+    writer.write(dsh.workspace / "a.pdf")
+    return await once(dsh, "read", file_path="a.pdf", offset=2 * size)
+
+
+@row("`read`, a mistyped path", "files", 1000)
+async def mistyped_path(dsh, size):
+    repository(dsh, size)
+    return await once(dsh, "read", fails=True, file_path="src/1/177.pyy")
+
+
+@row("`bash`, a progress bar in colour", "frames", 20_000)
+async def progress_bar(dsh, size):
+    return await once(dsh, "bash", command=rf"printf '\033[32m%d\033[0m done\r' $(seq {size})")
+
+
+@row("a turn with a call written as text", "kB", 50)
+async def text_call(dsh, size):
+    arguments = {"file_path": "a.txt", "content": "a line < b\n" * (size * 90)}
+    markup = f"<tool_call>{json.dumps({'name': 'write', 'arguments': arguments})}</tool_call>"
+    dsh.script(say("ok"), say(markup, pieces=size * 50), say("ok"))
+    async with dsh.agent() as agent:
+        await agent.run("Warm up.")
+        began = time.perf_counter()
+        await agent.run("Work.")
+        assert (dsh.workspace / "a.txt").exists()
+        return time.perf_counter() - began
+
+
+@row("`dsh models`, with the prices saved", "models of your own", 50)
+async def models(dsh, size):
+    own = {"baseURL": "http://127.0.0.1/v1", "models": [f"m{n}" for n in range(size)]}
+    dsh.settings(json.dumps({"llm-pi-ai": {"providers": {"own": own}}}))
+    dsh.run("models")
+    began = time.perf_counter()
+    assert dsh.run("models").returncode == 0
+    return time.perf_counter() - began
 
 
 @row("`str_replace_editor`, insert at the end", "lines", 20_000)

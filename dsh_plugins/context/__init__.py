@@ -1,1 +1,1 @@
-"""What the model knows, and how that is kept within its window."""
+"""Instructions, skills and commands, and the compaction that keeps a history in its window."""

@@ -1,4 +1,4 @@
-"""Decides when a history must be shortened: under pressure, on overflow, or on `/compact`."""
+"""Decides when to shorten a history: near the window's limit, on overflow, or on `/compact`."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _STATED_WINDOW = (
     r"|tokens allowed|limit of|token limit:|model with|should be \[1,)"
     r" ?\(?(\d[\d,]{2,})(?![\d,]*\)?(?: tokens)? exceeds)"
 )
-_MAX_OVERFLOWS_A_STEP = 4
+_MAX_OVERFLOWS_PER_STEP = 4
 _Share = Annotated[float, Check(lambda value: 0 <= value < 1, "at least 0 and below 1")]
 
 
@@ -53,7 +53,7 @@ class Compaction:
     def apply(self, ctx: Context) -> None:
         if self.head_chars + self.tail_chars > self.threshold_chars:
             raise ConfigError("headChars and tailChars must add up to at most thresholdChars.")
-        self._not_below = WeakKeyDictionary[Agent, int]()
+        self._next_attempt_at = WeakKeyDictionary[Agent, int]()
         self._overflows = WeakKeyDictionary[Agent, tuple[object, int]]()
         self._busy = WeakSet[Agent]()
         self._can_recall = WeakSet[Agent]()
@@ -65,13 +65,13 @@ class Compaction:
         if self.auto and len(agent.session.history):
             used, window = self._window(agent)
             used += self.meter.estimate(messages)
-            if used > max(window * self.threshold_ratio, self._not_below.get(agent, 0)):
+            if used > max(window * self.threshold_ratio, self._next_attempt_at.get(agent, 0)):
                 await self._try_to_compact(agent, window)
         self._offer_recall(agent)
 
     @hookimpl
     async def agent_request(self, agent: Agent, call_next: Next[ModelConfig]) -> ModelConfig:
-        """Some servers count the room for the reply against the window, so leave them enough."""
+        """Limit the reply, since some servers count the room for it against the window."""
         config = await call_next()
         if window := _learned_window(agent, config):
             asked = config.max_tokens or self.llm.route(config).model.max_tokens
@@ -87,7 +87,7 @@ class Compaction:
         step, count = self._overflows.get(agent, (None, 0))
         count = count + 1 if step == (session.turn, session.step) else 1
         self._overflows[agent] = (session.turn, session.step), count
-        if count > (1 if error.code == "CONTEXT_WINDOW_SUSPECTED" else _MAX_OVERFLOWS_A_STEP):
+        if count > (1 if error.code == "CONTEXT_WINDOW_SUSPECTED" else _MAX_OVERFLOWS_PER_STEP):
             return None
         used, window = self._window(agent)
         if error.code != "CONTEXT_WINDOW_EXCEEDED":  # a limit in bytes, or a guess, sets no window
@@ -118,9 +118,9 @@ class Compaction:
         except DshError as error:
             self.ctx.notice(f"The conversation could not be shortened enough: {error}")
             # Another summary would cost as much and gain as little, until there is more to cut.
-            self._not_below[agent] = self._window(agent)[0] + window // 10
+            self._next_attempt_at[agent] = self._window(agent)[0] + window // 10
         else:
-            self._not_below.pop(agent, None)
+            self._next_attempt_at.pop(agent, None)
         return agent.session.history is not before
 
     async def _compact(
@@ -144,7 +144,7 @@ class Compaction:
             from dsh_plugins.context.shortening import undo
 
             undo(agent.session)
-            self._not_below[agent] = self._window(agent)[0] + window // 10
+            self._next_attempt_at[agent] = self._window(agent)[0] + window // 10
         else:
             await self._compact(agent, window, "manual", arguments)
         return f"The context went from {before:,} to {self._window(agent)[0]:,} tokens."
@@ -171,9 +171,9 @@ class Compaction:
 
 
 def _learned_window(agent: Agent, config: ModelConfig) -> int | None:
-    """Return the window that a refusal has taught, unless it may have been a limit in bytes.
+    """Return the window learned from a refusal, unless it may have been a limit in bytes.
 
-    A true window that is passed over costs one refused request, which teaches it again.
+    If that was a real window after all, it is learned again from one more refused request.
     """
     learned = agent.session.last(WindowLearned)
     if learned and learned.is_token_limit and learned.model == config.name:

@@ -20,13 +20,13 @@ _NOT_FOR_THE_MODEL = (
 )
 """Front matter, and comments on lines of their own, except in a block of code."""
 _PROSE = (".md", ".mdx", ".mdc", ".markdown", ".txt")
-"""No other file is imported, or a repository could have `.env` sent."""
+"""No other file is imported, since a repository could otherwise send `.env` to the model."""
 _LINK_TARGETS = (*_PROSE, "rules")
 """A project's file of instructions may also link to that of an editor, such as `.cursorrules`."""
 
 
 class Reader:
-    """`project` is the folder that imports must not leave. The user's own files have none."""
+    """Reads instructions whose imports must stay in `project`, which is None for the user's own."""
 
     def __init__(
         self, agent: Agent, fs: Fs, policy: Policy, project: str | None, max_bytes: int
@@ -102,14 +102,14 @@ class Reader:
                 return b""
             with local.open("rb") as own:
                 return own.read(self._max_bytes + 1)
-        policy = self._policy if self._project else await self._opening(path)
+        policy = self._policy if self._project else await self._policy_for_own_file(path)
         if await self._fs.stat(path, policy) is None:
             return b""
         async with self._fs.open(path, policy) as file:
             return await file.read(self._max_bytes + 1)
 
-    async def _opening(self, path: str) -> Policy:
-        """Open a file that the user's own instructions name, unless it is listed as a secret."""
+    async def _policy_for_own_file(self, path: str) -> Policy:
+        """Allow reading a file that the user's own instructions name, unless it is a secret."""
         policy = self._policy
         real, *secrets = [
             await self._fs.resolve(each, policy.workspace) for each in (path, *policy.secrets)

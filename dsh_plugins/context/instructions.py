@@ -26,7 +26,7 @@ _FileName = Annotated[str, Check(str.strip, "the name of a file, such as AGENTS.
 
 
 class _Known:
-    """What one agent has come across."""
+    """The instruction files that one agent has found so far."""
 
     def __init__(self, root: str) -> None:
         self.root, self.turn = root, -1
@@ -72,7 +72,7 @@ class Instructions:
 
     @hookimpl
     def tools_result(self, call: ToolCall, result: ToolResult) -> None:
-        """A deeper folder's files count once the agent reads or changes something there."""
+        """Note the path of a read or an edit, since that folder's instructions now apply."""
         path = (result.meta or {}).get("observed", {}).get("path", "")
         if path and (known := self._known.get(call.agent)) is None:
             self._early.setdefault(call.agent, []).append(path)  # a command's `@path` was read
@@ -138,7 +138,7 @@ class Instructions:
                 known.others[file] = await self._read(agent, [file.path], policy, file.project)
 
     def _remember(self, known: _Known, agent: Agent) -> None:
-        """What a resumed session was told is read again, since it may have changed or gone."""
+        """Note what a resumed session was told, so that changed and removed files are noticed."""
         for message in agent.session.history:
             if message.source.startswith(_SOURCE):
                 path = message.source.removeprefix(_SOURCE)
@@ -191,7 +191,7 @@ class Instructions:
 
 
 def _spellings(name: str) -> list[str]:
-    """Each costs a look-up in every folder, so the rare `.local` forms have only one."""
+    """List a name's letter cases. Each costs a look-up per folder, so `.local` forms get one."""
     if ".local." in name:
         return [name]
     return list(dict.fromkeys([name, name.lower(), name.capitalize()]))

@@ -1,4 +1,4 @@
-"""One compaction: prune old results, then summarise, and measure after each."""
+"""Carries out one compaction: prunes old results, and then summarises if that is not enough."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Shortening:
         return self._meter.prompt_tokens(self._session)
 
     async def run(self, trigger: Literal["auto", "manual"], focus: str) -> None:
-        """Raises DshError if the history stays too long. What cannot be summarised is kept."""
+        """Shorten the history, or raise DshError if it stays too long. The log keeps all of it."""
         agent, hooks = self._agent, self._agent.ctx.hooks
         if veto := await hooks.compaction_before(agent=agent, trigger=trigger, instructions=focus):
             raise DshError(veto.reason)
@@ -75,7 +75,7 @@ class Shortening:
         return summary
 
     def _old(self) -> list[Message]:
-        """List the messages before the newest steps, never parting a call from its result."""
+        """List the messages before the newest steps, never separating a call from its result."""
         messages = list(self._session.history)
         room, cut = self._window * self._settings.retain_ratio, len(messages)
         for index in reversed(range(len(messages))):
@@ -145,7 +145,7 @@ def _is_context(message: Message) -> bool:
 
 
 def undo(session: Session) -> None:
-    """Bring back what the latest compaction that still stands has replaced."""
+    """Bring back what the latest compaction has replaced, of those not yet undone."""
     undoable: list[int] = []
     start = 0
     for event in standing(session.events):

@@ -136,7 +136,7 @@ def _instructions(skill: Skill) -> str:
 
 
 async def _invoke(skill: Skill, agent: Agent, arguments: str) -> None:
-    """Only `$ARGUMENTS` is filled in, since a `$1` in a skill is most likely shell code."""
+    """Start a turn with a skill. A `$1` in it stays, since that is most likely shell code."""
     text = _instructions(skill)
     if "$ARGUMENTS" not in text:
         text += "\n\n$ARGUMENTS"

@@ -5,7 +5,7 @@ from dsh_hookspecs.checks import PositiveInt
 from dsh_hookspecs.execution import Fs
 from dsh_plugins.kit import ToolCall, ToolResult, hookimpl, inject, plugin
 
-_ROOM_FOR_THE_MARKER = 500
+_MARKER_BYTES = 500
 
 
 @plugin
@@ -22,7 +22,7 @@ class Spill:
             return result
         from dsh_plugins.kit.processes import Capture
 
-        limit = max(self.max_inline_bytes - _ROOM_FOR_THE_MARKER, _ROOM_FOR_THE_MARKER)
+        limit = max(self.max_inline_bytes - _MARKER_BYTES, _MARKER_BYTES)
         async with Capture(self.fs, limit, "result") as capture:
             await capture.add(data)
         return result._replace(text=capture.text())

@@ -52,23 +52,18 @@ def project_root(cwd: str) -> str:
     return folder
 
 
-def existing_folders(agent: Agent, own: Sequence[str], project: Sequence[str]) -> list[Folder]:
-    """Return those that exist: `own` from the user's home, then `project` from its root."""
-    home = agent.ctx.launch.env.get("HOME") or os.path.expanduser("~")
-    root = project_root(agent.session.info.cwd)
-    folders: list[Folder] = [(os.path.join(home, name), None) for name in own]
-    folders += [(f"{root}/{name}", root) for name in project]
-    return [(path, inside) for path, inside in folders if os.path.isdir(path)]
-
-
 def places_of(agent: Agent, kind: str, more: Sequence[str] = ()) -> list[Place]:
     """List where an agent's `skills`, `commands` or `agents` are, with the place that wins last.
 
     A project's win over the user's, and dsh's own over other products'. `more` are the user's.
     """
-    own = existing_folders(agent, [f"{agent.ctx.launch.home}/{kind}", *more], [f".dsh/{kind}"])
+    root = project_root(agent.session.info.cwd)
+    own = [
+        *map(Place, (f"{agent.ctx.launch.home}/{kind}", *more)),
+        Place(f"{root}/.dsh/{kind}", root),
+    ]
     others = getattr(setups.of(agent), kind) if (setups := agent.ctx.get(Setups)) else ()
-    places = [*others, *(Place(path, project) for path, project in own)]
+    places = [*others, *(place for place in own if os.path.isdir(place.path))]
     return sorted(places, key=lambda place: place.project is not None)
 
 
@@ -131,25 +126,16 @@ def is_followed(path: str, project: str | None) -> bool:
     return f"{real}/".startswith(os.path.join(os.path.realpath(project), ""))
 
 
-def catalog(opening: str, descriptions: Mapping[str, str]) -> str:
-    """Format a list for the model. The more entries it has, the shorter each description gets."""
-    share = max(_FEWEST_CHARS, min(_DESCRIPTION_CHARS, _CATALOG_CHARS // len(descriptions)))
-    lines = [f"- {name}: {text[:share]}" for name, text in descriptions.items()]
-    return "\n".join([opening, *lines])
-
-
 def catalogs(opening: str, entries: Sequence[tuple[str, str, str]]) -> dict[str, str]:
-    """Format entries of a plugin, a name and a description as one list for each plugin.
+    """Format entries of a plugin (or ""), a name and a description as one list for each plugin.
 
-    Entries without a plugin have an empty text for it.
+    The more entries there are, the shorter each description gets.
     """
-    if not entries:
-        return {}
-    lines = catalog("", {name: " ".join(text.split()) for _, name, text in entries}).split("\n")[1:]
-    facts: dict[str, str] = {}
-    for (plugin, _, _), line in zip(entries, lines, strict=False):
-        facts[plugin] = f"{facts.get(plugin, opening)}\n{line}"
-    return facts
+    share = max(_FEWEST_CHARS, min(_DESCRIPTION_CHARS, _CATALOG_CHARS // (len(entries) or 1)))
+    lists: dict[str, list[str]] = {}
+    for plugin, name, text in entries:
+        lists.setdefault(plugin, [opening]).append(f"- {name}: {' '.join(text.split())[:share]}")
+    return {plugin: "\n".join(lines) for plugin, lines in lists.items()}
 
 
 def add_catalog_facts(

@@ -173,7 +173,7 @@ def _is_sendable(value: str) -> bool:
 
 
 def _check_name(name: str) -> None:
-    """The message leaves the name out, since it may be a key that was given in its place."""
+    """Refuse a wrong name without quoting it, since a key may have been given in its place."""
     if not is_key_name(name):
         problem = "give the name of a key, such as MY_API_KEY, and never the key itself."
         raise ConfigError(problem, "MISSING_CREDENTIAL")

@@ -45,7 +45,7 @@ class MarkupFilter:
     def __call__(self, deltas: Sequence[Delta]) -> None:
         passed: list[Delta] = []
         for delta in deltas:
-            passed += self._sorted(delta.text) if delta.kind == "text" else [delta]
+            passed += self._classified(delta.text) if delta.kind == "text" else [delta]
         if passed := [delta for delta in passed if delta.text or delta.kind == "restart"]:
             self._shown += sum(len(delta.text) for delta in passed if delta.kind == "text")
             self._on_deltas(passed)
@@ -73,7 +73,7 @@ class MarkupFilter:
         ]
         return reply._replace(message=attrs.evolve(message, content=tuple(blocks)))
 
-    def _sorted(self, text: str) -> list[Delta]:
+    def _classified(self, text: str) -> list[Delta]:
         text, self._pending, deltas = self._pending + text, "", []
         if self._state == "start":
             if (start := text.lstrip()).startswith(_THINK):

@@ -1,4 +1,4 @@
-"""What a number of tokens costs."""
+"""Computes what a request's tokens cost."""
 
 import time
 from collections.abc import Mapping

@@ -16,7 +16,7 @@ _REPLY_TOKENS = 16
 
 
 class Probes:
-    """Each method raises ModelError if a probe fails for a reason other than its content."""
+    """Sends test requests. Raises ModelError if one fails for a reason other than its content."""
 
     def __init__(self, llm: Llm, session: Session, header: Header) -> None:
         self._llm, self._session, self._header = llm, session, header

@@ -17,7 +17,9 @@ class Providers:
 
     def apply(self, ctx: Context) -> None:
         known = presets(ctx.launch.env)
-        self._all = {id: preset for id, preset in known.items() if id != "deepseek"}  # has a row
+        self._all = {
+            id: preset for id, preset in known.items() if id != "deepseek"
+        }  # a row of its own
         if self.providers:
             from dsh_plugins.models.settings import read_provider
 

@@ -75,7 +75,7 @@ class Recovery:
         self._session, self._history = agent.session, list(agent.session.history)
         replies = (n for n, message in enumerate(self._history) if message.role == "assistant")
         self._accepted = max(replies, default=0)
-        """How many messages an earlier request was answered with."""
+        """How many messages the provider has already accepted in an earlier request."""
 
     async def run(self) -> bool:
         """Say whether anything was changed."""
@@ -115,7 +115,7 @@ class Recovery:
         return True
 
     async def _compact(self) -> bool:
-        """Take a long history that is refused as a whole for an overflow in unfamiliar words."""
+        """Compact a long history that is refused as a whole, since it is probably too long."""
         if not self._accepted or sum(map(message_tokens, self._history)) < _LONG_HISTORY_TOKENS:
             return False
         guess = ModelError(str(self._error), "CONTEXT_WINDOW_SUSPECTED", status=self._error.status)

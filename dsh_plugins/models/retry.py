@@ -16,7 +16,7 @@ from dsh_plugins.kit import Agent, Context, hookimpl, inject, plugin
 from dsh_plugins.kit.reactions import calls_for
 
 JitterRatio = Annotated[float, Check(lambda value: 0 <= value <= 1, "from 0 to 1, such as 0.1")]
-_MAX_RECOVERIES_A_STEP = 8
+_MAX_RECOVERIES_PER_STEP = 8
 
 
 @plugin
@@ -48,7 +48,7 @@ class Retry:
         step, count = self._recoveries.get(agent, (None, 0))
         count = count + 1 if step == (session.turn, session.step) else 1
         self._recoveries[agent] = (session.turn, session.step), count
-        if count > _MAX_RECOVERIES_A_STEP:
+        if count > _MAX_RECOVERIES_PER_STEP:
             return None
         return await recovery.Recovery(self.llm, agent, session.header, error).run() or None
 

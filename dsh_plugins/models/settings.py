@@ -1,5 +1,6 @@
-"""Providers, models and prices as users write them."""
+"""Reads and checks the providers, models and prices in the user's settings."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -23,6 +24,13 @@ class _Price:
 
 
 _CLOUDS: dict[str | None, str] = {"bedrock": "aws", "vertex": "google", "azure": "azure"}
+_CHAT_ADDRESSES = {
+    "minimax": r"(?<!/anthropic)/v1/?$",
+    "vercel": r"/v1/?$",
+    "bedrock": r"/openai/v1/?$",
+    "vertex": r"/endpoints/openapi/?$",
+}
+"""These presets use another protocol, but their vendors also serve OpenAI's at such an address."""
 _SWITCHES: Json = {
     "thinkingFormat": Literal[
         "standard",
@@ -123,6 +131,12 @@ def read_provider(id: str, data: object, preset: Provider | None) -> Provider:
     base = preset or Provider(
         id, "openai-completions", any_model=not given.models, unlisted=unknown
     )
+    if (
+        not given.api
+        and id in _CHAT_ADDRESSES
+        and re.search(_CHAT_ADDRESSES[id], given.base_url or "")
+    ):
+        base = base._replace(api="openai-completions")
     if given.api in _CLOUDS:
         base = base._replace(sign_in=_CLOUDS[given.api], key_optional=True)
     if not (url := (given.base_url or base.base_url).strip()) and not base.sign_in:

@@ -1,4 +1,4 @@
-"""How many tokens a prompt has: what the provider last counted, plus an estimate of the rest."""
+"""Counts a prompt's tokens: what the provider last reported, plus an estimate of the rest."""
 
 from functools import lru_cache
 

@@ -1,17 +1,17 @@
 """Decides whether markup in a reply is a tool call that the server left as text, or an example.
 
-Markup in code or in a quotation is an example, and markup that ends the reply on lines of its own
-is a call. If the words around it say otherwise, nothing runs, and the model is asked once.
+Markup in code or in a quotation is an example. Markup that is the whole reply, or that ends it
+after words such as "I'll", is a call. In any other case nothing runs, and the model is asked once.
 """
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Literal
 
 from dsh_hookspecs.errors import ModelError
-from dsh_hookspecs.messages import CallBlock
+from dsh_hookspecs.messages import CallBlock, Message
 from dsh_hookspecs.models import Request
 from dsh_plugins.models.call_parser import OPENER, Parser, Unreadable
 from dsh_plugins.models.recovery import NUDGES
@@ -41,6 +41,7 @@ _INTENT_WORDS = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _ASKS_ABOUT_CALLS = re.compile(r"(tool|function)[ _-]?call|工具调用|函数调用", re.IGNORECASE)
+_QUESTION = NUDGES["UNCLEAR_CALL"]
 _Place = Literal["own line", "sentence", "quotation"]
 
 
@@ -84,12 +85,13 @@ def _is_call(before: str, after: str, place: _Place, request: Request) -> bool:
     stands_alone = place == "own line" and not after
     if not stands_alone and is_example and not has_intent:
         return False
-    latest = request.history.since(max(0, len(request.history) - 3))
-    if any(message.text == NUDGES["UNCLEAR_CALL"] for message in latest[-1:]):
+    recent = _recent_messages(request)
+    asked = [message.source == "nudge" and message.text == _QUESTION for message in recent]
+    if any(asked[-1:]):
         return stands_alone and bool(has_intent or not is_example)
-    is_topic = any(m.source == "user" and _ASKS_ABOUT_CALLS.search(m.text) for m in latest)
-    is_presented = lead.endswith((":", "：")) and not has_intent
-    if stands_alone and not (is_example or is_topic or is_presented):
+    is_topic = any(m.source == "user" and _ASKS_ABOUT_CALLS.search(m.text) for m in recent[-3:])
+    # A model that has been asked before knows to put examples in code, whatever its language.
+    if stands_alone and (has_intent or any(asked)) and not (is_example or is_topic):
         return True
     raise ModelError("the model wrote a tool call that may be only an example.", "UNCLEAR_CALL")
 
@@ -134,11 +136,13 @@ def _place(before: str, opener: str) -> _Place:
 
 def _is_echo(markup: str, request: Request) -> bool:
     """Say whether the markup only repeats a file, a page or the user's own words."""
-    history = request.history
-    recent = history.since(max(0, len(history) - _RECENT_MESSAGES))
     lines = [line.strip() for line in markup.splitlines()[:50]]  # `read` numbers each line
-    texts = [message.text for message in recent if message.role != "assistant"]
+    texts = [message.text for message in _recent_messages(request) if message.role != "assistant"]
     return any(all(line in text for line in lines) for text in texts)
+
+
+def _recent_messages(request: Request) -> Sequence[Message]:
+    return request.history.since(max(0, len(request.history) - _RECENT_MESSAGES))
 
 
 def _as_text(arguments: Any) -> str:

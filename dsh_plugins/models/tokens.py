@@ -1,4 +1,4 @@
-"""Short-lived tokens, which a command in the user's settings prints."""
+"""Gets short-lived tokens by running the `apiKeyCommand` of the user's settings."""
 
 import os
 import signal

@@ -1,9 +1,9 @@
-"""What the model calls."""
+"""The built-in tools, with which the model reads, edits, searches and runs commands."""
 
 from typing import Literal
 
 WiderMode = Literal["workspace-write", "secrets", "danger-full-access"] | None
-"""The type of `sandbox_permissions`. Tools only declare it: the permission plugin judges it."""
+"""The type of `sandbox_permissions`. Tools only declare it; the permission plugin decides."""
 WiderAccess = (
     Literal["workspace-write", "readable", "writable", "secrets", "danger-full-access"] | None
 )

@@ -1,4 +1,4 @@
-"""One agent's background jobs, and the notices that tell it of their ends."""
+"""Runs one agent's background jobs, and tells the agent when each has ended."""
 
 import codecs
 import contextlib
@@ -20,7 +20,7 @@ from dsh_plugins.kit.redaction import redacted
 
 MAX_LIVE_JOBS = 10
 MAX_WAKES = 3
-"""Turns that jobs may start before the user writes again, so that no run feeds itself for ever."""
+"""How many turns jobs may start before the user writes again, so that no run goes on for ever."""
 _MAX_UNREAD_BYTES = 30_000
 _MAX_TAIL_CHARS = 16_000
 _MAX_LABEL_CHARS = 120
@@ -44,7 +44,7 @@ class BackgroundJob:
         self._limit = trio.CancelScope()
 
     async def write(self, data: bytes) -> None:
-        async with self._output_lock:  # whole characters only, since a read may come between
+        async with self._output_lock:  # keep whole characters, since a read may come next
             text = self._decoder.decode(data)
             self._tail = (self._tail + text[-_MAX_TAIL_CHARS:])[-_MAX_TAIL_CHARS:]
             await self._unread.add(text.encode())

@@ -1,4 +1,4 @@
-"""A change to a file, as hunks for an app to show."""
+"""Describes a change to a file as a diff for an app to show."""
 
 import io
 import re
@@ -62,7 +62,7 @@ def unified_diff(before: bytes, after: bytes) -> str:
 
 
 def _drop_open_end(lines: list[str]) -> None:
-    """Lines that an edit has pushed past the cut look deleted, in a last hunk of their own."""
+    """Drop a last hunk of lines that only look deleted, since the edit moved them past the cut."""
     starts = [index for index, line in enumerate(lines) if line.startswith("@@")]
     if len(starts) > 1 and not lines[-1].startswith(" "):
         del lines[starts[-1] :]

@@ -19,10 +19,10 @@ def require_text(start: bytes, path: str) -> None:
         raise ToolError(f"{path} is a binary file.", "FS_NOT_TEXT")
 
 
-async def read_whole(file: FileReader, way_out: str) -> bytes:
-    """Read all of a file, unless it is very large. The error then ends with `way_out`."""
+async def read_whole(file: FileReader, advice: str) -> bytes:
+    """Read all of a file, unless it is very large. The error then ends with `advice`."""
     if file.info.size > MAX_WHOLE_BYTES:
-        raise ToolError(f"{file.info.path} is over 64 MiB. {way_out}", "FS_TOO_LARGE")
+        raise ToolError(f"{file.info.path} is over 64 MiB. {advice}", "FS_TOO_LARGE")
     parts = []
     while part := await file.read(min(file.info.size + 4096, 1 << 20)):
         parts.append(part)
@@ -48,7 +48,7 @@ class LineReader:
         return bool(self._chunk)
 
     async def skip(self, count: int) -> int:
-        """Pass over lines, and say how many there were."""
+        """Skip up to `count` lines, and return how many were skipped."""
         skipped, unfinished = 0, False
         while skipped < count and await self.has_more():
             ahead = self._chunk.count(b"\n", self._position)

@@ -1,6 +1,6 @@
 """Translates the arguments that models learned in other harnesses into those of our tools.
 
-Each function is the `normalize` of a tool. Mere synonyms of names were replaced before it runs.
+Each function is the `normalize` of a tool. It runs after synonyms have been replaced.
 """
 
 import re

@@ -14,7 +14,7 @@ from dsh_plugins.tools import other_forms, shell
 from dsh_plugins.tools.persistent_shell import PersistentShell
 from dsh_plugins.tools.shell_output import shell_output
 
-# Only an interactive shell outlives a mistake such as an unset variable. Its prompts go nowhere.
+# Only an interactive shell survives a mistake such as an unset variable. Its prompts go nowhere.
 # Commands print to a copy of the output, so that an `exec >file` cannot swallow the end mark.
 _START = "exec bash --noprofile --norc --noediting +H -i 91>&1 >/dev/null 2>&1"
 _PRELUDE = b"set +o history; unset HISTFILE TMOUT\n"
@@ -80,7 +80,7 @@ class PersistentBash:
 
     def apply(self, ctx: Context) -> None:
         self._shells: WeakKeyDictionary[Agent, _Bash] = WeakKeyDictionary()
-        self._turns: WeakKeyDictionary[Agent, trio.Lock] = WeakKeyDictionary()
+        self._locks: WeakKeyDictionary[Agent, trio.Lock] = WeakKeyDictionary()
         ctx.on("agent/close-shells", self._close)
 
     async def _close(self, agent: Agent) -> None:
@@ -92,7 +92,7 @@ class PersistentBash:
         """Run a command in a bash that keeps its folder and variables. It gets no input. Start
         what runs long in the background, with &."""
         shell.require_command(command)
-        async with self._turns.setdefault(call.agent, trio.Lock()):
+        async with self._locks.setdefault(call.agent, trio.Lock()):
             return await self._run(call, command)
 
     async def _run(self, call: ToolCall, command: str) -> ToolResult:

@@ -1,4 +1,4 @@
-"""A shell that lives on between calls."""
+"""Keeps a shell running between calls."""
 
 import contextlib
 import math
@@ -22,21 +22,21 @@ class PersistentShell:
         self._process: Process | None = None
         self._failure: Exception | None = None
         self._sending = trio.StrictFIFOLock()
-        self._stop = ctx.spawn(self._live, ctx, command)
+        self._stop = ctx.spawn(self._run_process, ctx, command)
 
     async def receive(self, chunk: bytes) -> None:
-        """Take a piece of its output."""
+        """Handle a piece of the shell's output."""
         raise NotImplementedError
 
     async def process(self) -> Process:
-        """Waits for the start, and raises what prevented it."""
+        """Wait until the shell has started, or raise the error that prevented it."""
         await self.changes.until(lambda: self._process or self.ended)
         if self._process is None:
             raise self._failure or BrokenPipeError
         return self._process
 
     async def send(self, data: bytes) -> None:
-        with contextlib.suppress(BrokenPipeError):  # `ended` will tell
+        with contextlib.suppress(BrokenPipeError):  # the caller learns of that from `ended`
             async with self._sending:
                 await (await self.process()).send(data)
 
@@ -44,7 +44,7 @@ class PersistentShell:
         with trio.CancelScope(shield=True):
             await settle(self._stop())
 
-    async def _live(self, ctx: Context, command: Command) -> None:
+    async def _run_process(self, ctx: Context, command: Command) -> None:
         try:
             async with ctx.subprocess.spawn(command, self.policy) as process:
                 self._process = process

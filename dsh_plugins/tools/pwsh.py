@@ -3,7 +3,7 @@
 from dsh_hookspecs.execution import Policy
 from dsh_plugins.tools.shell import Shell, shell_tool
 
-# Left to itself, PowerShell turns every failing program's exit code into 1.
+# By default, PowerShell turns every failing program's exit code into 1.
 _PASS_EXIT_CODE = "\nif (-not $?) { exit ($LASTEXITCODE ? $LASTEXITCODE : 1) }"
 
 

@@ -1,4 +1,4 @@
-"""What a terminal shows, as lines of text."""
+"""Renders what a terminal shows as lines of text."""
 
 from collections import deque
 from typing import Any
@@ -28,4 +28,4 @@ class Screen(TerminalScreen):
         self.scrollback.append(self.row(0))
 
     def select_graphic_rendition(self, *attributes: int, **options: Any) -> None:
-        """Colours are of no use in text."""
+        """Ignore colours, since the model reads plain text."""

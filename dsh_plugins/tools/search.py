@@ -23,6 +23,7 @@ _MAX_NAMED_BYTES = 100_000
 _IGNORED_SECONDS = 2
 _NEWEST_FIRST = "--sortr=modified"
 _CODE = r"(?=.*[\[(+?$])[^\\|]*"
+"""Matches a pattern that may be meant as plain code, such as `a[i]` or `f(x)`."""
 _BINARY_NOTE = rb"([^\0\n]*?): ([^\0\n]*binary file[^\0\n]*)\n"
 _COMMON = ["--no-config", "--no-messages", "--hidden", "--null"]
 _NOT_VERSION_CONTROL = [f"--glob=!{folder}/" for folder in (".git", ".hg", ".svn", ".jj")]
@@ -195,7 +196,7 @@ class Search:
         if info.kind == "other":
             raise ToolError(f"{root} is neither a file nor a folder.", "FS_NOT_FOUND")
         folder, target = (root, ".") if info.kind == "folder" else posixpath.split(root)
-        skipped = [*_NOT_VERSION_CONTROL, *await self._not_secrets(call, root)]
+        skipped = [*_NOT_VERSION_CONTROL, *await self._secret_exclusions(call, root)]
         if not await git_entry(self.fs, folder, policy):  # ripgrep would not read a .gitignore
             skipped += ["--no-require-git", "--no-ignore-parent"]
         found = await self._run(call, [*flags, *skipped, "--", target], folder, limit)
@@ -205,7 +206,7 @@ class Search:
             return _without(found, is_unreadable, names_only=names_only)
         return found
 
-    async def _not_secrets(self, call: ToolCall, root: str) -> list[str]:
+    async def _secret_exclusions(self, call: ToolCall, root: str) -> list[str]:
         """Make flags that skip secret paths, since Landlock hides their content but not names."""
         policy, prefix = self.sandbox_policy.for_call(call), f"{root.rstrip('/')}/"
         if policy.mode == "danger-full-access" or prefix.startswith(f"{policy.workspace}/"):
@@ -221,26 +222,25 @@ class Search:
         if not f"{folder}/".startswith(f"{policy.workspace}/"):
             policy = policy.for_browsing(folder)
         argv = [self.subprocess.program("rg"), *_COMMON, *arguments]
-        output, complaints = bytearray(), bytearray()
+        output, errors = bytearray(), bytearray()
 
         async def keep(chunk: bytes) -> None:
             output.extend(chunk)
             if len(output) > limit:
                 enough.cancel()
 
-        async def keep_complaints(chunk: bytes) -> None:
-            complaints.extend(chunk[: 2000 - len(complaints)])
+        async def keep_errors(chunk: bytes) -> None:
+            errors.extend(chunk[: 2000 - len(errors)])
 
         with trio.CancelScope() as enough:
             seconds = self.timeout_ms / 1000
             command = Command(argv, folder)
-            exit = await processes.run(
-                self.subprocess, command, policy, keep, keep_complaints, seconds
-            )
+            exit = await processes.run(self.subprocess, command, policy, keep, keep_errors, seconds)
             if exit.timed_out:
                 raise ToolError(f"the search took over {seconds:g} s. Narrow it.", "SEARCH_ABORTED")
-            if exit.code not in (0, 1) and (complaints or exit.code != 2):  # 2 alone: a closed file
-                problem = complaints.decode(errors="replace").strip() or f"exit code {exit.code}"
+            # Code 2 without a message only means that some file was unreadable.
+            if exit.code not in (0, 1) and (errors or exit.code != 2):
+                problem = errors.decode(errors="replace").strip() or f"exit code {exit.code}"
                 invalid = "regex" in problem or "glob" in problem
                 raise ToolError(problem, "SEARCH_INVALID_PATTERN" if invalid else "SEARCH_FAILED")
         return _Found(bytes(output), not enough.cancel_called, folder)

@@ -159,7 +159,7 @@ def environment(call: ToolCall) -> dict[str, str]:
 
 
 def report(exit: Completed, output: str, seconds: float, on_timeout: str) -> ToolResult:
-    """Word a command's outcome for the model, with advice if it timed out."""
+    """Describe a command's outcome for the model, with advice if it timed out."""
     notes = _notes(exit, seconds)
     if exit.timed_out:
         notes[-1] += f". {on_timeout}"

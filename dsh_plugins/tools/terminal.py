@@ -1,4 +1,4 @@
-"""An interactive bash on a pseudo-terminal, and how to tell that its output is complete."""
+"""Runs an interactive bash on a pseudo-terminal, and tells when its output is complete."""
 
 from typing import Literal
 
@@ -17,7 +17,7 @@ _ENVIRONMENT = {
     "PAGER": "cat",
     "GIT_PAGER": "cat",
     "DSH_SHELL": "1",
-    # Each prompt sets the window's title, which shows nowhere.
+    # Each prompt sets the window's title, which marks it without showing on the screen.
     "PS1": rf"\[\e]2;{_PROMPT_TITLE}\a\]$ ",
 }
 _AFTER_PROMPT_SECONDS = 0.1
@@ -58,7 +58,9 @@ class Terminal(PersistentShell):
             await self.send(text.encode())
             while not self.ended:
                 chunks = self._chunks
-                with trio.move_on_after(self._patience(idle, answered=chunks > before)) as quiet:
+                with trio.move_on_after(
+                    self._seconds_to_wait(idle, answered=chunks > before)
+                ) as quiet:
                     await self._more_than(chunks)
                 if quiet.cancelled_caught:
                     return "stdin_read" if self.at_prompt else "inferred_idle"
@@ -82,7 +84,7 @@ class Terminal(PersistentShell):
         pairs = enumerate(zip(lines, seen, strict=False))
         return lines[next((n for n, (a, b) in pairs if a != b), min(len(lines), len(seen))) :]
 
-    def _patience(self, idle: float, *, answered: bool) -> float:
+    def _seconds_to_wait(self, idle: float, *, answered: bool) -> float:
         if self.at_prompt:
             return _AFTER_PROMPT_SECONDS
         # An unfinished line is mostly a question, or the prompt of another program.

@@ -1,4 +1,4 @@
-"""The `working_directory` tool. It moves where relative paths start, and never the sandbox."""
+"""The `working_directory` tool. It sets where relative paths start, and not what is allowed."""
 
 from dsh_hookspecs import events
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, tool
@@ -23,7 +23,7 @@ def apply(ctx: Context) -> None:
         return call.agent.cwd
 
     async def restore(agent: Agent) -> None:
-        """Go on where the log, or the agent that delegated, left off."""
+        """Start in the folder that the session, or else the parent agent, last changed to."""
         parent = agent.options.parent
         if moved := agent.session.last(events.CwdChanged):
             try:

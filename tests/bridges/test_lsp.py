@@ -62,8 +62,8 @@ async def test_a_running_server_reports_only_what_an_edit_broke(dsh):
             return (await execute(agent, "edit", **change)).text
 
         await ask(agent, "hover", "a.x", 1, 5)
-        assert "new complaints:\na.x:1:" in await edit("side):", "side)")
-        assert "complaints" not in await edit("def", "import os\ndef")
+        assert "new problems:\na.x:1:" in await edit("side):", "side)")
+        assert "problems" not in await edit("def", "import os\ndef")
 
 
 @pytest.mark.slow

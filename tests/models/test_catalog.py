@@ -213,3 +213,18 @@ async def test_settings_outrank_the_endpoint_and_a_gateway_may_borrow_prices(dsh
         async with dsh.boot() as ctx:
             model = (await ctx.llm.describe(ctx.models.default)).model
     assert (model.context_window, model.images, model.price["input"]) == (9000, False, 5)
+
+
+@pytest.mark.parametrize(
+    ("id", "path", "api"),
+    [
+        ("minimax", "/v1", "openai-completions"),
+        ("minimax", "/anthropic", "anthropic-messages"),
+        ("bedrock", "/openai/v1", "openai-completions"),
+        ("vertex", "/v1", "vertex"),
+    ],
+)
+async def test_an_entry_with_a_vendors_openai_address_uses_that_protocol(dsh, id, path, api):
+    dsh.settings(f"llm-pi-ai: {{providers: {{{id}: {{baseURL: 'https://a.test{path}'}}}}}}")
+    async with dsh.boot() as ctx:
+        assert ctx.llm.providers()[id].api == api

@@ -94,7 +94,10 @@ def test_any_arguments_survive_the_markup_and_none_of_it_is_shown(family):
     for seed in range(100):
         chance = random.Random(seed)
         given = [arguments(chance) for _ in range(chance.randint(1, 3))]
-        thought, words = chance.choice(["", "<think>a<b</think>\n"]), chance.choice(["", "So.\n"])
+        thought, words = (
+            chance.choice(["", "<think>a<b</think>\n"]),
+            chance.choice(["", "I will.\n"]),
+        )
         message, shown = read(thought + words + "\n".join(map(FAMILIES[family], given)), chance)
         assert [json.loads(made.arguments) for made in message.calls] == given, seed
         assert message.text == shown.strip() == words.strip(), seed
@@ -146,12 +149,20 @@ def test_the_model_is_asked_once_about_what_may_be_an_example(family, form, runs
     assert (bool(message.calls), message.text == text) == (runs_once_asked, not runs_once_asked)
 
 
-@pytest.mark.parametrize("lead", ["I'll check that:", "Good. Now the tests:", "Das prüfe ich."])
+@pytest.mark.parametrize("lead", ["I'll check that:", "Good. Now the tests:"])
 def test_an_announced_call_runs_at_once_unless_the_user_asked_about_calls(lead):
     text = f"{lead}\n{FAMILIES['hermes']({'text': 'x'})}"
     assert read(text)[0].calls
     with pytest.raises(ModelError, match="only an example"):
         read(text, history=[Message.user("Show me what a tool call is.")])
+
+
+def test_a_lead_in_an_unknown_language_costs_one_question_in_a_session():
+    text = f"Das geht so.\n{FAMILIES['hermes']({'text': 'x'})}"
+    with pytest.raises(ModelError, match="only an example"):
+        read(text)
+    history = [Message.user(NUDGES["UNCLEAR_CALL"], "nudge"), Message.user("Weiter.")]
+    assert read(text, history=history)[0].calls
 
 
 def test_a_call_in_mid_sentence_is_made_again_and_an_example_never_runs(dsh):

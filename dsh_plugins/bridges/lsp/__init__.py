@@ -129,7 +129,7 @@ class Lsp:
                 reports += [f"{path.removeprefix(f'{call.agent.cwd}/')}:{line}" for line in found]
         if not reports:
             return result
-        text = "\n".join([result.text, "The language server has new complaints:", *reports])
+        text = "\n".join([result.text, "The language server reports new problems:", *reports])
         return result._replace(text=text)
 
     def _choices(self, agent: Agent) -> list[Server]:
@@ -173,10 +173,10 @@ class Lsp:
                 if await server.installed():
                     return server, language
                 tried.append(choice.command)
-        way_out = f"one of {', '.join(tried)}" if tried else "one, and name it in the row tool-lsp"
+        wanted = f"one of {', '.join(tried)}" if tried else "one, and name it in the row tool-lsp"
         raise ToolError(
             f"there is no language server for {extension or 'such'} files. Use grep, or have the"
-            f" user install {way_out}.",
+            f" user install {wanted}.",
             "LSP_UNAVAILABLE",
         )
 

@@ -1,4 +1,4 @@
-"""Finds the files that have changed between two queries, which a language server must be told."""
+"""Finds the files that have changed between two queries, so that a language server is told."""
 
 from dsh_hookspecs.execution import Command, Policy, Subprocess
 from dsh_plugins.kit import ToolError, json

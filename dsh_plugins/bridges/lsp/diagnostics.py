@@ -1,4 +1,4 @@
-"""Works out which of a language server's complaints about a file are due to an edit."""
+"""Works out which of a language server's diagnostics for a file are due to an edit."""
 
 from collections import Counter
 
@@ -20,7 +20,7 @@ async def new_diagnostics(
     if earlier is None:
         return []
     old_lines, new_lines = before.split("\n"), after.split("\n")
-    # Lines move, so a complaint is known by its message, and if possible by its line's text.
+    # Lines move, so a diagnostic is recognized by its message, and if possible by its line's text.
     remaining = [(item, _line(item, old_lines)) for item in _serious(earlier)]
     known = Counter((_message(item), line) for item, line in remaining)
     surplus = Counter(map(_message, found)) - Counter(_message(item) for item, _ in remaining)

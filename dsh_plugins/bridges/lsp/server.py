@@ -1,4 +1,4 @@
-"""One language server, in the sandbox."""
+"""Runs one language server in the sandbox, and sends it queries."""
 
 import itertools
 import posixpath

@@ -1,4 +1,4 @@
-"""Fills in what is only assumed of a model.
+"""Looks up the limits and the price of a model, where its entry only assumes them.
 
 The user's settings come first, then the endpoint, then the published list, then the family.
 """

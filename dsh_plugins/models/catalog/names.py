@@ -30,11 +30,11 @@ def full_name(
     The usual provider is tried first, and then those that are most ready for use. `is_priced`
     says whether the price list has an id for the usual provider.
     """
-    home = providers.get(usual)
-    if home and (id := within(home, name)):
+    default = providers.get(usual)
+    if default and (id := within(default, name)):
         return usual, id
     # The user's own server may have any name, and its prompts must not go to another by mistake.
-    if home is None or not home.catalog or not home.models:
+    if default is None or not default.catalog or not default.models:
         return usual, name
     if named := providers.get(name.lower()):
         if not named.models:
@@ -46,11 +46,9 @@ def full_name(
     found = [(provider, id) for provider, id in found if readiness(provider) == best]
     if len({_family(id) for _, id in found}) == 1:
         return found[0][0].id, found[0][1]
-    is_of_home = any(_family(name) == _family(model.id) for model in home.models)
-    if not found and (
-        is_of_home or is_priced(name)
-    ):  # an older or newer model than those that are listed
-        return usual, name
+    is_usual_family = any(_family(name) == _family(model.id) for model in default.models)
+    if not found and (is_usual_family or is_priced(name)):
+        return usual, name  # an older or newer model than those that are listed
     near = [f"{provider.id}/{id}" for provider, id in found] or _nearest(name, providers)
     hint = f" The nearest are {', '.join(near[:_SHOWN])}." if near else ""
     raise ConfigError(

@@ -1,4 +1,4 @@
-"""Changes to a file's bytes that leave its encoding, its line ends and all else as they were."""
+"""Changes a file's bytes, and leaves its encoding, its line ends and all else as they were."""
 
 import re
 from codecs import BOM_UTF8
@@ -40,7 +40,7 @@ def spliced(data: bytes, splices: Sequence[Splice]) -> bytes:
 
 
 def _ends_after_edit(ends: list[bytes], text: str, splices: Sequence[Splice]) -> list[bytes]:
-    """A line that stays keeps its end, and a new one gets that of the line where the edit is."""
+    """List the line ends. A kept line has its own, and a new one that of the edited line."""
     result: list[bytes] = []
     passed = position = 0
     for start, end, new in splices:

@@ -24,8 +24,8 @@ def patched(data: bytes, hunks: Sequence[Hunk]) -> Edited:
     """Apply all hunks, or raise ToolError."""
     if len(text := encoding.plain(data)) > matching.MAX_CHARS:
         raise ToolError("the file is too long for a patch. Use edit.", "FS_TOO_LARGE")
-    ends_open = not text.endswith("\n") and bool(text)
-    source = Source(text + "\n" * ends_open)
+    lacks_last_break = not text.endswith("\n") and bool(text)
+    source = Source(text + "\n" * lacks_last_break)
     candidates = []
     for number, hunk in enumerate(hunks, 1):
         try:
@@ -42,11 +42,11 @@ def patched(data: bytes, hunks: Sequence[Hunk]) -> Edited:
         if not _is_exact(source, hunk, line):
             match = Match(start, end - 1, line)
             if not (splice := restyled(source, match, hunk.old, new, whole_lines=True)):
-                raise misses.nested_otherwise(source, line, len(hunk.old))
+                raise misses.indented_differently(source, line, len(hunk.old))
             new = splice.text.split("\n") if new else []
             notes.append(loose_match_note(line))
         splices.append(Splice(start, end, "".join(f"{line}\n" for line in new)))
-    if not ends_open:
+    if not lacks_last_break:
         return edited(data, text, splices, *notes)
     # The last line has no line break. It gets one while the hunks are applied.
     closed = encoding.spliced(data, [Splice(len(text), len(text), "\n")])

@@ -34,7 +34,7 @@ def ambiguous(lines: Sequence[str], starts: Sequence[int], count: int, advice: s
     return ToolError("\n--\n".join([problem, *places]), "FS_AMBIGUOUS_EDIT")
 
 
-def nested_otherwise(source: Source, line: int, count: int) -> ToolError:
+def indented_differently(source: Source, line: int, count: int) -> ToolError:
     """Make the error for a loose match whose indentation cannot be carried over."""
     problem = "the old text is indented differently from the file, and not by one even step."
     shown = numbered(source.lines, line, line + min(count, _MAX_LINES))

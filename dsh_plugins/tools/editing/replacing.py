@@ -94,7 +94,7 @@ def _replaced_loosely(data: bytes, text: str, old_text: str, new_text: str) -> E
         raise misses.ambiguous(source.lines, [m.line for m in matches], len(matches), advice)
     line = matches[0].line
     if (splice := restyled(source, matches[0], old, new, whole_lines=from_start)) is None:
-        raise misses.nested_otherwise(source, line, len(old))
+        raise misses.indented_differently(source, line, len(old))
     if splice.text == text[splice.start : splice.end]:
         shown = misses.numbered(source.lines, line, line + min(len(old), _MAX_SHOWN_LINES))
         problem = "the old text differs from the file in blanks or quotes, and so does the new."

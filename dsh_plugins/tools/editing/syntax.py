@@ -105,7 +105,7 @@ async def _error(call: ToolCall, extension: str, data: bytes) -> str | None:
     if parser := _PARSERS.get(extension):
         with suppress(RecursionError, MemoryError, ValueError):
             return parser(data)
-    ctx, complaints = call.agent.ctx, list[str]()
+    ctx, errors = call.agent.ctx, list[str]()
     for line in _PROGRAMS.get(extension, ()):
         if (subprocess := ctx.get(Subprocess)) is None:
             return None
@@ -121,8 +121,6 @@ async def _error(call: ToolCall, extension: str, data: bytes) -> str | None:
             return None
         if done.code <= 0 or done.timed_out or done.code in _NOT_INSTALLED:
             return None
-        complaints.append(
-            re.sub(r"(?m)^(    at .*|Node\.js v.*|)\n", "", done.stderr + done.stdout)
-        )
+        errors.append(re.sub(r"(?m)^(    at .*|Node\.js v.*|)\n", "", done.stderr + done.stdout))
     # A program that cannot start, such as a version manager's stub, names no line.
-    return next((text for text in complaints if re.search(r"(line |:)\d+", text)), None)
+    return next((text for text in errors if re.search(r"(line |:)\d+", text)), None)

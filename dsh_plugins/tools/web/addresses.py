@@ -1,4 +1,4 @@
-"""Which addresses a model may have the harness connect to."""
+"""Decides which addresses `web_fetch` may connect to."""
 
 import ipaddress
 import socket

@@ -1,4 +1,4 @@
-"""A page's HTML as Markdown."""
+"""Converts a page's HTML to Markdown."""
 
 import textwrap
 from collections.abc import Callable

@@ -18,7 +18,7 @@ MAX_URL_CHARS = 2048
 MAX_BODY_BYTES = 5_000_000
 MAX_SHOWN_BYTES = 40_000
 MAX_REDIRECTS = 5
-_SECONDS_A_HOP = 30
+_SECONDS_PER_REQUEST = 30
 _SILENCE_SECONDS = 15
 _HEADERS = {"accept": "text/markdown, text/html;q=0.9, */*;q=0.5"}
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -40,7 +40,7 @@ async def fetch(
     """Fetch a page. `admit` checks the target of each redirect, and may ask the user first."""
     for redirects in range(MAX_REDIRECTS + 1):
         url = (await admit(url) if redirects else url).strip()
-        with trio.move_on_after(_SECONDS_A_HOP):
+        with trio.move_on_after(_SECONDS_PER_REQUEST):
             status, headers, body = await _get(url, await resolve(_host(url), allowed), http)
             if status in _REDIRECTS and "location" in headers:
                 url = _joined(url, headers["location"])
@@ -50,7 +50,7 @@ async def fetch(
             if len(body) >= MAX_BODY_BYTES:
                 text += "\n[the page goes on past the limit of 5 MB]"
             return Page(url, status, text)
-        raise ToolError(f"{url} did not load within {_SECONDS_A_HOP} s.", "TOOL_TIMEOUT")
+        raise ToolError(f"{url} did not load within {_SECONDS_PER_REQUEST} s.", "TOOL_TIMEOUT")
     raise ToolError(f"there were over {MAX_REDIRECTS} redirects.", "WEB_FAILED")
 
 
