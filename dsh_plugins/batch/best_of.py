@@ -139,9 +139,11 @@ class BestOf:
         checkpoints = self._ctx.require(Checkpoints)
         await checkpoints.apply_changes(agent.session, start.origin.folder, winner.folder, paths)
         if left := winner.unapplied:
-            problem = f"these ignored files were not applied: {listed(left)}."
-            why = "Each is large, has changed meanwhile, or holds the path of the attempt's copy."
-            self._ctx.notice(f"{problem} {why} They are in {winner.saved_in}.")
+            self._ctx.notice(
+                f"the changes to these ignored files were not applied: {listed(left)}. Each was"
+                " deleted, is large, has changed meanwhile, or holds the path of the attempt's"
+                f" copy. The changes are in {winner.saved_in}."
+            )
         _conclude(agent, winner)
 
 
@@ -190,11 +192,13 @@ def _not_to_apply(
         size = place.lstat().st_size if place.is_file() else 0
         return size > MAX_DIFFED_BYTES and size not in moved_sizes
 
-    def is_unfit(path: str) -> bool:
-        # What names the copy by its full path would be broken once that is deleted.
-        return path in changed or is_large_output(copy / path) or mentions(copy / path, copy)
+    def is_unfit(path: str, kind: str) -> bool:
+        # `git clean -x` deletes the user's local settings and data, which no commit can bring back.
+        if kind == "deleted" or path in changed:
+            return True
+        return is_large_output(copy / path) or mentions(copy / path, copy)
 
-    return [each.path for each in differences if each.ignored and is_unfit(each.path)]
+    return [path for path, kind, ignored in differences if ignored and is_unfit(path, kind)]
 
 
 def _conclude(agent: Agent, attempt: Attempt) -> None:

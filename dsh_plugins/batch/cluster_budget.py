@@ -60,25 +60,33 @@ class Claims:
 
     async def grant_in_turn(self, client: Any) -> None:
         """Grant the oldest claim whenever it fits, until this is cancelled."""
-        in_thread = partial(trio.to_thread.run_sync, abandon_on_cancel=True)
         while True:
             await self._changes.until(lambda: self._waiting)
             with trio.move_on_after(_LOOK_SECONDS):
                 await self._changes.until(self._next_fits)
-            if self._next_fits():
-                id = next(iter(self._waiting))
-                claim = self._granted[id] = self._waiting.pop(id)
-                totals = self._budget.spent.tokens, self._budget.spent.cost or 0
-                deliver = partial(client.run, _deliver, id, totals, workers=[claim.worker])
-                with contextlib.suppress(OSError):  # the worker has died, which shows below
-                    await in_thread(partial(deliver, on_error="ignore"))
-            else:  # a worker that has died releases nothing
-                granted = dict(self._granted)
-                with contextlib.suppress(OSError):
-                    alive = await in_thread(client.nthreads)
-                    for id, claim in granted.items():
-                        if claim.worker not in alive:
-                            self._drop(id)
+            if not (self._next_fits() and await self._grant_next(client)):
+                await self._forget_dead_workers(client)
+
+    async def _grant_next(self, client: Any) -> bool:
+        id = next(iter(self._waiting))
+        claim = self._granted[id] = self._waiting.pop(id)
+        totals = self._budget.spent.tokens, self._budget.spent.cost or 0
+        deliver = partial(client.run, _deliver, id, totals, workers=[claim.worker])
+        try:
+            await trio.to_thread.run_sync(deliver, abandon_on_cancel=True)
+        except Exception:  # Dask raises many kinds. The jobs report a failure that lasts.
+            await trio.sleep(_LOOK_SECONDS)
+            if self._granted.pop(id, None):
+                self._waiting[id] = claim
+            return False
+        return True
+
+    async def _forget_dead_workers(self, client: Any) -> None:
+        claims = self._waiting | self._granted
+        with contextlib.suppress(Exception):
+            alive = await trio.to_thread.run_sync(client.nthreads, abandon_on_cancel=True)
+            for id in (id for id, claim in claims.items() if claim.worker not in alive):
+                self._drop(id)
 
     def _next_fits(self) -> bool:
         """Say whether the oldest waiting request may start. One that runs alone always may."""

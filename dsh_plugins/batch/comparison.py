@@ -1,4 +1,4 @@
-"""What the results say about each variant, and about its differences from the first."""
+"""Works out how each variant did, and how it differs from the first one, the baseline."""
 
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
@@ -17,6 +17,8 @@ MEASURES: dict[str, Callable[[Score], float | None]] = {
 
 
 class Standing(NamedTuple):
+    """The results of one variant."""
+
     name: str
     scores: Sequence[Score]
 
@@ -30,7 +32,7 @@ class Standing(NamedTuple):
 
     @property
     def cost_per_pass(self) -> float | None:
-        """Failed runs are paid for too."""
+        """The cost of all runs, the failed ones too, divided by the number that passed."""
         cost = total_cost(self.scores)
         return cost / self.passes if cost is not None and self.passes else None
 
@@ -40,7 +42,7 @@ class Standing(NamedTuple):
         return sum(score.cached_tokens for score in self.scores) / sent if sent else None
 
     def values(self, measure: str) -> list[float]:
-        """One for each run, or none if any is unknown."""
+        """Return a measure for each run, or nothing if it is unknown for any."""
         known = [value for value in map(MEASURES[measure], self.scores) if value is not None]
         return known if len(known) == len(self.scores) else []
 
@@ -49,9 +51,9 @@ class Difference(NamedTuple):
     variant: str
     measure: str
     change: float
-    """Of the mean for a run."""
+    """By how much the mean for a run is higher than the baseline's."""
     p: float
-    """Corrected for the number of variants that are held against the baseline."""
+    """The p-value, corrected for the number of variants that are compared with the baseline."""
 
     @property
     def is_noise(self) -> bool:
@@ -61,15 +63,16 @@ class Difference(NamedTuple):
 class Comparison(NamedTuple):
     standings: Sequence[Standing]
     ids: Sequence[str]
-    """The task of each place in a standing's scores."""
+    """The task of each score, in the order of every standing's `scores`."""
     differences: Sequence[Difference]
     unmatched: int
+    """How many runs were left out, because another variant lacks their counterpart."""
     unchecked: int
-    """The tasks without `verify`."""
+    """How many tasks have no `verify`."""
 
 
 def compare(names: Sequence[str], scores: Mapping[Key, Score], unchecked: int) -> Comparison | None:
-    """Only what has run under every variant counts, so that each is judged on the same tasks."""
+    """Compare the runs that every variant has done, so that all are judged on the same tasks."""
     rounds = sorted({(key.id, key.repeat) for key in scores})
     rounds = [(id, n) for id, n in rounds if all(Key(id, name, n) in scores for name in names)]
     if not rounds:

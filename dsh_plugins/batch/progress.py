@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 @contextlib.contextmanager
 def progress_bar(total: int) -> Iterator[Callable[[int, str], None]]:
-    """Gives a function that takes the number of finished runs, and a line about them."""
+    """Yield a function that takes the number of finished runs, and a line about them."""
     if not sys.stderr.isatty():
         yield lambda done, status: None
         return

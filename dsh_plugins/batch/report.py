@@ -1,5 +1,6 @@
-"""A comparison as a table, and as one page that needs no other file."""
+"""Shows a comparison as a table, and as an HTML page that needs no other file."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -80,7 +81,9 @@ def _finding(difference: Difference) -> str:
         size = f"{_FORMATS[measure](abs(change))} a run"
     else:
         size = f"{abs(change) * 100:.1f} points"
-    amount = f"{'higher' if change > 0 else 'lower'} by {size}" if change else "the same"
+    amount = f"{'higher' if change > 0 else 'lower'} by {size}"
+    if not re.search("[1-9]", size):
+        amount = "about the same" if change else "the same"
     verdict = "within noise" if difference.is_noise else "beyond noise"
     return f"{measure}: {amount}, {verdict} ({'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})"
 
@@ -96,7 +99,7 @@ def _notes(comparison: Comparison) -> Iterator[str]:
 
 
 def _plot(comparison: Comparison, measure: str) -> Json | None:
-    """A dot for each run and a mark for the mean, placed from 0 to 1."""
+    """Place a dot for each run and a mark for the mean, on a scale from 0 to 1."""
     series = [(standing, standing.values(measure)) for standing in comparison.standings]
     if not (top := max(max(values, default=0) for _, values in series)):
         return None

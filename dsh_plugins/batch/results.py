@@ -22,13 +22,15 @@ _LINE_START = b'{"id":'
 
 
 class Key(NamedTuple):
+    """Identifies a run. Only a comparison has variants and repeats."""
+
     id: str
     variant: str | None = None
     repeat: int | None = None
 
 
 class Score(NamedTuple):
-    """What reports need of a result."""
+    """The part of a result that reports need."""
 
     digest: str
     outcome: str
@@ -46,6 +48,8 @@ class Score(NamedTuple):
 
 
 class Results:
+    """An open results file, with the scores that it holds."""
+
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self.path, self.folder = path, folder_of(path)
         self.scores: dict[Key, Score] = {}
@@ -59,7 +63,7 @@ class Results:
             remove_folder(folder)
 
     async def add(self, key: Key, digest: str, result: Result) -> None:
-        """The line comes last, so that a run with a line has all its files."""
+        """Store a result. Its line is written last, so a run with a line has all its files."""
         with trio.CancelScope(shield=True):
             async with self._writing:
                 try:
@@ -116,7 +120,7 @@ class Results:
 
 
 def _is_torn(line: bytes) -> bool:
-    """Whether it is the beginning of a result, which a kill has cut off."""
+    """Say whether a line is the beginning of a result that a kill has cut off."""
     if line.endswith(b"\n") or not _LINE_START.startswith(line[: len(_LINE_START)]):
         return False
     try:
@@ -153,7 +157,7 @@ def _private(path: str, flags: int) -> int:
 
 
 def _folder_name(key: Key) -> str:
-    """Readable, and with a hash, since ids may differ only in case or in odd characters."""
+    """Name a run's folder. It ends in a hash, since ids may differ only in case or punctuation."""
     words = "-".join(str(part) for part in key if part is not None)
     readable = re.sub(r"\W+", "-", words, flags=re.ASCII).strip("-")[:80] or "task"
     return f"{readable}-{hashlib.sha256(json.dumps(list(key))).hexdigest()[:10]}"

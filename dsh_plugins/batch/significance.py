@@ -11,17 +11,17 @@ _MAX_DIFFERENCES = 1000
 
 
 def wilson_interval(passes: int, runs: int) -> tuple[float, float]:
-    """Wilson's 95% interval for a rate. It keeps a width when all pass or all fail."""
+    """Return Wilson's 95% interval for a rate. It has a width even if all pass or all fail."""
     middle = (passes + _Z**2 / 2) / (runs + _Z**2)
     reach = _Z * math.sqrt(passes * (runs - passes) / runs + _Z**2 / 4) / (runs + _Z**2)
     return max(0, middle - reach), min(1, middle + reach)
 
 
 def p_value(differences: Sequence[float]) -> float:
-    """The chance of a sum this far from 0, if each difference could as well have the other sign.
+    """Return the chance of a sum this far from 0, if each difference could have either sign.
 
-    Exact while the possible sums are few; for passes and failures, that is McNemar's test.
-    Beyond that they are close to normal.
+    It is exact while there are few possible sums; for passes and failures, that is McNemar's
+    test. Beyond that, the normal distribution approximates it.
     """
     seen = abs(math.fsum(differences))
     chances = {0.0: 1.0}

@@ -1,6 +1,6 @@
 """The state of the workspace from which the attempts of one turn start."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from dsh_plugins.batch import dependencies, git_folders, workspaces
 from dsh_plugins.batch.copies import Difference, WorkspaceCopy
 from dsh_plugins.batch.origins import Origin
 from dsh_plugins.batch.trees import is_own_output
-from dsh_plugins.batch.uncommitted import uncommitted_paths
+from dsh_plugins.batch.uncommitted import Committed, uncommitted_files
 from dsh_plugins.kit import Context
 from dsh_plugins.kit.git import find_repository
 
@@ -25,7 +25,7 @@ class Start(NamedTuple):
     """The workspace's folders of dependencies. The origin has links in their place."""
     head: tuple[str, str]
     """The branch and the commit that were checked out."""
-    uncommitted: Sequence[str]
+    uncommitted: Mapping[str, Committed]
 
     @classmethod
     async def take(cls, ctx: Context, workspace: Path, top: Path) -> "Start":
@@ -40,7 +40,7 @@ class Start(NamedTuple):
                 origin.add_in_place(path)
 
         await trio.to_thread.run_sync(add_links)
-        uncommitted = await uncommitted_paths(workspace, origin, ctx.launch.env)
+        uncommitted = await uncommitted_files(origin, ctx.launch.env)
         return cls(workspace, origin, installed, head, uncommitted)
 
     def is_dependency(self, path: str) -> bool:

@@ -1,4 +1,4 @@
-"""The task file: a JSON object on each line, all checked before anything runs."""
+"""Reads a task file, which has a JSON object on each line."""
 
 import io
 import json
@@ -38,14 +38,14 @@ class Task(NamedTuple):
 
 
 def read_tasks(path: Path, default_workspace: Path) -> list[Task]:
-    """Paths in the file start at its folder."""
+    """Read and check a task file. The paths in it are relative to its folder."""
     lines = decoded(read_bytes(path, MAX_BYTES), path).split("\n")
     tasks: list[Task] = []
     faults: list[str] = []
     folder = path.absolute().parent
     first_lines: dict[str, int] = {}
     for number, line in enumerate(lines, 1):
-        line = line.lstrip("\ufeff")  # files that were joined have several
+        line = line.lstrip("\ufeff")  # files that were joined have a BOM each
         if not line.strip():
             continue
         try:

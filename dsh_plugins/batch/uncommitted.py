@@ -11,10 +11,12 @@ import stat
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import trio
 
 from dsh_core.secrets import is_secret_file
+from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.tools import Tools
 from dsh_plugins.batch.changes import MAX_DIFFED_BYTES
 from dsh_plugins.batch.copies import WorkspaceCopy
@@ -22,7 +24,7 @@ from dsh_plugins.batch.git_folders import read_objects
 from dsh_plugins.batch.origins import Origin
 from dsh_plugins.batch.trees import Facts, copy_entry
 from dsh_plugins.kit import Agent, Message, ToolCall, TurnEnd
-from dsh_plugins.kit.git import find_repository
+from dsh_plugins.kit.git import Repository, find_repository
 from dsh_plugins.kit.lineage import ancestry
 from dsh_plugins.kit.listing import listed
 from dsh_plugins.kit.user_git import UserGit
@@ -30,22 +32,47 @@ from dsh_plugins.kit.user_git import UserGit
 _DISCARDS = re.compile(r"\bgit\b.*\b(reset|restore|checkout|switch|stash|clean|read-tree)\b")
 
 
-async def uncommitted_paths(workspace: Path, origin: Origin, env: Mapping[str, str]) -> list[str]:
-    """List the workspace's files that differ from the last commit, or that git does not track."""
-    if not (origin.top / ".git").is_dir():
-        return []
-    git = UserGit(str(workspace), env)
-    await git.disable_filters()
-    entries = await git.status("--ignore-submodules=all", "--", ".")
-    return [os.path.relpath(entry.path, origin.subfolder) for entry in entries]
+class Committed(NamedTuple):
+    """Where git keeps the committed version of a file, if there is one."""
+
+    repository: Repository
+    name: str
+
+    def content(self) -> bytes | None:
+        try:
+            return read_objects(self.repository, "cat-file", "blob", self.name)[:MAX_DIFFED_BYTES]
+        except OSError:
+            return None
+
+
+async def uncommitted_files(origin: Origin, env: Mapping[str, str]) -> dict[str, Committed]:
+    """Find the files of an origin's source that differ from the last commit, or are untracked.
+
+    Submodules and other repositories inside the workspace are searched too.
+    """
+    nested = [origin.source / path[:-5] for path in origin.listing if path.endswith("/.git")]
+    found = {}
+    for folder in [origin.source, *nested] if (origin.top / ".git").is_dir() else nested:
+        if (repository := find_repository(str(folder))) is None:
+            continue
+        git, commit = UserGit(str(folder), env), repository.commit()
+        await git.disable_filters()
+        try:
+            entries = await git.status("--ignore-submodules=all", "--", ".")
+        except DshError:  # then git cannot discard anything in the copy either
+            continue
+        for entry in entries:
+            path = os.path.relpath(repository.top / entry.path, origin.source)
+            found[path] = Committed(repository, f"{commit}:{entry.path}")
+    return found
 
 
 class UncommittedWork:
     """Watches the user's uncommitted changes in one attempt's copy."""
 
-    def __init__(self, copy: WorkspaceCopy, paths: Sequence[str]) -> None:
-        self._copy = copy
-        self._seen = {path: copy.listing.get(path) for path in paths}
+    def __init__(self, copy: WorkspaceCopy, files: Mapping[str, Committed]) -> None:
+        self._copy, self._files = copy, files
+        self._seen = {path: copy.listing.get(path) for path in files}
         self._reset_mark = self._last_reset()
         self._missing: set[str] = set()
         """The files that now lack the user's changes, for whatever reason."""
@@ -63,7 +90,7 @@ class UncommittedWork:
                     call.name, call.arguments, call.agent
                 )
                 if action.kind not in ("read", "search"):
-                    await self._look(str(call.arguments))
+                    await self._look(None if action.kind == "edit" else str(call.arguments))
 
         async def before_verifying() -> TurnEnd | None:
             await self._look("")  # a background job may have done it
@@ -88,40 +115,35 @@ class UncommittedWork:
             agent.ctx.within(agent.ctx.root).on("tools/post-execute", after_call)
             agent.ctx.on("agent/turn-stopping", before_verifying)
 
-    async def _look(self, call: str) -> None:
+    async def _look(self, call: str | None) -> None:
         async with self._lock:
             await trio.to_thread.run_sync(self._compare, call)
 
-    def _compare(self, call: str) -> None:
-        """Find out which files have lost or regained the user's changes through a call."""
+    def _compare(self, call: str | None) -> None:
+        """Find out which files have lost or regained the user's changes.
+
+        `call` is the text of the call that has just ended. None stands for an edit.
+        """
         earlier_mark, self._reset_mark = self._reset_mark, self._last_reset()
-        git_discarded = earlier_mark != self._reset_mark or _DISCARDS.search(call)
+        git_discarded = earlier_mark != self._reset_mark or _DISCARDS.search(call or "")
         for path, seen in self._seen.items():
             if (facts := _facts(self._copy.folder / path)) == seen:
                 continue
             self._seen[path] = facts
             self._copy.origin.unpack([path])
-            committed, now = self._committed(path), _content(self._copy.folder / path)
+            committed, now = self._files[path].content(), _content(self._copy.folder / path)
             if _has_changes(committed, _content(self._copy.origin.folder / path), now):
                 self._missing.discard(path)
                 self._discarded.discard(path)
             elif path not in self._missing:
                 self._missing.add(path)
                 # A script such as `make clean` can run git too, and the call does not show that.
-                is_named = any(part in call for part in path.split("/"))
+                is_named = call is None or any(part in call for part in path.split("/"))
                 if git_discarded or (now == committed and not is_named):
                     self._discarded.add(path)
 
     def _last_reset(self) -> Facts | None:
         return _facts(self._copy.top / ".git/ORIG_HEAD")  # `reset` and `stash` write it
-
-    def _committed(self, path: str) -> bytes | None:
-        origin = self._copy.origin
-        with contextlib.suppress(OSError):  # the commit has no such file
-            if (repository := find_repository(str(origin.top))) and (commit := repository.commit()):
-                name = f"{commit}:{Path(origin.subfolder, path)}"
-                return read_objects(repository, "cat-file", "blob", name)[:MAX_DIFFED_BYTES]
-        return None
 
     def _back_up(self, paths: Sequence[str], backup: Path) -> None:
         for path in paths:

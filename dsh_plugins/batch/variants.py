@@ -1,4 +1,4 @@
-"""The ways in which a task set is run: patches, and choices such as the model."""
+"""The variants of a comparison, each with its patches and with choices such as the model."""
 
 import shlex
 from argparse import ArgumentParser, ArgumentTypeError
@@ -45,7 +45,7 @@ def parse_variant(text: str) -> Variant:
 
 
 def files_of(ctx: Context, patches: Sequence[Path]) -> dict[Path, bytes]:
-    """Patches, the files that they include, and the plugins that they name by path."""
+    """Read some patches, the files that they include, and the plugins that they name by path."""
     installed = ctx.loader.installed
 
     def sources(patches: Sequence[Path]) -> set[Path]:

@@ -85,6 +85,18 @@ def test_an_attempt_that_discards_uncommitted_work_is_not_applied(dsh, dirty, co
     assert (dsh.workspace / "notes").read_text() == "old\nmine\n"
 
 
+def test_nested_repositories_and_ignored_files_are_safe_too(dsh):
+    dsh.file("inner/.gitignore", "*.local")
+    dsh.file("inner/notes", "old\n")
+    commit_all(dsh.workspace / "inner")
+    notes, local = dsh.file("inner/notes", "mine\n"), dsh.file("inner/settings.local", "mine")
+    for command, code in [("reset --hard", 3), ("clean -fdx", 0)]:
+        work = call("bash", command=f"git -C inner {command}; echo right > answer")
+        dsh.script(work, *[say("done")] * (2 if code else 1))
+        assert dsh.run("headless", "Go", *BEST_OF).returncode == code
+    assert (notes.read_text(), local.read_text()) == ("mine\n", "mine")
+
+
 def test_an_attempt_can_bring_back_what_it_discarded(dsh, dirty, backend):
     def restore(request):
         backup = re.search(r"versions are in (\S+);", request.body.decode())[1]
