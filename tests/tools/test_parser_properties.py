@@ -81,3 +81,33 @@ def test_front_matter_that_yaml_wrote_reads_back_and_any_other_never_crashes(tmp
             file = read_markdown(str(path))
             assert file.body == "Body", seed
             file.check_limits(["tools"])
+
+
+def nested(chance, depth, opens, name, count):
+    """Make lines of a language like Python, each as its depth and its text."""
+    for number in range(count):
+        depth = depth + 1 if opens else chance.choice([depth, chance.randint(0, depth)])
+        opens = chance.random() < 0.35
+        yield depth, f"{name}{number}" + ":" * opens
+
+
+def indented(lines, unit="\t"):
+    return [unit * depth + text for depth, text in lines]
+
+
+@pytest.mark.parametrize("spaces", ["  ", "    ", " " * 8])
+def test_lines_with_spaces_for_tabs_land_at_the_level_that_was_meant_or_not_at_all(spaces):
+    landed = 0
+    for seed in range(500):
+        chance = random.Random(seed)
+        lines = [(0, "def:"), *nested(chance, 0, True, "old", 6)]
+        end = chance.randint(2, len(lines))
+        old, (depth, text) = lines[max(0, end - chance.randint(1, 3)) : end], lines[end - 1]
+        added = list(nested(chance, depth, text.endswith(":"), "new", chance.randint(1, 3)))
+        hunk = patches.Hunk([], indented(old, spaces), indented(old + added, spaces))
+        if any(depth for depth, _ in old):
+            with contextlib.suppress(ToolError):
+                after = patched("\n".join(indented(lines)).encode(), [hunk]).data.decode()
+                assert after.split("\n") == indented(lines[:end] + added + lines[end:]), seed
+                landed += 1
+    assert landed > 350

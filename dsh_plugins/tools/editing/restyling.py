@@ -1,7 +1,8 @@
 """Rewrites an edit's new text in the style of the place that matched it loosely."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from fractions import Fraction
 
@@ -26,12 +27,43 @@ Indenter = Callable[[str], str | None]
 def restyled(
     source: Source, match: Match, old: Sequence[str], new: Sequence[str], *, whole_lines: bool
 ) -> Splice | None:
-    """Return the change to make, or None if the lines are nested in another way than the file's."""
+    """Return the change to make, or None if the lines' nesting is not the file's or is unclear."""
+    likeliest = _first_fit(source, match, old, new, whole_lines, _units(source, old, new))
+    width = _tab_width(old, source.text[match.start : match.end].split("\n"))
+    if width is None:
+        return likeliest
+    # Four spaces for two tabs may be two levels of two, or one of four with another left out.
+    literal = _first_fit(source, match, old, new, whole_lines, [(width, width)])
+    steps = _steps(old, new)
+    if literal == likeliest or width in steps or (width == _TAB_WIDTHS[0] and not steps):
+        return literal
+    return likeliest if steps else None
+
+
+def _tab_width(old: Sequence[str], found: Sequence[str]) -> int | None:
+    """Return the number of spaces that the old text has for each of the file's tabs, if any."""
+    pairs = [(indentation(a), indentation(b)) for a, b in zip(old, found, strict=True) if a.strip()]
+    if not any("\t" in theirs and " " in ours for ours, theirs in pairs):
+        return None
+    fitting = (
+        w for w in _TAB_WIDTHS if all(ours == theirs.expandtabs(w) for ours, theirs in pairs)
+    )
+    return next(fitting, None)
+
+
+def _first_fit(
+    source: Source,
+    match: Match,
+    old: Sequence[str],
+    new: Sequence[str],
+    whole_lines: bool,
+    choices: Iterable[tuple[int, int]],
+) -> Splice | None:
     start, found = match.start, source.text[match.start : match.end].split("\n")
     starts_line = start == source.starts[match.line]
     # Text that was copied from its first word on lacks the indentation of its first line only.
     may_start_at_word = starts_line and not whole_lines and not indentation(old[0])
-    for units in _units(source, old, new):
+    for units in choices:
         for skips_first in (False, True) if may_start_at_word else (not starts_line,):
             at_word = skips_first and starts_line
             if may_start_at_word and len(old) == 1 and not at_word:
@@ -48,13 +80,17 @@ def restyled(
 
 def _units(source: Source, old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int]]:
     """Yield how many spaces may make one level, for the model and the file, likeliest first."""
-    steps = indentation_steps(old[not indentation(old[0]) :])
-    steps += indentation_steps(new[not indentation(old[0]) :])
-    likely = [step for step, _ in steps.most_common(1) if step in _TAB_WIDTHS[:2]]
+    likely = [step for step, _ in _steps(old, new).most_common(1) if step in _TAB_WIDTHS[:2]]
     usual = [step for step, _ in source.steps.most_common() if step in _TAB_WIDTHS]
     yield from ((ours, theirs) for ours in likely for theirs in usual[:1] if ours not in usual)
     yield from ((width, width) for width in (*likely, *usual, *_TAB_WIDTHS))
     yield from ((ours, theirs) for ours in _TAB_WIDTHS for theirs in usual)
+
+
+def _steps(old: Sequence[str], new: Sequence[str]) -> Counter[int]:
+    """Count the model's steps of indentation. A first line without any may start at a word."""
+    first = not indentation(old[0])
+    return indentation_steps(old[first:]) + indentation_steps(new[first:])
 
 
 def _indenter(
