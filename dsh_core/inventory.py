@@ -131,6 +131,15 @@ def fields_of(config_class: type | None) -> list[FieldInfo]:
     ]
 
 
+def check_value(config_class: type | None, key: str, value: Any, env: Mapping[str, str]) -> None:
+    from dsh_core.config.variables import interpolate
+    from dsh_core.convert import convert
+
+    for field in config_fields(config_class) if config_class else ():
+        if config_class and field.name == key:
+            convert(interpolate(value, env), _type_of(config_class, field), key)
+
+
 @lru_cache(maxsize=256)
 def _field_docs(source: bytes) -> dict[str, dict[str, str]]:
     """Return the docstrings of the fields of each class in a source file."""

@@ -116,6 +116,14 @@ class Loader:
 
         return inventory(self.composition.rows, self.mount)
 
+    def check_value(self, id: str, key: str, value: object) -> None:
+        """Raise ConfigError if a value does not fit a config key of a loaded row."""
+        from dsh_core.inventory import check_value
+
+        for row, fiber in self.mount.walk():
+            if row.id == id and fiber and fiber.definition:
+                check_value(fiber.definition.config_class, key, value, self.kernel.launch.env)
+
     def sources(self) -> set[Path]:
         """Return the paths of the patches and the code that this tree was loaded from."""
         code = [row.code.source for row, _ in self.mount.walk() if row.code]

@@ -39,7 +39,7 @@ def server(tmp_path_factory):
             git(site, *arguments)
         with site.serve():
             yield site
-            assert site.stop() == ""
+            assert re.sub("dsh: the worktree starts.*\n", "", site.stop()) == ""
 
 
 def test_changes_are_commented_on_reverted_in_part_and_committed(site, page):
@@ -184,10 +184,12 @@ def test_a_session_in_a_worktree_calls_for_the_user_and_is_merged(site, page):
         call("ask_user_question", questions=[question]),
         say("Done."),
     )
+    site.file("draft.txt", "Not committed.")
     press(page, "Worktree")
     with site.holding():
         send(page, "Work apart.")
         expect(page.get_by_label("Worktree: dsh/")).to_be_visible()
+        page.locator(".toast", has_text=re.compile("not committed: .*draft.txt")).click()
         follow(page, "Settings")
     follow(page, "Waiting for you: 1")
     assert page.evaluate("notified") == ["Work apart.: Needs you"]

@@ -10,7 +10,8 @@ import pytest
 import wsproto
 
 from dsh_plugins.testing import call, say
-from support import need, wait_until
+from support import git, need, wait_until
+from web_support import escalated
 
 pytestmark = pytest.mark.slow
 ENTER = "\ue007"
@@ -98,11 +99,12 @@ def firefox(site):
         process.wait()
 
 
-def test_a_task_is_approved_reviewed_and_looked_at_in_every_view(site, firefox):
-    outside = {"sandbox_permissions": "danger-full-access", "justification": "Outside."}
+def test_a_task_is_approved_looked_at_in_every_view_and_committed(site, firefox):
+    site.file(site.user_home / ".gitconfig", "[user]\nname = A\nemail = a@example.com\n")
+    git(site.workspace, "init", "-q")
     site.script(
         call("write", file_path="src/a.py", content="def answer(): ...\n"),
-        call("bash", command="true", **outside),
+        escalated("true"),
         say("See `src/a.py:1`."),
         say("Noted."),
     )
@@ -124,3 +126,8 @@ def test_a_task_is_approved_reviewed_and_looked_at_in_every_view(site, firefox):
     firefox.click(".review-bar button", "Send 1 comment")
     firefox.find(".rows .prose", "Noted.")
     assert b"Why?" in site.requests[-1].body
+    firefox.click(".tabs a", "Changes")
+    firefox.click(".review-bar button", "Commit")
+    firefox.click("dialog .primary", "Commit")
+    firefox.find(".review-bar", "Nothing left to commit")
+    assert git(site.workspace, "show", "--format=%s", "--name-only") == "Write it.\n\nsrc/a.py\n"

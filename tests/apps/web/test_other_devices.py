@@ -8,9 +8,12 @@ from argparse import Namespace
 import httpx
 import pytest
 import trustme
+from playwright.sync_api import expect
 
 from dsh_hookspecs.errors import ConfigError
 from dsh_plugins.apps.web.server import address
+from dsh_plugins.testing import say
+from web_support import escalated, message_box
 
 
 @pytest.mark.parametrize(
@@ -61,6 +64,23 @@ def test_a_one_time_link_lets_one_device_in_over_tls(dsh):
         assert made["image"].startswith("data:image/svg+xml")
         phone.cookies.clear()
         assert [phone.get(each).status_code for each in (link, made["link"])] == [401, 303]
+
+
+@pytest.mark.slow
+def test_a_phone_has_a_whole_turn_over_tls(dsh, browser):
+    pem = trustme.CA().issue_cert("127.0.0.2").private_key_and_cert_chain_pem.bytes()
+    phone = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
+    dsh.script(escalated("true"), say("From afar."))
+    with (
+        serving(dsh, "--host=127.0.0.2", f"--tls-cert={dsh.file('../tls.pem', pem)}") as (_, link),
+        browser.new_context(ignore_https_errors=True, **phone) as context,
+    ):
+        page = context.new_page()
+        page.goto(link)
+        message_box(page).fill("Hello.")
+        for name in ("Send", "Allow once"):
+            page.get_by_role("button", name=name, exact=True).tap()
+        expect(page.locator(".rows .prose")).to_have_text("From afar.", timeout=30_000)
 
 
 @pytest.mark.slow

@@ -113,6 +113,6 @@ def test_rows_ranges_and_refusals_are_shown_in_chinese(browser, site):
         expect(row.locator(".field").first).to_contain_text("必须大于 0")
         row.get_by_role("textbox").first.fill("-5")
         row.get_by_role("button", name="保存").click()
-        expect(row.get_by_role("alert")).to_contain_text(re.compile("必须大于 0"))
+        expect(row.get_by_role("alert")).to_have_text("timeout_ms 必须大于 0。")
         page.get_by_role("switch", name="llm-protocols").click()
         expect(page.locator(".toast")).to_have_text(re.compile("未保存.*默认模型的协议"))

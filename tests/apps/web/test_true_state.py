@@ -1,5 +1,6 @@
 """The page shows what the server and the log say, whatever happened before, in Chromium."""
 
+import re
 import time
 
 import pytest
@@ -98,7 +99,8 @@ def test_a_rewind_overwrites_only_the_ticked_file_and_leaves_undo_in_reach(site,
     site.file("shared.txt", "mine\n")
     page.get_by_label("Rewind this turn").click()
     expect(page.locator("dialog .paths")).to_have_text(["Removeagents.txt", "Restoreshared.txt"])
-    expect(page.get_by_role("dialog")).not_to_contain_text("--")
+    expect(page.get_by_role("dialog")).to_contain_text("users.txt")
+    expect(page.get_by_role("dialog")).not_to_contain_text(re.compile("--|force"))
     page.get_by_role("checkbox").check()
     confirm(page, "Rewind")
     assert (site.workspace / "shared.txt").read_text() == "old\n"

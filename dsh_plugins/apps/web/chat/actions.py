@@ -29,6 +29,8 @@ from dsh_plugins.apps.web.session_views import Pickers, SessionViews
 from dsh_plugins.kit import Agent, Context, Message, inject, plugin
 
 _COMMAND = re.compile(r"\s*/[\w:-]+(\s|$)")
+_ADVICE_TO_FORCE = re.compile(r" \(force it[^)]*\)$")
+"""The page has no way to take back a change that is not the agent's."""
 
 
 @plugin
@@ -115,7 +117,8 @@ class Actions:
         checkpoints, session = self.ctx.require(Checkpoints), (await self._agent(id)).session
         preview = await checkpoints.preview(session, turn or None, undo=not turn)
         changes = [change._asdict() for change in preview.changes]
-        return {"changes": changes, "conflicts": preview.conflicts, "left": preview.left}
+        left = [_ADVICE_TO_FORCE.sub("", sentence) for sentence in preview.left]
+        return {"changes": changes, "conflicts": preview.conflicts, "left": left}
 
     @route("POST /sessions/{id}/rewind")
     async def _rewind(
@@ -134,8 +137,7 @@ class Actions:
             "text": "\n\n".join(split_attachments(item.message)[0] for item in said),
             "files": [file for item in said for file in uploads.files_of(item.message, session)],
         }
-        outcome = {"restored": rewound.restored, "left": rewound.left, "keptIn": rewound.kept_in}
-        return outcome | {"message": message}
+        return {"restored": rewound.restored, "keptIn": rewound.kept_in, "message": message}
 
     @route("POST /sessions/{id}/rating")
     async def _rate(

@@ -1,29 +1,36 @@
 """Shows what plugins have to tell the user in the open pages, as well as on stderr."""
 
+import math
+import os
+import time
 from collections import deque
-from itertools import count
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.web import Page, Web
-from dsh_plugins.kit import Context
+from dsh_plugins.kit import Context, hookimpl, inject, plugin
 
-inject = ["web"]
 _KEPT = 5
+_OFFERED_SECONDS = 3
 
 
-def apply(ctx: Context) -> None:
-    web = ctx.require(Web)
-    recent, numbers = deque[Json](maxlen=_KEPT), count(1)
+@plugin
+class Notices:
+    web: Web = inject()
 
-    def keep(text: str) -> None:
-        recent.append({"number": next(numbers), "text": text})
-        web.refresh()
+    def apply(self, ctx: Context) -> None:
+        self._recent = deque[Json](maxlen=_KEPT)
+        self._offered_until = math.inf
+        self.web.publish("notices", self._for_page)
 
-    def news(page: Page) -> Json | None:
-        """Give the notices to the first page that asks, so that each is shown only once."""
-        notices = list(recent)
-        recent.clear()
-        return {"notices": notices} if notices else None
+    @hookimpl
+    def notice(self, text: str) -> None:
+        self._recent.append({"id": os.urandom(8).hex(), "text": text})
+        self._offered_until = math.inf
+        self.web.refresh()
 
-    ctx.on("notice", keep)
-    web.publish("notices", news)
+    def _for_page(self, page: Page) -> list[Json]:
+        """Offer notices for a while, since a page drops what arrives as it changes its session."""
+        self._offered_until = min(self._offered_until, time.monotonic() + _OFFERED_SECONDS)
+        if time.monotonic() > self._offered_until:
+            self._recent.clear()
+        return list(self._recent)

@@ -79,7 +79,7 @@ def written_unless_it_fails(path: Path, text: str) -> Iterator[None]:
     replace_file(path, text.encode())
     try:
         yield
-    except Exception:
+    except BaseException:  # also when the server stops during the check
         if before is None:
             path.unlink()
         else:

@@ -98,6 +98,8 @@ class PluginTree:
         for key, value in (typed | (values or {})).items():
             if hidden in str(value):
                 raise ConfigError(f"{key} holds a secret, so edit it in {row.origin}.")
+            if value is not None:
+                self.loader.check_value(id, key, value)
             # `merge` would keep the keys that were taken out of a mapping.
             steps = [None, value] if isinstance(value, dict) else [value]
             settings += [Setting(id, ("merge", key), step) for step in steps]

@@ -146,7 +146,7 @@ class Settings:
         self.credentials.store(name, key)
         try:
             yield
-        except Exception:
+        except BaseException:
             self.credentials.store(name, before)
             raise
 

@@ -40,6 +40,7 @@ function translateSentence(sentence) {
   const values = { ...found.pattern.exec(sentence).groups };
   values.sentence &&= translateSentence(values.sentence);
   values.expected &&= t(values.expected);
+  values.why &&= t(values.why);
   return filled(found.translation, values);
 }
 

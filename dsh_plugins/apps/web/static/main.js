@@ -1,6 +1,7 @@
 // The frame of the page: the sidebar, and the screen that the address names.
 
 import { empty, fill, h, iconButton } from "./dom.js";
+import { setTabValue, tabValue } from "./drafts.js";
 import { homeScreen } from "./home.js";
 import { language, prefer, preference, serverMessage, t } from "./language.js";
 import { toast } from "./overlays.js";
@@ -94,7 +95,11 @@ addEventListener("unhandledrejection", (event) => {
 narrow.addEventListener("change", () => showSidebar());
 subscribe("route", showScreen);
 subscribe("connection", showConnection);
-subscribe("notices", ({ notices }) => notices.forEach(showNotice));
+subscribe("notices", (notices) => {
+  const seen = tabValue("notices", []);
+  setTabValue("notices", notices.map(({ id }) => id));
+  notices.filter(({ id }) => !seen.includes(id)).forEach(showNotice);
+});
 subscribe("failures", ({ "session/items": missing, ...others }) => {
   if (missing) fill(view, empty("alert", t("This session cannot be opened"), missing));
   else for (const text of new Set(Object.values(others))) toast(serverMessage(text), "failure");

@@ -108,7 +108,7 @@ export function sessionScreen({ bar, view, id, signal }) {
         ),
       h("h1.clip", text),
       origin && h("span.badge", origin === "fork" ? t("Fork") : t("Subagent")),
-      h("span.muted.clip.wide-only", { title: cwd }, baseName(cwd)),
+      h("span.muted.clip.folder", { title: cwd }, baseName(cwd)),
       mode && h("span.badge.wide-only", { title: t("Mode") }, modeName(mode)),
       status === "waiting" && h("a.badge.warn.wide-only", { href: sessionUrl(id) }, t("Needs you")),
     );

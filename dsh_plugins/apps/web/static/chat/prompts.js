@@ -3,7 +3,7 @@
 import { diffView } from "../diff.js";
 import { button, fill, h, icon } from "../dom.js";
 import { keepFields } from "../drafts.js";
-import { t } from "../language.js";
+import { serverMessage, t } from "../language.js";
 import { PRESETS } from "../pickers.js";
 import { post, subscribe } from "../server.js";
 import { prose } from "./rows.js";
@@ -41,7 +41,7 @@ function approval(request, answer) {
       request.fromChild && h("span.badge", t("Subagent")),
       request.granted && h("span.badge.bad", PRESETS[request.granted]?.[0] ?? request.granted),
     ),
-    !isPlan && h("p.muted.reason", request.reason),
+    !isPlan && h("p.muted.reason", serverMessage(request.reason)),
     detail(request),
     request.rule &&
       h(

@@ -1,7 +1,7 @@
 // Asks before a rewind or its undoing, with every path that will change.
 
 import { h } from "../dom.js";
-import { t } from "../language.js";
+import { serverMessage, t } from "../language.js";
 import { dialog } from "../overlays.js";
 import { announce, get, post, sessionPath } from "../server.js";
 
@@ -60,7 +60,7 @@ export async function confirmRewind(session, turn = 0) {
       ),
       h(".box.paths", conflicts.map(choice)),
     ],
-    left.map((sentence) => h("small", sentence)),
+    left.map((sentence) => h("small", serverMessage(sentence))),
   ];
   await dialog({
     title: turn ? t("Rewind to before this turn?") : t("Undo the rewind?"),

@@ -196,6 +196,22 @@ export default {
   "It takes minute, hour, day, month and weekday, as in `0 9 * * 1-5`.":
     "它依次是分、时、日、月、星期，例如 0 9 * * 1-5。",
 
+  // Why a call needs approval, and why a rewind leaves a file
+  "it asks for {access}: {justification}": "它请求 {access}：{justification}",
+  "it asks for the real secrets in .env files and in variables: {justification}":
+    "它请求 .env 文件和变量中的真实机密：{justification}",
+  "the rule {rule} says to ask": "规则 {rule} 要求先询问",
+  "a plugin says to ask": "某个插件要求先询问",
+  "a hook asks for your approval": "某个钩子请求你批准",
+  "the preset is read-only, and this tool runs outside the sandbox":
+    "当前权限为只读，而此工具在沙箱之外运行",
+  "{path}: changed outside the agent's calls": "{path}：不是智能体的调用所更改的",
+  "{path}: a background job, another run or you may have changed it":
+    "{path}：可能是后台任务、其他运行或你更改的",
+  "{path}: {why}, so it has no copy": "{path}：{why}，因此没有副本",
+  "{path}: its copy has been cleaned up": "{path}：它的副本已被清理",
+  "{path}: the folder holds files that stay": "{path}：该文件夹中有要保留的文件",
+
   // Why the cache missed
   "earlier messages were replaced": "较早的消息被替换了",
   "nothing changed; the provider dropped its cache within {n} min":
