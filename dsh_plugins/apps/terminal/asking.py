@@ -54,7 +54,7 @@ def _subject(request: Request, width: int) -> list[Line]:
     who = "A subagent's " if request.call.agent.options.parent else ""
     lines = text.lines(text.visible(f"? {who}{request.call.name}: {request.reason}"), WARN)
     if request.kind == "plan":
-        lines += [[], *markdown.render(request.detail, width - 1)]
+        lines += [[], *markdown.render(request.detail, width)]
     elif request.kind == "diff":
         lines += text.diff_lines(text.visible(request.detail), "    ")
     else:

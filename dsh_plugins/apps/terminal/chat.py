@@ -4,26 +4,20 @@ import contextlib
 import os
 import re
 import shlex
-import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
 from functools import partial
-from pathlib import Path
 
 import trio
 
 from dsh_core.tasks import open_nursery, settle
 from dsh_core.wording import describe, printable
-from dsh_hookspecs.agents import AgentOptions, Choices
-from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.commands import CommandResult, Commands
 from dsh_hookspecs.conversations import Conversation, Conversations, LeaveReason
 from dsh_hookspecs.items import Update
-from dsh_hookspecs.models import Llm, Models
 from dsh_hookspecs.terminal import Terminal
-from dsh_plugins.apps.demo import script as demo
-from dsh_plugins.apps.terminal import asking, keys, leaving, live, markdown, own_keys
+from dsh_plugins.apps.terminal import asking, keys, live, markdown, own_keys
 from dsh_plugins.apps.terminal.completion import Suggestions
 from dsh_plugins.apps.terminal.copying import copy
 from dsh_plugins.apps.terminal.printer import Printer
@@ -31,6 +25,7 @@ from dsh_plugins.apps.terminal.screen import Screen
 from dsh_plugins.apps.terminal.service import TerminalService
 from dsh_plugins.apps.terminal.session_picker import complete_session, pick_session
 from dsh_plugins.apps.terminal.shell import run_for_user
+from dsh_plugins.apps.terminal.switching import SessionSwitcher
 from dsh_plugins.apps.terminal.text import BAD, BOLD, DIM, WARN, lines
 from dsh_plugins.apps.terminal.unsent import UnsentMessages
 from dsh_plugins.apps.terminal.work_panel import WorkPanel
@@ -48,17 +43,16 @@ async def chat(ctx: Context, terminal: TerminalService, args: Namespace, *, mous
     with contextlib.ExitStack() as cleanup:
         terminal.attach(screen)
         async with screen.running(), open_nursery() as nursery:
-            app = Chat(ctx, terminal, nursery, cleanup)
-            await app.open_first(args)
+            app = Chat(ctx, terminal, args, nursery, cleanup)
+            await app.open_first()
             reason: LeaveReason | None = None
             try:
-                await app.begin(args)
+                await app.begin()
                 await app.serve()
                 reason = "prompt_input_exit"
             finally:
                 nursery.cancel_scope.cancel()
-                leaving.report_jobs(terminal)
-                await app.conversation.close(reason)
+                await app.sessions.close(reason)
     agent = app.conversation.agent
     if agent.session.turn and os.path.isdir(agent.session.info.cwd):
         print(f"\nTo go on: dsh --session-id {shlex.quote(printable(agent.id))}")
@@ -72,19 +66,20 @@ class Chat:
         self,
         ctx: Context,
         terminal: TerminalService,
+        args: Namespace,
         nursery: trio.Nursery,
         cleanup: contextlib.ExitStack,
     ) -> None:
         self._ctx, self._terminal, self._screen = ctx, terminal, terminal.screen
-        self._nursery, self._cleanup = nursery, cleanup
-        self._conversations = ctx.require(Conversations)
+        self._args, self._nursery, self._cleanup = args, nursery, cleanup
+        self.sessions = SessionSwitcher(ctx, terminal, choices_of(args), self._show, cleanup)
         self._work = WorkPanel(terminal)
         self._commands: list[trio.CancelScope] = []
         """The user's slash commands, shell commands and keys that are running or waiting."""
         self._in_order = trio.StrictFIFOLock()
         """What is typed after a command waits for it, since that may change the session."""
 
-    async def open_first(self, args: Namespace) -> None:
+    async def open_first(self) -> None:
         ctx, screen, terminal = self._ctx, self._screen, self._terminal
         public = ctx.require(Terminal)
         for undo in (
@@ -103,20 +98,20 @@ class Chat:
         for notice in terminal.early_notices:
             self._notice(notice)
         await asking.trust(screen, ctx)
-        options, self._flags = agent_options(args), choices_of(args)
-        if args.pick and (picked := await pick_session(ctx)):
+        options = agent_options(self._args)
+        if self._args.pick and (picked := await pick_session(ctx)):
             options = options._replace(session_id=picked, resume=True)
-        self._show(await self._conversations.open(options))
+        self._show(await ctx.require(Conversations).open(options))
 
-    async def begin(self, args: Namespace) -> None:
+    async def begin(self) -> None:
         start = self._nursery.start_soon
         start(live.keep_drawn, self._terminal, self._before_redraw)
         start(Suggestions(self._terminal).follow_typing)
         # Load the renderer while the user types, so that the first reply need not wait for it.
-        start(trio.to_thread.run_sync, markdown.render, "", 80)
-        if task := " ".join(args.task or ()):  # Up brings it back, also if a key is missing
+        start(trio.to_thread.run_sync, markdown.render, "a", 80)
+        if task := " ".join(self._args.task or ()):  # Up brings it back, also if a key is missing
             self._screen.remember(task)
-        if not await self._ask_for_missing_key() and task:
+        if not await self.sessions.ask_for_missing_key() and task:
             await self._start(task, partial(self._submit, task, steer=False))
 
     async def serve(self) -> None:
@@ -159,22 +154,11 @@ class Chat:
         scope = self._ctx.within(conversation.agent.ctx)
         scope.on("agent_status", self._changed)
         if commands := scope.get(Commands):
-            commands.register("new", self._new, "Start a new session")
-            commands.register("clear", self._new, "The same as /new")
-            commands.register("resume", self._resume, "Go on with an earlier session", "[ID]")
+            self.sessions.register(commands)
             commands.register("keys", lambda *_: own_keys.listing(terminal), "List the keys")
             commands.register("quit", self._quit, "Leave")
             commands.register("exit", self._quit, "The same as /quit", fallback=True)
-            commands.register(
-                "login", self._login, "Choose a provider, and store its key", fallback=True
-            )
         self._changed()
-
-    async def _switch(self, conversation: Conversation) -> None:
-        if conversation is not self.conversation:
-            leaving.report_jobs(self._terminal)
-            await self.conversation.close("resume" if conversation.agent.resumed else "clear")
-            self._show(conversation)
 
     async def _start(self, line: str, action: Callable[[], Awaitable[None]]) -> None:
         """Act on a typed line or a key, in a task that Esc can cancel. Tasks begin in order."""
@@ -210,9 +194,8 @@ class Chat:
             attached = []
             try:
                 await stack.enter_async_context(self._in_order)
-                if not (line.startswith("!") or _COMMAND.match(line)) and (
-                    "@" in line or "/" in line
-                ):
+                is_message = not (line.startswith("!") or _COMMAND.match(line))
+                if is_message and ("@" in line or "/" in line):
                     from dsh_plugins.apps.terminal.mentions import attached_files
 
                     attached = await attached_files(self.conversation.agent, line, self._notice)
@@ -241,19 +224,14 @@ class Chat:
         return "" if arguments is None else f"{line.strip()} {arguments}".strip()
 
     async def _report(self, line: str, result: CommandResult) -> None:
+        id, is_busy = result.open_session, self.conversation.busy
+        if id and not is_busy:
+            await self.sessions.follow(id)
         if result.text:
             self._screen.show(lines(line, BOLD), gap=True)
-            style = BAD if result.failed else ""
-            self._screen.show(lines(result.text, style, "  "))
-        if (id := result.open_session) and self.conversation.busy:
+            self._screen.show(lines(result.text, BAD if result.failed else "", "  "))
+        if id and is_busy:
             self._notice(f"The work goes on here. Later: /resume {id}")
-        elif id:
-            # As in a fork: the preset that the user has chosen since the start outranks its flags.
-            permission = self._ctx.get(Permission)
-            chosen = Choices(
-                permission=permission.preset(self.conversation.agent) if permission else None
-            )
-            await self._switch(await self._conversations.resume(id, self._flags, chosen))
 
     def _changed(self) -> None:
         self._update()
@@ -274,49 +252,6 @@ class Chat:
     def _notice(self, text: str) -> bool:
         self._screen.say(text, WARN)
         return True
-
-    async def _ask_for_missing_key(self) -> bool:
-        """Set up a provider if the model's key is missing. Returns whether the demo began."""
-        agent = self.conversation.agent
-        llm, models = agent.ctx.require(Llm), agent.ctx.require(Models)
-        provider = llm.route(models.current(agent)).provider
-        if not provider.api_key_env or llm.has_key(provider):
-            return False
-        return await self._set_up(f"{provider.api_key_env} is not set. Which provider do you use?")
-
-    async def _set_up(self, question: str) -> bool:
-        from dsh_plugins.apps.terminal.first_run import choose_provider
-
-        if not await choose_provider(self._screen, self.conversation.agent, question):
-            return False
-        if not await leaving.may_switch(self._terminal):
-            return False
-        folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dsh-demo-"))
-        demo.make_project(Path(folder))
-        self._notice("The model's replies are scripted; all else is real. /new leaves the demo.")
-        options = AgentOptions(
-            os.path.realpath(folder), choices=self._flags | {"model": demo.MODEL, "worktree": False}
-        )
-        await self._switch(await self._conversations.open(options))
-        self.conversation.send(demo.TASK)
-        return True
-
-    async def _login(self, agent: Agent, arguments: str) -> None:
-        await self._set_up("Which provider?")
-
-    async def _new(self, agent: Agent, arguments: str) -> str | None:
-        if not await leaving.may_switch(self._terminal):
-            return None
-        options = AgentOptions(choices=self._flags | {"cleared": True})
-        await self._switch(await self._conversations.open(options))
-        await self._ask_for_missing_key()
-        return "This is a new session."
-
-    async def _resume(self, agent: Agent, id: str) -> None:
-        if await leaving.may_switch(self._terminal) and (
-            id := id or await pick_session(self._ctx) or ""
-        ):
-            await self._switch(await self._conversations.resume(id, self._flags))
 
     async def _quit(self, agent: Agent, arguments: str) -> None:
         self._screen.tell(keys.Input("leave"))

@@ -17,10 +17,11 @@ from dsh_plugins.apps.terminal.fuzzy import best_matches
 from dsh_plugins.apps.terminal.live import failure
 from dsh_plugins.apps.terminal.service import TerminalService
 from dsh_plugins.apps.terminal.text import BAD, plain
-from dsh_plugins.kit import Agent, processes
+from dsh_plugins.kit import Agent
 
 _MAX_SHOWN = 50
 _MAX_LIST_BYTES = 20_000_000
+_SECONDS_TO_LIST = 5
 _FRESH_SECONDS = 10
 _MENTION = re.compile(r"(?<![A-Za-z0-9_.@/-])@(\S*)\Z")
 _ARGUMENT = re.compile(r"/([\w:-]+) ((?:.* )?)(\S*)")
@@ -96,15 +97,11 @@ def _matching(options: Sequence[Option], typed: str) -> list[Option]:
 
 async def _list_files(agent: Agent) -> list[str]:
     """List the files that are not ignored, and their folders."""
-    listing = bytearray()
-
-    async def keep(chunk: bytes) -> None:
-        listing.extend(chunk[: _MAX_LIST_BYTES - len(listing)])
-
     subprocess, policies = agent.ctx.require(Subprocess), agent.ctx.require(SandboxPolicy)
-    argv = [subprocess.program("rg"), "--files", "--hidden", "--no-messages", "-g!.git/"]
-    await processes.run(
-        subprocess, Command(argv, agent.cwd), policies.for_agent(agent), keep, keep, 5
+    flags = ["--no-config", "--files", "--hidden", "--no-require-git", "--glob=!.git/"]
+    command = Command([subprocess.program("rg"), *flags], agent.cwd)
+    done = await subprocess.run(
+        command, policies.for_agent(agent), timeout=_SECONDS_TO_LIST, max_bytes=_MAX_LIST_BYTES
     )
-    files = plain(listing.decode(errors="replace")).split("\n")[:-1]
+    files = plain(done.stdout).split("\n")[:-1]
     return files + [f"{folder}/" for folder in sorted({*map(os.path.dirname, files)} - {""})]

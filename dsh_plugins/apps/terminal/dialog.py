@@ -24,7 +24,7 @@ class Dialog:
         self.question, self.options = question, options
         self.chosen: list[int] = []
         self.typed = ""
-        """If nothing is chosen or typed, the user backed out."""
+        """The answer in the user's own words. With no choice either, the user backed out."""
         self.answered = trio.Event()
         self.ready = False
         """Whether it has the keys. It never takes them from a draft."""
@@ -63,20 +63,26 @@ class Dialog:
         first = max(0, self._cursor - room + 1)
         shown = self._shown[first : first + room]
         column = min(width // 2, max((len(self._label(number)) for number in shown), default=0))
-        rows = [self._row(number, column, width) for number in shown]
+        rows = self._rows(shown, column, width, height)
         if self.options and not rows:
             rows = [[(DIM, "  Nothing matches.")]]
         preview = self.preview[: max(0, height - len(rows) - 1)] if self._shown else ()
         rows += [[], *([(DIM, "  │ "), *row] for row in preview)] if preview else []
         return [*head, *(text.fit(row, width) for row in rows), *hint]
 
-    def _row(self, number: int, column: int, width: int) -> Line:
+    def _rows(self, shown: list[int], column: int, width: int, height: int) -> list[Line]:
+        """Give each option one row, in which its label and its detail are cut to fit."""
+        rows = []
+        for number in shown:
+            detail = text.one_line(self.options[number].detail)
+            room = max(width // 2 + 3, width - len(detail) - 2) if detail else width
+            row = text.fit(self._marked(number, column if detail else 0), room)
+            rows.append([*row, (DIM, f"  {detail}")] if detail else row)
+        return rows
+
+    def _marked(self, number: int, column: int = 0) -> Line:
         style, mark = (ACCENT, "❯ ") if number == self.selected else ("", "  ")
-        detail = text.one_line(self.options[number].detail)
-        label = self._label(number).ljust(column if detail else 0)
-        room = max(width // 2 + 3, width - len(detail) - 2) if detail else width
-        row = text.fit([(style if self.ready else DIM, mark + label)], room)
-        return [*row, (DIM, f"  {detail}")] if detail else row
+        return [(style if self.ready else DIM, mark + self._label(number).ljust(column))]
 
     def _label(self, number: int) -> str:
         return text.one_line(self.options[number].label)
@@ -178,6 +184,18 @@ class Question(Dialog):
             return [n for n, option in enumerate(self.options) if key and option.key == key]
         picks = list(dict.fromkeys(int(number) - 1 for number in re.findall(r"\d+", typed)))
         return picks if all(0 <= pick < len(self.options) for pick in picks) else []
+
+    def _rows(self, shown: list[int], column: int, width: int, height: int) -> list[Line]:
+        """Wrap the options if there is room, since the user must read them to answer."""
+        rows: list[Line] = []
+        for number in shown:
+            detail = text.one_line(self.options[number].detail)
+            for line in [
+                self._marked(number),
+                *(text.lines(detail, DIM, "     ") if detail else ()),
+            ]:
+                rows += text.wrap_indented(line, width - 1)
+        return rows if len(rows) <= height else super()._rows(shown, column, width, height)
 
     def _label(self, number: int) -> str:
         option = self.options[number]

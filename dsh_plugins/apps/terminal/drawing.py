@@ -1,8 +1,7 @@
 """Turns the items of a conversation into lines: short for the screen, whole for the pager."""
 
 from collections.abc import Iterable
-
-import trio
+from functools import partial
 
 from dsh_core.wording import describe
 from dsh_hookspecs import events, items
@@ -12,7 +11,7 @@ from dsh_plugins.apps.terminal import markdown, text
 from dsh_plugins.apps.terminal.live import failure
 from dsh_plugins.apps.terminal.service import TerminalService
 from dsh_plugins.apps.terminal.text import ACCENT, BAD, BOLD, DIM, GOOD, WARN, Line
-from dsh_plugins.apps.terminal.viewport import Drawing
+from dsh_plugins.apps.terminal.viewport import GAP, Block, Drawing
 
 _SAID_ROWS = 20
 _SAID_CHARS = 4000
@@ -22,19 +21,22 @@ _ROWS_PER_LINE = 3
 _INDENT = "    "
 
 
-async def whole_transcript(terminal: TerminalService, shown: Iterable[Item]) -> list[Line]:
-    rows: list[Line] = []
-    for item in list(shown):
-        if drawn := item_lines(terminal, item, whole=True):
-            rows += [*drawn, []]
-            await trio.lowlevel.checkpoint()
-    return rows[:-1] or [[(DIM, "Nothing has happened in this session yet.")]]
+def whole_transcript(terminal: TerminalService, shown: Iterable[Item]) -> list[Block]:
+    blocks = []
+    for item in shown:
+        if isinstance(item, CallItem):
+            blocks += [Block(call_drawing(terminal, item, whole=True)), GAP]
+        elif isinstance(item, ReplyItem):
+            if item.text.strip() or item.reasoning.strip() or item.failure:
+                blocks += [Block(partial(_whole_reply, item)), GAP]
+        elif lines := item_lines(item, whole=True) or _details(item):
+            blocks += [Block(lines), GAP]
+    return blocks[:-1] or [Block([[(DIM, "Nothing has happened in this session yet.")]])]
 
 
-def item_lines(terminal: TerminalService, item: Item, *, whole: bool) -> list[Line]:
+def item_lines(item: Item, *, whole: bool) -> list[Line]:
+    """Draw an item other than a call or a reply."""
     match item:
-        case CallItem():
-            return call_drawing(terminal, item, whole=whole)(terminal.width)
         case items.MessageItem(kind="user"):
             return _said(item.message, whole=whole)
         case items.MessageItem(kind="context", message=message) if message.source == "schedule":
@@ -55,17 +57,19 @@ def item_lines(terminal: TerminalService, item: Item, *, whole: bool) -> list[Li
             return rows + (text.lines(check.output, DIM, _INDENT) if whole else [])
         case items.SubagentItem(began=began, ended=ended) if ended and item.failed:
             return text.lines(f"✗ {began.label} stopped: {ended.reason.message}", WARN)
-    return _details(item, terminal.width) if whole else []
+    return []
 
 
-def _details(item: Item, width: int) -> list[Line]:
-    """Draw what the short form folds, leaves out or gets piece by piece."""
+def _whole_reply(reply: ReplyItem, width: int) -> list[Line]:
+    thought = reply.reasoning.strip()
+    rows = [[(DIM, "∴ Thought")], *text.lines(thought, DIM, _INDENT), []] if thought else []
+    rows += markdown.render(reply.text, width)
+    return rows + (text.lines(reply.failure.message, BAD) if reply.failure else [])
+
+
+def _details(item: Item) -> list[Line]:
+    """Draw an item that only the pager shows."""
     match item:
-        case ReplyItem():
-            thought = item.reasoning.strip()
-            rows = [[(DIM, "∴ Thought")], *text.lines(thought, DIM, _INDENT), []] if thought else []
-            rows += markdown.render(item.text, width - 1) if item.text.strip() else []
-            return rows + (text.lines(item.failure.message, BAD) if item.failure else [])
         case items.MessageItem(message=message) if message.source == "parent":
             return _said(message, whole=True)
         case items.MessageItem(message=message):

@@ -69,11 +69,12 @@ def render(source: str, width: int) -> list[Line]:
 
     What would lose words, such as a table that is too wide, is shown as it was written.
     """
-    source = plain(source)
+    if not (source := plain(source)).strip():
+        return []
     tokens = _parser().parse(source)
     if len(tokens) > _MAX_TOKENS:
         return lines(source)
-    drawn = _draw(tokens, width)
+    drawn = _draw(tokens, width - 1)
     shown = [piece for row in drawn for _, piece in row] + [token.info for token in tokens]
     return lines(source) if _letters("".join(shown)) < _letters(source) else drawn
 

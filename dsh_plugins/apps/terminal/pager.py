@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
@@ -18,20 +18,22 @@ _START = Place(0, 0)
 
 class Pager:
     def __init__(
-        self, title: str, lines: Sequence[Line], close: Callable[[], None], *, from_end: bool
+        self, title: str, blocks: Iterable[Block], close: Callable[[], None], *, from_end: bool
     ) -> None:
-        self._title, self._lines = text.one_line(title), lines
-        self.viewport = Viewport(Block.of([line]) for line in lines)
+        self._title = text.one_line(title)
+        self.viewport = Viewport(blocks)
         self.viewport.top = None if from_end else _START
         self.keys = self._bindings(close)
         self._typing: str | None = None
         self._query = ""
-        self._hits: list[tuple[int, int]] = []
-        """For each match, the number of its line and its offset in that line."""
+        self._hits: list[Place] = []
         self._hit = 0
 
     def draw(self, width: int, height: int) -> list[Line]:
-        return [self._marked(row) for row in self.viewport.draw(width, height)]
+        old_width, rows = self.viewport.width, self.viewport.draw(width, height)
+        if self._query and self.viewport.width != old_width:
+            self._hits = self.viewport.find(self._pattern)
+        return [self._marked(row) for row in rows] if self._query else rows
 
     def footer(self) -> str:
         if self._typing is not None:
@@ -39,33 +41,26 @@ class Pager:
         if self._query:
             found = f"{self._hit + 1}/{len(self._hits)}" if self._hits else "not found"
             return f"{self._query}: {found} · n next · N previous · {_HINT}"
-        top = self.viewport.top
-        return f"{self._title} {top.block / len(self._lines) if top else 1:.0%} · {_HINT}"
+        top, size = self.viewport.top, len(self.viewport.blocks)
+        return f"{self._title} {top.block / size if top else 1:.0%} · {_HINT}"
 
-    def _matches(self, line: Line) -> list[re.Match[str]]:
-        pattern = re.compile(re.escape(self._query), re.IGNORECASE)
-        return list(pattern.finditer(text.unstyled(line))) if self._query else []
+    @property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile(re.escape(self._query), re.IGNORECASE)
 
     def _search(self) -> None:
-        """Search whole lines, so that a word is found although it is wrapped."""
         self._query, self._typing = self._typing or "", None
-        lines = enumerate(self._lines)
-        self._hits = [(n, match.start()) for n, line in lines for match in self._matches(line)]
-        self._go_to(bisect_left(self._hits, (self.viewport.first_in_view.block, 0)))
+        self._hits = self.viewport.find(self._pattern) if self._query else []
+        self._go_to(bisect_left(self._hits, self.viewport.first_in_view))
 
     def _go_to(self, hit: int) -> None:
-        if not self._hits:
-            return
-        self._hit, viewport = hit % len(self._hits), self.viewport
-        line, offset = self._hits[self._hit]
-        for number, row in enumerate(viewport.blocks[line].rows(viewport.width)):
-            viewport.top = Place(line, number)
-            if (offset := offset - len(text.unstyled(row[1:] if number else row))) < 0:
-                break
-        viewport.scroll(-(viewport.height // 3))
+        if self._hits:
+            self._hit = hit % len(self._hits)
+            self.viewport.top = self._hits[self._hit]
+            self.viewport.scroll(-(self.viewport.height // 3))
 
     def _marked(self, row: Line) -> Line:
-        for match in self._matches(row):
+        for match in self._pattern.finditer(text.unstyled(row)):
             row = text.highlighted(row, text.columns_of(match))
         return row
 

@@ -45,7 +45,9 @@ class Printer:
         thought, pending = state = self._thought_end, self._stream.pending
         if state != self._unfinished:
             gap: list[Line] = [[]] if thought or (pending and not self._continues) else []
-            draw = partial(_last_thoughts, thought) if thought else partial(_reply_lines, pending)
+            draw = (
+                partial(_last_thoughts, thought) if thought else partial(markdown.render, pending)
+            )
             block = Block(lambda width: gap + draw(width))
             block.rows(self._screen.width)  # here, so that the drawing thread stays free for keys
             self._screen.transcript.set_unfinished(block)
@@ -58,7 +60,7 @@ class Printer:
         elif isinstance(item, CallItem):
             if item.action.kind != "think" or item.failed:  # the to-do list has its own panel
                 self._show(call_drawing(self._terminal, item), is_call=True)
-        elif rows := item_lines(self._terminal, item, whole=False):
+        elif rows := item_lines(item, whole=False):
             self._show(rows, is_call=isinstance(item, items.SubagentItem))
 
     def _deltas(self, deltas: Sequence[Delta]) -> None:
@@ -88,12 +90,12 @@ class Printer:
     def _commit(self, blocks: list[tuple[str, bool]]) -> None:
         for block, continues in blocks:
             self._drop_unfinished()
-            self._screen.show(partial(_reply_lines, block), gap=not self._continues)
+            self._screen.show(partial(markdown.render, block), gap=not self._continues)
             self._continues, self._after_call = continues, False
 
     def _drop_unfinished(self) -> None:
         """Remove the unfinished part, which would show twice beside its finished form."""
-        self._screen.transcript.set_unfinished(Block.of([]))
+        self._screen.transcript.set_unfinished(Block([]))
         self._unfinished = "", ""
 
     def _fold_thought(self) -> None:
@@ -108,10 +110,6 @@ class Printer:
     def _show(self, lines: list[Line] | Drawing, *, is_call: bool = False) -> None:
         self._screen.show(lines, gap=not (is_call and self._after_call))
         self._after_call, self._continues = is_call, False
-
-
-def _reply_lines(source: str, width: int) -> list[Line]:
-    return markdown.render(source, width - 1) if source else []
 
 
 def _last_thoughts(thought: str, width: int) -> list[Line]:

@@ -37,12 +37,11 @@ from dsh_plugins.apps.terminal.layout import Arrangement
 from dsh_plugins.apps.terminal.pager import Pager
 from dsh_plugins.apps.terminal.pastes import Pastes
 from dsh_plugins.apps.terminal.text import BAD, DIM, Line
-from dsh_plugins.apps.terminal.viewport import Block, Drawing, Viewport
+from dsh_plugins.apps.terminal.viewport import GAP, Block, Drawing, Viewport
 
 _TICK_SECONDS = 0.1
 _THREAD_SWITCH_SECONDS = 0.001
 """A key passes Python's lock between the threads several times, and by default each takes 5 ms."""
-_GAP = Block.of([[]])
 _LINES_LEFT_BEHIND = 1000
 """How much of the transcript is printed to the normal screen when the app ends."""
 
@@ -148,9 +147,9 @@ class Screen:
 
     def show(self, lines: list[Line] | Drawing, *, gap: bool = False) -> None:
         """Add lines to the transcript, with `gap` after an empty line."""
-        if gap and len(self.transcript.blocks) > 1:
-            self.transcript.add(_GAP)
-        self.transcript.add(Block(lines) if callable(lines) else Block.of(lines))
+        if gap and self.transcript.finished_blocks:
+            self.transcript.add(GAP)
+        self.transcript.add(Block(lines))
         self.refresh()
 
     def say(self, message: str, style: str) -> None:
@@ -199,7 +198,7 @@ class Screen:
                 nursery.cancel_scope.cancel()
         return dialog
 
-    async def page(self, title: str, rows: Sequence[Line], *, from_end: bool = False) -> None:
+    async def page(self, title: str, blocks: Iterable[Block], *, from_end: bool = False) -> None:
         """Cover the screen with the pager, until the user closes it."""
         closed = trio.Event()
 
@@ -208,7 +207,7 @@ class Screen:
             if pager is None:
                 self._token.run_sync_soon(closed.set)
 
-        pager = Pager(title, rows, lambda: cover(None), from_end=from_end)
+        pager = Pager(title, blocks, lambda: cover(None), from_end=from_end)
         async with self._paging:
             self.in_thread(lambda: cover(pager))
             try:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
 
 from dsh_core.tasks import Signal
 from dsh_hookspecs.errors import DshError
+from dsh_plugins.apps.terminal.text import cleaned, one_line
+from dsh_plugins.apps.terminal.viewport import Block
 from dsh_plugins.kit import Agent, ConfigError, Context, with_caller
 
 if TYPE_CHECKING:
@@ -71,7 +73,7 @@ class TerminalService:
         self.pickers = Additions[Callable[[Agent], Awaitable[str | None]]](self.refresh)
         self.watchers = Additions[Callable[[Agent, "Update"], object]](self.refresh)
         self.early_notices: list[str] = []
-        """Those from before the app had a screen, which would cover them."""
+        """The notices that were printed while plugins loaded, which the screen now covers."""
         self.shown: Conversation | None = None
         self._screen: Screen | None = None
 
@@ -143,22 +145,18 @@ class TerminalService:
         self.changes.notify()
 
     def show(self, lines: Iterable[Text]) -> None:
-        from dsh_plugins.apps.terminal.text import cleaned
-
         self.screen.show(cleaned(lines), gap=True)
 
     def insert(self, text: str) -> None:
         self.screen.insert(text)
 
     async def page(self, title: str, lines: Iterable[Text], *, from_end: bool = False) -> None:
-        from dsh_plugins.apps.terminal.text import cleaned
-
-        await self.screen.page(title, cleaned(lines), from_end=from_end)
+        await self.screen.page(title, [Block([line]) for line in cleaned(lines)], from_end=from_end)
 
     async def page_transcript(self, title: str, items: Iterable[Item]) -> None:
         from dsh_plugins.apps.terminal.drawing import whole_transcript
 
-        await self.screen.page(title, await whole_transcript(self, items), from_end=True)
+        await self.screen.page(title, whole_transcript(self, items), from_end=True)
 
     async def choose(
         self, question: str, options: Sequence[Option], *, search: bool = True, selected: int = 0
@@ -169,8 +167,6 @@ class TerminalService:
         return (await self.screen.ask(dialog)).choice if options else None
 
     def signal(self, kind: Literal["bell", "notification", "clipboard"], text: str = "") -> None:
-        from dsh_plugins.apps.terminal.text import one_line
-
         if kind == "clipboard":
             encoded = base64.b64encode(text.encode(errors="replace")).decode()
             self.screen.send_sequence(f"\x1b]52;c;{encoded}\a")

@@ -148,11 +148,12 @@ def _breaks(words: str, width: int) -> Iterator[int]:
 
 
 def wrap_indented(line: Line, width: int) -> list[Line]:
-    """Wrap a line so that its further rows are indented like its first."""
+    """Wrap a line and keep its indent. The further rows of an indented line get a little more."""
     if width_of(line) <= width:
         return [line]
     start = unstyled(line)[: width // 3]
-    indent, rest = _split(line, depth := len(start) - len(start.lstrip(" ")))
+    indent, rest = _split(line, len(start) - len(start.lstrip(" ")))
+    depth = width_of(indent) + (2 if start.startswith((" ", "> ")) else 0)
     first, *others = wrap(rest, width - depth)
     return [indent + first, *([(CONTINUED, " " * depth), *row] for row in others)]
 
@@ -162,9 +163,9 @@ def _three_parts(line: Line, part: range) -> tuple[Line, Line, Line]:
     return before, *_split(rest, part.stop - width_of(before))
 
 
-def between(line: Line, part: range) -> str:
-    """Return the text in some of a line's columns."""
-    return unstyled(_three_parts(line, part)[1]) if part else ""
+def between(line: Line, part: range) -> Line:
+    """Return the pieces in some of a line's columns."""
+    return _three_parts(line, part)[1] if part else []
 
 
 def highlighted(line: Line, part: range) -> Line:

@@ -4,8 +4,9 @@ A resize therefore costs the same in a session of any length, and wraps old text
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice, takewhile
+from itertools import accumulate, islice, takewhile
 from typing import NamedTuple
 
 from dsh_plugins.apps.terminal import text
@@ -21,19 +22,18 @@ _WORD = re.compile(r"""[^\s"'`()<>\[\],]*[\w/]""")
 class Block:
     """A part of the text, such as a paragraph or a call, with its rows for the latest width."""
 
-    def __init__(self, draw: Drawing) -> None:
-        self.draw = draw
+    def __init__(self, lines: list[Line] | Drawing) -> None:
+        self.draw: Drawing = lines if callable(lines) else lambda width: lines
         self._wrapped: tuple[int, list[Line]] = 0, []
-
-    @classmethod
-    def of(cls, lines: list[Line]) -> "Block":
-        return cls(lambda width: lines)
 
     def rows(self, width: int) -> list[Line]:
         if (wrapped := self._wrapped)[0] != width:
             rows = [row for line in self.draw(width) for row in text.wrap_indented(line, width)]
             wrapped = self._wrapped = width, rows
         return wrapped[1]
+
+
+GAP = Block([[]])
 
 
 class Place(NamedTuple):
@@ -46,7 +46,7 @@ class Viewport:
     """The trio side adds blocks and replaces the last one. The drawing thread does the rest."""
 
     def __init__(self, blocks: Iterable[Block] = ()) -> None:
-        self.blocks = [*blocks, Block.of([])]
+        self.blocks = [*blocks, Block([])]
         """The last one is the unfinished part, which may still change."""
         self.top: Place | None = None
         """The first row in view. With None, the view follows the end of the text."""
@@ -57,6 +57,14 @@ class Viewport:
     @property
     def first_in_view(self) -> Place:
         return self.top or next(iter(self._in_view), Place(0, 0))
+
+    @property
+    def finished_blocks(self) -> int:
+        return len(self.blocks) - 1
+
+    def drop_first(self, count: int) -> None:
+        del self.blocks[:count]
+        self.top, self._in_view, self._selection = None, [], None
 
     def add(self, block: Block) -> None:
         self.blocks.insert(-1, block)
@@ -115,14 +123,20 @@ class Viewport:
         if self._selection is None:
             return ""
         first, last = sorted(self._selection)
-        copied = []
-        for place, row in takewhile(lambda each: each[0] <= last, self._rows_from(first)):
-            continues = bool(row) and row[0][0] == text.CONTINUED
-            columns = self._selected(place)
-            start = max(columns.start, len(row[0][1])) if continues else columns.start
-            copied += ["" if continues else "\n", text.between(row, range(start, columns.stop))]
+        rows = takewhile(lambda each: each[0] <= last, self._rows_from(first))
+        copied = [_as_unwrapped(row, self._selected(place)) for place, row in rows]
         self._selection = None
         return "".join(copied).strip("\n")
+
+    def find(self, pattern: re.Pattern[str]) -> list[Place]:
+        """Return the row of each match, also of one that wrapping has broken."""
+        found = []
+        for number, block in enumerate(self.blocks):
+            rows = [_as_unwrapped(row) for row in block.rows(self.width)]
+            ends = list(accumulate(map(len, rows)))
+            matches = pattern.finditer("".join(rows))
+            found += [Place(number, bisect_right(ends, match.start())) for match in matches]
+        return found
 
     def last_lines(self, width: int, count: int) -> list[Line]:
         """Return the end of the text, with its long lines whole."""
@@ -149,3 +163,12 @@ class Viewport:
             rows = self.blocks[block].rows(self.width)
             for row in reversed(range(len(rows))[: end.row if block == end.block else None]):
                 yield Place(block, row), rows[row]
+
+
+def _as_unwrapped(row: Line, part: range | None = None) -> str:
+    """Return a row's text, or a part. It follows a line break, unless it continues a line."""
+    if not (row and row[0][0] == text.CONTINUED):
+        return "\n" + text.unstyled(row if part is None else text.between(row, part))
+    if part is None:
+        return text.unstyled(row[1:])
+    return text.unstyled(text.between(row, range(max(part.start, len(row[0][1])), part.stop)))

@@ -6,7 +6,7 @@ from dsh_hookspecs import items
 from dsh_hookspecs.items import CallItem
 from dsh_hookspecs.terminal import Text
 from dsh_plugins.apps.terminal import text
-from dsh_plugins.apps.terminal.drawing import item_lines
+from dsh_plugins.apps.terminal.drawing import call_drawing
 from dsh_plugins.apps.terminal.service import TerminalService
 from dsh_plugins.apps.terminal.text import ACCENT, DIM
 from dsh_plugins.kit import Agent
@@ -31,9 +31,10 @@ class WorkPanel:
         self.own_output = (self.own_output + chunk[-_TAIL_BYTES:])[-_TAIL_BYTES:]
 
     def calls(self, agent: Agent) -> list[Text]:
-        running = self._terminal.conversation.transcript.running()
+        terminal = self._terminal
+        running = terminal.conversation.transcript.running()
         calls = [c for c in running if isinstance(c, CallItem) and c.action.kind != "delegate"]
-        rows = [row for call in calls for row in item_lines(self._terminal, call, whole=False)]
+        rows = [row for call in calls for row in call_drawing(terminal, call)(terminal.width)]
         own = text.last_lines(as_text(self.own_output), _TAIL_ROWS)
         return [*rows, *([(DIM, f"    {line}")] for line in own)]
 

@@ -68,7 +68,7 @@ def whole_frame(tmux, width, words):
 
 def test_no_resize_leaves_a_stale_row_or_costs_the_users_scrollback(dsh, tmux):
     words = [f"w{number:03}" for number in range(120)]
-    choices = [{"label": f"Choice {number} {'long ' * 20}"} for number in range(8)]
+    choices = [{"label": f"Choice {number} {'long ' * 14}"} for number in range(8)]
     question = {"id": "q", "question": "Which?", "options": choices}
     # The spaces keep the paragraph unfinished, however late the resize comes.
     dsh.script(

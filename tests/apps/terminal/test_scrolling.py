@@ -1,6 +1,7 @@
 """The transcript is scrolled, selected in and wrapped anew."""
 
 import base64
+import re
 
 import pytest
 from hypothesis import given
@@ -19,7 +20,7 @@ def mouse(button, x, y, end="M"):
 
 
 def viewport_of(*lines):
-    return Viewport(Block.of(text.lines(line)) for line in lines)
+    return Viewport(Block(text.lines(line)) for line in lines)
 
 
 def shown(viewport, width, height):
@@ -72,10 +73,16 @@ def test_a_scrolled_view_stays_while_text_is_added_and_follows_again_at_the_end(
     viewport = viewport_of(*"abcde")
     assert shown(viewport, 10, 2) == ["d", "e"]
     viewport.scroll(-2)
-    viewport.add(Block.of(text.lines("f")))
+    viewport.add(Block(text.lines("f")))
     assert shown(viewport, 10, 2) == ["b", "c"]
     viewport.scroll(99)
     assert shown(viewport, 10, 2) == ["e", "f"] and viewport.top is None
+
+
+def test_a_search_finds_what_wrapping_has_broken():
+    viewport = viewport_of("no", "first\n  some long words here")
+    assert shown(viewport, 16, 9)[2:] == ["  some long ", "    words here"]
+    assert viewport.find(re.compile("long words|here")) == [(1, 1, 0), (1, 2, 0)]
 
 
 @given(st.lists(st.text("ab 字", max_size=40), min_size=1, max_size=4), st.integers(10, 20))

@@ -187,6 +187,7 @@ def test_a_fork_keeps_what_was_chosen_and_hooks_hear_why_sessions_start_and_end(
         assert "deepseek-v4-pro · read-only" in terminal.text
         terminal.type("/clear\rthree\r")
         terminal.shows("third reply")
+        assert "second reply" not in terminal.text
         terminal.type(CONTROL_D)
         assert terminal.ends() == 0
     assert b"first reply" in dsh.requests[1].body and b"first reply" not in dsh.requests[2].body

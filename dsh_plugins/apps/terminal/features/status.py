@@ -1,19 +1,20 @@
 """The status line's items: folder, branch, model, mode, permission, context and cost."""
 
-import os
+import re
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from dsh_core.files import read_bytes
 from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.models import Models
 from dsh_hookspecs.orchestration import Goals, Modes, Plan
 from dsh_hookspecs.terminal import Text
-from dsh_plugins.kit import Agent, ConfigError, Context
+from dsh_plugins.kit import Agent, Context
+from dsh_plugins.kit.git import find_repository
 
 inject = ("terminal",)
 _MAX_FOLDER_CHARS = 30
+_MAX_BRANCH_CHARS = 60
 _NEARLY_FULL = 0.8
 
 
@@ -46,28 +47,14 @@ def _folder(agent: Agent) -> Text:
     name = str("~" / folder.relative_to(home) if folder.is_relative_to(home) else folder)
     if len(name) > _MAX_FOLDER_CHARS:
         name = f"…{name[-_MAX_FOLDER_CHARS:]}"
-    branch = _branch(folder)
+    branch = _branch(agent.cwd)
     return [("", name), ("accent", f" ({branch})" if branch else "")]
 
 
-def _branch(folder: Path) -> str:
-    """Read git's HEAD file, since starting git for each redraw would cost too much."""
-    places = (parent / ".git" for parent in (folder, *folder.parents))
-    if (git := next(filter(os.path.exists, places), None)) is None:
-        return ""
-    try:
-        if os.path.isfile(git):  # a worktree or a submodule
-            git = git.parent / _first_line(git).removeprefix("gitdir: ")
-        head = _first_line(git / "HEAD")
-    except ConfigError:
-        return ""
-    name = head.removeprefix("ref: refs/heads/")
-    return "" if name == ".invalid" else head[:7] if name == head else name  # .invalid: reftable
-
-
-def _first_line(path: Path) -> str:
-    content = read_bytes(path, 4096) if os.path.isfile(path) else b""
-    return content.decode(errors="replace").partition("\n")[0].strip()
+def _branch(folder: str) -> str:
+    """Read git's own files, since starting git for each redraw would cost too much."""
+    head = repository.head() if (repository := find_repository(folder)) else ""
+    return head[:7] if re.fullmatch(r"[0-9a-f]{40,}", head) else head[:_MAX_BRANCH_CHARS]
 
 
 def _model(agent: Agent) -> Text | None:
