@@ -7,6 +7,7 @@ from dsh_hookspecs.session_query import Breakdown, RewindPreview, Rewound, Share
 from dsh_hookspecs.sessions import SessionInfo
 
 _BAR_WIDTH = 20
+_ASSUMED = "These changed while a command ran, and dsh cannot tell whether you saved them then."
 _KINDS = {
     "section": "prompt",
     "schema": "tool schema",
@@ -80,6 +81,9 @@ def rewind_report(rewound: Rewound, undo: bool) -> str:
     lines += [f"  {line}" for line in some(rewound.restored)]
     if rewound.kept_in:
         lines.append(f"What was replaced or removed is kept in {rewound.kept_in}")
+    if rewound.assumed:
+        lines.append(f"{_ASSUMED} If you did, copy your version back from that folder.")
+        lines += [f"  {line}" for line in some(rewound.assumed)]
     if rewound.left:
         lines += ["Not taken back:", *(f"  {line}" for line in some(rewound.left))]
     if not undo:
@@ -94,6 +98,9 @@ def preview_report(preview: RewindPreview, undo: bool) -> str:
     for path, action, to in preview.changes:
         note = "  (conflict: edited since the agent changed it)" if path in conflicts else ""
         lines.append(f"  {action:<8}  {path}{f' -> {to}' if to else ''}{note}")
+    if preview.assumed:
+        lines.append(f"{_ASSUMED} If you did, add --keep PATH.")
+        lines += [f"  {line}" for line in preview.assumed]
     if preview.left:
         lines += ["It would not take back:", *(f"  {line}" for line in preview.left)]
     if conflicts:

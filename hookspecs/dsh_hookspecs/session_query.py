@@ -143,6 +143,11 @@ class RewindPreview(NamedTuple):
     """The paths that someone else has edited too. Each must be named in `force` or `keep`."""
     left: Sequence[str]
     """A sentence for each change that will not be undone, with the reason."""
+    assumed: Sequence[str] = ()
+    """The files in `changes` that count as the agent's only because its command was running.
+
+    The user may have saved one at that time, so an app should point them out.
+    """
 
 
 class Rewound(NamedTuple):
@@ -156,6 +161,8 @@ class Rewound(NamedTuple):
     """A sentence for each change that was not undone, with the reason."""
     kept_in: str = ""
     """A folder with each file as it was just before, if any was replaced or removed."""
+    assumed: Sequence[str] = ()
+    """The restored files that the user may have saved while a command of the agent ran."""
 
 
 class Checkpoints(Protocol):

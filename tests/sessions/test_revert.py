@@ -1,5 +1,6 @@
 """Reverting one file, and taking back what editing tools do to files that git ignores."""
 
+import os
 import time
 
 import pytest
@@ -89,3 +90,17 @@ async def test_an_editing_tools_change_to_an_ignored_file_goes_back(dsh, has_rep
         assert not (await checkpoints.rewind(agent.session, 1)).left
         assert picture(dsh.workspace) == before
     assert not any(b"never copied" in p.read_bytes() for p in dsh.home.glob("checkpoints/*/*"))
+
+
+def test_small_ignored_files_that_a_command_destroys_can_come_back(dsh, session):
+    dsh.file(".gitignore", "*.local\n*.o\nnotes/\n")
+    for name in ("overwritten.local", "notes/deep/plan", "untouched.local"):
+        dsh.file(name, f"content of {name}")
+    os.utime(built := dsh.file("main.o", b"\0"), (1, 1))
+    before = picture(dsh.workspace)
+    time.sleep(0.02)
+    dsh.turn(call("bash", command="rm -r notes *.o; echo x > overwritten.local"), say("done"))
+    assert "overwritten.local: ignored by git (force it" in session("rewind", "--dry-run").out
+    assert session("rewind", "--force-path", "overwritten.local").code == 0
+    assert picture(dsh.workspace) == before and built.stat().st_mtime == 1
+    assert not any(b"of untouched" in p.read_bytes() for p in dsh.home.glob("checkpoints/*/*"))

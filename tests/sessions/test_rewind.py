@@ -261,13 +261,15 @@ def test_a_damaged_journal_gives_no_order_to_write_elsewhere(dsh, session):
 def test_no_pattern_takes_exponential_time():
     patterns = Patterns(b"*a" * 30 + b"b\n" + b"**/a/" * 30 + b"b\n" + b"[" * 50_000)
     assert patterns.verdict("a" * 250) is patterns.verdict("a/" * 100) is None
+    assert patterns.verdict("a" * 250 + "b") and patterns.verdict("a/" * 100 + "b")
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DSH_TEST_SEEDS", "5"))))
 def test_ignore_rules_agree_with_git(tmp_path, seed):
     choose = random.Random(seed)
     names = ["a", "b", "ab", "a.log", "é b"]
-    parts = [*names, "*", "**", "*.log", "?", "[ab]", "[!a]*", "a*"]
+    parts = [*names, "*", "**", "*.log", "?", "[ab]", "[!a]*", "a*", "*a*b*", "***"]
+    parts += ["[[:alpha:]]*", "[^[:punct:]b]", "[b-a]", "[]a]", "[a-]", "\\a", "??\\ b", "[a", "a "]
     folders = [f"{x}/{y}/" for x in names for y in names[:2]] + [f"{x}/" for x in names]
     paths = folders + [f"{folder}{name}" for folder in folders for name in names[2:]]
     for folder in folders:
@@ -276,7 +278,7 @@ def test_ignore_rules_agree_with_git(tmp_path, seed):
     for _ in range(20):
         lines = [
             choose.choice(["", "", "!", "/"])
-            + "/".join(choose.choices(parts, k=choose.randint(1, 2)))
+            + "/".join(choose.choices(parts, k=choose.randint(1, 3)))
             + choose.choice(["", "", "/"])
             for _ in range(4)
         ]

@@ -71,7 +71,10 @@ def test_a_move_is_undone_as_a_move(dsh, session, small_limit, command):
         ("mv node_modules/edited.js mine.js; echo more >> mine.js", "mine.js"),
     ],
 )
-def test_what_cannot_go_back_stays_in_its_new_form(dsh, session, small_limit, command, survivor):
+def test_what_cannot_go_back_stays_in_its_new_form(
+    dsh, session, small_limit, monkeypatch, command, survivor
+):
+    monkeypatch.setattr("dsh_plugins.sessions.checkpoints.ignored_files._MAX_BYTES", 0)
     dsh.file(".gitignore", "out/\n")
     for name, text in {
         "out/table.csv": "1",

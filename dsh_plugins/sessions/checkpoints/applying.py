@@ -79,7 +79,7 @@ def changes_to_revert(
     if turn is not None:
         start = start_of_turn(session.events, turn)[1]
         records = [record for record in records if record["seq"] == start]
-    known = journal.net_changes(records, *journal.KINDS).keys()
+    known = journal.paths_in(records)
     present = Present(workspace, everything)
     heads = heads_of(workspace, {folder for r in records for folder in r.get("heads", ())})
     named = {name for name in known if well_formed(name) == path}

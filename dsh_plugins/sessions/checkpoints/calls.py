@@ -9,8 +9,9 @@ import fcntl
 import math
 import os
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dsh_plugins.sessions.checkpoints import frames
 from dsh_plugins.sessions.checkpoints.file_times import FileClock
@@ -34,6 +35,8 @@ class Call(NamedTuple):
     """The subagent that made the call, and those above it."""
     is_sure: bool = True
     """False where others may just as well have written, as while a background job runs."""
+    command: str = ""
+    """The shell command that it runs. Other runs are not told, since it may hold a secret."""
 
 
 class CallLog:
@@ -49,22 +52,14 @@ class CallLog:
         self._count = 0
         self._write((self._root, clock.now()))
 
-    def begin(
-        self, paths: Sequence[str] = (), agents: Sequence[str] = (), *, is_sure: bool = True
-    ) -> int:
-        """Note that a call starts, and return its number."""
+    def begin(self, **about: Any) -> int:
+        """Note that a call starts, and return its number. `about` has further fields of `Call`."""
         self._count += 1
-        call = Call(self._clock.now(), math.inf, self._root, [*paths], [*agents], is_sure)
-        self._calls[self._count] = call
-        self._write((self._count, tuple(call)))
+        self._note(self._count, Call(self._clock.now(), math.inf, self._root, **about))
         return self._count
 
     def end(self, number: int) -> None:
-        call = self._calls[number] = self._calls[number]._replace(end=self._clock.now())
-        self._write((number, tuple(call)))
-
-    def running(self, number: int) -> Call:
-        return self._calls[number]
+        self._note(number, self._calls[number]._replace(end=self._clock.now()))
 
     def since(self, time: int) -> list[Call]:
         """Return the calls that had not ended by some time, and forget the others."""
@@ -83,6 +78,10 @@ class CallLog:
             self._write(None)
         os.close(self._fd)
         remove_unneeded(self.path.parent)
+
+    def _note(self, number: int, call: Call) -> None:
+        self._calls[number] = call
+        self._write((number, call[:-1]))
 
     def _write(self, value: object) -> None:
         with contextlib.suppress(OSError):  # a full disk must not stop the call
@@ -103,7 +102,7 @@ def _read(path: Path) -> _Turn | None:
         is_live, last_sign = is_locked(path), path.stat().st_mtime_ns
         (_, start), *values = frames.read(path)
         calls = []
-        for call in map(Call._make, dict(filter(None, values)).values()):
+        for call in starmap(Call, dict(filter(None, values)).values()):
             if call.end == math.inf and not is_live:
                 late = last_sign + _AFTER_LAST_HEARTBEAT
                 calls += [call._replace(end=last_sign), call._replace(end=late, is_sure=False)]

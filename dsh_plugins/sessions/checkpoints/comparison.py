@@ -3,13 +3,12 @@
 import contextlib
 import os
 import stat
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
 
 from dsh_plugins.sessions.checkpoints import packs
-from dsh_plugins.sessions.checkpoints.calls import Call
+from dsh_plugins.sessions.checkpoints.authors import Authors, Period
 from dsh_plugins.sessions.checkpoints.file_times import birth_time, clock_slack
-from dsh_plugins.sessions.checkpoints.journal import AGENTS, IGNORED_PATHS, OTHERS, UNSURE, Record
+from dsh_plugins.sessions.checkpoints.journal import AGENTS, IGNORED_PATHS, KINDS, OTHERS, Record
 from dsh_plugins.sessions.checkpoints.scan import Before, Scanner
 from dsh_plugins.sessions.checkpoints.states import (
     CHANGED,
@@ -40,25 +39,17 @@ from dsh_plugins.sessions.checkpoints.states import (
 )
 
 
-class Period(NamedTuple):
-    """The time between two scans."""
-
-    turn_start: int
-    start: int
-    own_calls: Sequence[Call]
-    other_calls: Sequence[Call]
-
-
 class Comparison:
     def __init__(self, scanner: Scanner, before: Before, period: Period) -> None:
         self._scanner, self._before, self._period = scanner, before, period
         self._workspace, self._tree = scanner.workspace, scanner.tree
 
-    def record(self) -> Record:
+    def record(self, ignored_files: Mapping[str, bytes] = {}) -> Record:
+        """Make the record. `ignored_files` has the earlier bytes of some that have no copy."""
         paths = [path for path in sorted(self._before) if path and self._may_differ(path)]
         copies = self._copy_out_of_git(paths)
-        record: Record = {kind: {} for kind in (AGENTS, UNSURE, OTHERS, IGNORED_PATHS)}
-        record |= {"by": {}, "written": []}
+        authors = Authors(self._scanner, self._before, self._period)
+        record: Record = {kind: {} for kind in KINDS} | {"by": {}, "written": [], "assumed": []}
         pairs = {}
         for path in paths:
             entries = self._before[path], self._tree.get(path)
@@ -67,7 +58,7 @@ class Comparison:
                 old, new = (old[0], ""), (new[0], "")
             if same(old, new):
                 continue
-            kind, calls = self._author(path)
+            kind, calls, is_assumed = authors.of(path)
             if all(_is_ignored(entry) for entry in entries if entry):
                 if kind != AGENTS:
                     continue
@@ -77,8 +68,15 @@ class Comparison:
                 record["by"][path] = agents
             if calls and all(call.paths for call in calls):
                 record["written"].append(path)
-        record["moved"], record["aliases"] = self._moves(pairs, record[OTHERS])
-        record["aliases"] |= aliases_for(self._scanner, self._scanner.edited & pairs.keys())
+            if is_assumed and kind == AGENTS and content_of(new):
+                record["assumed"].append(path)
+        record["moved"], aliases = self._moves(pairs, record[OTHERS])
+        aliases |= aliases_for(self._scanner, self._scanner.edited & pairs.keys())
+        with self._workspace.packs.writing() as pack:
+            for old, _ in record[IGNORED_PATHS].values():
+                if content_of(old) in ignored_files and key_of(old) not in aliases:
+                    aliases[key_of(old)] = pack.add(ignored_files[content_of(old)])
+        record["aliases"] = aliases
         return {key: value for key, value in record.items() if value}
 
     def _may_differ(self, path: str) -> bool:
@@ -87,15 +85,13 @@ class Comparison:
         if old and new:
             if (old[MODE], old[CONTENT]) == (new[MODE], new[CONTENT]):
                 return False
-            is_untouched = (abs(old[CHANGED]), *old[1:CONTENT]) == (
-                abs(new[CHANGED]),
-                *new[1:CONTENT],
-            )
+            is_untouched = abs(old[CHANGED]) == abs(new[CHANGED])
+            is_untouched &= old[INODE:CONTENT] == new[INODE:CONTENT]
             return not (is_untouched and (why_no_copy(old[CONTENT]) or why_no_copy(new[CONTENT])))
         if old:
             is_hidden = any(is_closed(self._tree.get(parent)) for parent in parents(path))
             return not is_hidden or is_stored(old[CONTENT])
-        if path in self._scanner.named:
+        if path in self._scanner.named:  # earlier scans have looked for it
             return True
         olds = (self._before.get(parent, self._tree.get(parent)) for parent in parents(path))
         return not any(map(is_closed, olds)) or not self._is_older(path, self._period.start)
@@ -108,47 +104,7 @@ class Comparison:
             return {}
         with self._workspace.packs.writing() as pack:
             found = self._scanner.baseline.read(blobs)
-            return {id: pack.add(content, packs.digest_of(content)) for id, content in found}
-
-    # Who changed it
-
-    def _author(self, path: str) -> tuple[str, list[Call]]:
-        """Return the kind of a change, and the calls of this run that may have made it."""
-        place, period = self._workspace.place(path), self._period
-        earliest, latest = self._change_time(path)
-        calls = [(call, True) for call in period.own_calls]
-        calls += [(call, False) for call in period.other_calls if _holds(call.root, place)]
-        running = [
-            (call, is_own)
-            for call, is_own in calls
-            if call.start - clock_slack(latest) <= latest and earliest <= call.end
-        ]
-        naming = [pair for pair in calls if _names(pair[0], place)]
-        sure = [pair for pair in running if pair[0].is_sure]
-        suspects = (
-            [pair for pair in sure if pair in naming]
-            or [pair for pair in sure if not pair[0].paths]
-            or (sure if path in self._tree else [])  # as when a hook formats another file
-        )
-        involved = [*(suspects or [pair for pair in running if not pair[0].is_sure])]
-        involved += [pair for pair in naming if pair[0].paths.count(place)]
-        own = [call for call, is_own in involved if is_own]
-        if suspects and len(own) == len(involved):
-            return AGENTS, own
-        return UNSURE if own else OTHERS, own
-
-    def _change_time(self, path: str) -> tuple[int, int]:
-        """Return the earliest and the latest time at which a path can have changed."""
-        start, now = self._period.start, self._scanner.clock.now()
-        # What came or went with its folder shows no time of its own.
-        for nearest in (path, *parents(path), ""):
-            if entry := self._tree.get(nearest):
-                changed = abs(entry[CHANGED])
-                if start - clock_slack(changed) <= changed <= now + clock_slack(changed):
-                    return (changed if nearest == path else start), changed
-        return start, now  # the clock was set meanwhile
-
-    # Where it came from
+            return {id: pack.add(content) for id, content in found}
 
     def _moves(
         self, pairs: Mapping[str, tuple[State, State]], of_others: Mapping[str, object]
@@ -227,12 +183,3 @@ def _state(entry: Entry | None, copies: Mapping[str, str]) -> State:
 
 def _is_ignored(entry: Entry) -> bool:
     return why_no_copy(entry[CONTENT]) in (IGNORED, UNLISTED, TOOLS_OWN, SECRET)
-
-
-def _holds(folder: str, place: str) -> bool:
-    return f"{place}/".startswith(f"{folder.rstrip('/')}/")
-
-
-def _names(call: Call, place: str) -> bool:
-    """Say whether a call names a path, something in it, or a folder above it."""
-    return any(_holds(place, named) or _holds(named, place) for named in call.paths)

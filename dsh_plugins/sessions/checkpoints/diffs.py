@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from dsh_core.secrets import is_secret_file
@@ -18,7 +18,7 @@ from dsh_plugins.sessions.checkpoints.journal import AGENTS, OTHERS, UNSURE, Rec
 from dsh_plugins.sessions.checkpoints.packs import Packs
 from dsh_plugins.sessions.checkpoints.present import Present
 from dsh_plugins.sessions.checkpoints.states import State, content_of, is_folder, same, why_no_copy
-from dsh_plugins.sessions.checkpoints.turn import unfinished_turns
+from dsh_plugins.sessions.checkpoints.unfinished import Log, unfinished_turns
 from dsh_plugins.sessions.checkpoints.users_edits import with_users_edits
 from dsh_plugins.sessions.checkpoints.workspace import Workspace
 from dsh_plugins.sessions.reading import start_of_turn
@@ -27,15 +27,15 @@ MAX_DIFF_LINES = 20_000
 _MAX_DIFF_BYTES = 8 * 1024 * 1024
 
 
-def all_records(info: SessionInfo, events: Iterable[Event], workspace: Workspace) -> list[Record]:
+def all_records(info: SessionInfo, log: Log, workspace: Workspace) -> list[Record]:
     """Read the journal, and add what a crashed turn or one in another process has done since."""
     records = journal.read(info)
     try:
-        for turn in unfinished_turns(info, workspace, events):
+        for turn in unfinished_turns(info, workspace, log):
             records.append(turn.record() | {"seq": turn.seq})
     except OSError as error:
-        why = error.strerror
-        raise SessionError(f"{workspace.root} cannot be scanned: {why}.", "SESSION_IO") from error
+        problem = f"{workspace.root} cannot be scanned: {error.strerror}."
+        raise SessionError(problem, "SESSION_IO") from error
     return records
 
 

@@ -32,12 +32,12 @@ def read(path: Path) -> list[Any]:
     return values
 
 
-def write(path: Path, value: Any, *, durable: bool = False) -> None:
-    """Replace a file with one that holds a single value."""
+def write(path: Path, *values: Any, durable: bool = False) -> None:
+    """Replace a file with one that holds the given values."""
     draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}")
     try:
         with open(draft, "wb", opener=private) as file:
-            file.writelines(_parts(value))
+            file.writelines(part for value in values for part in _parts(value))
             if durable:
                 file.flush()
                 os.fsync(file.fileno())

@@ -16,7 +16,9 @@ _ORDINARY = b"H"
 """The tag of an index entry that is neither in conflict nor marked to be skipped."""
 
 
-def survey(settled: int, max_bytes: int, objects: str) -> tuple[object, ...]:
+def survey(
+    settled: int, max_bytes: int, objects: str
+) -> tuple[dict[str, str], int, list[str], list[tuple[int, int]]]:
     """Find the tracked files that git's index and objects may not fully describe.
 
     Returns them with their blobs, then the number of files, their folders, and the usual modes.

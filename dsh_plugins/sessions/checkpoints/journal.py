@@ -20,6 +20,7 @@ Record = Json
     changes, unsure, others, ignored    {path: [state before, state after]}, of the kinds below
     by          {path: the subagents that changed it}
     written     the paths that a file tool changed, and no command
+    assumed     the files that count as the agent's only because one of its commands was running
     moved       {path: where it was before, or "" if that is outside of what is scanned}
     aliases     {the identity of a file without a copy: a copy of the same content}
     heads       the branches before these changes
@@ -30,13 +31,14 @@ UNSURE = "unsure"
 """Changes that the agent may have made, alone or together with someone else."""
 OTHERS = "others"
 IGNORED_PATHS = "ignored"
-"""The agent's changes to paths that are never copied. Only a move among them can be undone."""
+"""The agent's changes to paths that scans do not copy. An alias may give one a copy."""
 KINDS = (AGENTS, UNSURE, OTHERS, IGNORED_PATHS)
 
 
 def copies_in(record: Record) -> Iterator[str]:
     pairs = (pair for kind in KINDS for pair in record.get(kind, {}).values())
-    return (content_of(state) for pair in pairs for state in pair if has_copy(state))
+    yield from (content_of(state) for pair in pairs for state in pair if has_copy(state))
+    yield from record.get("aliases", {}).values()
 
 
 def records_of_turns(records: Iterable[Record], events: Iterable[Event]) -> list[Record]:
@@ -46,6 +48,10 @@ def records_of_turns(records: Iterable[Record], events: Iterable[Event]) -> list
 
 def aliases_in(records: Iterable[Record]) -> dict[str, str]:
     return {key: copy for record in records for key, copy in record.get("aliases", {}).items()}
+
+
+def paths_in(records: Iterable[Record]) -> set[str]:
+    return {path for record in records for kind in KINDS for path in record.get(kind, ())}
 
 
 def net_changes(records: Iterable[Record], *kinds: str) -> dict[str, list[State]]:
@@ -83,7 +89,7 @@ def _is_sound(record: Record) -> bool:
                 return False
             if not (_is_state(before) and _is_state(after)):
                 return False
-    texts = [*record.get("uncovered", ()), *record.get("written", ())]
+    texts = [*record.get("uncovered", ()), *record.get("written", ()), *record.get("assumed", ())]
     texts += [*record.get("moved", {}).values(), *record.get("aliases", {}).values()]
     texts += [
         text for branch, commit in record.get("heads", {}).values() for text in (branch, commit)

@@ -16,6 +16,7 @@ from dsh_plugins.sessions.checkpoints.states import (
     identity,
     is_closed,
     is_direct,
+    is_file,
     parents,
 )
 from dsh_plugins.sessions.checkpoints.workspace import Workspace
@@ -75,7 +76,9 @@ class Listing:
             if stat.S_ISDIR(status.st_mode):
                 if parent in self.folders and not is_closed(self.folders[parent]):
                     self._walk(path, status)
-            elif _is_file(status) and (parent in self.folders or is_direct(self._root + path)):
+            elif is_file(status.st_mode) and (
+                parent in self.folders or is_direct(self._root + path)
+            ):
                 self.files[path] = entry_of(status)
 
     def _walk(self, top: str, top_status: os.stat_result) -> None:
@@ -107,7 +110,7 @@ class Listing:
                     status = item.stat(follow_symlinks=False)
                 except FileNotFoundError:
                     continue
-                if _is_file(status):
+                if is_file(status.st_mode):
                     self.files[prefix + item.name] = entry_of(status)
                 elif stat.S_ISDIR(status.st_mode):
                     inner.append((prefix + item.name, status))
@@ -130,10 +133,6 @@ class Listing:
 
 class TooLarge(OSError):
     """The workspace has too many files even to be listed."""
-
-
-def _is_file(status: os.stat_result) -> bool:
-    return stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
 
 
 def _is_small(place: str) -> bool:

@@ -39,13 +39,14 @@ class PackWriter:
         self.file: BinaryIO | None = None
         self.size = 0
 
-    def add(self, content: bytes, digest: str) -> str:
+    def add(self, content: bytes, digest: str = "") -> str:
+        """Store some content, and return the name of its copy."""
         if self.file is None:
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
             self.file = open(self.path, "xb", 1 << 18, opener=private)  # noqa: SIM115
         offset = self.size
         self.size += self.file.write(content)
-        return f"{digest} {self.name} {offset} {len(content)}"
+        return f"{digest or digest_of(content)} {self.name} {offset} {len(content)}"
 
 
 class Packs:

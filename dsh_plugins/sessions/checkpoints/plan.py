@@ -11,12 +11,14 @@ from dsh_plugins.sessions.checkpoints.journal import AGENTS, IGNORED_PATHS, OTHE
 from dsh_plugins.sessions.checkpoints.only_copies import doubts_about
 from dsh_plugins.sessions.checkpoints.present import Present
 from dsh_plugins.sessions.checkpoints.states import (
+    IGNORED,
     TOOLS_OWN,
     State,
     content_of,
     has_copy,
     is_folder,
     key_of,
+    modified_at,
     parents,
     same,
     why_no_copy,
@@ -25,6 +27,7 @@ from dsh_plugins.sessions.checkpoints.states import (
 Changes = dict[str, tuple[State, State]]
 """For each path, in sorted order, how it is and how it is to be."""
 NEW_FOLDER = stat.S_IFDIR | 0o755, ""
+_FORCE_IT = "(force it by name to take it back)"
 _WHOSE = {
     UNSURE: "a background job, another run or you may have changed it",
     OTHERS: "changed outside the agent's calls",
@@ -73,7 +76,7 @@ class Plan:
         for kind, whose in _WHOSE.items():
             for path in journal.net_changes(records, kind).keys() - courses.keys():
                 if not same(present.state(path), present.resolved(everyones[path][0])):
-                    self._reasons.setdefault(path, f"{whose} (force it by name to take it back)")
+                    self._reasons.setdefault(path, f"{whose} {_FORCE_IT}")
         self._ignored = courses.keys() - journal.net_changes(records, AGENTS, UNSURE, OTHERS).keys()
         self.changes: Changes = {
             path: (now, states[0])
@@ -93,6 +96,15 @@ class Plan:
             self._leave_what_does_not_fit()
         self.conflicts = [path for path in self.changes if self._is_conflict(path)]
         self._add_missing_folders()
+        moved = {path for record in records for path in record.get("moved", ())}
+        assumed = {path for record in records for path in record.get("assumed", ())} - moved
+        self.assumed = sorted(assumed & self.changes.keys() - {*self.conflicts, *force})
+        self.times = {
+            path: time
+            for path in self._ignored & self.changes.keys()
+            if self.changes[path][1] and (time := modified_at(content_of(courses[path][0])))
+        }
+        """When ignored files that come back were last written. An old build must not look new."""
 
     @property
     def left(self) -> list[str]:
@@ -118,7 +130,7 @@ class Plan:
     def _leave_other_branches(self, heads: Heads) -> str:
         first_branch, seen = "", set[str]()
         for record in self._records:
-            paths = {path for kind in journal.KINDS for path in record.get(kind, ())} - seen
+            paths = journal.paths_in([record]) - seen
             seen |= paths
             for path in paths & self.changes.keys():
                 if branch := other_branch(path, record.get("heads", {}), heads):
@@ -127,14 +139,17 @@ class Plan:
         return first_branch
 
     def _leave_ignored_paths(self) -> None:
-        """Keep of the changes to ignored paths only those that are part of a move."""
+        """Keep of the changes to ignored paths only the moves, and the deletions with a copy."""
         moves = moves_in(self.changes)
         needed = {*moves, *moves.values(), *self._force}
-        needed |= {path for path, (_, wanted) in self.changes.items() if has_copy(wanted)}
+        needed |= {
+            path for path, (now, wanted) in self.changes.items() if has_copy(wanted) and not now
+        }
         needed |= {parent for path in needed for parent in parents(path)}
         for path in (self._ignored & self.changes.keys()) - needed:
             now, wanted = self.changes[path]
             why = why_no_copy(content_of(wanted or now))
+            why = f"{IGNORED} by git {_FORCE_IT}" if has_copy(wanted) else why
             is_routine = why == TOOLS_OWN and not (wanted and path.endswith(".git"))
             is_new_inside = not wanted and os.path.dirname(path) in self._ignored
             self._leave(path, "" if is_routine or is_new_inside else why)

@@ -17,6 +17,7 @@ from dsh_plugins.sessions.checkpoints.states import (
     has_copy,
     identity,
     is_direct,
+    is_file,
     key_of,
     read_content,
 )
@@ -76,9 +77,9 @@ class Present:
         except OSError:
             return False
         is_readable = stat.S_ISLNK(status.st_mode) or os.access(place, os.R_OK)
-        is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
         is_secret = self.workspace.is_secret(path) or content_of(self.state(path)).endswith(SECRET)
-        return is_file and is_readable and status.st_size <= MAX_COPY_BYTES and not is_secret
+        is_small = status.st_size <= MAX_COPY_BYTES
+        return is_file(status.st_mode) and is_readable and is_small and not is_secret
 
     def copy(self, states: Mapping[str, State]) -> dict[str, State]:
         """Give each of these files a copy. Raises OSError, also if one has changed meanwhile."""

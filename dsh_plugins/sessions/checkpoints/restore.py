@@ -58,6 +58,10 @@ class Restorer:
                 if stat.S_ISDIR(os.lstat(place := self._place(folder)).st_mode):
                     os.chmod(place, stat.S_IMODE(modes[folder]) | (stat.S_IRWXU if opened else 0))
 
+    def set_times(self, times: Mapping[str, int]) -> None:
+        for path, time in times.items():
+            os.utime(self._place(path), ns=(time, time), follow_symlinks=False)
+
     def remove_drafts(self, paths: Iterable[str]) -> None:
         for folder in {os.path.dirname(path) for path in paths}:
             with contextlib.suppress(OSError):

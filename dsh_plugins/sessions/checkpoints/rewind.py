@@ -23,7 +23,7 @@ from dsh_plugins.sessions.checkpoints.plan import Changes, Plan, moves_in
 from dsh_plugins.sessions.checkpoints.present import Present
 from dsh_plugins.sessions.checkpoints.restore import WAITING_ROOM, Restorer
 from dsh_plugins.sessions.checkpoints.states import content_of, has_copy, key_of, same
-from dsh_plugins.sessions.checkpoints.turn import record_crashed_turns
+from dsh_plugins.sessions.checkpoints.unfinished import record_crashed_turns
 from dsh_plugins.sessions.checkpoints.workspace import Workspace
 from dsh_plugins.sessions.reading import first_prompt, start_of_turn
 from dsh_plugins.sessions.reports import some
@@ -69,7 +69,9 @@ class Rewinder:
             elif not wanted and path not in moves:
                 changes.append(PlannedChange(well_formed(path), "remove"))
         conflicts, left = _shown(self._plan.conflicts), _shown(self._plan.left)
-        return RewindPreview(self._goal.turn, self._prompt, changes, conflicts, left)
+        return RewindPreview(
+            self._goal.turn, self._prompt, changes, conflicts, left, _shown(self._plan.assumed)
+        )
 
     async def run(self) -> Rewound:
         await trio.to_thread.run_sync(self._prepare)
@@ -96,8 +98,8 @@ class Rewinder:
         pending.clear(self._info)
         restored = [path for path in self._steps if not path.startswith(WAITING_ROOM)]
         kept_in = str(self._aside) if self._aside.exists() else ""
-        left = _shown(self._plan.left)
-        return Rewound(self._goal.turn, self._prompt, _shown(restored), left, kept_in)
+        left, assumed = _shown(self._plan.left), _shown(self._plan.assumed)
+        return Rewound(self._goal.turn, self._prompt, _shown(restored), left, kept_in, assumed)
 
     @property
     def _prompt(self) -> str:
@@ -138,7 +140,7 @@ class Rewinder:
             if not os.path.isdir(workspace.root) and journal.read(self._info):
                 advice = "If it was moved, resume the session in its new place, and rewind there"
                 raise OSError(0, f"it is gone. {advice}")
-            record_crashed_turns(self._info, workspace, self._session.events)
+            record_crashed_turns(self._session, workspace)
             everything = journal.read(self._info)
             if killed:
                 self._restorer.set_modes(killed.folder_modes)
@@ -157,7 +159,7 @@ class Rewinder:
         records, killed = self._records_to_undo(everything), self._killed
         present = self._present = Present(self._workspace, everything)
         named = () if isinstance(self._request.force, bool) else self._request.force
-        known = {path for r in records for kind in journal.KINDS for path in r.get(kind, ())}
+        known = journal.paths_in(records)
         self._force, self._keep = _matching(named, known), _matching(self._request.keep, known)
         if killed:
             killed.assume_undone(present)
@@ -204,6 +206,7 @@ class Rewinder:
         modes = self._restorer.read_only_folders(steps)
         Pending(seq, self._goal.turn, is_undo, *choices, states, modes).save(self._info)
         carry_out(self._workspace, steps)
+        self._restorer.set_times(self._plan.times)
 
     def _carry_over_todos(self) -> None:
         """Apps show the latest list, which has to go back with the conversation."""
@@ -228,7 +231,7 @@ def with_copies(changes: Changes, present: Present) -> Changes:
 def carry_out(workspace: Workspace, changes: Changes) -> None:
     """Change files, and let the other runs in the workspace know that it was not their doing."""
     calls = CallLog(workspace, FileClock(workspace.root))
-    number = calls.begin([workspace.place(path) for path in changes])
+    number = calls.begin(paths=[workspace.place(path) for path in changes])
     try:
         Restorer(workspace.root, workspace.packs).carry_out(changes)
     finally:

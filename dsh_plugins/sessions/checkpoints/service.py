@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -39,6 +39,11 @@ if TYPE_CHECKING:
 _LARGE_INDEX_BYTES = 256 * 1024
 """A repository with an index of this size has some thousands of files."""
 
+_READING_PROGRAMS = frozenset(
+    {"cat", "cd", "diff", "du", "echo", "grep", "head", "ls", "pwd", "sleep", "stat", "tail", "wc"}
+)
+"""These write no file, whatever their arguments are."""
+
 _ABOUT_TURNS = (events.TurnStarted.type, events.Rewound.type)
 
 
@@ -56,6 +61,8 @@ class CheckpointService(Service):
     keep_bytes: NonNegativeInt = 4 * 1024 * 1024 * 1024
     """For the copies of all workspaces together. Those that were needed longest ago go first."""
     _watches: dict[str, Watch] = attrs.field(factory=dict, init=False)
+    _open_sessions: dict[str, Session] = attrs.field(factory=dict, init=False)
+    """The sessions that are open in this process."""
 
     def apply(self, ctx: Context) -> None:
         help = "Take files and conversation back to the start of a turn"
@@ -71,13 +78,15 @@ class CheckpointService(Service):
         watch = self._watches.get(info.id)
         if is_watched := bool(watch and watch.is_open):
             await self._watches[info.id].catch_up()
-        workspace = self._workspace(info.cwd)
+        workspace, session = self._workspace(info.cwd), self._open_sessions.get(info.id)
+
+        def log() -> Iterable[events.Event]:
+            return session.events if session else self.sessions.read(info)
 
         def find() -> list[FileChange]:
-            log = self.sessions.read(info)
             records = journal.read(info) if is_watched else diffs.all_records(info, log, workspace)
             # Keeping a long session's other events would double a server's memory.
-            turns = [event for event in self.sessions.read(info) if event.type in _ABOUT_TURNS]
+            turns = [event for event in log() if event.type in _ABOUT_TURNS]
             return diffs.changes(records, turns, workspace, None if subagent else turn, subagent)
 
         found = await trio.to_thread.run_sync(find)
@@ -136,15 +145,14 @@ class CheckpointService(Service):
         """Make the changes that `find` works out, and record them in a turn."""
         from dsh_plugins.sessions.checkpoints import applying
         from dsh_plugins.sessions.checkpoints.states import content_of
-        from dsh_plugins.sessions.checkpoints.turn import record_crashed_turns
+        from dsh_plugins.sessions.checkpoints.unfinished import record_crashed_turns
 
         workspace, watch = self._workspace(session.info.cwd), self._watches.get(session.id)
         changes: Changes = {}
         try:
             async with watch.excepting(changes) if watch else contextlib.nullcontext():
                 if not (watch and watch.is_open):
-                    arguments = session.info, workspace, session.events
-                    await trio.to_thread.run_sync(record_crashed_turns, *arguments)
+                    await trio.to_thread.run_sync(record_crashed_turns, session, workspace)
                 changes |= await trio.to_thread.run_sync(find, workspace)
                 if session.in_turn:
                     applying.apply_in_turn(session, workspace, changes)
@@ -186,18 +194,26 @@ class CheckpointService(Service):
 
     @hookimpl(tryfirst=True)
     async def tools_execute(self, call: ToolCall) -> None:
-        tool = call.agent.ctx.tools.available(call.agent).get(call.name)
-        owner = _owner(call.agent)
-        if tool is None or tool.read_only or not all(map(self._covers, ancestry(call.agent))):
+        agent, tools = call.agent, call.agent.ctx.tools
+        tool = tools.available(agent).get(call.name)
+        if tool is None or tool.read_only or not all(map(self._covers, ancestry(agent))):
+            return
+        action, owner = tools.describe(call.name, call.arguments, agent), _owner(agent)
+        if action.kind == "think" or (action.command and _only_reads(action.command)):
             return
         watch = self._watches.get(owner.id)
-        policies = None if watch and watch.is_open else call.agent.ctx.get(SandboxPolicy)
+        policies = None if watch and watch.is_open else agent.ctx.get(SandboxPolicy)
         policy = policies.for_call(call) if policies else None
         if policy is None or policy.mode != "read-only":
-            await self._watch(owner, policy).before(call)
+            await self._watch(owner, policy).before(call, action)
+
+    @hookimpl
+    def session_created(self, session: Session) -> None:
+        self._open_sessions[session.id] = session
 
     @hookimpl
     def session_disposed(self, session: Session) -> None:
+        self._open_sessions.pop(session.id, None)
         if watch := self._watches.pop(session.id, None):
             watch.stop()
 
@@ -249,6 +265,14 @@ class CheckpointService(Service):
         from dsh_plugins.sessions.checkpoints import command
 
         return await command.run(self, agent.session, command.parse(arguments))
+
+
+def _only_reads(line: str) -> bool:
+    """Say whether a shell line surely writes no file, so that a change meanwhile is the user's."""
+    from dsh_plugins.kit.shell import plain_commands
+
+    commands = plain_commands(line)
+    return commands is not None and all(words[0] in _READING_PROGRAMS for words in commands)
 
 
 def _has_large_index(folder: str) -> bool:

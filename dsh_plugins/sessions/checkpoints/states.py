@@ -52,6 +52,12 @@ def identity(status: os.stat_result) -> str:
     return f"!{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
 
 
+def modified_at(content: str) -> int:
+    """Return the time in the identity of a file without a copy, or 0."""
+    time = content.partition(" ")[0].rpartition(":")[2]
+    return int(time) if ":" in content and time.isdecimal() else 0
+
+
 def why_no_copy(content: str) -> str:
     """Return the reason why there is no copy of some content, or nothing if there is one."""
     return content.partition(" ")[2] if content[:1] == "!" else ""
@@ -77,6 +83,10 @@ def key_of(state: State) -> str:
 
 def has_copy(state: State) -> bool:
     return is_stored(content_of(state))
+
+
+def is_file(mode: int) -> bool:
+    return stat.S_ISREG(mode) or stat.S_ISLNK(mode)
 
 
 def is_folder(state: State) -> bool:

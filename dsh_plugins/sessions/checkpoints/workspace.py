@@ -23,6 +23,7 @@ def secret_places(launch: Launch, secrets: Sequence[str]) -> set[str]:
 class Workspace:
     def __init__(self, cwd: str, launch: Launch, limits: "Limits", secrets: Sequence[str]) -> None:
         self.root, self.limits = os.path.realpath(cwd), limits
+        self.user_home = launch.env.get("HOME", "~")
         self.packs = packs.Packs(packs.folder_for(launch.home, folder_name(cwd)))
         self.calls_folder = packs.folder_for(launch.home, "calls")
         self.cache_file = self.packs.folder / "tree"
