@@ -68,6 +68,8 @@ class RewindPicker:
         files = text.counted(len(done.restored), "file")
         report: list[Text] = [[(WARN, f"↶ Back before turn {turn}, with {files} restored.")]]
         report += [[(WARN, f"  Not undone: {why}")] for why in done.left if why not in preview.left]
+        if done.assumed and done.kept_in:
+            report.append([(DIM, f"  What was replaced is kept in {text.visible(done.kept_in)}")])
         self.terminal.show([*report, [(DIM, "  /rewind --undo goes forward again.")]])
         self.terminal.insert(message)
 
@@ -76,6 +78,8 @@ def _plan(preview: RewindPreview) -> list[Text]:
     rows: list[Text] = []
     for path, action, to in preview.changes:
         remark = " (also edited by someone else)" if path in preview.conflicts else ""
+        if path in preview.assumed:
+            remark = " (changed while a command ran, perhaps by you)"
         name = text.visible(f"{path} to {to}" if to else path)
         rows.append([(DIM, f"  {action:<9}"), ("", name), (WARN, remark)])
     rows += [[(WARN, f"  Not undone: {why}")] for why in preview.left]

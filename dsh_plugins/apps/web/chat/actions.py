@@ -118,7 +118,8 @@ class Actions:
         preview = await checkpoints.preview(session, turn or None, undo=not turn)
         changes = [change._asdict() for change in preview.changes]
         left = [_ADVICE_TO_FORCE.sub("", sentence) for sentence in preview.left]
-        return {"changes": changes, "conflicts": preview.conflicts, "left": left}
+        doubts = {"conflicts": preview.conflicts, "assumed": preview.assumed}
+        return {"changes": changes, "left": left} | doubts
 
     @route("POST /sessions/{id}/rewind")
     async def _rewind(

@@ -22,9 +22,11 @@ const planned = ({ path, action, to }) =>
 /** Without a turn, it takes the last rewind back. */
 export async function confirmRewind(session, turn = 0) {
   const address = sessionPath(session, "/rewind");
-  const { changes, conflicts, left } = await get(address, { turn });
-  const rewind = async (force) => {
-    const keep = conflicts.filter((path) => !force.includes(path));
+  const { changes, conflicts, assumed, left } = await get(address, { turn });
+  const doubtful = [...conflicts, ...assumed];
+  const rewind = async (ticked) => {
+    const force = conflicts.filter((path) => ticked.includes(path));
+    const keep = doubtful.filter((path) => !ticked.includes(path));
     const done = await post(address, { turn, force, keep }).catch((error) => {
       if (error.code !== "REWIND_CONFLICT") throw error;
       throw new Error(t("More files have been edited meanwhile. Cancel, and try again."));
@@ -32,7 +34,7 @@ export async function confirmRewind(session, turn = 0) {
     announce({ draft: done.message });
     announce({ draft: null });
     const kept =
-      force.length &&
+      ticked.length &&
       done.keptIn &&
       t("What was replaced is kept in {folder}", { folder: done.keptIn });
     const restored = t("Files restored: {n}", { n: done.restored.length });
@@ -42,10 +44,10 @@ export async function confirmRewind(session, turn = 0) {
   const choice = (path) =>
     h(
       "label.row",
-      h("input", { type: "checkbox", name: "force", value: path }),
+      h("input", { type: "checkbox", name: "force", value: path, checked: assumed.includes(path) }),
       planned(changes.find((change) => change.path === path) ?? { path, action: "restore" }),
     );
-  const plain = changes.filter(({ path }) => !conflicts.includes(path));
+  const plain = changes.filter(({ path }) => !doubtful.includes(path));
   const content = [
     turn &&
       h(
@@ -53,6 +55,10 @@ export async function confirmRewind(session, turn = 0) {
         t("The files and the conversation go back to how they were before it. You can undo this."),
       ),
     plain.length && h(".box.paths", plain.map(planned)),
+    assumed.length && [
+      h("p", t("These changed while a command ran. Untick any that you saved yourself.")),
+      h(".box.paths", assumed.map(choice)),
+    ],
     conflicts.length && [
       h(
         "p",

@@ -552,6 +552,8 @@ export default {
   Writing: "生成",
   "You have unsaved changes. Choose Cancel to discard them.":
     "有未保存的更改。选择“取消”可放弃这些更改。",
+  "These changed while a command ran. Untick any that you saved yourself.":
+    "这些文件在命令运行期间发生了变化。如果是你自己保存的，请取消勾选。",
   "You or another program edited these too. They stay as they are unless you tick them.":
     "你或其他程序也编辑过这些文件。除非勾选，否则它们保持不变。",
   "Your own answer": "自己填写",
