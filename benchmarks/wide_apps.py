@@ -1,13 +1,8 @@
-"""The terminal, headless runs, the SDK, ACP and batches, on a usual input and on ten times that."""
+"""Headless runs, the SDK, ACP and batches, on a usual input and on ten times that."""
 
 import contextlib
 import json
-import os
-import select
 import tempfile
-import termios
-import threading
-import time
 from pathlib import Path
 
 from dsh_plugins.batch.significance import p_value
@@ -15,8 +10,6 @@ from dsh_plugins.sdk import Dsh
 from dsh_plugins.testing import Harness, call, say
 from dsh_plugins.testing.model_server import ScriptedModel
 from growth import compare, seconds
-
-PARAGRAPH = "Some **bold** words and `code` in a sentence of a long reply.\n\n"
 
 
 def once(job):
@@ -49,61 +42,6 @@ def quick_model(dsh, steps):
     with ScriptedModel(reading(dsh, steps), keep_bodies=False) as model:
         dsh.env["DEEPSEEK_BASE_URL"] = model.url
         yield
-
-
-@contextlib.contextmanager
-def terminal(dsh, *arguments):
-    """Gives a function that types keys, and returns the seconds until a text is drawn."""
-    ours, theirs = os.openpty()
-    termios.tcsetwinsize(ours, (40, 100))
-    dsh.env["TERM"] = "xterm-256color"
-
-    def until(wanted, keys=""):
-        began, seen = time.perf_counter(), b""
-        threading.Thread(target=os.write, args=(ours, keys.encode()), daemon=True).start()
-        while wanted.encode() not in seen:
-            assert select.select([ours], [], [], 120)[0], f"{wanted} was not drawn"
-            seen = seen[-100:] + os.read(ours, 65536)
-        return time.perf_counter() - began
-
-    with dsh.start(*arguments, stdin=theirs, stdout=theirs, stderr=theirs):
-        yield until
-    os.close(ours)
-    os.close(theirs)
-
-
-def typed(dsh, keys, wanted="THE-END"):
-    with terminal(dsh) as until:
-        until("% context")
-        return until(wanted, keys)
-
-
-def long_turn(dsh, steps):
-    with quick_model(dsh, steps):
-        return typed(dsh, "Go.\r")
-
-
-def long_reply(dsh, paragraphs):
-    dsh.script(say(PARAGRAPH * paragraphs + "THE-END", pieces=12 * paragraphs))
-    return typed(dsh, "Go.\r")
-
-
-def big_paste(dsh, kilobytes):
-    dsh.script(say("THE-END"))
-    return typed(dsh, f"\x1b[200~{'some words' * 100 * kilobytes}\x1b[201~\r")
-
-
-def file_completion(dsh, files):
-    for number in range(files):
-        dsh.file(f"src/{number // 100}/{number}.py", "")
-    dsh.file("src/needle.py", "")
-    return typed(dsh, "@nee", "src/needle.py")
-
-
-def reopening(dsh, steps):
-    json_lines(dsh, steps)
-    with terminal(dsh, "--continue") as until:
-        return until("THE-END")
 
 
 def json_lines(dsh, steps):
@@ -164,11 +102,6 @@ def batch_resume(dsh, tasks):
 
 def main():
     for what, unit, usual, measure in [
-        ("terminal: a turn", "steps", 30, long_turn),
-        ("terminal: a reply", "paragraphs", 100, long_reply),
-        ("terminal: a paste, until its answer", "KB", 50, big_paste),
-        ("terminal: `@`", "files", 1000, file_completion),
-        ("terminal: `--continue`", "steps", 30, reopening),
         ("`headless --json`", "steps", 30, json_lines),
         ("`headless -`", "KB", 50, piped_task),
         ("SDK: open and ask", "sessions", 10, sdk_sessions),
