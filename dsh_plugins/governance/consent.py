@@ -1,4 +1,4 @@
-"""Whether a call needs the user's consent, and getting it."""
+"""Decides whether a call needs the user's approval, and asks for it."""
 
 from collections.abc import Sequence
 
@@ -34,7 +34,7 @@ async def authorize(call: ToolCall, decision: Allow | Ask, known: Sequence[Rule]
         reasons.append(reason)
     if not reasons:
         return Allow(call)
-    # No rule silences a hook, and one about leaving the sandbox settles nothing else.
+    # Offer "always" only if one rule would end the question. None outranks a hook's question.
     no_rule_helps = isinstance(decision, Ask) or bool(call.granted and reason)
     # Nor does one outrank another product's rule, or a rule about a file that a command names.
     if rule and rule.verdict == "ask":
@@ -57,7 +57,7 @@ async def _deciding_rule(
     rule = rules.decide(known, call, subjects, None)
     if subjects[0].family != "bash" or (rule and rule.verdict == "deny"):
         return rule
-    other = await file_rules.objection_to_files(call, subjects[0].text, known)
+    other = await file_rules.restriction_on_files(call, subjects[0].text, known)
     if other and other.verdict == "ask" and rule and rule.verdict == "ask" and rule.origin:
         return rule
     return other or rule

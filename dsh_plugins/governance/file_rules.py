@@ -77,7 +77,7 @@ def _plain_part(rule: Rule) -> str:
     return max(parts, key=len)
 
 
-async def objection_to_files(call: ToolCall, line: str, known: Sequence[Rule]) -> Rule | None:
+async def restriction_on_files(call: ToolCall, line: str, known: Sequence[Rule]) -> Rule | None:
     """Find a rule against a file that a shell line plainly reads or writes, as `cat .env` does.
 
     What a script opens is left to the sandbox, which gets the `denied_globs`.

@@ -1,4 +1,4 @@
-"""`/permission`."""
+"""`/permission`: shows and changes a session's preset and its project's rules."""
 
 from dsh_core.wording import nearest
 from dsh_hookspecs.approval import Permission

@@ -32,7 +32,7 @@ def apply(ctx: Context) -> None:
     readable = WeakKeyDictionary[Agent, set[str]]()
 
     def note_result(call: ToolCall, result: ToolResult) -> None:
-        """Calls made from code have no `tool/result` of their own."""
+        """Record what a call saw at once, since a script's calls have no `tool/result`."""
         note(seen(call.agent.session), result.meta)
 
     async def check(call: ToolCall, path: str, version: str) -> None:
@@ -42,7 +42,7 @@ def apply(ctx: Context) -> None:
         action = call.agent.ctx.require(Tools).describe(call.name, call.arguments, call.agent)
         if action.old_text is not None:
             if known is None and path not in readable.setdefault(call.agent, set()):
-                await _require_leave_to_read(call, path)
+                await _require_read_permission(call, path)
                 readable[call.agent].add(path)
             return
         if await _is_content_known(call, path, known):
@@ -60,8 +60,8 @@ def _is_same(known: Json | None, state: Json) -> bool:
     return any(known and state.get(key) and known.get(key) == state[key] for key in _IDENTITIES)
 
 
-async def _require_leave_to_read(call: ToolCall, path: str) -> None:
-    """Put a read of the file to the rules, guards and hooks, as if it had come before the edit."""
+async def _require_read_permission(call: ToolCall, path: str) -> None:
+    """Check a read of the file against the rules, guards and hooks, without making it."""
     tools = call.agent.ctx.require(Tools)
     available = tools.available(call.agent)
     if "read" in available and call.name != "str_replace_editor":

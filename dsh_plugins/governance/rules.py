@@ -25,7 +25,7 @@ _MAX_REMEMBERED_CHARS = 500
 
 class Pattern(NamedTuple):
     preset: str | None
-    """It is about calls that ask for this preset."""
+    """If given, the rule is only about calls that ask for this preset."""
     tool: str
     argument: str | None
 
@@ -177,15 +177,15 @@ def _decide_one(
 ) -> Rule | None:
     """Among the rules about a preset, or about none, pick a denial or else the most specific."""
     relevant = [rule for rule in rules if _is_about(parse(rule.text), name, subject, preset)]
-    objections = [r for r in relevant if r.verdict != "allow" and _touches(r, subject)]
-    if denial := next((rule for rule in objections if rule.verdict == "deny"), None):
+    restrictions = [r for r in relevant if r.verdict != "allow" and _touches(r, subject)]
+    if denial := next((rule for rule in restrictions if rule.verdict == "deny"), None):
         return denial
-    if binding := next((rule for rule in objections if rule.origin), None):
+    if binding := next((rule for rule in restrictions if rule.origin), None):
         return binding
-    permits = [rule for rule in relevant if rule.verdict == "allow"]
-    question = max(objections, key=_weight, default=None)
-    permits = [rule for rule in permits if not question or _weight(rule) > _weight(question)]
-    return _covering(permits, subject) or question
+    allowing = [rule for rule in relevant if rule.verdict == "allow"]
+    question = max(restrictions, key=_weight, default=None)
+    allowing = [rule for rule in allowing if not question or _weight(rule) > _weight(question)]
+    return _covering(allowing, subject) or question
 
 
 def exact_rule(call: ToolCall, subjects: Sequence[Subject]) -> str | None:
@@ -223,13 +223,13 @@ def _touches(rule: Rule, subject: Subject) -> bool:
     return any(_names(pattern.argument, name.casefold(), fold=True) for name in names)
 
 
-def _covering(permits: list[Rule], subject: Subject) -> Rule | None:
+def _covering(allowing: list[Rule], subject: Subject) -> Rule | None:
     """Return one of the rules, if together they match all of the call."""
     real = subject._replace(paths=subject.paths[:1])
-    if by_glob := next((rule for rule in permits if rule.globs and _touches(rule, real)), None):
+    if by_glob := next((rule for rule in allowing if rule.globs and _touches(rule, real)), None):
         return by_glob
-    permits = [rule for rule in permits if not rule.globs]
-    arguments = {parse(rule.text).argument or "*": rule for rule in permits}
+    allowing = [rule for rule in allowing if not rule.globs]
+    arguments = {parse(rule.text).argument or "*": rule for rule in allowing}
     if subject.elsewhere:  # `rm -r build` means something else in another folder
         return arguments.get("*")
     if whole := arguments.get("*") or arguments.get(subject.text):
@@ -244,11 +244,11 @@ def _covering(permits: list[Rule], subject: Subject) -> Rule | None:
         matching = (pattern for pattern in arguments if shell.matches(pattern, words))
         return any(len(shell.plain_commands(pattern) or ()) == 1 for pattern in matching)
 
-    return permits[0] if commands and all(map(is_covered, commands)) else None
+    return allowing[0] if commands and all(map(is_covered, commands)) else None
 
 
 def _permits(pattern: str, name: str) -> bool:
-    """No `*` leads out of the workspace, or from a URL's host into its path."""
+    """Match an `allow` pattern, whose `*` may leave neither the workspace nor a URL's host."""
     if pattern.startswith(("/", "~")) != name.startswith(("/", "~")):
         return False
     if wanted := _AUTHORITY.match(pattern):

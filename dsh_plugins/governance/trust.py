@@ -69,7 +69,7 @@ class ProjectTrust(Service):
 
     @hookimpl
     async def kernel_booted(self, arguments: Sequence[str]) -> None:
-        """The project's patch may add flags, so this cannot wait until they are parsed."""
+        """Apply the project's patch before the flags are parsed, since it may add flags."""
         if "--trust" in takewhile("--".__ne__, arguments):
             self._trust_as_it_is(str(self._ctx.launch.cwd))
         await self._add_patch()

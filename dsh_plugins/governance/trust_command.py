@@ -1,4 +1,4 @@
-"""`dsh trust`."""
+"""`dsh trust`: lists, trusts or stops trusting the files of a project that can run code."""
 
 from argparse import ArgumentParser, Namespace
 

@@ -110,7 +110,7 @@ def _without_leading_options(words: Words) -> Iterator[Words]:
 @lru_cache(maxsize=10_000)
 def _wider_forms(pattern: str) -> list[str]:
     """Add to a pattern that takes more arguments the forms in which they precede its options."""
-    forms = _forms(pattern)
+    forms = [*_forms(pattern), *_forms(pattern.replace("\xa0", " "))]  # as copied from a web page
     moved = [form.replace("\0-", "\0*\0-", 1) for form in forms if pattern.endswith("*")]
     return [*dict.fromkeys([*forms, *moved])]
 

@@ -32,7 +32,7 @@ class ModeProfile:
 
     @hookimpl
     async def agent_session_start(self, agent: Agent) -> None:
-        """A misspelt name in `deny` would leave the tool there. Those of MCP may come later."""
+        """Check the names, since a misspelt one in `deny` leaves its tool. MCP's may come later."""
         names = [n for n in (*(self._allowed or ()), *self.deny) if not n.startswith("mcp__")]
         if agent.options.parent or not names:
             return
@@ -44,7 +44,7 @@ class ModeProfile:
                 self._complain(agent, name, tuple(known))
 
     def _complain(self, agent: Agent, name: str, known: tuple[str, ...]) -> None:
-        """It may be the tool of a row that is off, so only what looks mistyped stops the start."""
+        """Stop for a name that looks mistyped. Only warn of another, whose row may be off."""
         from dsh_plugins.kit.front_matter import misspelling_of
 
         hint = nearest(name, known, list_all=False)

@@ -150,7 +150,7 @@ class ModeFiles(Service):
         return scope
 
     def files(self) -> dict[str, list[Path]]:
-        """A user's file patches the mode of its name or, if there is none, adds it."""
+        """Return each mode's files. A user's file patches the mode of its name, or adds one."""
         files: dict[str, list[Path]] = {}
         added = self._registered.values(self.ctx).items()
         for name, path in (*_yaml_in(_SHIPPED), *added, *_yaml_in(self.folder)):

@@ -48,6 +48,7 @@ def test_a_command_is_found_in_a_line(line):
 
 def test_an_option_is_found_behind_other_arguments():
     assert may_run("git push --force *", "git -C x push origin main --force")
+    assert may_run("git\xa0push *", "git push")
     assert not may_run("git push --force *", "git push origin --force-with-lease")
     assert not may_run("git push --force", "git push origin --force")
 
@@ -63,3 +64,9 @@ def test_mere_words_are_no_command(line):
 @given(st.text("ab**", max_size=6), st.text("ab", max_size=6))
 def test_a_star_is_that_of_fnmatch(pattern, text):
     assert wildcard_match(pattern, text) == fnmatchcase(text, pattern)
+
+
+@given(st.lists(st.sampled_from([*PIECES, "-", "-a ", "sudo ", "*", "&", ">"])).map("".join))
+def test_a_rule_that_would_allow_a_command_also_finds_it(line):
+    for words in plain_commands(line) or ():
+        assert may_run(shlex.join(words), line) or ":*" in line

@@ -47,7 +47,7 @@ def read(survey: Survey) -> None:
         # As in Claude Code, the hooks of a plugin's agent do not run.
         places = [p for p in getattr(survey, kind) if not (p.plugin and kind == "agents")]
         for file in front_matter_hooks(
-            places, kind, lambda path, text: survey.unused(path, "its hooks", text, loud=True)
+            places, kind, lambda path, text: survey.unused(path, "its hooks", text, warn=True)
         ):
             is_installed = file.plugin in survey.installed
             survey.hooks.append(file._replace(layer="installed") if is_installed else file)
@@ -60,7 +60,7 @@ def _rules(survey: Survey, folder: str, project: str | None) -> Iterator[Instruc
         try:
             paths = read_markdown(path).value("paths")
         except ConfigError as error:
-            survey.unused(path, "the rule", str(error), loud=True)
+            survey.unused(path, "the rule", str(error), warn=True)
             continue
         yield InstructionFile(path, project, from_front_matter(paths, base))
 
@@ -87,6 +87,6 @@ def front_matter_hooks(
         variables["CLAUDE_SKILL_DIR"] = os.path.dirname(entry.path)
         user = f"{'agent' if kind == 'agents' else 'skill'}:{entry.name_in(file)}"
         hooks = HookFile(entry.path, "claude", variables, table, "plugin", user, found.plugin)
-        yield (
-            hooks if found.plugin else hooks._replace(layer="project" if found.project else "user")
-        )
+        if not found.plugin:
+            hooks = hooks._replace(layer="project" if found.project else "user")
+        yield hooks

@@ -1,20 +1,15 @@
 """The layout of Claude Code's plugins, and the ones that the user has enabled there."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from functools import partial
 
 from dsh_hookspecs import Json
-from dsh_hookspecs.errors import ConfigError
 from dsh_plugins.bridges.claude_code.prompts import place
 from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text
 from dsh_plugins.bridges.setups.locations import claude_home
-from dsh_plugins.bridges.setups.plugin_folder import Layout, data_folder, read_plugin
-
-if TYPE_CHECKING:
-    from dsh_plugins.bridges.setups.survey import Survey
+from dsh_plugins.bridges.setups.plugin_folder import Layout, read_plugin
+from dsh_plugins.bridges.setups.survey import Survey
 
 LAYOUT = Layout(
     product="claude",
@@ -43,14 +38,11 @@ def read_enabled(survey: Survey, layers: Sequence[Json]) -> None:
             continue
         entry = {} if os.path.exists(f"{root}/{LAYOUT.manifest}") else _entry(survey, home, id)
         options = as_object(as_object(configs.get(id)).get("options"))
-        try:
-            survey.add_plugin(read_plugin(id, root, data_folder(home, id), LAYOUT, entry, options))
-        except ConfigError as error:
-            survey.unused(id, "the plugin", str(error), loud=True)
+        survey.add_plugin(id, partial(read_plugin, id, root, home, LAYOUT, entry, options))
 
 
 def _root(survey: Survey, home: str, id: str) -> str | None:
-    records = as_object(survey.document(f"{home}/installed_plugins.json", loud=True).get("plugins"))
+    records = as_object(survey.document(f"{home}/installed_plugins.json", warn=True).get("plugins"))
     installs = [as_object(item) for item in as_list(records.get(id))]
     for project in (survey.folder, survey.root, None):
         for install in installs:

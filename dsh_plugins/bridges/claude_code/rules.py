@@ -9,7 +9,7 @@ from typing import Any
 from dsh_hookspecs.approval import Rule, Verdict
 from dsh_plugins.kit.path_globs import anchored
 
-MAX_RULES = 10_000
+MAX_RULES, MAX_PATH_CHARS = 10_000, 1000
 _RULE = re.compile(r"([\w*.-]+)(?:\((.*)\))?", re.DOTALL)
 _PATH_TOOLS = {"read": "read", "glob": "glob", "grep": "grep", "ls": "glob"}
 _PATH_TOOLS |= dict.fromkeys(("edit", "multiedit", "notebookedit"), "edit") | {"write": "write"}
@@ -65,9 +65,7 @@ def translate_all(
 
 def _translate(verdict: Verdict, text: Any, origin: str, base: str) -> list[Rule]:
     if not (isinstance(text, str) and (match := _RULE.fullmatch(text.strip()))):
-        raise Unmatchable(
-            "it is not a rule. Write TOOL or TOOL(PATTERN), such as Bash(git push *)."
-        )
+        raise Unmatchable("it is not a rule. Write TOOL or TOOL(PATTERN), such as Bash(rm *).")
     name, pattern = match[1], (match[2] or "").strip()
     pattern = "" if pattern == "*" else re.sub(r"\\([()])", r"\1", pattern)
     key = name.lower()
@@ -97,6 +95,8 @@ def _translate(verdict: Verdict, text: Any, origin: str, base: str) -> list[Rule
 
 
 def _glob(pattern: str, base: str, verdict: Verdict) -> str:
+    if len(pattern) > MAX_PATH_CHARS:
+        raise Unmatchable(f"a path may have {MAX_PATH_CHARS:,} characters. Shorten it.")
     if pattern.startswith("!"):
         return "!" + _glob(pattern.lstrip("!") or ".", base, verdict)
     if re.search(r"\$\{?[A-Z_]", pattern) or ".." in pattern.split("/"):

@@ -31,9 +31,12 @@ def read(path: Path) -> Iterator[Said]:
     }
     spoken = [id for id, row in rows.items() if row.get("type") in ("user", "assistant")]
     branch, id = set(), spoken[-1] if spoken else ""
-    while id in rows and id not in branch:
+    previous = dict(zip(rows, ["", *rows], strict=False))
+    while id and id not in branch:
         branch.add(id)
-        id = as_text(rows[id].get("parentUuid"))
+        parent = as_text(rows[id].get("parentUuid"))
+        # If the parent's line is damaged, the history before it must not be lost as well.
+        id = previous[id] if parent and parent not in rows else parent
     for id in spoken:
         row, parent_id = rows[id], as_text(rows[id].get("parentUuid"))
         message = as_object(row.get("message"))

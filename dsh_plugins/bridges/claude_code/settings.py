@@ -15,7 +15,8 @@ from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text
 from dsh_plugins.bridges.setups.survey import Offer, Survey, key_name
 
 PROJECT_FILES = (".claude/settings.json", ".claude/settings.local.json")
-_KNOWN = ("permissions", "env", "hooks", "disableAllHooks", "enabledPlugins", "pluginConfigs")
+_KNOWN = {"permissions", "env", "hooks", "disableAllHooks", "enabledPlugins", "pluginConfigs"}
+_KNOWN |= {"sandbox", "disabledMcpjsonServers"}
 _DISABLING_KEYS = ("disabledMcpServers", "disabledMcpjsonServers")
 _VERDICTS: tuple[Verdict, ...] = ("deny", "ask", "allow")
 _ITS_OWN_VARIABLES = ("ANTHROPIC_", "CLAUDE_", "DISABLE_", "OTEL_", "BASH_", "MAX_", "MCP_")
@@ -30,7 +31,7 @@ class _File(NamedTuple):
 
 
 def read(survey: Survey) -> None:
-    heeded = []
+    layers = []
     for file in _files(survey):
         if not (settings := survey.restrictions(file.path)):
             continue
@@ -39,16 +40,14 @@ def read(survey: Survey) -> None:
         _read_variables(survey, file, as_object(settings.get("env")))
         _deny_servers(survey, file.path, settings.get("disabledMcpjsonServers"))
         unread = {"hooks"} if file.managed or file.project not in ("", survey.folder) else set()
-        survey.unused_keys(
-            file.path, settings, {*_KNOWN, "sandbox", "disabledMcpjsonServers"} - unread
-        )
+        survey.unused_keys(file.path, settings, _KNOWN - unread)
         if not file.project:
-            heeded.append(settings)
+            layers.append(settings)
         elif "enabledPlugins" in settings:  # it could switch the user's guards off
-            heeded.append(survey.trusted(file.project, os.path.relpath(file.path, file.project)))
-            if not heeded[-1]:
+            layers.append(survey.trusted(file.project, os.path.relpath(file.path, file.project)))
+            if not layers[-1]:
                 survey.unused(file.path, "enabledPlugins", f"Run: dsh trust {file.project}")
-    plugins.read_enabled(survey, heeded)
+    plugins.read_enabled(survey, layers)
     _read_servers(survey)
 
 
@@ -68,19 +67,16 @@ def _read_rules(survey: Survey, file: _File, permissions: object) -> None:
     if not isinstance(permissions, dict):
         if permissions is not None:
             shape = 'it must look like {"deny": ["Bash(git push *)"]}.'
-            survey.unused(file.path, "permissions", shape, loud=True)
+            survey.unused(file.path, "permissions", shape, warn=True)
         return
-    permissions = {
-        key.lower() if key.lower() in _VERDICTS else key: value
-        for key, value in permissions.items()
-    }
-    survey.unused_keys(file.path, permissions, _VERDICTS, "permissions.")
+    known = [key for key in permissions if key.lower() in _VERDICTS]
+    survey.unused_keys(file.path, permissions, known, "permissions.")
     for verdict in _VERDICTS:
-        texts = as_list(permissions.get(verdict))
+        texts = [t for key in known if key.lower() == verdict for t in as_list(permissions[key])]
         for text, rules in translate_all(verdict, texts, file.path, file.base):
             item = f"{verdict} rule {text}"
             if isinstance(rules, Unmatchable):
-                survey.unused(file.path, item, str(rules), loud=verdict != "allow")
+                survey.unused(file.path, item, str(rules), warn=verdict != "allow")
             elif verdict != "allow":
                 survey.rules += rules
                 if file.project not in ("", survey.folder):
@@ -111,7 +107,7 @@ def _read_sandbox(survey: Survey, file: _File, sandbox: Json) -> None:
         for text in as_list(paths.get(key)):
             path, item = as_text(text).removesuffix("/**"), f"sandbox {key} {text}"
             if not path or "*" in path or "\0" in path:
-                survey.unused(file.path, item, "name one file or folder, without *.", loud=True)
+                survey.unused(file.path, item, "name one file or folder, without *.", warn=True)
                 continue
             path = survey.home + path[1:] if path.startswith("~") else path
             path = os.path.normpath(os.path.join(file.project or os.path.dirname(file.path), path))
@@ -135,9 +131,7 @@ def _read_variables(survey: Survey, file: _File, env: Json) -> None:
 
 def _read_provider(survey: Survey, origin: str, env: Json) -> set[str]:
     """Offer the endpoint and the key that the variables name, and return those variables."""
-    keys = [
-        name for name in ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY") if as_text(env.get(name))
-    ]
+    keys = [key for key in ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY") if as_text(env.get(key))]
     url, name = as_text(env.get("ANTHROPIC_BASE_URL")), "ANTHROPIC_API_KEY"
     if keys and not url:
         url = survey.launch.env.get("ANTHROPIC_BASE_URL", "")

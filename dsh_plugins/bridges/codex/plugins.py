@@ -1,22 +1,17 @@
 """The layout of Codex's plugins, and the ones that the user has enabled there."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from dsh_hookspecs import Json
-from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.setups import Place
 from dsh_plugins.bridges.codex.servers import server_entry
 from dsh_plugins.bridges.setups.documents import as_object, as_text
 from dsh_plugins.bridges.setups.locations import codex_home
-from dsh_plugins.bridges.setups.plugin_folder import Layout, data_folder, read_plugin
-
-if TYPE_CHECKING:
-    from dsh_plugins.bridges.setups.survey import Survey
+from dsh_plugins.bridges.setups.plugin_folder import Layout, read_plugin
+from dsh_plugins.bridges.setups.survey import Survey
 
 
 def _plugin_server(entry: Json, root: str) -> Json:
@@ -45,16 +40,10 @@ def read_enabled(survey: Survey, layers: Sequence[Json]) -> None:
             continue
         name, _, marketplace = id.partition("@")
         cache = Path(home, "cache", marketplace, name)
-        versions = (
-            [path for path in cache.iterdir() if path.is_dir()] if os.path.isdir(cache) else []
-        )
-        if not versions:
+        if not (versions := os.path.isdir(cache) and [*filter(Path.is_dir, cache.glob("*"))]):
             survey.unused(id, "plugin", f"it is not installed. Run: dsh plugin add {id}")
             continue
         root, layout = str(max(versions, key=os.path.getmtime)), LAYOUT
         if not os.path.exists(f"{root}/{layout.manifest}"):  # Codex installs Claude Code's too
             layout = layout._replace(manifest=".claude-plugin/plugin.json")
-        try:
-            survey.add_plugin(read_plugin(id, root, data_folder(home, id), layout, {}, {}))
-        except ConfigError as error:
-            survey.unused(id, "the plugin", str(error), loud=True)
+        survey.add_plugin(id, partial(read_plugin, id, root, home, layout, {}, {}))

@@ -15,7 +15,7 @@ _VERDICTS: dict[str, Verdict] = {"forbidden": "deny", "prompt": "ask", "allow": 
 
 
 def translate(text: str, origin: str) -> Iterator[Rule | str]:
-    """Yield each rule, or a sentence about a statement that is none. Raises ValueError.
+    """Yield each rule, or a sentence about a statement that is not a rule. Raises ValueError.
 
     The files are Starlark, whose syntax is Python's. They are parsed, and never run.
     """
@@ -38,7 +38,7 @@ def translate(text: str, origin: str) -> Iterator[Rule | str]:
                     decision = _value(arguments.get("decision", ast.Constant("allow")), constants)
                     yield from _rules(_VERDICTS[str(decision).lower()], pattern, origin)
                 except (LookupError, ValueError, TypeError):
-                    advice = "a list of words as its pattern, and allow, prompt or forbidden"
+                    advice = "a list of plain words as its pattern, and allow, prompt or forbidden"
                     yield f"the rule on line {statement.lineno} needs {advice}."
             case ast.Expr(ast.Constant()):
                 pass
@@ -58,6 +58,8 @@ def _rules(verdict: Verdict, pattern: Any, origin: str) -> list[Rule]:
     choices = [word if isinstance(word, list) else [word] for word in pattern]
     is_list = isinstance(pattern, list) and 0 < math.prod(map(len, choices)) <= MAX_ALTERNATIVES
     if not (is_list and choices and all(isinstance(w, str) for words in choices for w in words)):
+        raise ValueError
+    if verdict == "allow" and "*" in str(choices):  # dsh would take it as a wildcard
         raise ValueError
     lines = map(shlex.join, itertools.product(*choices))
     return [Rule(verdict, f"bash({line} *)", origin=origin) for line in lines]

@@ -37,12 +37,9 @@ def read(path: Path) -> Iterator[Said]:
             # A summary that only OpenAI can read would lose the history that it stands for.
             items = items if any("encrypted_content" in item for item in kept) else kept
         elif payload.get("type") == "thread_rolled_back":
-            starts, count = (
-                [n for n, i in enumerate(items) if _is_prompt(i)],
-                payload.get("num_turns"),
-            )
-            if starts and isinstance(count, int) and count > 0:
-                del items[starts[-count:][0] :]
+            count = turns if isinstance(turns := payload.get("num_turns"), int) else 0
+            while items and count > 0:
+                count -= _is_prompt(items.pop())
     outputs = {str(i.get("call_id")): text_in(i["output"]) for i in items if "output" in i}
     for item in items:
         if _is_prompt(item):

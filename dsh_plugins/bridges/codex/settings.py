@@ -62,7 +62,7 @@ def _read_variables(survey: Survey, origin: str, settings: Json, folder: str) ->
 def _read_providers(survey: Survey, origin: str, settings: Json) -> None:
     for name, value in as_object(settings.get("model_providers")).items():
         given, id = as_object(value), re.sub(r"[^a-z0-9]+", "-", name.lower())
-        api = _APIS.get(as_text(given.get("wire_api")) or "responses")
+        api = _APIS.get(as_text(given.get("wire_api")).lower() or "responses")
         if not (api and as_text(given.get("base_url"))):
             survey.unused(origin, f"provider {name}", "it needs a base_url and a known wire_api.")
             continue
@@ -89,11 +89,11 @@ def _read_rules(survey: Survey, folder: str, project: str) -> None:
         try:
             found = list(translate(read_bytes(Path(path)).decode("utf-8-sig", "replace"), path))
         except (ConfigError, ValueError) as error:
-            survey.damaged(path, str(error), [b"forbidden", b"prompt"])
+            survey.damaged(path, str(error), b"forbidden|prompt")
             continue
         for rule in found:
             if isinstance(rule, str):
-                survey.unused(path, "a rule", rule, loud=True)
+                survey.unused(path, "a rule", rule, warn=True)
             elif rule.verdict == "allow":
                 survey.offer(Offer("allow rule", rule.text, [{"rule": rule.text}], path, project))
             else:

@@ -22,11 +22,13 @@ from dsh_plugins.bridges.hooks.sources import Source, find_sources, stamp
 from dsh_plugins.bridges.hooks.verdicts import Verdict
 from dsh_plugins.kit import Agent, ConfigError, Context, Message
 
-PATIENCE_SECONDS = {"permission_prompt": 1, "idle_prompt": 60}
+NOTIFY_AFTER_SECONDS = {"permission_prompt": 1, "idle_prompt": 60}
 _NOTHING = Verdict()
 
 
 class Loaded:
+    """The trusted hooks of one session, by event."""
+
     def __init__(self, sources: Sequence[Source], paths: Sequence[Path] = ()) -> None:
         self.paths = paths or [source.origin.path for source in sources]
         """The files that had hooks at the start. One may be missing or empty for a while."""
@@ -34,7 +36,7 @@ class Loaded:
         self.hooks: dict[str, list[Hook]] = {}
         for source in sources:
             for hook in source.hooks if source.state == "trusted" else ():
-                if hook.type in hook.dialect.handlers:
+                if hook.can_run:
                     hook = _for_its_agent(hook)
                     self.hooks.setdefault(hook.event, []).append(hook)
 
@@ -52,7 +54,7 @@ def _for_its_agent(hook: Hook) -> Hook:
 class AgentState:
     def __init__(self) -> None:
         self.contexts: list[str] = []
-        """For the model's next step, whenever there is one."""
+        """The texts that hooks have added for the model's next step."""
         self.halt: str | None = None
         self.end_reason = "other"
         self.stop_hook_active = False
@@ -60,7 +62,7 @@ class AgentState:
         self.background = 0
         """How many of its hooks run in the background."""
         self.calls: dict[str, Json] = {}
-        """What is known of each open call."""
+        """Notes on each open call, such as its duration."""
         self.batch: list[Json] = []
         self.command: Json | None = None
         """The slash command that is running, and the prompts that such commands have sent."""
@@ -171,7 +173,7 @@ class Bridge:
 
         async def wait() -> None:
             with waiting:
-                await trio.sleep(PATIENCE_SECONDS[kind])
+                await trio.sleep(NOTIFY_AFTER_SECONDS[kind])
                 self.announce(HookEvent("Notification", agent, fields))
 
         if self.hooks(agent, "Notification") and agent.ctx.loaded:
@@ -197,10 +199,10 @@ class Bridge:
 
         self._spawn(fired.agent, wait)
 
-    def _spawn(self, agent: Agent, work: Callable[..., Awaitable[None]], *args: object) -> None:
+    def _spawn(self, agent: Agent, work: Callable[[], Awaitable[None]]) -> None:
         async def run() -> None:
             try:
-                await work(*args)
+                await work()
             except Exception as error:  # else this row would fail, and every call be denied
                 self.ctx.notice(f"a hook failed in the background: {describe(error)}")
             finally:

@@ -19,7 +19,7 @@ from dsh_plugins.kit import json, processes
 from dsh_plugins.kit.scripts import has_inline_python, scripts_in
 
 MAX_OUTPUT_BYTES = 8 * 1024 * 1024
-_MAX_WISH_BYTES = 1000
+_MAX_ASYNC_LINE_BYTES = 1000
 _PLACEHOLDER = re.compile(r"\$\{((?:CLAUDE_)?PLUGIN_(?:ROOT|DATA)|CLAUDE_(?:PROJECT|SKILL)_DIR)\}")
 _SETTING = re.compile(r"\$\{user_config\.([\w-]+)\}")
 
@@ -52,7 +52,7 @@ def _setting(key: str, env: Mapping[str, str]) -> str:
 
 
 def scripts_of(hook: Hook, env: Mapping[str, str], cwd: str) -> list[str]:
-    """What an agent must not change, since it will run outside the sandbox."""
+    """List the scripts that a hook runs outside the sandbox, which an agent must not change."""
     argv = command_line(hook, env)
     line = shlex.join(argv) if "args" in hook.handler else argv[-1]
     paths = list(scripts_in(line, env, cwd))
@@ -73,14 +73,19 @@ async def run_command(hook: Hook, payload: bytes, env: Mapping[str, str], cwd: s
     process, stdout, stderr = _Process(child), _Collector(), _Collector()
 
     async def follow(seconds: float, unsent: bytes | None) -> Output:
-        """Wait for the end. The call that sends the input also returns at a `_take_wish`."""
-        wish: Json | None = None
+        """Wait for the end. The call that sends the input also returns if the hook goes async."""
+        async_line: Json | None = None
 
         async def keep(chunk: bytes) -> None:
-            nonlocal wish
-            had_a_line = b"\n" in stdout[:_MAX_WISH_BYTES]
+            nonlocal async_line
+            had_a_line = b"\n" in stdout[:_MAX_ASYNC_LINE_BYTES]
             await stdout.add(chunk)
-            if unsent and not had_a_line and hook.dialect.lenient and (wish := _take_wish(stdout)):
+            if (
+                unsent
+                and not had_a_line
+                and hook.dialect.lenient
+                and (async_line := _take_async_line(stdout))
+            ):
                 await fed.wait()
                 nursery.cancel_scope.cancel()
 
@@ -95,13 +100,13 @@ async def run_command(hook: Hook, payload: bytes, env: Mapping[str, str], cwd: s
                 nursery.start_soon(feed)
                 exit = await processes.follow(process, keep, stderr.add, seconds)
                 nursery.cancel_scope.cancel()
-            is_detached = wish is not None
+            is_detached = async_line is not None
         finally:
             if not is_detached:
                 with trio.CancelScope(shield=True):
                     await process.release()
-        if wish:
-            limit = wish.get("asyncTimeout")
+        if async_line:
+            limit = async_line.get("asyncTimeout")
             later = limit / 1000 if isinstance(limit, int) and 0 < limit < 10**9 else seconds
             return Output(rest=lambda: follow(later, None))
         if exit.timed_out:
@@ -111,17 +116,14 @@ async def run_command(hook: Hook, payload: bytes, env: Mapping[str, str], cwd: s
     return await follow(hook.seconds, payload)
 
 
-def _take_wish(stdout: bytearray) -> Json | None:
+def _take_async_line(stdout: bytearray) -> Json | None:
     """Remove and return a first line of `{"async": true}`, which asks not to be awaited."""
-    line, newline, _ = stdout[:_MAX_WISH_BYTES].partition(b"\n")
+    line, newline, _ = stdout[:_MAX_ASYNC_LINE_BYTES].partition(b"\n")
     with contextlib.suppress(ValueError):
-        if (
-            newline
-            and isinstance(wish := json.loads(bytes(line)), dict)
-            and wish.get("async") is True
-        ):
+        async_line = json.loads(bytes(line)) if newline else None
+        if isinstance(async_line, dict) and async_line.get("async") is True:
             del stdout[: len(line) + 1]
-            return wish
+            return async_line
     return None
 
 

@@ -67,6 +67,11 @@ class Hook(NamedTuple):
         return repr(sorted(self.handler.items())), self.dialect.name, *self.origin.env.items()
 
     @property
+    def can_run(self) -> bool:
+        """Whether dsh has its event, and runs its type."""
+        return self.event in EVENTS and self.type in self.dialect.handlers
+
+    @property
     def in_background(self) -> bool:
         return bool(self.handler.get("async") or self.handler.get("asyncRewake"))
 

@@ -31,6 +31,6 @@ class Consent:
         return "trusted" if self._everything or record == digest else "untrusted"
 
     def record(self, verdicts: Mapping[Path, str]) -> None:
-        """Each is a digest, or `IGNORED`."""
+        """Store for each file the digest that is trusted, or `IGNORED`."""
         self._records |= {str(path): verdict for path, verdict in verdicts.items()}
         replace_file(self._path, json.dumps(self._records))

@@ -75,7 +75,7 @@ class Dialect(NamedTuple):
     """The events on which output that is not JSON is for the model."""
     needs_json: Collection[str]
     """The events on which such output is an error."""
-    deaf_to_block: Collection[str]
+    ignores_block: Collection[str]
     """The events on which exit code 2 and `decision: block` do nothing."""
     lenient: bool
     """JSON counts whatever the exit code, and exit code 2 blocks even without a reason."""
@@ -97,7 +97,7 @@ CLAUDE = Dialect(
     closing_seconds=60,
     plain_context=("SessionStart", "UserPromptSubmit", "UserPromptExpansion", "PostModelSwitch"),
     needs_json=(),
-    deaf_to_block=("PermissionRequest",),
+    ignores_block=("PermissionRequest",),
     lenient=True,
     allow_approves=True,
     block_replaces_result=False,
@@ -113,7 +113,7 @@ CODEX = Dialect(
     closing_seconds=3,
     plain_context=("SessionStart", "UserPromptSubmit", "SubagentStart"),
     needs_json=("Stop", "SubagentStop", "Interrupt"),
-    deaf_to_block=("PreCompact",),
+    ignores_block=("PreCompact",),
     lenient=False,
     allow_approves=False,
     block_replaces_result=True,

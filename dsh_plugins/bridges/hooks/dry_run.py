@@ -57,7 +57,7 @@ _TOOLS |= {"apply_patch": "edit", "task": "subagent", "spawn_agent": "subagent"}
 async def run_example(
     ctx: Context, agent: Agent, sources: Sequence[Source], words: Sequence[str], input: str | None
 ) -> list[str]:
-    fired, runner = _made_up(agent, words, _object(input)), Runner(ctx)
+    fired, runner = _example_event(agent, words, _object(input)), Runner(ctx)
     lines = [problem for s in sources if s.state == "trusted" for problem in s.problems]
     for source in sources:
         if source.state != "trusted" and select(source.hooks, fired):
@@ -80,7 +80,7 @@ async def run_example(
     return [*lines, *_conclusion(merge(verdicts))]
 
 
-def _made_up(agent: Agent, words: Sequence[str], input: Json) -> HookEvent:
+def _example_event(agent: Agent, words: Sequence[str], input: Json) -> HookEvent:
     if not 1 <= len(words) <= 2:
         raise ConfigError(
             "name an event, and optionally its subject: dsh hooks test PreToolUse Bash"

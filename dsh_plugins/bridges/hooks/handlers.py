@@ -73,7 +73,7 @@ async def _call_tool(handler: Json, agent: Agent, payload: Json) -> Output:
 
 
 def _filled(template: Any, payload: Json) -> Any:
-    """A text that is one `${path}` becomes that value, whatever its type."""
+    """Fill in each `${path}`. A text that is only that becomes the value, whatever its type."""
 
     def look_up(path: str) -> Any:
         value: Any = payload

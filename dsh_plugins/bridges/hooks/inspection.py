@@ -45,10 +45,10 @@ def warnings(source: Source) -> Iterator[str]:
         if hook.type not in hook.dialect.handlers:
             yield f"{path}: a {hook.event} hook is skipped: the type {hook.type} is not run."
         if hook.event in EVENTS and EVENTS[hook.event].subject == "tool_name":
-            yield from (f"{path}: {slip}" for slip in _slips(hook.matcher))
+            yield from (f"{path}: {text}" for text in _matcher_mistakes(hook.matcher))
 
 
-def _slips(matcher: Matcher) -> Iterator[str]:
+def _matcher_mistakes(matcher: Matcher) -> Iterator[str]:
     """Find mistakes in a matcher that would silently keep a guard from firing."""
     for name in matcher.names:
         right = _SPELLINGS.get(name.lower(), name)

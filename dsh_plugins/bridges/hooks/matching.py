@@ -1,6 +1,7 @@
 """Decides whether a hook applies to an event, by its group's `matcher` and its own `if`."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
@@ -25,14 +26,14 @@ class Matcher:
             self.names = [name.strip() for name in re.split("[|,]", self.text)]
         elif self.text != "*":
             try:  # JavaScript and Rust name their groups in a way that Python does not know
-                self._pattern = re.compile(re.sub(r"\(\?<(?=\w)", "(?P<", self.text))
-            except (re.error, RecursionError, OverflowError) as error:
-                raise ValueError(
-                    f"its matcher is not a valid regular expression ({error})."
-                ) from error
+                with warnings.catch_warnings(action="error"):  # it would misread [[:alpha:]]
+                    self._pattern = re.compile(re.sub(r"\(\?<(?=\w)", "(?P<", self.text))
+            except (re.error, RecursionError, OverflowError, Warning) as error:
+                problem = f"its matcher is not a valid regular expression ({error})."
+                raise ValueError(problem) from error
 
     def matches(self, names: Sequence[str], own_name: str = "") -> bool:
-        """`own_name` is what dsh calls a tool. It counts only where it is spelled out."""
+        """Say whether a name matches. A tool's `own_name` in dsh counts only in a list."""
         if self._pattern:
             return any(map(self._pattern.search, names))
         return not self.names or any(name and name in self.names for name in (*names, own_name))
@@ -42,8 +43,10 @@ class Condition:
     """One of Claude Code's permission rules, such as `Bash(git *)` or `Edit(src/**)`."""
 
     def __init__(self, text: str) -> None:
-        if not (match := re.fullmatch(r"([\w*-]+)(?:\((.*)\))?", text.strip(), re.DOTALL)):
-            raise ValueError('"if" must be one rule, such as "Bash(git *)".')
+        if not (match := re.fullmatch(r"([\w*-]+)(?:\((.{0,1000})\))?", text.strip(), re.DOTALL)):
+            raise ValueError(
+                '"if" must be one rule of up to 1,000 characters, such as "Bash(git *)".'
+            )
         self._tool, self._detail = match[1], match[2] or "*"
 
     def holds(self, names: Sequence[str], input: Json, workspace: str, home: str) -> bool:
@@ -70,7 +73,7 @@ def _host(url: str) -> str:
 
 
 def _path_matches(rule: str, path: str, workspace: str, home: str) -> bool:
-    """As in a .gitignore at the workspace, with `//` for the root and `~/` for the home folder."""
+    """Match as a .gitignore in the workspace does, with `//` for the root and `~/` for home."""
     if rule.startswith("//"):
         glob = rule[1:]
     elif rule.startswith("~/"):

@@ -75,9 +75,11 @@ class ObserverEvents:
                 state.end_turn()
                 if not agent.options.parent:
                     self._turn_ended(agent, payload.reason)
-            case events.CwdChanged():
-                moves = filter(None, (e.read(events.CwdChanged) for e in session.events))
-                old = [session.info.cwd, *(move.cwd for move in moves)][-2]
+            case events.CwdChanged() if self._bridge.hooks(agent, "CwdChanged"):
+                earlier = (
+                    e.read(events.CwdChanged) for e in reversed(session.events) if e.seq < event.seq
+                )
+                old = next((move.cwd for move in earlier if move), session.info.cwd)
                 announce("CwdChanged", old_cwd=old, new_cwd=payload.cwd)
             case events.ModelSelected():
                 old = session.header.config.model if session.header else ""

@@ -13,7 +13,7 @@ _HUNK_KEYS = ("oldStart", "oldLines", "newStart", "newLines")
 
 
 def tool_response(call: ToolCall, result: ToolResult, dialect: Dialect, facts: Json) -> Any:
-    """`facts` are `duration_ms` and, for a change, the `original` text of the file."""
+    """Convert a result. `facts` are `duration_ms` and, for a change, the file's `original` text."""
     text, value = result.text, result.value if isinstance(result.value, dict) else {}
     if call.name.startswith("mcp__"):
         blocks = [{"type": "text", "text": text}]
@@ -82,7 +82,7 @@ def _files(paths: list[str], call: ToolCall) -> Json:
 
 
 def with_output(result: ToolResult, output: Any) -> ToolResult:
-    """Scripts get the new output too, or what a hook has blanked out would reach them."""
+    """Replace a result's text, and also its value, so that scripts get nothing that was removed."""
     value = text = _text(output)
     if isinstance(output, dict) and isinstance(result.value, dict):
         if "stdout" in output and "stdout" in result.value:

@@ -1,4 +1,4 @@
-"""The plugin. It costs a few `stat` calls until there is a hook file."""
+"""The plugin that runs hooks. It costs a few `stat` calls until there is a hook file."""
 
 from __future__ import annotations
 
@@ -32,19 +32,13 @@ def apply(ctx: Context) -> None:
 
     def load_hooks(agent: Agent) -> TurnEvents | None:
         nonlocal events
-        if agent.options.parent:
-            return None  # it runs under the hooks of its parent
-        if agent.options.choices.get("trial"):
+        choices = agent.options.choices
+        if agent.options.parent or choices.get("trial"):  # a subagent has its parent's hooks
             return None
         places = [*user_files(ctx.launch), *project_files(agent.session.info.cwd)]
         paths = [f"{ctx.launch.home}/hooks.json", *(os.path.join(*place) for place in places)]
         has_more = (setups := ctx.get(Setups)) and setups.at(agent.session.info.cwd).hooks
-        if not (
-            has_more
-            or flagged
-            or agent.options.choices.get("hooks")
-            or any(map(os.path.lexists, paths))
-        ):
+        if not (has_more or flagged or choices.get("hooks") or any(map(os.path.lexists, paths))):
             return None
         events = events or _listen(ctx, flagged)
         events.bridge.load(agent)
@@ -62,7 +56,7 @@ def apply(ctx: Context) -> None:
     ctx.on("cli/parsed", keep_flag)
     ctx.on("agent/session-start", start)
     ctx.on("trust/changed", load_hooks_live)
-    load_hooks_live()  # this row may have been reloaded under them
+    load_hooks_live()  # this row may have been reloaded while agents run
 
 
 def _listen(ctx: Context, flagged: Sequence[str]) -> TurnEvents:
@@ -86,7 +80,7 @@ def user_files(launch: Launch) -> Sequence[tuple[str, str]]:
 
 
 def project_files(workspace: str) -> Iterator[tuple[str, str]]:
-    """Claude Code looks where it is started, and Codex at the root of the repository too."""
+    """List a project's hook files. Codex also looks at the root of the repository."""
     yield from ((workspace, name) for name in (".dsh/hooks.json", *CLAUDE_FILES, *CODEX_FILES))
     if (root := project_root(workspace)) != workspace:
         yield from ((root, name) for name in CODEX_FILES)

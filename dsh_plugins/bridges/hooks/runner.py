@@ -21,7 +21,7 @@ from dsh_plugins.kit.redaction import redacted
 
 MAX_TEXT_BYTES = 10_000
 MAX_AT_ONCE = 32
-"""Each takes four descriptors, and a guard that cannot start lets the call through."""
+"""A limit is needed, since a guard that finds no file descriptors lets the call through."""
 _BYTES_IN_A_TOKEN = 4
 _MAX_LOGGED_CHARS = 4000
 

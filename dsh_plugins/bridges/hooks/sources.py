@@ -46,7 +46,7 @@ class Source(NamedTuple):
 
 
 def find_sources(ctx: Context, agent: Agent, files: Sequence[str] = ()) -> list[Source]:
-    """Raises ConfigError if a file that would run cannot be read at all."""
+    """List an agent's hook files. Raises ConfigError if one that would run cannot be read."""
     named = agent.options.choices.get("hooks") or ()
     named = [named] if isinstance(named, str | Path) else named
     trusting = bool(agent.options.choices.get("trust"))
@@ -66,7 +66,7 @@ def sources_in(
     for folder, name in user_files(launch):
         if (path := Path(folder, name)).is_file() and path not in found:
             dialect = CLAUDE if name == "settings.json" else CODEX
-            found[path] = _foreign(Origin(path, dialect), "user", consent)
+            found[path] = _from_other_product(Origin(path, dialect), "user", consent)
     for folder, name in project_files(workspace):
         if (path := Path(folder, name)).is_file() and path not in found:
             found[path] = _from_project(ctx, folder, name)
@@ -74,7 +74,7 @@ def sources_in(
     hook_files = setups.at(workspace).hooks if (setups := ctx.get(Setups)) else ()
     sources += [_from_setup(file, consent, workspace) for file in hook_files]
     for dialect in (CLAUDE, CODEX):
-        if _switched_off([s.settings for s in found.values() if _speaks_for(s, dialect)]):
+        if _switched_off([s.settings for s in found.values() if _may_switch_off(s, dialect)]):
             sources = [
                 s._replace(state="disabled") if s.origin.dialect is dialect and _is_theirs(s) else s
                 for s in sources
@@ -86,10 +86,10 @@ def _is_theirs(source: Source) -> bool:
     return source.layer not in ("own", "installed") and source.origin.path.parent.name != ".dsh"
 
 
-def _speaks_for(source: Source, dialect: Dialect) -> bool:
-    """An untrusted project cannot switch the user's hooks off."""
-    heeded = source.layer == "user" or source.state == "trusted"
-    return heeded and source.origin.dialect is dialect and _is_theirs(source)
+def _may_switch_off(source: Source, dialect: Dialect) -> bool:
+    """Say whether a file's switch counts. An untrusted project cannot turn hooks off."""
+    counts = source.layer == "user" or source.state == "trusted"
+    return counts and source.origin.dialect is dialect and _is_theirs(source)
 
 
 def _switched_off(layers: Sequence[Json]) -> bool:
@@ -103,8 +103,10 @@ def _switched_off(layers: Sequence[Json]) -> bool:
     return off
 
 
-def _foreign(origin: Origin, layer: str, consent: Consent, settings: Json | None = None) -> Source:
-    """A file of the user's that was written for another product."""
+def _from_other_product(
+    origin: Origin, layer: str, consent: Consent, settings: Json | None = None
+) -> Source:
+    """Read a file of the user's that was written for another product."""
     path = origin.path
     try:
         source = _parsed(origin, layer, settings or parse_document(read_bytes(path), path))
@@ -122,7 +124,7 @@ def _from_setup(file: HookFile, consent: Consent, workspace: str) -> Source:
     inline = None if file.table is None else {"hooks": file.table}
     if file.layer == "installed":
         return _parsed(origin, "installed", inline or parse_document(read_bytes(path), path))
-    source = _foreign(origin, file.layer, consent, inline)
+    source = _from_other_product(origin, file.layer, consent, inline)
     if file.layer != "project":
         return source
     env, digest = {"CLAUDE_PROJECT_DIR": workspace, **file.variables}, hashlib.sha256()

@@ -102,7 +102,7 @@ class ToolEvents:
         return None
 
     async def _with_env_file(self, call: ToolCall) -> ToolCall:
-        """What hooks have put in `CLAUDE_ENV_FILE` is copied to where the sandbox can read it."""
+        """Have a command load what hooks put in `CLAUDE_ENV_FILE`, from a copy that it can read."""
         if call.name != "bash" or not call.arguments.get("command", "").strip():
             return call
         path = beside_log(payloads.root_of(call.agent), "env.sh")
@@ -117,10 +117,10 @@ class ToolEvents:
 
     async def _after(self, call: ToolCall, call_next: Next[ToolResult]) -> ToolResult:
         result = await call_next()
-        occasions = _occasions_after(call, result, self._notes(call))
-        if not any(select(self._bridge.hooks(call.agent, o.event), o) for o in occasions):
+        hook_events = _events_after(call, result, self._notes(call))
+        if not any(select(self._bridge.hooks(call.agent, o.event), o) for o in hook_events):
             return result
-        verdict = merge([await self._bridge.fire_for_next_step(fired) for fired in occasions])
+        verdict = merge([await self._bridge.fire_for_next_step(fired) for fired in hook_events])
         if verdict.updated_output is not None:
             result = responses.with_output(result, verdict.updated_output)
         remarks = [f"A hook objects: {verdict.reason}"] if verdict.blocks else []
@@ -148,7 +148,7 @@ class ToolEvents:
             state.batch.append(fields | {"tool_response": result.text})
 
 
-def _occasions_after(call: ToolCall, result: ToolResult, notes: Json) -> Sequence[HookEvent]:
+def _events_after(call: ToolCall, result: ToolResult, notes: Json) -> Sequence[HookEvent]:
     agent: Agent = call.agent
     fields = {"duration_ms": notes.get("duration_ms", 0)}
     success = HookEvent("PostToolUse", agent, fields, call, result, notes.get("original"))

@@ -62,7 +62,7 @@ _DEFAULTS: dict[str, Json] = {
     "WebFetch": {"prompt": ""},
     "Agent": {"subagent_type": GENERAL_AGENT},
 }
-"""What scripts may count on finding."""
+"""The fields that scripts expect, even if the call leaves them out."""
 
 _PATCH = ("apply_patch", "Edit", "Write")
 _CODEX_NAMES = {"Bash": ("Bash",), "Edit": _PATCH, "Write": _PATCH}
@@ -76,7 +76,7 @@ def shape_of(tool: str, arguments: Json) -> Shape:
 
 
 def names(tool: str, arguments: Json, dialect: Dialect) -> Sequence[str]:
-    """The name in the payload, then others that a matcher may use."""
+    """Return a tool's name in the payload, and then others that a matcher may use."""
     name = shape_of(tool, arguments).name
     if dialect.patches:
         return _CODEX_NAMES.get(name, (tool,))
@@ -107,7 +107,7 @@ def tool_input(call: ToolCall, dialect: Dialect) -> Json:
 
 
 def with_input(call: ToolCall, updated: Json, dialect: Dialect) -> ToolCall:
-    """The call that a hook's `updatedInput` stands for."""
+    """Return the call that a hook's `updatedInput` stands for."""
     shape, name = shape_of(call.name, call.arguments), names(call.name, call.arguments, dialect)[0]
     if name == call.name or not shape.keys:
         return call._replace(arguments=updated)

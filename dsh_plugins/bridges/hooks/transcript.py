@@ -36,7 +36,7 @@ class TranscriptFiles:
 
 
 def beside_log(agent: Agent, name: str) -> Path:
-    """Scripts name their own files after the transcript, so it carries the session's id."""
+    """Return a path beside the log. It has the session's id, which scripts put in their files."""
     return agent.session.info.path.with_name(f"{agent.id}.{name}")
 
 

@@ -14,7 +14,7 @@ from dsh_plugins.kit import Agent, Message, Reject, TurnEnd
 
 STOP_BLOCK_CAP = 8
 _CAP_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"
-_SECONDS_FOR_STRAGGLERS = 3
+_SECONDS_FOR_BACKGROUND_HOOKS = 3
 Entering = Sequence[Message] | Reject
 
 
@@ -76,14 +76,14 @@ class TurnEvents:
         return [*_messages(contexts), *entering]
 
     async def _judge_prompt(self, agent: Agent, message: Message) -> Entering:
-        """The message with what hooks add to it, or their refusal."""
+        """Return the message with what hooks add to it, or their refusal."""
         if message.source != "user" or agent.options.parent:
             return [message]
         state, contexts = self.bridge.state(agent), list[str]()
-        occasions = [HookEvent("UserPromptSubmit", agent, {"prompt": message.text})]
+        hook_events = [HookEvent("UserPromptSubmit", agent, {"prompt": message.text})]
         if command := state.expansions.pop(message.id, None):
-            occasions.insert(0, HookEvent("UserPromptExpansion", agent, command))
-        for fired in occasions:
+            hook_events.insert(0, HookEvent("UserPromptExpansion", agent, command))
+        for fired in hook_events:
             verdict = await self.bridge.fire(fired)
             state.halt = state.halt or verdict.halt
             if verdict.blocks or verdict.halt:
@@ -158,7 +158,7 @@ class TurnEvents:
                 for dialect, reason in ((CLAUDE, own), (CODEX, "other")):
                     fields = {"reason": reason}
                     await self.bridge.fire(HookEvent("SessionEnd", agent, fields, dialect=dialect))
-            await self.bridge.settle(agent, _SECONDS_FOR_STRAGGLERS)
+            await self.bridge.settle(agent, _SECONDS_FOR_BACKGROUND_HOOKS)
 
 
 def _messages(contexts: Sequence[str]) -> list[Message]:

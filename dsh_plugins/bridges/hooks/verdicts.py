@@ -76,7 +76,7 @@ def _read(hook: Hook, output: Output) -> Verdict:
     answer = _json_object(text) if output.code == 0 or dialect.lenient else None
     verdict = Verdict() if answer is None else _from_json(hook, answer)
     if output.code == 2 and (complaint or dialect.lenient):
-        if event in dialect.deaf_to_block:
+        if event in dialect.ignores_block:
             return verdict
         stated = verdict.reason if verdict.blocks else ""
         return verdict._replace(decision="deny", reason=stated or complaint, failure="")
@@ -92,7 +92,7 @@ def _read(hook: Hook, output: Output) -> Verdict:
 
 
 def _hides_answer(text: str) -> bool:
-    """A shell's greeting or a line of debugging before the JSON turns a guard off."""
+    """Say whether JSON follows other output, such as a shell's greeting, and so is not read."""
     return "\n{" in text and ('"hookSpecificOutput"' in text or '"decision"' in text)
 
 
@@ -114,7 +114,7 @@ def _from_json(hook: Hook, answer: Json) -> Verdict:
         contexts=tuple(filter(None, [_text(specific, "additionalContext")])),
         messages=tuple(filter(None, [_text(answer, "systemMessage")])),
     )
-    if answer.get("decision") in ("block", "deny") and event not in dialect.deaf_to_block:
+    if answer.get("decision") in ("block", "deny") and event not in dialect.ignores_block:
         verdict = verdict._replace(decision="deny", reason=_text(answer, "reason"))
     if event == "PreToolUse":
         return _before_tool(verdict, answer, specific, dialect)
@@ -123,7 +123,7 @@ def _from_json(hook: Hook, answer: Json) -> Verdict:
     if event == "PostToolUse":
         output = specific.get("updatedToolOutput", specific.get("updatedMCPToolOutput"))
         return verdict._replace(updated_output=output)
-    if event in _STOPS and verdict.contexts:  # it would be for nobody unless the turn went on
+    if event in _STOPS and verdict.contexts:  # the model sees them only if the turn goes on
         reason = "\n".join(filter(None, [verdict.reason, *verdict.contexts]))
         return verdict._replace(decision="deny", reason=reason, contexts=())
     return verdict

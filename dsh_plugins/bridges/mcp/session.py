@@ -3,17 +3,20 @@
 import contextlib
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from dsh_core.tasks import settle
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Policy
-from dsh_plugins.bridges.mcp.config import UNDELIVERED, ServerConfig
+from dsh_plugins.bridges.mcp.config import UNDELIVERED
 from dsh_plugins.bridges.mcp.content import objects
 from dsh_plugins.kit import Context
 from dsh_plugins.kit.jsonrpc import Method, Peer, RpcError
 from dsh_plugins.kit.rpc_process import open_program
+
+if TYPE_CHECKING:
+    from dsh_plugins.bridges.mcp.server import Server
 
 HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 STATELESS_VERSION = "2026-07-28"
@@ -31,23 +34,11 @@ _ENVELOPE = {
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 
 
-class Owner(Protocol):
-    """The object that deals with what a server says or asks by itself."""
-
-    name: str
-    config: ServerConfig
-
-    def note_change(self) -> None: ...
-
-    def note_progress(self, params: Json) -> None: ...
-
-    async def elicit(self, params: Json) -> Json: ...
-
-
 class McpSession:
     peer: Peer
 
-    def __init__(self, owner: Owner) -> None:
+    def __init__(self, owner: "Server") -> None:
+        """`owner` deals with what the server says or asks by itself."""
         self._owner, root = owner, Path(owner.config.root)
         self.version = self.instructions = ""
         self.capabilities: Json = {}
@@ -65,8 +56,8 @@ class McpSession:
     @contextlib.asynccontextmanager
     async def open(self, ctx: Context) -> AsyncIterator[None]:
         def refuse_sampling(params: Json) -> Json:
-            wish = f"the MCP server {self._owner.name!r} asked to use your model (sampling)"
-            ctx.notice(f"{wish}, which dsh does not offer.")
+            problem = f"the MCP server {self._owner.name!r} asked to use your model (sampling)"
+            ctx.notice(f"{problem}, which dsh does not offer.")
             raise RpcError(_METHOD_NOT_FOUND, "dsh does not offer sampling")
 
         config = self._owner.config

@@ -135,7 +135,7 @@ async def _register(
         advice = 'Register a client there, and add "oauth": {"clientId": "..."} to the entry'
         if not isinstance(endpoint := metadata.get("registration_endpoint"), str):
             raise DshError(f"{host_of(metadata['issuer'])} registers no new clients. {advice}")
-        wish = {
+        registration = {
             "client_name": "dsh",
             "application_type": "native",
             "redirect_uris": [redirect],
@@ -143,7 +143,7 @@ async def _register(
             "response_types": ["code"],
             "token_endpoint_auth_method": "none" if "none" in methods or not methods else method,
         } | ({"scope": " ".join(scopes)} if scopes else {})
-        status, body = await exchange(ctx, "POST", endpoint, _JSON, json.dumps(wish))
+        status, body = await exchange(ctx, "POST", endpoint, _JSON, json.dumps(registration))
         if not (given := as_object(body)).get("client_id"):
             raise DshError(f"{host_of(endpoint)} refused a new client (status {status}). {advice}")
         id, secret = str(given["client_id"]), str(given.get("client_secret") or "")

@@ -53,7 +53,7 @@ class OtherSetups(Service):
         from dsh_plugins.bridges.setups.reading import read_setup
         from dsh_plugins.bridges.setups.report import findings_of
 
-        return findings_of(read_setup(self._ctx, folder, trusting=False, last=None))
+        return findings_of(read_setup(self._ctx, folder))
 
     def invitation(self, folder: str) -> str:
         self.at(folder)
@@ -107,7 +107,7 @@ class OtherSetups(Service):
 
             survey = read_setup(self._ctx, folder, trusting=folder in self._trusting, last=last)
             if listener:
-                survey.warn(listener)
+                survey.show_warnings(listener)
         self._surveys[folder] = survey
         return survey
 

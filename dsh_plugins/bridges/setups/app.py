@@ -4,7 +4,6 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from dsh_core.wording import printable, tell
-from dsh_plugins.bridges.hooks.consent import Consent
 from dsh_plugins.bridges.setups import report
 from dsh_plugins.bridges.setups.importing import bring_over
 from dsh_plugins.bridges.setups.reading import read_setup
@@ -22,16 +21,14 @@ class ImportCommand(Service):
     def cli_options(self, parser: ArgumentParser) -> None:
         hide_agent_flags(parser)
         flag = parser.add_mutually_exclusive_group().add_argument
-        flag(
-            "-y", "--yes", action="store_true", help="bring your own set-up over without a question"
-        )
+        flag("-y", "--yes", action="store_true", help="import your own set-up without asking")
         flag("--list", action="store_true", help="only show what there is")
         flag("--json", action="store_true", help="only print what there is, as JSON")
         help = "with --yes, also take the allow rules and variables of this project's files"
         parser.add_argument("--project", action="store_true", help=help)
 
     async def main(self, args: Namespace) -> int:
-        survey = read_setup(self.ctx, str(self.ctx.launch.cwd), trusting=False, last=None)
+        survey = read_setup(self.ctx, str(self.ctx.launch.cwd))
         # Taken before the question, so that the yes is for exactly what was shown.
         offers, hooks = report.open_offers(survey), report.untrusted_hooks(survey)
         findings = report.findings_of(survey)
@@ -41,19 +38,14 @@ class ImportCommand(Service):
         print(printable("\n".join(report.lines_of(findings))), flush=True)
         if args.list or not (offers or hooks):
             return 0
-        own = [offer for offer in offers if not survey.is_from_project(offer)]
+        own = report.own_offers(survey)
         if (own or hooks) and not confirm("Bring your own set-up over?", yes=args.yes):
             return 1
         if own != offers and not _trusts_project(args):
             offers = own
             if not (own or hooks):
                 return 1
-        if hooks:
-            Consent(self.ctx.launch.home).record({s.origin.path: s.digest for s in hooks})
-        for problem in (problems := await bring_over(self.ctx, offers, print)):
-            tell(problem)
-        print(f"Imported {len(offers) + len(hooks) - len(problems)} of {len(offers) + len(hooks)}.")
-        return int(bool(problems))
+        return 0 if await bring_over(self.ctx, offers, hooks, print, tell) else 1
 
 
 def _trusts_project(args: Namespace) -> bool:

@@ -32,16 +32,20 @@ class Said(NamedTuple):
 
 def records(path: Path) -> Iterator[Json]:
     """Yield the objects of a JSON Lines file. A damaged line, as a crash leaves one, is skipped."""
+    return (record for record in lines_of(path) if isinstance(record, dict))
+
+
+def lines_of(path: Path) -> Iterator[Any]:
+    """Yield the value of each line that is not blank, or None if it is damaged."""
     if not os.path.isfile(path) or os.path.getsize(path) > MAX_BYTES:
         raise ConfigError(f"{path} is not a file of up to 1 GiB. Check the path.")
     try:
         with path.open("rb") as file:
-            for line in file:
+            for line in filter(bytes.strip, file):
                 record = None
                 with contextlib.suppress(ValueError, RecursionError):
                     record = json.loads(line.removeprefix(b"\xef\xbb\xbf"))
-                if isinstance(record, dict):
-                    yield record
+                yield record
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.") from error
 

@@ -8,6 +8,7 @@ from typing import Any
 from dsh_core.files import read_bytes
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
+from dsh_plugins.kit.json import well_formed
 from dsh_plugins.kit.json_files import parse_json
 
 MAX_BYTES = 64 * 1024 * 1024
@@ -38,6 +39,8 @@ def parse_document(data: bytes, path: Path) -> Json:
             raise ConfigError(f"{path}: {error}. Correct the TOML there.") from error
     if not isinstance(document := parse_json(data, path), dict | None):
         raise ConfigError(f"{path} must hold an object, which starts with {{. Correct it.")
+    if b"\\ud" in data.lower():  # half of a surrogate pair could be put in no path or variable
+        document = well_formed(document)
     return document or {}
 
 

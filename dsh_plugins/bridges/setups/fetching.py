@@ -34,7 +34,7 @@ def repository(source: str) -> Repository | None:
 
 
 def without_password(text: str) -> str:
-    return re.sub(r"(https?://)[^/@\s]+@", r"\1", text)
+    return re.sub(r"(https?://)[^/\s]+@", r"\1", text)
 
 
 async def fetch(source: Repository, target: Path, env: Mapping[str, str]) -> str:
@@ -87,10 +87,8 @@ def copy(folder: Path, target: Path, within: Path) -> str:
         if source.is_dir():
             copied.mkdir(parents=True)
             names = sorted(set(os.listdir(source)).difference(_SKIPPED))
-            paths = (Path(os.path.realpath(source / name)) for name in names)
-            waiting += [
-                (p, copied / n, above | {source}) for p, n in zip(paths, names, strict=True)
-            ]
+            above |= {source}
+            waiting += [(Path(os.path.realpath(source / n)), copied / n, above) for n in names]
         elif source.is_file():
             shutil.copyfile(source, copied)
             copied.chmod(mode := 0o755 if source.stat().st_mode & 0o100 else 0o644)

@@ -13,6 +13,8 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.mcp import Mcp
 from dsh_hookspecs.models import Credentials, Llm
+from dsh_plugins.bridges.hooks.consent import Consent
+from dsh_plugins.bridges.hooks.sources import Source
 from dsh_plugins.bridges.mcp import USER_FILE
 from dsh_plugins.bridges.mcp.config import entries
 from dsh_plugins.bridges.mcp.own_file import make_private
@@ -25,19 +27,25 @@ _PATCH, _PROVIDERS_ROW = "cordis.patch.yml", "llm-pi-ai"
 _Say = Callable[[str], object]
 
 
-async def bring_over(ctx: Context, offers: Sequence[Offer], say: _Say) -> list[str]:
-    """Import each offer, and return a sentence for each that failed. A failure stops no other."""
-    path, problems = ctx.launch.home / IMPORTED, []
+async def bring_over(
+    ctx: Context, offers: Sequence[Offer], hooks: Sequence[Source], say: _Say, complain: _Say
+) -> bool:
+    """Trust the hooks and import each offer, and say whether all worked. A failure stops none."""
+    if hooks:
+        Consent(ctx.launch.home).record({source.origin.path: source.digest for source in hooks})
+    path, accepted = ctx.launch.home / IMPORTED, []
     imported = deepcopy(read_document(path))
     for offer in offers:
         try:
             await _import(ctx, offer, imported, say)
         except DshError as error:
-            problems.append(f"the {offer.kind} {offer.name} was not imported: {error}")
+            complain(f"the {offer.kind} {offer.name} was not imported: {error}")
         else:
-            imported["accepted"] = [*as_list(imported.get("accepted")), offer.digest]
+            accepted.append(offer.digest)
+    imported["accepted"] = [*as_list(imported.get("accepted")), *accepted]
     replace_file(path, f"{json.dumps(imported, indent=2)}\n".encode())
-    return problems
+    say(f"Imported {len(accepted) + len(hooks)} of {len(offers) + len(hooks)}.")
+    return len(accepted) == len(offers)
 
 
 async def _import(ctx: Context, offer: Offer, imported: Json, say: _Say) -> None:
@@ -48,8 +56,8 @@ async def _import(ctx: Context, offer: Offer, imported: Json, say: _Say) -> None
                 await ctx.require(Mcp).add(offer.name, offer.value)
         case "allow rule":
             section = _section(imported, offer.folder)
-            rules = as_list(section.get("allow"))
-            section["allow"] = [*rules, *(rule for rule in offer.value if rule not in rules)]
+            section["allow"] = as_list(section.get("allow"))
+            section["allow"] += offer.value
         case "variable":
             _inner(_section(imported, offer.folder), "variables")[offer.name] = offer.value
         case "key":

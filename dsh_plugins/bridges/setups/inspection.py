@@ -31,7 +31,7 @@ def inspect_plugin(plugin: Plugin, commit: str) -> MarketplacePlugin:
     hook_files, damaged = [*plugin.hooks], dict[str, str]()
     for kind in _UNUSED_KEYS:
         places: Sequence[Place] = getattr(plugin, kind)
-        counts[kind[:-1]] = len([*entries_in(places, kind)])
+        counts[kind.removesuffix("s")] = len([*entries_in(places, kind)])
         problems += faults_in(places, kind)
         if kind != "agents":  # as in Claude Code, the hooks of a plugin's agent do not run
             hook_files += front_matter_hooks(places, kind, damaged.__setitem__)
@@ -89,7 +89,7 @@ def _hook_lines(file: HookFile, problems: list[str]) -> Iterator[str]:
     problems += faults
     for hook in hooks:
         yield f"{hook.event} hook ({hook.type}): {hook.label}"
-        if hook.event not in EVENTS or hook.type not in hook.dialect.handlers:
+        if not hook.can_run:
             problems.append(f"its {hook.event} hook of the type {hook.type} never runs in dsh.")
 
 

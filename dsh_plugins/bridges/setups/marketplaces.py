@@ -32,7 +32,7 @@ class PluginMarketplaces(Service):
     name = "marketplaces"
 
     def apply(self, ctx: Context) -> None:
-        self._launch, self._store = ctx.launch, Store(ctx.launch.home)
+        self._launch, self._notice, self._store = ctx.launch, ctx.notice, Store(ctx.launch.home)
 
     def sources(self) -> list[Marketplace]:
         return [self._describe(*item) for item in sorted(self._store.state().marketplaces.items())]
@@ -77,9 +77,7 @@ class PluginMarketplaces(Service):
                 commit = await fetching.fetch(remote, root := scratch / "clone", self._launch.env)
             folder = (root / path).resolve()
             if not (folder.is_dir() and folder.is_relative_to(root.resolve())):
-                raise ConfigError(
-                    f"{id} is said to be in {path!r}, and its source has no such folder."
-                )
+                raise ConfigError(f"the source of {id} has no folder {path!r}. Tell its author.")
             version = scratch / "version"
             files = await trio.to_thread.run_sync(fetching.copy, folder, version / "files", root)
             (version / "entry.json").write_bytes(json.dumps(entry))
@@ -104,18 +102,12 @@ class PluginMarketplaces(Service):
             raise ConfigError(f"{id!r} is not a fetched plugin. Write NAME@MARKETPLACE.")
         with self._store.changing() as state:
             earlier = state.plugins.get(id, {})
-            record = {
-                "commit": commit,
-                "options": as_object(earlier.get("options")) | dict(options),
-            }
+            record = {"commit": commit, "options": {**as_object(earlier.get("options")), **options}}
             self._store.plugin(id, record)  # raises if that version was not fetched
             name = id.partition("@")[0]
-            if rival := next(
-                (i for i in state.plugins if i != id and i.startswith(f"{name}@")), ""
-            ):
-                raise ConfigError(
-                    f"{rival} has the same name. First run: dsh plugin remove {rival}"
-                )
+            for other in state.plugins.keys() - {id}:
+                if other.startswith(f"{name}@"):
+                    raise ConfigError(f"{other} has the same name. Run: dsh plugin remove {other}")
             state.plugins[id] = record
             with contextlib.suppress(OSError):
                 os.utime(self._store.version_folder(id, earlier.get("commit", commit)))
@@ -138,11 +130,11 @@ class PluginMarketplaces(Service):
             else:
                 advice = "Give OWNER/REPO, a git URL, or a folder that exists."
                 raise ConfigError(f"{source!r} is not a marketplace. {advice}")
-            name = _catalog(folder, source)["name"]
+            name = (document := _catalog(folder, source))["name"]
+            if skipped := len(as_list(document.get("plugins"))) - len(_entries(document)):
+                self._notice(f"entries of {name} without a plain name are skipped ({skipped}).")
             if expected and name != expected:
-                raise ConfigError(
-                    f"{expected} now calls itself {name}. Remove it, and add it anew."
-                )
+                raise ConfigError(f"{expected} is now called {name}. Remove it, and add it again.")
             files = await trio.to_thread.run_sync(fetching.copy, folder, scratch / "files", folder)
             record = {"source": source, "commit": commit or files}
             with self._store.changing() as state:
@@ -150,10 +142,8 @@ class PluginMarketplaces(Service):
                     advice = f"First run: dsh plugin marketplace remove {name}"
                     known = fetching.without_password(str(known))
                     raise ConfigError(f"there is a marketplace {name}, from {known}. {advice}")
-                _move(
-                    scratch / "files",
-                    kept := self._store.marketplace_folder(name, record["commit"]),
-                )
+                kept = self._store.marketplace_folder(name, record["commit"])
+                _move(scratch / "files", kept)
                 state.marketplaces[name] = record
                 _remove_older(kept, 0)
         return self._describe(name, record)
@@ -212,9 +202,8 @@ def _source_of(
     """Return the repository of a plugin, unless it is the marketplace's, and its folder there."""
     if isinstance(source := entry.get("source"), str):
         base = as_text(as_object(document.get("metadata")).get("pluginRoot"))
-        return None, (source if source.startswith(".") else os.path.join(base, source)).replace(
-            "\0", ""
-        )
+        path = source if source.startswith(".") else os.path.join(base, source)
+        source = {"source": "local", "path": path}
     source = as_object(source)
     kind, path = source.get("source"), as_text(source.get("path")).replace("\0", "") or "."
     if kind == "local":
@@ -223,9 +212,7 @@ def _source_of(
     if kind not in ("github", "url", "git", "git-subdir") or remote is None:
         raise ConfigError(f"{id} has a source of the kind {kind!r}. dsh installs only from git.")
     if _is_local(remote.url) and not is_local:
-        raise ConfigError(
-            f"{id} names a folder of this machine, which a remote marketplace may not."
-        )
+        raise ConfigError(f"{id} names a local folder, which a remote marketplace may not do.")
     return remote._replace(ref=as_text(source.get("sha") or source.get("ref")) or remote.ref), path
 
 

@@ -3,7 +3,6 @@
 from dsh_core.wording import printable
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.terminal import Option, Terminal
-from dsh_plugins.bridges.hooks.consent import Consent
 from dsh_plugins.bridges.setups import report
 from dsh_plugins.bridges.setups.importing import bring_over
 from dsh_plugins.bridges.setups.reading import read_setup
@@ -24,18 +23,13 @@ async def _offer(ctx: Context, terminal: Terminal, folder: str) -> None:
     if not await terminal.choose("Import from Claude Code or Codex?", options, search=False):
         return
     # Taken before the question, so that the yes is for exactly what was shown.
-    survey = read_setup(ctx, folder, trusting=False, last=None)
-    offers = [offer for offer in report.open_offers(survey) if not survey.is_from_project(offer)]
-    hooks = report.untrusted_hooks(survey)
+    survey = read_setup(ctx, folder)
+    offers, hooks = report.own_offers(survey), report.untrusted_hooks(survey)
     findings = [finding for finding in report.findings_of(survey) if finding.fate == "importable"]
     terminal.show(printable("\n".join(report.lines_of(findings))).splitlines())
     question = "Bring your own set-up over? Items from this project's files need `dsh import`."
     options = [Option("No", key="n"), Option("Yes", key="y")]
     if not await terminal.choose(question, options, search=False):
         return
-    if hooks:
-        Consent(ctx.launch.home).record({source.origin.path: source.digest for source in hooks})
-    for problem in (problems := await bring_over(ctx, offers, ctx.notice)):
-        ctx.notice(problem)
-    count = len(offers) + len(hooks)
-    ctx.notice(f"Imported {count - len(problems)} of {count}. Start dsh again to use them all.")
+    await bring_over(ctx, offers, hooks, ctx.notice, ctx.notice)
+    ctx.notice("Start dsh again to use them all.")

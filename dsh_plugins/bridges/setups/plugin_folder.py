@@ -1,4 +1,4 @@
-"""Reads a plugin's folder. Claude Code and Codex lay theirs out alike, but for a `Layout`."""
+"""Reads a plugin's folder. Claude Code and Codex differ only in what a `Layout` holds."""
 
 import os
 import re
@@ -52,20 +52,18 @@ class Plugin(NamedTuple):
 
 
 def read_plugin(
-    id: str, root: str, data: str, layout: Layout, entry: Json, options: Json
+    id: str, root: str, home: str, layout: Layout, entry: Json, options: Json
 ) -> Plugin:
     """Read a plugin. `entry` is its marketplace's, which may add to its manifest or be all of it.
 
+    `home` is the folder in which its product keeps plugins and their data.
     Raises ConfigError if the folder or its manifest cannot be read. Lesser faults are `problems`.
     """
     if not os.path.isdir(root):
         raise ConfigError(f"its folder {root} is missing. Install it again.")
     manifest = read_document(f"{root}/{layout.manifest}")
+    data = f"{home}/data/" + re.sub(r"[^\w-]", "-", id)
     return _Reader(os.path.normpath(root), data, layout, [entry, manifest], options).read(id)
-
-
-def data_folder(home: str, id: str) -> str:
-    return f"{home}/data/" + re.sub(r"[^\w-]", "-", id)
 
 
 class _Reader:
@@ -84,6 +82,9 @@ class _Reader:
             for key, value in (defaults | options).items()
             if value is not None
         }
+        optional = {k: "" for k, v in self._declared.items() if not as_object(v).get("required")}
+        settings = {f"user_config.{k}": v for k, v in (optional | self._options).items()}
+        self._values = self._folders | settings
 
     def read(self, id: str) -> Plugin:
         given = as_text(self._manifest.get("name")) or id.partition("@")[0]
@@ -92,27 +93,25 @@ class _Reader:
             self._layout.server_name.format(plugin=name, server=server): entry
             for server, entry in self._servers("mcpServers", ".mcp.json")
         }
-        places = [self._places(name, kind) for kind in ("skills", "commands", "agents")]
-        hooks = list(self._hooks())
-        language_servers = {f"{name}:{server}": e for server, e in self._language_servers()}
-        self._note_unused(id)
-        return Plugin(
+        plugin = Plugin(
             id,
             name,
             root,
             self._data,
             as_text(self._manifest.get("version")),
             as_text(self._manifest.get("description")),
-            places[0],
-            places[1],
-            places[2],
-            hooks,
-            mcp_servers,
-            language_servers,
-            f"{root}/bin" if os.path.isdir(f"{root}/bin") else "",
-            self._problems,
-            [value for key, value in self._options.items() if value and self._is_sensitive(key)],
+            skills=self._places(name, "skills"),
+            commands=self._places(name, "commands"),
+            agents=self._places(name, "agents"),
+            hooks=list(self._hooks()),
+            mcp_servers=mcp_servers,
+            language_servers={f"{name}:{key}": entry for key, entry in self._language_servers()},
+            bin=f"{root}/bin" if os.path.isdir(f"{root}/bin") else "",
+            problems=self._problems,
+            secrets=[v for key, v in self._options.items() if v and self._is_sensitive(key)],
         )
+        self._note_unused(id)
+        return plugin
 
     def _is_sensitive(self, key: str) -> bool:
         return bool(as_object(self._declared.get(key)).get("sensitive"))
@@ -127,20 +126,18 @@ class _Reader:
         for name in names:
             path = os.path.normpath(os.path.join(self._root, as_text(name)))
             if not (as_text(name) and os.path.exists(path)):
-                self._problems.append(f"its {key} name {name!r}, which does not exist.")
+                self._problems.append(f"its {key} list {name!r}, which does not exist.")
             elif f"{os.path.realpath(path)}/".startswith(f"{inside}/"):
                 paths.append(path)
             else:
-                self._problems.append(f"its {key} name {name!r}, which is outside its folder.")
+                self._problems.append(f"its {key} list {name!r}, which is outside its folder.")
         return list(dict.fromkeys(paths))
 
     def _places(self, plugin: str, kind: str) -> list[Place]:
-        names = []
+        names: list[Any] = []
         for item in self._declarations(kind):  # commands may also be given as an object, by name
-            is_table = isinstance(item, dict)
-            names += (
-                [as_object(v).get("source", k) for k, v in item.items()] if is_table else [item]
-            )
+            sources = (as_object(v).get("source", k) for k, v in as_object(item).items())
+            names += sources if isinstance(item, dict) else [item]
         paths = self._paths(kind, names, [kind] if kind == "skills" or not names else [])
         if kind == "skills":
             is_one_skill = os.path.isfile(f"{self._root}/SKILL.md")
@@ -219,11 +216,7 @@ class _Reader:
             return [self._filled(item) for item in value]
         if not isinstance(value, str):
             return value
-        optional = {k: "" for k, v in self._declared.items() if not as_object(v).get("required")}
-        known = self._folders | {
-            f"user_config.{k}": v for k, v in (optional | self._options).items()
-        }
-        return re.sub(r"\$\{([\w.-]+)\}", lambda match: known.get(match[1], match[0]), value)
+        return re.sub(r"\$\{([\w.-]+)\}", lambda found: self._values.get(found[1], found[0]), value)
 
     def _note_unused(self, id: str) -> None:
         parts = self._manifest.keys() - _METADATA - _USED - {"dependencies"}

@@ -1,6 +1,7 @@
 """Reads the whole set-up of a folder."""
 
 import re
+from functools import partial
 
 from dsh_hookspecs.approval import Rule
 from dsh_plugins.bridges.claude_code import files as claude_files
@@ -14,7 +15,9 @@ from dsh_plugins.bridges.setups.survey import Survey
 from dsh_plugins.kit import ConfigError, Context
 
 
-def read_setup(ctx: Context, folder: str, *, trusting: bool, last: Survey | None) -> Survey:
+def read_setup(
+    ctx: Context, folder: str, *, trusting: bool = False, last: Survey | None = None
+) -> Survey:
     survey = Survey(ctx, folder, trusting, last)
     _read_imported(survey)
     _read_installed(survey)  # before the products' own plugins, since the first of a name is used
@@ -30,13 +33,10 @@ def _read_installed(survey: Survey) -> None:
     try:
         records = store.state().plugins
     except ConfigError as error:
-        return survey.unused(str(store.file), "the installed plugins", str(error), loud=True)
+        survey.unused(str(store.file), "the installed plugins", str(error), warn=True)
+        return
     for id, record in records.items():
-        try:
-            survey.add_plugin(store.plugin(id, record), installed=True)
-        except ConfigError as error:
-            survey.unused(id, "the plugin", str(error), loud=True)
-    return None
+        survey.add_plugin(id, partial(store.plugin, id, record), installed=True)
 
 
 def _read_imported(survey: Survey) -> None:
@@ -44,11 +44,10 @@ def _read_imported(survey: Survey) -> None:
     origin = f"{survey.launch.home}/{IMPORTED}"
     project = as_object(as_object(survey.imported.get("projects")).get(survey.folder))
     for section in (survey.imported, project):
-        variables = as_object(section.get("variables"))
-        survey.variables |= {name: as_text(value) for name, value in variables.items()}
+        survey.variables |= survey.usable_variables(as_object(section.get("variables")), origin)
         for rule in map(as_object, as_list(section.get("allow"))):
             globs = tuple(map(as_text, as_list(rule.get("globs"))))
             if re.fullmatch(r"[\w*.-]+(\(.+\))?", text := as_text(rule.get("rule")), re.DOTALL):
                 survey.rules.append(Rule("allow", text, False, origin, globs))
             else:
-                survey.unused(origin, f"allow rule {text!r}", "it is not a rule.", loud=True)
+                survey.unused(origin, f"allow rule {text!r}", "it is not a rule.", warn=True)

@@ -9,7 +9,6 @@ from dsh_core.files import replace_file
 from dsh_core.secrets import masked_text, names_a_secret
 from dsh_hookspecs.setups import Finding
 from dsh_hookspecs.trust import Trust
-from dsh_plugins.bridges.hooks.dialects import EVENTS
 from dsh_plugins.bridges.hooks.inspection import trust_command
 from dsh_plugins.bridges.hooks.sources import Source, sources_in
 from dsh_plugins.bridges.mcp import PROJECT_FILE
@@ -37,9 +36,8 @@ def findings_of(survey: Survey) -> list[Finding]:
         found.append(Finding("used", plugin.id, "plugin", about.contents))
         found += [Finding("unused", plugin.id, "a part", text) for text in about.problems]
     for offer in survey.offers:
-        item = (
-            "its servers and programs" if offer.kind == "plugin" else f"{offer.kind} {offer.name}"
-        )
+        item = f"{offer.kind} {offer.name}"
+        item = "its servers and programs" if offer.kind == "plugin" else item
         if survey.is_accepted(offer):
             found.append(Finding("used", offer.origin, item, "imported"))
         elif fault := _fault(offer):
@@ -65,20 +63,24 @@ def lines_of(findings: Sequence[Finding]) -> Iterator[str]:
 
 
 def open_offers(survey: Survey) -> list[Offer]:
-    return [offer for offer in survey.offers if not (survey.is_accepted(offer) or _fault(offer))]
+    """Return the offers that await a decision, each once."""
+    offers = {offer.digest: offer for offer in survey.offers}.values()
+    return [offer for offer in offers if not (survey.is_accepted(offer) or _fault(offer))]
+
+
+def own_offers(survey: Survey) -> list[Offer]:
+    """Return those of the `open_offers` that are not from a project's files."""
+    return [offer for offer in open_offers(survey) if not survey.is_from_project(offer)]
 
 
 def untrusted_hooks(survey: Survey) -> list[Source]:
     """Return the user's own hook files, and those of their plugins, that await a decision."""
-    sources = _hook_sources(survey)
-    return [
-        s for s in sources if s.state == "untrusted" and s.layer in ("user", "plugin") and s.hooks
-    ]
+    own = (source for source in _hook_sources(survey) if source.layer in ("user", "plugin"))
+    return [source for source in own if source.state == "untrusted" and source.hooks]
 
 
 def invitation(survey: Survey) -> str:
-    own = [offer for offer in open_offers(survey) if not survey.is_from_project(offer)]
-    if not (count := len(own) + len(untrusted_hooks(survey))):
+    if not (count := len(own_offers(survey)) + len(untrusted_hooks(survey))):
         return ""
     with contextlib.suppress(ConfigError):
         replace_file(survey.launch.home / OFFERED, b"")
@@ -92,26 +94,20 @@ def _files(survey: Survey) -> Iterator[Finding]:
     for file in survey.instructions:
         yield Finding("used", file.path, "instructions", "for some paths" if file.globs else "")
     for kind in ("skills", "commands", "agents"):
-        for place in getattr(survey, kind):
-            if not place.plugin:
-                if names := [entry.name_in(None) for entry in entries_in([place], kind)]:
-                    yield Finding("used", place.path, kind, ", ".join(names))
-                yield from (
-                    Finding("unused", place.path, kind, t) for t in faults_in([place], kind)
-                )
+        for place in (place for place in getattr(survey, kind) if not place.plugin):
+            if names := [entry.name_in(None) for entry in entries_in([place], kind)]:
+                yield Finding("used", place.path, kind, ", ".join(names))
+            yield from (Finding("unused", place.path, kind, t) for t in faults_in([place], kind))
 
 
 def _project_servers(survey: Survey) -> Iterator[Finding]:
+    origin = f"{survey.folder}/{PROJECT_FILE}"
     with contextlib.suppress(ConfigError):  # a session reports a file that cannot be read
         for file in trust.files(survey.folder) if (trust := survey.ctx.get(Trust)) else ():
-            if file.name == PROJECT_FILE:
-                origin = f"{survey.folder}/{file.name}"
-                if file.state == "trusted":
-                    yield Finding("used", origin, "MCP servers")
-                else:
-                    yield Finding(
-                        "unused", origin, "MCP servers", "Look at it, then run: dsh trust"
-                    )
+            if file.name == PROJECT_FILE and file.state == "trusted":
+                yield Finding("used", origin, "MCP servers")
+            elif file.name == PROJECT_FILE:
+                yield Finding("unused", origin, "MCP servers", "Look at it, then run: dsh trust")
 
 
 def _hook_sources(survey: Survey) -> list[Source]:
@@ -130,7 +126,7 @@ def _hooks(survey: Survey) -> Iterator[Finding]:
         yield from (Finding("unused", origin, "a hook", text) for text in source.problems)
         for hook in source.hooks:
             item = f"{hook.event} hook"
-            if hook.event not in EVENTS or hook.type not in hook.dialect.handlers:
+            if not hook.can_run:
                 yield Finding("unused", origin, item, f"dsh does not run it ({hook.type}).")
             elif source.state == "trusted":
                 yield Finding("used", origin, item, hook.label)
@@ -139,9 +135,8 @@ def _hooks(survey: Survey) -> Iterator[Finding]:
             elif source.layer in ("user", "plugin"):
                 yield Finding("importable", origin, item, hook.label)
             else:
-                yield Finding(
-                    "unused", origin, item, f"Look at it, then run: {trust_command(source)}"
-                )
+                advice = f"Look at it, then run: {trust_command(source)}"
+                yield Finding("unused", origin, item, advice)
 
 
 def _fault(offer: Offer) -> str:

@@ -13,7 +13,7 @@ from dsh_hookspecs.sessions import Session, Sessions
 from dsh_hookspecs.setups import OtherSession
 from dsh_plugins.bridges.claude_code import sessions as claude_code
 from dsh_plugins.bridges.codex import sessions as codex
-from dsh_plugins.bridges.setups.conversations import Said, records
+from dsh_plugins.bridges.setups.conversations import Said, lines_of, records
 from dsh_plugins.kit import ConfigError, Context, json
 from dsh_plugins.kit.redaction import redacted
 
@@ -26,7 +26,11 @@ _NOTE = (
 def other_sessions(ctx: Context, folder: str) -> Iterator[OtherSession]:
     """Yield a folder's conversations, newest first. Each is read only when it is asked for."""
     for path in _files(ctx, folder):
-        product, said = _read(path)
+        try:
+            product, said = _read(path)
+        except ConfigError as error:
+            ctx.notice(f"a conversation is left out: {error}")
+            continue
         if title := next((each.text for each in said if each.speaker == "user"), ""):
             title = " ".join(redacted(ctx, title).split())[:80]
             yield OtherSession(product, path.stem[-36:], str(path), path.stat().st_mtime, title)
@@ -35,8 +39,10 @@ def other_sessions(ctx: Context, folder: str) -> Iterator[OtherSession]:
 def import_session(ctx: Context, folder: str, source: str) -> str:
     path = _choose(ctx, folder, source)
     product, said = _read(path)
-    if not any(each.speaker == "model" for each in said):
+    if not any(each.speaker == "model" for each in _joined(said)):
         raise ConfigError(f"{path} holds no conversation of Claude Code or Codex. Check the path.")
+    if damaged := sum(line is None for line in lines_of(path)):
+        ctx.notice(f"{path} has lines that are not valid JSON ({damaged}). They are left out.")
     session = ctx.require(Sessions).create(folder, origin="import")
     try:
         _write(ctx, session, said, product)

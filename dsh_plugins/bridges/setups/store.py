@@ -18,9 +18,9 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
 from dsh_plugins.bridges.claude_code.plugins import LAYOUT as CLAUDE
 from dsh_plugins.bridges.codex.plugins import LAYOUT as CODEX
-from dsh_plugins.bridges.setups.documents import as_object, read_document
+from dsh_plugins.bridges.setups.documents import as_object, as_text, read_document
 from dsh_plugins.bridges.setups.locations import STORE
-from dsh_plugins.bridges.setups.plugin_folder import Plugin, data_folder, read_plugin
+from dsh_plugins.bridges.setups.plugin_folder import Plugin, read_plugin
 
 LAYOUTS = (CLAUDE, CODEX)
 VARIANT = "v"
@@ -43,7 +43,7 @@ class Store:
         document = deepcopy(read_document(self.file))
         state = State(*(as_object(document.get(key)) for key in State._fields))
         for records in state:
-            if not all(str(as_object(r).get("commit", "")).isalnum() for r in records.values()):
+            if not all(as_text(as_object(r).get("commit")).isalnum() for r in records.values()):
                 raise ConfigError(f"{self.file} is damaged. Delete it, and add the plugins again.")
         return state
 
@@ -67,5 +67,5 @@ class Store:
         folder = self.version_folder(id, record["commit"])
         root, entry = str(folder / "files"), read_document(folder / "entry.json")
         layout = next((e for e in LAYOUTS if os.path.isfile(f"{root}/{e.manifest}")), CLAUDE)
-        data, options = data_folder(str(self.folder), id), as_object(record.get("options"))
-        return read_plugin(id, root, data, layout, entry, options)
+        options = as_object(record.get("options"))
+        return read_plugin(id, root, str(self.folder), layout, entry, options)

@@ -1,21 +1,23 @@
 """Collects what the readers of each product find for one folder."""
 
+import contextlib
 import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from dsh_core.files import read_bytes
 from dsh_hookspecs import Json
 from dsh_hookspecs.approval import Rule
 from dsh_hookspecs.execution import Policy
 from dsh_hookspecs.setups import Finding, HookFile, InstructionFile, Place, Setup
 from dsh_hookspecs.trust import Trust
 from dsh_plugins.bridges.setups import locations
-from dsh_plugins.bridges.setups.documents import as_list, parse_document, read_document
+from dsh_plugins.bridges.setups.documents import MAX_BYTES, as_list, parse_document, read_document
 from dsh_plugins.bridges.setups.plugin_folder import Plugin
 from dsh_plugins.kit import Agent, ConfigError, Context
 from dsh_plugins.kit.notices import notice_once
@@ -45,6 +47,8 @@ def key_name(prefix: str, url: str) -> str:
 
 
 class Survey:
+    """All that was found for one folder: what is used, what needs consent, and what is not used."""
+
     def __init__(self, ctx: Context, folder: str, trusting: bool, last: "Survey | None") -> None:
         self.ctx, self.launch, self.folder, self.trusting = ctx, ctx.launch, folder, trusting
         self.home = locations.user_home(ctx.launch)
@@ -72,19 +76,20 @@ class Survey:
         self._warnings: list[str] = []
         self._last_rules = last.rules if last else []
         self._lost_restrictions = ""
-        self.imported = self.document(f"{ctx.launch.home}/{locations.IMPORTED}", loud=True)
+        self.imported = self.document(f"{ctx.launch.home}/{locations.IMPORTED}", warn=True)
+        self._accepted = {*map(str, as_list(self.imported.get("accepted")))}
 
     @cached_property
     def setup(self) -> Setup:
         """The result. Read it only once the readers are done."""
         return Setup(*(getattr(self, name) for name in Setup._fields))
 
-    def document(self, path: str, *, loud: bool = False) -> Json:
+    def document(self, path: str, *, warn: bool = False) -> Json:
         """Read a file. A damaged one counts as empty, and is reported."""
         try:
             return read_document(path)
         except ConfigError as error:
-            self.unused(path, "the whole file", str(error), loud=loud)
+            self.unused(path, "the whole file", str(error), warn=warn)
             return {}
 
     def restrictions(self, path: str) -> Json:
@@ -92,17 +97,16 @@ class Survey:
         try:
             return read_document(path)
         except ConfigError as error:
-            self.damaged(path, str(error), [b'"deny', b'"ask"', b"forbidden"])
+            self.damaged(path, str(error), rb'"deny|"ask"')
             return {}
 
-    def damaged(self, path: str, problem: str, signs: Iterable[bytes]) -> None:
-        """Keep the rules that a file had. If its text has one of `signs`, no session may start."""
-        self.rules += (kept := [rule for rule in self._last_rules if rule.origin == path])
-        self.unused(path, "the whole file", problem, loud=bool(kept))
-        if os.path.isfile(path) and os.access(path, os.R_OK):
-            with open(path, "rb") as file:
-                text = file.read(1 << 22)
-            if any(sign in text for sign in signs):
+    def damaged(self, path: str, problem: str, restriction: bytes) -> None:
+        """Keep the rules that a file had. If its text has a `restriction`, no session may start."""
+        self.rules += [rule for rule in self._last_rules if rule.origin == path]
+        self.unused(path, "the whole file", problem, warn=True)
+        with contextlib.suppress(ConfigError):
+            text = read_bytes(Path(path), MAX_BYTES).replace(b"\0", b"")  # it may be UTF-16
+            if re.search(restriction, text, re.IGNORECASE):
                 self._lost_restrictions = f"{problem} Its restrictions must hold, so dsh stops."
 
     def require_restrictions(self) -> None:
@@ -120,10 +124,10 @@ class Survey:
     def used(self, origin: str, item: str, note: str = "") -> None:
         self.findings.append(Finding("used", origin, item, note))
 
-    def unused(self, origin: str, item: str, reason: str, *, loud: bool = False) -> None:
-        """Record what dsh cannot use. If it is `loud`, each session tells the user."""
+    def unused(self, origin: str, item: str, reason: str, *, warn: bool = False) -> None:
+        """Record what dsh cannot use. With `warn`, each session tells the user."""
         self.findings.append(Finding("unused", origin, item, reason))
-        if loud:
+        if warn:
             told = origin in reason
             self._warnings.append(reason if told else f"{origin}: {item} is not used: {reason}")
 
@@ -138,7 +142,7 @@ class Survey:
         return self.is_accepted(offer)
 
     def is_accepted(self, offer: Offer) -> bool:
-        return offer.digest in as_list(self.imported.get("accepted"))
+        return offer.digest in self._accepted
 
     def is_from_project(self, offer: Offer) -> bool:
         """Say whether a file of the project offers it, which a stranger may have written."""
@@ -147,46 +151,56 @@ class Survey:
     def offer_server(self, name: str, entry: Json, origin: str, folder: str = "") -> None:
         """Offer a server. A project's stays in its place; any other is copied to `mcp.json`."""
         accepted = self.offer(Offer("MCP server", name, entry, origin, folder))
-        if (bool(folder) or self.trusting) if accepted else self.trusting:
+        if self.trusting or (accepted and folder):
             self.mcp_servers[name] = origin, entry
 
-    def offer_variables(self, variables: Mapping[str, Any], origin: str, folder: str) -> None:
+    def offer_variables(self, variables: Json, origin: str, folder: str) -> None:
+        for name, value in self.usable_variables(variables, origin).items():
+            self.offer(Offer("variable", name, value, origin, folder))
+
+    def usable_variables(self, variables: Json, origin: str) -> dict[str, str]:
+        """Return the variables that an environment can hold, and report the others."""
+        usable = {}
         for name, value in variables.items():
             if name.isidentifier() and isinstance(value, str | int | float):
-                self.offer(Offer("variable", name, str(value).replace("\0", ""), origin, folder))
+                usable[name] = str(value).replace("\0", "")
             else:
                 self.unused(origin, f"variable {name}", "it needs a plain name and a text value.")
+        return usable
 
-    def add_plugin(self, plugin: Plugin, *, installed: bool = False) -> None:
+    def _add_plugin(self, plugin: Plugin, *, installed: bool) -> None:
         """Use a plugin. Unless dsh has `installed` it, its programs need the user's consent."""
-        if rival := self.plugins.get(plugin.name):
+        hooks = [file._replace(plugin=plugin.name) for file in plugin.hooks]
+        if first := self.plugins.get(plugin.name):
             if plugin.name not in self.installed:  # its hooks may be guards that the other lacks
-                self.hooks += [file._replace(plugin=plugin.name) for file in plugin.hooks]
-            return self.unused(plugin.id, "plugin", f"{rival.id} has the same name, and is used.")
+                self.hooks += hooks
+            self.unused(plugin.id, "plugin", f"{first.id} has the same name, and is used.")
+            return
         self.plugins[plugin.name] = plugin
         self.skills += plugin.skills
         self.commands += plugin.commands
         self.agents += plugin.agents
         self.installed |= {plugin.name} if installed else set()
-        hooks = [file._replace(plugin=plugin.name) for file in plugin.hooks]
         self.hooks += [file._replace(layer="installed") if installed else file for file in hooks]
         self.protected.append(plugin.root)
         programs = {"mcp": plugin.mcp_servers, "lsp": plugin.language_servers, "bin": plugin.bin}
-        if not any(programs.values()):
-            return None
-        if (
-            installed
-            or self.offer(Offer("plugin", plugin.id, programs, plugin.id))
-            or self.trusting
-        ):
+        offer = Offer("plugin", plugin.id, programs, plugin.id)
+        if any(programs.values()) and (installed or self.offer(offer) or self.trusting):
             self.mcp_servers |= {name: (plugin.id, e) for name, e in plugin.mcp_servers.items()}
             self.language_servers |= plugin.language_servers
             self._program_folders += [plugin.bin] if plugin.bin else []
             if plugin.data in str(plugin.mcp_servers):
-                os.makedirs(plugin.data, exist_ok=True)
-        return None
+                with contextlib.suppress(OSError):  # its server then fails, and says why
+                    os.makedirs(plugin.data, exist_ok=True)
 
-    def warn(self, agent: Agent) -> None:
+    def add_plugin(self, id: str, read: Callable[[], Plugin], *, installed: bool = False) -> None:
+        """Use the plugin that `read` returns, or report why it cannot be read."""
+        try:
+            self._add_plugin(read(), installed=installed)
+        except ConfigError as error:
+            self.unused(id, "the plugin", str(error), warn=True)
+
+    def show_warnings(self, agent: Agent) -> None:
         for text in self._warnings:
             notice_once(agent, text)
 

@@ -67,7 +67,7 @@ class AgentPlugins:
         return len(self.versions()[name])
 
     async def run(self, name: str, version: int, seconds: float) -> None:
-        """If it does not come up, the version that ran before returns."""
+        """Run a version. If it fails to load, restore the version that ran before."""
         before = self._running.get(name)
         await self.stop(name)
         if problem := await self._mount(name, version, seconds):

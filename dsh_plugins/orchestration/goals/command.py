@@ -1,4 +1,4 @@
-"""`/goal`."""
+"""`/goal`: sets, shows and changes a session's goal."""
 
 import re
 

@@ -18,14 +18,16 @@ Round {goal.rounds} of {goal.max_rounds} of the goal {goal.id} (revision {goal.r
 {goal.objective}
 
 Go on from where things stand. {ending}"""
-_ENDS_BY_WORD = "Once you have verified that all of it is met, mark it complete with update_goal."
+_ENDING_WITHOUT_CHECK = (
+    "Once you have verified that all of it is met, mark it complete with update_goal."
+)
 
 
 class GoalDriver:
     def __init__(self, ctx: Context, agent: Agent) -> None:
         self._ctx, self._agent = ctx, agent
         self.armed = False
-        """Never logged, so that a resumed or forked session does nothing by itself."""
+        """Whether rounds start. It is not logged, so a resumed session does nothing by itself."""
         ctx.on("agent/turn-stopping", self._turn_stopping, trylast=True)
         ctx.on("session/event", self._pause_after_a_failure)
 
@@ -66,8 +68,8 @@ class GoalDriver:
         if self.goal:
             self._agent.session.log(events.GoalChanged(operation="clear"))
 
-    def require_person(self) -> None:
-        if not self._person_has_spoken():
+    def require_user(self) -> None:
+        if not self._user_wrote_this_turn():
             raise ToolError("only the user can ask for that, in this turn.", "GOAL_NEEDS_USER")
 
     async def check_change(self, call: ToolCall, goal_id: str, revision: int, action: str) -> None:
@@ -76,8 +78,8 @@ class GoalDriver:
         if (goal_id, revision) != (goal.id, goal.revision):
             raise ToolError(f"the goal is {goal.id}, at revision {goal.revision}.", "GOAL_STALE")
         if action not in ("complete", "blocked"):
-            self.require_person()
-        too_early = goal.rounds < FIRST_ROUND_TO_GIVE_UP and not self._person_has_spoken()
+            self.require_user()
+        too_early = goal.rounds < FIRST_ROUND_TO_GIVE_UP and not self._user_wrote_this_turn()
         if action == "blocked" and too_early:
             problem = f"try other ways first. You may give up from round {FIRST_ROUND_TO_GIVE_UP}."
             raise ToolError(problem, "GOAL_TOO_EARLY")
@@ -119,7 +121,9 @@ class GoalDriver:
     def _start_round(self, goal: Goal, failure: str | None = None) -> None:
         goal = goal._replace(rounds=goal.rounds + 1)
         self._log("round", goal)
-        ending = f"It is complete once `{goal.check}` passes." if goal.check else _ENDS_BY_WORD
+        ending = (
+            f"It is complete once `{goal.check}` passes." if goal.check else _ENDING_WITHOUT_CHECK
+        )
         text = _ROUND.format(goal=goal, ending=ending) + (f"\n\n{failure}" if failure else "")
         self._agent.followup(Message.user(text, "goal"))
 
@@ -164,7 +168,7 @@ class GoalDriver:
         if self.armed and ended and ended.reason.kind != "completed":
             self.update("pause", reason=ended.reason.message or ended.reason.kind)
 
-    def _person_has_spoken(self) -> bool:
+    def _user_wrote_this_turn(self) -> bool:
         for event in () if self._agent.options.parent else reversed(self._agent.session.events):
             if event.type == events.TurnStarted.type:
                 break

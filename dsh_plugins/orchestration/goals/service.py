@@ -54,7 +54,7 @@ class SessionGoals(Service):
     ) -> Json:
         """For a long task that the user wants finished: you get new turns until it is complete."""
         driver = self._drivers[call.agent]
-        driver.require_person()
+        driver.require_user()
         self.create(call.agent, objective, max_rounds=max_rounds or None, check=check)
         return driver.as_json()
 

@@ -27,7 +27,7 @@ def declare(tool: Tool) -> str:
 
 
 def type_of(schema: Any) -> str:
-    """A JSON Schema as a type. Objects are spelled out, with `?` after an optional key."""
+    """Write a JSON Schema as a type. Objects are spelled out, with `?` after an optional key."""
     if not isinstance(schema, dict):
         return "Any"
     kind = schema.get("type")
@@ -46,7 +46,7 @@ def type_of(schema: Any) -> str:
 
 
 def _result_type(tool: Tool) -> str:
-    """`-> Annotated[ToolResult, "..."]` gives the shape of a result's value in words."""
+    """Return the type of a tool's value, which `Annotated[ToolResult, "..."]` gives in words."""
     returns = getattr(tool, "returns", Any)
     if get_origin(returns) is Annotated and get_args(returns)[0] is ToolResult:
         return str(get_args(returns)[1])

@@ -31,7 +31,7 @@ _LINES_PER_CALL = 2
 
 
 class Script:
-    """One run. The script is not trusted, so all but its own CPU and memory is checked here."""
+    """One run of an untrusted script. All limits but those on CPU and memory are enforced here."""
 
     def __init__(self, settings: Workflow, call: ToolCall) -> None:
         self._settings, self._call = settings, call
@@ -53,7 +53,7 @@ class Script:
         python = settings.subprocess.program("python")
         argv = [python, "-I", "-u", "-X", "utf8", "-c", _WORKER]
         command = Command(argv, agent.cwd, {"DSH_SESSION_ID": agent.id}, stdin=True)
-        order = {
+        job = {
             "code": code,
             "args": args,
             "cpuSeconds": settings.max_cpu_seconds,
@@ -67,7 +67,7 @@ class Script:
         ):
             reading.start_soon(self._keep, process, output)
             try:
-                status = await self._serve(process, order)
+                status = await self._serve(process, job)
             except trio.Cancelled:
                 done = finished_work(agent, self._call.id)
                 await keep_output_so_far(self._call, done + output.text())
@@ -100,12 +100,12 @@ class Script:
         how = f"was killed by signal {-status}" if status < 0 else "failed"
         return f"the script {how}", "SCRIPT_FAILED"
 
-    async def _serve(self, process: Process, order: Json) -> int | None:
+    async def _serve(self, process: Process, job: Json) -> int | None:
         """Answer the script's calls. Return its exit status, or None if it was stopped."""
         methods: dict[str, Method] = {"call": self._answer, "cancel": self._cancel}
         framing = Lines(_MAX_CALL_BYTES)
         peer = Peer(partial(self._receive, process), process.send, methods, framing=framing)
-        peer.notify("run", order)
+        peer.notify("run", job)
         status = None
         self._start_clock()
         with self._stopper:
@@ -194,6 +194,6 @@ class Script:
         self._stopper.deadline = trio.current_time() + self._seconds_left
 
     def _stop_clock(self) -> None:
-        """A child or a person may take long, and each tool has limits of its own."""
+        """Pause the time limit during calls, since each tool has limits of its own."""
         self._seconds_left = self._stopper.deadline - trio.current_time()
         self._stopper.deadline = math.inf

@@ -33,7 +33,7 @@ class Harness:
         self._input, self._output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
-        self.order = json.loads(self._input.readline())["params"]
+        self.job = json.loads(self._input.readline())["params"]
         self._ids = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[Any]] = {}
         self._unread = bytearray()
@@ -43,7 +43,7 @@ class Harness:
         params = {"number": id, "name": name, "arguments": arguments}
         request = {"jsonrpc": "2.0", "id": id, "method": "call", "params": params}
         line = json.dumps(request, allow_nan=False, default=os.fspath)
-        if len(line) > self.order["maxCallBytes"]:
+        if len(line) > self.job["maxCallBytes"]:
             raise ToolCallError(name, "the arguments are too large.", "INVALID_ARGS")
         future = self._waiting[id] = asyncio.get_running_loop().create_future()
         self._send(line)
@@ -130,7 +130,7 @@ def names_for(harness: Harness) -> dict[str, Any]:
     return {
         "__name__": "__main__",
         "tools": Tools(harness),
-        "args": harness.order["args"],
+        "args": harness.job["args"],
         "agent": agent,
         "parallel": parallel,
         "pipeline": pipeline,
@@ -143,7 +143,7 @@ def names_for(harness: Harness) -> dict[str, Any]:
 
 
 def as_function(code: str, names: dict[str, Any]) -> Callable[[], Any]:
-    """By its tree, since indenting the text would change strings that span lines."""
+    """Wrap code in a function by its syntax tree, since indenting would change long strings."""
     linecache.cache[FILE] = (len(code), None, code.splitlines(keepends=True), FILE)
     module = ast.parse("async def script(): pass")
     module.body[0].body += ast.parse(code, FILE).body  # type: ignore[attr-defined]
@@ -161,11 +161,11 @@ def limit(kind: int, amount: int, leeway: int = 0) -> None:
 def main() -> int:
     harness = Harness()
     limit(resource.RLIMIT_CORE, 0)
-    limit(resource.RLIMIT_CPU, harness.order["cpuSeconds"], leeway=1)
+    limit(resource.RLIMIT_CPU, harness.job["cpuSeconds"], leeway=1)
     if sys.platform == "linux":
-        limit(resource.RLIMIT_DATA, harness.order["memoryBytes"])
+        limit(resource.RLIMIT_DATA, harness.job["memoryBytes"])
     try:
-        value = asyncio.run(harness.run(as_function(harness.order["code"], names_for(harness))))
+        value = asyncio.run(harness.run(as_function(harness.job["code"], names_for(harness))))
         if value is not None:
             is_text = isinstance(value, str)
             print(value if is_text else json.dumps(value, ensure_ascii=False, default=repr))

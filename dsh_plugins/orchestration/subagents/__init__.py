@@ -1,1 +1,1 @@
-"""Children: the service, its providers and the tools that delegate."""
+"""Subagents: the service, its providers and the tools that delegate."""

@@ -111,7 +111,7 @@ class _Conversation:
         return False
 
     def on_update(self, params: Any) -> None:
-        """Its answer is what it says after its last tool call."""
+        """Collect its answer, which is what it says after its last tool call."""
         match params["update"]:
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}}:
                 self._chunks = self._chunks if self._replying else []

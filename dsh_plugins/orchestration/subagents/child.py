@@ -1,4 +1,4 @@
-"""One child, whichever provider runs it. While idle it holds no process, file or history."""
+"""One subagent, whichever provider runs it. While idle it holds no process, file or history."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class Child:
 
     def send(self, text: str) -> None:
         if self.status == "idle":
-            self._family.check_room()
+            self._family.require_capacity()
             self.in_background = True
             scope, release = self._begin(text), self.parent.hold(self.interrupt)
             self._family.ctx.spawn(self._work_and_tell, scope, release)
@@ -102,7 +102,7 @@ class Child:
 
     def _begin(self, prompt: str) -> trio.CancelScope:
         self._unread, self._tell_parent = [prompt], True
-        self._family.at_work.add(self)
+        self._family.running.add(self)
         self._work_scope = trio.CancelScope()
         return self._work_scope
 
@@ -126,7 +126,7 @@ class Child:
         except Exception as error:
             return _failure(error)
         finally:
-            self._family.at_work.discard(self)
+            self._family.running.discard(self)
             self._work_scope, self._outcome = None, _INTERRUPTED
             self._changes.notify()
 

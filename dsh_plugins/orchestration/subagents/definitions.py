@@ -1,4 +1,4 @@
-"""Kinds of children that users and repositories describe in Markdown, as in `.claude/agents`."""
+"""Reads the kinds of subagents that Markdown files describe, as in `.claude/agents`."""
 
 import re
 from collections.abc import Sequence

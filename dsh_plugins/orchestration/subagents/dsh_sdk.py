@@ -87,11 +87,11 @@ class _Conversation:
             return Outcome(end, self._ctx.credentials.redact(summary["text"]), summary["value"])
 
     def steer(self, text: str) -> bool:
-        """Words that crossed with the end of its turn would go unanswered."""
+        """Refuse, since a message that arrives just as its turn ends would go unanswered."""
         return False
 
     def on_update(self, params: Any) -> None:
-        """Each request is charged as it ends, so that an interrupted child is paid for too."""
+        """Charge each request as it ends, so that an interrupted subagent is counted too."""
         if meter := self._ctx.get(Meter):
             for _, model, spend in meter.charges([Event(**params["event"])]):
                 meter.charge(self._child.parent, model, spend.usage, spend.cost)

@@ -1,4 +1,4 @@
-"""The children of one agent."""
+"""The subagents of one agent."""
 
 from __future__ import annotations
 
@@ -29,9 +29,9 @@ class Family:
         self._last_number = 0
         self._depth = len(ancestry(parent))
         above = service.families.get(parent.options.parent) if parent.options.parent else None
-        self.at_work: set[Child] = above.at_work if above else set()
-        """One set for all the families below a session."""
-        self._own_id = next((child.id for child in self.at_work if child.agent is parent), None)
+        self.running: set[Child] = above.running if above else set()
+        """The subagents that are working. All families below one session share this set."""
+        self._own_id = next((child.id for child in self.running if child.agent is parent), None)
         service.families[parent] = self
         self.ctx.on_unload(lambda: service.families.pop(parent))
         self.ctx.on("session/event", self._stop_with_the_turn)
@@ -43,7 +43,7 @@ class Family:
         if self._depth > self.service.max_depth:
             problem = f"subagents nest at most {self.service.max_depth} deep. Do this yourself."
             raise ToolError(problem, "SUBAGENT_DEPTH")
-        self.check_room()
+        self.require_capacity()
         if role.output_schema is not None:
             Schema(role.output_schema, "`schema`")
         self._last_number += 1
@@ -51,8 +51,8 @@ class Family:
         child = self.children[id] = Child(self, id, " ".join(label.split())[:_MAX_LABEL], role)
         return child
 
-    def check_room(self) -> None:
-        if len(self.at_work) >= (limit := self.service.max_running):
+    def require_capacity(self) -> None:
+        if len(self.running) >= (limit := self.service.max_running):
             raise ToolError(f"{limit} subagents are at work. Wait for some.", "SUBAGENT_LIMIT")
 
     def members(self, *, deep: bool) -> Iterator[Child]:
@@ -100,7 +100,7 @@ class Family:
             self.parent.inject(Message.user(child.account(_LOST), "subagent"))
 
     def _stop_with_the_turn(self, event: Event) -> None:
-        """A child's answer must not wake a parent that a limit, a hook or an error has stopped."""
+        """Stop the subagents after a failed turn, so that no answer wakes the parent again."""
         ended = event.read(events.TurnEnded)
         if ended and ended.reason.kind not in ("completed", "aborted"):
             self._interrupt_all()

@@ -17,7 +17,7 @@ _ROLE = (
     " It sees only your last message, so put all that it needs there."
 )
 _FORKED = "You are now a copy of the agent above, made for the one task below. Do only that."
-_FOR_A_PERSON = ("ask_user_question", "create_goal", "exit_plan_mode", "get_goal", "update_goal")
+_NEEDS_A_USER = ("ask_user_question", "create_goal", "exit_plan_mode", "get_goal", "update_goal")
 _ALWAYS = ("recall", "report", "run_code", "structured_output")
 """Ways to remember, to call the other tools and to answer, which a role need not list."""
 _NOT_INHERITED = (
@@ -111,7 +111,7 @@ def _finished_part(events: Sequence[Event]) -> list[Event]:
 def _confine(agent: Agent, child: Subagent, is_fork: bool) -> None:
     """Limit a child to its own folder, and to the tools that its parent has and its role allows."""
     role, tools = child.role, agent.ctx.tools
-    denied = (*role.disallowed_tools, *(() if is_fork else _FOR_A_PERSON))
+    denied = (*role.disallowed_tools, *(() if is_fork else _NEEDS_A_USER))
 
     def matches(name: str, patterns: Sequence[str]) -> bool:
         return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)

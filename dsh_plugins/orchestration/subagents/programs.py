@@ -44,7 +44,7 @@ def confinement(name: str, child: Subagent) -> Policy:
 
 
 def with_own_home(variable: str, name: str, argv: Sequence[str]) -> list[str]:
-    """A program's real home holds settings that it would later run outside any sandbox."""
+    """Give a program a temporary home, since it later runs what its real one holds, unconfined."""
     launch = 'export "$1=$TMPDIR/$2"; mkdir -p "$TMPDIR/$2"; shift 2; exec "$@"'
     return ["sh", "-c", launch, "sh", variable, f"{name}-home", *argv]
 
@@ -64,7 +64,7 @@ class RunReport:
 
 @plugin
 class Program:
-    """Its own sandbox and questions are off, since it runs inside the child's policy."""
+    """Another agent's program. It runs in dsh's sandbox, so its own and its questions are off."""
 
     name: ClassVar[str]
     home_variable: ClassVar[str]
@@ -142,7 +142,7 @@ class _Runs:
 
         async def read(chunk: bytes) -> None:
             for line in filter(None, lines.feed(chunk)):
-                # A line that is no JSON, or of another shape than we know, is passed over.
+                # Skip a line that is not JSON, or has an unknown shape.
                 with contextlib.suppress(ValueError, LookupError, TypeError):
                     program.read(dict(json.loads(line)), report)
 

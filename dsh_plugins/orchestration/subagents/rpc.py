@@ -49,7 +49,7 @@ async def connect(
 
 @contextlib.contextmanager
 def failures(ctx: Context, name: str, *, starting: bool = False) -> Iterator[None]:
-    """Whatever goes wrong with the program is told by its name, and without its key."""
+    """Turn any failure of the program into an error that has its name, and not its key."""
     try:
         with trio.fail_after(_START_SECONDS) if starting else contextlib.nullcontext():
             yield

@@ -267,7 +267,7 @@ async def test_payloads_fit_the_types_of_the_agent_sdk(dsh, hooks, monkeypatch):
         ctx.on("tools/pre-execute", lambda call: Ask("?") if call.name == "write" else None)
         ctx.on("approval/request", answer)
 
-    monkeypatch.setitem(bridge.PATIENCE_SECONDS, "permission_prompt", 0)
+    monkeypatch.setitem(bridge.NOTIFY_AFTER_SECONDS, "permission_prompt", 0)
     hooks.record(*(EVENTS.keys() - {"Interrupt", "PreModelRequest", "PostModelRequest"}))
     steps = [call("bash", command=word) for word in ("true", "false")]
     dsh.script(*steps, call("write", file_path="a", content=""), DONE, DONE)

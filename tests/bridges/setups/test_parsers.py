@@ -2,13 +2,16 @@
 
 import contextlib
 import json
+from fnmatch import fnmatchcase
 from types import SimpleNamespace
 
 import pathspec
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dsh_core import launch_from
+from dsh_hookspecs.approval import Rule
 from dsh_hookspecs.errors import ConfigError
 from dsh_plugins.bridges.claude_code import prompts
 from dsh_plugins.bridges.claude_code import rules as claude_rules
@@ -16,12 +19,15 @@ from dsh_plugins.bridges.claude_code import sessions as claude_sessions
 from dsh_plugins.bridges.codex import rules as codex_rules
 from dsh_plugins.bridges.codex import sessions as codex_sessions
 from dsh_plugins.bridges.codex.servers import KEYS, server_entry
+from dsh_plugins.bridges.hooks.dialects import CODEX
+from dsh_plugins.bridges.hooks.matching import Matcher
 from dsh_plugins.bridges.mcp import config
 from dsh_plugins.bridges.setups.inspection import inspect_plugin
 from dsh_plugins.bridges.setups.plugin_folder import read_plugin
 from dsh_plugins.bridges.setups.reading import read_setup
 from dsh_plugins.bridges.setups.report import findings_of
 from dsh_plugins.bridges.setups.store import LAYOUTS
+from dsh_plugins.governance.file_rules import denied_globs
 from dsh_plugins.governance.rules import parse
 from dsh_plugins.kit import path_globs
 
@@ -131,6 +137,35 @@ def test_no_settings_break_the_survey(tmp_path_factory, document):
     assert not survey.setup.mcp_servers and not survey.setup.variables
     assert all(rule.verdict != "allow" for rule in survey.setup.rules)
     assert all(finding.origin for finding in findings_of(survey))
+    assert all(b"\0" not in path.encode() for path in (*survey.secrets, *survey.protected))
+
+
+@many
+@given(joined(*"ab/*.[]?\\~", "**", "**/"), st.sampled_from(["a", "a/b", "b/a.b", "a/b/a"]))
+def test_the_search_for_denied_paths_skips_no_folder_with_a_match(pattern, path):
+    (globs, *_), _ = denied_globs((Rule("deny", f"read({pattern}b)"),), "/w")
+    names = f"/w/{path}".split("/")
+    for end in range(3, len(names) + 1):
+        folder, name = "/".join(names[: end - 1]), names[end - 1]
+        if path_globs.matches([globs], f"{folder}/{name}", "/w", "/h"):
+            above = ("/".join(names[:n]) for n in range(2, end))
+            assert all(fnmatchcase(name, path_globs.last_name(globs, f, "/w", "/h")) for f in above)
+            break
+
+
+@pytest.mark.parametrize("text", ["[[:upper:]]ash", "("])
+def test_a_matcher_that_python_would_misread_is_refused(text):
+    with pytest.raises(ValueError, match="not a valid regular expression"):
+        Matcher(text, CODEX)
+
+
+def test_a_path_too_long_to_match_quickly_is_refused():
+    ((_, fault),) = claude_rules.translate_all("deny", [f"Read({'[' * 100_000})"], "file", ".")
+    assert "Shorten it" in str(fault)
+
+
+def test_an_allow_rule_of_codex_gets_no_wildcard():
+    assert "plain words" in next(codex_rules.translate('prefix_rule(["rm", "*"])', "f"))
 
 
 @many
@@ -167,3 +202,12 @@ def test_no_transcript_breaks_its_reader(tmp_path_factory, records):
     path.write_text("\n".join(map(json.dumps, records)))
     for said in (*claude_sessions.read(path), *codex_sessions.read(path)):
         assert isinstance(said.text, str)
+
+
+def test_a_damaged_line_loses_nothing_before_it(tmp_path):
+    rows = [
+        {"uuid": str(n), "parentUuid": str(n - 1), "type": "user", "message": {"content": str(n)}}
+        for n in range(4)
+    ]
+    (path := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)).replace('"2"}', ""))
+    assert [said.text for said in claude_sessions.read(path)] == ["0", "1", "3"]

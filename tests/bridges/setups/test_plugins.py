@@ -116,7 +116,7 @@ async def test_sources_are_pinned_and_stay_inside_their_repository(dsh):
     commit(other)
     source = {"source": "git-subdir", "url": other.as_uri(), "path": "inner", "sha": pinned}
     wrong = {
-        "out": ("./../other", "no such folder"),
+        "out": ("./../other", "has no folder"),
         "npm": ({"source": "npm", "package": "a"}, "only from git"),
         "gone": (source | {"sha": "0" * 40}, "nothing was changed"),
     }

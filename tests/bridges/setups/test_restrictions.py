@@ -187,6 +187,19 @@ async def test_damage_to_a_file_lifts_no_rule(dsh):
             await agent.ctx.root.agents.start(AgentOptions())
 
 
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        (".claude/settings.json", '{"permissions": {"Deny": ["Bash"],}}'),
+        (".codex/rules/a.rules", 'prefix_rule(["rm"], "forbidden")'),
+    ],
+)
+def test_restrictions_that_cannot_be_read_stop_the_start_in_any_encoding(dsh, path, text):
+    dsh.file(path, text.encode("utf-16"))
+    with pytest.raises(ConfigError, match="restrictions must hold"):
+        dsh.turn(say("ok"))
+
+
 @pytest.mark.parametrize("verdict", ["deny", "ask"])
 @pytest.mark.parametrize("rules", [["Read(vault/**)", "Read(~/diary.md)"], ["Read"]])
 def test_a_rule_against_reading_binds_the_imports_of_instructions(dsh, verdict, rules):
