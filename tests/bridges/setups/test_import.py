@@ -126,7 +126,7 @@ def test_a_projects_link_to_a_secret_is_not_read_as_a_skill(dsh):
         link.symlink_to(secret)
     (dsh.workspace / ".claude/commands/kept.md").symlink_to(dsh.file("docs/a.md", "LINKED"))
     dsh.turn(call("skill", name="y"), say("ok"))
-    assert b"hunter2" not in dsh.requests[-1].body and b"LINKED" in dsh.requests[-1].body
+    assert b"hunter2" not in dsh.requests[-1].body and b"- kept:" in dsh.requests[-1].body
     assert dsh.run("import", "--list").stdout.count("link must lead to Markdown") == 3
 
 
