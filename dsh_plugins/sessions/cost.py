@@ -5,7 +5,7 @@ Providers count whole requests, so each request's tokens are shared out by the s
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache, reduce
 from itertools import takewhile
 from operator import eq
@@ -29,6 +29,8 @@ from dsh_plugins.sessions.store import SessionStore
 Source = tuple[Any, str, str]
 """The kind, name and plugin of a `Share`."""
 Sizes = Counter[Source]
+Charge = tuple[str, Spend]
+"""A model, and what one request to it has used."""
 _OUTPUT: Source = ("reply", "output", "")
 _MESSAGE_BYTES = 32
 _IMAGE_BYTES = 4000
@@ -49,15 +51,12 @@ class _Sent(NamedTuple):
 def break_down(store: SessionStore, meter: Meter, id: str) -> Breakdown:
     info = store.find(id)
     ledger = _Ledger(meter)
-    log = list(store.read(info))
-    ledger.read(log, info.seed_length)
-    starts = filter(None, (event.read(events.SubagentStarted) for event in log))
-    labels = {start.session_id: start.label for start in starts}
+    ledger.read(store.read(info), info.seed_length)
     family = Family(store, info)
     for child in family.children(info):
-        title = labels.get(child.id) or reduce(retitled, store.read(child), "") or child.id
+        title = ledger.labels.get(child.id) or reduce(retitled, store.read(child), "") or child.id
         for member in family.with_descendants(child):
-            for event, _, spend in meter.charges(list(store.read(member))):
+            for event, _, spend in meter.charges(store.read(member)):
                 if event.seq >= member.seed_length:
                     ledger.add_whole(("subagent", title, ""), spend)
     total = ledger.total
@@ -68,6 +67,8 @@ class _Ledger:
     def __init__(self, meter: Meter) -> None:
         self.total = Spend()
         self.misses: list[CacheMiss] = []
+        self.labels: dict[str | None, str] = {}
+        """The label of each subagent, by its session's id."""
         self._meter = meter
         self._tokens: defaultdict[Source, float] = defaultdict(float)
         self._usd: defaultdict[Source, float] = defaultdict(float)
@@ -78,17 +79,17 @@ class _Ledger:
         self._rewrites: list[tuple[str, str]] = []
         self._compacting = self._has_cached = False
 
-    def read(self, log: Sequence[Event], first_own: int) -> None:
-        charges = {event.seq: (model, spend) for event, model, spend in self._meter.charges(log)}
-        payloads = [event.payload for event in log]
-        _move_estimates(charges, zip(log, payloads, strict=True))
+    def read(self, log: Iterable[Event], first_own: int) -> None:
+        """Add up a log in one pass, so that a long one need not be held in memory."""
         state = SessionState()
-        for event, payload in zip(log, payloads, strict=True):
-            model, spend = charges.get(event.seq, ("", Spend(requests=1)))
+        for event, payload, charge in _with_charges(self._meter, log):
+            model, spend = charge or ("", Spend(requests=1))
             if as_reply(payload) and state.header:
                 self._step(state, state.header, event, model, spend, event.seq >= first_own)
-            elif event.seq in charges and event.seq >= first_own:
+            elif charge and event.seq >= first_own:
                 self.add_whole(("side", getattr(payload, "purpose", "failed attempts"), ""), spend)
+            elif isinstance(payload, events.SubagentStarted):
+                self.labels[payload.session_id] = payload.label
             self._note_rewrite(payload)
             state.apply(event, payload)
 
@@ -205,20 +206,26 @@ class _Ledger:
             self.misses.append(CacheMiss(*place, "; ".join(c for c, _ in causes), plugins, lost))
 
 
-def _move_estimates(
-    charges: dict[int, tuple[str, Spend]], log: Iterable[tuple[Event, Payload | None]]
-) -> None:
-    """Charge each reply that came without usage with the estimate that was logged before it."""
-    estimate = None
-    for event, payload in log:
-        if isinstance(payload, events.UsageEstimated) and event.seq in charges:
-            estimate = event.seq
-        elif as_reply(payload) or isinstance(payload, events.SideReply):
-            if estimate is not None and event.seq not in charges:
-                charges[event.seq] = charges.pop(estimate)
-            estimate = None
-        elif isinstance(payload, events.StepEnded):
-            estimate = None
+def _with_charges(
+    meter: Meter, log: Iterable[Event]
+) -> Iterator[tuple[Event, Payload | None, Charge | None]]:
+    """Yield each event with its charge. A reply without usage takes the estimate before it."""
+    waiting: list[tuple[Event, Payload | None, Charge | None]] = []  # from an estimate on
+    for event in log:
+        payload = event.payload
+        charge = next(((model, spend) for _, model, spend in meter.charges([event])), None)
+        is_estimate = charge and isinstance(payload, events.UsageEstimated)
+        is_reply = as_reply(payload) or isinstance(payload, events.SideReply)
+        if waiting and is_reply and not charge:
+            charge, waiting[0] = waiting[0][2], (*waiting[0][:2], None)
+        if is_estimate or is_reply or isinstance(payload, events.StepEnded):
+            yield from waiting
+            waiting = []
+        if is_estimate or waiting:
+            waiting.append((event, payload, charge))
+        else:
+            yield event, payload, charge
+    yield from waiting
 
 
 def _header_changes(old: Header, new: Header) -> Iterator[tuple[str, str]]:
