@@ -25,11 +25,6 @@ _OWN_ANSWER = Option("Something else")
 
 async def approval(terminal: TerminalService, request: Request) -> Answer:
     screen, subject = terminal.screen, Block(partial(_subject, request))
-
-    def show() -> None:
-        _announce(terminal, f"{request.call.name} needs your approval.")
-        screen.show(subject.draw, gap=True)
-
     answers = {Option("Yes", key="y"): Answer("once")}
     if request.rule:
         answers[_ALWAYS] = Answer("always")
@@ -38,7 +33,10 @@ async def approval(terminal: TerminalService, request: Request) -> Answer:
     if len(subject.rows(screen.width)) > screen.height - _ROWS_BELOW_SUBJECT:
         question += " Its start is out of view: PgUp scrolls."
     options = list(answers)
-    choice = (await screen.ask(Question(question, options, lasting=_ALWAYS), show)).choice
+    dialog = Question(question, options, lasting=_ALWAYS)
+    dialog.subject = subject
+    announce = partial(_announce, terminal, f"{request.call.name} needs your approval.")
+    choice = (await screen.ask(dialog, announce)).choice
     if choice is None:
         _back_out(terminal)
         return Answer("rejected")
@@ -61,7 +59,7 @@ def _subject(request: Request, width: int) -> list[Line]:
         lines += text.lines(text.visible(request.detail), "", "    ")
     if request.rule:
         lines += text.lines(f"The rule for always: {text.visible(request.rule)}", DIM, "  ")
-    return lines
+    return [[], *lines]
 
 
 async def questions(terminal: TerminalService, asked: Sequence[Asked]) -> list[UserAnswer]:

@@ -10,6 +10,7 @@ from dsh_hookspecs.terminal import Option
 from dsh_plugins.apps.terminal import text
 from dsh_plugins.apps.terminal.fuzzy import best_matches
 from dsh_plugins.apps.terminal.text import ACCENT, BOLD, DIM, Line
+from dsh_plugins.apps.terminal.viewport import EMPTY
 
 _SECONDS_TO_NOTICE = 0.5
 _SECONDS_FOR_NEXT_LETTER = {True: 0.4, False: 1.0}
@@ -28,6 +29,8 @@ class Dialog:
         self.answered = trio.Event()
         self.ready = False
         """Whether it has the keys. It never takes them from a draft."""
+        self.subject = EMPTY
+        """What it is about. That stays right above it, whatever else is printed meanwhile."""
         self.preview: Sequence[Line] = ()
         self._shown = list(range(len(options)))
         self._cursor = selected if selected in self._shown else 0

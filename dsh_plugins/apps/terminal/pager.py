@@ -41,7 +41,7 @@ class Pager:
         if self._query:
             found = f"{self._hit + 1}/{len(self._hits)}" if self._hits else "not found"
             return f"{self._query}: {found} · n next · N previous · {_HINT}"
-        top, size = self.viewport.top, len(self.viewport.blocks)
+        top, size = self.viewport.top, max(1, self.viewport.finished_blocks)
         return f"{self._title} {top.block / size if top else 1:.0%} · {_HINT}"
 
     @property

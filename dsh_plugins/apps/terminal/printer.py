@@ -11,7 +11,7 @@ from dsh_plugins.apps.terminal import markdown, text
 from dsh_plugins.apps.terminal.drawing import call_drawing, item_lines
 from dsh_plugins.apps.terminal.service import TerminalService
 from dsh_plugins.apps.terminal.text import DIM, WARN, Line
-from dsh_plugins.apps.terminal.viewport import Block, Drawing
+from dsh_plugins.apps.terminal.viewport import EMPTY, Block, Drawing
 
 _REPLAYED_ITEMS = 1000
 _THOUGHT_ROWS = 3
@@ -95,7 +95,7 @@ class Printer:
 
     def _drop_unfinished(self) -> None:
         """Remove the unfinished part, which would show twice beside its finished form."""
-        self._screen.transcript.set_unfinished(Block([]))
+        self._screen.transcript.set_unfinished(EMPTY)
         self._unfinished = "", ""
 
     def _fold_thought(self) -> None:

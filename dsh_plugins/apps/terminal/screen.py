@@ -37,9 +37,9 @@ from dsh_plugins.apps.terminal.layout import Arrangement
 from dsh_plugins.apps.terminal.pager import Pager
 from dsh_plugins.apps.terminal.pastes import Pastes
 from dsh_plugins.apps.terminal.text import BAD, DIM, Line
-from dsh_plugins.apps.terminal.viewport import GAP, Block, Drawing, Viewport
+from dsh_plugins.apps.terminal.viewport import EMPTY, GAP, Block, Drawing, Viewport
 
-_TICK_SECONDS = 0.1
+_TICK_SECONDS = 0.05
 _THREAD_SWITCH_SECONDS = 0.001
 """A key passes Python's lock between the threads several times, and by default each takes 5 ms."""
 _LINES_LEFT_BEHIND = 1000
@@ -67,6 +67,7 @@ class Screen:
         self._asking, self._paging = trio.StrictFIFOLock(), trio.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._added_keys = KeyBindings()
+        self._has_new_lines = False
         pastes = Pastes()
         self.history = History(
             history, pastes, lambda line: self._token.run_sync_soon(self._keep, line)
@@ -150,7 +151,7 @@ class Screen:
         if gap and self.transcript.finished_blocks:
             self.transcript.add(GAP)
         self.transcript.add(Block(lines))
-        self.refresh()
+        self._has_new_lines = True  # drawn at the next tick, since quick steps come in bursts
 
     def say(self, message: str, style: str) -> None:
         self.show(text.lines(message, style), gap=True)
@@ -188,12 +189,15 @@ class Screen:
         """Wait until the user has answered. `before` runs when it is this dialog's turn."""
         async with self._asking, open_nursery() as nursery:
             before()
-            self.transcript.top = None  # what the dialog is about is at the end
+            self.transcript.pin(dialog.subject)
+            self.transcript.top = None
             self.in_thread(lambda: self.composer.open(dialog))
             nursery.start_soon(self._follow_selection, dialog)
             try:
                 await dialog.answered.wait()
             finally:
+                self.transcript.pin(EMPTY)
+                self.transcript.add(dialog.subject)
                 self.in_thread(lambda: self.composer.close(dialog))
                 nursery.cancel_scope.cancel()
         return dialog
@@ -246,7 +250,7 @@ class Screen:
     def _keep(self, line: str) -> None:
         self.history.keep(self.redact(line))
 
-    # For the thread
+    # For the drawing thread
 
     def tell(self, input: Input) -> None:
         self._token.run_sync_soon(self._send.send_nowait, input)
@@ -277,7 +281,8 @@ class Screen:
             if self.is_editing or self.pager:
                 if self.composer.question:
                     self.composer.question.unseen()
-            elif self.composer.tick():
+            elif self.composer.tick() or self._has_new_lines:
+                self._has_new_lines = False
                 self._pass_keys_on()
                 self.refresh()
 

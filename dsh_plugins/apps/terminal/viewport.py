@@ -33,7 +33,7 @@ class Block:
         return wrapped[1]
 
 
-GAP = Block([[]])
+EMPTY, GAP = Block([]), Block([[]])
 
 
 class Place(NamedTuple):
@@ -43,11 +43,11 @@ class Place(NamedTuple):
 
 
 class Viewport:
-    """The trio side adds blocks and replaces the last one. The drawing thread does the rest."""
+    """The trio side adds blocks and replaces the last two. The drawing thread does the rest."""
 
     def __init__(self, blocks: Iterable[Block] = ()) -> None:
-        self.blocks = [*blocks, Block([])]
-        """The last one is the unfinished part, which may still change."""
+        self.blocks = [*blocks, EMPTY, EMPTY]
+        """The last two stay at the end: the unfinished part of a reply, and the pinned block."""
         self.top: Place | None = None
         """The first row in view. With None, the view follows the end of the text."""
         self.width, self.height = 80, 0
@@ -60,16 +60,20 @@ class Viewport:
 
     @property
     def finished_blocks(self) -> int:
-        return len(self.blocks) - 1
+        return len(self.blocks) - 2
 
     def drop_first(self, count: int) -> None:
         del self.blocks[:count]
         self.top, self._in_view, self._selection = None, [], None
 
     def add(self, block: Block) -> None:
-        self.blocks.insert(-1, block)
+        self.blocks.insert(-2, block)
 
     def set_unfinished(self, block: Block) -> None:
+        self.blocks[-2] = block
+
+    def pin(self, block: Block) -> None:
+        """Keep a block below all that is added, until another is pinned."""
         self.blocks[-1] = block
 
     def draw(self, width: int, height: int) -> list[Line]:

@@ -36,6 +36,8 @@ def test_a_sentence_that_an_approval_cuts_into_is_sent_whole(dsh):
         terminal.shows("and Enter · Esc")
         terminal.type("you heard me\r")  # begun after the question has taken the keys
         terminal.shows("steering: you heard me")
+        terminal.type("!echo other$((6*7))\r")
+        terminal.shows("other42\n\n? bash")  # what is to be approved stays by the question
         terminal.type("half a thought")
         terminal.shows("Your draft has the keys")
         terminal.type("\x13")
