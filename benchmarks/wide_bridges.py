@@ -24,7 +24,7 @@ def command(dsh: Harness, *arguments: str) -> float:
 
 def turn(dsh: Harness, commands: int = 0) -> float:
     dsh.script(*(call("bash", command=f"cat {n}.txt; true") for n in range(commands)), say("ok"))
-    return command(dsh, "headless", "--no-checkpoints", "Work.")
+    return command(dsh, "headless", "Work.")
 
 
 def rules(dsh: Harness, count: int) -> Times:
