@@ -99,6 +99,6 @@ def measure(job: Callable[[Harness, int], Times], unit: str, usual: int) -> None
 if __name__ == "__main__":
     measure(rules, "imported rules", 200)
     measure(denied_files, "files", 2000)
-    measure(marketplace, "plugins of a marketplace", 5)
+    measure(marketplace, "plugins of a marketplace", 4)
     measure(conversation, "messages", 1000)
     measure(servers, "MCP servers", 5)

@@ -13,6 +13,7 @@ from dsh_plugins.kit.tables import table
 class MarketplaceCommands:
     def __init__(self, marketplaces: Marketplaces) -> None:
         self._marketplaces = marketplaces
+        self._refreshed: set[str] = set()
 
     def installed_among(self, names: Sequence[str]) -> dict[str, str]:
         """Return the id for each name that means an installed plugin, with or without its `@`."""
@@ -25,7 +26,7 @@ class MarketplaceCommands:
             raise ConfigError("--set needs a name and a value, as in --set region=eu.")
         options = {key: value for key, _, value in (text.partition("=") for text in settings)}
         for id in ids:
-            plugin = await self._marketplaces.fetch(id)
+            plugin = await self._fetch(id)
             _show(plugin)
             if not confirm(f"Install {id}?", yes=yes):
                 return 1
@@ -38,7 +39,7 @@ class MarketplaceCommands:
         failed = False
         for old in (plugin for plugin in self._marketplaces.installed() if plugin.id in ids):
             try:
-                new = await self._marketplaces.fetch(old.id)
+                new = await self._fetch(old.id)
                 if new.commit == old.commit:
                     print(printable(f"{old.id} {_release(old)} is current."))
                     continue
@@ -53,6 +54,13 @@ class MarketplaceCommands:
                 failed = True
                 tell(f"{old.id}: {error}")
         return int(failed)
+
+    async def _fetch(self, id: str) -> MarketplacePlugin:
+        """Fetch a plugin, and its marketplace only the first time."""
+        name = id.partition("@")[2]
+        plugin = await self._marketplaces.fetch(id, refresh=name not in self._refreshed)
+        self._refreshed.add(name)
+        return plugin
 
     def lines(self) -> tuple[list[tuple[str, ...]], list[str]]:
         """Return a line of `dsh plugin list` for each plugin, and the problems to show below."""

@@ -8,7 +8,6 @@ from dsh_hookspecs.agents import SystemPrompt
 from dsh_hookspecs.approval import Approval
 from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.execution import Policy, SandboxPolicy
-from dsh_hookspecs.subagents import Subagents
 from dsh_hookspecs.tools import Decision, Tools
 from dsh_plugins.kit import (
     Agent,
@@ -108,6 +107,8 @@ class PlanMode(Service):
 
     def _stop_writers(self, agent: Agent) -> None:
         """Stop subagents and commands, since a process keeps the sandbox that it began in."""
+        from dsh_hookspecs.subagents import Subagents
+
         subagents = self.ctx.get(Subagents)
         for child in subagents.children(agent) if subagents else ():
             if child.status == "running":

@@ -54,8 +54,11 @@ class Marketplaces(Protocol):
     def installed(self) -> Sequence[MarketplacePlugin]:
         """Return the installed plugins."""
 
-    async def fetch(self, id: str) -> MarketplacePlugin:
-        """Download the newest version of a plugin and describe it. Nothing of it runs yet."""
+    async def fetch(self, id: str, *, refresh: bool = True) -> MarketplacePlugin:
+        """Download the newest version of a plugin and describe it. Nothing of it runs yet.
+
+        Without `refresh`, its marketplace is taken as it was last fetched.
+        """
 
     def install(self, id: str, commit: str, options: Mapping[str, str] = {}) -> None:
         """Install, or update to, the version that `fetch` described and the user has accepted.

@@ -59,10 +59,12 @@ class PluginMarketplaces(Service):
                 found.append(MarketplacePlugin(id, "", record["commit"], "", "", (), [str(error)]))
         return found
 
-    async def fetch(self, id: str) -> MarketplacePlugin:
+    async def fetch(self, id: str, *, refresh: bool = True) -> MarketplacePlugin:
         name, _, marketplace = id.partition("@")
-        origin = str(self._marketplace(marketplace).get("source"))
-        current = await self.add_source(marketplace)
+        if refresh and self._marketplace(marketplace):
+            await self.add_source(marketplace)
+        current = self._describe(marketplace, known := self._marketplace(marketplace))
+        origin = str(known.get("source"))
         root = self._store.marketplace_folder(marketplace, current.commit)
         document = _catalog(root, origin)
         entry = next((e for e in _entries(document) if e["name"] == name), None)
