@@ -65,7 +65,7 @@ _ASSIGNMENT = (
     r"""[ \t]*+(?:"((?:[^"\\]|\\[\s\S])*+)"(?!\S)|'([^']*+)'(?!\S)|`([^`]*+)`(?!\S)"""
     r"|((?:[^\s]|[ \t]++(?![#\s]|\Z))*+))"
 )
-_OTHER_SECRET_FILES = (".dev.vars", ".npmrc", ".pypirc", ".git-credentials")
+OTHER_SECRET_FILES = (".dev.vars", ".npmrc", ".pypirc", ".git-credentials")
 
 Span = tuple[int, int]
 
@@ -95,7 +95,7 @@ def is_env_file(path: str) -> bool:
 
 def is_secret_file(path: str) -> bool:
     """Say whether a file is of a kind that holds secrets, such as `.env` or `.npmrc`."""
-    return is_env_file(path) or os.path.basename(path).lower() in _OTHER_SECRET_FILES
+    return is_env_file(path) or os.path.basename(path).lower() in OTHER_SECRET_FILES
 
 
 def masked_text(text: str) -> str:

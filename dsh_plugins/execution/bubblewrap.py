@@ -53,9 +53,8 @@ def confinement(view: View, env: Mapping[str, str], *, keep_dac: bool) -> Confin
 def gaps() -> list[str]:
     found = [
         "protected files that do not exist yet can be made, and are set aside after the call",
-        "hooks and config of nested repositories can be changed, and are put back afterwards",
-        "your own new hooks in those are set aside too, if a command is running meanwhile",
-        "a job that is running can read a new or replaced secret file until it has been masked",
+        "a repository that is new in this turn has no mounts, and is checked after each call",
+        "a job can be quicker than the mask over a new secret file, and is then stopped",
     ]
     if landlock.abi() < 6:
         found.append("abstract sockets can be reached")

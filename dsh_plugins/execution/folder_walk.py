@@ -47,6 +47,11 @@ def walk(root: str, known: Folders, limit: int = MAX_FOLDERS) -> tuple[Folders, 
     return found, True
 
 
+def holds_packages(path: str) -> bool:
+    """Say whether a folder is one such as `node_modules`, or lies in one."""
+    return any(f"/{name}/" in f"{path}/" for name in PACKAGE_FOLDERS)
+
+
 def _is_package(path: str) -> bool:
     *_, outer, above, name = ["", *path.rsplit("/", 3)]
     is_scoped = above.startswith("@")  # as in node_modules/@types/node

@@ -4,8 +4,8 @@ A sandbox is slow to set up and this is quick to ask, so one serves all commands
 When the harness hangs up, however it died, every descendant is killed.
 
 It runs in a bare interpreter and keeps to the modules that cost nothing to import.
-A request is a length and a marshalled tuple; a reply is four integers. The first request holds
-the settings.
+A message in either direction is a length and a marshalled tuple. The first request holds the
+settings.
 """
 
 import _signal as signal  # type: ignore[import-not-found]
@@ -18,13 +18,15 @@ import sys
 import time
 
 if __package__:
-    from dsh_plugins.execution import helper_guards as guards
-else:  # the bare interpreter has only this folder on its path
-    import helper_guards as guards  # type: ignore[import-not-found, no-redef]
+    from typing import Any
 
-REPLY = "iiii"
-_PARENT, _SESSION = 1, 3
-READY, STARTED, EXITED, LIMITED, COVERED = range(5)
+    from dsh_plugins.execution import helper_mounts, helper_watch
+    from dsh_plugins.execution import helper_processes as processes
+else:  # the bare interpreter has only this folder on its path
+    import helper_mounts  # type: ignore[import-not-found, no-redef]
+    import helper_processes as processes  # type: ignore[import-not-found, no-redef]
+    import helper_watch  # type: ignore[import-not-found, no-redef]
+
 _CHECK_SECONDS = 0.25
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 4, 36, 38
 _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 22, 2
@@ -73,18 +75,14 @@ def supervise(channel: int) -> None:
             break
         os.read(ready, 4096)
     while reap()[1]:
-        for pid in processes_with(_PARENT, os.getpid()):
-            os.kill(pid, signal.SIGKILL)
+        for pid, fields in processes.process_table().items():
+            if int(fields[processes.PARENT]) == os.getpid():
+                os.kill(pid, signal.SIGKILL)
         try:
             os.wait()
         except ChildProcessError:
             break
     os._exit(0)
-
-
-def processes_with(field: int, value: int) -> list[int]:
-    """By a field of /proc/PID/stat, counted from the one after the name."""
-    return [pid for pid, row in guards.process_table().items() if int(row[field]) == value]
 
 
 def reap() -> tuple[list[tuple[int, int]], bool]:
@@ -156,59 +154,112 @@ def receive(channel: socket.socket) -> tuple[bytes, list[int]]:
     return body, fds
 
 
-def serve(
-    channel: socket.socket, groups: set[int], covers: guards.Covers, limits: tuple[int, int] | None
-) -> None:
-    def reply(kind: int, number: int, value: int) -> None:
-        channel.sendall(struct.pack(REPLY, kind, number, value, busy))
+class Server:
+    def __init__(
+        self, channel: socket.socket, covers: helper_mounts.Covers, limits: tuple[int, int] | None
+    ) -> None:
+        self.groups: set[int] = set()
+        """The commands' process groups. Outside Linux, they are all that finds an orphan."""
+        self._channel, self._covers, self._limits = channel, covers, limits
+        self._watch, self._sleep = helper_watch.Watch(covers), processes.Sleep()
+        self._running: dict[int, int] = {}
+        self._is_busy, self._next_check = False, 0.0
 
-    ended, busy = wakeups(), False
-    running: dict[int, int] = {}
-    # From its table of mounts, the harness learns whether they are as planned, and stay so.
-    table = [os.open("/proc/self/mountinfo", os.O_RDONLY)] if os.getpid() == 1 else []
-    rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", fd)) for fd in table]
-    channel.sendmsg([struct.pack(REPLY, READY, 0, covers.are_kept, busy)], rights)
-    next_check = 0.0
-    while True:
-        now = time.monotonic()
-        if limits and busy and now >= next_check:
-            if excess := guards.stop_runaways(*limits):
-                reply(LIMITED, 0, excess)
+    def serve(self) -> None:
+        ended, channel = wakeups(), self._channel
+        # From its table of mounts, the harness learns whether they are as planned, and stay so.
+        table = [os.open("/proc/self/mountinfo", os.O_RDONLY)] if os.getpid() == 1 else []
+        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", fd)) for fd in table]
+        channel.sendmsg([bytes([self._covers.are_kept])], rights)
+        while True:
+            waited_for, seconds = [channel.fileno(), ended], None
+            if self._limits and self._is_busy:
+                seconds = self._check(self._limits)
+                if self._watch.fd >= 0 and self._watch.stopped is None:
+                    waited_for.append(self._watch.fd)
+            ready = select.select(waited_for, [], [], seconds)[0]
+            if self._limits and self._is_busy and self._watch.needs_a_pause():
+                self._reply("paused", 0, self._watch.pause())
+            if ended in ready:
+                os.read(ended, 4096)
+                self._reap()
+            elif channel.fileno() in ready:
+                body, fds = receive(channel)
+                if not body:
+                    return
+                self._obey(marshal.loads(body), fds)
+
+    def _reply(self, kind: str, number: int, value: object) -> None:
+        body = marshal.dumps((kind, number, value, self._is_busy))  # type: ignore[arg-type]
+        self._channel.sendall(len(body).to_bytes(4, "little") + body)
+
+    def _check(self, limits: tuple[int, int]) -> float:
+        """Look at the processes if it is time to, and return the seconds until the next look."""
+        if (now := time.monotonic()) >= self._next_check:
+            self._watch.start()
+            table = processes.descendants()
+            if excess := processes.stop_runaways(table, *limits):
+                self._reply("limited", 0, excess)
+            self._report_sleep(table)
             # Where there are many processes to look at, look less often.
-            next_check = now + min(max(_CHECK_SECONDS, 50 * (time.monotonic() - now)), 1)
-        seconds = max(0, next_check - now) if limits and busy else None
-        if not (ready := select.select([channel.fileno(), ended], [], [], seconds)[0]):
-            continue
-        if ended in ready:
-            os.read(ended, 4096)
-            exits, busy = reap()
-            if sys.platform != "linux":  # orphans are not ours there, so go by their groups
-                groups -= {group for group in groups if not signal_group(group, 0)}
-                busy = busy or bool(groups)
-            for pid, code in exits:
-                reply(EXITED, running.pop(pid, 0), code)
-            continue
-        body, fds = receive(channel)
-        if not body:
+            self._next_check = now + min(max(_CHECK_SECONDS, 50 * (time.monotonic() - now)), 1)
+        return max(0, self._next_check - now)
+
+    def _report_sleep(self, table: processes.Table | None = None) -> None:
+        if period := self._sleep.period(table):
+            self._reply("slept", 0, period)
+
+    def _reap(self) -> None:
+        exits, self._is_busy = reap()
+        self._sleep.forget()
+        if sys.platform != "linux":
+            self.groups -= {group for group in self.groups if not signal_group(group, 0)}
+            self._is_busy = self._is_busy or bool(self.groups)
+        if not self._is_busy:
+            self._watch.narrow()
+        for pid, code in exits:
+            self._reply("exited", self._running.pop(pid, 0), code)
+
+    def _start(self, number: int, command: "list[Any]", fds: list[int]) -> None:
+        self._sleep.forget()
+        if not self._is_busy and self._watch.stopped is None:
+            self._watch.forget()
+        argv, cwd, env, terminal = command
+        pid = start(argv, cwd, env, terminal, fds)
+        if not self._is_busy:
+            self._is_busy, self._next_check = bool(pid), time.monotonic() + _CHECK_SECONDS
+        self._reply("started", number, pid)
+        if not pid:
+            self._reply("exited", number, 127)
             return
-        match marshal.loads(body):
-            case "start", number, argv, cwd, env, terminal:
-                pid = start(argv, cwd, env, terminal, fds)
-                if not busy:
-                    busy, next_check = bool(pid), time.monotonic() + _CHECK_SECONDS
-                reply(STARTED, number, pid)
-                if pid:
-                    if sys.platform != "linux":
-                        groups.add(pid)
-                    running[pid] = number
-                else:
-                    reply(EXITED, number, 127)
+        self._running[pid] = number
+        if sys.platform != "linux":
+            self.groups.add(pid)
+
+    def _obey(self, request: "tuple[Any, ...]", fds: list[int]) -> None:
+        is_linux = sys.platform == "linux"
+        match request:
+            case "start", number, *command:
+                self._start(number, command, fds)
             case "cover", number, source, target:
-                reply(COVERED, number, covers.add(source, target))
+                self._reply("answer", number, self._covers.add(source, target))
+            case "watch", number, folders, names:
+                if is_linux:
+                    self._watch.widen(folders, names)
+                self._reply("answer", number, None)
+            case "pause", number:
+                self._reply("answer", number, self._watch.pause() if is_linux else {})
+            case "resume", number:
+                self._reply("answer", number, self._watch.resume())
+            case "report sleep", number:
+                self._report_sleep()
+                self._reply("answer", number, None)
+            case "release", sessions if is_linux:
+                self._watch.release(sessions)
             case "signal", group, number:
                 signal_group(group, number)
-            case "end session", leader if sys.platform == "linux":
-                for pid in processes_with(_SESSION, leader):
+            case "end session", leader if is_linux:
+                for pid in processes.in_sessions([leader]):
                     signal_group(pid, signal.SIGKILL)  # each of a shell's jobs leads a group
 
 
@@ -219,19 +270,19 @@ def main(descriptor: str) -> None:
     is_confined, ruleset, keep_dac, seccomp, mounts, limits = marshal.loads(receive(channel)[0])
     if sys.platform == "linux":
         if limits:
-            guards.limit_growth(limits[1])
+            processes.limit_growth(limits[1])
         libc("prctl", _PR_SET_DUMPABLE, 0, 0, 0, 0)
         if os.getpid() != 1:
             libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
             supervise(channel.fileno())
             libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    covers = guards.Covers(mounts)
+    covers = helper_mounts.Covers(mounts)
     if is_confined and sys.platform == "linux":
         confine(ruleset, keep_dac, seccomp)
-    groups: set[int] = set()
+    server = Server(channel, covers, limits)
     try:
-        serve(channel, groups, covers, limits)
+        server.serve()
     finally:
-        for group in groups:
+        for group in server.groups:
             signal_group(group, signal.SIGKILL)
         os._exit(0)

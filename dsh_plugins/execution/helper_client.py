@@ -11,18 +11,20 @@ import signal
 import socket
 import struct
 import subprocess
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import trio
 
 from dsh_core.tasks import Signal
 from dsh_hookspecs.execution import Command
-from dsh_plugins.execution import helper as protocol
-from dsh_plugins.execution.helper_guards import TOO_MUCH_MEMORY
+from dsh_plugins.execution.folder_walk import CLOCK_TICK_NS
 from dsh_plugins.execution.workspace_search import bare_python
 
-_REPLY_SIZE = struct.calcsize(protocol.REPLY)
+_RUN_BEGAN = time.time_ns()
+_MAX_SLEEPS = 1000
 
 
 class HelperFailed(Exception):
@@ -59,7 +61,14 @@ class Helper:
         self.changes = Signal()
         self._channel, self._process = trio.socket.from_stdlib_socket(channel), process
         self._children: dict[int, Child] = {}
-        self._covered: dict[int, bool] = {}
+        self.report: Mapping[str, int] | None = None
+        """While its processes are paused, the files that have changed, as `helper_watch` says."""
+        self.is_watching = False
+        """Whether it watches for new secret files. That ends when nothing runs any more."""
+        self._answers: dict[int, Any] = {}
+        self._received = bytearray()
+        self._sleeps = deque[tuple[int, int]](maxlen=_MAX_SLEEPS)
+        self._idle_since: int | None = _RUN_BEGAN
         self._has_descendants = False
         self._numbers = itertools.count(1)
         self._sending = trio.Lock()
@@ -114,23 +123,48 @@ class Helper:
         self._has_lost_a_mount |= bool(self._mount_events.poll(0))
         return self._has_lost_a_mount
 
-    async def listen(self, on_exit: Callable[[], None], on_limit: Callable[[str], None]) -> None:
+    def slept(self, since_ns: int, until_ns: int) -> bool:
+        """Say whether none of its processes can have run between two times."""
+        first, last = sorted((since_ns, until_ns))
+        is_idle = self._idle_since is not None and first > self._idle_since
+        return is_idle or any(start < first and last < end for start, end in self._sleeps)
+
+    async def listen(
+        self,
+        on_rest: Callable[[], None],
+        on_limit: Callable[[str], None],
+        on_pause: Callable[[], None],
+    ) -> None:
+        """Take its messages. `on_rest` is called when a command ends, or all have gone to sleep."""
         try:
             while reply := await self._receive():
                 kind, number, value, self._has_descendants = reply
-                if kind == protocol.STARTED and number in self._children:
+                self.is_watching &= self._has_descendants
+                if kind == "started" and number in self._children:
                     self._children[number].pid = value
-                elif kind == protocol.EXITED:
+                elif kind == "exited":
                     self._children.pop(number, Child()).code = value
-                    on_exit()
-                elif kind == protocol.COVERED:
-                    self._covered[number] = bool(value)
-                elif kind == protocol.LIMITED:
+                    if not self.busy:
+                        self._idle_since = time.time_ns()
+                    on_rest()
+                elif kind == "answer":
+                    self._answers[number] = value
+                elif kind == "slept":
+                    if self._sleeps and self._sleeps[-1][0] == value[0]:
+                        self._sleeps[-1] = value
+                    else:
+                        self._sleeps.append(value)
+                        on_rest()
+                elif kind == "paused":
+                    self.report = value
+                    on_pause()
+                elif kind == "limited":
                     on_limit(self._limit_notice(value))
                 self.changes.notify()
         finally:
             await self.aclose()
-            on_exit()
+            self._idle_since = self._idle_since or time.time_ns()
+            on_rest()
             while self._children:
                 child = self._children.popitem()[1]
                 child.pid, child.code = 0, -signal.SIGKILL
@@ -141,6 +175,9 @@ class Helper:
         # marshal takes plain strings only, and config values may be of a subclass.
         argv, env = list(map(str, command.argv)), {k: str(v) for k, v in env.items()}
         self._children[number] = child
+        if self._idle_since and self._idle_since < (end := time.time_ns() - CLOCK_TICK_NS):
+            self._sleeps.append((self._idle_since, end))
+        self._idle_since = None
         await self._send(
             ("start", number, argv, str(command.cwd), env, bool(command.terminal)), fds
         )
@@ -153,9 +190,29 @@ class Helper:
 
     async def cover(self, source: str, target: str) -> bool:
         """Mount a file over another for all that runs here, and say whether that worked."""
-        await self._send(("cover", number := next(self._numbers), str(source), str(target)), ())
-        await self.changes.until(lambda: number in self._covered or not self.alive)
-        return self._covered.pop(number, False)
+        return bool(await self._ask("cover", str(source), str(target)))
+
+    async def watch(self, folders: Sequence[str], secret_names: Sequence[str]) -> None:
+        """Have it pause its processes when a file that may hold secrets is written."""
+        self.is_watching = True
+        await self._ask("watch", [*map(str, folders)], tuple(secret_names))
+
+    async def pause(self) -> Mapping[str, int]:
+        self.report = report = await self._ask("pause") or dict[str, int]()
+        return report
+
+    async def release(self, children: Sequence[Child]) -> None:
+        """Let these commands go on while all else stays paused."""
+        await self._send(("release", [child.pid for child in children]), ())
+
+    async def resume(self) -> bool:
+        """Let the processes go on. Say no if they stay paused, since more files have changed."""
+        self.report = None
+        return await self._ask("resume") is not False
+
+    async def report_sleep(self) -> None:
+        """Bring `slept` up to date."""
+        await self._ask("report sleep")
 
     async def end_session(self, child: Child) -> None:
         if child.pid and self.alive:
@@ -173,12 +230,20 @@ class Helper:
             await self._process.wait()
 
     def _limit_notice(self, excess: int) -> str:
+        from dsh_plugins.execution.helper_processes import TOO_MUCH_MEMORY
+
         memory, processes = self.confinement.limits or (0, 0)
         if excess == TOO_MUCH_MEMORY:
             problem = f"commands used over {memory >> 20:,} MB, so the largest process was killed"
             return f"{problem}. The user can raise `sandbox.maxMemoryMb`."
         problem = f"commands had over {processes:,} processes, so all were killed"
         return f"{problem}. The user can raise `sandbox.maxProcesses`."
+
+    async def _ask(self, kind: str, *arguments: object) -> Any:
+        """Send a request and return its answer, or None if the helper is gone."""
+        await self._send((kind, number := next(self._numbers), *arguments), ())
+        await self.changes.until(lambda: number in self._answers or not self.alive)
+        return self._answers.pop(number, None)
 
     async def _send(self, request: tuple[object, ...], fds: Sequence[int]) -> None:
         body = marshal.dumps(request)  # type: ignore[arg-type]
@@ -193,19 +258,24 @@ class Helper:
 
     async def _is_ready(self) -> bool:
         with contextlib.suppress(OSError):
-            reply, extras, _, _ = await self._channel.recvmsg(_REPLY_SIZE, socket.CMSG_SPACE(4))
+            reply, extras, _, _ = await self._channel.recvmsg(1, socket.CMSG_SPACE(4))
             for _, _, data in extras:
                 self.mount_table = fd = struct.unpack("i", data)[0]
                 os.set_inheritable(fd, False)
                 self._mount_events.register(fd, select.POLLPRI)
-            self.keeps_covers = bool(reply and struct.unpack(protocol.REPLY, reply)[2])
+            self.keeps_covers = any(reply)
             return bool(reply)
         return False
 
-    async def _receive(self) -> tuple[int, int, int, bool] | None:
-        data = b""
-        with contextlib.suppress(OSError, trio.ClosedResourceError):
-            while part := await self._channel.recv(_REPLY_SIZE - len(data)):
-                if len(data := data + part) == _REPLY_SIZE:
-                    return struct.unpack(protocol.REPLY, data)
-        return None
+    async def _receive(self) -> tuple[str, int, Any, bool] | None:
+        data = self._received
+        while len(data) < (end := 4 + int.from_bytes(data[:4], "little")):
+            try:
+                if not (part := await self._channel.recv(65536)):
+                    return None
+            except (OSError, trio.ClosedResourceError):
+                return None
+            data += part
+        reply: tuple[str, int, Any, bool] = marshal.loads(data[4:end])
+        del data[:end]
+        return reply

@@ -11,7 +11,7 @@ from functools import cache
 
 from dsh_hookspecs.errors import ToolError
 from dsh_plugins.execution.access import Access, Level, upwards
-from dsh_plugins.execution.folders import O_PATH
+from dsh_plugins.execution.files import O_PATH
 from dsh_plugins.execution.helper_client import Confinement, HelperFailed
 from dsh_plugins.execution.sockets import seccomp_filter, ways_out
 from dsh_plugins.execution.views import View
@@ -64,9 +64,9 @@ def gaps() -> list[str]:
     found = [
         "protected files can be changed, and are put back after the call",
         "the mode and times of files outside the workspace can be changed",
-        "your own new hooks and git aliases are set aside too, if a command is running meanwhile",
+        "a hook or git alias that you add while a command is busy is set aside, with a way back",
         "secret files cannot be masked, so commands are offline while the workspace has one",
-        "a job that is online can read a new secret file until that is found and the job stopped",
+        "jobs that are online are stopped when a secret file is made",
         "/tmp cannot be private, so it is closed and commands must use $TMPDIR",
         "the names in your home and in secret folders can be listed",
         "/dev/shm and the user's other terminals can be used",

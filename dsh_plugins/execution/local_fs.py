@@ -17,7 +17,7 @@ from dsh_core.secrets import is_secret_file
 from dsh_hookspecs.errors import ToolError
 from dsh_hookspecs.execution import FileInfo, FileReader, FileWriter, Policy
 from dsh_plugins.execution.access import Level, absolute, is_within
-from dsh_plugins.execution.folders import opened_parent
+from dsh_plugins.execution.files import opened_parent
 from dsh_plugins.execution.policy_rules import rules_of
 from dsh_plugins.execution.protection import git_layout
 

@@ -13,7 +13,7 @@ import trio
 
 from dsh_hookspecs.execution import Fs
 from dsh_hookspecs.models import Credentials
-from dsh_plugins.execution.watching import Inspection, watch_agents, watch_jobs
+from dsh_plugins.execution.watching import Inspection, watch_agents
 
 if TYPE_CHECKING:
     from dsh_core import Context
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from dsh_plugins.execution.access import Level
     from dsh_plugins.execution.denied_paths import DeniedPaths
     from dsh_plugins.execution.helper_client import Helper
-    from dsh_plugins.execution.protection.monitor import PathMonitor
+    from dsh_plugins.execution.job_guard import JobGuard
+    from dsh_plugins.execution.protection.monitor import Monitor
     from dsh_plugins.execution.running_sandbox import Inodes, RunningSandbox
     from dsh_plugins.execution.sandbox import Sandbox
     from dsh_plugins.execution.scratch import Scratch
@@ -49,7 +50,6 @@ def apply(ctx: Context) -> None:
     ctx.on_unload(service.close)
     ctx.on("subprocess/expected", service.prepare)
     watch_agents(ctx, service)
-    watch_jobs(ctx, service)
 
 
 class LocalSubprocess:
@@ -73,7 +73,10 @@ class LocalSubprocess:
         self._told: set[str] = set()
         self._running: list[RunningSandbox] = []
         self._denials: dict[Policy, DeniedPaths] = {}
-        self._monitor: PathMonitor | None = None
+        self._monitor: Monitor | None = None
+        self._job_guards: dict[RunningSandbox, JobGuard] = {}
+        self._untold: list[str] = []
+        """The notices for the model that no command's result has carried."""
         self._starts_early = True
         self._starting = trio.Lock()
 
@@ -91,16 +94,20 @@ class LocalSubprocess:
     async def spawn(self, command: Command, policy: Policy) -> AsyncIterator[Process]:
         from dsh_plugins.execution.local_process import LocalProcess
 
-        sandbox = await self._sandbox_for(policy)
+        for helper in [each.helper for each in self._running if each.helper.busy and each.searches]:
+            await helper.report_sleep()
+        sandbox = await self._sandbox_for(policy, " ".join(command.argv))
         sandbox.policy = policy
         if sandbox.view.writable:
-            self._guard().arm(sandbox)
+            self._untold += self._monitor_for(policy).arm(sandbox)
         if sandbox.view.masks and sandbox.helper.confinement.is_offline_for_secrets:
             self._go_offline(sandbox)
         process = LocalProcess(sandbox.helper)
         sandbox.processes.add(process)
         try:
             await process.start(command, {**sandbox.env, "PWD": command.cwd, **command.env})
+            if not (command.stdin or command.terminal):
+                sandbox.started_in_call = [*sandbox.foreground, process]
             if sandbox.view.masks and not sandbox.helper.confinement.has_private_tmp:
                 process.mask(self._scratch.views.secret_files.values)
             try:
@@ -131,36 +138,19 @@ class LocalSubprocess:
     def has_run(self) -> bool:
         return self._has_started
 
-    def has_jobs(self) -> bool:
-        return any(sandbox.busy and sandbox.searches for sandbox in self._running)
-
-    async def hide_new_secrets(self) -> Sequence[str]:
-        from dsh_plugins.execution.new_secrets import hide_new_secrets
-
-        notices = []
-        for sandbox in [each for each in self._running if each.busy and each.searches]:
-            if notice := await hide_new_secrets(sandbox, self._scratch.views):
-                self._notice(notice)
-                sandbox.tell([notice])
-                notices.append(notice)
-                await self._retire([sandbox])
-        return notices
-
     async def inspect(self, kind: Inspection) -> Sequence[str]:
         if kind != "quick":  # the user may add a secret file before the next turn
             self._scratch.views.look_again()
-            self._denials.clear()
-        if (monitor := self._monitor) is None:
-            return ()
-        if kind == "accept":
-            monitor.accept()
-        notices = [
-            text
-            for sandbox in self._running
-            if sandbox.helper.busy
-            for text in monitor.check(sandbox)
-        ]
-        return [*notices, *monitor.settle()] if kind == "full" else notices
+        if self._monitor and kind == "accept":
+            self._monitor.settle(accept=True)
+        for sandbox in [each for each in self._running if each.searches]:
+            sandbox.started_in_call = []
+            if sandbox.helper.busy or sandbox.helper.report is not None:
+                await self._look_after_jobs(sandbox)
+        if self._monitor and kind == "full":
+            self._untold += self._monitor.settle()
+        notices, self._untold = self._untold, []
+        return notices
 
     async def explain(self, output: str, cwd: str, policy: Policy) -> Sequence[str]:
         from dsh_plugins.execution.refusals import refusals
@@ -190,7 +180,34 @@ class LocalSubprocess:
         if self._monitor:
             self._monitor.close()
 
-    async def _sandbox_for(self, policy: Policy) -> RunningSandbox:
+    async def _look_after_jobs(self, sandbox: RunningSandbox) -> None:
+        guard = self._job_guard(sandbox)
+        sandbox.helper.changes.notify()  # the guard may be waiting for the call to end
+        await guard.look()
+        if not guard.is_polling:
+            self._spawn_task(guard.poll)
+        await sandbox.helper.report_sleep()
+        self._untold += self._check(sandbox)
+
+    def _job_guard(self, sandbox: RunningSandbox) -> JobGuard:
+        from dsh_plugins.execution.job_guard import JobGuard
+
+        def review() -> None:
+            self._untold += self._check(sandbox)
+
+        def tell(text: str) -> None:
+            self._notice(text)
+            self._untold.append(text)
+            sandbox.tell([text])
+
+        if sandbox not in self._job_guards:
+            self._job_guards[sandbox] = JobGuard(sandbox, self._scratch.views, review, tell)
+        return self._job_guards[sandbox]
+
+    def _check(self, sandbox: RunningSandbox) -> list[str]:
+        return self._monitor.check(sandbox) if self._monitor else []
+
+    async def _sandbox_for(self, policy: Policy, command: str = "") -> RunningSandbox:
         from dsh_plugins.execution.access import Access
         from dsh_plugins.execution.running_sandbox import inodes_of
 
@@ -198,7 +215,7 @@ class LocalSubprocess:
             sandboxes = (sandbox for sandbox in self._running if sandbox.serves(policy))
             return next((each for each in sandboxes if each.is_current(view, inodes)), None)
 
-        view = await self._scratch.views.of(policy)
+        view = await self._scratch.views.of(policy, command)
         denied = await self._denied_paths(policy, view)
         inodes = [*inodes_of(view), *inodes_of(view._replace(access=Access(denied)))]
         if sandbox := ready():
@@ -231,7 +248,7 @@ class LocalSubprocess:
         def get_ready() -> None:
             environment()
             if view.writable:
-                self._guard()
+                self._monitor_for(policy)
 
         idle = [sandbox for sandbox in self._running if not sandbox.busy]
         surplus = idle[:-MAX_IDLE_HELPERS]
@@ -245,9 +262,9 @@ class LocalSubprocess:
 
             if text := shortfall(denied, helper.confinement.carves_out):
                 self._tell_once("denied", text)
-        sandbox = RunningSandbox(helper, policy, view, inodes, environment())
         if is_contested or self._is_contested():
             await _verify_mounts(helper)
+        sandbox = RunningSandbox(helper, policy, view, inodes, environment())
         if not self._spawn_task(lambda: self._listen(sandbox)):
             await helper.aclose()
             raise trio.ClosedResourceError("no more commands are started")
@@ -290,22 +307,28 @@ class LocalSubprocess:
     def _is_contested(self) -> bool:
         return any(sandbox.busy and sandbox.view.writable for sandbox in self._running)
 
-    def _guard(self) -> PathMonitor:
+    def _monitor_for(self, policy: Policy) -> Monitor:
         if self._monitor is None:
-            from dsh_plugins.execution.protection.monitor import PathMonitor
+            from dsh_plugins.execution.protection.monitor import Monitor
 
-            self._monitor = PathMonitor(self._scratch.output, self._notice)
+            state = policy.state and self._scratch.views.state(policy)
+            self._monitor = Monitor(self._scratch.output, state, self._notice)
         return self._monitor
 
     async def _listen(self, sandbox: RunningSandbox) -> None:
-        def on_exit() -> None:
-            sandbox.tell(self._monitor.check(sandbox) if self._monitor else [])
+        def on_rest() -> None:
+            sandbox.tell(self._check(sandbox))
 
         def on_limit(text: str) -> None:
             self._notice(text)
             sandbox.tell([text])
 
-        await sandbox.helper.listen(on_exit, on_limit)
+        def on_pause() -> None:
+            self._spawn_task(self._job_guard(sandbox).look)
+
+        with contextlib.closing(sandbox):
+            await sandbox.helper.listen(on_rest, on_limit, on_pause)
+        self._job_guards.pop(sandbox, None)
 
     async def _retire(self, sandboxes: Sequence[RunningSandbox]) -> None:
         self._running = [sandbox for sandbox in self._running if sandbox not in sandboxes]

@@ -14,13 +14,13 @@ from dsh_core.secrets import MASK
 from dsh_hookspecs.execution import Policy
 from dsh_plugins.execution.access import Level, absolute, is_within, upwards
 from dsh_plugins.execution.policy_rules import PolicyRules
-from dsh_plugins.execution.protection.paths import FINISH_CHECKOUT
-from dsh_plugins.execution.running_sandbox import RunningSandbox
+from dsh_plugins.execution.running_sandbox import FINISH_CHECKOUT, RunningSandbox
 from dsh_plugins.kit import path_globs
 
 _READ_ONLY = r"(?i)read-only file ?system|EROFS"
 _BY_A_MOUNT = rf"{_READ_ONLY}|resource busy|EBUSY"
 _DENIED = rf"{_BY_A_MOUNT}|permission denied|EACCES|not permitted|EPERM"
+_REMOVAL = r"(?i)\b(remove|move|unlink|rmdir|rename)\b|resource busy|EBUSY"
 _MISSING = r"(?i)no such file|ENOENT|not found|does not exist|cannot find|could not find"
 _NO_NETWORK = (
     r"(?i)network is unreachable|could not resolve|name resolution|ENOTFOUND|EAI_AGAIN|dns error"
@@ -42,6 +42,10 @@ _MAX_LINES, _MAX_NOTES = 40, 3
 _LINES_BEFORE = 4
 """cargo names the file some lines above the cause."""
 _ASK = "call again with sandbox_permissions"
+_GUARDED = (
+    "a repository inside the workspace is guarded, so it was not moved, or not wholly deleted."
+    " To do that, name its folder in an `rm` or `mv` command of the bash tool."
+)
 
 
 class Refusal(NamedTuple):
@@ -81,6 +85,8 @@ def _about_paths(
                 is_program = is_program and not sandbox.view.is_projects(path)
                 if re.search(_DENIED, line) and _is_under_a_rule(path, sandbox.policy, rules):
                     yield Refusal(f"a rule of the user closes {path}. Do not try to get around it.")
+                elif is_denied and re.search(_REMOVAL, line) and _is_guarded(path, sandbox):
+                    yield Refusal(_GUARDED)
                 elif not is_program and (note := _about(path, is_denied, sandbox, rules)):
                     yield note
 
@@ -88,6 +94,11 @@ def _about_paths(
 def _is_under_a_rule(path: str, policy: Policy, rules: PolicyRules) -> bool:
     denied = (text.split("\n") for text in (*policy.denied_reads, *policy.denied_edits))
     return any(path_globs.matches(globs, path, rules.workspace, rules.home) for globs in denied)
+
+
+def _is_guarded(path: str, sandbox: RunningSandbox) -> bool:
+    inner = sandbox.view.inner_git_folders
+    return is_within(path, inner) or any(is_within(folder, [path]) for folder in inner)
 
 
 def _as_name(word: str) -> str:

@@ -1,15 +1,19 @@
 """A running sandbox: its helper, its processes, and the paths that it leaves to the monitor."""
 
 import os
+from collections.abc import Mapping
 
 from dsh_hookspecs.execution import Policy
-from dsh_plugins.execution.access import Level, is_coverable, is_within
+from dsh_plugins.execution.access import Level, is_coverable, is_within, upwards
+from dsh_plugins.execution.files import O_PATH, status_of
 from dsh_plugins.execution.helper_client import Helper
 from dsh_plugins.execution.local_process import LocalProcess
 from dsh_plugins.execution.views import View
 
 Inodes = list[int | None]
-_UNGUARDED_PARTS = ("/modules", "/worktrees", "/config.worktree")
+FINISH_CHECKOUT = (
+    "If git was checking it out, finish by running `git restore` on it with danger-full-access."
+)
 
 
 class RunningSandbox:
@@ -18,6 +22,7 @@ class RunningSandbox:
     ) -> None:
         self.helper, self.policy, self.view, self.env = helper, policy, view, env
         self.processes: set[LocalProcess] = set()
+        self.started_in_call: list[LocalProcess] = []
         self.searches = view.searches
         access = view.access
         self.unguarded, self.pinned = access.carved_out(), access.pinned()
@@ -25,9 +30,22 @@ class RunningSandbox:
         if helper.confinement.carves_out:
             self.unguarded = [path for path in self.unguarded if not is_coverable(path)]
             self.pinned = [path for path in self.pinned if not os.path.exists(path)]
-        self._configs = {each.real: each for each in view.git_configs if helper.keeps_covers}
-        self.known_secret_files = {*view.masks, *self._configs}
+        self.configs = {each.real: each for each in view.git_configs if helper.keeps_covers}
+        self.covers = {**view.masks, **{path: each.link for path, each in self.configs.items()}}
+        """Each file that its commands must not see as it is, with what they get in its place."""
         self._inodes, self._listed = inodes, self._stamp()
+        # An open folder keeps its inode, which a new one could otherwise be given.
+        self._inner = {folder: _opened(folder) for folder in view.inner_git_folders}
+
+    def close(self) -> None:
+        for descriptor in filter(None, self._inner.values()):
+            os.close(descriptor)
+        self._inner = dict.fromkeys(self._inner)
+
+    @property
+    def foreground(self) -> list[LocalProcess]:
+        """List the commands that a tool call is still waiting for."""
+        return [each for each in self.started_in_call if each.child.code is None]
 
     @property
     def busy(self) -> bool:
@@ -47,19 +65,49 @@ class RunningSandbox:
         return is_same and (self.busy or self._listed == self._stamp())
 
     def may_write(self, path: str) -> bool:
-        return self.view.access.level(path) is Level.WRITE and path not in self._configs
+        """Say whether its commands could change a file, if only until the monitor undoes that."""
+        rule = self.view.access.rule_for(path)
+        if path in self.configs:
+            from dsh_plugins.execution.helper_watch import REWRITTEN
+
+            if (self.helper.report or {}).get(path, 0) & REWRITTEN:
+                return True
+        elif self.view.access[rule] is Level.WRITE or rule in self.unguarded:
+            return True
+        # The mounts have gone along with a repository that was moved or deleted from outside.
+        folder = next((folder for folder in upwards(path) if folder in self._inner), None)
+        held = folder and self._inner[folder]
+        return bool(folder and held and _inode(folder) != os.fstat(held).st_ino)
+
+    def awaits_report(self, path: str) -> bool:
+        """Say whether a change to a guarded config cannot be judged until the helper has paused."""
+        return path in self.configs and self.helper.busy and self.helper.report is None
+
+    def may_have_changed(self, path: str, since_ns: int | None, inodes: Mapping[str, int]) -> bool:
+        """Say whether its commands can have changed a file, or moved a folder above it into place.
+
+        They cannot if they slept from the last look, which found these inodes, until the change.
+        """
+        is_first = True
+        for place in upwards(path) if self.may_write(path) else ():
+            if status := status_of(place):
+                is_fixed = not self.may_write(os.path.dirname(place))
+                if not is_first and (is_fixed or inodes.get(place) == status.st_ino):
+                    break
+                if not self.helper.slept(since_ns or status.st_ctime_ns, status.st_ctime_ns):
+                    return True
+                is_first = False
+        return False
 
     def repositories(self) -> list[str]:
-        """List the repositories whose hooks or config its commands could change."""
+        """List the repositories that its commands could change, with the workspace's own first."""
         found = (top for search in self.searches for top in search.repositories)
         own = self.view.top or self.view.writable[0]
-        # Where mounts guard its config and hooks, only its other parts can need a review.
-        parts = _UNGUARDED_PARTS if f"{own}/.git/config" in self._configs else [""]
-        own_too = [own] if any(os.access(f"{own}/.git{part}", os.F_OK) for part in parts) else []
-        return [*own_too, *(t for t in found if t != own and is_within(t, self.view.writable))]
+        others = (top for top in found if top != own and is_within(top, self.view.writable))
+        return [own, *others]
 
     def exchange_config(self) -> list[str]:
-        return [text for each in self._configs.values() for text in each.exchange(self.may_write)]
+        return [text for each in self.configs.values() for text in each.exchange(self.may_write)]
 
     def tell(self, notices: list[str]) -> None:
         for process in self.processes:
@@ -77,5 +125,12 @@ def inodes_of(view: View) -> Inodes:
 def _inode(path: str) -> int | None:
     try:  # many do not exist, and asking is quicker than failing
         return os.stat(path).st_ino if os.access(path, os.F_OK) else None
+    except OSError:
+        return None
+
+
+def _opened(folder: str) -> int | None:
+    try:
+        return os.open(folder, O_PATH)
     except OSError:
         return None

@@ -26,8 +26,8 @@ Backend = Literal["auto", "bubblewrap", "landlock", "seatbelt"]
 Meanwhile = Callable[[], object]
 """Work to do while the helper starts."""
 _CANNOT_MOUNT = (
-    "the sandbox may not mount, so git's config is mended after each call, and a job that is"
-    " running can read a secret file once you have saved it anew"
+    "the sandbox may not mount, so git's config is mended after each call, and jobs that are"
+    " online are stopped when a secret file is made or replaced"
 )
 
 

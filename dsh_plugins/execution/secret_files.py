@@ -7,10 +7,19 @@ from collections.abc import Callable
 
 from dsh_core import secrets
 from dsh_plugins.execution.access import upwards
+from dsh_plugins.execution.files import (
+    MAX_READ_BYTES,
+    Stamp,
+    exists,
+    holds,
+    overwrite,
+    read,
+    stamp_of,
+    status_of,
+)
 from dsh_plugins.execution.protection import git_config, git_layout
-from dsh_plugins.execution.protection.copies import Stamp, holds, overwrite, stamp_of, status_of
 
-MAX_BYTES = git_layout.MAX_CONFIG_BYTES
+MAX_BYTES = MAX_READ_BYTES
 """Of a larger secret file, only this much is shown."""
 _SAMPLES = (".env.example", ".env.sample", ".env.template")
 _MIN_REDACTED_LENGTH = 8
@@ -33,14 +42,14 @@ class SecretFiles:
         if path in self._copies and holds(self._copies[path][0], path):
             return self._copies[path][1]
         status, copy = status_of(path), None
-        content = git_layout.read(path) if status and stat.S_ISREG(status.st_mode) else b""
+        content = read(path) if status and stat.S_ISREG(status.st_mode) else b""
         shown = self.masked(path, content)
         is_cut = bool(status and content and status.st_size > MAX_BYTES)
         if shown != content or is_cut:
             copy = self._names.setdefault(path, f"{self._folder()}/{len(self._names)}")
         if path in self._names:  # a job that is running has this very file mounted
             overwrite(self._names[path], shown)
-        self._copies[path] = stamp_of(status) if status else None, copy
+        self._copies[path] = stamp_of(status), copy
         return copy
 
     def masked(self, path: str, content: bytes) -> bytes:
@@ -68,7 +77,7 @@ class SecretFiles:
 
     def _learn_public_values(self, path: str, content: bytes) -> None:
         samples = [f"{os.path.dirname(path)}/{name}" for name in _SAMPLES] + [f"{path}.example"]
-        texts = [git_layout.read(sample) for sample in samples if not os.path.islink(sample)]
+        texts = [read(sample) for sample in samples if not os.path.islink(sample)]
         for text in [*texts, content] if _is_in_the_index(path, content) else texts:
             self._public.update(s.value for s in secrets.secrets_in_file(_decoded(text)))
 
@@ -77,7 +86,7 @@ def _is_in_the_index(path: str, content: bytes) -> bool:
     """Say whether git tracks this very content. Its name proves nothing: a command can add that."""
     import hashlib
 
-    top = next((f for f in upwards(os.path.dirname(path)) if git_layout.exists(f"{f}/.git")), None)
+    top = next((f for f in upwards(os.path.dirname(path)) if exists(f"{f}/.git")), None)
     if top is None or not os.path.isfile(index := f"{git_layout.git_folder(top)}/index"):
         return False
     try:

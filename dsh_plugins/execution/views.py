@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from dsh_hookspecs.errors import ToolError
 from dsh_hookspecs.execution import Policy
 from dsh_plugins.execution.access import Access, Level, absolute, is_within, upwards
+from dsh_plugins.execution.files import exists
 from dsh_plugins.execution.home.contents import HomeContents
 from dsh_plugins.execution.home.stand_in import StandInHome, lasting_folder
+from dsh_plugins.execution.inner_repositories import InnerRepositories
 from dsh_plugins.execution.policy_rules import PolicyRules, rules_of
 from dsh_plugins.execution.protection import git_layout
 from dsh_plugins.execution.secret_files import SecretFiles
@@ -40,13 +42,14 @@ class View(NamedTuple):
     harmless_settings: Sequence[str] = ()
     """Settings in the real home that hold no credentials."""
     git_configs: Sequence[PrivateConfig] = ()
-    """The copies that commands write in place of the configs of the repository and submodules."""
+    """The copies that commands write in place of the guarded repositories' configs."""
+    inner_git_folders: Sequence[str] = ()
+    """Those of the submodules and nested repositories that are guarded by mounts."""
     top: str = ""
     """The top folder of the workspace's repository."""
     writable: Sequence[str] = ()
     """The workspace and the folders beside it, unless the mode is read-only."""
     searches: Sequence[WorkspaceSearch] = ()
-    ledger: str = ""
     has_exposed_secrets: bool = False
     """Whether an earlier command could read secrets, and so may have copied them anywhere."""
 
@@ -71,6 +74,7 @@ class Views:
         self._views: dict[Policy, tuple[object, View]] = {}
         self._furnished: dict[StandInHome, HomeContents] = {}
         self._stand_ins: dict[tuple[str, ...], StandInHome] = {}
+        self._inner: dict[str, InnerRepositories] = {}
         self._configs: dict[str, PrivateConfig] = {}
 
     def rules(self, policy: Policy) -> PolicyRules:
@@ -80,7 +84,7 @@ class Views:
         for home in self._stand_ins.values():
             home.close()
 
-    async def of(self, policy: Policy) -> View:
+    async def of(self, policy: Policy, command: str = "") -> View:
         """Build the view for a command, with git's folders and the secret files as they are now."""
         if policy.mode == "danger-full-access":
             return View(Access({"/": Level.WRITE}))
@@ -93,18 +97,32 @@ class Views:
         if self._furnished.get(stand_in) is not contents:
             stand_in.furnish(contents.furniture(stand_in.path))
             self._furnished[stand_in] = contents
+        inner = self._inner_repositories(policy, searches, command)
         files = () if policy.reveals_secrets else self._secret_files(searches, repository.configs)
-        facts = contents, repository, searches, files, rules.project in self.exposed
+        facts = contents, repository, inner, searches, files, rules.project in self.exposed
         if policy not in self._views or self._views[policy][0] != facts:
-            self._views[policy] = facts, self._build(policy, repository, searches, files)
+            self._views[policy] = facts, self._build(policy, repository, inner, searches, files)
         view = self._views[policy][1]
         return view._replace(masks=self._masked_copies(view.masks))
 
-    async def masks_now(self, view: View) -> dict[str, str]:
+    async def masks_now(self, view: View, known: Collection[str]) -> dict[str, str]:
         """Map each secret file that an older view would show now to its masked copy."""
         await self._update(view.searches)
-        files = {*view.masks, *self._secret_files(view.searches, ())}
+        files = self._secret_files(view.searches, known)
         return self._masked_copies(p for p in files if view.access.level(p) is not Level.HIDDEN)
+
+    def _inner_repositories(
+        self, policy: Policy, searches: Sequence[WorkspaceSearch], command: str
+    ) -> list[git_layout.Repository]:
+        """List those to guard by mounts. They are chosen once a turn, from those that exist."""
+        rules = self.rules(policy)
+        if not self.can_mount or policy.mode != "workspace-write" or policy.reveals_secrets:
+            return []
+        if rules.workspace not in self._inner:
+            tops = [top for search in searches for top in search.repositories]
+            self._inner[rules.workspace] = InnerRepositories(rules.workspace, tops, rules.home)
+        self._inner[rules.workspace].release_for(command)
+        return self._inner[rules.workspace].guarded
 
     async def _update(self, searches: Sequence[WorkspaceSearch], always: str = "") -> None:
         for search in searches:
@@ -119,6 +137,7 @@ class Views:
         self,
         policy: Policy,
         repository: git_layout.Repository,
+        inner: list[git_layout.Repository],
         searches: list[WorkspaceSearch],
         files: Collection[str],
     ) -> View:
@@ -126,9 +145,11 @@ class Views:
         rules, contents = self.rules(policy), self._contents_of(policy)
         access, stand_in = self.access(policy, repository), self.stand_in(policy)
         masks = {path: "" for path in files if access.level(path) is not Level.HIDDEN}
+        access.protect([path for each in inner for path in each.protected])
         private = [
             self._private_config(config, tree)
-            for config, tree in repository.configs.items()
+            for each in (repository, *inner)
+            for config, tree in each.configs.items()
             if access.level(config) is Level.WRITE and not policy.reveals_secrets
         ]
         access |= {config.folder: Level.WRITE for config in private}
@@ -143,10 +164,10 @@ class Views:
             self._scratch.folder("masks"),
             contents.settings.harmless,
             private,
+            [each.folders[0] for each in inner],
             repository.top,
             rules.folders if is_writable else (),
             searches,
-            policy.state and f"{self.state(policy)}/ledger",
             rules.project in self.exposed and not policy.reveals_secrets,
         )
 
@@ -174,6 +195,7 @@ class Views:
     def look_again(self) -> None:
         """Have the next command wait for a new look at the project and at the user's home."""
         self._searched.clear()
+        self._inner.clear()
         self._contents.clear()
 
     def _searches(self, rules: PolicyRules, *more: str) -> list[WorkspaceSearch]:
@@ -211,7 +233,7 @@ class Views:
         if git_layout.is_run_by_git(path.removeprefix(self.rules(policy).workspace)):
             return False
         for top in upwards(os.path.dirname(path)):
-            if git_layout.exists(f"{top}/.git") and access.level(top) is Level.WRITE:
+            if exists(f"{top}/.git") and access.level(top) is Level.WRITE:
                 access.protect(git_layout.dangerous_paths(git_layout.git_folder(top), top))
             if os.path.basename(path) in git_layout.CONFIGS and git_layout.is_git_folder(top):
                 return False
@@ -233,8 +255,8 @@ class Views:
     ) -> set[str]:
         paths = {*configs, *(path for search in searches for path in search.secret_files())}
         for top in (top for search in searches for top in search.repositories):
-            modules = git_layout.submodules(f"{top}/.git")
-            paths.update(f"{module}/config" for module in modules if not os.path.islink(module))
+            modules = git_layout.module_folders(f"{top}/.git")
+            paths.update(f"{m}/config" for m, is_one in modules if is_one and not os.path.islink(m))
         links = {*filter(os.path.islink, paths)}
         targets = {path for path in map(os.path.realpath, links) if not path.startswith("/proc/")}
         self._scratch.linked_secret_files |= targets

@@ -7,8 +7,6 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, Protocol
 
-import trio
-
 from dsh_hookspecs.execution import SandboxPolicy
 from dsh_hookspecs.tools import Tools
 
@@ -18,13 +16,11 @@ if TYPE_CHECKING:
     from dsh_hookspecs.agents import Agent
     from dsh_hookspecs.execution import Mode, Policy
     from dsh_hookspecs.tools import ToolCall, ToolResult
-    from dsh_plugins.execution.local_subprocess import LocalSubprocess
 
 _WORDS_OF_FAILURE = (
     *("not ", "no such", "denied", "read-only", "busy", "fail", "err", "unable", "unreach"),
     *("unauthorized", "invalid", "login", "masked_by_dsh"),
 )
-_SECRETS_SECONDS = 0.25
 Inspection = Literal["quick", "full", "accept"]
 """`quick` follows a call. `full` also searches for new repositories, after a turn or before an
 unconfined call. `accept` follows an unconfined call, whose changes the user has allowed."""
@@ -71,39 +67,6 @@ def watch_agents(ctx: Context, service: Watched) -> None:
     ctx.on("tools/execute", around, trylast=True)
     ctx.on("agent/status", after_turn)
     ctx.on("permission/narrowed", narrowed)
-
-
-def watch_jobs(ctx: Context, service: LocalSubprocess) -> None:
-    """While jobs or shells run, look for new secret files around each call and in between."""
-    commands_running, is_polling = 0, False
-
-    async def look() -> list[str]:
-        # A command must be able to finish the `.env` that it writes.
-        is_due = service.has_jobs() and not commands_running
-        return [*await service.hide_new_secrets()] if is_due else []
-
-    async def around(call: ToolCall, call_next: Next[ToolResult]) -> ToolResult:
-        nonlocal commands_running, is_polling
-        notices, is_command = await look(), _is_command(call)
-        commands_running += is_command
-        try:
-            result = await call_next()
-        finally:
-            commands_running -= is_command
-        notices += await look()
-        if service.has_jobs() and ctx.loaded and not is_polling:
-            is_polling = True
-            ctx.spawn(poll)
-        return _with_notices(result, notices)
-
-    async def poll() -> None:
-        nonlocal is_polling
-        while service.has_jobs():
-            await look()
-            await trio.sleep(_SECRETS_SECONDS)
-        is_polling = False
-
-    ctx.on("tools/execute", around, trylast=True)
 
 
 def _with_notices(result: ToolResult, notices: Sequence[str]) -> ToolResult:

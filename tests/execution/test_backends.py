@@ -42,6 +42,10 @@ PROMISES = {
         "test_worktrees_submodules_and_sparse_checkouts",
         "test_what_the_user_does_beside_a_job_stays",
     ),
+    "execution/test_beside_jobs.py": (
+        "test_changes_beside_a_job_that_is_asleep_stay",
+        "test_a_job_that_holds_a_file_open_is_stopped_when_that_gets_a_secret",
+    ),
     "execution/test_nested_repositories.py": ("test_config_and_hooks_are_put_back",),
     "execution/test_refusals.py": (
         "test_a_refusal_is_named_even_with_exit_code_0",

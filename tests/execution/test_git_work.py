@@ -109,14 +109,9 @@ async def test_what_the_user_does_beside_a_job_stays(dsh, backend):
         await execute(agent, "bash", command=JOB)
         git(dsh.workspace, "remote", "add", "up", "https://a.example/r")
         git(dsh.workspace, "sparse-checkout", "set", "d")
-        git(dsh.workspace, "config", "alias.mine", "!echo")
-        dsh.file(".git/hooks/pre-push", "mine")
         seen = await execute(agent, "bash", command="git remote; git config pull.ff only")
     assert seen.text.startswith("up") and git(dsh.workspace, "sparse-checkout", "list") == "d\n"
     assert {"remote.up.url=https://a.example/r", "pull.ff=only"} <= set(settings(dsh))
-    # Landlock cannot tell who wrote them, so it sets aside what would run.
-    stays = "alias.mine=!echo" in settings(dsh), (dsh.workspace / ".git/hooks/pre-push").exists()
-    assert stays == (backend == "bubblewrap",) * 2
 
 
 async def test_a_job_gains_nothing_when_the_user_rewrites_the_config(dsh):
@@ -163,7 +158,15 @@ def test_a_submodules_hooks_and_config_are_guarded_like_the_repositorys(dsh, bac
 
 
 def test_a_submodule_can_be_removed(dsh, module):
-    quietly(dsh, "git rm -q libs/part", f"rm -rf {module}")
+    quietly(dsh, "true", "git rm -q libs/part && rm -rf .git/modules/libs/part && git commit -qm x")
+    assert not module.exists()
+
+
+def test_a_script_that_meets_a_guarded_repository_is_told_the_way(dsh, backend, module):
+    dsh.file("tidy.sh", "rm -rf .git/modules")
+    told = dsh.turn(call("bash", command="sh tidy.sh"), say("ok")).results[0]
+    assert ("name its folder in an `rm`" in told) == (backend == "bubblewrap")
+    quietly(dsh, "rm -rf .git/modules/*")
     assert not module.exists()
 
 
@@ -184,7 +187,7 @@ async def test_a_hook_that_an_older_job_puts_into_a_new_submodule_does_not_stay(
 
 async def test_what_the_user_does_in_a_submodule_beside_a_job_stays(dsh, backend, module):
     async with dsh.agent() as agent:
-        await execute(agent, "bash", command=JOB)
+        await execute(agent, "bash", command="while sleep .01; do :; done >/dev/null 2>&1 &")
         git(dsh.workspace / "libs/part", "config", "alias.mine", "!echo")
         hook = dsh.file(module / "hooks/pre-push", "mine")
         await execute(agent, "bash", command="true")

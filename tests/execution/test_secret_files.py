@@ -98,10 +98,12 @@ async def test_a_job_does_not_get_a_secret_file_that_is_made_after_its_start(dsh
         await execute(agent, "bash", command=job)
         (sandbox,) = service._running
         dsh.file(".env", ENV)
-        while not sandbox.known_secret_files and sandbox.helper.alive:  # with no further call
+        while (
+            not sandbox.covers or sandbox.helper.report
+        ) and sandbox.helper.alive:  # with no further call
             await trio.sleep(0.02)
         dsh.file("go", "")
-        while service.has_jobs():
+        while sandbox.busy:
             await trio.sleep(0.02)
     seen = dsh.workspace / "seen"
     assert MASK in seen.read_text() if backend == "bubblewrap" else not seen.exists()

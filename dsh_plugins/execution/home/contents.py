@@ -5,10 +5,10 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 
 from dsh_plugins.execution.access import Access, Level, is_within, links_on_the_way, real_paths
+from dsh_plugins.execution.files import exists, listing
 from dsh_plugins.execution.home import toolchains
 from dsh_plugins.execution.home.tool_settings import ToolSettings
 from dsh_plugins.execution.policy_rules import PolicyRules
-from dsh_plugins.execution.protection.git_layout import exists, listing
 
 _OWN_STATE = (".cache", ".cargo", ".local", ".npm", ".rustup", "go")
 """Tools must write in these, so they are not linked even if the whole home is readable."""

@@ -11,9 +11,13 @@ import time
 import zlib
 from collections.abc import Callable, Mapping
 
-from dsh_plugins.execution.folders import opened_parent
-from dsh_plugins.execution.protection import git_layout
-from dsh_plugins.execution.protection.copies import overwrite, status_of
+from dsh_plugins.execution.files import (
+    listing,
+    opened_parent,
+    overwrite,
+    read,
+    status_of,
+)
 from dsh_plugins.execution.scratch import remove_tree
 
 Furniture = Mapping[str, str | bytes]
@@ -27,7 +31,7 @@ def lasting_folder(state: str, project: str) -> str:
     number = zlib.crc32(path := os.fsencode(project))
     while True:
         folder = f"{state}/homes/{os.path.basename(project)[:40]}-{number:08x}"
-        if git_layout.read(f"{folder}/project") in (b"", path):
+        if read(f"{folder}/project") in (b"", path):
             return folder
         number += 1
 
@@ -67,7 +71,7 @@ class StandInHome:
         record, before = f"{self._folder}/furniture", self._furniture or {}
         if self._project:
             with contextlib.suppress(EOFError, ValueError):
-                before = marshal.loads(git_layout.read(record))
+                before = marshal.loads(read(record))
         for name in before.keys() - wanted.keys():
             with contextlib.suppress(OSError), opened_parent(f"{self.path}/{name}") as (fd, last):
                 os.unlink(last, dir_fd=fd)
@@ -104,10 +108,10 @@ def is_time_to_tidy(state: str) -> bool:
 def tidy(state: str, max_bytes: int, check_cancelled: Callable[[], None]) -> None:
     """Delete the homes that are unused or too large. One in use is emptied at its next start."""
     remove_tree(f"{state}/ledger")
-    for folder in git_layout.listing(f"{state}/homes"):
+    for folder in listing(f"{state}/homes"):
         used = status_of(record := f"{folder}/project")
         is_old = not used or time.time() - used.st_mtime > _MAX_UNUSED_DAYS * _DAY_SECONDS
-        is_orphan = not os.path.exists(git_layout.read(record))
+        is_orphan = not os.path.exists(read(record))
         with contextlib.suppress(OSError):
             if not (is_old or is_orphan):
                 if _size_of(folder, check_cancelled) <= max_bytes:

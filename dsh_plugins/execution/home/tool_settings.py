@@ -6,9 +6,16 @@ from collections.abc import Callable, Mapping
 
 from dsh_core.secrets import MASK, masked_file, masked_text
 from dsh_plugins.execution.access import absolute
+from dsh_plugins.execution.files import (
+    Stamp,
+    exists,
+    holds,
+    read,
+    stamp_of,
+    status_of,
+)
 from dsh_plugins.execution.home.toolchains import real_place
 from dsh_plugins.execution.protection import git_config, git_layout
-from dsh_plugins.execution.protection.copies import Stamp, holds, stamp_of, status_of
 
 _FILES = (
     *(".gitconfig", ".config/git/config", ".config/git/ignore", ".config/git/attributes"),
@@ -24,7 +31,6 @@ MOVED_BY = {
     ".config/uv/uv.toml": "UV_CONFIG_FILE",
 }
 """The variables that name another place for a file."""
-_GIT_INCLUDES = ("include.path", "includeif.path")
 _GIT_PATHS = (
     *("core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template"),
     *("init.templatedir", "http.sslcainfo"),
@@ -53,15 +59,15 @@ class ToolSettings:
         return is_same and self._names_in_home == self._present_in_home()
 
     def _present_in_home(self) -> list[bool]:
-        return [git_layout.exists(f"{self._home}/{name}") for name in (".gitconfig", ".npmrc")]
+        return [exists(f"{self._home}/{name}") for name in (".gitconfig", ".npmrc")]
 
     def _copy(self, name: str, source: str) -> None:
         self._stamps[source] = None
         if not os.access(source, os.F_OK, follow_symlinks=False):
             return
         for path in (source, os.path.realpath(source)):
-            self._stamps[path] = stamp_of(status) if (status := status_of(path)) else None
-        if self._may_copy(source) and (content := git_layout.read(source)):
+            self._stamps[path] = stamp_of(status_of(path))
+        if self._may_copy(source) and (content := read(source)):
             is_gits = name == ".gitconfig" or name.startswith(".config/git/config")
             copy = self._for_git(content, source) if is_gits else self._for_others(content)
             self.copies[name] = copy
@@ -77,7 +83,7 @@ class ToolSettings:
             elif name.key in _GIT_PATHS:
                 paths = [absolute(value, "", self._home) for value in values]
                 self.named_paths += filter(os.path.isabs, paths)
-            elif name.key in _GIT_INCLUDES:
+            elif name.key in git_layout.INCLUDES:
                 changes[name] = []
                 # git would take `~` in a condition for the stand-in home.
                 condition = name.subsection and name.subsection.replace(":~/", f":{self._home}/")

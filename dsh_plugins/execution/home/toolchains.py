@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 
 from dsh_plugins.execution.access import real_paths
-from dsh_plugins.execution.protection.git_layout import exists, listing
+from dsh_plugins.execution.files import exists, listing
 
 PathTest = Callable[[str], bool]
 _OF_THE_SYSTEM = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")

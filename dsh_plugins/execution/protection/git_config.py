@@ -70,10 +70,8 @@ class Setting(NamedTuple):
 Values = Mapping[Name, Sequence[str]]
 
 
-def settings_in(config: bytes) -> Iterator[Setting]:
-    for _, _, setting in _pieces(_text_of(config)):
-        if setting:
-            yield setting
+def settings_in(config: bytes) -> list[Setting]:
+    return [setting for _, _, setting in _pieces(config) if setting]
 
 
 def values_in(config: bytes) -> dict[Name, list[str]]:
@@ -88,7 +86,7 @@ def rewritten(config: bytes, changes: Values) -> bytes:
     if not changes:
         return config
     sections: list[tuple[Name, list[str]]] = [(Name(""), [])]
-    for section, text, setting in _pieces(_text_of(config)):
+    for section, text, setting in _pieces(config):
         if text.startswith("[") and not setting:
             sections.append((section, []))
         if not (setting and setting.name in changes):
@@ -124,12 +122,9 @@ def masked(config: bytes) -> bytes:
     return rewritten(config, changes)
 
 
-def _text_of(config: bytes) -> str:
-    return os.fsdecode(config.removeprefix(codecs.BOM_UTF8)).replace("\r\n", "\n") + "\n"
-
-
-def _pieces(text: str) -> Iterator[tuple[Name, str, Setting | None]]:
+def _pieces(config: bytes) -> Iterator[tuple[Name, str, Setting | None]]:
     """Split a config into pieces, each with its section and the setting that it makes, if any."""
+    text = os.fsdecode(config.removeprefix(codecs.BOM_UTF8)).replace("\r\n", "\n") + "\n"
     section, position, pattern = Name(""), 0, re.compile(_TOKEN)
     while token := pattern.match(text, position):
         position, setting = token.end(), None

@@ -1,21 +1,23 @@
 """Which folders git must write to commit, and which of its files can make it run a program."""
 
-import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from dsh_plugins.execution.access import is_within, upwards
+from dsh_plugins.execution.files import exists, listing, read
 from dsh_plugins.execution.protection.git_config import settings_in
 
-MAX_CONFIG_BYTES = 1024 * 1024
 CONFIGS = ("config", "config.worktree")
-_DANGEROUS = ("hooks", *CONFIGS, "commondir")
+INCLUDES = ("include.path", "includeif.path")
+SET_ASIDE_MARK = ".set-aside-"
 _MAX_INCLUDED_FILES = 100
+Kind = Literal["protected", "folder", "pointer", "config", "hooks", "hook"]
+Places = Iterator[tuple[str, Kind]]
 
 
 class Repository(NamedTuple):
-    """The repository that holds a workspace, or that may yet be made in it."""
+    """A repository, or the place in a workspace where one may yet be made."""
 
     protected: list[str]
     """What git would run. Its own configs are left out, since they are judged by their content."""
@@ -25,103 +27,114 @@ class Repository(NamedTuple):
     readable: Sequence[str] = ()
     """What git needs to see although it may lie in a closed folder."""
     configs: Mapping[str, str] = {}
-    """Its config and those of its submodules, each with the folder that is checked out."""
+    """The config that commands get a copy of, with the folder that is checked out."""
 
 
 def repository_of(workspace: str, home: str) -> Repository:
     own = f"{workspace}/.git"
     protected = [own] if os.path.isfile(own) else [f"{own}/hooks", f"{own}/commondir"]
-    top = next((folder for folder in upwards(workspace) if exists(f"{folder}/.git")), None)
+    top = next((folder for folder in upwards(workspace) if exists(f"{folder}/.git")), "")
     # A repository at or above the home folder holds the user's hidden files.
-    if top is None or (top != workspace and is_within(home, [top])):
+    is_users = top != workspace and is_within(home, [top])
+    if not top or is_users or not (found := repository_at(top, home)).top:
         return Repository(protected)
-    if not (folders := _vouched_folders(top)):
-        return Repository(protected)
-    common, readable = folders[-1], [top]
-    trees = {common: top}
-    for module in (module for folder in dict.fromkeys(folders) for module in submodules(folder)):
-        # One that is not checked out is only reviewed afterwards, so that it can be deleted.
-        checkouts = [tree for tree in _work_trees(module) if exists(f"{tree}/.git")]
-        if checkouts and os.path.realpath(config := f"{module}/config") == config:
-            trees[module] = checkouts[-1]
-    user_configs = f"{home}/.gitconfig", f"{home}/.config/git/config"
-    for folder, tree in trees.items():
-        own_configs = [f"{folder}/{name}" for name in CONFIGS]
-        for path in dangerous_paths(folder, tree, user_configs):
-            if path not in own_configs or os.path.islink(path):
-                protected.append(path)
-    if folders[0] != common:
-        protected += [f"{folders[0]}/commondir", f"{folders[0]}/gitdir"]
+    (git, common), readable = found.folders, [top]
+    protected += [*found.protected, *(f"{git}/commondir", f"{git}/gitdir") * (git != common)]
     for record in listing(f"{common}/worktrees"):
         # `git gc` would prune the record of a worktree whose pointer it cannot see.
         pointer = os.path.normpath(pointed_at(f"{record}/gitdir") or "")
         if pointer.endswith("/.git") and os.path.realpath(pointed_at(pointer) or "") == record:
             readable.append(pointer)
-    configs = {f"{folder}/config": tree for folder, tree in trees.items()}
-    return Repository([*dict.fromkeys(protected)], top, folders, readable, configs)
+    return found._replace(protected=[*dict.fromkeys(protected)], readable=readable)
 
 
-def dangerous_paths(folder: str, top: str, user_configs: Sequence[str] = ()) -> list[str]:
-    """Of a git folder whose files are checked out in `top`."""
-    configs = with_includes([*user_configs, *(f"{folder}/{name}" for name in CONFIGS)])
-    paths = [*(f"{folder}/{name}" for name in _DANGEROUS), *configs]
-    for hooks in hook_folders(folder, top, configs):
-        paths.append(hooks)
-        with contextlib.suppress(OSError), os.scandir(hooks) as entries:
-            paths += [entry.path for entry in entries if entry.is_symlink()]
-    return paths
+def repository_at(top: str, home: str) -> Repository:
+    """Describe what is checked out in a folder.
+
+    Its git folders become writable, and anyone can write a pointer. So they must point back.
+    """
+    git = common = pointer = f"{top}/.git"
+    if os.path.islink(pointer) or not os.path.isdir(pointer):
+        git = common = os.path.realpath(git_folder(top))
+        if top not in map(os.path.realpath, _paths(read(f"{git}/config"), "core.worktree", git)):
+            back = os.path.realpath(pointed_at(f"{git}/gitdir") or git)
+            common = os.path.dirname(os.path.dirname(git))
+            if back != pointer or os.path.dirname(git) != f"{common}/worktrees":
+                return Repository([])
+    if not (exists(f"{git}/HEAD") and exists(f"{common}/objects/")):
+        return Repository([])
+    configs = [f"{common}/{name}" for name in CONFIGS]
+    paths = dangerous_paths(common, top, (f"{home}/.gitconfig", f"{home}/.config/git/config"))
+    protected = [path for path in paths if path not in configs or os.path.islink(path)]
+    return Repository(protected, top, [git, common], configs={configs[0]: top})
 
 
-def with_includes(paths: Sequence[str]) -> dict[str, bytes]:
-    """These configs and those that they include, each with its content."""
-    configs: dict[str, bytes] = {}
-    waiting = [*paths]
-    while waiting and len(configs) < _MAX_INCLUDED_FILES:
-        if (path := waiting.pop(0)) not in configs:
-            configs[path] = read(path)
-            for key in ("include.path", "includeif.path"):
-                waiting += _paths(configs[path], key, os.path.dirname(path))
-    return configs
+def dangerous_paths(git: str, top: str, user_configs: Sequence[str] = ()) -> list[str]:
+    """List what to protect in a git folder. A hook's folder covers it, unless it is a link."""
+    places = _places_in(git, top, user_configs)
+    return [p for p, kind in places if kind != "folder" and (kind != "hook" or os.path.islink(p))]
 
 
-def hook_folders(folder: str, top: str, configs: dict[str, bytes]) -> list[str]:
-    named = [path for config in configs.values() for path in _paths(config, "core.hookspath", top)]
-    above_stubs = [path.removesuffix("/_") for path in named if path.endswith("/_")]  # husky's
-    return [f"{folder}/hooks", *above_stubs, *named]
+def places_of(top: str) -> Places:
+    """Yield all that git would obey in a checkout, its worktrees and its submodules."""
+    yield f"{top}/.git", "pointer"
+    yield from _places_in(git := git_folder(top), top)
+    if common := pointed_at(f"{git}/commondir"):
+        yield from _places_in(common, common)
+    for holder in (git, *listing(f"{git}/worktrees")):
+        yield from _places_in(holder, holder) if holder != git else ()
+        for folder, is_submodule in module_folders(holder):
+            yield folder, "folder"
+            yield from _places_in(folder, folder) if is_submodule else ()
+
+
+def _places_in(git: str, top: str, user_configs: Sequence[str] = ()) -> Places:
+    """A file is read only once the caller has dealt with it."""
+    yield from ((path, "folder") for path in (git, f"{git}/modules", f"{git}/worktrees"))
+    yield f"{git}/commondir", "pointer"
+    configs, hooks = [*user_configs, *(f"{git}/{name}" for name in CONFIGS)], [f"{git}/hooks"]
+    for path in configs:
+        yield path, "config"
+        config, folder = read(path), os.path.dirname(path)
+        included = {each for key in INCLUDES for each in _paths(config, key, folder)}
+        configs += sorted(included.difference(configs))[: _MAX_INCLUDED_FILES - len(configs)]
+        for named in _paths(config, "core.hookspath", top):
+            hooks += dict.fromkeys([named.removesuffix("/_"), named])  # husky's are above its stubs
+    for folder in hooks:
+        yield folder, "hooks"
+        yield from ((path, "hook") for path in runnable_entries(folder))
+
+
+def runnable_entries(folder: str) -> list[str]:
+    """List a folder, but for what nothing runs: git's samples, and what was set aside."""
+    paths = [p for p in listing(folder) if not p.rpartition(SET_ASIDE_MARK)[2].isalnum()]
+    return [p for p in paths if not (folder.endswith("/hooks") and p.endswith(".sample"))]
 
 
 def git_folder(top: str) -> str:
-    """What its `.git` is or names. Links are not resolved."""
+    """Return the folder that `.git` is or names. Links are not resolved."""
     return pointed_at(f"{top}/.git") or f"{top}/.git"
 
 
 def pointed_at(pointer: str) -> str | None:
-    """The path in a file such as `.git` or `commondir`."""
+    """Read the path in a file such as `.git` or `commondir`."""
     path = os.fsdecode(read(pointer)).removeprefix("gitdir: ").rstrip("\r\n").partition("\0")[0]
     return os.path.join(os.path.dirname(pointer), path) if path else None
 
 
-def submodules(folder: str) -> Iterator[str]:
-    """The git folders that a git folder holds. A submodule's name may have slashes."""
-    return (path for path, is_submodule in module_folders(folder) if is_submodule)
-
-
 def module_folders(folder: str) -> Iterator[tuple[str, bool]]:
     """Yield each place below `modules` where a submodule could be, and whether one is."""
-    waiting = [f"{folder}/modules"]
-    while waiting:
-        if not exists(above := waiting.pop()) or os.path.islink(above):
-            continue
-        for path in listing(above):
+    for above in (waiting := [f"{folder}/modules"]):
+        for path in listing(above) if exists(above) and not os.path.islink(above) else ():
             yield path, (is_submodule := exists(f"{path}/HEAD"))
             waiting.append(f"{path}/modules" if is_submodule else path)
 
 
 def is_run_by_git(path: str) -> bool:
-    """By its name alone, in any letter case, and in whichever repository."""
+    """Judge a path by its name alone, in any letter case, and in whichever repository."""
     _, git, inside = f"{path.casefold()}/".partition("/.git/")
-    names = inside.split("/")[:-1]
-    return bool(git) and (not names or "hooks" in names or names[-1] in (".git", *_DANGEROUS))
+    names = inside.split("/")[:-1] or [".git"]
+    return bool(git) and ("hooks" in names or names[-1] in (".git", "commondir", *CONFIGS))
 
 
 def is_config(path: str) -> bool:
@@ -134,52 +147,6 @@ def is_config(path: str) -> bool:
 
 def is_git_folder(path: str) -> bool:
     return exists(f"{path}/HEAD") and (exists(f"{path}/objects/") or exists(f"{path}/commondir"))
-
-
-def is_sample(path: str) -> bool:
-    return path.endswith(".sample") and os.path.dirname(path).endswith("/hooks")
-
-
-def exists(path: str) -> bool:
-    """Several times quicker than `os.path.exists` for what does not."""
-    return os.access(path, os.F_OK)
-
-
-def listing(folder: str) -> list[str]:
-    try:
-        return [f"{folder}/{name}" for name in os.listdir(folder)] if exists(folder) else []
-    except OSError:
-        return []
-
-
-def read(path: str) -> bytes:
-    if not (exists(path) and os.path.isfile(path)):
-        return b""
-    try:
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
-            return file.read(min(os.fstat(file.fileno()).st_size, MAX_CONFIG_BYTES)) or b""
-    except OSError:
-        return b""
-
-
-def _vouched_folders(top: str) -> list[str]:
-    """Its git folder, and last the one that it shares with other worktrees.
-
-    These become writable, and anyone can write a pointer. So what it names must point back.
-    """
-    git = common = pointer = f"{top}/.git"
-    if os.path.islink(pointer) or not os.path.isdir(pointer):
-        git = common = os.path.realpath(git_folder(top))
-    if git != pointer and top not in map(os.path.realpath, _work_trees(git)):
-        back = os.path.realpath(pointed_at(f"{git}/gitdir") or git)
-        common = os.path.dirname(os.path.dirname(git))
-        if back != pointer or os.path.dirname(git) != f"{common}/worktrees":
-            return []
-    return [git, common] if exists(f"{git}/HEAD") and exists(f"{common}/objects/") else []
-
-
-def _work_trees(folder: str) -> list[str]:
-    return _paths(read(f"{folder}/config"), "core.worktree", folder)
 
 
 def _paths(config: bytes, key: str, base: str) -> list[str]:

@@ -1,39 +1,62 @@
-"""Lets runs that share a folder tell each other which changes to protected files are in order."""
+"""Records which changes to protected files are in order, and the way back from each undo."""
 
 import contextlib
+import hashlib
 import os
+import shlex
+import stat
 import time
 
-from dsh_plugins.execution.protection.copies import content_of, status_of
+from dsh_plugins.execution.files import replace, status_of
+from dsh_plugins.execution.protection.copies import unlock
+from dsh_plugins.execution.protection.git_layout import SET_ASIDE_MARK
 
 _LIFETIME_SECONDS = 3600
 
 
 class Ledger:
-    """It holds one empty file for each change, in a folder that is closed to commands."""
+    """It holds an empty file for each change, where all runs see it and no command can write."""
 
-    folder = ""
+    def __init__(self, folder: str) -> None:
+        self._folder, self._way_back = folder, list[list[str]]()
 
-    def add(self, path: str, setting: object = None) -> None:
-        """Vouch for a file as it is, or for a setting in it: it was allowed, or dsh restored it."""
+    def add(self, path: str, what: object) -> None:
+        """Vouch for a file's fingerprint or for a setting: it was allowed, or dsh restored it."""
         with contextlib.suppress(OSError):
-            if self.folder:
-                os.makedirs(self.folder, 0o700, exist_ok=True)
-                with open(self._entry(path, setting), "wb"):
-                    pass
+            os.makedirs(f"{self._folder}/ledger", 0o700, exist_ok=True)
+            replace(self._entry(path, what), b"")
 
-    def has(self, path: str, setting: object = None) -> bool:
-        entry = status_of(self._entry(path, setting)) if self.folder else None
+    def has(self, path: str, what: object) -> bool:
+        entry = status_of(self._entry(path, what))
         return entry is not None and time.time() - entry.st_mtime < _LIFETIME_SECONDS
 
-    def _entry(self, path: str, setting: object) -> str:
-        import hashlib
+    def note_way_back(self, path: str, what: object, *commands: list[str]) -> None:
+        """Note the commands that make an undone change again."""
+        self._way_back += [["touch", self._entry(path, what)], *commands]
 
-        digest = hashlib.sha256(os.fsencode(path))
-        if setting:
-            digest.update(f"\0{setting!a}".encode())
-        elif status := status_of(path):
-            digest.update(b"\0%o\0" % status.st_mode)
-            for chunk in content_of(path, status):
-                digest.update(chunk)
-        return f"{self.folder}/{digest.hexdigest()}"
+    def set_aside(self, path: str, fingerprint: str = "") -> str:
+        """Rename a file to where nothing will run it, and return its new path."""
+        (folder, name), status = os.path.split(path), os.lstat(path)
+        aside = f"{folder}/{name[:50]}{SET_ASIDE_MARK}{os.urandom(3).hex()}"  # names have a limit
+        is_plain = stat.S_ISREG(status.st_mode) and status.st_nlink == 1
+        first = ["chmod", f"{stat.S_IMODE(status.st_mode):o}"] if is_plain else ["ls", "-d"]
+        moves = [*first, aside], ["rm", "-rf", path], ["mv", aside, path]
+        self.note_way_back(path, fingerprint, *moves)
+        unlock(folder)
+        os.rename(path, aside)
+        if is_plain:
+            os.chmod(aside, 0o600)
+        return aside
+
+    def save_way_back(self) -> str | None:
+        """Write what was noted as a script, and return the command that runs it."""
+        if not self._way_back:
+            return None
+        lines = map(shlex.join, [["mkdir", "-p", f"{self._folder}/ledger"], *self._way_back])
+        self._way_back, script = [], f"{self._folder}/get-back-{os.urandom(3).hex()}.sh"
+        with contextlib.suppress(OSError):
+            replace(script, os.fsencode("\n".join(["set -e", *lines, ""])))
+        return shlex.join(["sh", script])
+
+    def _entry(self, path: str, what: object) -> str:
+        return f"{self._folder}/ledger/{hashlib.sha256(ascii((path, what)).encode()).hexdigest()}"

@@ -1,133 +1,88 @@
-"""Looks at what the sandboxes leave open, before and after their commands.
+"""Has what the sandboxes leave open reviewed, before and after their commands.
 
 One serves them all: a change is the user's only if no command that could make it was running.
 """
 
-from __future__ import annotations
-
+import contextlib
 import os
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
-from dsh_plugins.execution.access import is_within
-from dsh_plugins.execution.protection.copies import SET_ASIDE_MARK, Copies, unlock
+from dsh_plugins.execution.protection.copies import Baseline, unlock
 from dsh_plugins.execution.protection.ledger import Ledger
-from dsh_plugins.execution.protection.paths import ProtectedPath, check_folder
-
-if TYPE_CHECKING:
-    from dsh_plugins.execution.protection.repository_review import RepositoryReview
-    from dsh_plugins.execution.running_sandbox import RunningSandbox
+from dsh_plugins.execution.protection.review import Review
+from dsh_plugins.execution.running_sandbox import FINISH_CHECKOUT, RunningSandbox
 
 _MAX_NOTICES = 20
-_IF_IT_WAS_YOURS = (
-    "While a job runs, dsh cannot tell its changes to that file from yours. If the change was"
-    " yours, stop the job, then give the file its old name again, and a hook its `chmod +x`."
-)
-_ALL_RIGHTS = os.R_OK | os.W_OK | os.X_OK
 
 
-class PathMonitor:
-    def __init__(self, folder: str, notice: Callable[[str], None]) -> None:
-        self._store, self._notice, self._ledger = Copies(folder), notice, Ledger()
-        self._review: RepositoryReview | None = None
-        self._paths: dict[str, ProtectedPath] = {}
+class Monitor:
+    def __init__(self, scratch: str, state: str, notice: Callable[[str], None]) -> None:
+        self._baseline, self._notice = Baseline(scratch), notice
+        self._ledger, self._reviews = Ledger(state or scratch), dict[tuple[str, bool], Review]()
         self._armed: dict[RunningSandbox, list[str]] = {}
         """The sandboxes in which something runs, each with the folders that it found unlocked."""
-        self._unsettled: list[RunningSandbox] = []
+        self._unsettled: set[RunningSandbox] = set()
         """Those whose commands may have made a repository that no search has found yet."""
 
-    def arm(self, sandbox: RunningSandbox) -> None:
-        """Record the protected paths as the baseline, except where a command is running."""
-        if sandbox not in self._armed:
-            self._ledger.folder = sandbox.view.ledger or self._ledger.folder
-            watched = {path for other in self._armed for path in other.unguarded}
-            for path in sandbox.unguarded:
-                self._paths.setdefault(path, ProtectedPath(path, self._store, self._ledger))
-                if path not in watched:
-                    self._paths[path].accept()
-            self._accept_idle(sandbox.repositories())
-            self._armed[sandbox] = [path for path in sandbox.above if os.access(path, _ALL_RIGHTS)]
-            if sandbox not in self._unsettled:
-                self._unsettled.append(sandbox)
-        self._told(sandbox.exchange_config())
+    def arm(self, sandbox: RunningSandbox) -> list[str]:
+        """Bring the baseline up to date, since a command is about to start."""
+        notices = self._look(sandbox)
+        unlocked = [path for path in sandbox.above if os.access(path, os.R_OK | os.W_OK | os.X_OK)]
+        self._armed.setdefault(sandbox, unlocked)
+        self._unsettled.add(sandbox)
+        return notices
 
     def check(self, sandbox: RunningSandbox) -> list[str]:
         """Undo a sandbox's forbidden changes, and stop watching it once it is idle."""
         if sandbox not in self._armed:
             return []
-        for folder in self._armed[sandbox]:  # a locked folder would hide a change
-            unlock(folder)
-        notices = [notice for folder in sandbox.pinned for notice in check_folder(folder)]
-        notices += [notice for path in sandbox.unguarded for notice in self._paths[path].check()]
-        notices += sandbox.exchange_config()
-        for search in sandbox.searches:
-            if search.is_due:
-                search.search()
-        notices += self._review_repositories(sandbox.repositories())
+        for search in (search for search in sandbox.searches if search.is_due):
+            search.search()
+        notices = self._look(sandbox)
         if not sandbox.helper.busy:
             del self._armed[sandbox]
-        return self._told(notices)
+        return notices
 
-    def settle(self) -> list[str]:
-        """Search for new repositories now. Where nothing runs, later ones are the user's."""
-        tops = self._search_again()
-        self._accept_idle(tops)
-        notices = self._review_repositories(tops)
-        self._unsettled = [*self._armed]
-        return self._told(notices)
-
-    def accept(self) -> None:
-        """Record the present state as the baseline, even where a command is running."""
-        for path in self._paths.values():
-            path.accept(vouch=True)
-        if tops := self._search_again():
-            self._reviewer().accept(tops, vouch=True)
+    def settle(self, *, accept: bool = False) -> list[str]:
+        """Search for new repositories now. With `accept`, every change is one that was allowed."""
+        for search in {search for sandbox in self._unsettled for search in sandbox.searches}:
+            search.search()
+        notices = [text for sandbox in self._unsettled for text in self._look(sandbox, accept)]
+        self._unsettled = {*(self._unsettled if accept else self._armed)}
+        return notices
 
     def close(self) -> None:
         self.settle()
-        self._store.close()
+        self._baseline.close()
 
-    def _search_again(self) -> list[str]:
-        for search in {search for sandbox in self._unsettled for search in sandbox.searches}:
-            search.search()
-        return [*{top: 0 for sandbox in self._unsettled for top in sandbox.repositories()}]
+    def _look(self, sandbox: RunningSandbox, accept: bool = False) -> list[str]:
+        notices, armed = [], [] if accept else [*self._armed]
+        for folder in self._armed.get(sandbox, ()):  # a locked folder would hide a change
+            unlock(folder)
+        for path in sandbox.pinned if sandbox in armed else ():
+            if os.path.islink(path) or os.path.isfile(path):
+                with contextlib.suppress(OSError):
+                    aside = self._ledger.set_aside(path)
+                    notices.append(f"{path} must be a folder. It was moved to {aside}.")
+        for path in sandbox.unguarded:
+            suspects = [each for each in armed if path in each.unguarded]
+            notices += (found := self._review(path, is_protected=True).check(suspects, accept))
+            notices += [FINISH_CHECKOUT] if found and "/.git/" not in path else []
+        for review in (self._review(top, is_protected=False) for top in sandbox.repositories()):
+            is_known = accept or review.last_look
+            notices += review.check(armed if is_known else [*self._unsettled], accept)
+        return self._told([*notices, *sandbox.exchange_config()])
 
-    def _accept_idle(self, tops: list[str]) -> None:
-        if tops:
-            review = self._reviewer()
-            review.accept(
-                top
-                for top in tops
-                if not _reach(self._armed if review.knows(top) else self._unsettled, top)
-            )
-
-    def _review_repositories(self, tops: list[str]) -> list[str]:
-        def is_writable(path: str) -> bool:
-            return any(sandbox.may_write(path) for sandbox in self._unsettled)
-
-        if not tops:
-            return []
-        review, own = self._reviewer(), {sandbox.view.top for sandbox in self._unsettled}
-        configs = {each.real for sandbox in self._unsettled for each in sandbox.view.git_configs}
-        review.guarded_configs = {path for path in configs if not is_writable(path)}
-        return review.check(tops, is_writable, own)
-
-    def _reviewer(self) -> RepositoryReview:
-        if self._review is None:
-            from dsh_plugins.execution.protection.repository_review import RepositoryReview
-
-            self._review = RepositoryReview(self._store, self._ledger)
-        return self._review
+    def _review(self, path: str, is_protected: bool) -> Review:
+        if (key := (path, is_protected)) not in self._reviews:
+            self._reviews[key] = Review(path, is_protected, self._baseline, self._ledger)
+        return self._reviews[key]
 
     def _told(self, notices: list[str]) -> list[str]:
         if (more := len(notices) - _MAX_NOTICES) > 0:
             notices[_MAX_NOTICES:] = [f"{more:,} more protected files were changed."]
         for notice in notices:
             self._notice(notice)
-        if self._armed and any(SET_ASIDE_MARK in notice for notice in notices):
-            self._notice(_IF_IT_WAS_YOURS)
+        if command := self._ledger.save_way_back():
+            self._notice(f"If that change was yours and not a command's, get it back: {command}")
         return notices
-
-
-def _reach(sandboxes: Iterable[RunningSandbox], top: str) -> bool:
-    return any(top == each.view.top or is_within(top, each.view.writable) for each in sandboxes)

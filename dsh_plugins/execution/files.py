@@ -1,0 +1,100 @@
+"""Quick and careful access to files in places that commands can write.
+
+A command may have planted a link or a pipe there, or may change a file at any moment.
+"""
+
+import contextlib
+import os
+import stat
+import time
+from collections.abc import Iterator
+
+from dsh_plugins.execution.folder_walk import CLOCK_TICK_NS
+
+MAX_READ_BYTES = 1024 * 1024
+O_PATH: int = getattr(os, "O_PATH", os.O_RDONLY)
+"""Opens a file only to refer to it. macOS has no such flag."""
+_FLAGS = O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+
+Stamp = tuple[int, int] | None
+"""An inode and its change time. It changes with a file, or with the names in a folder."""
+
+
+def stamp_of(status: os.stat_result | None) -> Stamp:
+    """Return None for what is missing, and a stamp that never holds for what has just changed."""
+    if status is None:
+        return None
+    is_fresh = abs(time.time_ns() - status.st_ctime_ns) < CLOCK_TICK_NS
+    return status.st_ino, -1 if is_fresh else status.st_ctime_ns
+
+
+def status_of(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError:
+        return None
+
+
+def holds(stamp: Stamp, path: str) -> bool:
+    if stamp is None:
+        return not os.access(path, os.F_OK, follow_symlinks=False)
+    status = status_of(path)
+    return status is not None and (status.st_ino, status.st_ctime_ns) == stamp
+
+
+def exists(path: str) -> bool:
+    """Do as `os.path.exists` does, several times quicker for what is missing."""
+    return os.access(path, os.F_OK)
+
+
+def listing(folder: str) -> list[str]:
+    try:
+        return [f"{folder}/{name}" for name in os.listdir(folder)] if exists(folder) else []
+    except OSError:
+        return []
+
+
+def read(path: str) -> bytes:
+    """Read the start of a regular file. Anything else counts as empty."""
+    with contextlib.suppress(OSError):
+        if exists(path) and os.path.isfile(path):
+            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+                return file.read(min(os.fstat(file.fileno()).st_size, MAX_READ_BYTES)) or b""
+    return b""
+
+
+def overwrite(path: str, content: bytes) -> None:
+    """Change a file in place, so that mounts over it and of it stay. No link is followed."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600), "wb") as file:
+        file.write(content)
+        file.truncate()
+
+
+def replace(path: str, content: bytes, mode: int = 0o600) -> None:
+    """Put a new file in the place of a file or a link, in one step."""
+    with open(draft := f"{os.path.dirname(path)}/.dsh-{os.urandom(6).hex()}.tmp", "xb") as file:
+        os.fchmod(file.fileno(), stat.S_IMODE(mode))
+        file.write(content)
+    os.replace(draft, path)
+
+
+@contextlib.contextmanager
+def opened_parent(path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+    """Open the folder of a resolved path, and yield its descriptor with the path's last name."""
+    *names, last = path.split("/")[1:]
+    folder = os.open("/", _FLAGS)
+    try:
+        for name in names:
+            try:
+                inner = os.open(name, _FLAGS, dir_fd=folder)
+            except FileNotFoundError:
+                if not create:
+                    raise
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=folder)
+                inner = os.open(name, _FLAGS, dir_fd=folder)
+            os.close(folder)
+            folder = inner
+        yield folder, last or "."
+    finally:
+        os.close(folder)

@@ -1,0 +1,55 @@
+"""Chooses the submodules and nested repositories whose hooks and config are guarded by mounts.
+
+With mounts, no command can change them, and so every change there is known to be the user's. But
+a folder with a mount in it cannot be moved or deleted. So a command that sets out to do that lifts
+the mounts for the rest of the turn, and the repository is reviewed after each command instead.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+
+from dsh_plugins.execution.files import exists
+from dsh_plugins.execution.protection.git_layout import Repository, repository_at
+
+MAX_GUARDED = 50
+"""Each takes about six mounts, which slow the start of a sandbox."""
+_MADE_BY_TOOLS = r"/(\.[^/]+|node_modules|site-packages|_?build|_?deps|target|dist|out|te?mp)/"
+"""Scripts delete the clones in such folders, and nobody works in them."""
+_REMOVES = r"(?<![\w-])(rm|mv|rmtree|rimraf|Remove-Item|Move-Item)(?![\w-])([^;&|\n]*)"
+_CLEANS = r"(?<![\w-])((dist)?clean|absorbgitdirs)(?![\w-])"
+
+
+class InnerRepositories:
+    def __init__(self, workspace: str, tops: Sequence[str], home: str) -> None:
+        self._workspace = workspace
+        inner = (top for top in tops if top.startswith(f"{workspace}/"))
+        users = [t for t in inner if not re.search(_MADE_BY_TOOLS, t.removeprefix(workspace) + "/")]
+        found = (repository_at(top, home) for top in users[:MAX_GUARDED])
+        # What is missing cannot be mounted, and a worktree shares all with its main checkout.
+        self.guarded = [
+            each._replace(protected=[*filter(exists, each.protected)])
+            for each in found
+            if len({*each.folders}) == 1 and all(map(_is_plain_file, each.configs))
+        ]
+
+    def release_for(self, command: str) -> None:
+        """Give up the mounts of those that a command may be about to move or delete."""
+        if self.guarded and re.search(_CLEANS, command):
+            self.guarded = []
+        elif self.guarded and (found := re.findall(_REMOVES, command)):
+            words = re.findall(r"""[^\s"'(),]+""", " ".join(arguments for _, arguments in found))
+            names = {os.path.basename(word.removesuffix("/*").rstrip("/")) for word in words}
+            self.guarded = [each for each in self.guarded if not self._is_named(each, names)]
+
+    def _is_named(self, repository: Repository, patterns: set[str]) -> bool:
+        """Go by the names of the folders on the way, since the command may change its folder."""
+        from fnmatch import fnmatchcase
+
+        paths = (p.removeprefix(self._workspace) for p in (repository.top, *repository.folders))
+        names = {word for path in paths for word in re.split(r"[/\s]", path) if word}
+        return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
+
+
+def _is_plain_file(path: str) -> bool:
+    return os.path.isfile(path) and os.path.realpath(path) == path
