@@ -9,7 +9,7 @@ import contextlib
 import os
 import re
 
-from dsh_plugins.execution.folders import opened_parent
+from dsh_plugins.execution.files import opened_parent
 
 _NOT_THE_PROJECTS = re.compile(r"node_modules|(site|dist)-packages|\.git|\..*(store|cache)")
 """Folders of installed packages and their stores. Equal files of two packages share one copy."""
