@@ -117,7 +117,7 @@ class SessionViews(Service):
     tools: Tools = inject()
     idle_seconds: NonNegativeNumber = 900
     """An idle session that no page has shown for this long is closed, so others can open it."""
-    max_idle: NonNegativeInt = 20
+    max_idle: NonNegativeInt = 6
     """If more sessions than this are idle, those that were shown longest ago are closed sooner."""
     flags: Choices = attrs.field(factory=Choices, init=False)
     """The flags of the command line, which are the first choices of each new session."""

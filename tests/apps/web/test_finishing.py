@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dsh_plugins.testing import call, say
-from web_support import Site, confirm, follow, press, send, turns
+from web_support import Site, confirm, escalated, follow, press, send, turns
 
 pytestmark = pytest.mark.slow
 NUMBERS = "".join(f"line {n}\n" for n in range(1, 31))
@@ -99,6 +99,23 @@ def test_lines_that_the_user_wrote_between_two_turns_are_neither_shown_nor_rever
     page.get_by_label("Revert the file").click()
     confirm(page, "Revert")
     assert file.read_text() == "a\nmine\nb\nc\n"
+    file.unlink()
+
+
+def test_lines_that_the_user_writes_between_two_calls_are_not_shown_during_the_turn(site, page):
+    file = site.file("during.txt", "a\nb\nc\n")
+    site.script(call("bash", command="sed -i s/^a/A/ during.txt"), escalated("true"))
+    site.script(call("bash", command="sed -i s/^c/C/ during.txt"), escalated("true"), say("Ok."))
+    send(page, "Edit it.")
+    expect(page.locator(".prompt")).to_be_visible()
+    file.write_text("A\nmine\nb\nc\n")
+    press(page, "Allow once")
+    follow(page, "Changes")
+    expect(page.locator(".changed-file .added")).to_have_text(["+A", "+C"])
+    expect(page.locator(".changed-file")).to_contain_text("Also edited by you")
+    follow(page, "Chat")
+    press(page, "Allow once")
+    turns(page, 1)
     file.unlink()
 
 

@@ -1,5 +1,6 @@
 // The box that a message is written in.
 
+import { linkFor } from "./advice.js";
 import { attachments, encoded } from "./attachments.js";
 import { completion } from "./completion.js";
 import { h, iconButton } from "./dom.js";
@@ -108,7 +109,7 @@ export function composer({ session = null, start = null, folder, controls, signa
       else if (open) go(sessionUrl(open));
     } catch (error) {
       write(joined(message.text, signal.aborted ? draftOf(draft, "") : input.value));
-      toast(error.message, "failure");
+      toast(error.message, "failure", linkFor(error.message));
       if (id && !session) await api("DELETE", sessionPath(id, "/unused")).catch(() => {});
     } finally {
       removeEventListener("pagehide", keepUnsent);

@@ -1,5 +1,6 @@
 // The frame of the page: the sidebar, and the screen that the address names.
 
+import { linkFor } from "./advice.js";
 import { empty, fill, h, iconButton } from "./dom.js";
 import { setTabValue, tabValue } from "./drafts.js";
 import { homeScreen } from "./home.js";
@@ -62,15 +63,12 @@ function showConnection(state) {
       : t("Open the link that dsh web printed in your terminal.");
 }
 
-/** A plugin's notice may name a command of the terminal for which this page has a place. */
-function showNotice({ text }) {
-  const places = [
-    [/`dsh (mcp|plugin) /, "/settings/extensions", t("Do this in Settings")],
-    [/`dsh (key|models)\b/, "/settings/models", t("Do this in Settings")],
-    [/`dsh trust\b/, "/", t("Review them on the start screen")],
-  ];
-  const [, href, label] = places.find(([command]) => text.match(command)) ?? [];
-  toast(serverMessage(text), "", href && h("a", { href }, label));
+function showNotices(notices) {
+  const seen = tabValue("notices", []);
+  const ids = notices.map(({ id }) => id);
+  setTabValue("notices", ids);
+  for (const { id, text } of notices)
+    if (!seen.includes(id)) toast(serverMessage(text), "", linkFor(text));
 }
 
 function onShortcut(event) {
@@ -89,17 +87,13 @@ document.body.append(frame);
 addEventListener("keydown", onShortcut);
 // Any action that the server refuses ends up here, so handlers need no catch of their own.
 addEventListener("unhandledrejection", (event) => {
-  toast(event.reason.message, "failure");
+  toast(event.reason.message, "failure", linkFor(event.reason.message));
   if (event.reason.code) event.preventDefault(); // a refusal is not an error of the script
 });
 narrow.addEventListener("change", () => showSidebar());
 subscribe("route", showScreen);
 subscribe("connection", showConnection);
-subscribe("notices", (notices) => {
-  const seen = tabValue("notices", []);
-  setTabValue("notices", notices.map(({ id }) => id));
-  notices.filter(({ id }) => !seen.includes(id)).forEach(showNotice);
-});
+subscribe("notices", showNotices);
 subscribe("failures", ({ "session/items": missing, ...others }) => {
   if (missing) fill(view, empty("alert", t("This session cannot be opened"), missing));
   else for (const text of new Set(Object.values(others))) toast(serverMessage(text), "failure");

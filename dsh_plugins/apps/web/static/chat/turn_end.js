@@ -1,8 +1,9 @@
 // The row that ends a turn: how it ended, what it changed, and what can be done with it.
 
+import { linkFor } from "../advice.js";
 import { h, icon, iconButton } from "../dom.js";
 import { duration } from "../format.js";
-import { t } from "../language.js";
+import { serverMessage, t } from "../language.js";
 import { forkSession } from "../list_actions.js";
 import { copy, dialog } from "../overlays.js";
 import { go, sessionUrl } from "../router.js";
@@ -49,7 +50,8 @@ const KEY_PROBLEMS = {
 const RESUME_ADVICE = / The session is saved; resume it with --continue\.$/;
 
 function failure({ code = "", message }) {
-  if (!KEY_PROBLEMS[code]) return h("span", message.replace(RESUME_ADVICE, ""));
+  const text = serverMessage(message.replace(RESUME_ADVICE, ""));
+  if (!KEY_PROBLEMS[code]) return h("span", text, " ", linkFor(message));
   const settings = h("a", { href: "/settings/models" }, t("Set the key in Settings"));
   return h("span", { title: message }, KEY_PROBLEMS[code], " ", settings);
 }
