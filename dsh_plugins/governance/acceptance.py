@@ -5,7 +5,6 @@ from argparse import ArgumentParser, ArgumentTypeError
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.agents import Agents
-from dsh_hookspecs.subagents import Subagents
 from dsh_plugins.kit import Agent, ConfigError, Context
 from dsh_plugins.kit.flags import count
 
@@ -40,6 +39,8 @@ async def apply(ctx: Context) -> None:
 
 def work_goes_on(agent: Agent) -> bool:
     """Say whether a waiting message or a running subagent will make the model go on."""
+    from dsh_hookspecs.subagents import Subagents
+
     subagents = agent.ctx.get(Subagents)
     children = subagents.children(agent) if subagents else ()
     return bool(agent.inbox.pending("next-step")) or any(c.status == "running" for c in children)
