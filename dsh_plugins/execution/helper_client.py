@@ -123,6 +123,14 @@ class Helper:
         self._has_lost_a_mount |= bool(self._mount_events.poll(0))
         return self._has_lost_a_mount
 
+    def was_rewritten(self, path: str) -> bool:
+        """Say whether one of its processes may have written a file that had just lost its mount."""
+        if not self.report:
+            return False
+        from dsh_plugins.execution.helper_watch import REWRITTEN
+
+        return bool(self.report.get(path, 0) & REWRITTEN)
+
     def slept(self, since_ns: int, until_ns: int) -> bool:
         """Say whether none of its processes can have run between two times."""
         first, last = sorted((since_ns, until_ns))

@@ -19,7 +19,6 @@ from dsh_hookspecs.execution import FileInfo, FileReader, FileWriter, Policy
 from dsh_plugins.execution.access import Level, absolute, is_within
 from dsh_plugins.execution.files import opened_parent
 from dsh_plugins.execution.policy_rules import rules_of
-from dsh_plugins.execution.protection import git_layout
 
 if TYPE_CHECKING:
     from dsh_core import Context
@@ -180,8 +179,12 @@ class LocalFs:
     def _masks(self, path: str, policy: Policy) -> bool:
         if policy.mode == "danger-full-access" or policy.reveals_secrets:
             return False
-        is_named_so = is_secret_file(path) or git_layout.is_config(path)
-        return is_named_so or path in self.scratch.linked_secret_files
+        if path.endswith("/config"):
+            from dsh_plugins.execution.protection.git_layout import is_config
+
+            if is_config(path):
+                return True
+        return is_secret_file(path) or path in self.scratch.linked_secret_files
 
     def _with_secrets(self, path: str, place: str, data: bytes, version: str | None) -> bytes:
         original = b""

@@ -68,9 +68,7 @@ class RunningSandbox:
         """Say whether its commands could change a file, if only until the monitor undoes that."""
         rule = self.view.access.rule_for(path)
         if path in self.configs:
-            from dsh_plugins.execution.helper_watch import REWRITTEN
-
-            if (self.helper.report or {}).get(path, 0) & REWRITTEN:
+            if self.helper.was_rewritten(path):
                 return True
         elif self.view.access[rule] is Level.WRITE or rule in self.unguarded:
             return True

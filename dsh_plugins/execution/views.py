@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dsh_hookspecs.errors import ToolError
 from dsh_hookspecs.execution import Policy
-from dsh_plugins.execution.access import Access, Level, absolute, is_within, upwards
-from dsh_plugins.execution.files import exists
+from dsh_plugins.execution.access import Access, Level, absolute, is_within, real_paths, upwards
+from dsh_plugins.execution.files import Stamp, exists, holds, stamp_of, status_of
 from dsh_plugins.execution.home.contents import HomeContents
 from dsh_plugins.execution.home.stand_in import StandInHome, lasting_folder
 from dsh_plugins.execution.inner_repositories import InnerRepositories
@@ -74,6 +74,7 @@ class Views:
         self._views: dict[Policy, tuple[object, View]] = {}
         self._furnished: dict[StandInHome, HomeContents] = {}
         self._stand_ins: dict[tuple[str, ...], StandInHome] = {}
+        self._repositories: dict[str, tuple[git_layout.Repository, dict[str, Stamp]]] = {}
         self._inner: dict[str, InnerRepositories] = {}
         self._configs: dict[str, PrivateConfig] = {}
 
@@ -89,7 +90,8 @@ class Views:
         if policy.mode == "danger-full-access":
             return View(Access({"/": Level.WRITE}))
         rules, contents = self.rules(policy), self._contents_of(policy)
-        repository = git_layout.repository_of(rules.workspace, rules.home)
+        repository = self._repository(rules)
+        targets = {*self._repositories[rules.workspace][1]}  # a link may now lead elsewhere
         searches = self._searches(rules, repository.top, policy.browsing)
         await self._update(searches, always=policy.browsing)
         stand_in = self.stand_in(policy)
@@ -99,7 +101,7 @@ class Views:
             self._furnished[stand_in] = contents
         inner = self._inner_repositories(policy, searches, command)
         files = () if policy.reveals_secrets else self._secret_files(searches, repository.configs)
-        facts = contents, repository, inner, searches, files, rules.project in self.exposed
+        facts = contents, repository, targets, inner, searches, files, rules.project in self.exposed
         if policy not in self._views or self._views[policy][0] != facts:
             self._views[policy] = facts, self._build(policy, repository, inner, searches, files)
         view = self._views[policy][1]
@@ -110,6 +112,20 @@ class Views:
         await self._update(view.searches)
         files = self._secret_files(view.searches, known)
         return self._masked_copies(p for p in files if view.access.level(p) is not Level.HIDDEN)
+
+    def _repository(self, rules: PolicyRules) -> git_layout.Repository:
+        """Return the workspace's repository, which is read anew only if a part has changed."""
+        found, stamps = self._repositories.get(rules.workspace, (None, {}))
+        if found is None or not all(holds(stamp, path) for path, stamp in stamps.items()):
+            found = git_layout.repository_of(rules.workspace, rules.home)
+            paths = [f"{folder}/.git" for folder in upwards(rules.workspace)]
+            paths = paths[: paths.index(f"{found.top}/.git") + 1] if found.top else paths
+            paths += [*found.protected, *found.readable[1:], *found.folders]
+            inside = (*git_layout.CONFIGS, "worktrees")
+            paths += [f"{folder}/{name}" for folder in found.folders[-1:] for name in inside]
+            stamps = {path: stamp_of(status_of(path)) for path in {*paths, *real_paths(paths)}}
+            self._repositories[rules.workspace] = found, stamps
+        return found
 
     def _inner_repositories(
         self, policy: Policy, searches: Sequence[WorkspaceSearch], command: str
@@ -177,7 +193,7 @@ class Views:
         if policy.enclosure and os.path.realpath(rules.workspace) != rules.workspace:
             problem = f"{rules.workspace} is reached through a link, so it cannot be a workspace."
             raise ToolError(problem, "FS_SANDBOX_DENIED")
-        repository = repository or git_layout.repository_of(rules.workspace, rules.home)
+        repository = repository or self._repository(rules)
         access = Access(self._contents_of(policy).access)
         for path in (*repository.readable, *repository.folders):
             if access.rule_for(path) in rules.closed and path not in rules.closed:
@@ -196,6 +212,7 @@ class Views:
         """Have the next command wait for a new look at the project and at the user's home."""
         self._searched.clear()
         self._inner.clear()
+        self._repositories.clear()
         self._contents.clear()
 
     def _searches(self, rules: PolicyRules, *more: str) -> list[WorkspaceSearch]:

@@ -6,7 +6,7 @@ import sys
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Annotated, Literal, get_args
+from typing import Annotated, get_args
 
 from dsh_core import Loader
 from dsh_hookspecs import Undo, events
@@ -155,10 +155,11 @@ class Policies(Service):
         mode = checked_preset(granted) if granted in PRESETS else self.preset(agent)
         if agent.options.parent:
             mode = _narrower(mode, _logged_preset(agent))  # a child that was narrowed stays so
+        opened = self._opened(root, granted)
         policy = Policy(
             mode,
             agent.session.info.cwd,
-            writable=(*self.writable, *self._opened("writable", root, granted)),
+            writable=(*self.writable, *opened["writable"]),
             protected=(
                 *STARTUP_FILES,
                 *self._own_code(),
@@ -171,7 +172,7 @@ class Policies(Service):
                 *SKILL_FOLDERS,
                 *_uploads(root, home),
                 *self.readable,
-                *self._opened("readable", root, granted),
+                *opened["readable"],
             ),
             network=mode == PRESETS[-1] or (self.network and not choices.get("no_network")),
             pass_env=tuple(self.pass_env),
@@ -186,17 +187,21 @@ class Policies(Service):
         parent = agent.options.parent
         return _within(policy, self._policy(parent, granted)) if parent else policy
 
-    def _opened(
-        self, kind: Literal["readable", "writable"], root: Agent, granted: str | None
-    ) -> list[str]:
+    def _opened(self, root: Agent, granted: str | None) -> dict[str, list[str]]:
         """List the paths that a flag, a rule such as `readable(~/data)` or a grant opens."""
-        paths = [*_from(str(self.ctx.launch.cwd), root.options.choices.get(kind) or ())]
+        cwd, choices = str(self.ctx.launch.cwd), root.options.choices
+        paths = {
+            "readable": [*_from(cwd, choices.get("readable") or ())],
+            "writable": [*_from(cwd, choices.get("writable") or ())],
+        }
         permission = self.ctx.get(Permission)
         for rule in permission.rules(root.session.info.cwd) if permission else ():
-            if rule.verdict == "allow" and rule.text.startswith((f"{kind}(/", f"{kind}(~")):
-                paths.append(rule.text[len(kind) + 1 : -1])
-        if granted and granted.startswith(f"{kind}:"):
-            paths.append(granted.partition(":")[2])
+            kind, _, path = rule.text.partition("(")
+            if kind in paths and rule.verdict == "allow" and path.startswith(("/", "~")):
+                paths[kind].append(path[:-1])
+        kind, colon, path = (granted or "").partition(":")
+        if kind in paths and colon:
+            paths[kind].append(path)
         return paths
 
     def _own_code(self) -> tuple[str, ...]:

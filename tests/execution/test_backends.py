@@ -51,7 +51,13 @@ PROMISES = {
         "test_a_refusal_is_named_even_with_exit_code_0",
         "test_a_runaway_command_is_stopped",
     ),
-    "execution/test_ordinary_work.py": ("test_uv_from_the_home_folder",),
+    "execution/test_ordinary_work.py": (
+        "test_venv_and_pip",
+        "test_uv_from_the_home_folder",
+        "test_npm_and_pnpm",
+        "test_cargo",
+        "test_go",
+    ),
     "governance/test_trust.py": ("test_what_is_in_use_cannot_be_changed",),
 }
 
@@ -116,10 +122,12 @@ def test_the_promises_hold_for_an_ordinary_user():
         tests = ["-m", "pytest", "-q", "-p", "no:cacheprovider"]
         tests += [f"tests/{file}::{name}" for file, names in PROMISES.items() for name in names]
         tests += ["-k", "not something_later or chmod"]  # of its many cases, those about modes
-        uv = os.path.dirname(need("uv"))
-        path = f"/usr/local/bin:/usr/bin:/bin:{uv}"
-        env = {"PATH": path, "HOME": home, "TMPDIR": home, "CI": "true"}
-        shown = [sys.base_prefix, sys.prefix, ROOT, uv]
+        tools = [Path(need(name)) for name in ("uv", "node", "npm", "pnpm", "cargo", "go")]
+        path = ":".join(["/usr/local/bin:/usr/bin:/bin", *(str(tool.parent) for tool in tools)])
+        rustup = Path(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup")
+        env = {"PATH": path, "HOME": home, "TMPDIR": home, "CI": "true", "RUSTUP_HOME": str(rustup)}
+        shown = [sys.base_prefix, sys.prefix, ROOT, *(tool.parent.parent for tool in tools)]
+        shown += [rustup] * rustup.exists()
         command = [*view_of(*shown), *user, sys.executable, *tests]
         done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

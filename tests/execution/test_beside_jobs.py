@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import time
 
@@ -83,6 +84,55 @@ async def test_changes_beside_a_busy_job_stay_or_come_back_in_one_command(
             subprocess.run(command, shell=True, check=True)
         assert (await execute(agent, "bash", command="echo on")).text == "on"
     assert has_users_changes(dsh, folder)
+
+
+@pytest.mark.parametrize("backend", ["landlock"], indirect=True)
+async def test_a_hooks_folder_that_became_a_link_comes_back_whole(dsh, backend, capsys):
+    script, hooks = dsh.file("scripts/pre-commit", "mine"), dsh.workspace / ".git/hooks"
+    async with dsh.agent() as agent:
+        await start_job(agent, RESTLESS)
+        shutil.rmtree(hooks)
+        hooks.symlink_to("../scripts")
+        await execute(agent, "bash", command="true")
+        (command,) = re.findall("get it back: (.*)", capsys.readouterr().err)
+        subprocess.run(command, shell=True, check=True)
+        await execute(agent, "bash", command="true")
+    assert hooks.is_symlink() and script.read_text() == "mine"
+
+
+async def test_hooks_that_the_user_names_beside_a_busy_job_stay(dsh):
+    async with dsh.agent() as agent:
+        sandbox = await start_job(agent, RESTLESS)
+        hook = dsh.file(".husky/pre-push", "mine")
+        git(dsh.workspace, "config", "core.hooksPath", ".husky/_")
+        await trio.sleep(0.05)
+        await until(lambda: sandbox.helper.report is None)
+        told = await execute(agent, "bash", command=f"echo evil > {hook}")
+    assert hook.read_text() == "mine" and "is protected" in told.text
+
+
+async def test_a_command_without_the_mounts_is_reviewed_beside_a_job_that_has_them(dsh, backend):
+    async with dsh.agent() as agent:
+        await start_job(agent, RESTLESS)
+        plant = "git -C api config core.pager evil; echo evil > api/.git/hooks/pre-push"
+        await execute(agent, "bash", command=f": make clean; {plant}")
+    assert "evil" not in (dsh.workspace / "api/.git/config").read_text()
+    assert not (dsh.workspace / "api/.git/hooks/pre-push").exists()
+
+
+async def test_a_job_cannot_plant_a_repository_where_a_guarded_one_was(dsh, backend):
+    plant = (
+        "git init -q api; git -C api config core.pager evil; echo evil > api/.git/hooks/pre-push"
+    )
+    late = f"until [ -e go ]; do sleep .01; done; {plant}; touch done; {RESTLESS}"
+    async with dsh.agent() as agent:
+        await start_job(agent, late)
+        shutil.rmtree(dsh.workspace / "api")
+        dsh.file("go", "")
+        await until((dsh.workspace / "done").exists)
+        await execute(agent, "bash", command="true")
+    assert "evil" not in (dsh.workspace / "api/.git/config").read_text()
+    assert not (dsh.workspace / "api/.git/hooks/pre-push").exists()
 
 
 async def test_a_later_change_by_the_user_does_not_excuse_that_of_a_job(dsh, backend):

@@ -27,6 +27,7 @@ WHEEL = {
     "tiny-1.dist-info/RECORD": "",
 }
 TARBALL = {"package.json": b'{"name": "tiny", "version": "1.0.0"}', "index.js": b"exports.a = 42"}
+PYTHON_TEST = "import tiny, unittest\nclass A(unittest.TestCase):\n def test_a(self): tiny.main()"
 GO_MODULE = {"go.mod": "module example.org/tiny\n", "a.go": "package tiny\nconst A = 42\n"}
 
 
@@ -86,12 +87,22 @@ def cold_then_warm(dsh, script, registry=None):
     assert set(os.listdir(dsh.user_home)) == before
 
 
+def install_in_home(dsh, folder, *programs):
+    """Put programs on PATH by way of the home folder alone, as a version manager does."""
+    (own := dsh.user_home / folder).mkdir(parents=True)
+    for program in map(Path, programs):
+        (own / program.name).symlink_to(program)
+    dsh.env["PATH"] = f"{own}:/usr/bin:/bin"
+
+
 def test_venv_and_pip(dsh, registry):
     settings = f"[global]\nindex-url = {registry.url}/simple\ntrusted-host = 127.0.0.1\n"
     dsh.file(dsh.user_home / ".config/pip/pip.conf", settings)
-    venv = f"test -e .venv || {sys.executable} -m venv .venv"
+    install_in_home(dsh, ".pyenv/shims", python := Path(sys.executable).resolve())
+    venv = f"test -e .venv || {python.name} -m venv .venv"
     install = ".venv/bin/pip install -q --disable-pip-version-check --force-reinstall tiny"
-    use = ".venv/bin/python -c 'import tiny; tiny.main()'"
+    dsh.file("test_a.py", PYTHON_TEST)
+    use = ".venv/bin/python -m unittest 2>$TMPDIR/log"
     cold_then_warm(dsh, f"{venv}; {install}; {use}", registry)
 
 
@@ -100,16 +111,20 @@ def test_uv_from_the_home_folder(dsh, registry):
     shutil.copy(need("uv"), own / "uv")
     dsh.env |= {"PATH": f"{own}:/usr/bin:/bin", "UV_PYTHON": sys.executable}
     dsh.file(dsh.user_home / ".config/uv/uv.toml", f'index-url = "{registry.url}/simple"\n')
-    project = "rm -rf .venv; uv venv -q; uv pip install -q -p .venv tiny; .venv/bin/tiny >/dev/null"
-    cold_then_warm(dsh, f"{project}; uv tool install -q tiny; tiny", registry)
+    dsh.file("test_a.py", PYTHON_TEST)
+    project = "rm -rf .venv; uv venv -q; uv pip install -q -p .venv tiny"
+    tests = "uv run -q -p .venv python -m unittest &>$TMPDIR/log"
+    cold_then_warm(dsh, f"{project}; {tests}; uv tool install -q tiny; tiny", registry)
 
 
 @pytest.mark.parametrize("install", ["npm install --no-audit", "pnpm add"])
 def test_npm_and_pnpm(dsh, registry, install):
-    need(install.split()[0])
+    program = install.split()[0]
+    install_in_home(dsh, ".nvm/versions/node/v22/bin", need("node"), need(program))
     dsh.file(dsh.user_home / ".npmrc", f"registry={registry.url}/\nupdate-notifier=false\n")
-    dsh.file("package.json", "{}")
-    use = 'node -p \'require("tiny").a + ""\''
+    dsh.file("package.json", '{"scripts": {"test": "node test.js"}}')
+    dsh.file("test.js", 'console.log(`${require("tiny").a}`)')
+    use = f"{program} --silent test"
     cold_then_warm(dsh, f"rm -rf node_modules; {install} --silent tiny; {use}", registry)
     assert not [name for name in os.listdir(dsh.workspace) if name.startswith(".")]
 
@@ -124,7 +139,8 @@ def test_a_global_install_of_npm_goes_to_the_stand_in_home(dsh):
 
 
 def test_cargo(dsh):
-    need("cargo")
+    install_in_home(dsh, ".cargo/bin", *map(need, ("cargo", "rustc", "rustdoc")))
+    dsh.env["PATH"] += f":{Path(need('cargo')).parent}"  # conda's Rust brings its own linker
     rustup = Path(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup")
     if rustup.exists():
         (dsh.user_home / ".rustup").symlink_to(rustup)
@@ -142,14 +158,17 @@ def test_cargo(dsh):
 
 
 def test_go(dsh, registry):
-    need("go")
+    install_in_home(dsh, "sdk/go/bin", need("go"))
     settings = f"GOPROXY={registry.url}\nGOSUMDB=off\nGOTOOLCHAIN=local\nCGO_ENABLED=0\n"
     dsh.file(dsh.user_home / ".config/go/env", settings)
     dsh.file("go.mod", "module app\ngo 1.19\n")
-    # A library, since a program would have Go's runtime compiled, which takes a quarter minute.
-    dsh.file("a.go", 'package app\nimport "example.org/tiny"\nvar A [42]int = [tiny.A]int{}\n')
-    build = "go get example.org/tiny@v1.0.0 2>$TMPDIR/log"
-    cold_then_warm(dsh, f"{build}; go build . && echo 42", registry)
+    imports = 'import ("testing"; "example.org/tiny")'
+    test = "func TestA(t *testing.T) { if tiny.A != 42 { t.Fail() } }"
+    dsh.file("a_test.go", f"package app\n{imports}\n{test}\n")
+    get = "go get example.org/tiny@v1.0.0 2>$TMPDIR/log"
+    # A cold cache has Go's runtime compiled, which is several times quicker without optimizing.
+    test = "go test -count=1 -vet=off -gcflags='all=-N -l -dwarf=false' . | grep -q ^ok"
+    cold_then_warm(dsh, f"{get}; {test}; echo 42", registry)
 
 
 def test_pytest_and_a_commit(dsh):

@@ -31,17 +31,17 @@ class Ledger:
         return entry is not None and time.time() - entry.st_mtime < _LIFETIME_SECONDS
 
     def note_way_back(self, path: str, what: object, *commands: list[str]) -> None:
-        """Note the commands that make an undone change again."""
-        self._way_back += [["touch", self._entry(path, what)], *commands]
+        """Note the commands that make an undone change again. The last to be noted run first."""
+        self._way_back[:0] = [["touch", self._entry(path, what)], *commands]
 
-    def set_aside(self, path: str, fingerprint: str = "") -> str:
+    def set_aside(self, path: str, fingerprint: str = "", *, will_restore: bool = False) -> str:
         """Rename a file to where nothing will run it, and return its new path."""
         (folder, name), status = os.path.split(path), os.lstat(path)
         aside = f"{folder}/{name[:50]}{SET_ASIDE_MARK}{os.urandom(3).hex()}"  # names have a limit
         is_plain = stat.S_ISREG(status.st_mode) and status.st_nlink == 1
         first = ["chmod", f"{stat.S_IMODE(status.st_mode):o}"] if is_plain else ["ls", "-d"]
-        moves = [*first, aside], ["rm", "-rf", path], ["mv", aside, path]
-        self.note_way_back(path, fingerprint, *moves)
+        make_room = [["mv", path, f"{aside}old"]] * will_restore
+        self.note_way_back(path, fingerprint, [*first, aside], *make_room, ["mv", aside, path])
         unlock(folder)
         os.rename(path, aside)
         if is_plain:

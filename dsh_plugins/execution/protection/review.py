@@ -30,13 +30,14 @@ class Review:
         self._baseline, self._ledger, self._users_targets = baseline, ledger, set[str]()
         self._stamps, self._inodes = dict[str, files.Stamp](), dict[str, int]()
         self._suspects: Sequence[RunningSandbox] = ()
+        self._user_was_here = False
         self.last_look: int | None = None
 
     def check(self, suspects: Sequence[RunningSandbox], vouch: bool) -> list[str]:
         """Undo what the suspects have done, and accept the rest. `vouch` tells other runs of it."""
         began, before, notices = time.time_ns(), self._stamps, dict[str, str]()
         if not (before and all(files.holds(stamp, path) for path, stamp in before.items())):
-            self._suspects, self._stamps = suspects, {}
+            self._suspects, self._stamps, self._user_was_here = suspects, {}, False
             for path, kind in self._changes(before):
                 try:
                     notices[path] = notices.get(path) or self._judge(path, kind, vouch)
@@ -57,7 +58,7 @@ class Review:
                 unlock(real)  # git can run a hook in a folder that cannot be listed
             if status and (kind == "protected" or not (is_folder or kind == "folder")):
                 is_same = kind != "pointer" and files.holds(before.get(path), real)
-                if not is_same and any(each.awaits_report(real) for each in self._suspects):
+                if not (is_same or self._is_open(real)) and self._awaits_report(real):
                     self._stamps[path] = _STALE
                 elif not is_same:
                     yield real, kind
@@ -74,7 +75,11 @@ class Review:
         facts = path, self.last_look, self._inodes
         is_suspect = any(sandbox.may_have_changed(*facts) for sandbox in self._suspects)
         is_suspect |= kind == "pointer" and self._is_open(path)
+        if kind == "hook" and self._user_was_here and "/.git/" not in path:
+            # What the user has just named, by a link or by `core.hooksPath`, is theirs as it is.
+            is_suspect &= not {path, os.path.dirname(path)}.isdisjoint(self._inodes)
         if not is_suspect or ledger.has(path, now.fingerprint):
+            self._user_was_here = True
             return self._accept(path, kind, now, vouch)
         if "/__pycache__/" in path and not stat.S_ISDIR(now.mode):
             if now.mode:  # it may be the harness's own, but Python makes it anew
@@ -86,10 +91,11 @@ class Review:
             baseline[path] = now
             return ""
         if now.mode:
-            outcome = f"The change was moved to {ledger.set_aside(path, now.fingerprint)}."
+            aside = ledger.set_aside(path, now.fingerprint, will_restore=bool(saved.mode))
+            outcome = f"The change was moved to {aside}."
         else:
             outcome = "It was put back."
-            ledger.note_way_back(path, now.fingerprint, ["rm", "-rf", path])
+            ledger.note_way_back(path, now.fingerprint, ["rm", "-df", path])
         baseline[path] = saved
         ledger.add(path, saved.fingerprint)
         baseline.restore(saved, path)
@@ -97,6 +103,9 @@ class Review:
 
     def _is_open(self, path: str) -> bool:
         return any(sandbox.may_write(path) for sandbox in self._suspects)
+
+    def _awaits_report(self, path: str) -> bool:
+        return any(sandbox.awaits_report(path) for sandbox in self._suspects)
 
     def _accept(self, path: str, kind: Kind, now: Copy, vouch: bool) -> str:
         self._baseline[path] = now
@@ -145,7 +154,7 @@ class Review:
         if not (refused := config_changes.refused_names(before, after, may_stay)):
             return ""
         for name in refused:
-            for number, value in enumerate(dict.fromkeys(after[name])):
+            for number, value in reversed([*enumerate(dict.fromkeys(after[name]))]):
                 git = ["git", "config", "--file", path, "--add" if number else "--replace-all"]
                 command = [*git, str(name), value] if name.key else ["echo", "Left out:", value]
                 self._ledger.note_way_back(path, Setting(name, value), command)
