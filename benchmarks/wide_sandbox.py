@@ -88,6 +88,27 @@ def commands(backend: str, scene: Scene, unit: str, usual: int) -> None:
         report(f"{which} command, {backend}", unit, usual, *pair)
 
 
+async def beside_a_job(size: int) -> list[float]:
+    """Time a command beside a job, and one that follows a new secret file."""
+    with tempfile.TemporaryDirectory() as folder, Harness(Path(folder)) as dsh:
+        folders(dsh, size)
+        async with dsh.agent() as agent:
+            await execute(agent, "bash", command="sleep 600 >/dev/null 2>&1 &")
+            began = time.perf_counter()
+            await execute(agent, "bash", command="true")
+            taken, began = time.perf_counter() - began, time.perf_counter()
+            dsh.file("src/1/.env", "API_KEY=made-up-value")
+            await execute(agent, "bash", command="true")
+            return [taken, time.perf_counter() - began]
+
+
+def jobs(usual: int) -> None:
+    small, large = (trio.run(beside_a_job, size) for size in (usual, usual * FACTOR))
+    names = "a command beside a job", "masking a new secret file for a job"
+    for name, *pair in zip(names, small, large, strict=True):
+        report(name, "folders", usual, *pair)
+
+
 def judging(size: int) -> float:
     return trio.run(times, "auto", rules, 100, long_command(size))[0]
 
@@ -108,6 +129,7 @@ def matching(size: int) -> float:
 
 if __name__ == "__main__":
     commands("auto", folders, "folders", 1000)
+    jobs(1000)
     commands("auto", nested, "nested repositories", 10)
     commands("auto", worktrees, "worktrees", 10)
     commands("auto", rules, "rules", 200)

@@ -44,8 +44,8 @@ class Review:
                 except OSError:
                     notices[path] = f"{path} is protected, but could not be put back. Look at it."
             self._stamps |= {path: _STALE for path, notice in notices.items() if notice}
-            places = (*self._stamps, *upwards(self._root))
-            self._inodes = {path: s.st_ino for path in places if (s := files.status_of(path))}
+            statuses = {p: files.status_of(p) for p in (*self._stamps, *upwards(self._root))}
+            self._inodes = {path: each.st_ino if each else 0 for path, each in statuses.items()}
         is_gone = not (self._is_protected or self._stamps[f"{self._root}/.git"])
         self.last_look = None if is_gone else began
         return [*filter(None, notices.values())]
