@@ -93,7 +93,8 @@ async def beside_a_job(size: int) -> list[float]:
     with tempfile.TemporaryDirectory() as folder, Harness(Path(folder)) as dsh:
         folders(dsh, size)
         async with dsh.agent() as agent:
-            await execute(agent, "bash", command="sleep 600 >/dev/null 2>&1 &")
+            for command in ("sleep 600 >/dev/null 2>&1 &", "true"):
+                await execute(agent, "bash", command=command)
             began = time.perf_counter()
             await execute(agent, "bash", command="true")
             taken, began = time.perf_counter() - began, time.perf_counter()

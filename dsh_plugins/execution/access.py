@@ -27,7 +27,7 @@ class Access(dict[str, Level]):
         return path
 
     def level_in_any_case(self, path: str) -> Level:
-        """No higher than for other spellings, since a file system may ignore letter case."""
+        """Return the lowest level of any spelling, since a file system may ignore letter case."""
         folded = Access()
         for place, level in sorted(self.items(), key=lambda rule: -rule[1]):
             folded[place.casefold()] = level
@@ -44,7 +44,7 @@ class Access(dict[str, Level]):
                     self[place] = Level.READ
 
     def carved_out(self) -> list[str]:
-        """The paths that may not be written although the folder around them may."""
+        """List the paths that may not be written although the folder around them may."""
         return [
             path
             for path, level in self.items()
@@ -52,7 +52,7 @@ class Access(dict[str, Level]):
         ]
 
     def pinned(self) -> list[str]:
-        """The writable folders that must not move, since that would free what is carved out."""
+        """List the writable folders that must not move, since they hold a read-only path."""
         folders = {
             folder
             for path in self.carved_out()
@@ -79,7 +79,7 @@ def absolute(path: str, cwd: str, home: str) -> str:
 
 
 def is_coverable(path: str) -> bool:
-    """A mount cannot cover what does not exist, and would follow a link."""
+    """Say whether something can be mounted over a path: it must exist, and not be a link."""
     return os.path.exists(path) and not os.path.islink(path)
 
 

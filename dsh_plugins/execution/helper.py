@@ -86,7 +86,7 @@ def supervise(channel: int) -> None:
 
 
 def reap() -> tuple[list[tuple[int, int]], bool]:
-    """The children that have ended, each with its exit code, and whether any still runs."""
+    """List the children that have ended with their exit codes, and say whether any still runs."""
     ended = []
     try:
         while (child := os.waitpid(-1, os.WNOHANG))[0]:
@@ -105,7 +105,7 @@ def signal_group(group: int, number: int) -> bool:
 
 
 def wakeups() -> int:
-    """A pipe that becomes readable when a child ends."""
+    """Return a pipe that becomes readable when a child ends."""
     read_end, write_end = os.pipe()
     os.set_blocking(write_end, False)
     signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)

@@ -114,12 +114,12 @@ class Helper:
 
     @property
     def busy(self) -> bool:
-        """Something still runs in it, if only in the background."""
+        """Say whether something still runs in it, if only in the background."""
         return self.alive and bool(self._children or self._has_descendants)
 
     @property
     def has_lost_a_mount(self) -> bool:
-        """That happens when its file is replaced from outside, as `git config` does."""
+        """Say whether its mounts have changed, as they do when the user replaces a masked file."""
         self._has_lost_a_mount |= bool(self._mount_events.poll(0))
         return self._has_lost_a_mount
 

@@ -39,7 +39,7 @@ def _syscall(number: int, *arguments: object) -> int:
 
 @cache
 def abi() -> int:
-    """0 where there is no Landlock."""
+    """Return the kernel's version of Landlock, or 0 if it has none."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             return _syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), 1)
@@ -79,7 +79,7 @@ def gaps() -> list[str]:
 
 
 def socket_ruleset() -> int | None:
-    """Only cuts off the Unix sockets of the outside, which a read-only mount leaves open."""
+    """Make a ruleset that only closes outside Unix sockets, which read-only mounts leave open."""
     if abi() < 6:
         return None
     ruleset = _create(_REFER | _RESOLVE_UNIX if abi() >= 9 else 0)

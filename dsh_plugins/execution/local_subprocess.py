@@ -94,8 +94,8 @@ class LocalSubprocess:
     async def spawn(self, command: Command, policy: Policy) -> AsyncIterator[Process]:
         from dsh_plugins.execution.local_process import LocalProcess
 
-        for helper in [each.helper for each in self._running if each.helper.busy and each.searches]:
-            await helper.report_sleep()
+        for other in [each for each in self._running if each.helper.busy and each.view.writable]:
+            await other.helper.report_sleep()
         sandbox = await self._sandbox_for(policy, " ".join(command.argv))
         sandbox.policy = policy
         if sandbox.view.writable:
@@ -143,7 +143,7 @@ class LocalSubprocess:
             self._scratch.views.look_again()
         if self._monitor and kind == "accept":
             self._monitor.settle(accept=True)
-        for sandbox in [each for each in self._running if each.searches]:
+        for sandbox in [each for each in self._running if each.can_have_jobs]:
             sandbox.started_in_call = []
             if sandbox.helper.busy or sandbox.helper.report is not None:
                 await self._look_after_jobs(sandbox)
@@ -153,12 +153,14 @@ class LocalSubprocess:
         return notices
 
     async def explain(self, output: str, cwd: str, policy: Policy) -> Sequence[str]:
-        from dsh_plugins.execution.refusals import refusals
+        from dsh_plugins.execution.refusals import GUARDED, refusals
 
         sandbox = next((each for each in reversed(self._running) if each.policy == policy), None)
         if sandbox is None or policy.mode == "danger-full-access":
             return ()
         notes = refusals(output, cwd, sandbox, self._scratch.views.rules(policy))
+        if GUARDED in notes:
+            self._scratch.views.release_inner_repositories(policy)
         for note in notes:
             if text := note.for_user:
                 self._tell_once(note.kind, text)

@@ -8,7 +8,7 @@ from dsh_plugins.execution.access import upwards
 
 
 def misplaced(table: int, binds: Iterable[str]) -> str | None:
-    """The first of these paths that is not mounted onto itself, by an open `mountinfo`."""
+    """Return the first of these paths that an open `mountinfo` does not show on itself."""
     ours, theirs = _mounts("/proc/self/mountinfo"), _mounts(os.dup(table))
     for path in binds:
         if point := next((folder for folder in upwards(path) if folder in ours), None):
@@ -20,7 +20,7 @@ def misplaced(table: int, binds: Iterable[str]) -> str | None:
 
 
 def _mounts(table: str | int) -> dict[str, tuple[str, str]]:
-    """For each mount point, the device and the folder of it that shows there."""
+    """Map each mount point to the device, and the folder of that, which shows there."""
 
     def text(field: bytes) -> str:
         return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), field))

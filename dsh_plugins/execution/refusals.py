@@ -42,10 +42,6 @@ _MAX_LINES, _MAX_NOTES = 40, 3
 _LINES_BEFORE = 4
 """cargo names the file some lines above the cause."""
 _ASK = "call again with sandbox_permissions"
-_GUARDED = (
-    "a repository inside the workspace is guarded, so it was not moved, or not wholly deleted."
-    " To do that, name its folder in an `rm` or `mv` command of the bash tool."
-)
 
 
 class Refusal(NamedTuple):
@@ -55,6 +51,12 @@ class Refusal(NamedTuple):
     """How to allow it, or what is left to do."""
     kind: str = ""
     """The user is told only about the first refusal of a kind."""
+
+
+GUARDED = Refusal(
+    "mounts kept a repository inside the workspace from being moved or deleted. They are lifted"
+    " now, so run that again with the bash tool."
+)
 
 
 def refusals(output: str, cwd: str, sandbox: RunningSandbox, rules: PolicyRules) -> list[Refusal]:
@@ -86,7 +88,7 @@ def _about_paths(
                 if re.search(_DENIED, line) and _is_under_a_rule(path, sandbox.policy, rules):
                     yield Refusal(f"a rule of the user closes {path}. Do not try to get around it.")
                 elif is_denied and re.search(_REMOVAL, line) and _is_guarded(path, sandbox):
-                    yield Refusal(_GUARDED)
+                    yield GUARDED
                 elif not is_program and (note := _about(path, is_denied, sandbox, rules)):
                     yield note
 

@@ -23,6 +23,7 @@ class RunningSandbox:
         self.helper, self.policy, self.view, self.env = helper, policy, view, env
         self.processes: set[LocalProcess] = set()
         self.started_in_call: list[LocalProcess] = []
+        """Whatever still runs when a tool call ends is a job."""
         self.searches = view.searches
         access = view.access
         self.unguarded, self.pinned = access.carved_out(), access.pinned()
@@ -43,6 +44,11 @@ class RunningSandbox:
         self._inner = dict.fromkeys(self._inner)
 
     @property
+    def can_have_jobs(self) -> bool:
+        """Say whether it is confined, and for more than the searches of the file tools."""
+        return self.helper.alive and bool(self.searches) and not self.policy.browsing
+
+    @property
     def foreground(self) -> list[LocalProcess]:
         """List the commands that a tool call is still waiting for."""
         return [each for each in self.started_in_call if each.child.code is None]
@@ -52,13 +58,13 @@ class RunningSandbox:
         return self.helper.busy or bool(self.processes)
 
     def serves(self, policy: Policy) -> bool:
-        """Sessions take turns in one, so that all that runs there can be stopped for one alone."""
+        """Say whether it fits a policy. Sessions take turns, so that one alone can be stopped."""
         if policy == self.policy:
             return True
         return not self.busy and policy._replace(session=self.policy.session) == self.policy
 
     def is_current(self, view: View, inodes: Inodes) -> bool:
-        """A rule is tied to a file, and does not hold for another that takes its name."""
+        """Say whether it still fits a view. A rule holds for one file, and not for its name."""
         if not self.helper.alive or self.helper.has_lost_a_mount:
             return False
         is_same = view == self.view and inodes == self._inodes

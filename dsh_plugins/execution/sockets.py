@@ -18,7 +18,7 @@ _AF_NETLINK = 16
 
 
 def ways_out(env: Mapping[str, str]) -> list[str]:
-    """The well-known sockets, and folders of sockets, whose servers run commands or sign."""
+    """List the well-known sockets, and folders of sockets, whose servers run commands or sign."""
     paths = [
         "/run/docker.sock",
         "/run/containerd",
@@ -36,7 +36,7 @@ def ways_out(env: Mapping[str, str]) -> list[str]:
 
 
 def seccomp_filter(*, network: bool, unix: bool) -> bytes:
-    """A program that lets only these kinds of socket be made. Pairs of sockets still work."""
+    """Build a filter that lets only these kinds of socket be made. Socket pairs still work."""
     if network and unix:
         return b""
     if (machine := os.uname().machine) not in _ARCHITECTURES:

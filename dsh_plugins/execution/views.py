@@ -72,7 +72,7 @@ class Views:
         self._searched: set[WorkspaceSearch] = set()
         self._contents: dict[Policy, HomeContents] = {}
         self._views: dict[Policy, tuple[object, View]] = {}
-        self._furnished: dict[StandInHome, HomeContents] = {}
+        self._filled: dict[StandInHome, HomeContents] = {}
         self._stand_ins: dict[tuple[str, ...], StandInHome] = {}
         self._repositories: dict[str, tuple[git_layout.Repository, dict[str, Stamp]]] = {}
         self._inner: dict[str, InnerRepositories] = {}
@@ -96,9 +96,9 @@ class Views:
         await self._update(searches, always=policy.browsing)
         stand_in = self.stand_in(policy)
         stand_in.open()
-        if self._furnished.get(stand_in) is not contents:
-            stand_in.furnish(contents.furniture(stand_in.path))
-            self._furnished[stand_in] = contents
+        if self._filled.get(stand_in) is not contents:
+            stand_in.fill(contents.entries(stand_in.path))
+            self._filled[stand_in] = contents
         inner = self._inner_repositories(policy, searches, command)
         files = () if policy.reveals_secrets else self._secret_files(searches, repository.configs)
         facts = contents, repository, targets, inner, searches, files, rules.project in self.exposed
@@ -139,6 +139,10 @@ class Views:
             self._inner[rules.workspace] = InnerRepositories(rules.workspace, tops, rules.home)
         self._inner[rules.workspace].release_for(command)
         return self._inner[rules.workspace].guarded
+
+    def release_inner_repositories(self, policy: Policy) -> None:
+        if inner := self._inner.get(self.rules(policy).workspace):
+            inner.guarded = []
 
     async def _update(self, searches: Sequence[WorkspaceSearch], always: str = "") -> None:
         for search in searches:

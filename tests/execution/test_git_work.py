@@ -162,11 +162,11 @@ def test_a_submodule_can_be_removed(dsh, module):
     assert not module.exists()
 
 
-def test_a_script_that_meets_a_guarded_repository_is_told_the_way(dsh, backend, module):
+def test_a_script_that_meets_a_guarded_repository_works_the_second_time(dsh, backend, module):
     dsh.file("tidy.sh", "rm -rf .git/modules")
-    told = dsh.turn(call("bash", command="sh tidy.sh"), say("ok")).results[0]
-    assert ("name its folder in an `rm`" in told) == (backend == "bubblewrap")
-    quietly(dsh, "rm -rf .git/modules/*")
+    calls = [call("bash", command=command) for command in ("sh tidy.sh", "bash tidy.sh")]
+    told, again = dsh.turn(*calls, say("ok")).results
+    assert ("run that again" in told) == (backend == "bubblewrap") and again == "(no output)"
     assert not module.exists()
 
 

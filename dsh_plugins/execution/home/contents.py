@@ -22,20 +22,20 @@ class HomeContents:
         self.links: dict[str, str] = {}
         """The links in closed folders that lead to what is open, each with its target."""
         self.settings = ToolSettings(rules.home, env, self._may_copy)
-        self._furniture: dict[str, str | bytes] = {**self.settings.copies}
+        self._entries: dict[str, str | bytes] = {**self.settings.copies}
         npmrc = self.settings.copies.get(".npmrc", b"")
-        self._furniture[".npmrc"] = npmrc + _npm_prefix(env)
+        self._entries[".npmrc"] = npmrc + _npm_prefix(env)
         self._shown = [*self.settings.named_paths, *rules.opened]
         for home in rules.homes:
             for name, place, takes_additions in toolchains.managed(home, env):
                 self._open(place)
                 if home == rules.home and takes_additions:
-                    self._furniture |= {f"{name}/{_name(p)}": p for p in _downloads(place)}
+                    self._entries |= {f"{name}/{_name(p)}": p for p in _downloads(place)}
                 elif home == rules.home:
-                    self._furniture[name] = place
+                    self._entries[name] = place
         for folder in toolchains.user_site_packages(rules.home):
             self._open(folder)
-            self._furniture[f"{self._below_home(folder)}/users-own.pth"] = os.fsencode(folder)
+            self._entries[f"{self._below_home(folder)}/users-own.pth"] = os.fsencode(folder)
         skills = (
             p for folder in rules.opened if _name(folder) == "skills" for p in listing(folder)
         )
@@ -44,20 +44,20 @@ class HomeContents:
         for path in (*programs, *self._shown, *linked_skills):
             self._open(path)
 
-    def furniture(self, stand_in: str) -> dict[str, str | bytes]:
+    def entries(self, stand_in: str) -> dict[str, str | bytes]:
         """List the copies, and a link for all that is open, so that `~` leads there too."""
-        furniture = dict(self._furniture)
+        entries = dict(self._entries)
         for path in self._shown:
             if is_within(path, [self._rules.home]) and exists(path):
-                furniture |= self._links_to(path, stand_in)
-        return furniture
+                entries |= self._links_to(path, stand_in)
+        return entries
 
     def _links_to(self, path: str, stand_in: str) -> Iterator[tuple[str, str]]:
         """Link a folder entry by entry where the stand-in has one of that name."""
         name = self._below_home(path)
         own = f"{stand_in}/{name}"
         has_own = os.path.isdir(own) and not os.path.islink(own)
-        if not (has_own or any(is_within(other, [name]) for other in {*self._furniture} - {name})):
+        if not (has_own or any(is_within(other, [name]) for other in {*self._entries} - {name})):
             if self.access.level(os.path.realpath(path)) is not Level.HIDDEN:
                 yield name, path
             return

@@ -20,7 +20,7 @@ from dsh_plugins.execution.files import (
 )
 from dsh_plugins.execution.scratch import remove_tree
 
-Furniture = Mapping[str, str | bytes]
+Entries = Mapping[str, str | bytes]
 """By its name below the home, the target of each link and the content of each file."""
 _DAY_SECONDS = 86_400
 _MAX_UNUSED_DAYS = 30
@@ -41,7 +41,7 @@ class StandInHome:
         """Without a project, it lasts for one run and keeps no records."""
         self.path, self._folder, self._project = f"{folder}/home", folder, project
         self._lock: int | None = None
-        self._furniture: Furniture | None = None
+        self._entries: Entries | None = None
 
     def open(self) -> None:
         """Make it, and hold a lock that keeps other runs from clearing it away."""
@@ -57,18 +57,18 @@ class StandInHome:
             overwrite(f"{self._folder}/project", os.fsencode(self._project))
         if not os.access(self.path, os.F_OK):
             os.makedirs(self.path, 0o700, exist_ok=True)
-            self._furniture = None
+            self._entries = None
 
     def close(self) -> None:
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None
 
-    def furnish(self, wanted: Furniture) -> None:
+    def fill(self, wanted: Entries) -> None:
         """Bring the links and copies up to date. A command's change to a copy stays until then."""
-        if wanted == self._furniture:
+        if wanted == self._entries:
             return
-        record, before = f"{self._folder}/furniture", self._furniture or {}
+        record, before = f"{self._folder}/entries", self._entries or {}
         if self._project:
             with contextlib.suppress(EOFError, ValueError):
                 before = marshal.loads(read(record))
@@ -81,7 +81,7 @@ class StandInHome:
                     self._put(name, item)
         if self._project and before != wanted:
             overwrite(record, marshal.dumps(dict(wanted)))
-        self._furniture = wanted
+        self._entries = wanted
 
     def _put(self, name: str, item: str | bytes) -> None:
         with opened_parent(f"{self.path}/{name}", create=True) as (folder, last):

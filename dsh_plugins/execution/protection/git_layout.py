@@ -89,7 +89,7 @@ def places_of(top: str) -> Places:
 
 
 def _places_in(git: str, top: str, user_configs: Sequence[str] = ()) -> Places:
-    """A file is read only once the caller has dealt with it."""
+    """Yield those of one git folder. Each is read only once the caller has dealt with it."""
     yield from ((path, "folder") for path in (git, f"{git}/modules", f"{git}/worktrees"))
     yield f"{git}/commondir", "pointer"
     configs, hooks = [*user_configs, *(f"{git}/{name}" for name in CONFIGS)], [f"{git}/hooks"]
