@@ -77,7 +77,7 @@ async def _require_read_permission(call: ToolCall, path: str) -> None:
 async def _is_content_known(call: ToolCall, path: str, known: Json | None) -> bool:
     """Say whether the file is empty, was only touched, or was all that a command printed."""
     from dsh_plugins.kit.diffs import comparable_content
-    from dsh_plugins.kit.sightings import MAX_HASHED_BYTES, digest
+    from dsh_plugins.kit.observations import MAX_HASHED_BYTES, digest
 
     ctx = call.agent.ctx
     policy = ctx.require(SandboxPolicy).for_call(call)

@@ -1,7 +1,7 @@
 """The one projection of a session log: it folds events into the items that a person sees.
 
 transcript = Transcript(events)
-for item in transcript.standing(): ...
+for item in transcript.active_items(): ...
 for update in transcript.apply(next_event): ...
 """
 
@@ -63,7 +63,7 @@ class Transcript:
         for event in log:
             self.apply(event)
 
-    def standing(self) -> Iterator[Item]:
+    def active_items(self) -> Iterator[Item]:
         """Yield the items that no rewind has taken back."""
         return (item for item in self.items if not item.rewound)
 
@@ -72,7 +72,7 @@ class Transcript:
         return [item for item in self._open.values() if item.end is None]
 
     def last(self, kind: type[_P]) -> _P | None:
-        """Return the data of the newest standing notice of a type."""
+        """Return the data of the newest notice of a type that was not rewound."""
         notice = self._latest.get(kind.type)
         return notice.payload if notice and isinstance(notice.payload, kind) else None
 
@@ -346,4 +346,4 @@ class Transcript:
             payload = item.payload if isinstance(item, Notice) else None
             if isinstance(payload, events.Rewound) and not item.rewound:
                 void_from = payload.before
-        self._latest = {item.type: item for item in self.standing() if isinstance(item, Notice)}
+        self._latest = {item.type: item for item in self.active_items() if isinstance(item, Notice)}

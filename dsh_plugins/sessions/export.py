@@ -58,7 +58,7 @@ def _read(sessions: Sessions, info: SessionInfo) -> tuple[str, str, list[_Passag
     if is_over:
         transcript.mark_crashed()
     passages, turn = list[_Passage](), 0
-    for item in transcript.standing():
+    for item in transcript.active_items():
         new = list(_passages(item))
         if new and item.turn != turn and not isinstance(item, items.Notice):
             turn = item.turn

@@ -8,7 +8,7 @@ import trio
 from dsh_hookspecs import Json
 from dsh_hookspecs.execution import FileReader, Fs, Policy
 from dsh_plugins.kit import ToolCall, ToolError, ToolResult
-from dsh_plugins.kit.sightings import MAX_HASHED_BYTES, observed
+from dsh_plugins.kit.observations import MAX_HASHED_BYTES, observed
 from dsh_plugins.tools.line_reader import LineReader, cut, read_whole, require_text
 
 MAX_LINES = 2000

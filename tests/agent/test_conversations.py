@@ -29,7 +29,7 @@ def said(conversation):
 
 
 def of_kind(transcript, kind):
-    return [item for item in transcript.standing() if isinstance(item, kind)]
+    return [item for item in transcript.active_items() if isinstance(item, kind)]
 
 
 async def test_queued_messages_outlast_an_interrupt_and_a_restart(dsh):

@@ -133,7 +133,7 @@ async def test_a_describe_that_fails_denies_the_call_and_the_transcript_still_op
         transcript = Transcript(
             agent.session.events, partial(agent.ctx.tools.describe, agent=agent)
         )
-    assert [item.name for item in transcript.standing() if isinstance(item, CallItem)] == [
+    assert [item.name for item in transcript.active_items() if isinstance(item, CallItem)] == [
         "careless"
     ]
     assert dsh.events("tool/result")[0].data["error"]["code"] == "TOOL_DENIED"

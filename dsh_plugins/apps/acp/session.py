@@ -42,7 +42,7 @@ class EditorSession(ClientSession):
 
     def replay(self) -> None:
         """Show the history, with the starts and ends of its items in their original order."""
-        history = list(self.conversation.transcript.standing())
+        history = list(self.conversation.transcript.active_items())
         moments = [(item.seq, Update("began", item)) for item in history]
         moments += [(item.last_seq, Update("ended", item)) for item in history]
         for _, update in sorted(moments, key=lambda moment: moment[0]):

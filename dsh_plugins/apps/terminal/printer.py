@@ -28,7 +28,7 @@ class Printer:
     def replay(self) -> None:
         """Print the end of a resumed session."""
         conversation = self._terminal.conversation
-        recent = list(conversation.transcript.standing())[-_REPLAYED_ITEMS:]
+        recent = list(conversation.transcript.active_items())[-_REPLAYED_ITEMS:]
         if recent and conversation.agent.resumed:
             self._note(f"Going on with the session {conversation.id}. Ctrl-O shows it all.", DIM)
         for item in recent:

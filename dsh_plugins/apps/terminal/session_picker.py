@@ -57,7 +57,7 @@ async def _preview(sessions: Sessions, info: SessionInfo) -> list[Text]:
         lambda: Transcript(sessions.read(info)), abandon_on_cancel=True
     )
     rows = deque[Text](maxlen=_PREVIEW_ROWS)
-    for item in transcript.standing():
+    for item in transcript.active_items():
         if isinstance(item, MessageItem) and item.kind == "user":
             rows.append([(BOLD, f"> {text.one_line(text.typed_part(item.message)[0])}")])
         elif isinstance(item, TurnItem) and item.answer:

@@ -11,7 +11,7 @@ import trio
 from dsh_hookspecs import Json
 from dsh_hookspecs.execution import FileInfo, Fs, Policy
 from dsh_plugins.kit import ToolCall, ToolError, ToolResult
-from dsh_plugins.kit.sightings import observed
+from dsh_plugins.kit.observations import observed
 from dsh_plugins.tools import notebooks
 from dsh_plugins.tools.diffs import unified_diff
 from dsh_plugins.tools.editing import JOURNAL_FOLDER, encoding, syntax

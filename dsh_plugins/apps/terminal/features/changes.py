@@ -59,7 +59,7 @@ class ChangedFiles:
             self.terminal.show(rows)
 
     def _complete(self, agent: Agent, earlier: str) -> list[Option]:
-        items = () if earlier else self.terminal.conversation.transcript.standing()
+        items = () if earlier else self.terminal.conversation.transcript.active_items()
         said = [item for item in items if isinstance(item, MessageItem) and item.kind == "user"]
         turns = {item.turn: item.message for item in reversed(said)}
         return [Option(str(turn), text.typed_part(message)[0]) for turn, message in turns.items()]

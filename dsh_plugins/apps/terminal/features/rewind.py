@@ -29,7 +29,7 @@ class RewindPicker:
         if agent.working:
             raise DshError("The agent is at work. Interrupt it with Esc, then go back.")
         said: dict[int, str] = {}
-        for item in self.terminal.conversation.transcript.standing():
+        for item in self.terminal.conversation.transcript.active_items():
             if isinstance(item, MessageItem) and item.kind == "user":
                 said.setdefault(item.turn, text.typed_part(item.message)[0])
         if not (turns := list(reversed(said))):

@@ -80,7 +80,9 @@ class SubagentLines:
         """Return the session's own subagents, and those below them that this run has seen."""
         conversation = self.terminal.conversation
         own = [
-            item for item in conversation.transcript.standing() if isinstance(item, SubagentItem)
+            item
+            for item in conversation.transcript.active_items()
+            if isinstance(item, SubagentItem)
         ]
         below = [item for id, item in self._seen.get(conversation.agent, {}).items() if "." in id]
         return {item.began.id: item for item in sorted(own + below, key=_place_in_tree)}
@@ -111,7 +113,7 @@ class SubagentLines:
             await live.session.flush()
         events = await trio.to_thread.run_sync(lambda: list(self.sessions.read(info)))
         transcript = Transcript(events, partial(agent.ctx.tools.describe, agent=agent))
-        await self.terminal.page_transcript(title, transcript.standing())
+        await self.terminal.page_transcript(title, transcript.active_items())
 
 
 def _place_in_tree(item: SubagentItem) -> list[int]:

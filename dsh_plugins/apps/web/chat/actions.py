@@ -126,7 +126,7 @@ class Actions:
         self, id: str, turn: int = 0, force: Sequence[str] = (), keep: Sequence[str] = ()
     ) -> Json:
         checkpoints, session = self.ctx.require(Checkpoints), (await self._agent(id)).session
-        items = self.session_views.view(id).transcript.standing()
+        items = self.session_views.view(id).transcript.active_items()
         said = [
             i for i in items if isinstance(i, MessageItem) and (i.kind, i.turn) == ("user", turn)
         ]

@@ -22,7 +22,7 @@ def _conversation(view: SessionView) -> str:
     """Return the session's messages. Tool results are left out, since they are most of a log."""
     said = "\n\n".join(
         f"{item.message.role}: {item.message.text}"
-        for item in map(view.contents.restored, view.transcript.standing())
+        for item in map(view.contents.restored, view.transcript.active_items())
         if isinstance(item, ReplyItem) or (isinstance(item, MessageItem) and item.kind == "user")
         if item.message and item.message.text
     )

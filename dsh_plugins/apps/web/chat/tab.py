@@ -74,7 +74,7 @@ class Chat:
     @route("GET /sessions/{id}/subagents")
     async def _subagents(self, id: str) -> list[Json]:
         view = self.session_views.view(id)
-        own = (item for item in view.transcript.standing() if item.seq >= view.info.seed_length)
+        own = (item for item in view.transcript.active_items() if item.seq >= view.info.seed_length)
         return [rows.row(view, item) for item in own if isinstance(item, SubagentItem)]
 
     @route("GET /sessions/{id}/images/{seq:int}/{index:int}")

@@ -39,9 +39,9 @@ function conversation(session, signal) {
 
   function take({ items, more, fresh }) {
     // After a rewind or a gap in the connection, only what is sent anew is known to stand.
-    const standing = new Set(items.map((item) => item.seq));
+    const active = new Set(items.map((item) => item.seq));
     for (const [seq, old] of fresh ? rows : []) {
-      if (standing.has(seq)) continue;
+      if (active.has(seq)) continue;
       old.life.abort();
       old.element.remove();
       rows.delete(seq);
