@@ -3,7 +3,7 @@
 from dsh_hookspecs.events import MessageEvent
 from dsh_plugins.context.summary import message_text
 from dsh_plugins.kit import ToolCall, ToolError, tool
-from dsh_plugins.kit.rewinds import active_events
+from dsh_plugins.kit.rewinds import standing
 
 _PAGE_CHARS = 8000
 _MAX_HITS = 20
@@ -14,7 +14,7 @@ _AROUND = 100
 async def recall(call: ToolCall, query: str = "", id: str = "", offset: int = 0) -> str:
     """Search what was cut from this conversation for a text, or fetch a message by its id."""
     session = call.agent.session
-    payloads = (event.payload for event in reversed(active_events(session.events)))
+    payloads = (event.payload for event in reversed(standing(session.events)))
     logged = (payload.message for payload in payloads if isinstance(payload, MessageEvent))
     if id:
         if (found := next((message for message in logged if message.id == id), None)) is None:

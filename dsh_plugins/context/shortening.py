@@ -12,7 +12,7 @@ from dsh_hookspecs.models import ModelConfig
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.context.summary import SOURCE, cut_middle, summarise, user_words
 from dsh_plugins.kit import Agent, Message
-from dsh_plugins.kit.rewinds import active_events
+from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.kit.side_requests import side_config
 
 if TYPE_CHECKING:
@@ -148,7 +148,7 @@ def undo(session: Session) -> None:
     """Bring back what the latest compaction has replaced, of those not yet undone."""
     undoable: list[int] = []
     start = 0
-    for event in active_events(session.events):
+    for event in standing(session.events):
         if event.read(events.CompactionStarted):
             start = event.seq
         elif (end := event.read(events.CompactionEnded)) and (end.pruned or end.summarised):

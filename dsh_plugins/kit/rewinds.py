@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dsh_hookspecs.events import Event, Rewound
 
 
-def active_events(events: Sequence[Event]) -> list[Event]:
+def standing(events: Sequence[Event]) -> list[Event]:
     """Return the events that no rewind has taken back."""
     kept: list[Event] = []
     limit = float("inf")

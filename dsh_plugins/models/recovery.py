@@ -14,7 +14,7 @@ from dsh_hookspecs.messages import Block, ImageBlock, Message, ResultBlock, Text
 from dsh_hookspecs.models import Header, Llm
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Agent
-from dsh_plugins.kit.rewinds import active_events
+from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.models.probes import Probes, emptied
 from dsh_plugins.models.sizes import message_tokens
 
@@ -54,7 +54,7 @@ def rewind_advice(session: Session) -> str:
     """Name the turn to go back to after a policy block: the first that has not been answered."""
     turn = latest = session.turn
     is_answered = True
-    for event in active_events(session.events):
+    for event in standing(session.events):
         if started := event.read(events.TurnStarted):
             latest = started.turn
             turn, is_answered = latest if is_answered else turn, False

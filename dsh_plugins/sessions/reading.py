@@ -8,7 +8,7 @@ from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.events import Event, GoalChanged, TitleSet, TurnStarted, UserMessage
 from dsh_hookspecs.messages import TextBlock
 from dsh_plugins.kit import json
-from dsh_plugins.kit.rewinds import active_events
+from dsh_plugins.kit.rewinds import standing
 
 TITLE_LENGTH = 80
 
@@ -42,7 +42,7 @@ def retitled(title: str, event: Event) -> str:
 
 def start_of_turn(events: Sequence[Event], turn: int | None) -> tuple[int, int]:
     """Return the number and first seq of a turn that was not rewound. Default: the last."""
-    starts = {start.turn: e.seq for e in active_events(events) if (start := e.read(TurnStarted))}
+    starts = {start.turn: e.seq for e in standing(events) if (start := e.read(TurnStarted))}
     if not starts:
         raise SessionError("the session has no turns yet.", "NO_SUCH_TURN")
     turn = max(starts) if turn is None else turn

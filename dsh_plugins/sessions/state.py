@@ -14,7 +14,7 @@ from dsh_hookspecs.payloads import Payload
 from dsh_plugins.kit import json
 from dsh_plugins.kit.codec import decode_header
 from dsh_plugins.kit.history import Messages
-from dsh_plugins.kit.rewinds import active_events
+from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.sessions.surface import Surface
 
 P = TypeVar("P", bound=Payload)
@@ -130,7 +130,7 @@ class SessionState:
     def _rebuild(self) -> None:
         kept = []
         undone_from = self.next_seq
-        for event in reversed(active_events(self.events)):
+        for event in reversed(standing(self.events)):
             undone = event.seq >= undone_from
             if not undone and (restored := event.read(events.HistoryRestored)):
                 undone_from = restored.before

@@ -24,7 +24,7 @@ KIT_MODULES = {
     "history": "Messages",
     "http": "HttpClient HttpError Response host_of",
     "json": "dumps loads",
-    "rewinds": "active_events",
+    "rewinds": "standing",
     "runs": "Run Summary",
     "sse": "EventStream",
 }

@@ -12,7 +12,7 @@ from dsh_hookspecs.messages import Message, TextBlock
 from dsh_hookspecs.sessions import Session, SessionInfo
 from dsh_plugins.kit.ignoring import VERSION_CONTROL
 from dsh_plugins.kit.json import well_formed
-from dsh_plugins.kit.rewinds import active_events
+from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.sessions.checkpoints import journal, packs
 from dsh_plugins.sessions.checkpoints.branches import heads_of
 from dsh_plugins.sessions.checkpoints.journal import AGENTS, OTHERS, UNSURE
@@ -75,7 +75,7 @@ def changes_to_revert(
 ) -> Changes:
     """Work out and copy what `Checkpoints.revert` needs. Raises OSError or SessionError."""
     everything = journal.read(session.info)
-    records = journal.records_of_turns(everything, active_events(session.events))
+    records = journal.records_of_turns(everything, standing(session.events))
     if turn is not None:
         start = start_of_turn(session.events, turn)[1]
         records = [record for record in records if record["seq"] == start]

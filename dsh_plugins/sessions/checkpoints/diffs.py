@@ -12,7 +12,7 @@ from dsh_hookspecs.session_query import FileChange
 from dsh_hookspecs.sessions import SessionInfo
 from dsh_plugins.kit import json
 from dsh_plugins.kit.diffs import hunks
-from dsh_plugins.kit.rewinds import active_events
+from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.sessions.checkpoints import journal
 from dsh_plugins.sessions.checkpoints.journal import AGENTS, OTHERS, UNSURE, Record
 from dsh_plugins.sessions.checkpoints.packs import Packs
@@ -47,7 +47,7 @@ def changes(
     subagent: str | None,
 ) -> list[FileChange]:
     """List the files that the agent changed, or else only those that one subagent changed."""
-    lasting = journal.records_of_turns(everything, active_events(events))
+    lasting = journal.records_of_turns(everything, standing(events))
     records = lasting
     if turn is not None:
         start = start_of_turn(events, turn)[1]

@@ -12,7 +12,7 @@ from dsh_hookspecs.events import Rewound as RewindEvent
 from dsh_hookspecs.session_query import PlannedChange, RewindPreview, Rewound
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit.json import well_formed
-from dsh_plugins.kit.rewinds import active_events
+from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.sessions.checkpoints import journal, pending
 from dsh_plugins.sessions.checkpoints.branches import heads_of
 from dsh_plugins.sessions.checkpoints.calls import CallLog
@@ -111,7 +111,7 @@ class Rewinder:
 
     def _find_goal(self) -> _Goal:
         turn, undo, *_ = self._request
-        events, killed = active_events(self._session.events), self._killed
+        events, killed = standing(self._session.events), self._killed
         if killed and turn is None and killed.is_undo != undo:
             return _Goal(killed.turn, None, ())
         if not undo:
@@ -211,9 +211,7 @@ class Rewinder:
     def _carry_over_todos(self) -> None:
         """Apps show the latest list, which has to go back with the conversation."""
         if any(event.read(TodosWritten) for event in self._goal.taken_back):
-            lists = (
-                event.read(TodosWritten) for event in reversed(active_events(self._session.events))
-            )
+            lists = (event.read(TodosWritten) for event in reversed(standing(self._session.events)))
             self._session.log(next(filter(None, lists), TodosWritten(todos=[])))
 
 
