@@ -19,9 +19,9 @@ from dsh_hookspecs.errors import DshError, SessionError
 from dsh_hookspecs.jobs import Jobs
 from dsh_hookspecs.messages import Block, TextBlock
 from dsh_plugins.agent.agent import ABORTED, close_unused
-from dsh_plugins.agent.runs import Run
 from dsh_plugins.kit import Agent, Context, Message, TurnEnd
 from dsh_plugins.kit.lineage import ancestry
+from dsh_plugins.kit.runs import Run
 
 if TYPE_CHECKING:
     from dsh_hookspecs.items import Update

@@ -10,9 +10,9 @@ from dsh_hookspecs.conversations import Conversation
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.sessions import Sessions
 from dsh_plugins.agent.conversation import OpenConversation
-from dsh_plugins.agent.runs import remind_of_jobs
 from dsh_plugins.kit import Agent, Context, Service, inject, plugin
 from dsh_plugins.kit.lineage import ancestry
+from dsh_plugins.kit.runs import remind_of_jobs
 
 _LOGGED_CHOICES: Choices = {"model": None, "reasoning_effort": None, "mode": None, "plan": None}
 

@@ -1,7 +1,7 @@
 import pytest
 
 from dsh_hookspecs.errors import ConfigError
-from dsh_plugins.agent.runs import Run
+from dsh_plugins.kit.runs import Run
 from dsh_plugins.kit.schemas import read_schema
 from dsh_plugins.testing import call, say
 

@@ -1,4 +1,10 @@
-"""Sums up a run for `Conversation.run`, and keeps an unattended agent from leaving jobs behind."""
+"""Sums up a run of an agent. For a user's conversation, `Conversation.run` does this.
+
+    run = Run(ctx, agent)
+    summary = await run.finish(await agent.run(task))
+
+The agent's choices `verify` and `output_schema` show in the summary as `verification` and `value`.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +24,8 @@ from dsh_plugins.kit.lineage import ancestry
 
 if TYPE_CHECKING:
     from dsh_core import Context
+
+__all__ = ["Run", "Summary", "remind_of_jobs"]
 
 _Check = TypeVar("_Check", events.Verified, events.OutputGiven, events.AttemptsEnded)
 _DENIALS = ("TOOL_DENIED", "FS_SANDBOX_DENIED")
