@@ -111,13 +111,13 @@ class OpenConversation:
 
     def interrupt(self, end: TurnEnd | None = None) -> None:
         inbox = self.agent.inbox
-        news = [message for message in inbox.pending("next-step") if message.source != "user"]
+        notices = [message for message in inbox.pending("next-step") if message.source != "user"]
         self._interrupted_as = end or ABORTED
         for scope in self._runs:
             scope.cancel()
         self.agent.cancel(end)
         with contextlib.suppress(SessionError):  # a full disk must not prevent a stop
-            for message in news:  # such as the end of a job, which the model has yet to hear of
+            for message in notices:  # such as the end of a job, which the model has not seen yet
                 inbox.put("next-step", message)
 
     async def close(self, reason: LeaveReason | None = None, *, keep: bool = False) -> None:
