@@ -1,7 +1,6 @@
 """Runs the real `dsh` on a pseudo-terminal, and keeps a model of its screen."""
 
 import contextlib
-import copy
 import os
 import re
 import select
@@ -9,36 +8,14 @@ import subprocess
 import termios
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
-import pyte
-
+from dsh_plugins.kit.terminal_screen import TerminalScreen
 from dsh_plugins.testing.harness import Harness
 
 _ROWS = 150
-_ALTERNATE_SCREEN = 1049
 _SECONDS_TO_WAIT = 40
-_READY_QUESTION = re.compile("(and Enter|then Enter|your answer) · Esc backs out")
+_READY_QUESTION = re.compile("(and Enter|then Enter|your answer) · Esc cancels")
 _NEEDS_FOCUS = "Press Tab to answer"
-
-
-class _Screen(pyte.Screen):
-    """Adds the alternate screen, on which the app draws."""
-
-    _covered: tuple[Any, Any] | None = None
-
-    def set_mode(self, *modes: int, **options: Any) -> None:
-        if _ALTERNATE_SCREEN in modes:
-            self._covered = dict(self.buffer), copy.copy(self.cursor)
-            self.buffer.clear()
-        super().set_mode(*modes, **options)
-
-    def reset_mode(self, *modes: int, **options: Any) -> None:
-        if _ALTERNATE_SCREEN in modes and self._covered:
-            (rows, self.cursor), self._covered = self._covered, None
-            self.buffer.clear()
-            self.buffer.update(rows)
-        super().reset_mode(*modes, **options)
 
 
 class TerminalWindow:
@@ -48,8 +25,7 @@ class TerminalWindow:
         self, fd: int, their_fd: int, process: subprocess.Popen[str], columns: int
     ) -> None:
         self.fd, self.their_fd, self.process = fd, their_fd, process
-        self.screen = _Screen(columns, _ROWS)
-        self._stream = pyte.ByteStream(self.screen)
+        self.screen = TerminalScreen(_ROWS, columns)
         self.raw = b""
         """All that the program has written, escape sequences included."""
 
@@ -70,7 +46,7 @@ class TerminalWindow:
             while time.monotonic() < deadline and select.select([self.fd], [], [], 0.03)[0]:
                 data = os.read(self.fd, 65536)
                 self.raw += data
-                self._stream.feed(data)
+                self.screen.feed(data)
 
     def shows(self, text: str) -> None:
         """Wait until a text is on the screen."""
@@ -78,7 +54,7 @@ class TerminalWindow:
 
     def rests(self) -> None:
         """Wait until the composer is shown and nothing is running."""
-        busy = re.compile("Esc interrupts|Enter steers|Esc backs out|q closes")
+        busy = re.compile("Esc interrupts|Enter steers|Esc cancels|q closes")
         self.until(lambda: "% context" in self.text and not busy.search(self.text))
 
     def answer(self, keys: str) -> None:

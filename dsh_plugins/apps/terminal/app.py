@@ -1,4 +1,4 @@
-"""The row of the terminal app. It loads the rest only when there is a terminal to draw on."""
+"""The terminal app's plugin. It loads the rest only when there is a terminal to draw on."""
 
 import sys
 from argparse import ArgumentParser, Namespace

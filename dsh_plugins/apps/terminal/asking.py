@@ -38,7 +38,7 @@ async def approval(terminal: TerminalService, request: Request) -> Answer:
     announce = partial(_announce, terminal, f"{request.call.name} needs your approval.")
     choice = (await screen.ask(dialog, announce)).choice
     if choice is None:
-        _back_out(terminal)
+        _interrupt_turn(terminal)
         return Answer("rejected")
     option, feedback = options[choice], ""
     if option is _WHY_NOT:
@@ -74,7 +74,7 @@ async def questions(terminal: TerminalService, asked: Sequence[Asked]) -> list[U
             typed = (await screen.ask(Picker(question))).typed
         labels = tuple(options[number].label for number in dialog.chosen if number < len(options))
         if not (labels or typed):
-            _back_out(terminal)
+            _interrupt_turn(terminal)
             return []
         said = ", ".join(filter(None, [*labels, typed]))
         screen.show(text.lines(f"? {question}\n  {said}"), gap=True)
@@ -87,7 +87,7 @@ def _announce(terminal: TerminalService, question: str) -> None:
         terminal.shown.agent.ctx.hooks.terminal_question(question=question)
 
 
-def _back_out(terminal: TerminalService) -> None:
+def _interrupt_turn(terminal: TerminalService) -> None:
     if terminal.shown:
         terminal.shown.interrupt()
 

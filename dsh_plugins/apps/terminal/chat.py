@@ -33,6 +33,7 @@ from dsh_plugins.kit import Agent, Context
 from dsh_plugins.kit.flags import agent_options, choices_of
 from dsh_plugins.kit.redaction import redacted
 
+_SECONDS_BEFORE_LOADING = 0.3
 _COMMAND = re.compile(r"/[\w:-]+(\s|\Z)")
 
 
@@ -55,8 +56,14 @@ async def chat(ctx: Context, terminal: TerminalService, args: Namespace, *, mous
                 await app.sessions.close(reason)
     agent = app.conversation.agent
     if agent.session.turn and os.path.isdir(agent.session.info.cwd):
-        print(f"\nTo go on: dsh --session-id {shlex.quote(printable(agent.id))}")
+        print(f"\nTo resume: dsh --session-id {shlex.quote(printable(agent.id))}")
     return 0
+
+
+async def _load_markdown() -> None:
+    """Load the renderer after the first key could be typed, and before the first reply needs it."""
+    await trio.sleep(_SECONDS_BEFORE_LOADING)
+    await trio.to_thread.run_sync(markdown.render, "text", 80)
 
 
 class Chat:
@@ -107,8 +114,7 @@ class Chat:
         start = self._nursery.start_soon
         start(live.keep_drawn, self._terminal, self._before_redraw)
         start(Suggestions(self._terminal).follow_typing)
-        # Load the renderer while the user types, so that the first reply need not wait for it.
-        start(trio.to_thread.run_sync, markdown.render, "a", 80)
+        start(_load_markdown)
         if task := " ".join(self._args.task or ()):  # Up brings it back, also if a key is missing
             self._screen.remember(task)
         if not await self.sessions.ask_for_missing_key() and task:
@@ -216,7 +222,7 @@ class Chat:
         self._screen.show(lines(output, "", "  "))
 
     async def _with_picked_arguments(self, line: str) -> str:
-        """Open the picker of a command that is typed alone. The result is empty if it is left."""
+        """Open the picker of a command that is typed alone. Return nothing if it is cancelled."""
         picker = line.startswith("/") and self._terminal.pickers.current.get(line.strip()[1:])
         if not picker:
             return line
@@ -231,7 +237,7 @@ class Chat:
             self._screen.show(lines(line, BOLD), gap=True)
             self._screen.show(lines(result.text, BAD if result.failed else "", "  "))
         if id and is_busy:
-            self._notice(f"The work goes on here. Later: /resume {id}")
+            self._notice(f"The agent is still working here. To open the copy later: /resume {id}")
 
     def _changed(self) -> None:
         self._update()

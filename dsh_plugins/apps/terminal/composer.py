@@ -17,7 +17,7 @@ from dsh_plugins.apps.terminal.history import History
 from dsh_plugins.apps.terminal.pastes import Pastes
 
 _SECONDS_FOR_NEXT_DIALOG = 0.3
-"""A draft stays aside through a series of dialogs, or a secret could be typed into it."""
+"""A draft that was set aside waits this long, so that a key meant for the next dialog misses it."""
 
 
 class Menu(NamedTuple):
@@ -112,7 +112,7 @@ class Composer:
         self.tick()
 
     def close(self, dialog: Dialog) -> None:
-        """Remove a dialog that was answered, backed out of or withdrawn."""
+        """Remove a dialog that was answered, cancelled or withdrawn."""
         if dialog is not self.dialog:
             return
         self.dialog = None
@@ -124,7 +124,7 @@ class Composer:
         self._on_answer(dialog)
 
     def tick(self) -> bool:
-        """Give a dialog the keys if their time has come. Returns whether anything has changed."""
+        """Apply the passing of time to the dialog, and return whether anything has changed."""
         if (dialog := self.dialog) is None:
             is_due = time.monotonic() > self._closed_at + _SECONDS_FOR_NEXT_DIALOG
             if text := self._set_aside if is_due else "":

@@ -17,7 +17,7 @@ _SECONDS_FOR_NEXT_LETTER = {True: 0.4, False: 1.0}
 """How long a letter must stay alone to be an answer, by whether the user focused the question."""
 _MAX_ROWS = 10
 _WORDS = {"yes": "y", "no": "n"}
-_DRAFT_FIRST = "Your draft has the keys. Send it, or press Ctrl-S to set it aside."
+_DRAFT_FIRST = "Send your draft first, or press Ctrl-S to set it aside."
 
 
 class Dialog:
@@ -25,10 +25,10 @@ class Dialog:
         self.question, self.options = question, options
         self.chosen: list[int] = []
         self.typed = ""
-        """The answer in the user's own words. With no choice either, the user backed out."""
+        """The answer in the user's own words. With no choice either, the user cancelled."""
         self.answered = trio.Event()
         self.ready = False
-        """Whether it has the keys. It never takes them from a draft."""
+        """Whether keys can answer it. That never begins while the composer holds a draft."""
         self.subject = EMPTY
         """What it is about. That stays right above it, whatever else is printed meanwhile."""
         self.preview: Sequence[Line] = ()
@@ -105,9 +105,9 @@ class Picker(Dialog):
 
     def _hint(self) -> str:
         if not self.options:
-            return "Enter accepts · Esc backs out"
+            return "Enter accepts · Esc cancels"
         place = f"{min(self._cursor + 1, len(self._shown))}/{len(self._shown)}"
-        return f"{place} · Type to search · Enter chooses · Esc backs out"
+        return f"{place} · Type to search · Enter chooses · Esc cancels"
 
 
 class Question(Dialog):
@@ -216,7 +216,7 @@ class Question(Dialog):
             how = "A letter, or ↓ and Enter"
         else:
             how = "A number or ↓, then Enter"
-        return f"{how} · Esc backs out"
+        return f"{how} · Esc cancels"
 
 
 def _paragraph(words: str, style: str, width: int) -> list[Line]:

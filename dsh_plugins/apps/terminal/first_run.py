@@ -110,7 +110,7 @@ def _state(llm: Llm, provider: Provider) -> str:
 
 
 async def _ask_for_key(screen: Screen, agent: Agent, provider: Provider) -> bool:
-    """Return whether the provider has the key that it needs, once the user has had a say."""
+    """Ask for the provider's key if it needs one, and return whether it can now be used."""
     name, credentials = provider.api_key_env, agent.ctx.require(Credentials)
     if name and name in credentials.stored() and credentials.source(name) != "environment":
         options = [Option("Keep it"), Option("Replace it")]

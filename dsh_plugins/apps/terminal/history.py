@@ -13,11 +13,11 @@ from dsh_plugins.kit import ConfigError
 
 _MAX_BYTES = 2 * 1024 * 1024
 _ENTRY = b"\n# "
-"""How prompt_toolkit begins one."""
+"""The bytes with which prompt_toolkit begins each entry of the file."""
 
 
 class History(FileHistory):
-    """`on_line` gets each new line, to `keep` it on the trio side, where the keys are known."""
+    """Passes each new line to `on_line`, which removes API keys from it and then calls `keep`."""
 
     def __init__(self, path: Path, pastes: Pastes, on_line: Callable[[str], None]) -> None:
         super().__init__(path)

@@ -251,6 +251,6 @@ def _bind_dialog(keys: KeyBindings, screen: Screen) -> None:
     @keys.add("escape", filter=ready | no_draft)
     @keys.add("c-c", filter=ready | no_draft)
     @keys.add("c-d", filter=no_draft)
-    def back_out(event: KeyPressEvent) -> None:
+    def cancel(event: KeyPressEvent) -> None:
         if composer.dialog:
             composer.close(composer.dialog)

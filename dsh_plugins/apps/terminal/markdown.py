@@ -1,6 +1,7 @@
-"""Streamed Markdown. Each block is drawn once, when it is whole, so the cost is linear."""
+"""Splits streamed Markdown into blocks and draws them, so that no reply is drawn again whole."""
 
 import re
+import threading
 from functools import cache
 from itertools import groupby
 from typing import Any
@@ -12,6 +13,8 @@ _MAX_TOKENS = 10_000
 _ATTRIBUTES = ("bold", "dim", "italic", "underline", "strike")
 _COLOURS = {"red": BAD, "green": GOOD, "cyan": ACCENT, "magenta": WARN}
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})(.*)")
+_rendering = threading.Lock()
+"""Several threads render, and the libraries set themselves up at their first use."""
 
 
 class MarkdownStream:
@@ -71,10 +74,10 @@ def render(source: str, width: int) -> list[Line]:
     """
     if not (source := plain(source)).strip():
         return []
-    tokens = _parser().parse(source)
-    if len(tokens) > _MAX_TOKENS:
-        return lines(source)
-    drawn = _draw(tokens, width - 1)
+    with _rendering:
+        if len(tokens := _parser().parse(source)) > _MAX_TOKENS:
+            return lines(source)
+        drawn = _draw(tokens, width - 1)
     shown = [piece for row in drawn for _, piece in row] + [token.info for token in tokens]
     return lines(source) if _letters("".join(shown)) < _letters(source) else drawn
 
@@ -135,7 +138,7 @@ def _style(style: Any) -> str:
 
 @cache
 def _parser() -> Any:
-    """With HTML on, rich would drop whatever looks like a tag."""
+    """Make the parser. HTML is off, or rich would drop whatever looks like a tag."""
     from markdown_it import MarkdownIt
 
     return MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])

@@ -1,9 +1,9 @@
-"""A long text stands in the composer as a short mark, or each key would lay it all out again."""
+"""Shows a long paste as a short placeholder, or each key press would lay it all out again."""
 
 import re
 
 _MAX_CHARS = 2000
-_MARK = re.compile(r"\[paste \d+: [\d,]+ characters\]")
+_PLACEHOLDER = re.compile(r"\[paste \d+: [\d,]+ characters\]")
 
 
 class Pastes:
@@ -13,9 +13,9 @@ class Pastes:
     def fold(self, text: str) -> str:
         if len(text) <= _MAX_CHARS:
             return text
-        mark = f"[paste {len(self._texts) + 1}: {len(text):,} characters]"
-        self._texts[mark] = text
-        return mark
+        placeholder = f"[paste {len(self._texts) + 1}: {len(text):,} characters]"
+        self._texts[placeholder] = text
+        return placeholder
 
     def unfold(self, text: str) -> str:
-        return _MARK.sub(lambda mark: self._texts.get(mark[0], mark[0]), text)
+        return _PLACEHOLDER.sub(lambda found: self._texts.get(found[0], found[0]), text)

@@ -30,7 +30,7 @@ class Printer:
         conversation = self._terminal.conversation
         recent = list(conversation.transcript.active_items())[-_REPLAYED_ITEMS:]
         if recent and conversation.agent.resumed:
-            self._note(f"Going on with the session {conversation.id}. Ctrl-O shows it all.", DIM)
+            self._note(f"Resumed the session {conversation.id}. Ctrl-O shows all of it.", DIM)
         for item in recent:
             self._print(item)
 
@@ -81,7 +81,7 @@ class Printer:
             self._commit(self._stream.feed(reply.text))
         self._commit(self._stream.finish())
         if self._streamed and not reply.message:
-            self._note("That reply broke off, and is discarded.", WARN)
+            self._note("The reply above was cut off, and has been discarded.", WARN)
         if reply.failure and reply.retry_in_ms is not None:
             wait = f"Trying again in {reply.retry_in_ms / 1000:.1f} s"
             self._note(f"{wait}: {reply.failure.message}", WARN)

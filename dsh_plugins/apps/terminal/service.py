@@ -32,7 +32,7 @@ class Addition(NamedTuple, Generic[_F]):
 
 
 class Additions(Generic[_F]):
-    """One kind of addition. Of those with the same id, that of the latest row counts."""
+    """What plugins have added of one kind. For the same id, the plugin of the later row wins."""
 
     def __init__(self, on_change: Callable[[], None]) -> None:
         self.current: dict[str, Addition[_F]] = {}
@@ -47,14 +47,14 @@ class Additions(Generic[_F]):
 
         def withdraw() -> None:
             del self._all[number]
-            self._settle()
+            self._update()
 
         undo = caller.registration(withdraw)
         self._all[number] = caller.fiber.order, Addition(id, function, caller.name, order, about)
-        self._settle()
+        self._update()
         return undo
 
-    def _settle(self) -> None:
+    def _update(self) -> None:
         by_row = sorted(self._all.values(), key=lambda entry: entry[0])
         latest = {addition.id: addition for _, addition in by_row}
         self.current = dict(sorted(latest.items(), key=lambda entry: entry[1].order))

@@ -79,7 +79,7 @@ class SessionSwitcher:
             return True
         jobs = running_jobs(conversation.agent)
         if not jobs or any(agent.working for agent in family(conversation.agent)):
-            raise DshError("The agent is at work. Wait, or interrupt it with Esc.")
+            raise DshError("The agent is working. Wait, or interrupt it with Esc.")
         question = f"Leaving this session stops: {', '.join(job.label for job in jobs)}"
         options = [Option("Stay here", key="n"), Option("Stop and go on", key="y")]
         return await self._terminal.choose(question, options, search=False) == 1

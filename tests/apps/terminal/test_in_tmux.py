@@ -86,12 +86,12 @@ def test_no_resize_leaves_a_stale_row_or_costs_the_users_scrollback(dsh, tmux):
     tmux("send-keys", "Ask me", "Enter")
     wait_until(lambda: "Choice 7" in shown(tmux))
     resize_wildly(tmux, 80)
-    text = whole_frame(tmux, 80, "backs out")
+    text = whole_frame(tmux, 80, "Esc cancels")
     assert re.findall(r"Choice (\d)", text) == list("01234567") and text.count("─") == 2 * 79, text
     assert f"\n{' '.join(words[:16])}\n" in text  # old text is wrapped anew
     tmux("send-keys", "Escape")
     wait_until(lambda: "Type a task" in shown(tmux))
     tmux("send-keys", "C-d")
-    text = wait_until(lambda: "To go on" in (text := shown(tmux)) and text)
+    text = wait_until(lambda: "To resume" in (text := shown(tmux)) and text)
     assert re.findall(r"earlier(\d+)", text) == [str(number) for number in range(1, 61)], text
     assert re.findall(r"\bw\d{3}\b", text) == words and "─" not in text, text

@@ -26,7 +26,7 @@ def test_a_sentence_that_an_approval_cuts_into_is_sent_whole(dsh):
         terminal.type("please do not ")
         terminal.shows("> please do not")
         dsh.file("go", "")
-        terminal.shows("Your draft has the keys")
+        terminal.shows("Send your draft first")
         terminal.type("y")
         pause(terminal, 1.2)
         terminal.type("\r\r\r")
@@ -39,7 +39,7 @@ def test_a_sentence_that_an_approval_cuts_into_is_sent_whole(dsh):
         terminal.type("!echo other$((6*7))\r")
         terminal.shows("other42\n\n? bash")  # what is to be approved stays by the question
         terminal.type("half a thought")
-        terminal.shows("Your draft has the keys")
+        terminal.shows("Send your draft first")
         terminal.type("\x13")
         terminal.answer("n")
         terminal.shows("finished")
@@ -85,7 +85,7 @@ def test_after_typing_no_key_answers_until_tab_and_each_approval_needs_its_own_a
         terminal.shows("queued: yes, and also the docs")
         terminal.answer("\x1b[200~y\x1b[201~")
         pause(terminal, 0.7)
-        assert "Your draft has the keys" in terminal.text
+        assert "Send your draft first" in terminal.text
         assert not (dsh.user_home / "one").exists()
         terminal.type("\x15")
         terminal.answer("y\r\r")

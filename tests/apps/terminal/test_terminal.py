@@ -45,7 +45,7 @@ def test_a_task_with_an_approval_a_steer_an_interrupt_and_a_resume(dsh):
         terminal.shows("> afterwards")
         terminal.type("\x15" + CONTROL_D)
         assert terminal.ends() == 0
-        terminal.shows("To go on: dsh --session-id")
+        terminal.shows("To resume: dsh --session-id")
         id = terminal.text.split()[-1]
     assert (dsh.user_home / "approved").exists() and last_words(dsh.requests[4]) == "use tabs"
     with open_terminal(dsh, "--session-id", id) as terminal:
@@ -210,8 +210,8 @@ def test_no_command_ends_a_turn_and_a_long_paste_arrives_whole(dsh):
         terminal.type("work\r")
         terminal.until((dsh.workspace / "began").exists)
         terminal.type("/fork\r/new\r")
-        terminal.shows("The work goes on here. Later: /resume")
-        terminal.shows("The agent is at work.")
+        terminal.shows("To open the copy later: /resume")
+        terminal.shows("The agent is working.")
         dsh.file("go", "")
         terminal.shows("second reply")
     assert last_words(dsh.requests[0]) == "see " + "line\n" * 500 + "end"

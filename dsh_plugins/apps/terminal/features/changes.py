@@ -67,11 +67,8 @@ class ChangedFiles:
     async def _diff(self, agent: Agent, turn: str) -> str | None:
         if turn and not (turn.isdecimal() and len(turn) < 10):
             raise DshError(f"{turn!r} is not the number of a turn. Leave it out to see all turns.")
-        if not (
-            changes := await agent.ctx.require(Checkpoints).changes(
-                agent.id, int(turn) if turn else None
-            )
-        ):
+        number = int(turn) if turn else None
+        if not (changes := await agent.ctx.require(Checkpoints).changes(agent.id, number)):
             return f"The agent has changed no file{f' in turn {turn}' if turn else ''}."
         await self.terminal.page(f"Turn {turn}" if turn else "All changes", _diffs(changes))
         return None

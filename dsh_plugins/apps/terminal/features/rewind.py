@@ -27,7 +27,7 @@ class RewindPicker:
 
     async def _pick(self, agent: Agent) -> None:
         if agent.working:
-            raise DshError("The agent is at work. Interrupt it with Esc, then go back.")
+            raise DshError("The agent is working. Interrupt it with Esc, then go back.")
         said: dict[int, str] = {}
         for item in self.terminal.conversation.transcript.active_items():
             if isinstance(item, MessageItem) and item.kind == "user":
