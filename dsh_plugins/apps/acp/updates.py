@@ -34,7 +34,7 @@ def of_item(update: Update, *, replay: bool) -> Iterator[Json]:
                     kind = "text" if isinstance(block, TextBlock) else "reasoning"
                     yield said(block.text, _CHUNKS[kind])
         case ReplyItem(message=None) as item if item.text and not replay:
-            yield said("\n\n*That reply broke off, and is discarded.*\n\n")
+            yield said("\n\n*The reply above was cut off, and has been discarded.*\n\n")
         case TurnItem(outcome=outcome) if outcome.kind == "interrupted":
             yield said("\n\n*This turn was cut off, because dsh stopped unexpectedly.*\n\n")
         case Notice(payload=events.TodosWritten(todos=todos)):
