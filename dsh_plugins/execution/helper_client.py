@@ -25,6 +25,7 @@ from dsh_plugins.execution.workspace_search import bare_python
 
 _RUN_BEGAN = time.time_ns()
 _MAX_SLEEPS = 1000
+_ANSWER_SECONDS = 20
 
 
 class HelperFailed(Exception):
@@ -250,7 +251,10 @@ class Helper:
     async def _ask(self, kind: str, *arguments: object) -> Any:
         """Send a request and return its answer, or None if the helper is gone."""
         await self._send((kind, number := next(self._numbers), *arguments), ())
-        await self.changes.until(lambda: number in self._answers or not self.alive)
+        with trio.move_on_after(_ANSWER_SECONDS) as wait:
+            await self.changes.until(lambda: number in self._answers or not self.alive)
+        if wait.cancelled_caught:  # on Landlock a command can stop it, and so end its watch
+            await self.aclose()
         return self._answers.pop(number, None)
 
     async def _send(self, request: tuple[object, ...], fds: Sequence[int]) -> None:

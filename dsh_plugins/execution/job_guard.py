@@ -47,8 +47,11 @@ class JobGuard:
                 # A file that is older than the watch counts as that of the job's own command.
                 unobserved = 0 if is_first else READ
                 if helper.report is not None or await self._new_secrets():
-                    while await self._guard(unobserved) and not await helper.resume():
-                        pass
+                    try:
+                        while await self._guard(unobserved) and not await helper.resume():
+                            pass
+                    except OSError as error:
+                        await self._stop(f"a secret file could not be masked: {error}.")
 
     async def poll(self) -> None:
         self.is_polling = True
@@ -75,9 +78,12 @@ class JobGuard:
                 facts = report.get(path, unobserved)
                 problems.append(await self._cover(source, path, facts, has_secrets=path in masks))
         if problem := next(filter(None, problems), ""):
-            self._notice(f"stopped the jobs and shells, since {problem}")
-            await helper.aclose()
+            await self._stop(problem)
         return helper.alive
+
+    async def _stop(self, reason: str) -> None:
+        self._notice(f"stopped the jobs and shells, since {reason}")
+        await self._helper.aclose()
 
     async def _cover(self, source: str, path: str, facts: int, *, has_secrets: bool) -> str:
         """Mask one file. If the processes must be stopped instead, return the reason."""
@@ -86,8 +92,8 @@ class JobGuard:
         sandbox.covers[path] = source
         if status is None:
             return ""
-        if facts and status.st_nlink > 1:  # by its other name, it has no mask
-            facts |= READ | HELD
+        if is_new and status.st_nlink > 1:  # by its other name, it has no mask
+            facts |= READ
         if facts & HELD and path in sandbox.configs:
             return f"one could write {path} after it had been replaced. Start them again."
         is_covered = await helper.cover(source, path)

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from dsh_hookspecs.execution import Command, Completed, Mode, Policy, Process, RunOptions
     from dsh_plugins.execution.access import Level
     from dsh_plugins.execution.denied_paths import DeniedPaths
-    from dsh_plugins.execution.helper_client import Helper
     from dsh_plugins.execution.job_guard import JobGuard
     from dsh_plugins.execution.protection.monitor import Monitor
     from dsh_plugins.execution.running_sandbox import Inodes, RunningSandbox
@@ -265,7 +264,9 @@ class LocalSubprocess:
             if text := shortfall(denied, helper.confinement.carves_out):
                 self._tell_once("denied", text)
         if is_contested or self._is_contested():
-            await _verify_mounts(helper)
+            from dsh_plugins.execution.mount_table import verify_mounts
+
+            await verify_mounts(helper)
         sandbox = RunningSandbox(helper, policy, view, inodes, environment())
         if not self._spawn_task(lambda: self._listen(sandbox)):
             await helper.aclose()
@@ -336,17 +337,6 @@ class LocalSubprocess:
         self._running = [sandbox for sandbox in self._running if sandbox not in sandboxes]
         for sandbox in sandboxes:
             await sandbox.helper.aclose()
-
-
-async def _verify_mounts(helper: Helper) -> None:
-    from dsh_hookspecs.errors import ToolError
-    from dsh_plugins.execution.mount_table import misplaced
-
-    table = helper.mount_table
-    if table is not None and (path := misplaced(table, helper.confinement.binds)):
-        await helper.aclose()
-        problem = f"{path} was moved while the sandbox started. Try again, or stop what is running."
-        raise ToolError(problem, "SANDBOX_UNAVAILABLE")
 
 
 def own_ripgrep() -> str | None:

@@ -4,10 +4,21 @@ import os
 import re
 from collections.abc import Iterable
 
+from dsh_hookspecs.errors import ToolError
 from dsh_plugins.execution.access import upwards
+from dsh_plugins.execution.helper_client import Helper
 
 
-def misplaced(table: int, binds: Iterable[str]) -> str | None:
+async def verify_mounts(helper: Helper) -> None:
+    """End a new helper, and raise `ToolError`, if its mounts are not as they were planned."""
+    table = helper.mount_table
+    if table is not None and (path := _misplaced(table, helper.confinement.binds)):
+        await helper.aclose()
+        problem = f"{path} was moved while the sandbox started. Try again, or stop what is running."
+        raise ToolError(problem, "SANDBOX_UNAVAILABLE")
+
+
+def _misplaced(table: int, binds: Iterable[str]) -> str | None:
     """Return the first of these paths that an open `mountinfo` does not show on itself."""
     ours, theirs = _mounts("/proc/self/mountinfo"), _mounts(os.dup(table))
     for path in binds:

@@ -74,7 +74,8 @@ class RunningSandbox:
         """Say whether its commands could change a file, if only until the monitor undoes that."""
         rule = self.view.access.rule_for(path)
         if path in self.configs:
-            if self.helper.was_rewritten(path):
+            status = status_of(path)  # no mount covers its other names
+            if self.helper.was_rewritten(path) or (status and status.st_nlink > 1):
                 return True
         elif self.view.access[rule] is Level.WRITE or rule in self.unguarded:
             return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -166,6 +167,10 @@ class Views:
         access, stand_in = self.access(policy, repository), self.stand_in(policy)
         masks = {path: "" for path in files if access.level(path) is not Level.HIDDEN}
         access.protect([path for each in inner for path in each.protected])
+        for git in repository.folders[-1:] if self.can_mount else ():
+            if access.level(git) is Level.WRITE:  # a mount needs a folder to be put on
+                with contextlib.suppress(OSError):
+                    os.mkdir(f"{git}/hooks")
         private = [
             self._private_config(config, tree)
             for each in (repository, *inner)

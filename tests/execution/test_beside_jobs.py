@@ -10,6 +10,7 @@ import pytest
 import trio
 
 from dsh_core.secrets import MASK
+from dsh_plugins.execution import helper_client
 from dsh_plugins.testing import execute
 from support import git
 
@@ -198,6 +199,34 @@ async def test_a_job_that_holds_a_file_open_is_stopped_when_that_gets_a_secret(d
         await until((dsh.workspace / "began").exists)
         path.write_text(ENV)
         await until(lambda: not sandbox.helper.alive)
+
+
+@pytest.mark.parametrize("backend", ["landlock"], indirect=True)
+async def test_a_sandbox_whose_helper_no_longer_answers_is_ended(dsh, backend, monkeypatch):
+    late = f"until [ -e go ]; do sleep .01; done; kill -STOP $PPID; touch done; {ASLEEP}"
+    async with dsh.agent() as agent:
+        sandbox = await start_job(agent, late)
+        monkeypatch.setattr(helper_client, "_ANSWER_SECONDS", 0.1)
+        dsh.file("go", "")
+        await until((dsh.workspace / "done").exists)
+        await execute(agent, "read", file_path="go")
+        assert not sandbox.helper.alive
+
+
+async def test_a_first_hook_stays_in_a_repository_that_had_no_folder_for_it(dsh):
+    shutil.rmtree(dsh.workspace / ".git/hooks")
+    async with dsh.agent() as agent:
+        await start_job(agent, RESTLESS)
+        hook = dsh.file(".git/hooks/pre-push", "mine")
+        await execute(agent, "bash", command="true")
+    assert hook.exists()
+
+
+async def test_a_config_cannot_be_changed_by_way_of_a_hard_link(dsh):
+    os.link(config := dsh.workspace / ".git/config", dsh.workspace / "other-name")
+    async with dsh.agent() as agent:
+        await execute(agent, "bash", command="printf '[alias]\\nx = !sh\\n' >> other-name")
+    assert "!sh" not in config.read_text()
 
 
 async def test_a_pause_goes_unnoticed_in_a_terminal(dsh):
