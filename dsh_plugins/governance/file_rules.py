@@ -12,6 +12,7 @@ from dsh_hookspecs.approval import Rule
 from dsh_hookspecs.execution import Fs, SandboxPolicy
 from dsh_plugins.governance import rules
 from dsh_plugins.kit import ToolCall, ToolError, shell
+from dsh_plugins.kit.repositories import SUBAGENT_WORKTREES
 
 _READERS = re.compile(
     r"cat|tac|nl|head|tail|less|more|bat|[ef]?grep|rg|sed|awk|cut|sort|uniq|wc|diff|jq|yq|strings"
@@ -19,6 +20,7 @@ _READERS = re.compile(
 )
 _WRITERS = re.compile(r"tee|rm|mv|touch|truncate")
 _REDIRECTION = re.compile(r"""(<|>>?\|?)[ \t]*("[^"\n]*"|'[^'\n]*'|[^\s;&|<>()]+)""")
+_EVERY_FILE = re.compile(r"(\.(/|$))?[*/]*")
 _MAX_WORDS, _MAX_FOLDERS = 500, 20
 Globs = tuple[str, ...]
 
@@ -29,13 +31,21 @@ def denied_globs(denials: tuple[Rule, ...], project: str) -> tuple[Globs, Globs]
     found: dict[str, list[str]] = {"read": [], "edit": []}
     for rule in denials:
         preset, tool, argument = rules.parse(rule.text)
-        if tool in found and not preset and argument and argument.strip("*/."):
-            globs = "\n".join(rule.globs) or _as_glob(argument)
-            found[tool].append(globs)
-            # A rule that names a project's file by its full path holds in a copy of it too.
-            if (inner := globs.removeprefix(f"{glob.escape(project)}/")) != globs:
-                found[tool].append(f"./{inner}")
+        # No command could work if every file were closed.
+        if tool in found and not preset and not _EVERY_FILE.fullmatch(argument or ""):
+            globs = "\n".join(rule.globs) or _as_glob(argument or "")
+            found[tool] += _in_every_copy(globs, project)
     return tuple(found["read"]), tuple(found["edit"])
+
+
+def _in_every_copy(globs: str, project: str) -> list[str]:
+    """Repeat globs about a project for the workspace, the project and its subagents' worktrees."""
+    original = glob.escape(project)
+    start = re.compile(rf"(?m)(?:^|(?<=^!))(?:\.|{re.escape(original)})(?=/)")
+    tops = [".", original]
+    if not globs.startswith("./**/"):
+        tops.append(f"{original}/{SUBAGENT_WORKTREES}/*")
+    return list(dict.fromkeys(top.join(start.split(globs)) for top in tops))
 
 
 def _as_glob(pattern: str) -> str:
@@ -63,7 +73,7 @@ async def unreadable(call: ToolCall, known: Sequence[Rule]) -> Callable[[str], b
         folded = f"{project}/{path}".casefold()
         if not (near := [rule for needle, rule in needles if needle in folded]):
             return False
-        subject = rules.also_in_project(rules.path_subject("read", path, path, folders), project)
+        subject = rules.in_every_copy(rules.path_subject("read", path, path, folders), project)
         rule = rules.decide(near, call, [subject], None)
         return rule is not None and rule.verdict != "allow"
 
@@ -94,7 +104,7 @@ async def restriction_on_files(call: ToolCall, line: str, known: Sequence[Rule])
         try:
             real = await fs.resolve(word, start)
             subject = rules.path_subject(family, real, f"{start}/{word}", folders)
-            subject = rules.also_in_project(subject, call.agent.session.info.cwd)
+            subject = rules.in_every_copy(subject, call.agent.session.info.cwd)
             rule = rules.decide(about, call._replace(name=family), [subject], None)
             # A word that names nothing is more likely a pattern to search for.
             must_exist = family == "read" and "*" not in word

@@ -15,9 +15,11 @@ from dsh_hookspecs.execution import Fs, Mode, SandboxPolicy
 from dsh_hookspecs.tools import Action, Tools
 from dsh_plugins.kit import ConfigError, ToolCall, path_globs, shell
 from dsh_plugins.kit.calls import text_of
+from dsh_plugins.kit.repositories import SUBAGENT_WORKTREES
 
 _RULE = re.compile(r"(?:([\w-]+):)?([\w*.-]+)(?:\((.+)\))?", re.DOTALL)
 _AUTHORITY = re.compile(r"[\w*]+://[^/?#\\]*")
+_WORKTREE = re.compile(f"/{re.escape(SUBAGENT_WORKTREES)}/[^/]+")
 _FAMILIES = ("bash", "edit", "read")
 """Rules of these names cover every tool of a kind: see `family_of`."""
 _MAX_REMEMBERED_CHARS = 500
@@ -111,18 +113,26 @@ async def subjects_of(call: ToolCall) -> list[Subject]:
         path_subject(family, await fs.resolve(path, cwd), posixpath.join(cwd, path), folders)
         for path in action.paths
     ]
-    return [also_in_project(each, call.agent.session.info.cwd) for each in subjects]
+    return [in_every_copy(each, call.agent.session.info.cwd) for each in subjects]
 
 
-def also_in_project(subject: Subject, project: str) -> Subject:
-    """Let a rule that names a project's file by its full path hold in a copy of the project too."""
+def in_every_copy(subject: Subject, project: str) -> Subject:
+    """Let a restriction on a project's file hold in the project and in each copy of it.
+
+    The agent's workspace may be such a copy, and so are the worktrees of subagents.
+    """
     (real, _), (workspace, home) = subject.paths, subject.folders
-    if workspace == project or not real.startswith(f"{workspace}/"):
+    top = next((top for top in (workspace, project) if real.startswith(f"{top}/")), None)
+    if top is None:
         return subject
-    original = project + real.removeprefix(workspace)
-    twin = path_subject(subject.family, original, original, (project, home))
-    aliases = (*subject.aliases, *twin.spellings, *twin.aliases)
-    return subject._replace(aliases=aliases, paths=(*subject.paths, original))
+    inside = _WORKTREE.sub("", real.removeprefix(top))
+    if workspace == project and project + inside == real:
+        return subject
+    twin = path_subject(subject.family, project + inside, project + inside, (project, home))
+    return subject._replace(
+        aliases=tuple({*subject.aliases, *twin.spellings, *twin.aliases}),
+        paths=tuple(dict.fromkeys([*subject.paths, project + inside, workspace + inside])),
+    )
 
 
 async def folders_of(call: ToolCall) -> tuple[str, str]:
@@ -260,6 +270,8 @@ def _permits(pattern: str, name: str) -> bool:
 
 def _names(pattern: str, name: str, *, fold: bool = False) -> bool:
     pattern = pattern.casefold() if fold else pattern
+    if name.startswith("./") and pattern.startswith(".*"):
+        return False  # `.*` means hidden files, and not every path that is spelled `./NAME`
     if pattern.endswith("/"):
         pattern += "*"
     return any(shell.wildcard_match(p, name) for p in (pattern, pattern.replace("**/", "")))

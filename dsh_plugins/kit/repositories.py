@@ -6,6 +6,9 @@ from contextlib import suppress
 from dsh_hookspecs.errors import ToolError
 from dsh_hookspecs.execution import FileInfo, Fs, Policy
 
+SUBAGENT_WORKTREES = ".dsh-worktrees"
+"""The folder of a workspace that holds the git worktrees of its subagents."""
+
 
 async def git_entry(fs: Fs, folder: str, policy: Policy) -> FileInfo | None:
     """Return the `.git` of a folder or the nearest one above it. In a worktree that is a file."""

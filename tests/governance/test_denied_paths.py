@@ -8,7 +8,7 @@ import pytest
 from dsh_plugins.execution import denied_paths
 from dsh_plugins.governance.file_rules import _as_glob
 from dsh_plugins.kit import path_globs
-from dsh_plugins.testing import execute
+from dsh_plugins.testing import call, execute, say
 
 
 async def run(agent, command):
@@ -52,6 +52,42 @@ async def test_git_does_not_commit_a_closed_folder_as_deleted(dsh):
             "new",
             "secrets/a.txt",
         ]
+
+
+@pytest.mark.parametrize("product", ["claude", "dsh"])
+def test_a_subagents_worktree_opens_no_denied_file(dsh, product):
+    deny = json.dumps({"deny": ["Read(config/a/*)", "Read(*.pem)"]})
+    if product == "claude":
+        dsh.file(".claude/settings.json", f'{{"permissions": {deny}}}')
+    else:
+        dsh.settings(f"permission: {deny}")
+    for path, text in {"config/a/b": "hidden", "b/c.pem": "hidden", "open": "shown"}.items():
+        dsh.file(path, f"needle {text}")
+    commit = "git init -q; git add -A; git -c user.name=a -c user.email=a@b commit -qm a"
+    subprocess.run(commit, shell=True, cwd=dsh.workspace, check=True)
+    search = "touch new; grep -r --exclude-dir=.git needle"
+    child = [
+        call("bash", command=f"{search} ../.."),
+        call("grep", pattern="needle", path="../.."),
+        call("read", file_path="../../config/a/b"),
+    ]
+    parent = call("bash", command=f"{search} .")
+    turn = dsh.turn(
+        call("subagent", prompt="Go", worktree=True), *child, say("a"), parent, say("b")
+    )
+    found, searched, read = dsh.requests[4].tool_results()
+    assert "../../open:needle shown" in found and "shown" in searched and "forbids" in read
+    assert turn.results[-1].count("shown") == 2
+    assert "hidden" not in found + searched + turn.results[-1]
+
+
+async def test_a_rule_about_hidden_files_closes_those_and_no_others(dsh):
+    dsh.settings("permission: {deny: ['read(.*)']}")
+    dsh.file("sub/.token", "needle hidden")
+    dsh.file("sub/open", "needle shown")
+    async with dsh.agent() as agent:
+        found = await run(agent, "grep -r needle sub")
+    assert "shown" in found and "hidden" not in found
 
 
 @pytest.mark.parametrize(

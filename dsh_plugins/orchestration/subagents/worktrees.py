@@ -8,8 +8,8 @@ import trio
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subprocess
 from dsh_plugins.kit import Agent, ToolError, processes
+from dsh_plugins.kit.repositories import SUBAGENT_WORKTREES
 
-FOLDER = ".dsh-worktrees"
 _CLEAN_UP_SECONDS = 30
 _ADD = """
 set -e
@@ -46,7 +46,7 @@ class Worktree:
         # These scripts show the model no file, and must be able to add and remove all of them.
         self._policy = policy._replace(denied_reads=(), denied_edits=())
         self._branch = f"dsh/{self.name}"
-        self._path = self.cwd = f"{self._policy.workspace}/{FOLDER}/{self.name}"
+        self._path = self.cwd = f"{self._policy.workspace}/{SUBAGENT_WORKTREES}/{self.name}"
         self.note = f"Its changes are in the worktree {self._path}, on the branch {self._branch}."
 
     async def __aenter__(self) -> "Worktree":
