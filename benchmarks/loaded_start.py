@@ -101,7 +101,8 @@ def distant(url: str, authority: trustme.CA):
 
 
 def run_once(name: str, program: str, home: Path, plugins: dict, authority: trustme.CA) -> tuple:
-    with ScriptedModel([say("Done.")]) as model, distant(model.url, authority) as url:
+    # The second reply is for a run that learns of new MCP tools after its first.
+    with ScriptedModel([say("Done.")] * 2) as model, distant(model.url, authority) as url:
         bundle = Path(ssl.get_default_verify_paths().cafile).read_bytes()
         bundle = put(home / "bundle.pem", bundle + authority.cert_pem.bytes())
         extra = put(home / "extra.pem", authority.cert_pem.bytes())

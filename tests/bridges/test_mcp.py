@@ -1,5 +1,6 @@
 import contextlib
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -255,8 +256,25 @@ def test_the_first_request_only_names_a_slow_server_and_its_tools_still_work(dsh
     dsh.file(dsh.home / "mcp.json", json.dumps({"mcpServers": {"late": STDIO}}))
     assert dsh.turn(call("mcp__late__add", a=1, b=2), say("ok")).results == ["3"]
     first, second = (request.body for request in dsh.requests)
-    assert b"still starting: late" in first and b"Add two numbers" not in first
-    assert b"No MCP server is starting" in second and b"Add two numbers" in second
+    assert b"late is still starting" in first and b"Add two numbers" not in first
+    assert b"late is ready" in second and b"Add two numbers" in second
+
+
+@slow
+@pytest.mark.parametrize("remembered", ["nothing", "no tools", "old tools"])
+def test_a_run_without_a_user_does_not_end_on_an_answer_that_lacked_tools(
+    dsh, monkeypatch, remembered
+):
+    monkeypatch.setattr(hub, "HEAD_START_SECONDS", 0)
+    dsh.file(dsh.home / "mcp.json", json.dumps({"mcpServers": {"late": STDIO}}))
+    if remembered != "nothing":
+        assert dsh.run("mcp", "list").returncode == 0
+        (cache,) = dsh.home.glob("cache/mcp/*.json")
+        tools = [{"name": "old"}] if remembered == "old tools" else []
+        cache.write_text(json.dumps([tools, [], "", False]))
+        os.utime(cache, (0, 0) if tools else None)
+    turn = dsh.turn(say("I cannot add."), call("mcp__late__add", a=1, b=2), say("It is 3."))
+    assert (turn.results, turn.answer) == (["3"], "It is 3.")
 
 
 @slow

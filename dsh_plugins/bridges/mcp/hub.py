@@ -16,15 +16,17 @@ from dsh_plugins.bridges.mcp.content import MAX_DESCRIPTION_CHARS
 from dsh_plugins.bridges.mcp.features import Features
 from dsh_plugins.bridges.mcp.files import config_in, servers_of
 from dsh_plugins.bridges.mcp.server import Server
-from dsh_plugins.kit import Agent, ConfigError, Context, Registry, ToolError
+from dsh_plugins.kit import Agent, ConfigError, Context, Message, Registry, ToolError
 from dsh_plugins.kit.lineage import ancestry
 
 HEAD_START_SECONDS = 0.3
 """A turn waits for a new server from a file only until this long after the server's start."""
 PATIENCE_SECONDS = 3.0
 """The same, with a user present, for a server whose tools are not remembered for the next run."""
-LAST_WAIT_SECONDS = 10.0
-"""A run that is done after one reply waits this long, so that the next run knows the tools."""
+_NEW_TOOLS = (
+    "Your last reply was made without the tools of these MCP servers, which are ready now: {}."
+    " Use them if the task needs them, and then give your whole final answer."
+)
 
 
 class Hub:
@@ -39,12 +41,14 @@ class Hub:
         """The servers of each trial agent. They never start, and offer what is remembered."""
         self._late: WeakSet[Server] = WeakSet()
         """The servers that were not ready when a turn began. The model may wait for them."""
+        self._first_tools = WeakKeyDictionary[Agent, dict[Server, list[Tool]]]()
+        """What the starting servers offered when a turn without a user began."""
         self._features = Features(self.servers, self.find)
         ctx.tools.source("mcp", self._tools)
         ctx.system_prompt.fact("mcp", self._explain)
         ctx.system_prompt.fact("mcp-starting", self._name_late_servers)
         ctx.on("agent/pre-step", self._await_before_turn, tryfirst=True)
-        ctx.on("llm/stream", self._await_before_calls, tryfirst=True)
+        ctx.on("llm/stream", self._await_after_reply, tryfirst=True)
         ctx.inject(["commands"], self._features.add_commands)
 
     def mount(self, caller: Context, name: str, entry: Json) -> Server:
@@ -124,50 +128,67 @@ class Hub:
             yield self._features.waiting_tool(slow)
 
     def _explain(self, agent: Agent) -> str:
-        offered = self._ctx.tools.available(agent)
         return "\n\n".join(
             f"The MCP server {name} says: {server.instructions[:MAX_DESCRIPTION_CHARS]}"
             for name, server in self.servers(agent).items()
-            if server.instructions and any(tool.name in offered for tool in server.tools)
+            if server.instructions and self._is_usable(server, agent)
         )
 
     def _name_late_servers(self, agent: Agent) -> str:
-        names = [server.name for server in self._awaited(agent) if server in self._late]
-        if not (names and "wait_for_mcp_server" in self._ctx.tools.available(agent)):
-            # An earlier message may have said that they are starting.
-            has_late = any(server in self._late for server in self.servers(agent).values())
-            return "No MCP server is starting now." if has_late and not names else ""
-        advice = "If the task may need their tools, call wait_for_mcp_server first."
-        return f"These MCP servers are still starting: {', '.join(names)}. {advice}"
+        lines = []
+        for server in filter(self._late.__contains__, self.servers(agent).values()):
+            if server.status != "starting":
+                state = "is ready." if server.is_known else "has failed, so its tools are missing."
+            elif "wait_for_mcp_server" in self._ctx.tools.available(agent):
+                state = "is still starting. If you may need its tools, call wait_for_mcp_server."
+            else:
+                continue
+            lines.append(f"The MCP server {server.name} {state}")
+        return "\n".join(lines)
 
     async def _await_before_turn(self, agent: Agent) -> None:
-        for server in self._awaited(agent) if agent.session.step == 0 else ():
-            longest = PATIENCE_SECONDS if _has_user(agent) else inf
+        if agent.session.step:
+            return
+        has_user = _has_user(agent)
+        for server in (server for server in self._starting(agent) if not server.is_known):
+            longest = PATIENCE_SECONDS if has_user else inf
             await server.settled(HEAD_START_SECONDS if server.remembers else longest)
-            if server in self._awaited(agent) and server not in self._late:
+            if server.status == "starting" and server not in self._late:
                 self._late.add(server)
-                if _has_user(agent):
+                if has_user:
                     problem = f"the MCP server {server.name!r} is still starting."
                     self._ctx.notice(f"{problem} Its tools will follow.")
+        if not has_user:
+            self._first_tools[agent] = {server: server.tools for server in self._starting(agent)}
 
-    async def _await_before_calls(self, request: Request, call_next: Next[Reply]) -> Reply:
-        """Wait for the servers that a reply names. Without a user, wait for all of them.
-
-        From its first call on, such a run then has the same tools as it has on any other day.
-        """
+    async def _await_after_reply(self, request: Request, call_next: Next[Reply]) -> Reply:
+        """Wait for the servers that a reply's calls name. Without a user, wait for all of them."""
         reply, agents = await call_next(), self._ctx.get(Agents)
         if request.purpose == "step" and agents and (agent := agents.live.get(request.session.id)):
-            calls = reply.message.calls
-            for server in self._awaited(agent):
-                prefix = f"mcp__{server.name}__"
-                if not _has_user(agent) or any(prefix in c.name + c.arguments for c in calls):
-                    await server.settled(inf if calls else LAST_WAIT_SECONDS)
+            named = " ".join(call.name + call.arguments for call in reply.message.calls)
+            for server in self._starting(agent):
+                if not server.is_known and f"mcp__{server.name}__" in named:
+                    await server.settled()
+            await self._tell_of_new_tools(agent)
         return reply
 
-    def _awaited(self, agent: Agent) -> list[Server]:
-        """List the servers that are starting, and whose tools are not known yet."""
-        servers = self.servers(agent).values()
-        return [server for server in servers if server.status == "starting" and not server.is_known]
+    async def _tell_of_new_tools(self, agent: Agent) -> None:
+        """Keep a run without a user from ending on a reply that was made without some tools."""
+        names = []
+        for server, tools in self._first_tools.pop(agent, {}).items():
+            await server.settled()
+            if server.tools is not tools and self._is_usable(server, agent):
+                names.append(server.name)
+        if names:
+            agent.steer(Message.user(_NEW_TOOLS.format(", ".join(names)), "mcp"))
+
+    def _starting(self, agent: Agent) -> list[Server]:
+        return [server for server in self.servers(agent).values() if server.status == "starting"]
+
+    def _is_usable(self, server: Server, agent: Agent) -> bool:
+        """Say whether the agent may use any of the server's tools."""
+        offered = self._ctx.tools.available(agent)
+        return any(tool.name in offered for tool in server.tools)
 
 
 def _has_user(agent: Agent) -> bool:

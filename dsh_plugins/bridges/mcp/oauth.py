@@ -42,7 +42,7 @@ class Tokens:
     def __init__(self, ctx: Context, url: str) -> None:
         self._ctx = ctx
         # By URL and not by name, so that a project cannot claim them for an address of its own.
-        host = re.sub(r"[^A-Z0-9]", "_", (urlsplit(url).hostname or "").upper())[:24]
+        host = re.sub(r"[^A-Z0-9]", "_", hostname(url).upper())[:24]
         self._prefix = f"MCP_{host}_{hashlib.sha256(url.encode()).hexdigest()[:24].upper()}"
 
     @property
@@ -174,3 +174,10 @@ def as_object(body: bytes) -> Json:
         if isinstance(value := json.loads(body), dict):
             return value
     return {}
+
+
+def hostname(url: str) -> str:
+    """Return the host of a URL, or an empty text if the URL is malformed."""
+    with contextlib.suppress(ValueError):
+        return urlsplit(url).hostname or ""
+    return ""

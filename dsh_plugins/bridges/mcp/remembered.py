@@ -13,7 +13,8 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
 from dsh_plugins.bridges.mcp.config import ServerConfig
 from dsh_plugins.bridges.mcp.content import objects
-from dsh_plugins.kit import json
+from dsh_plugins.bridges.mcp.oauth import Tokens
+from dsh_plugins.kit import Context, json
 
 FRESH_SECONDS = 24 * 3600
 """After this long, a run checks the list in the background."""
@@ -30,12 +31,13 @@ class Offer(NamedTuple):
 
 
 class RememberedOffer:
-    """A file for one server. It no longer counts once the entry or a script of it changes."""
+    """A file for one server. It no longer counts once its entry, script or sign-in changes."""
 
-    def __init__(self, home: Path, config: ServerConfig, scripts: Sequence[str]) -> None:
+    def __init__(self, ctx: Context, config: ServerConfig, scripts: Sequence[str]) -> None:
         stamps = [os.stat(path).st_mtime_ns for path in sorted(scripts) if os.path.exists(path)]
-        key = hashlib.sha256(repr((config, stamps)).encode()).hexdigest()[:32]
-        self._path = home / "cache/mcp" / f"{key}.json"
+        signed_in = config.is_remote and Tokens(ctx, config.url).exist
+        key = hashlib.sha256(repr((config, stamps, signed_in)).encode()).hexdigest()[:32]
+        self._path = ctx.launch.home / "cache/mcp" / f"{key}.json"
 
     def read(self) -> Offer | None:
         with contextlib.suppress(OSError, ValueError, TypeError):

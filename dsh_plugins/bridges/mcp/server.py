@@ -68,8 +68,9 @@ class Server:
         self._takes_turns = False
         """Set once it has asked a question while the calls of two sessions were open."""
         self._scripts = list(named_scripts(config.argv, [config.cwd]))
-        self._memory = RememberedOffer(ctx.launch.home, config, self._scripts) if remember else None
-        if self._memory and (offer := self._memory.read()):
+        self._memory = RememberedOffer(ctx, config, self._scripts) if remember else None
+        # Only a call starts an idle server, so one without tools must not be left idle.
+        if self._memory and (offer := self._memory.read()) and offer.tools:
             self._take(offer)
             self.status = "idle" if self._memory.is_fresh else "starting"
 
