@@ -219,6 +219,9 @@ async def test_empty_old_text_makes_a_file_but_replaces_none(dsh, agent):
         ("a.yml", "a: [1]\nb: 2\n", "1]", "1", None),
         ("a.sh", "if a; then b; fi\n", "; fi", "", "bash"),
         ("a.js", "import a from 'a';\na(1);\n", "1)", "1", "node"),
+        ("a.go", "package a\n\nvar b = c(1)\n", "1)", "1", "gofmt"),
+        ("a.rb", "def a\n  b(1)\nend\n", "1)", "1", "ruby"),
+        ("a.php", "<?php\na(1);\n", "1)", "1", "php"),
     ],
 )
 async def test_only_a_syntax_error_that_an_edit_brought_is_reported(
@@ -284,3 +287,9 @@ def test_tabs_are_also_restored_in_every_place_and_after_a_loose_match():
         b"f {\n\ta\n}\ng('b') {\n}\n", "g(\u2018b\u2019) {", "g(\u2018b\u2019) {\n    c"
     )
     assert after.data == b"f {\n\ta\n}\ng('b') {\n\tc\n}\n"
+
+
+def test_a_body_follows_its_line_when_both_lack_a_level():
+    before = b"def f():\n    if a:\n        while b:\n            c\n"
+    after = replaced(before, "    while b:", "    while b:\n        d").data
+    assert after == before.replace(b"b:\n", b"b:\n            d\n")

@@ -12,6 +12,7 @@ from dsh_plugins.kit import patches
 from dsh_plugins.kit.front_matter import read_markdown
 from dsh_plugins.kit.typed_patches import has_misplaced_patch, typed_patch
 from dsh_plugins.tools.editing.hunks import patched
+from dsh_plugins.tools.editing.replacing import replaced
 
 LINES = ["", "a", "  b", "+c", "-d", "@@ e", "*** End Patch", "*** Add File: f", "it's $1", "é\x0c"]
 SHELL = ["apply_patch ", "<<", "'E'", "E", "\n", "&&", ";", "|", "cd ", "'", '"', "\\", "#", "a=b "]
@@ -111,3 +112,44 @@ def test_lines_with_spaces_for_tabs_land_at_the_level_that_was_meant_or_not_at_a
                 assert after.split("\n") == indented(lines[:end] + added + lines[end:]), seed
                 landed += 1
     assert landed > 350
+
+
+@pytest.mark.parametrize("unit", ["  ", "    ", "\t"])
+def test_lines_added_to_a_line_that_lacks_a_level_land_at_the_level_that_was_meant(unit):
+    for seed in range(500):
+        chance = random.Random(seed)
+        lines = [(0, "class:"), (1, "def:"), *nested(chance, 1, True, "old", 6)]
+        depth, text = lines[at := chance.randrange(2, len(lines))]
+        if depth < 2:
+            continue
+        added = list(nested(chance, depth, text.endswith(":"), "new", chance.randint(1, 3)))
+        added = [(max(1, level), words) for level, words in added]
+        typed = indented([(level - 1, words) for level, words in [lines[at], *added]], unit)
+        after = replaced("\n".join(indented(lines, unit)).encode(), typed[0], "\n".join(typed))
+        lines[at + 1 : at + 1] = added
+        assert after.data.decode().split("\n") == indented(lines, unit), seed
+
+
+def test_a_hunk_changes_the_method_that_its_headings_name_or_nothing():
+    for seed in range(500):
+        chance = random.Random(seed)
+        lines, places = [], {}
+        for owner in "ABC":
+            lines.append(f"class {owner}:")
+            for method in chance.sample("fgh", chance.randint(1, 3)):
+                lines += [f"  def {method}(self):", f"    return {chance.randint(1, 2)}"]
+                places[owner, method] = len(lines) - 1
+        owner, method = chance.choice("ABC"), chance.choice([method for _, method in places])
+        hunk = patches.Hunk([f"class {owner}", f"def {method}"], ["    return 1"], ["    pass"])
+        before, meant = "\n".join(lines).encode(), places.get((owner, method))
+        if meant and lines[meant] == "    return 1":
+            lines[meant] = "    pass"
+            assert patched(before, [hunk]).data.decode().split("\n") == lines, seed
+        else:
+            with pytest.raises(ToolError):
+                patched(before, [hunk])
+
+
+def test_a_heading_that_is_not_in_the_file_is_pointed_out():
+    after = patched(b"def f():\n  a\n", [patches.Hunk(["def g"], ["  a"], ["  b"])])
+    assert after.notes == ("'def g' is not in the file. Its hunk went to line 2.",)

@@ -45,6 +45,8 @@ def patched(data: bytes, hunks: Sequence[Hunk]) -> Edited:
                 raise misses.indented_differently(source, line, len(hunk.old))
             new = splice.text.split("\n") if new else []
             notes.append(loose_match_note(line))
+        if missing := [anchor for anchor in hunk.anchors if not _lines_named(source, anchor)]:
+            notes.append(f"{missing[0]!r} is not in the file. Its hunk went to line {line + 1}.")
         splices.append(Splice(start, end, "".join(f"{line}\n" for line in new)))
     if not lacks_last_break:
         return edited(data, text, splices, *notes)
@@ -78,25 +80,30 @@ def _candidates(source: Source, hunk: Hunk) -> list[int]:
     if not anchors:
         return exact or lines
     # The first match below an anchor is meant. If that is loose, a later exact one may be too.
-    below = {
-        (anchor, found[index])
-        for anchor in anchors
-        for found in (lines, exact)
-        if (index := bisect_left(found, anchor)) < len(found)
-    }
+    below = _first_below(anchors, lines) | _first_below(anchors, exact)
     if not below:
         shown = misses.numbered(source.lines, lines[0], lines[0] + 3)
         problem = f"the old text is not below {hunk.anchors[-1]!r}, but only above it:\n{shown}"
         raise ToolError(problem, "FS_EDIT_NOT_FOUND")
     # Codex takes that match even in a later function, which is not where the heading points.
-    starts = [n for n in range(anchors[0], max(line for _, line in below)) if _defines(source, n)]
-    inside = {line for anchor, line in below if not _is_past(source, starts, anchor, line)}
-    if not inside:
+    if not (inside := _inside(source, below)):
         first = min(line for _, line in below)
         shown = misses.numbered(source.lines, first, first + 3)
         problem = f"the old text is not in {hunk.anchors[-1]!r}, but in a later definition."
         raise ToolError(f"{problem} Correct the text or the @@ line:\n{shown}", "FS_EDIT_NOT_FOUND")
-    return sorted(inside)
+    return inside
+
+
+def _inside(source: Source, pairs: set[tuple[int, int]]) -> list[int]:
+    """From pairs of an anchor and a line below it, list the lines within the anchor's reach."""
+    first, last = min(anchor for anchor, _ in pairs), max(line for _, line in pairs)
+    starts = [line for line in range(first, last) if _defines(source, line)]
+    return sorted({line for anchor, line in pairs if not _is_past(source, starts, anchor, line)})
+
+
+def _first_below(anchors: Sequence[int], lines: Sequence[int]) -> set[tuple[int, int]]:
+    """Pair each anchor with the first of the lines from there on."""
+    return {(at, lines[index]) for at in anchors if (index := bisect_left(lines, at)) < len(lines)}
 
 
 def _defines(source: Source, line: int) -> bool:
@@ -124,17 +131,20 @@ def _anchor_lines(source: Source, anchors: Sequence[str]) -> list[int]:
     """Find the lines that the `@@` headings name. A further heading narrows the one before."""
     found: list[int] = []
     for anchor in anchors:
-        wanted = matching.key(anchor)
-        named = [line for line in source.lines_with(wanted) if _names(source.keys[line], wanted)]
-        lines = [line for line in named if source.keys[line] == wanted] or named
+        lines = _lines_named(source, anchor)
         if found and lines:
-            indexes = {bisect_left(lines, outer + 1) for outer in found}
-            lines = [lines[index] for index in sorted(indexes) if index < len(lines)]
-            if not lines:
-                problem = f"{anchor!r} is only above the heading before it. Check the @@ lines."
+            below = _first_below(found, sorted(set(lines) - set(found)))
+            if not (below and (lines := _inside(source, below))):
+                problem = f"{anchor!r} is not within the heading before it. Check the @@ lines."
                 raise ToolError(problem, "FS_EDIT_NOT_FOUND")
         found = lines or found
     return found
+
+
+def _lines_named(source: Source, heading: str) -> list[int]:
+    wanted = matching.key(heading)
+    named = [line for line in source.lines_with(wanted) if _names(source.keys[line], wanted)]
+    return [line for line in named if source.keys[line] == wanted] or named
 
 
 def _names(line: str, heading: str) -> bool:

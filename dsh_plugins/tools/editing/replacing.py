@@ -49,17 +49,23 @@ def edited(data: bytes, text: str, splices: list[Splice], *notes: str) -> Edited
 def _misjudges_indentation(text: str, start: int, old: str, new: str) -> bool:
     """Say whether a line was given with too little indentation, in a way that matters.
 
-    Such a line is still an exact match. But lines that are added at its level would land outside
-    its block, and removing it would leave the rest of its indentation to the next line.
+    Such a line is still an exact match. But lines that are added below it would land at the wrong
+    level, and removing it would leave the rest of its indentation to the next line.
     """
-    line = old.removesuffix("\n")
-    words = line.lstrip(" \t")
-    indent, left_out = line.removesuffix(words), text[text.rfind("\n", 0, start) + 1 : start]
-    if "\n" in line or not (words and indent and left_out) or left_out.strip(" \t"):
+    line, left_out = old.removesuffix("\n"), text[text.rfind("\n", 0, start) + 1 : start]
+    given = _indent_width(line)
+    if "\n" in line or not (line.strip() and given and left_out) or left_out.strip(" \t"):
         return False
-    added = [each for each in new.split("\n")[1:] if each.strip()]
-    is_removed = not new and line != old
-    return is_removed or any(indent + each.lstrip(" \t") == each for each in added)
+    first, *rest = new.split("\n")
+    if not (added := [_indent_width(each) for each in rest if each.strip()]):
+        return not new and line != old
+    real, opens_block = given + len(left_out), first.rstrip().endswith(tuple(":{(["))
+    fits_the_file = added[0] > real if opens_block else added[0] == real
+    return given in added or not fits_the_file
+
+
+def _indent_width(line: str) -> int:
+    return len(line) - len(line.lstrip(" \t"))
 
 
 def _ambiguous(text: str, old: str) -> ToolError:
