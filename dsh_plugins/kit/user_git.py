@@ -98,6 +98,12 @@ class UserGit:
         """Return the name of the branch that is checked out, or an empty text."""
         return await self.run("branch", "--show-current")
 
+    async def commits(self, *revisions: str) -> list[str]:
+        """List commits as `ID SUBJECT`, the newest first. A missing revision is left out."""
+        self._env["GIT_NO_LAZY_FETCH"] = "1"
+        options = ("--no-show-signature", "--format=%h %s", "--ignore-missing")
+        return (await self.run("log", *options, *revisions, "--")).splitlines()
+
     async def status(self, *options: str) -> list[Status]:
         """List the files that differ from the last commit, whatever the user's config hides."""
         fixed = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")

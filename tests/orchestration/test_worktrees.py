@@ -59,9 +59,8 @@ def test_work_stays_apart_until_it_is_merged_and_is_never_removed_unasked(projec
     assert git(dsh, "branch", "--format=%(refname:short)").split() == [f"dsh/{first}", "main"]
 
 
-def test_a_new_worktree_gets_env_files_and_submodules_and_says_what_it_lacks(project):
-    dsh = project
-    dsh.patch("- {id: sandbox-policy, merge: {secrets: [~/workspace/config/key]}}")
+def add_library(dsh):
+    """Add the submodule `library`, which has the submodule `inner`."""
     for name in ("library", "inner"):
         dsh.file(f"../{name}/{name}.c", f"{name}\n")
         for line in ("init -q", "add .", "commit -qm Begin"):
@@ -71,6 +70,12 @@ def test_a_new_worktree_gets_env_files_and_submodules_and_says_what_it_lacks(pro
     git(dsh, "-C", "../library", "commit", "-qm", "Nest")
     git(dsh, *submodule, "add", "../library")
     git(dsh, *submodule, "update", "--init", "--recursive")
+
+
+def test_a_new_worktree_gets_env_files_and_submodules_and_says_what_it_lacks(project):
+    dsh = project
+    dsh.patch("- {id: sandbox-policy, merge: {secrets: [~/workspace/config/key]}}")
+    add_library(dsh)
     dsh.file(".gitignore", ".env\nnode_modules/\nconfig/\n")
     git(dsh, "commit", "-qam", "Add the library")
     dsh.file(".worktreeinclude", "\ufeff# Local\r\nconfig/\r\ndraft.txt\r\n")
@@ -96,6 +101,34 @@ def test_a_new_worktree_gets_env_files_and_submodules_and_says_what_it_lacks(pro
     assert dsh.run("headless", f"/worktree discard {name}").returncode == 0
     assert dsh.run("headless", "--worktree", "/help").returncode == 0
     assert git(dsh, "branch") == "* main"
+
+
+def test_commits_in_submodules_are_merged_and_outlast_the_worktree(project):
+    dsh = project
+    add_library(dsh)
+    git(dsh, "commit", "-qm", "Add the library")
+    name = work(dsh, "cd library; echo new > library.c; echo deep > inner/inner.c")
+    assert "library has changes that" in dsh.run("headless", f"/worktree merge {name}").stderr
+    work(dsh, "cd library; git -C inner commit -qam Deep; git commit -qam New", "--continue")
+    assert "git submodule update" in dsh.run("headless", f"/worktree merge {name}").stderr
+    assert dsh.run("headless", f"/worktree discard {name}").returncode == 0
+    git(dsh, "submodule", "update", "--recursive", "--no-fetch")
+    assert (dsh.workspace / "library/library.c").read_text() == "new\n"
+    assert (dsh.workspace / "library/inner/inner.c").read_text() == "deep\n"
+
+
+def test_what_git_status_does_not_show_in_a_submodule_is_not_discarded_unasked(project):
+    dsh = project
+    add_library(dsh)
+    git(dsh, "commit", "-qm", "Add the library")
+    git(dsh, "-C", "library", "submodule", "deinit", "inner")
+    dsh.file(dsh.user_home / ".config/git/ignore", "*.out\n")
+    command = "cd library; echo 1 > library.c; git stash -qm Idea; touch a.out inner/b; cd ..; >c"
+    name = work(dsh, command)
+    assert "Merged" in dsh.run("headless", f"/worktree merge {name}").stdout
+    refusal = dsh.run("headless", f"/worktree discard {name}").stderr
+    for lost in ("Idea (in library)", "ignored: library/a.out", "ignored: library/inner/"):
+        assert lost in refusal
 
 
 def test_a_folder_without_a_commit_is_refused(dsh):

@@ -22,10 +22,9 @@ from dsh_hookspecs.trust import Trust
 from dsh_hookspecs.worktrees import Unmerged, Worktree
 from dsh_plugins.kit import Agent, Context, json
 from dsh_plugins.kit.user_git import UserGit
-from dsh_plugins.orchestration.worktrees import local_files
+from dsh_plugins.orchestration.worktrees import local_files, merging
 from dsh_plugins.orchestration.worktrees.introduction import introduce
-
-_LOG = ("log", "--no-show-signature", "--format=%h %s", "--ignore-missing")
+from dsh_plugins.orchestration.worktrees.unmerged import find_unmerged
 
 
 class Checkouts:
@@ -116,37 +115,7 @@ class Checkouts:
     async def unmerged(self, worktree: Worktree) -> Unmerged:
         if not _exists(worktree):
             raise DshError(f"the worktree {worktree.name} has been removed.", "NOT_FOUND")
-        git = self._git(worktree.path)
-        await git.disable_filters()  # a filter may be a script that the agent has edited
-        merged = [
-            worktree.base,
-            *filter(None, [worktree.target and f"refs/heads/{worktree.target}"]),
-        ]
-        tips = ["HEAD", f"refs/heads/{worktree.branch}"]
-        commits = await git.run(*_LOG, *tips, "--not", *merged, "--")
-        changed, ignored = list[str](), list[str]()
-        for entry in await git.status("--ignored=matching"):
-            is_local = entry.code == "!!" or entry.is_new_secret
-            if not (
-                is_local and await trio.to_thread.run_sync(_is_expendable, worktree, entry.path)
-            ):
-                (ignored if entry.code == "!!" else changed).append(entry.path)
-        return Unmerged(
-            [*commits.splitlines(), *await self._commits_of_submodules(git, worktree.path)],
-            [*changed, *await _hidden_edits(git, worktree)],
-            ignored,
-        )
-
-    async def _commits_of_submodules(self, git: UserGit, folder: str) -> list[str]:
-        """List the commits of nested repositories that no remote has. A merge never takes them."""
-        found = []
-        for path in await local_files.submodules(git):
-            if Path(folder, path, ".git").exists():
-                nested = self._git(f"{folder}/{path}")
-                own = await nested.run(*_LOG, "HEAD", "--branches", "--not", "--remotes", "--")
-                deeper = await self._commits_of_submodules(nested, f"{folder}/{path}")
-                found += [f"{commit} (in {path})" for commit in (*own.splitlines(), *deeper)]
-        return found
+        return await find_unmerged(worktree, self._ctx.launch.env)
 
     async def hooks(self, worktree: Worktree) -> list[str]:
         own, main = self._git(worktree.path), self._git(worktree.repository)
@@ -154,66 +123,11 @@ class Checkouts:
 
     async def merge(self, worktree: Worktree, message: str, run_hooks: bool | None = None) -> None:
         self._check_idle(worktree)
-        own, main = self._git(worktree.path), self._git(worktree.repository)
-        for git in (own, main):
-            await git.choose_hooks(run_hooks)
         async with self._lock:
-            if await main.branch() != worktree.target or not worktree.target:
-                problem = f"{worktree.repository} is not on the branch that this work began from."
-                if worktree.target:
-                    problem += f" Switch to {worktree.target}, or merge by hand."
-                else:
-                    problem += f" Run `git merge {worktree.branch}` yourself."
-                raise DshError(problem)
-            if changed := [entry for entry in await own.status() if not entry.is_new_secret]:
-                if any("U" in code or code in ("AA", "DD") for code, _ in changed):
-                    raise DshError("the worktree has unresolved conflicts. Resolve those first.")
-                if nested := [path for _, path in changed if path.endswith("/")]:
-                    problem = f"{nested[0]} is a git repository, so its files would not be merged."
-                    raise DshError(f"{problem} Remove its .git folder, or have git ignore it.")
-                await own.run("add", "--update")
-                await own.add([entry for entry in changed if entry.code == "??"])
-                await own.run("commit", f"--message={message.strip() or worktree.branch}")
-            tip = await own.run("rev-parse", "HEAD")
-            await self._check_hooks_unchanged(main, tip, worktree)
-            await self._check_conflicts(main, tip, worktree)
-            await self._merge(main, tip, worktree)
-
-    async def _check_hooks_unchanged(self, main: UserGit, tip: str, worktree: Worktree) -> None:
-        """Refuse commits that change hooks. The sandbox guards those files, but not the commits."""
-        hooks = await main.hooks_folder()
-        hooks = hooks.parent if hooks.name == "_" else hooks  # husky's stubs run the files above
-        options = ("--name-only", "--no-renames", "--ignore-submodules=none", "-z")
-        for path in filter(None, (await main.run("diff", *options, f"HEAD...{tip}")).split("\0")):
-            file = Path(worktree.repository, path).resolve()
-            if file.is_relative_to(hooks) or hooks.is_relative_to(file):
-                problem = f"this work changes {path}, which git would run as a hook."
-                advice = f"Read that change, and then run `git merge {tip[:12]}` yourself."
-                raise DshError(f"{problem} Nothing was merged. {advice}", "CHANGES_HOOKS")
-
-    async def _check_conflicts(self, main: UserGit, tip: str, worktree: Worktree) -> None:
-        """Try the merge without touching a file. An older git cannot, and exits with 129."""
-        options = ("--write-tree", "--name-only", "--no-messages", "-z")
-        code, found, _ = await main.attempt("merge-tree", *options, "HEAD", tip)
-        if code == 1:
-            files = ", ".join(filter(None, found.split("\0")[1:]))
-            problem = f"{worktree.target} has changed the same lines, in {files}."
-            advice = f"Ask the agent to merge {worktree.target} into its branch, and try again."
-            raise DshError(f"{problem} Nothing was merged. {advice}", "MERGE_CONFLICT")
-
-    async def _merge(self, main: UserGit, tip: str, worktree: Worktree) -> None:
-        async def is_merging() -> bool:
-            return (await main.attempt("rev-parse", "--quiet", "--verify", "MERGE_HEAD"))[0] == 0
-
-        if await is_merging():
-            raise DshError(f"a merge is under way in {worktree.repository}. Finish that first.")
-        options = ("--no-overwrite-ignore", "--no-autostash", "--no-squash", "--commit")
-        try:
-            await main.run("merge", *options, f"--message=Merge {worktree.branch}", tip)
-        except DshError:
-            if await is_merging():  # as after a hook has refused the commit
-                await main.run("merge", "--abort")
-            raise
+            moved = await merging.merge(worktree, message, run_hooks, self._ctx.launch.env)
+        if moved:
+            told = f"the merge brought new commits of the submodule {', '.join(moved)}."
+            self._ctx.notice(f"{told} To check them out, run `git submodule update --recursive`.")
 
     async def remove(self, worktree: Worktree, losing: Unmerged | None = None) -> None:
         self._check_idle(worktree)
@@ -237,17 +151,6 @@ class Checkouts:
                 raise DshError(
                     f"{problem} Stop it, or close it in the other dsh.", "SESSION_IN_USE"
                 )
-
-
-async def _hidden_edits(git: UserGit, worktree: Worktree) -> list[str]:
-    """List the files that `git status` has been told to skip, which may hold unseen edits."""
-    entries = filter(None, (await git.run("ls-files", "-v", "-z")).split("\0"))
-    marked = (entry[2:] for entry in entries if entry[0] == "S" or entry[0].islower())
-    return [path for path in marked if os.path.lexists(Path(worktree.path, path))]
-
-
-def _is_expendable(worktree: Worktree, path: str) -> bool:
-    return bool(local_files.CACHE.fullmatch(path)) or local_files.is_copy(worktree, path)
 
 
 def _was_used(agent: Agent) -> bool:

@@ -1,6 +1,5 @@
 """Gives a new worktree what a commit lacks: the checkout's `.env` files and its submodules."""
 
-import filecmp
 import os
 import re
 import shutil
@@ -11,14 +10,13 @@ from typing import NamedTuple
 import trio
 
 from dsh_core.secrets import is_secret_file
-from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.worktrees import Worktree
 from dsh_plugins.kit.user_git import UserGit
+from dsh_plugins.orchestration.worktrees import submodules
 
 INCLUDE_FILE = ".worktreeinclude"
 CACHE = re.compile(r"(.*/)?(__pycache__/|\.[a-z]+_cache/|\.DS_Store)")
 """The ignored paths that nobody misses."""
-_SUBMODULE_MODE = "160000"
 
 
 class Differences(NamedTuple):
@@ -47,7 +45,7 @@ async def set_up(worktree: Worktree, env: Mapping[str, str], closed: Sequence[st
     absent = [p for p in ignored if not (CACHE.fullmatch(p) or os.path.lexists(target / p))]
     return Differences(
         copied,
-        sorted([*absent, *await _clone_submodules(source, target, env)]),
+        sorted([*absent, *await submodules.clone(source, target, env)]),
         [path for code, path in status if code != "!!" and path not in wanted],
     )
 
@@ -74,43 +72,3 @@ def _copy(paths: Sequence[str], source: Path, target: Path) -> list[str]:
             continue  # it is then named among the missing
         copied.append(path)
     return copied
-
-
-async def submodules(git: UserGit) -> dict[str, str]:
-    """Return the commit of each submodule, by its path."""
-    entries = (await git.run("ls-files", "--stage", "-z")).split("\0")
-    links = (entry.partition("\t") for entry in entries if entry.startswith(_SUBMODULE_MODE))
-    return {path: facts.split()[1] for facts, _, path in links}
-
-
-async def _clone_submodules(source: Path, target: Path, env: Mapping[str, str]) -> list[str]:
-    """Clone those that the checkout has, which needs no network. Return the ones that failed."""
-    failed, outer = [], UserGit(str(target), env)
-    for path, commit in (await submodules(outer)).items():
-        if not (source / path / ".git").exists():
-            continue
-        clone = UserGit(str(target / path), env)
-        try:
-            options = ("--quiet", "--no-checkout", "--origin=checkout")
-            await outer.run("clone", *options, "--", str(source / path), path)
-            # Without this ref, its history would count as work that exists nowhere else.
-            await clone.run("update-ref", "refs/remotes/checkout/worktree-base", commit)
-            await clone.run("checkout", "--quiet", "--detach", commit)
-            inner = await _clone_submodules(source / path, target / path, env)
-            failed += [f"{path}/{name}" for name in inner]
-        except DshError:
-            failed.append(f"{path}/")
-    return failed
-
-
-def is_copy(worktree: Worktree, path: str) -> bool:
-    """Say whether the checkout has the same content, so that removing it here loses nothing."""
-    own, original = Path(worktree.path, path), Path(worktree.repository, path)
-    try:
-        if own.is_symlink():
-            return own.readlink() == original.readlink()
-        if own.is_dir():
-            return all(is_copy(worktree, os.path.join(path, name)) for name in os.listdir(own))
-        return not original.is_symlink() and filecmp.cmp(own, original)
-    except OSError:
-        return False

@@ -156,6 +156,11 @@ export default {
     "这项工作更改了 {path}，而 git 会把它作为钩子运行。",
   "Read that change, and then run `git merge {commit}` yourself.":
     "请先阅读该更改，再自行运行 git merge {commit}。",
+  "the submodule {path} has changes that are not committed.": "子模块 {path} 中有尚未提交的更改。",
+  "Ask the agent to commit them, and try again.": "请让智能体提交这些更改，然后重试。",
+  "the merge brought new commits of the submodule {path}.": "此次合并带来了子模块 {path} 的新提交。",
+  "To check them out, run `git submodule update --recursive`.":
+    "要检出这些提交，请运行 git submodule update --recursive。",
   "Nothing was merged.": "没有合并任何内容。",
   "{branch} has changed the same lines, in {paths}.": "{branch} 更改了 {paths} 中相同的行。",
   "Ask the agent to merge {branch} into its branch, and try again.":
