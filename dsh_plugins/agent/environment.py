@@ -8,7 +8,7 @@ import trio
 
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subprocess
-from dsh_plugins.kit import Agent, Context
+from dsh_plugins.kit import Agent, Context, ToolCall
 from dsh_plugins.kit.lineage import ancestry
 from dsh_plugins.kit.repositories import git_entry
 
@@ -72,7 +72,15 @@ class Environment:
 
     async def _ask_git(self, policy: Policy) -> None:
         """Run `git status` in the sandbox, since a repository's config can name programs."""
-        output = bytearray()
+        output, in_time = bytearray(), trio.CancelScope()
+
+        def give_up(call: ToolCall) -> None:
+            """A later answer could list the agent's own changes as the user's."""
+            tool = call.agent.ctx.tools.available(call.agent).get(call.name)
+            if tool and not tool.read_only:
+                in_time.cancel()
+
+        stop_listening = self._agent.ctx.on("tools/guard", give_up)
         try:
             if (subprocess := self._agent.ctx.get(Subprocess)) is None:
                 return
@@ -80,11 +88,13 @@ class Environment:
                 command = Command([*_STATUS, "--no-branch", "--", "."], policy.workspace)
                 async with subprocess.spawn(command, policy) as git:
                     self._waiting.deadline = trio.current_time() + _WAIT_SECONDS
-                    while chunk := await git.stdout.receive_some():
-                        output += chunk
-                    if await git.wait() == 0:
-                        self._changes = _changes(output.decode(errors="replace").splitlines())
+                    with in_time:
+                        while chunk := await git.stdout.receive_some():
+                            output += chunk
+                        if await git.wait() == 0:
+                            self._changes = _changes(output.decode(errors="replace").splitlines())
         finally:
+            stop_listening()
             self._waiting.cancel()
 
 

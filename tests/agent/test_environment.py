@@ -48,10 +48,19 @@ async def test_facts_come_as_messages_and_again_only_when_they_change(dsh, git, 
     assert "topic" not in dsh.requests[0].json["messages"][0]["content"]
 
 
-async def test_a_slow_git_does_not_hold_up_the_first_request(dsh, git):
+@pytest.fixture
+def slow_git(dsh, git):
     script = "#!/bin/sh\nuntil [ -e go ]; do sleep 0.02; done; echo ' M late.txt'\n"
     dsh.file("bin/git", script).chmod(0o755)
     dsh.env["PATH"] = f"{dsh.workspace}/bin:{dsh.env['PATH']}"
+
+
+def test_an_answer_that_could_list_the_agents_changes_is_not_used(dsh, slow_git):
+    dsh.turn(call("bash", command="touch go; sleep 0.3"), say("ok"))
+    assert "late.txt" not in told(dsh.requests[-1])
+
+
+async def test_a_slow_git_does_not_hold_up_the_first_request(dsh, slow_git):
     async with dsh.agent() as agent:
         dsh.script(say("ok"))
         await agent.run("Go.")
