@@ -20,12 +20,11 @@ __all__ = ["PrivateGit", "Repository", "find_repository", "tracked_files"]
 _CONFIG = """\
 [core]
     repositoryFormatVersion = 1
-    fileMode = true
+    fileMode = false
 [extensions]
     objectFormat = {object_format}
 """
 _SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin"
-_NO_CONVERSION = "* -text -eol -ident !working-tree-encoding\n"
 
 
 class Repository(NamedTuple):
@@ -113,10 +112,8 @@ class PrivateGit:
             (self.folder / name).mkdir(0o700, parents=True, exist_ok=True)
         is_sha256 = re.search(r"(?i)objectformat\s*=\s*sha256", like.config_text())
         config = _CONFIG.format(object_format="sha256" if is_sha256 else "sha1")
-        files = {"config": config, "info/attributes": _NO_CONVERSION, "HEAD": "ref: refs/heads/a\n"}
-        for name, text in files.items():
-            if _text(self.folder / name) != text:
-                (self.folder / name).write_text(text)
+        (self.folder / "config").write_text(config)
+        (self.folder / "HEAD").write_text("ref: refs/heads/a\n")
 
     def start(
         self,

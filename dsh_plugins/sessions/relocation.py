@@ -58,11 +58,15 @@ def relocate(store: SessionStore, info: SessionInfo, cwd: str) -> None:
 def _share_copies(home: Path, old_cwd: str, new_cwd: str) -> None:
     """Link the checkpoints' copies to their new place. Other sessions may need the old one."""
     old, new = (packs.folder_for(home, folder_name(cwd)) for cwd in (old_cwd, new_cwd))
-    for path in [path for path in old.rglob("*") if path.is_file()]:
+    for path in [old, *sorted(old.rglob("*"))] if old.is_dir() else ():
         target = new / path.relative_to(old)
-        target.parent.mkdir(0o700, parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError):
-            os.link(path, target)
+            if path.is_dir():
+                target.mkdir(0o700)
+            elif path.is_symlink():  # to a pack of git's on another file system
+                target.symlink_to(str(path.readlink()).replace(old_cwd, new_cwd, 1))
+            else:
+                os.link(path, target)
 
 
 def _move(store: SessionStore, info: SessionInfo, cwd: str) -> None:

@@ -6,11 +6,9 @@ This process learns only of the tracked files that differ from that index.
 """
 
 import contextlib
-import errno
 import hashlib
 import marshal
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -20,17 +18,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_plugins.kit.git import PrivateGit, Repository
+from dsh_plugins.sessions.checkpoints import index_survey
 from dsh_plugins.sessions.checkpoints.states import MAX_COPY_BYTES, Tree
+from dsh_plugins.sessions.checkpoints.workspace import Workspace
 
-_SURVEY = str(Path(__file__).with_name("index_survey.py"))
 _GIT_SLACK = 2_000_000_000
 """git may compare times in whole seconds, and so miss a change that follows another closely."""
-_UNTRACKED = "--others", "--directory"
 _MAX_PATHS_TO_NAME = 100
 """For more, it is quicker to list everything than to have git match each entry with each."""
-_ENTRY = re.compile(
-    rb"(\d+) (\w+) \d\t([^\0]+)\0 +ctime: (\d+):(\d+)\n.*\n.*ino: (\d+)\n.*\n +size: (\d+).*\n"
-)
 
 
 class Index(NamedTuple):
@@ -49,16 +44,20 @@ class Baseline:
     """Its methods raise OSError. `check` is called while git works, and may raise to stop it."""
 
     def __init__(
-        self, folder: Path, root: str, index: Index, check: Callable[[], None] = lambda: None
+        self, workspace: Workspace, name: str, index: Index, check: Callable[[], None]
     ) -> None:
-        self.folder, self.index, self._root, self._check = folder, index, root, check
-        self._git = PrivateGit(folder)
+        self.folder, self.index = workspace.packs.folder / name, index
+        self._workspace, self._root, self._check = workspace, workspace.root, check
+        self._git = PrivateGit(self.folder)
         self._held: dict[Path, int] = {}
         """Packs on another file system, where an open file has to do the work of a hard link."""
 
     def is_usable(self) -> bool:
-        """Say whether an earlier run's git folder is still there, and still fits the workspace."""
-        return (self.folder / "index").is_file() and self._root.endswith(self.index.prefix)
+        """Say whether an earlier run's git folder is still whole, and still fits the workspace."""
+        with contextlib.suppress(OSError):
+            self.entries([".git"])  # this has git read the index, which a power cut may have torn
+            return (self.folder / "index").is_file() and self._root.endswith(self.index.prefix)
+        return False
 
     def take(self, repository: Repository, now: int) -> tuple[dict[str, str], list[str]]:
         """Keep the repository's present state within reach, and compare the workspace with it.
@@ -68,41 +67,33 @@ class Baseline:
         """
         self.index = Index(self._root.removeprefix(str(repository.top)))
         self._git.create(repository)
-        git_folder, objects = repository.git_folder, repository.common_folder / "objects"
+        git_folder, common = repository.git_folder, repository.common_folder
         for index in (git_folder / "index", *git_folder.glob("sharedindex.*")):
-            shutil.copy2(index, self.folder)  # git needs its time to judge recent files
-        self._keep_packs(objects)
-        arguments = now - _GIT_SLACK, MAX_COPY_BYTES, objects
-        script = sys.executable, "-I", "-S", _SURVEY, *map(str, arguments)
-        with (
-            self._running(wrapper=script) as survey,
-            self.comparing() as touched,
-            self._running(*_ls_files([], *_UNTRACKED)) as others,
-        ):
-            in_doubt, untracked = touched(), self._words(others)
-            more_in_doubt, *summary = marshal.loads(self._output(survey))
+            shutil.copy2(index, self.folder)  # its time is needed to judge recent files
+        if (attributes := common / "info/attributes").is_file():
+            shutil.copyfile(attributes, self.folder / "info/attributes")
+        self._keep_packs(common / "objects")
+        homes = self._workspace.user_home, self._workspace.config_home
+        arguments = now - _GIT_SLACK, MAX_COPY_BYTES, common, *homes
+        script = sys.executable, "-I", "-S", index_survey.__file__, *map(str, arguments)
+        with self._running(wrapper=script) as survey:
+            untracked = self.untracked([""])
+            in_doubt, *summary = marshal.loads(self._output(survey))
         self.index = Index(self.index.prefix, *summary)
-        return in_doubt | more_in_doubt, untracked
+        return in_doubt, untracked
 
     @contextlib.contextmanager
-    def comparing(self) -> Iterator[Callable[[], dict[str, str]]]:
-        """Have git look for tracked files that were touched, and yield a function for its answer.
-
-        The answer has the id of each such file's blob.
-        """
-
-        def answer() -> dict[str, str]:
-            words = self._words(git)  # ":MODE MODE ID ID STATUS" and a path for each
-            return dict(zip(words[1::2], (line.split()[2] for line in words[::2]), strict=True))
-
-        with self._running("diff-files", "-z", "--relative", "--ignore-submodules", ".") as git:
-            yield answer
+    def comparing(self) -> Iterator[Callable[[], list[str]]]:
+        """Have git look for touched files, and yield a function that waits for its answer."""
+        options = "-z", "--name-only", "--relative", "--ignore-submodules"
+        with self._running("diff-files", *options, ".") as git:
+            yield lambda: self._words(git)
 
     def untracked(self, folders: Collection[str]) -> list[str]:
         """List the untracked files below some folders, and the topmost untracked folders there."""
         if not folders:
             return []
-        with self._running(*_ls_files(folders, *_UNTRACKED)) as git:
+        with self._running(*_ls_files(folders, "--others", "--directory")) as git:
             return self._words(git)
 
     def entries(self, paths: Collection[str]) -> Tree:
@@ -110,21 +101,13 @@ class Baseline:
         if not paths:
             return {}
         entries: Tree = {}
-        modes, rest = dict(self.index.usual_modes), b""
-        with self._running(*_ls_files(paths, "--stage", "--debug")) as git:
-            assert git.stdout
-            while more := git.stdout.read(1 << 16):
-                text, end = rest + more, 0
-                while match := _ENTRY.match(text, end):
-                    end = match.end()
-                    if (path := os.fsdecode(match[3])) in paths:
-                        mode, id = int(match[1], 8), match[2].decode()
-                        seconds, nanoseconds, inode, size = map(int, match.groups()[3:])
-                        changed = seconds * 10**9 + nanoseconds
-                        entries[path] = -changed, inode, size, modes.get(mode, mode), id
-                rest = text[end:]
-            if git.wait() or rest:
-                raise OSError(errno.EIO, "git's list of the tracked files cannot be read")
+        modes = dict(self.index.usual_modes)
+        with self._running(*_ls_files(paths, *index_survey.LIST_ENTRIES)) as git:
+            for _, git_mode, blob, name, *numbers in index_survey.index_entries(git):
+                if (path := os.fsdecode(name)) in paths:
+                    seconds, nanoseconds, inode, size = map(int, numbers)
+                    changed, mode = seconds * 10**9 + nanoseconds, int(git_mode, 8)
+                    entries[path] = -changed, inode, size, modes.get(mode, mode), blob.decode()
         return entries
 
     def read(self, ids: Iterable[str]) -> Iterator[tuple[str, bytes]]:

@@ -132,8 +132,8 @@ class Scanner:
         repository = find_repository(self.workspace.root)
         if repository is None or not (repository.git_folder / "index").is_file():
             return {}
-        folder = self.workspace.packs.folder / f"{packs.GIT_PREFIX}{os.urandom(6).hex()}"
-        self.baseline = baseline = Baseline(folder, self.workspace.root, Index(), self._check)
+        name = f"{packs.GIT_PREFIX}{os.urandom(6).hex()}"
+        self.baseline = baseline = Baseline(self.workspace, name, Index(), self._check)
         try:
             in_doubt, untracked = baseline.take(repository, self.scanned_at)
         except OSError:  # git is missing or cannot read the repository

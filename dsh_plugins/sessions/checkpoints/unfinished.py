@@ -37,28 +37,23 @@ class UnfinishedTurn:
     def __init__(self, file: Path, workspace: Workspace, log: Log) -> None:
         self._file, self._workspace, self._log = file, workspace, log
         self.seq = int(file.stem.removeprefix("turn-"))
-        header, *self._scans = _read(file) or [("", "")]
+        header, *self._scans = frames.read(file) or _in_first_format(file) or [("", "")]
         calls_name, git_name, *index = header
         self._calls_file = workspace.calls_folder / (calls_name or "none")
-        self._knows_only_changes = bool(index)
-        """Whether the tree leaves out the files that were as git's index has them."""
         self._baseline = None
         if git_name:
-            folder = workspace.packs.folder / git_name
-            self._baseline = Baseline(folder, workspace.root, Index(*index[0] if index else ()))
+            self._baseline = Baseline(workspace, git_name, Index(*index[0]), lambda: None)
 
     def record(self) -> Record:
         """Return what has changed since its last scan. Raises OSError."""
-        baseline = self._baseline if self._knows_only_changes else None
-        if not self._scans or (baseline and not baseline.is_usable()):
+        if not self._scans or (self._baseline and not self._baseline.is_usable()):
             return {"uncovered": ["the checkpoint of a turn that crashed is lost"]}
         scanner, (_, since, heads, _) = Scanner(self._workspace), self._scans[-1]
         entries = {path: entry for *_, part in self._scans for path, entry in part.items()}
         scanner.tree = {path: entry for path, entry in entries.items() if entry}
-        scanner.named = {path for names, *_ in self._scans for path in names or ()}
-        scanner.baseline = baseline
-        before = scanner.rescan()
+        scanner.named = {path for names, *_ in self._scans for path in names}
         scanner.baseline = self._baseline
+        before = scanner.rescan()
         own_calls = calls.calls_in(self._calls_file, since)
         if not self._calls_file.exists():
             own_calls = list(_logged_calls(self._log(), self.seq, self._workspace.root))
@@ -87,15 +82,6 @@ def record_crashed_turns(session: Session, workspace: Workspace) -> None:
         turn.remove()
 
 
-def _read(file: Path) -> list[Any]:
-    """Read a turn's file: a header, and then the names, time, heads and entries of each scan."""
-    values = frames.read(file) or _in_first_format(file)
-    if values and isinstance(values[0][0], tuple):  # earlier formats have no header of its own
-        header, *first_scan = values[0]
-        values[:1] = header, ((), *first_scan)
-    return values
-
-
 def _in_first_format(file: Path) -> list[Any]:
     """Read a tree that version 0.1 saved: one value, with bare reasons and folders' stamps."""
     with contextlib.suppress(OSError, EOFError, ValueError, TypeError, AttributeError):
@@ -107,7 +93,7 @@ def _in_first_format(file: Path) -> list[Any]:
                 tree[path] = *entry[:CONTENT], f"! {why}"
             elif is_folder:
                 tree[path] = *entry[:CONTENT], ""
-        return [(("", ""), file.stat().st_mtime_ns, {}, tree)]
+        return [("", ""), ((), file.stat().st_mtime_ns, {}, tree)]
     return []
 
 

@@ -24,6 +24,7 @@ class Workspace:
     def __init__(self, cwd: str, launch: Launch, limits: "Limits", secrets: Sequence[str]) -> None:
         self.root, self.limits = os.path.realpath(cwd), limits
         self.user_home = launch.env.get("HOME", "~")
+        self.config_home = launch.env.get("XDG_CONFIG_HOME") or f"{self.user_home}/.config"
         self.packs = packs.Packs(packs.folder_for(launch.home, folder_name(cwd)))
         self.calls_folder = packs.folder_for(launch.home, "calls")
         self.cache_file = self.packs.folder / "tree"
