@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dsh_core.files import parse_yaml
 from dsh_hookspecs.setups import HookFile, InstructionFile, Place
 from dsh_plugins.bridges.claude_code.prompts import place
+from dsh_plugins.bridges.documents import as_object
 from dsh_plugins.bridges.setups import locations
-from dsh_plugins.bridges.setups.documents import as_object
 from dsh_plugins.bridges.setups.survey import Survey
 from dsh_plugins.kit import ConfigError
 from dsh_plugins.kit.front_matter import read_markdown

@@ -6,7 +6,7 @@ from functools import partial
 
 from dsh_hookspecs import Json
 from dsh_plugins.bridges.claude_code.prompts import place
-from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text
+from dsh_plugins.bridges.documents import as_list, as_object, as_text
 from dsh_plugins.bridges.setups.locations import claude_home
 from dsh_plugins.bridges.setups.plugin_folder import Layout, read_plugin
 from dsh_plugins.bridges.setups.survey import Survey

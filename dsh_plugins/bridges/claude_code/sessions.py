@@ -6,8 +6,8 @@ from pathlib import Path
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.launch import Launch
+from dsh_plugins.bridges.documents import as_list, as_object, as_text
 from dsh_plugins.bridges.setups.conversations import Call, Said, records, text_in
-from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text
 from dsh_plugins.bridges.setups.locations import claude_home
 
 NAME = "Claude Code"

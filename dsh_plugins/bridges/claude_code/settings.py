@@ -10,8 +10,8 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.approval import Rule, Verdict
 from dsh_plugins.bridges.claude_code import plugins
 from dsh_plugins.bridges.claude_code.rules import Unmatchable, translate_all
+from dsh_plugins.bridges.documents import as_list, as_object, as_text
 from dsh_plugins.bridges.setups import locations
-from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text
 from dsh_plugins.bridges.setups.survey import Offer, Survey, key_name
 
 PROJECT_FILES = (".claude/settings.json", ".claude/settings.local.json")

@@ -8,7 +8,7 @@ from pathlib import Path
 from dsh_hookspecs import Json
 from dsh_hookspecs.setups import Place
 from dsh_plugins.bridges.codex.servers import server_entry
-from dsh_plugins.bridges.setups.documents import as_object, as_text
+from dsh_plugins.bridges.documents import as_object, as_text
 from dsh_plugins.bridges.setups.locations import codex_home
 from dsh_plugins.bridges.setups.plugin_folder import Layout, read_plugin
 from dsh_plugins.bridges.setups.survey import Survey

@@ -1,7 +1,7 @@
 """Translates an MCP server of Codex into an entry of `.mcp.json`."""
 
 from dsh_hookspecs import Json
-from dsh_plugins.bridges.setups.documents import as_list, as_object
+from dsh_plugins.bridges.documents import as_list, as_object
 
 _SAME = ("type", "command", "args", "cwd", "url", "enabled")
 _RENAMED = {"enabled_tools": "enabledTools", "disabled_tools": "disabledTools"}

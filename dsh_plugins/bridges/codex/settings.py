@@ -6,8 +6,8 @@ from pathlib import Path
 from dsh_core.files import read_bytes
 from dsh_hookspecs import Json
 from dsh_plugins.bridges.codex import plugins, servers
+from dsh_plugins.bridges.documents import as_object, as_text
 from dsh_plugins.bridges.setups import locations
-from dsh_plugins.bridges.setups.documents import as_object, as_text
 from dsh_plugins.bridges.setups.survey import Offer, Survey, key_name
 from dsh_plugins.kit import ConfigError
 

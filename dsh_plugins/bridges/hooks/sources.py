@@ -10,6 +10,7 @@ from dsh_core.files import read_bytes
 from dsh_hookspecs import Json
 from dsh_hookspecs.setups import HookFile, Setups
 from dsh_hookspecs.trust import Trust
+from dsh_plugins.bridges.documents import parse_document
 from dsh_plugins.bridges.hooks.commands import scripts_of
 from dsh_plugins.bridges.hooks.config import Hook, Origin, parse_hooks
 from dsh_plugins.bridges.hooks.consent import Consent
@@ -22,7 +23,6 @@ from dsh_plugins.bridges.hooks.dialects import (
     Dialect,
 )
 from dsh_plugins.bridges.hooks.row import CODEX_FILES, project_files, user_files
-from dsh_plugins.bridges.setups.documents import parse_document
 from dsh_plugins.kit import Agent, ConfigError, Context
 
 

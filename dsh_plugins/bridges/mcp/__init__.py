@@ -69,10 +69,9 @@ class Mcp:
         await self._management.logout(name, folder)
 
     async def read_files(self, agent: Agent) -> None:
-        files = f"{self._ctx.launch.home}/{USER_FILE}", f"{agent.session.info.cwd}/{PROJECT_FILE}"
-        has_others = (setups := self._ctx.get(Setups)) and setups.at(
-            agent.session.info.cwd
-        ).mcp_servers
+        folder, setups = agent.session.info.cwd, self._ctx.get(Setups)
+        files = f"{self._ctx.launch.home}/{USER_FILE}", f"{folder}/{PROJECT_FILE}"
+        has_others = setups and setups.at(folder).mcp_servers
         if has_others or any(map(os.path.lexists, files)) or "_hub" in vars(self):
             await self._hub.read_files(agent)
 

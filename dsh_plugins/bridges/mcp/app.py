@@ -101,10 +101,8 @@ def _entry(args: Namespace) -> Json:
             raise ConfigError("--header, --client-id and --callback-port need a URL.")
         entry = {"command": first, "args": rest, "env": _pairs(args.env, "=", "--env")}
     elif rest or args.env:
-        extra = shlex.join(rest) or "--env"
-        raise ConfigError(
-            f"a server with a URL takes no arguments or variables. Leave out {extra}."
-        )
+        advice = f"Leave out {shlex.join(rest) or '--env'}."
+        raise ConfigError(f"a server with a URL takes no arguments or variables. {advice}")
     else:
         oauth = {"clientId": args.client_id, "callbackPort": args.callback_port}
         entry = {"type": transport, "url": first, "headers": _pairs(args.header, ":", "--header")}

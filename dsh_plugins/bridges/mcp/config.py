@@ -1,11 +1,13 @@
 """Reads the entries of `.mcp.json`, as other agents write them."""
 
 import contextlib
+import os
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from dsh_hookspecs import Json
+from dsh_plugins.bridges.documents import as_object, map_texts
 from dsh_plugins.kit import ConfigError
 
 MAX_SERVERS = 100
@@ -30,6 +32,8 @@ class OAuthConfig(NamedTuple):
 
 
 class ServerConfig(NamedTuple):
+    """A checked entry."""
+
     transport: str
     argv: tuple[str, ...]
     env: Mapping[str, str]
@@ -41,7 +45,7 @@ class ServerConfig(NamedTuple):
     oauth: OAuthConfig
     enabled_tools: tuple[str, ...] | None
     disabled_tools: tuple[str, ...]
-    root: str = ""
+    root: str
     """The folder that the server is told to work on."""
 
     @property
@@ -53,13 +57,9 @@ class ServerConfig(NamedTuple):
         return is_enabled and tool not in self.disabled_tools
 
 
-def entries(document: Any, path: str) -> Json:
+def entries(document: Json, path: str) -> Json:
     """Return the servers in a file, by name."""
-    if document is None:
-        return {}
-    servers = document
-    if isinstance(document, dict):
-        servers = document.get("mcpServers", document.get("servers", document))
+    servers = document.get("mcpServers", document.get("servers", document))
     if not isinstance(servers, dict):
         raise ConfigError(path + ' must look like {"mcpServers": {"NAME": {"command": "..."}}}.')
     if len(servers) > MAX_SERVERS:
@@ -68,9 +68,7 @@ def entries(document: Any, path: str) -> Json:
 
 
 def is_turned_off(entry: Any) -> bool:
-    if not isinstance(entry, dict):
-        return False
-    return _field(entry, "disabled", bool) or entry.get("enabled") is False
+    return _field(as_object(entry), "disabled", bool) or as_object(entry).get("enabled") is False
 
 
 def expanded(value: Any, env: Mapping[str, str]) -> Any:
@@ -82,14 +80,10 @@ def expanded(value: Any, env: Mapping[str, str]) -> Any:
             raise ConfigError(f"the variable {name} is not set. Set it, or write ${{{name}:-}}.")
         return env.get(name) or default or ""
 
-    if isinstance(value, dict):
-        return {key: expanded(item, env) for key, item in value.items()}
-    if isinstance(value, list):
-        return [expanded(item, env) for item in value]
-    return _VARIABLE.sub(fill, value) if isinstance(value, str) else value
+    return map_texts(value, lambda text: _VARIABLE.sub(fill, text))
 
 
-def parse(entry: Any) -> ServerConfig:
+def parse(entry: Any, workspace: str = "") -> ServerConfig:
     """Check a server's entry. Unknown keys are ignored, since other programs may use them."""
     if not isinstance(entry, dict):
         raise ConfigError("it must be an object with a command or a url.")
@@ -105,7 +99,7 @@ def parse(entry: Any) -> ServerConfig:
         transport,
         (command, *_words(entry, "args")),
         {name: _word(value, "env") for name, value in _field(entry, "env", dict).items()},
-        _field(entry, "cwd", str),
+        os.path.normpath(os.path.join(workspace, _field(entry, "cwd", str))),
         url,
         {name: value.strip() for name, value in headers.items() if value.strip()},
         _seconds(entry.get("timeout") or 60_000),
@@ -113,22 +107,21 @@ def parse(entry: Any) -> ServerConfig:
         _oauth(_field(entry, "oauth", dict)),
         None if entry.get("enabledTools") is None else _words(entry, "enabledTools"),
         _words(entry, "disabledTools"),
+        workspace,
     )
 
 
 def unused_keys(entry: Any) -> list[str]:
     """List the settings of an entry that have no effect in dsh, such as `headersHelper`."""
-    if not isinstance(entry, dict):
-        return []
-    oauth = entry["oauth"] if isinstance(entry.get("oauth"), dict) else {}
-    inner = (f"oauth.{key}" for key in oauth.keys() - _USED_OAUTH_KEYS)
-    return sorted([*(entry.keys() - _USED_KEYS - _LABELS), *inner])
+    inner = as_object(as_object(entry).get("oauth")).keys() - _USED_OAUTH_KEYS
+    outer = as_object(entry).keys() - _USED_KEYS - _LABELS
+    return sorted([*outer, *(f"oauth.{key}" for key in inner)])
 
 
 def check(entry: Any) -> None:
     """Check an entry whose variables may be set only when it is used. Raises ConfigError."""
     names = [name for name, default in _VARIABLE.findall(str(entry)) if not default]
-    if isinstance(entry, dict):  # the stand-in fits a URL's start, and no number
+    if isinstance(entry, dict):  # the placeholder below passes as a URL, but not as a number
         entry = {k: v for k, v in entry.items() if k != "timeout" or "${" not in str(v)}
     parse(expanded(entry, dict.fromkeys(names, "https://variable")))
 

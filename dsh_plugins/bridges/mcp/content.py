@@ -8,18 +8,16 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from dsh_hookspecs import Json
-from dsh_hookspecs.errors import ConfigError, DshError
+from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.messages import ImageBlock
 from dsh_hookspecs.tools import ToolKind
-from dsh_plugins.bridges.mcp.old_schemas import modernized
+from dsh_plugins.bridges.documents import as_object, objects
+from dsh_plugins.bridges.mcp.schemas import offered_schema
 from dsh_plugins.kit import Agent, FunctionTool, ToolCall, ToolError, ToolResult, images, json
 from dsh_plugins.kit.json_files import MAX_DEPTH, is_too_deep
-from dsh_plugins.kit.schemas import Schema
 
 MAX_NAME_CHARS = 64
 MAX_DESCRIPTION_CHARS = 2000
-_BRANCHES = ("allOf", "anyOf", "oneOf")
-_REFUSED_AT_THE_TOP = (*_BRANCHES, "not", "enum", "const")
 
 
 def public_name(server: str, name: str) -> str:
@@ -39,12 +37,12 @@ def as_tool(
     name, given = entry.get("name"), entry.get("inputSchema") or {}
     if not isinstance(name, str) or not isinstance(given, dict):
         raise DshError("it has no name or no schema.")
-    schema = _offered_schema(given, f"the input of {name}")
+    schema = offered_schema(given, f"the input of {name}")
 
     async def run(call: ToolCall) -> ToolResult:
         return await invoke(call, name)
 
-    hints = notes if isinstance(notes := entry.get("annotations"), dict) else {}
+    hints = as_object(entry.get("annotations"))
     read_only = hints.get("readOnlyHint") is True
     # No hint says that a tool changes only files, so none is of the kind `edit`.
     kind: ToolKind = "fetch" if hints.get("openWorldHint") is True else "read"
@@ -61,44 +59,19 @@ def as_tool(
     )
 
 
-def _offered_schema(given: Json, origin: str) -> Json:
-    """Merge top-level branches, since providers accept only a plain object schema."""
-    if is_too_deep(given):
-        raise DshError(f"{origin} nests over {MAX_DEPTH} levels deep.")
-    whole = {"type": "object", "properties": {}, **given}
-    try:
-        schema = Schema(whole, origin).json
-    except ConfigError:
-        schema = Schema(modernized(whole), origin).json
-    if schema["type"] != "object":
-        raise DshError(f"{origin} is not an object.")
-    choices: dict[str, list[Any]] = {}
-    for branch in objects([item for key in _BRANCHES for item in schema.get(key, ())]):
-        for name, choice in branch.get("properties", {}).items():
-            choices.setdefault(name, []).append(choice)
-    joined = {name: {"anyOf": each} if each[1:] else each[0] for name, each in choices.items()}
-    plain = {key: value for key, value in schema.items() if key not in _REFUSED_AT_THE_TOP}
-    return plain | {"properties": joined | schema["properties"]}
-
-
-def objects(value: Any) -> list[Json]:
-    """Return the objects in a list, and nothing for any other value."""
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
-
-
 async def tool_result(agent: Agent, reply: Json) -> ToolResult:
     text, pictures = await rendered(agent, reply.get("content"))
     value = reply.get("structuredContent")
     if is_too_deep(value):
         raise ToolError(f"the result nests over {MAX_DEPTH} levels deep.", "MCP_FAILED")
-    if value is not None and not _says(text, value):
+    if value is not None and not _repeats(text, value):
         text = f"{text}\n{json.dumps(value).decode()}".lstrip("\n")
     if reply.get("isError"):
         return ToolResult.failure(text, "MCP_TOOL_ERROR")
     return ToolResult(text, text if value is None else value, images=pictures)
 
 
-def _says(text: str, value: Any) -> bool:
+def _repeats(text: str, value: Any) -> bool:
     """Say whether the text is only the structured result again, as the specification advises."""
     # The official SDK wraps what is not an object, and gives each item of a list its own block.
     inner = value["result"] if isinstance(value, dict) and [*value] == ["result"] else value

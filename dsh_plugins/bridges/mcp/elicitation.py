@@ -6,7 +6,7 @@ from typing import Any
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.questions import Option, Question, UserAnswer
-from dsh_plugins.bridges.mcp.content import objects
+from dsh_plugins.bridges.documents import objects
 from dsh_plugins.kit import Agent, json
 from dsh_plugins.kit.jsonrpc import INVALID_PARAMS, RpcError
 from dsh_plugins.kit.schemas import Schema

@@ -9,7 +9,8 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.commands import SlashCommand
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.messages import TextBlock
-from dsh_plugins.bridges.mcp.content import objects, public_name, rendered
+from dsh_plugins.bridges.documents import objects
+from dsh_plugins.bridges.mcp.content import public_name, rendered
 from dsh_plugins.bridges.mcp.server import Server
 from dsh_plugins.kit import (
     Agent,
@@ -25,6 +26,8 @@ from dsh_plugins.kit.jsonrpc import RpcError
 
 
 class Features:
+    """The tools and commands that work on all of an agent's servers."""
+
     def __init__(
         self, servers: Callable[[Agent], Mapping[str, Server]], find: Callable[[Agent, str], Server]
     ) -> None:
@@ -33,7 +36,9 @@ class Features:
     @tool(concurrent=True, read_only=True, kind="search", subject="server", on_demand=True)
     async def list_mcp_resources(self, call: ToolCall, server: str = "") -> str:
         """List the resources and URI templates of one MCP server, or of all."""
-        everyone = [each for each in self._servers(call.agent).values() if each.has_resources]
+        everyone = [
+            each for each in self._servers(call.agent).values() if each.catalog.has_resources
+        ]
         lines = []
         for each in [self._find(call.agent, server)] if server else everyone:
             try:
@@ -82,7 +87,7 @@ class Features:
 
     def _prompts(self, agent: Agent) -> Iterator[SlashCommand]:
         for server in self._servers(agent).values():
-            for prompt in server.prompts:
+            for prompt in server.catalog.prompts:
                 words = [n if needed else f"[{n}]" for n, needed in _parameters(prompt).items()]
                 yield SlashCommand(
                     public_name(server.name, prompt["name"]),

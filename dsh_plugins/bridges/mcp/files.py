@@ -1,48 +1,37 @@
 """Finds the MCP servers of a folder: in plugins, in the user's file, and in the project's."""
 
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.setups import Setups
 from dsh_hookspecs.trust import Trust
+from dsh_plugins.bridges.documents import parse_document, read_document
 from dsh_plugins.bridges.mcp import PROJECT_FILE, USER_FILE
 from dsh_plugins.bridges.mcp.config import ServerConfig, entries, expanded, is_turned_off, parse
 from dsh_plugins.kit import ConfigError, Context
-from dsh_plugins.kit.json_files import parse_json, read_json
 
 
-class Defined(NamedTuple):
+class Definition(NamedTuple):
     origin: str
     config: ServerConfig
 
 
-def servers_of(ctx: Context, folder: str, workspace: str) -> dict[str, Defined]:
+def servers_of(ctx: Context, folder: str, workspace: str) -> dict[str, Definition]:
     """Return the servers by name. `workspace` is the folder's path where programs run."""
     variables = setups.at(folder).variables if (setups := ctx.get(Setups)) else {}
-    env = {
-        **ctx.launch.env,
-        **variables,
-        "workspaceFolder": workspace,
-        "CLAUDE_PROJECT_DIR": workspace,
-    }
+    folders = dict.fromkeys(("workspaceFolder", "CLAUDE_PROJECT_DIR"), workspace)
+    env = {**ctx.launch.env, **variables, **folders}
     found = {}
     for origin, servers in _files(ctx, folder):
         for name, entry in servers.items():
             try:
                 if not is_turned_off(entry):
-                    found[name] = Defined(origin, config_in(expanded(entry, env), workspace))
+                    found[name] = Definition(origin, parse(expanded(entry, env), workspace))
             except ConfigError as error:
                 ctx.notice(f"{origin}: the server {name!r} is skipped: {error}")
     return found
-
-
-def config_in(entry: Any, workspace: str) -> ServerConfig:
-    config = parse(entry)
-    cwd = os.path.join(workspace, config.cwd) if config.cwd else workspace
-    return config._replace(cwd=cwd, root=workspace)
 
 
 def _files(ctx: Context, folder: str) -> Iterator[tuple[str, Mapping[str, Json]]]:
@@ -53,10 +42,10 @@ def _files(ctx: Context, folder: str) -> Iterator[tuple[str, Mapping[str, Json]]
     for path in (own, project):
         try:
             if path is own:
-                document = read_json(own) if own.exists() else None
+                document = read_document(own)
             else:
                 trust = ctx.get(Trust)
-                document = parse_json((trust and trust.read(folder, PROJECT_FILE)) or b"", path)
+                document = parse_document((trust and trust.read(folder, PROJECT_FILE)) or b"", path)
             yield str(path), entries(document, str(path))
         except ConfigError as error:
             ctx.notice(f"{error} Its MCP servers are skipped.")

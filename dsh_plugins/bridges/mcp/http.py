@@ -13,8 +13,9 @@ from dsh_core.tasks import open_nursery
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.http import Http
+from dsh_plugins.bridges.documents import parse_object
 from dsh_plugins.bridges.mcp.config import REFUSED, SESSION_EXPIRED, UNDELIVERED, ServerConfig
-from dsh_plugins.bridges.mcp.oauth import Tokens, as_object
+from dsh_plugins.bridges.mcp.oauth import Tokens
 from dsh_plugins.kit import Context, json
 from dsh_plugins.kit.http import Response, host_of, request
 from dsh_plugins.kit.jsonrpc import MAX_MESSAGE_BYTES, Method, Peer, RpcClosed
@@ -28,7 +29,7 @@ _CLOSING_SECONDS = 1
 _MAX_FAILED_RESUMPTIONS = 3
 
 
-class HttpLink:
+class HttpTransport:
     """Streamable HTTP: each message is a POST, whose response may stream."""
 
     def __init__(
@@ -142,7 +143,7 @@ class HttpLink:
     async def _request(
         self, verb: str, message: Json, more: Mapping[str, str] = {}
     ) -> AsyncIterator[Response]:
-        described = {name: _field(value) for name, value in self._describe(message).items()}
+        described = {name: _header_value(value) for name, value in self._describe(message).items()}
         headers = {**self._headers, **described, **more}
         token = await self._tokens.current() if self._tokens else ""
         refreshable = self._tokens if token else None
@@ -173,7 +174,7 @@ class HttpLink:
         self._inbound.send_nowait(message.replace(b"\n", b" ") + b"\n")
 
 
-class SseLink(HttpLink):
+class SseTransport(HttpTransport):
     """The older transport: all answers come on one stream, whose first event says where to POST."""
 
     async def _prepare(self) -> None:
@@ -181,14 +182,14 @@ class SseLink(HttpLink):
 
     async def _follow(self, task_status: trio.TaskStatus[None]) -> None:
         def take(data: bytes) -> None:
-            if told.is_set():
+            if has_address.is_set():
                 self._deliver(data)
             else:
                 self._move(data.decode(errors="replace").strip())
-                told.set()
+                has_address.set()
                 task_status.started()
 
-        told = trio.Event()
+        has_address = trio.Event()
         async with self._request("GET", {}) as response:
             if response.status != 200:
                 raise RpcClosed((await self._refusal(response))["message"])
@@ -227,7 +228,7 @@ class _Resumable:
             for data in found:
                 self._take(data)
                 if self.last_id and self._request_id is not None:
-                    message = as_object(data)
+                    message = parse_object(data)
                     if message.get("id") == self._request_id and "method" not in message:
                         self.answered = True
                         reading.cancel()  # some servers leave a resumed stream open
@@ -237,7 +238,7 @@ class _Resumable:
             pass_on(events.end())
 
 
-def _field(value: str) -> str:
+def _header_value(value: str) -> str:
     """Encode a header's value as the specification says, if HTTP cannot carry it as it is."""
     plain = value.isascii() and value.isprintable() and value == value.strip()
     if plain and not value.startswith("=?base64?"):

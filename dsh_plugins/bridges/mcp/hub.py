@@ -1,6 +1,6 @@
-"""Which MCP servers each agent has, and how it learns of them."""
+"""Keeps the MCP servers of each agent, offers their tools, and waits for those that start."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from math import inf
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -8,13 +8,12 @@ from dsh_core.tasks import settle
 from dsh_core.wording import nearest
 from dsh_hookspecs import Json, Next, Undo
 from dsh_hookspecs.agents import Agents
-from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.models import Reply, Request
 from dsh_hookspecs.tools import Tool
-from dsh_plugins.bridges.mcp.config import ServerConfig
+from dsh_plugins.bridges.mcp.config import parse
 from dsh_plugins.bridges.mcp.content import MAX_DESCRIPTION_CHARS
 from dsh_plugins.bridges.mcp.features import Features
-from dsh_plugins.bridges.mcp.files import config_in, servers_of
+from dsh_plugins.bridges.mcp.files import servers_of
 from dsh_plugins.bridges.mcp.server import Server
 from dsh_plugins.kit import Agent, ConfigError, Context, Message, Registry, ToolError
 from dsh_plugins.kit.lineage import ancestry
@@ -53,7 +52,7 @@ class Hub:
 
     def mount(self, caller: Context, name: str, entry: Json) -> Server:
         try:
-            config = config_in(entry, str(self._ctx.launch.cwd))
+            config = parse(entry, str(self._ctx.launch.cwd))
         except ConfigError as error:
             raise ConfigError(f"the MCP server {name!r}: {error}") from error
         server = Server(self._ctx, name, config)
@@ -91,17 +90,11 @@ class Hub:
         for folder in list(self._from_files):
             await self._follow_files(folder)
 
-    async def sign_in(self, name: str, config: ServerConfig, show: Callable[[str], object]) -> None:
-        """Sign in, and let the servers that had failed for want of a token try again."""
-        from dsh_plugins.bridges.mcp.sign_in import sign_in
-
-        try:
-            await sign_in(self._ctx, config, show)
-        except DshError as error:
-            raise DshError(f"{name}: {str(error).rstrip('.')}.", "SIGN_IN") from error
+    def retry(self, url: str) -> None:
+        """Let the servers at this address connect again, as after a sign-in."""
         for running in self._from_files.values():
             for server, _ in running.values():
-                if server.config.url == config.url:
+                if server.config.url == url:
                     server.retry()
 
     async def _follow_files(self, folder: str) -> None:
@@ -122,16 +115,16 @@ class Hub:
         servers = self.servers(agent).values()
         for server in servers:
             yield from server.tools
-        if any(server.has_resources for server in servers):
+        if any(server.catalog.has_resources for server in servers):
             yield from (self._features.list_mcp_resources, self._features.read_mcp_resource)
         if slow := [server.name for server in servers if server in self._late]:
             yield self._features.waiting_tool(slow)
 
     def _explain(self, agent: Agent) -> str:
         return "\n\n".join(
-            f"The MCP server {name} says: {server.instructions[:MAX_DESCRIPTION_CHARS]}"
+            f"The MCP server {name} says: {server.catalog.instructions[:MAX_DESCRIPTION_CHARS]}"
             for name, server in self.servers(agent).items()
-            if server.instructions and self._is_usable(server, agent)
+            if server.catalog.instructions and self._is_usable(server, agent)
         )
 
     def _name_late_servers(self, agent: Agent) -> str:

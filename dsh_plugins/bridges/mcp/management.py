@@ -1,14 +1,16 @@
 """The operations behind `dsh mcp` and the browser's settings."""
 
 import contextlib
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 
 from dsh_core.wording import describe, nearest
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.mcp import ConfiguredServer
-from dsh_plugins.bridges.mcp import USER_FILE, own_file
-from dsh_plugins.bridges.mcp.config import ServerConfig
+from dsh_plugins.bridges.documents import changing_document, make_private
+from dsh_plugins.bridges.mcp import USER_FILE
+from dsh_plugins.bridges.mcp.config import ServerConfig, check, entries
 from dsh_plugins.bridges.mcp.files import servers_of
 from dsh_plugins.bridges.mcp.hub import Hub
 from dsh_plugins.bridges.mcp.oauth import Tokens
@@ -43,31 +45,57 @@ class Management:
         return len(server.tools)
 
     async def add(self, name: str, entry: Json, *, replace: bool) -> None:
-        own_file.add(self._file, name, entry, replace=replace)
+        if not re.fullmatch(r"\w[\w.@:/ -]{0,99}", name):
+            raise ConfigError(f"{name!r} cannot be a server's name. Use letters, digits, - and _.")
+        try:
+            check(entry)
+        except ConfigError as error:
+            raise ConfigError(f"the MCP server {name!r} was not added: {error}") from error
+        with self._own_servers() as servers:
+            if name in servers and not replace:
+                advice = f"First run: dsh mcp remove {name}"
+                raise ConfigError(f"{self._file} has a server {name!r}. {advice}")
+            servers[name] = entry
+            make_private(self._file)  # any part of an entry may hold a token
         await self._hub.read_again()
 
     async def remove(self, name: str) -> None:
         folder = str(self._ctx.launch.cwd)
         before = servers_of(self._ctx, folder, folder).get(name)
-        try:
-            own_file.remove(self._file, name)
-        except ConfigError:
-            if before:
-                raise ConfigError(f"{name} comes from {before.origin}. Remove it there.") from None
-            raise
+        with self._own_servers() as servers:
+            if before and name not in servers:
+                raise ConfigError(f"{name} comes from {before.origin}. Remove it there.")
+            if name not in servers:
+                raise ConfigError(f"{self._file} has no server {name!r}.{nearest(name, servers)}")
+            del servers[name]
         await self._hub.read_again()
         in_use = {server.config.url for server in servers_of(self._ctx, folder, folder).values()}
         if before and before.config.is_remote and before.config.url not in in_use:
             await Tokens(self._ctx, before.config.url).revoke()
 
     async def login(self, name: str, folder: str, show: Callable[[str], object]) -> None:
+        from dsh_plugins.bridges.mcp.sign_in import sign_in
+
         config = self._remote(name, folder)
         if "authorization" in config.headers:
             raise ConfigError(f"{name} has an Authorization header. Remove it to sign in instead.")
-        await self._hub.sign_in(name, config, show)
+        try:
+            await sign_in(self._ctx, config, show)
+        except DshError as error:
+            raise DshError(f"{name}: {str(error).rstrip('.')}.", "SIGN_IN") from error
+        self._hub.retry(config.url)
 
     async def logout(self, name: str, folder: str) -> None:
         await Tokens(self._ctx, self._remote(name, folder).url).revoke()
+
+    @contextlib.contextmanager
+    def _own_servers(self) -> Iterator[Json]:
+        """Yield the servers in the user's file, and save them with whatever else it holds."""
+        with changing_document(self._file) as document:
+            if not document:
+                document["mcpServers"] = {}
+            yield entries(document, str(self._file))
+            entries(document, str(self._file))  # raises if there are too many now
 
     def _remote(self, name: str, folder: str) -> ServerConfig:
         if not (config := self._config(name, folder)).is_remote:

@@ -8,14 +8,14 @@ import re
 import time
 from collections.abc import AsyncIterator, Mapping
 from typing import NamedTuple
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlencode
 
 import trio
 
-from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.http import Http
 from dsh_hookspecs.models import Credentials
+from dsh_plugins.bridges.documents import hostname
 from dsh_plugins.kit import Context, json
 
 _MAX_DOCUMENT_BYTES = 1 << 20
@@ -150,7 +150,7 @@ async def exchange(
     """Send one request of the sign-in, and return the status and the body of its answer."""
     from dsh_plugins.kit.http import host_of, request
 
-    require_private(url)
+    require_https(url)
     with trio.move_on_after(_REQUEST_SECONDS):
         headers = {"accept": "application/json", **headers}
         async with request(ctx.require(Http), method, url, headers, body) as response:
@@ -158,26 +158,8 @@ async def exchange(
     raise DshError(f"{host_of(url)} did not answer in {_REQUEST_SECONDS} s")
 
 
-def require_private(url: str) -> None:
-    """Refuse an address on whose way a token could be read."""
-    with contextlib.suppress(ValueError):
-        parts = urlsplit(url)
-        is_local = parts.hostname in ("localhost", "127.0.0.1", "::1")
-        if parts.scheme == "https" or (parts.scheme == "http" and is_local):
-            return
-    raise DshError("the sign-in would use an address without https://, so it was stopped")
-
-
-def as_object(body: bytes) -> Json:
-    """Parse a JSON object. Anything else counts as an empty one."""
-    with contextlib.suppress(ValueError):
-        if isinstance(value := json.loads(body), dict):
-            return value
-    return {}
-
-
-def hostname(url: str) -> str:
-    """Return the host of a URL, or an empty text if the URL is malformed."""
-    with contextlib.suppress(ValueError):
-        return urlsplit(url).hostname or ""
-    return ""
+def require_https(url: str) -> None:
+    """Refuse plain HTTP, over which others could read a token, except on this machine."""
+    is_local = hostname(url) in ("localhost", "127.0.0.1", "::1")
+    if not url.lower().startswith(("https://", "http://") if is_local else "https://"):
+        raise DshError("the sign-in would use an address without https://, so it was stopped")

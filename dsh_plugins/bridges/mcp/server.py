@@ -14,8 +14,8 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.tools import Tool
 from dsh_plugins.bridges.mcp import content
+from dsh_plugins.bridges.mcp.catalog import Catalog, CatalogCache
 from dsh_plugins.bridges.mcp.config import SESSION_EXPIRED, ServerConfig
-from dsh_plugins.bridges.mcp.remembered import Offer, RememberedOffer
 from dsh_plugins.bridges.mcp.session import McpSession
 from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, ToolResult
 from dsh_plugins.kit.jsonrpc import RpcClosed, RpcError
@@ -24,6 +24,7 @@ from dsh_plugins.kit.progress import live_output
 from dsh_plugins.kit.scripts import named_scripts
 
 START_SECONDS = 60
+_UNKNOWN = Catalog()
 
 
 class _SessionExpired(ToolError):
@@ -48,38 +49,38 @@ class Server:
     def __init__(
         self, ctx: Context, name: str, config: ServerConfig, *, remember: bool = False
     ) -> None:
-        """With `remember`, a server whose offer is known stays idle until it is needed."""
+        """With `remember`, a server whose catalog is cached stays idle until it is needed."""
         self.name, self.config, self.remembers = name, config, remember
         self.status = "starting"
         self._began = trio.current_time()
         self.tools: list[Tool] = []
-        self.prompts: list[Json] = []
-        self.instructions = ""
-        self.has_resources = False
+        self.schemas: dict[str, Json] = {}
+        """The input schema of each tool, by the server's own name for it."""
+        self.catalog = _UNKNOWN
         self._ctx = ctx
         self._session: McpSession | None = None
         self._stale = self._stopped = False
         self._changes = Signal()
         self._connection = trio.CancelScope()
-        self._offer: Offer | None = None
         self._calls: dict[int, _Call] = {}
         self._tokens = itertools.count(1)
         self._questions = trio.Lock()
         self._takes_turns = False
         """Set once it has asked a question while the calls of two sessions were open."""
         self._scripts = list(named_scripts(config.argv, [config.cwd]))
-        self._memory = RememberedOffer(ctx, config, self._scripts) if remember else None
+        self._cache = CatalogCache(ctx, config, self._scripts) if remember else None
         # Only a call starts an idle server, so one without tools must not be left idle.
-        if self._memory and (offer := self._memory.read()) and offer.tools:
-            self._take(offer)
-            self.status = "idle" if self._memory.is_fresh else "starting"
+        if self._cache and (catalog := self._cache.read()) and catalog.tools:
+            self._adopt(catalog)
+            self.status = "idle" if self._cache.is_fresh else "starting"
 
     @property
     def is_known(self) -> bool:
         """Whether its tools are known, from this run or an earlier one."""
-        return self._offer is not None
+        return self.catalog is not _UNKNOWN
 
     async def run(self) -> None:
+        """Connect whenever the server is wanted, until this task is cancelled."""
         with contextlib.ExitStack() as ending:
             ending.callback(self._stop)
             # Its scripts run outside the sandbox at every restart, so the agent must not edit them.
@@ -90,7 +91,9 @@ class Server:
                 try:
                     await self.connect()
                 except Exception as error:
-                    self._fail(describe(error))
+                    self._session = None
+                    self._set_status(f"failed: {describe(error)}")
+                    self._ctx.notice(f"the MCP server {self.name!r} {self.status}")
 
     def _stop(self) -> None:
         self.tools, self._stopped = [], True
@@ -119,9 +122,8 @@ class Server:
         if not self.config.offers(tool):
             raise ToolError(f"the tool {tool!r} of {self.name!r} is disabled.", "MCP_UNAVAILABLE")
         params = {"name": tool, "arguments": arguments}
-        return await content.tool_result(
-            agent, await self.request("tools/call", params, agent, show)
-        )
+        reply = await self.request("tools/call", params, agent, show)
+        return await content.tool_result(agent, reply)
 
     async def _run_tool(self, call: ToolCall, tool: str) -> ToolResult:
         async with live_output(call) as show:
@@ -175,7 +177,7 @@ class Server:
         from dsh_plugins.bridges.mcp.elicitation import elicit
 
         async with self._questions:
-            # Only a stateless server asks within a call. Any other question names none.
+            # Only a stateless server says which call a question belongs to.
             task, calls = trio.lowlevel.current_task(), [*self._calls.values()]
             calls, answer = [c for c in calls if c.task is task] or calls, {"action": "cancel"}
             if len(roots := {call.root for call in calls}) == 1:
@@ -198,7 +200,7 @@ class Server:
 
     @contextlib.asynccontextmanager
     async def session(self, timeout: trio.CancelScope | None = None) -> AsyncIterator[McpSession]:
-        """Lend out the connection for one call, within the timeout of a call."""
+        """Yield the connection, for at most the time that one call may take."""
         if self.status == "idle":  # its start has a limit of its own
             await self.ready()
         with timeout or trio.CancelScope() as scope:
@@ -258,29 +260,22 @@ class Server:
         tools, prompts = await session.listing("tools/list", "tools"), []
         with contextlib.suppress(RpcError):  # some claim prompts and have none
             prompts = await session.listing("prompts/list", "prompts")
-        offer = Offer(tools, prompts, session.instructions, "resources" in session.capabilities)
-        if offer != self._offer:
-            self._take(offer)
-        session.schemas = self._schemas
-        if self._memory:
-            self._memory.write(offer)
+        prompts = [prompt for prompt in prompts if isinstance(prompt.get("name"), str)]
+        catalog = Catalog(tools, prompts, session.instructions, "resources" in session.capabilities)
+        if catalog != self.catalog:
+            self._adopt(catalog)
+        if self._cache:
+            self._cache.write(catalog)
 
-    def _take(self, offer: Offer) -> None:
-        self._offer, self.tools, self._schemas = offer, [], dict[str, Json]()
-        for entry in offer.tools:
+    def _adopt(self, catalog: Catalog) -> None:
+        self.catalog, self.tools, self.schemas = catalog, [], {}
+        for entry in catalog.tools:
             try:
                 if self.config.offers(entry.get("name")):
                     self.tools.append(content.as_tool(self.name, entry, self._run_tool))
-                    self._schemas[entry["name"]] = self.tools[-1].parameters
+                    self.schemas[entry["name"]] = self.tools[-1].parameters
             except DshError as error:
                 self._ctx.notice(f"a tool of the MCP server {self.name!r} is left out: {error}")
-        self.prompts = [prompt for prompt in offer.prompts if isinstance(prompt.get("name"), str)]
-        self.instructions, self.has_resources = offer.instructions, offer.has_resources
-
-    def _fail(self, cause: str) -> None:
-        self._session = None
-        self._set_status(f"failed: {cause}")
-        self._ctx.notice(f"the MCP server {self.name!r} {self.status}")
 
     def _set_status(self, status: str) -> None:
         self.status = status

@@ -9,10 +9,10 @@ from dsh_core.tasks import settle
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Policy
+from dsh_plugins.bridges.documents import as_object, as_text, objects
 from dsh_plugins.bridges.mcp.config import UNDELIVERED
-from dsh_plugins.bridges.mcp.content import objects
 from dsh_plugins.kit import Context
-from dsh_plugins.kit.jsonrpc import Method, Peer, RpcError
+from dsh_plugins.kit.jsonrpc import METHOD_NOT_FOUND, Method, Peer, RpcError
 from dsh_plugins.kit.rpc_process import open_program
 
 if TYPE_CHECKING:
@@ -24,7 +24,6 @@ STATELESS_VERSION = "2026-07-28"
 MAX_PAGES = 100
 MAX_INPUT_ROUNDS = 20
 _CAPABILITIES: Json = {"roots": {}, "elicitation": {"form": {}, "url": {}}}
-_METHOD_NOT_FOUND = -32601
 _CLIENT = {"name": "dsh", "version": "1"}
 _ENVELOPE = {
     "io.modelcontextprotocol/protocolVersion": STATELESS_VERSION,
@@ -42,8 +41,6 @@ class McpSession:
         self._owner, root = owner, Path(owner.config.root)
         self.version = self.instructions = ""
         self.capabilities: Json = {}
-        self.schemas: dict[str, Json] = {}
-        """Each tool's input schema, which marks the arguments to repeat in headers."""
         self._methods: dict[str, Method] = {
             "ping": lambda params: {},
             "notifications/tools/list_changed": lambda params: owner.note_change(),
@@ -58,7 +55,7 @@ class McpSession:
         def refuse_sampling(params: Json) -> Json:
             problem = f"the MCP server {self._owner.name!r} asked to use your model (sampling)"
             ctx.notice(f"{problem}, which dsh does not offer.")
-            raise RpcError(_METHOD_NOT_FOUND, "dsh does not offer sampling")
+            raise RpcError(METHOD_NOT_FOUND, "dsh does not offer sampling")
 
         config = self._owner.config
         self._methods["sampling/createMessage"] = refuse_sampling
@@ -68,16 +65,14 @@ class McpSession:
             command = Command(config.argv, config.cwd, config.env)
             connection = open_program(ctx.subprocess, command, policy, self._methods)
         else:
-            from dsh_plugins.bridges.mcp.http import HttpLink, SseLink
+            from dsh_plugins.bridges.mcp.http import HttpTransport, SseTransport
 
-            kind = SseLink if config.transport == "sse" else HttpLink
-            link = kind(ctx, self._owner.name, config, self._headers)
-            connection = link.open(self._methods)
+            kind = SseTransport if config.transport == "sse" else HttpTransport
+            connection = kind(ctx, self._owner.name, config, self._headers).open(self._methods)
         async with connection as self.peer:
             reply = await self._greet()
-            capabilities, instructions = reply.get("capabilities"), reply.get("instructions")
-            self.capabilities = capabilities if isinstance(capabilities, dict) else {}
-            self.instructions = instructions if isinstance(instructions, str) else ""
+            self.capabilities = as_object(reply.get("capabilities"))
+            self.instructions = as_text(reply.get("instructions"))
             yield
 
     async def request(self, method: str, params: Json) -> Json:
@@ -94,8 +89,8 @@ class McpSession:
 
     async def _answers(self, requests: Any) -> Json:
         answers = {}
-        for key, request in requests.items() if isinstance(requests, dict) else ():
-            method = request.get("method") if isinstance(request, dict) else None
+        for key, request in as_object(requests).items():
+            method = as_object(request).get("method")
             if method not in ("roots/list", "elicitation/create"):
                 raise DshError(f"it needs {method}, which dsh does not offer")
             answers[key] = await settle(self._methods[method](request.get("params") or {}))
@@ -163,16 +158,18 @@ class McpSession:
             if method in _NAMED_BY:
                 headers["mcp-name"] = params[_NAMED_BY[method]]
             if method == "tools/call":
-                headers |= _mirrored(self.schemas.get(params["name"]), params["arguments"])
+                schema = self._owner.schemas.get(params["name"])
+                headers |= _argument_headers(schema, params["arguments"])
         return headers
 
 
-def _mirrored(schema: Any, value: Any) -> Iterator[tuple[str, str]]:
+def _argument_headers(schema: Any, value: Any) -> Iterator[tuple[str, str]]:
+    """Yield a header for each argument that its schema marks with `x-mcp-header`."""
     if not isinstance(schema, dict):
         return
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from _mirrored(schema.get("properties", {}).get(key), item)
+            yield from _argument_headers(schema.get("properties", {}).get(key), item)
     elif "x-mcp-header" in schema and isinstance(value, str | int):
         text = str(value).lower() if isinstance(value, bool) else str(value)
         yield f"mcp-param-{schema['x-mcp-header']}", text

@@ -4,7 +4,6 @@ import contextlib
 import re
 import secrets
 from collections.abc import Callable, Sequence
-from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import h11
@@ -15,8 +14,9 @@ from dsh_core.tasks import open_nursery
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.http import Http
+from dsh_plugins.bridges.documents import parse_object, texts
 from dsh_plugins.bridges.mcp.config import ServerConfig
-from dsh_plugins.bridges.mcp.oauth import Client, Tokens, as_object, exchange, require_private
+from dsh_plugins.bridges.mcp.oauth import Client, Tokens, exchange, require_https
 from dsh_plugins.kit import Context, json
 from dsh_plugins.kit.http import host_of, request
 
@@ -25,10 +25,10 @@ _JSON = {"content-type": "application/json"}
 
 
 async def sign_in(ctx: Context, config: ServerConfig, show: Callable[[str], object]) -> None:
-    require_private(config.url)
+    require_https(config.url)
     resource, scopes, metadata = await _discover(ctx, config)
     scopes = list(config.oauth.scopes) or scopes
-    if scopes and "offline_access" in _texts(metadata.get("scopes_supported")):
+    if scopes and "offline_access" in texts(metadata.get("scopes_supported")):
         scopes = list(dict.fromkeys([*scopes, "offline_access"]))
     try:
         port = config.oauth.callback_port
@@ -79,8 +79,8 @@ async def _discover(ctx: Context, config: ServerConfig) -> tuple[str, list[str],
     resource = str(about.get("resource") or origin + path)
     if not f"{origin}{path}/".startswith("".join(_split(resource)) + "/"):
         raise DshError(f"{host_of(config.url)} asks for a token that is meant for another server")
-    scopes = challenge.get("scope", "").split() or _texts(about.get("scopes_supported"))
-    issuer = next(iter(_texts(about.get("authorization_servers"))), origin)
+    scopes = challenge.get("scope", "").split() or texts(about.get("scopes_supported"))
+    issuer = next(iter(texts(about.get("authorization_servers"))), origin)
     base, tenant = _split(issuer)
     places = [
         f"{base}/.well-known/oauth-authorization-server{tenant}",
@@ -94,9 +94,9 @@ async def _discover(ctx: Context, config: ServerConfig) -> tuple[str, list[str],
         raise DshError(f"{host_of(config.url)} offers no OAuth sign-in. {advice}")
     if about and _split(metadata["issuer"]) != (base, tenant):
         raise DshError(f"{host_of(issuer)} describes another authorization server than itself")
-    if "S256" not in _texts(metadata.get("code_challenge_methods_supported")):
+    if "S256" not in texts(metadata.get("code_challenge_methods_supported")):
         raise DshError(f"{host_of(issuer)} lacks PKCE, without which a sign-in is not safe")
-    require_private(metadata["authorization_endpoint"])
+    require_https(metadata["authorization_endpoint"])
     return resource, scopes, metadata
 
 
@@ -114,7 +114,7 @@ async def _challenge(ctx: Context, config: ServerConfig) -> dict[str, str]:
 async def _first_document(ctx: Context, urls: Sequence[str]) -> Json:
     for url in dict.fromkeys(filter(None, urls)):
         status, body = await exchange(ctx, "GET", url)
-        if status == 200 and (document := as_object(body)):
+        if status == 200 and (document := parse_object(body)):
             return document
     return {}
 
@@ -128,7 +128,7 @@ async def _register(
     scopes: Sequence[str],
 ) -> Client:
     """Use the client that the entry names, or else register a new one."""
-    methods = _texts(metadata.get("token_endpoint_auth_methods_supported"))
+    methods = texts(metadata.get("token_endpoint_auth_methods_supported"))
     method = "client_secret_post" if "client_secret_post" in methods else "client_secret_basic"
     id, secret = config.oauth.client_id, config.oauth.client_secret
     if not id:
@@ -144,7 +144,7 @@ async def _register(
             "token_endpoint_auth_method": "none" if "none" in methods or not methods else method,
         } | ({"scope": " ".join(scopes)} if scopes else {})
         status, body = await exchange(ctx, "POST", endpoint, _JSON, json.dumps(registration))
-        if not (given := as_object(body)).get("client_id"):
+        if not (given := parse_object(body)).get("client_id"):
             raise DshError(f"{host_of(endpoint)} refused a new client (status {status}). {advice}")
         id, secret = str(given["client_id"]), str(given.get("client_secret") or "")
         method = str(given.get("token_endpoint_auth_method") or method)
@@ -188,7 +188,3 @@ def _split(url: str) -> tuple[str, str]:
     host = host_of(url)
     parts = urlsplit(url)
     return f"{parts.scheme}://{host}", parts.path.rstrip("/")
-
-
-def _texts(value: Any) -> list[str]:
-    return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
-from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text
+from dsh_plugins.bridges.documents import as_list, as_object, as_text
 from dsh_plugins.kit import json
 
 MAX_BYTES = 1024**3

@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from typing import Any
 
 from dsh_core import Loader
@@ -13,12 +12,17 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.mcp import Mcp
 from dsh_hookspecs.models import Credentials, Llm
+from dsh_plugins.bridges.documents import (
+    as_list,
+    as_object,
+    changing_document,
+    make_private,
+    read_document,
+)
 from dsh_plugins.bridges.hooks.consent import Consent
 from dsh_plugins.bridges.hooks.sources import Source
 from dsh_plugins.bridges.mcp import USER_FILE
 from dsh_plugins.bridges.mcp.config import entries
-from dsh_plugins.bridges.mcp.own_file import make_private
-from dsh_plugins.bridges.setups.documents import as_list, as_object, read_document
 from dsh_plugins.bridges.setups.locations import IMPORTED
 from dsh_plugins.bridges.setups.survey import Offer
 from dsh_plugins.kit import ConfigError, Context
@@ -33,17 +37,15 @@ async def bring_over(
     """Trust the hooks and import each offer, and say whether all worked. A failure stops none."""
     if hooks:
         Consent(ctx.launch.home).record({source.origin.path: source.digest for source in hooks})
-    path, accepted = ctx.launch.home / IMPORTED, []
-    imported = deepcopy(read_document(path))
-    for offer in offers:
-        try:
-            await _import(ctx, offer, imported, say)
-        except DshError as error:
-            complain(f"the {offer.kind} {offer.name} was not imported: {error}")
-        else:
-            accepted.append(offer.digest)
-    imported["accepted"] = [*as_list(imported.get("accepted")), *accepted]
-    replace_file(path, f"{json.dumps(imported, indent=2)}\n".encode())
+    accepted = []
+    with changing_document(ctx.launch.home / IMPORTED) as imported:
+        for offer in offers:
+            try:
+                await _import(ctx, offer, imported, say)
+                accepted.append(offer.digest)
+            except DshError as error:
+                complain(f"the {offer.kind} {offer.name} was not imported: {error}")
+        imported["accepted"] = [*as_list(imported.get("accepted")), *accepted]
     say(f"Imported {len(accepted) + len(hooks)} of {len(offers) + len(hooks)}.")
     return len(accepted) == len(offers)
 
@@ -56,8 +58,7 @@ async def _import(ctx: Context, offer: Offer, imported: Json, say: _Say) -> None
                 await ctx.require(Mcp).add(offer.name, offer.value)
         case "allow rule":
             section = _section(imported, offer.folder)
-            section["allow"] = as_list(section.get("allow"))
-            section["allow"] += offer.value
+            section["allow"] = [*as_list(section.get("allow")), *offer.value]
         case "variable":
             _inner(_section(imported, offer.folder), "variables")[offer.name] = offer.value
         case "key":

@@ -9,10 +9,10 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.marketplaces import MarketplacePlugin
 from dsh_hookspecs.setups import HookFile, Place
 from dsh_plugins.bridges.claude_code.files import front_matter_hooks
+from dsh_plugins.bridges.documents import as_list, as_object, read_document
 from dsh_plugins.bridges.hooks.config import Origin, parse_hooks
 from dsh_plugins.bridges.hooks.dialects import DIALECTS, EVENTS
 from dsh_plugins.bridges.mcp import config as mcp_config
-from dsh_plugins.bridges.setups.documents import as_list, as_object, read_document
 from dsh_plugins.bridges.setups.plugin_folder import Plugin
 from dsh_plugins.kit import ConfigError
 from dsh_plugins.kit.front_matter import plain_key, read_markdown

@@ -6,9 +6,9 @@ from itertools import islice
 from pathlib import Path
 
 from dsh_hookspecs.setups import Finding
+from dsh_plugins.bridges.documents import read_document
 from dsh_plugins.bridges.mcp import PROJECT_FILE, USER_FILE
 from dsh_plugins.bridges.mcp import config as mcp_config
-from dsh_plugins.bridges.setups.documents import read_document
 from dsh_plugins.bridges.setups.locations import IN_A_PROJECT
 from dsh_plugins.bridges.setups.survey import Survey
 from dsh_plugins.kit import ConfigError

@@ -15,9 +15,9 @@ import trio
 from dsh_core.wording import nearest
 from dsh_hookspecs import Json
 from dsh_hookspecs.marketplaces import Marketplace, MarketplacePlugin
+from dsh_plugins.bridges.documents import as_list, as_object, as_text, read_document
 from dsh_plugins.bridges.setups import fetching
 from dsh_plugins.bridges.setups.changes import changes_between
-from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text, read_document
 from dsh_plugins.bridges.setups.inspection import inspect_plugin
 from dsh_plugins.bridges.setups.locations import user_home
 from dsh_plugins.bridges.setups.store import LAYOUTS, VARIANT, Store

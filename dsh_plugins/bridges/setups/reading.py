@@ -8,7 +8,7 @@ from dsh_plugins.bridges.claude_code import files as claude_files
 from dsh_plugins.bridges.claude_code import settings as claude_settings
 from dsh_plugins.bridges.codex import files as codex_files
 from dsh_plugins.bridges.codex import settings as codex_settings
-from dsh_plugins.bridges.setups.documents import as_list, as_object, as_text
+from dsh_plugins.bridges.documents import as_list, as_object, as_text
 from dsh_plugins.bridges.setups.locations import IMPORTED
 from dsh_plugins.bridges.setups.store import Store
 from dsh_plugins.bridges.setups.survey import Survey

@@ -9,11 +9,11 @@ from dsh_core.files import replace_file
 from dsh_core.secrets import masked_text, names_a_secret
 from dsh_hookspecs.setups import Finding
 from dsh_hookspecs.trust import Trust
+from dsh_plugins.bridges.documents import as_list
 from dsh_plugins.bridges.hooks.inspection import trust_command
 from dsh_plugins.bridges.hooks.sources import Source, sources_in
 from dsh_plugins.bridges.mcp import PROJECT_FILE
 from dsh_plugins.bridges.mcp import config as mcp_config
-from dsh_plugins.bridges.setups.documents import as_list
 from dsh_plugins.bridges.setups.inspection import faults_in, inspect_plugin
 from dsh_plugins.bridges.setups.left_out import left_out
 from dsh_plugins.bridges.setups.locations import OFFERED

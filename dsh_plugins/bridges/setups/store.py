@@ -5,20 +5,16 @@ effect in one step, and a process that is killed harms nothing.
 """
 
 import contextlib
-import fcntl
-import json
 import os
 from collections.abc import Iterator
-from copy import deepcopy
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_core.files import replace_file
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
 from dsh_plugins.bridges.claude_code.plugins import LAYOUT as CLAUDE
 from dsh_plugins.bridges.codex.plugins import LAYOUT as CODEX
-from dsh_plugins.bridges.setups.documents import as_object, as_text, read_document
+from dsh_plugins.bridges.documents import as_object, as_text, changing_document, read_document
 from dsh_plugins.bridges.setups.locations import STORE
 from dsh_plugins.bridges.setups.plugin_folder import Plugin, read_plugin
 
@@ -40,20 +36,20 @@ class Store:
         self.file = self.folder / "state.json"
 
     def state(self) -> State:
-        document = deepcopy(read_document(self.file))
+        return self._checked(read_document(self.file))
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[State]:
+        with changing_document(self.file) as document:
+            yield (state := self._checked(document))
+            document.update(state._asdict())
+
+    def _checked(self, document: Json) -> State:
         state = State(*(as_object(document.get(key)) for key in State._fields))
         for records in state:
             if not all(as_text(as_object(r).get("commit")).isalnum() for r in records.values()):
                 raise ConfigError(f"{self.file} is damaged. Delete it, and add the plugins again.")
         return state
-
-    @contextlib.contextmanager
-    def changing(self) -> Iterator[State]:
-        self.folder.mkdir(0o700, parents=True, exist_ok=True)
-        with (self.folder / ".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield (state := self.state())
-            replace_file(self.file, json.dumps(state._asdict(), indent=2).encode())
 
     def marketplace_folder(self, name: str, commit: str) -> Path:
         return self.folder / "sources" / name / commit[:12]

@@ -16,8 +16,8 @@ from dsh_hookspecs.approval import Rule
 from dsh_hookspecs.execution import Policy
 from dsh_hookspecs.setups import Finding, HookFile, InstructionFile, Place, Setup
 from dsh_hookspecs.trust import Trust
+from dsh_plugins.bridges.documents import MAX_BYTES, as_list, parse_document, read_document
 from dsh_plugins.bridges.setups import locations
-from dsh_plugins.bridges.setups.documents import MAX_BYTES, as_list, parse_document, read_document
 from dsh_plugins.bridges.setups.plugin_folder import Plugin
 from dsh_plugins.kit import Agent, ConfigError, Context
 from dsh_plugins.kit.notices import notice_once

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from dsh_core.files import replace_file
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
+from dsh_plugins.bridges.documents import objects
 from dsh_plugins.bridges.mcp.config import ServerConfig
-from dsh_plugins.bridges.mcp.content import objects
 from dsh_plugins.bridges.mcp.oauth import Tokens
 from dsh_plugins.kit import Context, json
 
@@ -21,17 +21,17 @@ FRESH_SECONDS = 24 * 3600
 KEPT_SECONDS = 30 * FRESH_SECONDS
 
 
-class Offer(NamedTuple):
+class Catalog(NamedTuple):
     """What a server lists."""
 
-    tools: Sequence[Json]
-    prompts: Sequence[Json]
-    instructions: str
-    has_resources: bool
+    tools: Sequence[Json] = ()
+    prompts: Sequence[Json] = ()
+    instructions: str = ""
+    has_resources: bool = False
 
 
-class RememberedOffer:
-    """A file for one server. It no longer counts once its entry, script or sign-in changes."""
+class CatalogCache:
+    """The file for one server. A change to its entry, script or sign-in starts a new file."""
 
     def __init__(self, ctx: Context, config: ServerConfig, scripts: Sequence[str]) -> None:
         stamps = [os.stat(path).st_mtime_ns for path in sorted(scripts) if os.path.exists(path)]
@@ -39,23 +39,23 @@ class RememberedOffer:
         key = hashlib.sha256(repr((config, stamps, signed_in)).encode()).hexdigest()[:32]
         self._path = ctx.launch.home / "cache/mcp" / f"{key}.json"
 
-    def read(self) -> Offer | None:
+    def read(self) -> Catalog | None:
         with contextlib.suppress(OSError, ValueError, TypeError):
             tools, prompts, instructions, has_resources = json.loads(self._path.read_bytes())
-            return Offer(objects(tools), objects(prompts), str(instructions), bool(has_resources))
+            return Catalog(objects(tools), objects(prompts), str(instructions), bool(has_resources))
         return None
 
     @property
     def is_fresh(self) -> bool:
         return _age(self._path) < FRESH_SECONDS
 
-    def write(self, offer: Offer) -> None:
-        """Save the offer if possible, and delete those that no run has confirmed for long."""
+    def write(self, catalog: Catalog) -> None:
+        """Save the catalog if possible, and delete those that no run has confirmed for long."""
         with contextlib.suppress(ConfigError, OSError):
-            if offer == self.read():
+            if catalog == self.read():
                 self._path.touch()
                 return
-            replace_file(self._path, json.dumps([*offer]))
+            replace_file(self._path, json.dumps([*catalog]))
             for other in self._path.parent.iterdir():
                 if _age(other) > KEPT_SECONDS:
                     other.unlink()
