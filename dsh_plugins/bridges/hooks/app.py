@@ -41,7 +41,7 @@ class HooksCommand(Service):
         add_flag(parser)
 
     async def main(self, args: Namespace) -> int:
-        # Hooks are given a session, so there is one, though nobody will want to go on with it.
+        # A hook's payload needs a session. This one is deleted afterwards.
         agent = await self.agents.start(AgentOptions(choices=choices_of(args)))
         try:
             sources = find_sources(self.ctx, agent)
@@ -61,11 +61,11 @@ class HooksCommand(Service):
         self, agent: Agent, sources: Sequence[Source], action: str, names: Sequence[str]
     ) -> list[str]:
         theirs = {s.origin.path: s for s in sources if s.layer in _THEIRS}
-        # A project's skill is trusted only by name.
-        own = [
-            path for path, s in theirs.items() if s.layer != "project skill" or action == "ignore"
-        ]
-        paths = [Path(os.path.normpath(self.ctx.launch.cwd / name)) for name in names] or own
+        paths = [Path(os.path.normpath(self.ctx.launch.cwd / name)) for name in names]
+        if not paths:  # a project's skill is trusted only by name
+            paths = [
+                p for p, s in theirs.items() if s.layer != "project skill" or action == "ignore"
+            ]
         for path in paths:
             if path not in theirs:
                 raise ConfigError(

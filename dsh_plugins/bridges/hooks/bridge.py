@@ -1,4 +1,4 @@
-"""The hooks of each live agent, and the one way to fire them."""
+"""Keeps the hooks of each live agent, and fires events for them."""
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
@@ -18,27 +18,31 @@ from dsh_plugins.bridges.hooks.config import Hook
 from dsh_plugins.bridges.hooks.matching import Matcher
 from dsh_plugins.bridges.hooks.payloads import HookEvent
 from dsh_plugins.bridges.hooks.runner import Runner, select
-from dsh_plugins.bridges.hooks.sources import Source, find_sources, stamp
-from dsh_plugins.bridges.hooks.verdicts import Verdict
+from dsh_plugins.bridges.hooks.sources import Source, find_sources
+from dsh_plugins.bridges.hooks.verdicts import AddedContext, Verdict
 from dsh_plugins.kit import Agent, ConfigError, Context, Message
 
 NOTIFY_AFTER_SECONDS = {"permission_prompt": 1, "idle_prompt": 60}
-_NOTHING = Verdict()
 
 
-class Loaded:
+class SessionHooks:
     """The trusted hooks of one session, by event."""
 
     def __init__(self, sources: Sequence[Source], paths: Sequence[Path] = ()) -> None:
         self.paths = paths or [source.origin.path for source in sources]
         """The files that had hooks at the start. One may be missing or empty for a while."""
-        self.stamp = stamp(self.paths)
+        self.stamp = _stamp(self.paths)
         self.hooks: dict[str, list[Hook]] = {}
         for source in sources:
             for hook in source.hooks if source.state == "trusted" else ():
                 if hook.can_run:
                     hook = _for_its_agent(hook)
                     self.hooks.setdefault(hook.event, []).append(hook)
+
+
+def _stamp(paths: Sequence[Path]) -> list[int]:
+    """Return a value that changes when any of the files does."""
+    return [path.stat().st_ctime_ns if path.exists() else 0 for path in paths]
 
 
 def _for_its_agent(hook: Hook) -> Hook:
@@ -52,8 +56,10 @@ def _for_its_agent(hook: Hook) -> Hook:
 
 
 class AgentState:
+    """What the events of one agent need to remember."""
+
     def __init__(self) -> None:
-        self.contexts: list[str] = []
+        self.contexts: list[AddedContext] = []
         """The texts that hooks have added for the model's next step."""
         self.halt: str | None = None
         self.end_reason = "other"
@@ -65,8 +71,9 @@ class AgentState:
         """Notes on each open call, such as its duration."""
         self.batch: list[Json] = []
         self.command: Json | None = None
-        """The slash command that is running, and the prompts that such commands have sent."""
+        """The slash command that is running."""
         self.expansions: dict[str, Json] = {}
+        """The slash command behind each queued prompt, by the prompt's id."""
         self.skills: set[str] = set()
         """`skill:NAME` for each skill that the session has used, whose hooks apply from then on."""
         self.spent: set[object] = set()
@@ -81,7 +88,7 @@ class AgentState:
 class Bridge:
     def __init__(self, ctx: Context, files: Sequence[str]) -> None:
         self.ctx, self.runner, self._files = ctx, Runner(ctx, self._detach), files
-        self._loaded = WeakKeyDictionary[Agent, Loaded]()
+        self._loaded = WeakKeyDictionary[Agent, SessionHooks]()
         self._states = WeakKeyDictionary[Agent, AgentState]()
         self._protected: set[str] = set()
         self._told: set[str] = set()
@@ -101,12 +108,12 @@ class Bridge:
                     self.ctx.notice(text)
             if source.state == "trusted":
                 self._protect(source, agent)
-        self._loaded[agent] = Loaded(sources, only)
+        self._loaded[agent] = SessionHooks(sources, only)
 
     def follow_edits(self, agent: Agent) -> None:
         """Reload changed files. A new one waits for the next start: an agent may have made it."""
         loaded = self._loaded.get(agent)
-        if loaded and loaded.stamp != (now := stamp(loaded.paths)):
+        if loaded and loaded.stamp != (now := _stamp(loaded.paths)):
             loaded.stamp = now
             if setups := self.ctx.get(Setups):
                 setups.of(agent)  # which reads the hooks in front matter again
@@ -118,9 +125,7 @@ class Bridge:
     def _protect(self, source: Source, agent: Agent) -> None:
         paths = [str(source.origin.path), source.origin.env.get("CLAUDE_PLUGIN_ROOT", "")]
         for hook in source.hooks:
-            if hook.type == "command":
-                env = payloads.environment(hook, agent)
-                paths += scripts_of(hook, env, agent.session.info.cwd)
+            paths += scripts_of(hook, payloads.environment(hook, agent), agent.session.info.cwd)
         for path in sorted(set(filter(None, paths)) - self._protected):
             self._protected.add(path)
             self.ctx.sandbox_policy.protect(path)
@@ -137,10 +142,13 @@ class Bridge:
         in_use = {"", f"agent:{payloads.child_identity(agent).get('agent_type')}", *state.skills}
         return [h for h in hooks if h.origin.only_for in in_use and h.identity not in state.spent]
 
+    def matching(self, fired: HookEvent) -> list[Hook]:
+        return select(self.hooks(fired.agent, fired.event), fired)
+
     async def fire(self, fired: HookEvent) -> Verdict:
         """Run the hooks of an event. The caller delivers any context that they add."""
-        if not (hooks := select(self.hooks(fired.agent, fired.event), fired)):
-            return _NOTHING
+        if not (hooks := self.matching(fired)):
+            return Verdict()
         for hook in hooks:
             if hook.origin.only_for.startswith("skill:") and hook.handler.get("once"):
                 self.state(payloads.root_of(fired.agent)).spent.add(hook.identity)
@@ -150,11 +158,9 @@ class Bridge:
 
     async def fire_for_next_step(self, fired: HookEvent) -> Verdict:
         """Fire an event, and keep its contexts and any order to halt for the next step."""
-        verdict = await self.fire(fired)
-        if verdict is not _NOTHING:
-            state = self.state(fired.agent)
-            state.contexts += verdict.contexts
-            state.halt = state.halt or verdict.halt
+        verdict, state = await self.fire(fired), self.state(fired.agent)
+        state.contexts += verdict.contexts
+        state.halt = state.halt or verdict.halt
         return verdict
 
     def announce(self, fired: HookEvent) -> None:
@@ -164,7 +170,7 @@ class Bridge:
             verdict = await self.fire(fired)
             self.state(fired.agent).contexts += verdict.contexts
 
-        if select(self.hooks(fired.agent, fired.event), fired):
+        if self.matching(fired):
             self._spawn(fired.agent, fire)
 
     def notify(self, agent: Agent, kind: str, message: str) -> None:

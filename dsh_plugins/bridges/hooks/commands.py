@@ -13,9 +13,10 @@ import trio
 
 from dsh_core.tasks import open_nursery
 from dsh_hookspecs import Json
+from dsh_plugins.bridges.documents import parse_object
 from dsh_plugins.bridges.hooks.config import Hook
 from dsh_plugins.bridges.hooks.verdicts import Output
-from dsh_plugins.kit import json, processes
+from dsh_plugins.kit import processes
 from dsh_plugins.kit.scripts import has_inline_python, scripts_in
 
 MAX_OUTPUT_BYTES = 8 * 1024 * 1024
@@ -53,6 +54,8 @@ def _setting(key: str, env: Mapping[str, str]) -> str:
 
 def scripts_of(hook: Hook, env: Mapping[str, str], cwd: str) -> list[str]:
     """List the scripts that a hook runs outside the sandbox, which an agent must not change."""
+    if hook.type != "command":
+        return []
     argv = command_line(hook, env)
     line = shlex.join(argv) if "args" in hook.handler else argv[-1]
     paths = list(scripts_in(line, env, cwd))
@@ -71,60 +74,55 @@ async def run_command(hook: Hook, payload: bytes, env: Mapping[str, str], cwd: s
         command_line(hook, env), cwd=cwd, env={**env, "PWD": cwd}, start_new_session=True, **pipes
     )
     process, stdout, stderr = _Process(child), _Collector(), _Collector()
+    async_line: Json = {}
 
-    async def follow(seconds: float, unsent: bytes | None) -> Output:
-        """Wait for the end. The call that sends the input also returns if the hook goes async."""
-        async_line: Json | None = None
-
-        async def keep(chunk: bytes) -> None:
-            nonlocal async_line
-            had_a_line = b"\n" in stdout[:_MAX_ASYNC_LINE_BYTES]
-            await stdout.add(chunk)
-            if (
-                unsent
-                and not had_a_line
-                and hook.dialect.lenient
-                and (async_line := _take_async_line(stdout))
-            ):
-                await fed.wait()
+    async def watch_first_line(chunk: bytes) -> None:
+        is_first = b"\n" not in stdout[:_MAX_ASYNC_LINE_BYTES]
+        await stdout.add(chunk)
+        if is_first and hook.dialect.lenient:
+            async_line.update(_take_async_line(stdout))
+            if async_line:
+                await input_sent.wait()
                 nursery.cancel_scope.cancel()
 
-        async def feed() -> None:
-            if unsent:
-                await process.feed(unsent)
-            fed.set()
+    async def send_input() -> None:
+        with contextlib.suppress(trio.BrokenResourceError):  # it need not read its input
+            await process.send(payload)
+        await process.close_stdin()
+        input_sent.set()
 
-        fed, is_detached = trio.Event(), False
-        try:
-            async with open_nursery() as nursery:
-                nursery.start_soon(feed)
-                exit = await processes.follow(process, keep, stderr.add, seconds)
-                nursery.cancel_scope.cancel()
-            is_detached = async_line is not None
-        finally:
-            if not is_detached:
-                with trio.CancelScope(shield=True):
-                    await process.release()
-        if async_line:
-            limit = async_line.get("asyncTimeout")
-            later = limit / 1000 if isinstance(limit, int) and 0 < limit < 10**9 else seconds
-            return Output(rest=lambda: follow(later, None))
+    async def follow(on_stdout: processes.Sink, seconds: float) -> Output:
+        exit = await processes.follow(process, on_stdout, stderr.add, seconds)
         if exit.timed_out:
             return Output(None, stdout.text, stderr.text, f"timed out after {seconds:g} s")
         return Output(exit.code, stdout.text, stderr.text)
 
-    return await follow(hook.seconds, payload)
+    async def rest() -> Output:
+        limit = async_line.get("asyncTimeout")
+        seconds = limit / 1000 if isinstance(limit, int) and 0 < limit < 10**9 else hook.seconds
+        async with contextlib.aclosing(process):
+            return await follow(stdout.add, seconds)
+
+    input_sent = trio.Event()
+    async with contextlib.AsyncExitStack() as cleanup:
+        cleanup.push_async_callback(process.aclose)
+        async with open_nursery() as nursery:
+            nursery.start_soon(send_input)
+            output = await follow(watch_first_line, hook.seconds)
+            nursery.cancel_scope.cancel()
+        if async_line:
+            cleanup.pop_all()  # the process goes on, and `rest` ends it
+            return Output(rest=rest)
+    return output
 
 
-def _take_async_line(stdout: bytearray) -> Json | None:
+def _take_async_line(stdout: bytearray) -> Json:
     """Remove and return a first line of `{"async": true}`, which asks not to be awaited."""
     line, newline, _ = stdout[:_MAX_ASYNC_LINE_BYTES].partition(b"\n")
-    with contextlib.suppress(ValueError):
-        async_line = json.loads(bytes(line)) if newline else None
-        if isinstance(async_line, dict) and async_line.get("async") is True:
-            del stdout[: len(line) + 1]
-            return async_line
-    return None
+    if not newline or (found := parse_object(bytes(line))).get("async") is not True:
+        return {}
+    del stdout[: len(line) + 1]
+    return found
 
 
 class _Collector(bytearray):
@@ -141,24 +139,13 @@ class _Process:
 
     notices: Sequence[str] = ()
 
-    def __init__(self, child: trio.Process) -> None:
-        assert child.stdin and child.stdout and child.stderr
-        self._child = child
-        self._streams = child.stdin, child.stdout, child.stderr
-        self._stdin = child.stdin
-        self.stdout: Any = child.stdout
-        self.stderr: Any = child.stderr
-
-    async def feed(self, data: bytes) -> None:
-        with contextlib.suppress(trio.BrokenResourceError):  # it need not read its input
-            await self.send(data)
-        await self.close_stdin()
-
-    async def send(self, data: bytes) -> None:
-        await self._stdin.send_all(data)
-
-    async def close_stdin(self) -> None:
-        await self._stdin.aclose()
+    def __init__(self, child: Any) -> None:
+        self._child, self.stdout, self.stderr = child, child.stdout, child.stderr
+        self.send, self.close_stdin, self.wait = (
+            child.stdin.send_all,
+            child.stdin.aclose,
+            child.wait,
+        )
 
     async def signal(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -166,12 +153,10 @@ class _Process:
 
     signal_foreground = signal
 
-    async def wait(self) -> int:
-        return await self._child.wait()
-
-    async def release(self) -> None:
-        if self._child.returncode is None:
-            await self.signal(signal.SIGKILL)
-            await self.wait()
-        for stream in self._streams:
-            await stream.aclose()
+    async def aclose(self) -> None:
+        with trio.CancelScope(shield=True):
+            if self._child.returncode is None:
+                await self.signal(signal.SIGKILL)
+                await self.wait()
+            for stream in (self._child.stdin, self.stdout, self.stderr):
+                await stream.aclose()

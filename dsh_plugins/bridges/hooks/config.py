@@ -1,4 +1,4 @@
-"""The hooks that one file declares. A faulty entry is reported, and the others are kept."""
+"""Parses the hooks of one file. A faulty entry is reported, and the others are kept."""
 
 import re
 from collections.abc import Iterator, Mapping

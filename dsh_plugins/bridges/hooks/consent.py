@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from dsh_core.files import replace_file
-from dsh_plugins.kit import ConfigError, json
-from dsh_plugins.kit.json_files import read_json
+from dsh_plugins.bridges.documents import changing_document, read_document
 
 IGNORED = "ignored"
 
@@ -15,10 +13,7 @@ class Consent:
 
     def __init__(self, home: Path, *, everything: bool = False) -> None:
         self._path, self._everything = home / "hooks-trust.json", everything
-        records = read_json(self._path) if self._path.exists() else None
-        if not isinstance(records, dict | None):
-            raise ConfigError(f"{self._path} is damaged. Delete it, and run `dsh hooks trust`.")
-        self._records: dict[str, str] = records or {}
+        self._records = read_document(self._path)
 
     def was_given(self, path: Path) -> bool:
         record = self._records.get(str(path))
@@ -32,5 +27,5 @@ class Consent:
 
     def record(self, verdicts: Mapping[Path, str]) -> None:
         """Store for each file the digest that is trusted, or `IGNORED`."""
-        self._records |= {str(path): verdict for path, verdict in verdicts.items()}
-        replace_file(self._path, json.dumps(self._records))
+        with changing_document(self._path) as records:
+            records |= {str(path): verdict for path, verdict in verdicts.items()}

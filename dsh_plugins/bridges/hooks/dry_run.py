@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from dsh_hookspecs import Json
 from dsh_plugins.bridges.hooks import inspection, tool_shapes
-from dsh_plugins.bridges.hooks.bridge import Loaded
+from dsh_plugins.bridges.hooks.bridge import SessionHooks
 from dsh_plugins.bridges.hooks.config import event_named
 from dsh_plugins.bridges.hooks.dialects import CLAUDE, EVENTS
 from dsh_plugins.bridges.hooks.payloads import HookEvent
@@ -62,7 +62,7 @@ async def run_example(
     for source in sources:
         if source.state != "trusted" and select(source.hooks, fired):
             lines.append(f"Not run: {inspection.heading(source)}")
-    if not (hooks := select(Loaded(sources).hooks.get(fired.event, ()), fired)):
+    if not (hooks := select(SessionHooks(sources).hooks.get(fired.event, ()), fired)):
         return [*lines, "No hook ran."]
     verdicts: list[Verdict] = []
     for hook in hooks:
@@ -82,9 +82,7 @@ async def run_example(
 
 def _example_event(agent: Agent, words: Sequence[str], input: Json) -> HookEvent:
     if not 1 <= len(words) <= 2:
-        raise ConfigError(
-            "name an event, and optionally its subject: dsh hooks test PreToolUse Bash"
-        )
+        raise ConfigError("name an event and perhaps its subject: dsh hooks test PreToolUse Bash")
     try:
         event = event_named(words[0])
     except ValueError as error:
@@ -99,9 +97,8 @@ def _example_event(agent: Agent, words: Sequence[str], input: Json) -> HookEvent
     tool = _TOOLS.get(name.lower(), name)
     call = ToolCall("example", tool, _ARGUMENTS.get(tool, {}), agent)
     call = tool_shapes.with_input(call, tool_shapes.claude_input(call) | input, CLAUDE)
-    return HookEvent(
-        event, agent, fields, call, ToolResult("ok") if event == "PostToolUse" else None
-    )
+    result = ToolResult("ok") if event == "PostToolUse" else None
+    return HookEvent(event, agent, fields, call, result)
 
 
 def _object(text: str | None) -> Json:
@@ -125,7 +122,7 @@ def _conclusion(verdict: Verdict) -> list[str]:
     parts = {
         "new input": json.dumps(verdict.updated_input.input) if verdict.updated_input else "",
         "new output": "" if verdict.updated_output is None else json.dumps(verdict.updated_output),
-        "for the model": "\n".join(verdict.contexts),
+        "for the model": "\n".join(context.text for context in verdict.contexts),
         "for the user": "\n".join(verdict.messages),
     }
     return [f"Decision: {_decision(verdict)}", *_fields(parts)]

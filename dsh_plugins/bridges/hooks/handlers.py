@@ -12,6 +12,7 @@ from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.http import Http
 from dsh_hookspecs.mcp import Mcp
 from dsh_hookspecs.models import Header, Llm, ModelConfig, Request, Section
+from dsh_plugins.bridges.documents import map_texts
 from dsh_plugins.bridges.hooks.commands import MAX_OUTPUT_BYTES, run_command
 from dsh_plugins.bridges.hooks.config import Hook
 from dsh_plugins.bridges.hooks.payloads import model_of
@@ -67,12 +68,12 @@ async def _post(http: Http, handler: Json, payload: Json, env: Mapping[str, str]
 async def _call_tool(handler: Json, agent: Agent, payload: Json) -> Output:
     if (mcp := agent.ctx.get(Mcp)) is None:
         return Output(None, failure="no enabled row connects MCP servers")
-    arguments = _filled(handler.get("input", {}), payload)
+    arguments = map_texts(handler.get("input", {}), lambda text: _filled(text, payload))
     result = await mcp.call(agent, handler["server"], handler["tool"], arguments)
     return Output(None, failure=result.text) if result.error else Output(0, result.text)
 
 
-def _filled(template: Any, payload: Json) -> Any:
+def _filled(template: str, payload: Json) -> Any:
     """Fill in each `${path}`. A text that is only that becomes the value, whatever its type."""
 
     def look_up(path: str) -> Any:
@@ -85,23 +86,14 @@ def _filled(template: Any, payload: Json) -> Any:
         value = look_up(match[1])
         return value if isinstance(value, str) else json.dumps(value).decode()
 
-    match template:
-        case dict():
-            return {key: _filled(item, payload) for key, item in template.items()}
-        case list():
-            return [_filled(item, payload) for item in template]
-        case str():
-            whole = _TEMPLATE.fullmatch(template)
-            return look_up(whole[1]) if whole else _TEMPLATE.sub(as_text, template)
-    return template
+    whole = _TEMPLATE.fullmatch(template)
+    return look_up(whole[1]) if whole else _TEMPLATE.sub(as_text, template)
 
 
 async def _ask_model(handler: Json, agent: Agent, payload: Json) -> Output:
     event, prompt = redacted(agent.ctx, json.dumps(payload).decode()), handler["prompt"]
-    prompt = (
-        prompt.replace("$ARGUMENTS", event) if "$ARGUMENTS" in prompt else f"{prompt}\n\n{event}"
-    )
-    config = model_of(agent)
+    prompt += "" if "$ARGUMENTS" in prompt else "\n\n$ARGUMENTS"
+    prompt, config = prompt.replace("$ARGUMENTS", event), model_of(agent)
     provider, _, model = handler.get("model", "").partition("/")
     # A name without a provider, such as `haiku`, is one of Claude Code's.
     header = Header(ModelConfig(provider, model) if model else config, (Section("hook", _JUDGE),))
@@ -112,7 +104,6 @@ async def _ask_model(handler: Json, agent: Agent, payload: Json) -> Output:
     except ValueError:
         return Output(None, text, failure=f"the model did not answer in JSON: {text[:200]}")
     if "ok" in answer:
-        answer = (
-            {} if answer["ok"] is True else {"decision": "block", "reason": answer.get("reason")}
-        )
+        refusal = {"decision": "block", "reason": answer.get("reason")}
+        answer = {} if answer["ok"] is True else refusal
     return Output(0, json.dumps(answer).decode())

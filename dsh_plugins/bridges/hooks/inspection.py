@@ -18,12 +18,9 @@ _PRODUCTS = {"claude": "Claude Code", "codex": "Codex"}
 
 
 def heading(source: Source) -> str:
-    state = source.state
-    if state == "untrusted":
-        state += f": run `{trust_command(source)}`"
-    return (
-        f"{source.origin.path} ({_PRODUCTS[source.origin.dialect.name]}, {source.layer}, {state})"
-    )
+    product = _PRODUCTS[source.origin.dialect.name]
+    advice = f": run `{trust_command(source)}`" if source.state == "untrusted" else ""
+    return f"{source.origin.path} ({product}, {source.layer}, {source.state}{advice})"
 
 
 def trust_command(source: Source) -> str:
@@ -63,11 +60,9 @@ def _matcher_mistakes(matcher: Matcher) -> Iterator[str]:
 def warnings_about(hook: Hook, agent: Agent) -> Iterator[str]:
     if reason := _why_it_never_fires(hook, agent):
         yield f"it never fires: {reason}"
-    if hook.type == "command":
-        env = payloads.environment(hook, agent)
-        for path in scripts_of(hook, env, agent.session.info.cwd):
-            if not os.path.exists(path):
-                yield f"{path} does not exist."
+    for path in scripts_of(hook, payloads.environment(hook, agent), agent.session.info.cwd):
+        if not os.path.exists(path):
+            yield f"{path} does not exist."
     if hook.in_background and hook.event in ("PreToolUse", "PermissionRequest"):
         yield "it runs in the background, so it cannot stop a call."
     if hook.handler.get("once") and not hook.origin.only_for.startswith("skill:"):

@@ -4,9 +4,9 @@ import re
 import warnings
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from urllib.parse import urlsplit
 
 from dsh_hookspecs import Json
+from dsh_plugins.bridges.documents import hostname
 from dsh_plugins.bridges.hooks.dialects import Dialect
 from dsh_plugins.kit import shell
 from dsh_plugins.kit.path_globs import anchored, matches
@@ -16,6 +16,8 @@ _FAMILIES = {"Edit": ("Edit", "Write"), "Read": ("Read", "Glob", "Grep")}
 
 
 class Matcher:
+    """A list of exact names, a regular expression, or `*`."""
+
     def __init__(self, text: object, dialect: Dialect) -> None:
         if not isinstance(text, str | None):
             raise ValueError('its matcher must be text, such as "Edit|Write".')
@@ -44,9 +46,7 @@ class Condition:
 
     def __init__(self, text: str) -> None:
         if not (match := re.fullmatch(r"([\w*-]+)(?:\((.{0,1000})\))?", text.strip(), re.DOTALL)):
-            raise ValueError(
-                '"if" must be one rule of up to 1,000 characters, such as "Bash(git *)".'
-            )
+            raise ValueError('"if" must be one rule like "Bash(git *)", of up to 1,000 characters.')
         self._tool, self._detail = match[1], match[2] or "*"
 
     def holds(self, names: Sequence[str], input: Json, workspace: str, home: str) -> bool:
@@ -60,16 +60,9 @@ class Condition:
         if "command" in input:
             return shell.may_run(self._detail, str(input["command"]))
         if "url" in input and self._detail.startswith("domain:"):
-            return fnmatchcase(_host(str(input["url"])), self._detail.removeprefix("domain:"))
+            return fnmatchcase(hostname(str(input["url"])), self._detail.removeprefix("domain:"))
         name = input.get("subagent_type") or input.get("skill")
         return name is None or fnmatchcase(str(name), self._detail)
-
-
-def _host(url: str) -> str:
-    try:
-        return urlsplit(url).hostname or ""
-    except ValueError:
-        return ""
 
 
 def _path_matches(rule: str, path: str, workspace: str, home: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a hook is given: the JSON on its input, and its environment."""
+"""Builds what a hook is given: the JSON on its input, and its environment."""
 
 import contextlib
 import uuid
@@ -43,9 +43,8 @@ def applies(hook: Hook, fired: HookEvent) -> bool:
     if (call := fired.call) is None:
         subject = fired.fields.get(EVENTS[hook.event].subject or "", "")
         return hook.condition is None and hook.matcher.matches([str(subject)])
-    if not hook.matcher.matches(
-        tool_shapes.names(call.name, call.arguments, hook.dialect), call.name
-    ):
+    names = tool_shapes.names(call.name, call.arguments, hook.dialect)
+    if not hook.matcher.matches(names, call.name):
         return False
     return hook.condition is None or hook.condition.holds(
         [*tool_shapes.names(call.name, call.arguments, CLAUDE), call.name],

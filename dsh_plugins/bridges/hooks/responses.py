@@ -1,5 +1,6 @@
 """A tool's result as `tool_response`, and a hook's `updatedToolOutput` as a result."""
 
+import posixpath
 import re
 from typing import Any
 
@@ -33,11 +34,8 @@ def tool_response(call: ToolCall, result: ToolResult, dialect: Dialect, facts: J
             return {"type": "text", "file": file}
         case "Write":
             kind = "create" if value.get("created", True) else "update"
-            return {
-                "type": kind,
-                "content": given.get("content", ""),
-                **_change(given, value, facts),
-            }
+            written = {"type": kind, "content": given.get("content", "")}
+            return written | _change(given, value, facts)
         case "Edit":
             strings = {"oldString": given["old_string"], "newString": given["new_string"]}
             return {**strings, "replaceAll": given["replace_all"], **_change(given, value, facts)}
@@ -75,9 +73,7 @@ def _change(given: Json, value: Json, facts: Json) -> Json:
 
 
 def _files(paths: list[str], call: ToolCall) -> Json:
-    names = [
-        path if path[:1] == "/" else f"{call.agent.cwd}/{path}" for path in dict.fromkeys(paths)
-    ]
+    names = [posixpath.join(call.agent.cwd, path) for path in dict.fromkeys(paths)]
     return {"filenames": names, "numFiles": len(names)}
 
 

@@ -1,4 +1,4 @@
-"""Runs the hooks of an event side by side, and logs each run, without the keys they print."""
+"""Runs the hooks of an event in parallel, and logs each run with any API keys redacted."""
 
 import os
 from collections.abc import Awaitable, Callable, Sequence
@@ -14,7 +14,7 @@ from dsh_plugins.bridges.hooks.config import Hook
 from dsh_plugins.bridges.hooks.handlers import run_hook
 from dsh_plugins.bridges.hooks.payloads import HookEvent
 from dsh_plugins.bridges.hooks.transcript import TranscriptFiles
-from dsh_plugins.bridges.hooks.verdicts import Output, PluginText, Verdict, judge, merge
+from dsh_plugins.bridges.hooks.verdicts import Output, Verdict, judge, merge
 from dsh_plugins.kit import Context
 from dsh_plugins.kit.processes import Capture
 from dsh_plugins.kit.redaction import redacted
@@ -51,22 +51,18 @@ class Runner:
         self.transcripts = TranscriptFiles()
 
     async def run_all(self, hooks: Sequence[Hook], fired: HookEvent) -> Verdict:
-        verdicts: list[Verdict] = []
+        ended: list[tuple[Hook, Verdict]] = []
         room = trio.Semaphore(MAX_AT_ONCE)
 
         async def run(hook: Hook) -> None:
             async with room:
                 verdict = (await self.run(hook, fired)).verdict
-            verdicts.append(verdict)
-            self._report_failure(hook, verdict)
+            ended.append((hook, verdict))
 
         async with open_nursery() as nursery:
             for hook in hooks:
                 nursery.start_soon(run, hook)
-        verdict = merge(verdicts)
-        for message in verdict.messages:
-            self._ctx.notice(message)
-        return verdict
+        return self._reported(ended)
 
     async def run(self, hook: Hook, fired: HookEvent) -> HookRun:
         agent, start_time = fired.agent, trio.current_time()
@@ -106,16 +102,18 @@ class Runner:
         return HookRun(payload, output, verdict)
 
     async def _late_verdict(self, hook: Hook, rest: Callable[[], Awaitable[Output]]) -> Verdict:
-        verdict = await self._shortened(judge(hook, await rest()), hook)
-        self._report_failure(hook, verdict)
-        for message in verdict.messages:
-            self._ctx.notice(message)
-        return verdict
+        return self._reported([(hook, await self._shortened(judge(hook, await rest()), hook))])
 
-    def _report_failure(self, hook: Hook, verdict: Verdict) -> None:
-        if verdict.failure:
-            name = f"the {hook.event} hook `{hook.label[:80]}` of {hook.origin.path}"
-            self._ctx.notice(f"{name} failed: {redacted(self._ctx, verdict.failure)}")
+    def _reported(self, ended: Sequence[tuple[Hook, Verdict]]) -> Verdict:
+        """Merge the verdicts of some hooks, and show the user their failures and messages."""
+        for hook, verdict in ended:
+            if verdict.failure:
+                name = f"the {hook.event} hook `{hook.label[:80]}` of {hook.origin.path}"
+                self._ctx.notice(f"{name} failed: {redacted(self._ctx, verdict.failure)}")
+        merged = merge([verdict for _, verdict in ended])
+        for message in merged.messages:
+            self._ctx.notice(message)
+        return merged
 
     def _loggable(self, text: str) -> str:
         return redacted(self._ctx, text)[:_MAX_LOGGED_CHARS]
@@ -133,7 +131,7 @@ class Runner:
                 await capture.add(text.encode())
             return capture.text()
 
-        contexts = tuple([PluginText(await shorten(text)) for text in verdict.contexts])
-        for text in contexts:
-            text.plugin = hook.origin.plugin
+        contexts = tuple(
+            [each._replace(text=await shorten(each.text)) for each in verdict.contexts]
+        )
         return verdict._replace(reason=await shorten(verdict.reason), contexts=contexts)

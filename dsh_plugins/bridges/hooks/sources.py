@@ -2,15 +2,15 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dsh_core.files import read_bytes
 from dsh_hookspecs import Json
 from dsh_hookspecs.setups import HookFile, Setups
 from dsh_hookspecs.trust import Trust
-from dsh_plugins.bridges.documents import parse_document
+from dsh_plugins.bridges.documents import as_object, objects, parse_document
 from dsh_plugins.bridges.hooks.commands import scripts_of
 from dsh_plugins.bridges.hooks.config import Hook, Origin, parse_hooks
 from dsh_plugins.bridges.hooks.consent import Consent
@@ -27,14 +27,16 @@ from dsh_plugins.kit import Agent, ConfigError, Context
 
 
 class Source(NamedTuple):
+    """One file of hooks."""
+
     origin: Origin
     layer: str
     """`own` (given to dsh), `user`, `project`, `project skill`, `plugin` or `installed`."""
     state: str
     """`trusted`, `untrusted`, `ignored`, or `disabled` by a switch of its product."""
-    settings: Json
-    hooks: Sequence[Hook]
-    problems: Sequence[str]
+    settings: Mapping[str, Any] = {}
+    hooks: Sequence[Hook] = ()
+    problems: Sequence[str] = ()
     scripts: bytes = b""
     """A hash of the scripts of a project's skill, which a `git pull` may change."""
 
@@ -65,99 +67,101 @@ def sources_in(
     found = {path: _source(path, None, "own", read_bytes(path)) for path in own}
     for folder, name in user_files(launch):
         if (path := Path(folder, name)).is_file() and path not in found:
-            dialect = CLAUDE if name == "settings.json" else CODEX
-            found[path] = _from_other_product(Origin(path, dialect), "user", consent)
+            file = HookFile(
+                str(path), "claude" if name == "settings.json" else "codex", layer="user"
+            )
+            found[path] = _with_consent(file, consent, workspace)
     for folder, name in project_files(workspace):
         if (path := Path(folder, name)).is_file() and path not in found:
             found[path] = _from_project(ctx, folder, name)
-    sources = list(found.values())
-    hook_files = setups.at(workspace).hooks if (setups := ctx.get(Setups)) else ()
-    sources += [_from_setup(file, consent, workspace) for file in hook_files]
-    for dialect in (CLAUDE, CODEX):
-        if _switched_off([s.settings for s in found.values() if _may_switch_off(s, dialect)]):
-            sources = [
-                s._replace(state="disabled") if s.origin.dialect is dialect and _is_theirs(s) else s
-                for s in sources
-            ]
-    return [source for source in sources if source.hooks or source.problems]
+    off = [dialect for dialect in (CLAUDE, CODEX) if _is_switched_off(dialect, found.values())]
+    files_of_setup = setups.at(workspace).hooks if (setups := ctx.get(Setups)) else ()
+    sources = [*found.values(), *(_with_consent(f, consent, workspace) for f in files_of_setup)]
+    return [
+        source._replace(state="disabled") if _product_of(source) in off else source
+        for source in sources
+        if source.hooks or source.problems
+    ]
 
 
-def _is_theirs(source: Source) -> bool:
-    return source.layer not in ("own", "installed") and source.origin.path.parent.name != ".dsh"
+def _product_of(source: Source) -> Dialect | None:
+    """Return the product whose switches govern a file. None governs the files meant for dsh."""
+    is_ours = source.layer in ("own", "installed") or source.origin.path.parent.name == ".dsh"
+    return None if is_ours else source.origin.dialect
 
 
-def _may_switch_off(source: Source, dialect: Dialect) -> bool:
-    """Say whether a file's switch counts. An untrusted project cannot turn hooks off."""
-    counts = source.layer == "user" or source.state == "trusted"
-    return counts and source.origin.dialect is dialect and _is_theirs(source)
+def _is_switched_off(dialect: Dialect, sources: Iterable[Source]) -> bool:
+    """Read a product's switch. The last file wins, but an untrusted project's does not count."""
+    switches = [
+        _turns_off(source.settings)
+        for source in sources
+        if _product_of(source) is dialect and (source.layer == "user" or source.state == "trusted")
+    ]
+    return next((off for off in reversed(switches) if off is not None), False)
 
 
-def _switched_off(layers: Sequence[Json]) -> bool:
-    off = False
-    for settings in layers:
-        match settings:
-            case {"features": {"hooks": enabled}}:
-                off = enabled is False
-            case {"disableAllHooks": disabled}:
-                off = disabled is True
-    return off
+def _turns_off(settings: Mapping[str, Any]) -> bool | None:
+    """Say whether a file turns hooks off, or return None if it has no such switch."""
+    match settings:
+        case {"features": {"hooks": enabled}}:
+            return enabled is False
+        case {"disableAllHooks": disabled}:
+            return disabled is True
+    return None
 
 
-def _from_other_product(
-    origin: Origin, layer: str, consent: Consent, settings: Json | None = None
-) -> Source:
-    """Read a file of the user's that was written for another product."""
-    path = origin.path
-    try:
-        source = _parsed(origin, layer, settings or parse_document(read_bytes(path), path))
-    except ConfigError as error:
-        if consent.was_given(path):
-            raise
-        source = Source(origin, layer, "untrusted", {}, [], [str(error)])
-    return source._replace(state=consent.state(path, source.digest))
+def read_source(file: HookFile) -> Source:
+    """Read hooks without regard to trust. Raises ConfigError."""
+    origin = _origin_of(file)
+    if file.table is not None:
+        return _parsed(origin, file.layer, {"hooks": file.table})
+    return _parsed(origin, file.layer, parse_document(read_bytes(origin.path), origin.path))
 
 
-def _from_setup(file: HookFile, consent: Consent, workspace: str) -> Source:
-    """Read the hooks of a plugin, a skill or an agent definition."""
-    path = Path(file.path)
-    origin = Origin(path, DIALECTS[file.product], file.variables, file.plugin, file.only_for)
-    inline = None if file.table is None else {"hooks": file.table}
+def _origin_of(file: HookFile) -> Origin:
+    dialect = DIALECTS[file.product]
+    return Origin(Path(file.path), dialect, file.variables, file.plugin, file.only_for)
+
+
+def _with_consent(file: HookFile, consent: Consent, workspace: str) -> Source:
+    """Read hooks that were written for another product, in the state that the user gave them."""
     if file.layer == "installed":
-        return _parsed(origin, "installed", inline or parse_document(read_bytes(path), path))
-    source = _from_other_product(origin, file.layer, consent, inline)
-    if file.layer != "project":
-        return source
-    env, digest = {"CLAUDE_PROJECT_DIR": workspace, **file.variables}, hashlib.sha256()
-    named = [p for h in source.hooks if h.type == "command" for p in scripts_of(h, env, workspace)]
-    for script in sorted({*map(Path, named), *path.parent.rglob("*")}):
+        return read_source(file)
+    try:
+        source = read_source(file)
+    except ConfigError as error:
+        if consent.was_given(Path(file.path)):
+            raise
+        source = Source(_origin_of(file), file.layer, "untrusted", problems=[str(error)])
+    if file.layer == "project":
+        source = source._replace(layer="project skill", scripts=_hash_scripts(source, workspace))
+    return source._replace(state=consent.state(source.origin.path, source.digest))
+
+
+def _hash_scripts(source: Source, workspace: str) -> bytes:
+    """Hash the scripts that a skill's hooks name, and those in its folder."""
+    env, digest = {"CLAUDE_PROJECT_DIR": workspace, **source.origin.env}, hashlib.sha256()
+    named = [Path(path) for hook in source.hooks for path in scripts_of(hook, env, workspace)]
+    for script in sorted({*named, *source.origin.path.parent.rglob("*")}):
         if script.is_file() and script.suffix not in (".md", ".pyc"):
             with script.open("rb") as content:
                 digest.update(hashlib.file_digest(content, "sha256").digest())
-    source = source._replace(layer="project skill", scripts=digest.digest())
-    return source._replace(state=consent.state(path, source.digest))
+    return digest.digest()
 
 
 def _from_project(ctx: Context, folder: str, name: str) -> Source:
-    path = Path(folder, name)
+    path, trust = Path(folder, name), ctx.get(Trust)
     dialect = None if name.startswith(".dsh") else CODEX if name in CODEX_FILES else CLAUDE
     try:
-        data = read_bytes(path)
-        untrusted = _source(path, dialect, "project", data)._replace(state="untrusted")
+        source = _source(path, dialect, "project", read_bytes(path))._replace(state="untrusted")
     except ConfigError as error:
         origin = Origin(path, dialect or CLAUDE)
-        untrusted = Source(origin, "project", "untrusted", {}, [], [str(error)])
+        source = Source(origin, "project", "untrusted", problems=[str(error)])
     # Most of these files hold other settings only, and need no word about trust.
-    matters = untrusted.hooks or untrusted.problems or _has_switches(untrusted.settings)
-    trust = ctx.get(Trust)
+    matters = source.hooks or source.problems or _turns_off(source.settings) is not None
     if matters and trust and (approved := trust.read(folder, name)) is not None:
         return _source(path, dialect, "project", approved)
-    return untrusted
-
-
-def _has_switches(settings: Json) -> bool:
-    if isinstance(features := settings.get("features"), dict) and "hooks" in features:
-        return True
-    return "disableAllHooks" in settings
+    return source
 
 
 def _source(path: Path, dialect: Dialect | None, layer: str, data: bytes) -> Source:
@@ -181,23 +185,12 @@ def _dialect_of(path: Path, settings: Json) -> Dialect:
         if (name := str(settings["dialect"]).lower()) not in DIALECTS:
             raise ConfigError(f'{path}: "dialect" must be "claude" or "codex".')
         return DIALECTS[name]
-    table = settings.get("hooks")
-    events = table if isinstance(table, dict) else {}
+    events = as_object(settings.get("hooks"))
+    matchers = (group.get("matcher") for groups in events.values() for group in objects(groups))
     signs = (
         path.suffix.lower() == ".toml",
         path.parent.name == ".codex",
         events.keys() & CODEX_ONLY_EVENTS,
-        any("apply_patch" in matcher for matcher in _matchers(events)),
+        any("apply_patch" in str(matcher) for matcher in matchers),
     )
     return CODEX if any(signs) else CLAUDE
-
-
-def _matchers(events: Json) -> Iterator[str]:
-    for groups in events.values():
-        for group in groups if isinstance(groups, list) else ():
-            yield str(group.get("matcher")) if isinstance(group, dict) else ""
-
-
-def stamp(paths: Sequence[Path]) -> list[int]:
-    """Return a value that changes when any of the files does."""
-    return [path.stat().st_ctime_ns if path.exists() else 0 for path in paths]

@@ -13,10 +13,9 @@ from dsh_plugins.bridges.hooks import payloads, responses, tool_shapes
 from dsh_plugins.bridges.hooks.bridge import Bridge
 from dsh_plugins.bridges.hooks.dialects import CLAUDE, CODEX
 from dsh_plugins.bridges.hooks.payloads import HookEvent
-from dsh_plugins.bridges.hooks.runner import select
 from dsh_plugins.bridges.hooks.transcript import beside_log
 from dsh_plugins.bridges.hooks.verdicts import Verdict, merge
-from dsh_plugins.kit import Agent, Allow, Ask, Deny, ToolCall, ToolError, ToolResult
+from dsh_plugins.kit import Allow, Ask, Deny, ToolCall, ToolError, ToolResult
 
 _MAX_ORIGINAL_BYTES = 4 * 1024 * 1024
 
@@ -39,9 +38,8 @@ class ToolEvents:
     async def _before(self, call: ToolCall, call_next: Next[Decision]) -> Decision:
         verdict, state = Verdict(), self._bridge.state(call.agent)
         if not state.halt:
-            verdict = await self._bridge.fire_for_next_step(
-                HookEvent("PreToolUse", call.agent, call=call)
-            )
+            fired = HookEvent("PreToolUse", call.agent, call=call)
+            verdict = await self._bridge.fire_for_next_step(fired)
         if state.halt or verdict.blocks:
             self._notes(call)["blocked"] = True
             return Deny(verdict.reason if verdict.blocks else state.halt or "")
@@ -58,18 +56,16 @@ class ToolEvents:
         return decision._replace(call=call)
 
     async def _answer(self, request: Request) -> Answer | None:
-        call, fields = request.call, {"permission_suggestions": list[Json]()}
-        verdict = await self._bridge.fire_for_next_step(
-            HookEvent("PermissionRequest", call.agent, fields, call)
-        )
+        call = request.call
+        fired = HookEvent("PermissionRequest", call.agent, {"permission_suggestions": []}, call)
+        verdict = await self._bridge.fire_for_next_step(fired)
         if verdict.blocks or verdict.halt:
             self._notes(call)["blocked"] = True
             return Answer("rejected", verdict.reason or verdict.halt or "")
         if verdict.decision != "allow":
             name = tool_shapes.shape_of(call.name, call.arguments).name
-            self._bridge.notify(
-                call.agent, "permission_prompt", f"dsh needs your permission to use {name}"
-            )
+            message = f"dsh needs your permission to use {name}"
+            self._bridge.notify(call.agent, "permission_prompt", message)
             return None
         self._notes(call)["rewrite"] = verdict.updated_input
         return Answer("once")
@@ -82,11 +78,9 @@ class ToolEvents:
 
     async def _execute(self, call: ToolCall, call_next: Next[ToolResult]) -> ToolResult:
         notes, started = self._notes(call), trio.current_time()
-        hooks = self._bridge.hooks(call.agent, "PostToolUse")
+        after = HookEvent("PostToolUse", call.agent, call=call, dialect=CLAUDE)
         is_change = tool_shapes.shape_of(call.name, call.arguments).name in ("Edit", "Write")
-        if is_change and select(
-            hooks, HookEvent("PostToolUse", call.agent, call=call, dialect=CLAUDE)
-        ):
+        if is_change and self._bridge.matching(after):
             notes["original"] = await self._file_text(call)
         try:
             return await call_next(call=await self._with_env_file(call))
@@ -118,7 +112,7 @@ class ToolEvents:
     async def _after(self, call: ToolCall, call_next: Next[ToolResult]) -> ToolResult:
         result = await call_next()
         hook_events = _events_after(call, result, self._notes(call))
-        if not any(select(self._bridge.hooks(call.agent, o.event), o) for o in hook_events):
+        if not any(map(self._bridge.matching, hook_events)):
             return result
         verdict = merge([await self._bridge.fire_for_next_step(fired) for fired in hook_events])
         if verdict.updated_output is not None:
@@ -149,8 +143,7 @@ class ToolEvents:
 
 
 def _events_after(call: ToolCall, result: ToolResult, notes: Json) -> Sequence[HookEvent]:
-    agent: Agent = call.agent
-    fields = {"duration_ms": notes.get("duration_ms", 0)}
+    agent, fields = call.agent, {"duration_ms": notes.get("duration_ms", 0)}
     success = HookEvent("PostToolUse", agent, fields, call, result, notes.get("original"))
     code = (result.meta or {}).get("exitCode")
     if not (result.error or code):

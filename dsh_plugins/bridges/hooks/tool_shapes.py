@@ -13,9 +13,11 @@ GENERAL_AGENT = "general-purpose"
 
 
 class Shape(NamedTuple):
+    """What Claude Code calls one of dsh's tools."""
+
     name: str
     keys: Mapping[str, str] = {}
-    """Our parameters, with their names there. Others are shown as they are."""
+    """The name there of each of dsh's parameters. Any others are shown as they are."""
 
 
 def _same(*keys: str) -> dict[str, str]:
@@ -116,9 +118,8 @@ def with_input(call: ToolCall, updated: Json, dialect: Dialect) -> ToolCall:
     if name == "apply_patch":
         rewritten = patches.from_patch(str(updated.get("command")))
         if rewritten is None or ("content" in rewritten) != (shape.name == "Write"):
-            raise ToolError(
-                "a hook's patch must make one change, of the same kind as the call.", "TOOL_DENIED"
-            )
+            problem = "a hook's patch must make one change, of the same kind as the call."
+            raise ToolError(problem, "TOOL_DENIED")
         updated = claude_input(call) | rewritten
     defaults = _DEFAULTS.get(shape.name, {})
     # A hook that knows nothing of `workdir` must not move a command by leaving that out.
@@ -128,9 +129,8 @@ def with_input(call: ToolCall, updated: Json, dialect: Dialect) -> ToolCall:
         if key not in shape.keys
     }
     for ours, theirs in shape.keys.items():
-        if theirs in updated and (
-            ours in call.arguments or updated[theirs] != defaults.get(theirs)
-        ):
+        is_default = ours not in call.arguments and updated.get(theirs) == defaults.get(theirs)
+        if theirs in updated and not is_default:
             arguments[ours] = updated[theirs]
     if shape.name == "WebSearch" and isinstance(arguments.get("queries"), str):
         arguments["queries"] = arguments["queries"].split("\n")

@@ -10,6 +10,7 @@ from dsh_hookspecs.subagents import Outcome, Subagent
 from dsh_plugins.bridges.hooks.bridge import Bridge
 from dsh_plugins.bridges.hooks.dialects import CLAUDE, CODEX
 from dsh_plugins.bridges.hooks.payloads import HookEvent, identity
+from dsh_plugins.bridges.hooks.verdicts import AddedContext
 from dsh_plugins.kit import Agent, Message, Reject, TurnEnd
 
 STOP_BLOCK_CAP = 8
@@ -49,9 +50,8 @@ class TurnEvents:
             bridge.follow_edits(agent)
         if calls := state.batch:
             state.batch = []
-            verdict = await bridge.fire_for_next_step(
-                HookEvent("PostToolBatch", agent, {"tool_calls": calls})
-            )
+            fired = HookEvent("PostToolBatch", agent, {"tool_calls": calls})
+            verdict = await bridge.fire_for_next_step(fired)
             state.halt = state.halt or (verdict.reason if verdict.blocks else None)
         admitted: list[Message] = []
         refusal = None
@@ -73,13 +73,13 @@ class TurnEvents:
         if isinstance(entering, Reject) or not (entering or agent.session.step):
             return entering
         contexts, state.contexts = state.contexts, []
-        return [*_messages(contexts), *entering]
+        return [*map(_message, contexts), *entering]
 
     async def _judge_prompt(self, agent: Agent, message: Message) -> Entering:
         """Return the message with what hooks add to it, or their refusal."""
         if message.source != "user" or agent.options.parent:
             return [message]
-        state, contexts = self.bridge.state(agent), list[str]()
+        state, contexts = self.bridge.state(agent), list[AddedContext]()
         hook_events = [HookEvent("UserPromptSubmit", agent, {"prompt": message.text})]
         if command := state.expansions.pop(message.id, None):
             hook_events.insert(0, HookEvent("UserPromptExpansion", agent, command))
@@ -90,7 +90,7 @@ class TurnEvents:
                 reason = f"a hook refused the prompt: {verdict.reason or verdict.halt}"
                 return Reject(reason, code="PROMPT_BLOCKED")
             contexts += verdict.contexts
-        return [message, *_messages(contexts)]
+        return [message, *map(_message, contexts)]
 
     async def _stop(self, agent: Agent) -> TurnEnd | None:
         state = self.bridge.state(agent)
@@ -118,7 +118,7 @@ class TurnEvents:
 
     async def _subagent_start(self, child: Subagent) -> str | None:
         verdict = await self.bridge.fire(HookEvent("SubagentStart", child.parent, identity(child)))
-        return "\n\n".join(verdict.contexts) or None
+        return "\n\n".join(context.text for context in verdict.contexts) or None
 
     async def _subagent_stop(self, child: Subagent, outcome: Outcome, repeats: int) -> str | None:
         if not self.bridge.hooks(child.parent, "SubagentStop"):
@@ -144,9 +144,8 @@ class TurnEvents:
         fields = {"trigger": trigger, "compact_summary": summary}
         await self.bridge.fire_for_next_step(HookEvent("PostCompact", agent, fields))
         if summary and not agent.options.parent:
-            await self.bridge.fire_for_next_step(
-                HookEvent("SessionStart", agent, {"source": "compact"})
-            )
+            fired = HookEvent("SessionStart", agent, {"source": "compact"})
+            await self.bridge.fire_for_next_step(fired)
 
     def _note_reason(self, agent: Agent, reason: str) -> None:
         self.bridge.state(agent).end_reason = reason
@@ -161,6 +160,5 @@ class TurnEvents:
             await self.bridge.settle(agent, _SECONDS_FOR_BACKGROUND_HOOKS)
 
 
-def _messages(contexts: Sequence[str]) -> list[Message]:
-    owned = ((str(text), getattr(text, "plugin", "")) for text in contexts)
-    return [Message.user(text, f"hook:plugin:{name}" if name else "hook") for text, name in owned]
+def _message(context: AddedContext) -> Message:
+    return Message.user(context.text, f"hook:plugin:{context.plugin}" if context.plugin else "hook")

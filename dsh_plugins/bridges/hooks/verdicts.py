@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple
 
 from dsh_hookspecs import Json
+from dsh_plugins.bridges.documents import as_object
 from dsh_plugins.bridges.hooks.config import Hook
 from dsh_plugins.bridges.hooks.dialects import EVENTS, Dialect
 from dsh_plugins.kit import json
@@ -28,10 +29,12 @@ class Rewrite(NamedTuple):
     dialect: Dialect
 
 
-class PluginText(str):
-    """A text for the model that remembers which plugin's hook gave it, for `dsh session cost`."""
+class AddedContext(NamedTuple):
+    """A text for the model."""
 
-    plugin = ""
+    text: str
+    plugin: str
+    """The plugin whose hook gave it, if any, for `dsh session cost`."""
 
 
 class Verdict(NamedTuple):
@@ -40,7 +43,7 @@ class Verdict(NamedTuple):
     reason: str = ""
     halt: str | None = None
     """Why the agent is to stop altogether."""
-    contexts: tuple[str, ...] = ()
+    contexts: tuple[AddedContext, ...] = ()
     messages: tuple[str, ...] = ()
     """For the user."""
     updated_input: Rewrite | None = None
@@ -53,6 +56,7 @@ class Verdict(NamedTuple):
 
 
 def judge(hook: Hook, output: Output) -> Verdict:
+    """Read a hook's output, and reduce its verdict to what the event allows."""
     verdict, dialect, event = _read(hook, output), hook.dialect, hook.event
     if verdict.failure and hook.handler.get("onFailure") == "block":
         verdict = verdict._replace(decision="deny", reason=f"a hook failed: {verdict.failure}")
@@ -85,13 +89,13 @@ def _read(hook: Hook, output: Output) -> Verdict:
     if output.code:
         return Verdict(failure=f"exit code {output.code}" + (complaint and f": {complaint[-500:]}"))
     if text and event in dialect.plain_context and not text.startswith("{"):
-        return Verdict(contexts=(text,))
-    if text.startswith("{") or (text and event in dialect.needs_json) or _hides_answer(text):
+        return Verdict(contexts=(AddedContext(text, hook.origin.plugin),))
+    if text.startswith("{") or (text and event in dialect.needs_json) or _has_late_json(text):
         return Verdict(failure=f"its output is not one JSON object: {text[:200]}")
     return verdict
 
 
-def _hides_answer(text: str) -> bool:
+def _has_late_json(text: str) -> bool:
     """Say whether JSON follows other output, such as a shell's greeting, and so is not read."""
     return "\n{" in text and ('"hookSpecificOutput"' in text or '"decision"' in text)
 
@@ -106,26 +110,26 @@ def _json_object(text: str) -> Json | None:
 
 def _from_json(hook: Hook, answer: Json) -> Verdict:
     event, dialect = hook.event, hook.dialect
-    specific = _object(answer, "hookSpecificOutput")
+    specific = as_object(answer.get("hookSpecificOutput"))
     if specific.get("hookEventName", event) != event:
         return Verdict(failure=f"it answered for {specific['hookEventName']}, not for {event}")
     verdict = Verdict(
         halt=_text(answer, "stopReason") if answer.get("continue") is False else None,
-        contexts=tuple(filter(None, [_text(specific, "additionalContext")])),
         messages=tuple(filter(None, [_text(answer, "systemMessage")])),
     )
     if answer.get("decision") in ("block", "deny") and event not in dialect.ignores_block:
         verdict = verdict._replace(decision="deny", reason=_text(answer, "reason"))
+    if context := _text(specific, "additionalContext"):
+        if event in _STOPS:  # the model sees it only if the turn goes on
+            return verdict._replace(decision="deny", reason=f"{verdict.reason}\n{context}".lstrip())
+        verdict = verdict._replace(contexts=(AddedContext(context, hook.origin.plugin),))
     if event == "PreToolUse":
         return _before_tool(verdict, answer, specific, dialect)
     if event == "PermissionRequest":
-        return _on_permission(verdict, _object(specific, "decision"), dialect)
+        return _on_permission(verdict, as_object(specific.get("decision")), dialect)
     if event == "PostToolUse":
         output = specific.get("updatedToolOutput", specific.get("updatedMCPToolOutput"))
         return verdict._replace(updated_output=output)
-    if event in _STOPS and verdict.contexts:  # the model sees them only if the turn goes on
-        reason = "\n".join(filter(None, [verdict.reason, *verdict.contexts]))
-        return verdict._replace(decision="deny", reason=reason, contexts=())
     return verdict
 
 
@@ -136,7 +140,7 @@ def _before_tool(verdict: Verdict, answer: Json, specific: Json, dialect: Dialec
         return verdict
     if decision not in _PRECEDENCE:
         return verdict._replace(failure=f"there is no permissionDecision {decision!r}")
-    updated = _object(specific, "updatedInput")
+    updated = as_object(specific.get("updatedInput"))
     if updated and (dialect.allow_approves or decision == "allow"):
         verdict = verdict._replace(updated_input=Rewrite(updated, dialect))
     if decision == "allow" and not dialect.allow_approves:
@@ -152,7 +156,7 @@ def _on_permission(verdict: Verdict, choice: Json, dialect: Dialect) -> Verdict:
         return verdict._replace(decision="deny", reason=reason, halt=halt)
     if choice.get("behavior") != "allow" or verdict.blocks:
         return verdict
-    updated = _object(choice, "updatedInput")
+    updated = as_object(choice.get("updatedInput"))
     rewrite = Rewrite(updated, dialect) if updated else None
     return verdict._replace(decision="allow", updated_input=rewrite)
 
@@ -173,10 +177,6 @@ def merge(verdicts: Sequence[Verdict]) -> Verdict:
         inputs[-1] if inputs else None,
         outputs[-1] if outputs else None,
     )
-
-
-def _object(parent: Json, key: str) -> Json:
-    return value if isinstance(value := parent.get(key), dict) else {}
 
 
 def _text(parent: Json, key: str) -> str:
