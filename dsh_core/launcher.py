@@ -25,6 +25,7 @@ from dsh_core.loader import boot
 from dsh_core.tasks import open_nursery
 from dsh_core.wording import describe, tell
 from dsh_hookspecs.errors import ConfigError, DshError
+from dsh_hookspecs.launch import Launch
 
 USAGE = "dsh [--profile] NAME [--patch FILE]... [--dump-config] [arguments]"
 
@@ -35,7 +36,7 @@ class Invocation(NamedTuple):
     dump: str | None
     arguments: list[str]
     may_be_task: bool = False
-    """Whether `profile` came without `--profile`, and reads like a task and not like a name."""
+    """Whether `profile` came without `--profile`."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -62,7 +63,7 @@ def parse(argv: Sequence[str]) -> Invocation:
         elif token in ("--dump-config", "--dump-default-config"):
             dump = token
         elif is_first and not token.startswith("-"):
-            profile, may_be_task = token, not re.fullmatch(r"[\w./:-]*", token, re.ASCII)
+            profile, may_be_task = token, True
         else:
             arguments += [token, *tokens] if token == "--" else [token]
     return Invocation(profile, patches, dump, arguments, may_be_task)
@@ -86,14 +87,13 @@ def run(argv: Sequence[str]) -> int:
 def _run(invocation: Invocation) -> int:
     name, patches, dump_flag, arguments, may_be_task = invocation
     launch = launch_from()
-    installed = Installed.for_profile(
-        DEFAULT_PROFILE if may_be_task else name or DEFAULT_PROFILE, launch
-    )
-    if name and may_be_task:
-        if name in profile_files(launch, installed):
-            return _run(invocation._replace(may_be_task=False))
-        arguments, name = [name, *arguments], None
-        invocation = invocation._replace(profile=None, arguments=arguments)
+    is_phrase = may_be_task and not re.fullmatch(r"[\w./:-]*", name or "", re.ASCII)
+    installed = Installed.for_profile(name if name and not is_phrase else DEFAULT_PROFILE, launch)
+    if name and may_be_task and name not in profile_files(launch, installed):
+        if is_phrase or _is_task_of_one_word(name, invocation, launch, installed):
+            return _run(Invocation(None, patches, dump_flag, [name, *arguments]))
+    elif is_phrase:  # a profile has this name, and may have packages of its own
+        return _run(invocation._replace(may_be_task=False))
     if name is None and arguments in (["-V"], ["--version"]):
         import importlib_metadata
 
@@ -128,6 +128,19 @@ def _run(invocation: Invocation) -> int:
         tell(warning)
     print(dump(composition.rows), end="", flush=True)
     return 0
+
+
+def _is_task_of_one_word(
+    word: str, invocation: Invocation, launch: Launch, installed: Installed
+) -> bool:
+    """Accept `dsh hello` only from a person at a terminal, and never for a mistyped command."""
+    following = next(iter(invocation.arguments), "-")
+    is_alone = following.startswith("-") and following not in ("-h", "--help")
+    if not (is_alone and os.isatty(0) and os.isatty(1)) or invocation.dump:
+        return False
+    from dsh_core.overview import resembles_command
+
+    return not resembles_command(word, launch, installed, invocation.patches)
 
 
 async def _run_until_signal(profile: Profile, invocation: Invocation, installed: Installed) -> int:

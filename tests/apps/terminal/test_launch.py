@@ -5,7 +5,7 @@ from dsh_plugins.testing import open_terminal, say
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("task", ["Fix the " + "long " * 100 + "tests", "修复测试"])
+@pytest.mark.parametrize("task", ["Fix the " + "long " * 100 + "tests", "修复测试", "continue"])
 def test_a_task_needs_no_command_and_c_goes_on(dsh, task):
     dsh.script(say("first reply"), say("second reply"))
     with open_terminal(dsh, task, "--effort", "low") as terminal:
@@ -23,3 +23,20 @@ def test_a_mistyped_command_is_not_taken_for_a_task(dsh):
     dsh.file(dsh.home / "profiles/my own/profile.yml", "extends: headless")
     dsh.script(say("from my profile"))
     assert "from my profile" in dsh.run("my own", "Go.").stdout
+
+
+def test_in_a_terminal_a_lone_word_is_a_task_only_if_it_is_unlike_any_command(dsh):
+    plugin = """
+async def greet(args):
+    print("greetings")
+
+def apply(ctx):
+    ctx.on("cli/commands", lambda add: add("greet", greet) and None)
+"""
+    dsh.file(dsh.home / "greet.py", plugin)
+    dsh.file(dsh.home / "cordis.patch.yml", "- insert: [{name: ./greet.py}]")
+    outputs = {"greet": "greetings", "gret": "Did you mean 'greet'?", "update": "no command"}
+    for word, output in outputs.items():
+        with open_terminal(dsh, word) as terminal:
+            terminal.shows(output)
+    assert not dsh.requests
