@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from dsh_hookspecs.approval import Answer, Request
+from dsh_hookspecs.items import SubagentItem
 from dsh_hookspecs.questions import Question as Asked
 from dsh_hookspecs.questions import UserAnswer
 from dsh_hookspecs.terminal import Option
@@ -14,7 +15,8 @@ from dsh_plugins.apps.terminal.screen import Screen
 from dsh_plugins.apps.terminal.service import TerminalService
 from dsh_plugins.apps.terminal.text import BOLD, DIM, WARN, Line
 from dsh_plugins.apps.terminal.viewport import Block
-from dsh_plugins.kit import Context
+from dsh_plugins.kit import Agent, Context
+from dsh_plugins.kit.lineage import ancestry
 
 _ROWS_BELOW_SUBJECT = 13
 """What the question, the composer and the status line take."""
@@ -24,7 +26,13 @@ _OWN_ANSWER = Option("Something else")
 
 
 async def approval(terminal: TerminalService, request: Request) -> Answer:
-    screen, subject = terminal.screen, Block(partial(_subject, request))
+    async with terminal.screen.series:
+        return await _approval(terminal, request)
+
+
+async def _approval(terminal: TerminalService, request: Request) -> Answer:
+    screen = terminal.screen
+    subject = Block(partial(_subject, request, _asker(terminal, request.call.agent)))
     answers = {Option("Yes", key="y"): Answer("once")}
     if request.rule:
         answers[_ALWAYS] = Answer("always")
@@ -47,9 +55,17 @@ async def approval(terminal: TerminalService, request: Request) -> Answer:
     return answers[option]._replace(feedback=feedback)
 
 
-def _subject(request: Request, width: int) -> list[Line]:
+def _asker(terminal: TerminalService, agent: Agent) -> str:
+    """Name the subagent that asks, or the one that it works for, since several may be running."""
+    ids = {each.id for each in ancestry(agent)}
+    for item in terminal.conversation.transcript.running() if agent.options.parent else ():
+        if isinstance(item, SubagentItem) and item.began.session_id in ids:
+            return f'Subagent "{text.one_line(item.began.label)}", '
+    return "A subagent's " if agent.options.parent else ""
+
+
+def _subject(request: Request, who: str, width: int) -> list[Line]:
     """Draw what is to be approved, with nothing cut off or hidden."""
-    who = "A subagent's " if request.call.agent.options.parent else ""
     lines = text.lines(text.visible(f"? {who}{request.call.name}: {request.reason}"), WARN)
     if request.kind == "plan":
         lines += [[], *markdown.render(request.detail, width)]
@@ -63,23 +79,29 @@ def _subject(request: Request, width: int) -> list[Line]:
 
 
 async def questions(terminal: TerminalService, asked: Sequence[Asked]) -> list[UserAnswer]:
-    screen, answers = terminal.screen, []
-    for item in asked:
-        options = [Option(*option) for option in item.options]
-        question = ": ".join(filter(None, (item.header, item.question)))
-        dialog = Question(question, [*options, _OWN_ANSWER] if options else ())
-        dialog.several = item.multi_select
-        typed = (await screen.ask(dialog, partial(_announce, terminal, question))).typed
-        if len(options) in dialog.chosen:
-            typed = (await screen.ask(Picker(question))).typed
-        labels = tuple(options[number].label for number in dialog.chosen if number < len(options))
-        if not (labels or typed):
-            _interrupt_turn(terminal)
-            return []
-        said = ", ".join(filter(None, [*labels, typed]))
-        screen.show(text.lines(f"? {question}\n  {said}"), gap=True)
-        answers.append(UserAnswer(item.id, labels, typed))
+    answers = []
+    async with terminal.screen.series:
+        for item in asked:
+            if (answer := await _question(terminal, item)) is None:
+                _interrupt_turn(terminal)
+                return []
+            answers.append(answer)
     return answers
+
+
+async def _question(terminal: TerminalService, item: Asked) -> UserAnswer | None:
+    screen, options = terminal.screen, [Option(*option) for option in item.options]
+    question = ": ".join(filter(None, (item.header, item.question)))
+    dialog = Question(question, [*options, _OWN_ANSWER] if options else ())
+    dialog.several = item.multi_select
+    typed = (await screen.ask(dialog, partial(_announce, terminal, question))).typed
+    if len(options) in dialog.chosen:
+        typed = (await screen.ask(Picker(question))).typed
+    labels = tuple(options[number].label for number in dialog.chosen if number < len(options))
+    if not (said := ", ".join(filter(None, [*labels, typed]))):
+        return None
+    screen.show(text.lines(f"? {question}\n  {said}"), gap=True)
+    return UserAnswer(item.id, labels, typed)
 
 
 def _announce(terminal: TerminalService, question: str) -> None:

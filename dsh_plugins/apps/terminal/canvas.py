@@ -8,7 +8,6 @@ from typing import Any
 from prompt_toolkit.layout import Container, Dimension, HSplit
 from prompt_toolkit.layout.mouse_handlers import MouseHandler, MouseHandlers
 from prompt_toolkit.layout.screen import Char, Screen, WritePosition
-from prompt_toolkit.output.vt100 import Vt100_Output
 
 from dsh_plugins.apps.terminal import text
 from dsh_plugins.apps.terminal.text import Line
@@ -78,13 +77,3 @@ class WholeWindow(HSplit):
     ) -> None:
         super().write_to_screen(screen, mouse_handlers, area, *rest, **named)
         mouse_handlers.set_mouse_handler_for_range(0, area.width, 0, area.height, self._on_mouse)
-
-
-class Output(Vt100_Output):
-    """Asks for the mouse's movements only while a button is held, since each is a key press."""
-
-    def enable_mouse_support(self) -> None:
-        self.write_raw("\x1b[?1000h\x1b[?1002h\x1b[?1006h")
-
-    def disable_mouse_support(self) -> None:
-        self.write_raw("\x1b[?1006l\x1b[?1002l\x1b[?1000l")

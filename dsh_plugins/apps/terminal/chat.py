@@ -53,6 +53,7 @@ async def chat(ctx: Context, terminal: TerminalService, args: Namespace, *, mous
                 reason = "prompt_input_exit"
             finally:
                 nursery.cancel_scope.cancel()
+                screen.close()  # closing can be slow, and a second signal would end dsh at once
                 await app.sessions.close(reason)
     agent = app.conversation.agent
     if agent.session.turn and os.path.isdir(agent.session.info.cwd):

@@ -84,8 +84,11 @@ class Dialog:
         return rows
 
     def _marked(self, number: int, column: int = 0) -> Line:
-        style, mark = (ACCENT, "❯ ") if number == self.selected else ("", "  ")
+        style, mark = (ACCENT, "❯ ") if self._is_marked(number) else ("", "  ")
         return [(style if self.ready else DIM, mark + self._label(number).ljust(column))]
+
+    def _is_marked(self, number: int) -> bool:
+        return number == self.selected
 
     def _label(self, number: int) -> str:
         return text.one_line(self.options[number].label)
@@ -133,6 +136,7 @@ class Question(Dialog):
         self._lasting = lasting
         self.focused = self.can_focus = self._has_selection = False
         self._shown_at: float | None = None
+        self._typed_picks: list[int] = []
 
     @property
     def selected(self) -> int | None:
@@ -149,6 +153,7 @@ class Question(Dialog):
     def release(self) -> None:
         """Give the keys back to the composer."""
         self.ready = self.focused = self.can_focus = self._has_selection = False
+        self._typed_picks = []
 
     def unseen(self) -> None:
         """Start the wait again, since something else has covered the question."""
@@ -158,8 +163,8 @@ class Question(Dialog):
     def note_draft(self, before: str, draft: str) -> None:
         """Give up the keys when the draft can no longer be an answer."""
         if self.options:
-            start = draft.lower()
-            could_answer = self._picks(draft) or any(word.startswith(start) for word in _WORDS)
+            start, self._typed_picks = draft.lower(), self._picks(draft) if self.ready else []
+            could_answer = self._typed_picks or any(word.startswith(start) for word in _WORDS)
             if not (could_answer and (len(draft) > len(before) or draft[:1].isdigit())):
                 self.release()
 
@@ -199,6 +204,10 @@ class Question(Dialog):
             ]:
                 rows += text.wrap_indented(line, width - 1)
         return rows if len(rows) <= height else super()._rows(shown, column, width, height)
+
+    def _is_marked(self, number: int) -> bool:
+        """Show at once what the typed letter or numbers are about to choose."""
+        return number in (self._typed_picks or [self.selected])
 
     def _label(self, number: int) -> str:
         option = self.options[number]

@@ -1,4 +1,4 @@
-"""Ctrl-Z and `fg`."""
+"""Lends the terminal to the shell (Ctrl-Z) or to the editor (Ctrl-G), and takes it back."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 from prompt_toolkit.application import run_in_terminal
+from prompt_toolkit.document import Document
 
 if TYPE_CHECKING:
     from dsh_plugins.apps.terminal.screen import Screen
@@ -24,6 +25,7 @@ class JobControl:
         self._continued = threading.Event()
         self._is_suspending = False
         self._raw_mode: list[Any] = []
+        self._other_sigint_handler: Any = lambda *_: None
 
     def remember_mode(self) -> None:
         self._raw_mode = termios.tcgetattr(self._screen.app.input.fileno())
@@ -38,6 +40,24 @@ class JobControl:
             self._continued.wait(_SECONDS_TO_STOP)
 
         run_in_terminal(stop)
+
+    def edit_draft(self) -> None:
+        screen, composer = self._screen, self._screen.composer
+        draft, pastes = composer.draft, composer.pastes
+
+        def finish(_: object) -> None:
+            draft.document, screen.is_editing = Document(pastes.fold(draft.text)), False
+            screen.in_trio(self._swap_sigint_handler)
+
+        if composer.question:
+            composer.question.unseen()
+        draft.text, screen.is_editing = pastes.unfold(draft.text), True
+        screen.in_trio(self._swap_sigint_handler)
+        draft.open_in_editor().add_done_callback(finish)
+
+    def _swap_sigint_handler(self) -> None:
+        """Ignore SIGINT, or stop ignoring it. A Ctrl-C for `code --wait` reaches dsh as well."""
+        self._other_sigint_handler = signal.signal(signal.SIGINT, self._other_sigint_handler)
 
     async def follow_continues(self) -> None:
         """Take the terminal back after a stop, also after one that came from outside."""

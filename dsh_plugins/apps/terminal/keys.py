@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
@@ -27,6 +26,7 @@ HELP = {
     "Ctrl-G": "Edit the message in $EDITOR",
     "@": "Attach a file",
     "!": "Run a command; !! keeps it from the model",
+    "Ctrl-C": "Clear the message; Up brings it back",
     "Ctrl-Z": "Suspend",
     "Ctrl-D": "Leave",
 }
@@ -72,7 +72,7 @@ def bindings(screen: Screen) -> KeyBindings:
 def window_bindings(screen: Screen) -> KeyBindings:
     """Bind the keys that work in the pager too."""
     keys = KeyBindings()
-    keys.add("c-z")(lambda event: screen.suspend())
+    keys.add("c-z")(lambda event: screen.job_control.suspend())
     keys.add("c-l")(lambda event: screen.repaint())
     return keys
 
@@ -101,7 +101,7 @@ def _submit(screen: Screen, kind: Literal["send", "queue"]) -> None:
 
 
 def _bind_composer(keys: KeyBindings, screen: Screen) -> None:
-    composer, draft, pastes = screen.composer, screen.composer.draft, screen.composer.pastes
+    composer, draft = screen.composer, screen.composer.draft
     composing = Condition(lambda: not composer.picking)
 
     @keys.add("enter", filter=composing)
@@ -134,15 +134,7 @@ def _bind_composer(keys: KeyBindings, screen: Screen) -> None:
         (draft.auto_up if event.key_sequence[0].key == "up" else draft.auto_down)()
         composer.to_complete = ""  # or a menu would take the next arrow
 
-    @keys.add("c-g", filter=composing)
-    def edit(event: KeyPressEvent) -> None:
-        if composer.question:
-            composer.question.unseen()
-        draft.text, screen.is_editing = pastes.unfold(draft.text), True
-        draft.open_in_editor().add_done_callback(lambda _: fold_again())
-
-    def fold_again() -> None:
-        draft.document, screen.is_editing = Document(pastes.fold(draft.text)), False
+    keys.add("c-g", filter=composing)(lambda event: screen.job_control.edit_draft())
 
     @keys.add("c-s")
     def set_aside(event: KeyPressEvent) -> None:

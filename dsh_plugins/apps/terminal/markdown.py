@@ -46,25 +46,28 @@ class MarkdownStream:
         if len(self._line) > _MAX_PENDING_CHARS:  # a paragraph that will not end
             cut = self._line.rfind(" ", -200) + 1 or len(self._line)
             start, self._line = self._line[:cut], self._line[cut:]
-            blocks += self._add(start) or self._take(continues=True)
+            blocks += self._add(start) + self._take(continues=True)
         return blocks
 
     def _add(self, line: str) -> list[tuple[str, bool]]:
+        # An indented line after an empty one goes on with a list item, so the next line decides.
+        follows_gap = not self._fence and self._block and not self._block[-1].strip()
+        blocks = self._take(continues=False) if follows_gap and line[:1].strip() else []
         match = _FENCE.fullmatch(line)
         if match and not self._fence and "`" not in match[2]:
             self._fence, self._opening = match[1], line.strip()
         elif match and self._fence and match[1].startswith(self._fence) and not match[2].strip():
             self._fence = ""
-        elif not (line.strip() or self._fence):
-            return self._take(continues=False)
         self._block.append(line)
         self._size += len(line) + 1
-        return self._take(continues=True) if self._size > _MAX_PENDING_CHARS else []
+        if self._size > _MAX_PENDING_CHARS:
+            blocks += self._take(continues=bool(self._fence or line.strip()))
+        return blocks
 
     def _take(self, *, continues: bool) -> list[tuple[str, bool]]:
-        text = "\n".join(self._block)
+        text, is_empty = "\n".join(self._block).strip("\n"), self._size == 0
         self._block, self._size = [self._opening] if self._fence and continues else [], 0
-        return [(text, continues)] if text.strip() else []
+        return [] if is_empty or not text.strip() else [(text, continues)]
 
 
 def render(source: str, width: int) -> list[Line]:

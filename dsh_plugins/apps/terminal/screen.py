@@ -14,6 +14,7 @@ import signal
 import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any, cast
 
 import trio
 from prompt_toolkit import Application
@@ -26,7 +27,6 @@ from prompt_toolkit.styles import Style
 from dsh_core.tasks import Signal, open_nursery
 from dsh_core.wording import describe
 from dsh_plugins.apps.terminal import keys, text
-from dsh_plugins.apps.terminal.canvas import Output
 from dsh_plugins.apps.terminal.captured_output import CapturedOutput
 from dsh_plugins.apps.terminal.composer import Composer, Menu
 from dsh_plugins.apps.terminal.dialog import Dialog
@@ -34,6 +34,7 @@ from dsh_plugins.apps.terminal.history import History
 from dsh_plugins.apps.terminal.job_control import JobControl
 from dsh_plugins.apps.terminal.keys import Input
 from dsh_plugins.apps.terminal.layout import Arrangement
+from dsh_plugins.apps.terminal.output import Output
 from dsh_plugins.apps.terminal.pager import Pager
 from dsh_plugins.apps.terminal.pastes import Pastes
 from dsh_plugins.apps.terminal.text import BAD, DIM, Line
@@ -60,6 +61,8 @@ class Screen:
         """Whether the user's editor has the terminal."""
         self.redact: Callable[[str], str] = str
         """Applied to a line before it is stored in the history."""
+        self.series = trio.StrictFIFOLock()
+        """Held through dialogs that belong together, so that no other question comes between."""
         self.changes = Signal()
         """Notified when the draft or a dialog's selection changes."""
         self._send, self.inputs = trio.open_memory_channel[Input](math.inf)
@@ -73,7 +76,8 @@ class Screen:
             history, pastes, lambda line: self._token.run_sync_soon(self._keep, line)
         )
         self.composer = Composer(self.history, pastes, self.note_change, self._answered)
-        output = Output.from_pty(sys.stdout, term=os.environ.get("TERM"), enable_bell=False)
+        term = os.environ.get("TERM")
+        output = self._output = cast(Output, Output.from_pty(sys.stdout, term, enable_bell=False))
         output.enable_cpr = False
         own_keys = merge_key_bindings(
             [keys.bindings(self), DynamicKeyBindings(lambda: self._added_keys)]
@@ -96,7 +100,7 @@ class Screen:
         self.app.ttimeoutlen, self.app.timeoutlen = 0.05, 0.1
         self.app.key_processor.after_key_press += lambda _: self._pass_keys_on()
         self.app.key_processor.before_key_press += lambda _: setattr(self, "remark", "")
-        self._job_control = JobControl(self)
+        self.job_control = JobControl(self)
 
     @property
     def width(self) -> int:
@@ -115,6 +119,7 @@ class Screen:
 
         def ready() -> None:
             self._loop = asyncio.get_running_loop()
+            self._loop.set_exception_handler(self._show_error)
             self.app.create_background_task(self._tick())
             self._token.run_sync_soon(started.set)
 
@@ -128,7 +133,7 @@ class Screen:
         try:
             async with open_nursery() as nursery:
                 nursery.start_soon(trio.to_thread.run_sync, run)
-                nursery.start_soon(self._job_control.follow_continues)
+                nursery.start_soon(self.job_control.follow_continues)
                 nursery.start_soon(self._follow_resizes)
                 try:
                     await started.wait()
@@ -137,11 +142,18 @@ class Screen:
                 finally:
                     with trio.move_on_after(2, shield=True):
                         await started.wait()
-                    self.in_thread(lambda: self.app.is_done or self.app.exit())
+                    self.close()
                     nursery.cancel_scope.cancel()
         finally:
             sys.setswitchinterval(interval)
+            self._output.stop_watchdog()
             self._leave_transcript_behind()
+            if (draft := self.composer.pastes.unfold(self.composer.draft.text)).strip():
+                self._keep(draft)  # so that Up brings it back at the next start
+
+    def close(self) -> None:
+        """Give the terminal back. What is shown from now on is still printed at the end."""
+        self.in_thread(lambda: self.app.is_running and not self.app.is_done and self.app.exit())
 
     def refresh(self) -> None:
         self.app.invalidate()
@@ -258,8 +270,8 @@ class Screen:
     def note_change(self) -> None:
         self._token.run_sync_soon(self.changes.notify)
 
-    def suspend(self) -> None:
-        self._job_control.suspend()
+    def in_trio(self, action: Callable[[], object]) -> None:
+        self._token.run_sync_soon(action)
 
     def repaint(self) -> None:
         """Draw the whole window anew, with no trust in what it shows or where its cursor is."""
@@ -272,8 +284,13 @@ class Screen:
     def _answered(self, dialog: Dialog) -> None:
         self._token.run_sync_soon(dialog.answered.set)
 
+    def _show_error(self, loop: object, context: dict[str, Any]) -> None:
+        self.say(
+            describe(error) if (error := context.get("exception")) else context["message"], BAD
+        )
+
     async def _tick(self) -> None:
-        self._job_control.remember_mode()
+        self.job_control.remember_mode()
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             if self.app.output.get_size() != self._size:  # not every resize comes with a signal

@@ -20,17 +20,24 @@ _STYLES = (BOLD, *COLOURS)
 CONTINUED = "class:continued"
 """The style of the indent, perhaps empty, with which each further row of a wrapped line starts."""
 _SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_LAYOUT_CONTROL = re.compile(r"[\u2028-\u202e\u2066-\u2069]")
+"""Unicode's own line breaks, and the characters that reverse the text that follows them."""
 _ATTACHED_FILE = re.compile(r'<file path="(.*)">\n')
 
 
 def plain(text: str) -> str:
     """Remove control characters, and whole escape sequences, whose remains would be noise."""
-    return printable(_SEQUENCE.sub("", text))
+    return _LAYOUT_CONTROL.sub("", printable(_SEQUENCE.sub("", text)))
 
 
 def visible(text: str) -> str:
     """Spell out control characters, so that nothing can hide in what the user approves."""
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def file_name(path: str) -> str:
+    """Spell out line breaks too, or one file could pass for two in a list."""
+    return visible(path).replace("\n", "\\n")
 
 
 def one_line(text: str) -> str:

@@ -1,8 +1,10 @@
 """What only a real terminal shows: job control, resizing, and the user's own scrollback."""
 
+import os
 import random
 import re
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -49,6 +51,24 @@ def test_enter_sends_after_ctrl_z_and_fg(dsh, tmux):
     wait_until(lambda: "% context" in shown(tmux))
     tmux("send-keys", "again", "Enter")
     wait_until(lambda: "second reply" in shown(tmux))
+
+
+def test_ctrl_c_ends_only_the_editor_and_a_kill_leaves_the_terminal_usable(dsh, tmux):
+    editor = dsh.file("editor", "#!/bin/sh\necho $PPID > pid; echo editing; sleep 600")
+    editor.chmod(0o755)
+    dsh.script(say("first reply"), say("second reply"))
+    tmux("send-keys", f"export EDITOR={editor}", "Enter")
+    start(tmux, "Go on")
+    wait_until(lambda: "first reply" in shown(tmux))
+    tmux("send-keys", "my draft", "C-g")
+    wait_until(lambda: "editing" in shown(tmux))
+    tmux("send-keys", "C-c")
+    wait_until(lambda: "> my draft" in shown(tmux))
+    tmux("send-keys", "Enter")
+    wait_until(lambda: "second reply" in shown(tmux))
+    os.kill(int((dsh.workspace / "pid").read_text()), signal.SIGKILL)
+    wait_until(lambda: "dsh was killed" in shown(tmux))
+    assert tmux("display", "-p", "#{alternate_on} #{mouse_any_flag} #{wrap_flag}") == "0 0 1\n"
 
 
 def resize_wildly(tmux, last_width):

@@ -55,3 +55,9 @@ def test_code_keeps_its_lines_and_its_indentation_so_that_it_can_be_copied():
     code = ["def f():", f"    return '{'long ' * 20}'", "", "f()"]
     rows = render("\n".join(["Run:", "```python", *code, "```"]), 30)
     assert ["".join(piece for _, piece in row) for row in rows] == ["Run:", "", *code]
+
+
+def test_a_list_item_keeps_its_later_paragraphs_and_its_code():
+    item = "1. Install:\n\n   ```sh\n   make\n\n   make all\n   ```\n\n   Then wait."
+    assert blocks(f"Steps:\n\n{item}\n\n2. Run") == ["Steps:", item, "2. Run"]
+    assert "`" not in drawn(item)

@@ -6,7 +6,7 @@ import pytest
 
 from dsh_hookspecs.terminal import Option
 from dsh_plugins.apps.terminal.dialog import Question
-from dsh_plugins.testing import call, open_terminal, say
+from dsh_plugins.testing import Reply, call, open_terminal, say
 
 OUTSIDE = {"sandbox_permissions": "danger-full-access", "justification": "It is outside"}
 WAIT = call("bash", command="touch began; until [ -e go ]; do sleep 0.05; done")
@@ -166,3 +166,23 @@ def test_escape_refuses_and_ends_the_turn(dsh):
         terminal.shows("Interrupted.")
         terminal.rests()
     assert len(dsh.requests) == 1 and not (dsh.user_home / "approved").exists()
+
+
+@pytest.mark.slow
+def test_the_reason_for_a_refusal_is_asked_before_another_subagents_approval(dsh):
+    def child(request):
+        return say("gave up") if request.tool_results() else ESCALATE
+
+    children = [("subagent", {"prompt": "Ask.", "description": name}) for name in ("Ann", "Bob")]
+    dsh.script(Reply(calls=children), *[child] * 4, say("finished"))
+    with open_terminal(dsh, "Go on") as terminal:
+        terminal.shows('? Subagent "')
+        terminal.until(lambda: len(dsh.requests) == 3)
+        terminal.answer("w")
+        terminal.shows("What should the agent do instead?")
+        terminal.type("use tabs\r")
+        terminal.shows("No: use tabs")
+        terminal.answer("n")
+        terminal.shows("finished")
+        assert '"Ann", bash' in terminal.text and '"Bob", bash' in terminal.text
+    assert sum("use tabs" in "".join(request.tool_results()) for request in dsh.requests) == 1

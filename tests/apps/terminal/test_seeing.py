@@ -81,14 +81,16 @@ def test_the_end_of_a_subagent_in_the_background_is_told(dsh):
     def child_or_parent(request):
         if b"Go on" in request.body:
             return say("noted")
-        return say("found") if request.tool_results() else call("bash", command=WAIT)
+        return say("found") if request.tool_results() else call("bash", command=command)
 
+    command = f"{WAIT}; echo late > found.txt"
     start = call("subagent", prompt="Look.", description="Scout", run_in_background=True)
     dsh.script(start, *[child_or_parent] * 4)
     with open_terminal(dsh, "Go on") as terminal:
         terminal.shows("Waiting for background work")
         dsh.file("go", "")
         terminal.shows("✓ Scout has answered · /agents agent-1")
+        terminal.shows("A found.txt +1")  # it was written between two turns
         terminal.type("\x0f")
         terminal.shows("q closes")
         terminal.process.terminate()

@@ -108,19 +108,31 @@ def test_the_composer(dsh):
 
 
 def test_no_escape_sequence_gets_through_and_a_signal_restores_the_terminal(dsh):
-    evil = "\x1b]0;title\x07\x1b[31m\x1b[2J\x9b2J"
+    evil = "\x1b]0;title\x07\x1b[31m\x1b[2J\x9b2J\u202e"
     dsh.env["NO_COLOR"] = "1"
-    printing = [("bash", {"command": f"echo '{evil}'"}), (f"x{evil}", {})]
+    printing = [("bash", {"command": f"echo '{evil}' | tee '{evil}\nM x'"}), (f"x{evil}", {})]
     dsh.script(Reply(f"{evil} &#27;[2J [a](http://b)", printing), say("字" * 40 + "\n\nover"))
     with open_terminal(dsh, "terminal", "go", columns=30) as terminal:
         terminal.shows("over")
         terminal.resize(60)
+        terminal.shows("\\nM x +1")
         terminal.shows("workspace-write")
         assert terminal.text.count("字") == 40
         terminal.process.send_signal(signal.SIGTERM)
         assert terminal.ends() == 143
         assert termios.tcgetattr(terminal.their_fd)[3] & termios.ICANON
     assert not re.search(rb"\x1b\]|\x1b\[2J|\xc2\x9b|\x1b\[([\d;]*;)?3[0-8][;m]", terminal.raw)
+    assert "\u202e".encode() not in terminal.raw
+
+
+def test_a_signal_leaves_the_draft_in_the_history(dsh):
+    with open_terminal(dsh) as terminal:
+        terminal.rests()
+        terminal.type("half a thought")
+        terminal.shows("> half a thought")
+        terminal.process.terminate()
+        assert terminal.ends() == 143
+    assert "half a thought" in (dsh.home / "terminal-history").read_text()
 
 
 def test_a_first_run_offers_the_demo_and_takes_a_key(dsh):

@@ -28,35 +28,35 @@ class ChangedFiles:
     commands: Commands = inject()
 
     def apply(self, ctx: Context) -> None:
-        self._may_have_changed = False
+        self._unreported: set[tuple[str, int]] = set()
+        """The sessions and turns in which files may have changed since the last summary."""
+        self._reported: Sequence[FileChange] = ()
         self.terminal.watch("changes", self._follow)
         self.terminal.completions("diff", self._complete)
         about = "Show what the agent changed, in all turns or in one"
         self.commands.register("diff", self._diff, about, "[TURN]", fallback=True)
 
     def _follow(self, agent: Agent, update: Update) -> None:
-        item = update.item
+        item, top = update.item, self.terminal.conversation.agent
         if isinstance(item, CallItem) and item.action.kind not in ("read", "search", "think"):
-            self._may_have_changed = True
-        elif isinstance(item, TurnItem) and update.phase == "ended" and not agent.options.parent:
-            was_set, self._may_have_changed = self._may_have_changed, False
-            checkpoints = agent.ctx.get(Checkpoints)
-            if was_set and checkpoints and agent.ctx.loaded:
-                self.ctx.within(agent.ctx).spawn(self._summarize, agent, item.turn)
+            self._unreported.add((top.id, top.session.turn))
+        elif isinstance(item, TurnItem) and update.phase == "ended" and agent is top:
+            turns = sorted(turn for id, turn in self._unreported if id == top.id)
+            self._unreported.clear()
+            if turns and top.ctx.loaded and top.ctx.get(Checkpoints):
+                self.ctx.within(top.ctx).spawn(self._summarize, top, turns, item.turn)
 
-    async def _summarize(self, agent: Agent, turn: int) -> None:
-        try:
-            changes = await agent.ctx.require(Checkpoints).changes(agent.id, turn)
-        except (DshError, OSError) as error:
-            self.terminal.show([[(WARN, f"The changed files are not known: {error}")]])
-            return
-        if changes:
-            heading = [(BOLD, f"Changed {text.counted(len(changes), 'file')}")]
-            rows: list[Text] = [[*heading, (DIM, f" · /diff {turn} shows them")]]
-            rows += [[("", "  "), *_summary(change)] for change in changes[:_MAX_LISTED]]
-            if len(changes) > _MAX_LISTED:
-                rows.append([(DIM, f"  … and {len(changes) - _MAX_LISTED:,} more")])
-            self.terminal.show(rows)
+    async def _summarize(self, agent: Agent, turns: list[int], latest: int) -> None:
+        """Cover earlier turns too, since a subagent's work between two turns joins the first."""
+        for turn in turns:
+            try:
+                changes = await agent.ctx.require(Checkpoints).changes(agent.id, turn)
+            except (DshError, OSError) as error:
+                self.terminal.show([[(WARN, f"The changed files are not known: {error}")]])
+                return
+            if changes and (turn == latest or changes != self._reported):
+                self.terminal.show(_list(changes, turn))
+            self._reported = changes
 
     def _complete(self, agent: Agent, earlier: str) -> list[Option]:
         items = () if earlier else self.terminal.conversation.transcript.active_items()
@@ -82,10 +82,19 @@ def _hunks(change: FileChange) -> str:
 
 def _summary(change: FileChange) -> text.Line:
     starts = [line[:1] for line in _hunks(change).split("\n")]
-    row = [_MARKS[change.kind], ("", f" {text.visible(change.path)}")]
+    row = [_MARKS[change.kind], ("", f" {text.file_name(change.path)}")]
     counts = [(GOOD, "+"), (BAD, "-")]
     row += [(style, f" {sign}{starts.count(sign)}") for style, sign in counts if sign in starts]
     return [*row, (WARN, " (also edited by someone else)")] if change.shared else row
+
+
+def _list(changes: Sequence[FileChange], turn: int) -> list[Text]:
+    heading = [(BOLD, f"Changed {text.counted(len(changes), 'file')}")]
+    rows: list[Text] = [[*heading, (DIM, f" · /diff {turn} shows them")]]
+    rows += [[("", "  "), *_summary(change)] for change in changes[:_MAX_LISTED]]
+    if len(changes) > _MAX_LISTED:
+        rows.append([(DIM, f"  … and {len(changes) - _MAX_LISTED:,} more")])
+    return rows
 
 
 def _diffs(changes: Sequence[FileChange]) -> list[Text]:

@@ -80,7 +80,7 @@ def _plan(preview: RewindPreview) -> list[Text]:
         remark = " (also edited by someone else)" if path in preview.conflicts else ""
         if path in preview.assumed:
             remark = " (changed while a command ran, perhaps by you)"
-        name = text.visible(f"{path} to {to}" if to else path)
+        name = text.file_name(f"{path} to {to}" if to else path)
         rows.append([(DIM, f"  {action:<9}"), ("", name), (WARN, remark)])
     rows += [[(WARN, f"  Not undone: {why}")] for why in preview.left]
     return rows if preview.changes else [[(DIM, "  No file will change.")], *rows]
