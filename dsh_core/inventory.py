@@ -131,12 +131,13 @@ def fields_of(config_class: type | None) -> list[FieldInfo]:
     ]
 
 
-def check_value(config_class: type | None, key: str, value: Any, env: Mapping[str, str]) -> None:
+def check_value(config_class: type, key: str, value: Any, env: Mapping[str, str]) -> None:
+    """Raise ConfigError if a value does not fit the field of that name."""
     from dsh_core.config.variables import interpolate
     from dsh_core.convert import convert
 
-    for field in config_fields(config_class) if config_class else ():
-        if config_class and field.name == key:
+    for field in config_fields(config_class):
+        if field.name == key:
             convert(interpolate(value, env), _type_of(config_class, field), key)
 
 

@@ -121,8 +121,9 @@ class Loader:
         from dsh_core.inventory import check_value
 
         for row, fiber in self.mount.walk():
-            if row.id == id and fiber and fiber.definition:
-                check_value(fiber.definition.config_class, key, value, self.kernel.launch.env)
+            definition = fiber.definition if fiber else None
+            if row.id == id and definition and definition.config_class:
+                check_value(definition.config_class, key, value, self.kernel.launch.env)
 
     def sources(self) -> set[Path]:
         """Return the paths of the patches and the code that this tree was loaded from."""

@@ -32,7 +32,7 @@ METHODS = {
     Context: "branch calling declare dispose effect enter fork get has_listeners inject"
     " launch loaded name notice on on_unload plugin provide ready registration require"
     " root settled spawn within",
-    Loader: "add_patch attach compose inventory load reload sources stamps",
+    Loader: "add_patch attach check_value compose inventory load reload sources stamps",
     Harness: "agent boot events file logs patch requests run script settings start turn",
 }
 
