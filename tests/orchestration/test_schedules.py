@@ -1,6 +1,7 @@
 """Prompts that a session receives later."""
 
 import time
+import zoneinfo
 from datetime import datetime
 from types import SimpleNamespace
 
@@ -34,6 +35,10 @@ NOW = moment("2030-03-30T12:00+01:00")
 )
 def test_times_are_read_in_the_users_zone(given, due):
     assert timing.first_due(given, "Europe/Paris", NOW, 300) == moment(due)
+
+
+def test_a_browsers_old_name_of_a_zone_needs_no_legacy_data():
+    assert timing.zone("Asia/Calcutta") == zoneinfo.ZoneInfo("Asia/Kolkata")
 
 
 @pytest.mark.parametrize(

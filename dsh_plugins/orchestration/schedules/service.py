@@ -19,6 +19,7 @@ from dsh_hookspecs.events import ScheduleData
 from dsh_hookspecs.management import Storage
 from dsh_hookspecs.schedules import Timing
 from dsh_hookspecs.sessions import Sessions
+from dsh_hookspecs.worktrees import Worktrees
 from dsh_plugins.kit import (
     Agent,
     Context,
@@ -103,14 +104,18 @@ class Scheduler(Service):
 
     async def all(self) -> Mapping[str, Sequence[ScheduleData]]:
         index: Index = await self.storage.get("sessions", {})
-        for id in list(index):
-            try:
-                self.sessions.find(id)
-            except DshError as error:
-                if error.code == "SESSION_NOT_FOUND":
-                    del index[id]
-                    await self._index(id, [])
+        for id in [id for id in index if self._has_ended(id)]:
+            del index[id]
+            await self._index(id, [])
         return index
+
+    def _has_ended(self, id: str) -> bool:
+        """Say whether a session or its worktree was removed. Any other folder may come back."""
+        try:
+            folder, worktrees = self.sessions.find(id).cwd, self.ctx.get(Worktrees)
+        except DshError as error:
+            return error.code == "SESSION_NOT_FOUND"
+        return bool(not isdir(folder) and worktrees and worktrees.of(folder))
 
     async def create(self, agent: Agent, prompt: str, timing: Timing) -> ScheduleData:
         present = self.of(agent)

@@ -12,6 +12,28 @@ from dsh_plugins.kit import ToolError
 
 _MAX_SECONDS = 10 * 366 * 24 * 3600
 _GAPS_CHECKED = 100
+_RENAMED_ZONES = {
+    "Africa/Asmera": "Africa/Nairobi",
+    "America/Buenos_Aires": "America/Argentina/Buenos_Aires",
+    "America/Catamarca": "America/Argentina/Catamarca",
+    "America/Coral_Harbour": "America/Panama",
+    "America/Cordoba": "America/Argentina/Cordoba",
+    "America/Godthab": "America/Nuuk",
+    "America/Indianapolis": "America/Indiana/Indianapolis",
+    "America/Jujuy": "America/Argentina/Jujuy",
+    "America/Louisville": "America/Kentucky/Louisville",
+    "America/Mendoza": "America/Argentina/Mendoza",
+    "Asia/Calcutta": "Asia/Kolkata",
+    "Asia/Katmandu": "Asia/Kathmandu",
+    "Asia/Rangoon": "Asia/Yangon",
+    "Asia/Saigon": "Asia/Ho_Chi_Minh",
+    "Atlantic/Faeroe": "Atlantic/Faroe",
+    "Europe/Kiev": "Europe/Kyiv",
+    "Pacific/Enderbury": "Pacific/Kanton",
+    "Pacific/Ponape": "Pacific/Guadalcanal",
+    "Pacific/Truk": "Pacific/Port_Moresby",
+}
+"""Chromium reports these old names, which newer Debian and Ubuntu no longer install."""
 
 
 def local_zone(env: Mapping[str, str]) -> str:
@@ -25,7 +47,7 @@ def local_zone(env: Mapping[str, str]) -> str:
 
 def zone(name: str) -> tzinfo:
     try:
-        return UTC if name == "UTC" else ZoneInfo(name)
+        return UTC if name == "UTC" else ZoneInfo(_RENAMED_ZONES.get(name, name))
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise _invalid(f"{name!r} is not a time zone. Use a name such as Europe/Paris.") from None
 

@@ -152,6 +152,17 @@ def test_binary_ignored_and_secret_files_are_reverted_or_say_why_not(site, page)
         (site.workspace / name).unlink()
 
 
+def test_a_commit_in_the_terminal_shows_in_the_changes_beside_it(site, page):
+    site.script(call("write", file_path="by-hand.txt", content="a\n"), say("Written."))
+    send(page, "Write it.")
+    follow(page, "1 file changed")
+    expect(page.locator(".review-bar")).to_contain_text("Commit…")
+    press(page, "Terminal")
+    expect(page.get_by_label("Terminal input")).to_be_focused()
+    page.keyboard.type("git add by-hand.txt; git commit -qm Mine; exit\n")
+    expect(page.locator(".review-bar")).to_contain_text("Nothing left to commit")
+
+
 def test_opening_the_changes_runs_no_program_that_the_repository_names(site):
     git(site, "config", "filter.a=b.clean", "touch ../ran; cat")
     attributes = site.file(".git/info/attributes", "* filter=a=b\n")
@@ -198,6 +209,7 @@ def test_a_session_in_a_worktree_calls_for_the_user_and_is_merged(site, page):
     question = {"id": "q", "question": "Go on?"}
     site.script(
         call("write", file_path="apart.txt", content="Apart."),
+        call("schedule_create", prompt="Look.", every_seconds=3600),
         call("ask_user_question", questions=[question]),
         say("Done."),
     )
@@ -226,6 +238,9 @@ def test_a_session_in_a_worktree_calls_for_the_user_and_is_merged(site, page):
     page.get_by_role("menuitem", name="Discard").click()
     confirm(page, "Remove")
     assert git(site, "branch") == "* main"
+    press(page, "Schedules")
+    expect(page.locator(".pane")).to_contain_text("No schedules")
+    expect(page.get_by_text("Add a schedule")).to_be_hidden()
 
 
 def test_files_a_terminal_and_schedules_open_beside_the_chat(site, page):

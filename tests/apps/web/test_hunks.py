@@ -44,5 +44,12 @@ def test_a_copy_of_an_edited_hunk_is_not_reverted_in_its_place():
 
 @pytest.mark.parametrize("old", [b"key = [redacted]\n", b"caf\xe9\n"])
 def test_a_line_that_the_diff_does_not_show_as_it_was_is_never_written(old):
-    with pytest.raises(DshError, match="Rewind the turn"):
+    with pytest.raises(DshError, match="hides a key"):
         reverted(b"x\n", parse(diff_of(old, b"x\n")), "f")
+
+
+def test_a_masked_line_beside_a_change_is_not_taken_for_the_users_edit():
+    change = parse(diff_of(b"key = [redacted]\na\n", b"key = [redacted]\nb\n"))
+    assert change[0].first_changed_line == 2
+    with pytest.raises(DshError, match="hides a key"):
+        reverted(b"key = sk-1\nb\n", change, "f")

@@ -90,9 +90,9 @@ def test_queued_and_steering_messages_keep_their_order_through_edits_and_a_resta
         with site.holding():
             send(page, "Begin.")
             expect(page.locator(".live-reply")).to_contain_text("Never finished")
-            for text, key in ("Left.", "Control+Enter"), ("One.", "Enter"), ("Two.", "Enter"):
+            for text, key in ("One.", "Enter"), ("Left.", "Control+Enter"), ("Two.", "Enter"):
                 send(page, text, key)
-                expect(queue.last).to_have_text(text)
+                expect(queue.filter(has_text=text)).to_be_visible()
             page.locator(".queued", has_text="One.").get_by_label("Edit").click()
             page.get_by_role("dialog").get_by_role("textbox").fill("First.")
             press(page, "Save")

@@ -128,7 +128,8 @@ class SessionState:
         """List the waiting messages. Those of a session that is not open are all held."""
         conversation = self.session_views.conversations.live.get(view.info.id)
         own = (e for e in view.transcript.waiting.entries if e.seq >= view.info.seed_length)
-        stored = (Queued(entry.message, entry.target == "next-step", held=True) for entry in own)
+        stored = [Queued(entry.message, entry.target == "next-step", held=True) for entry in own]
+        stored.sort(key=lambda entry: not entry.steering)
         return [
             {"id": message.id, "text": split_attachments(message)[0], "gist": gist(message)}
             | {"steering": steering, "held": held}

@@ -1,7 +1,5 @@
 """Turns items into the rows of the chat, as the page gets them."""
 
-import re
-
 from dsh_hookspecs import Json, events, items
 from dsh_hookspecs.codec import encode_turn_end
 from dsh_hookspecs.items import CallItem, Item, MessageItem, Notice, ReplyItem
@@ -15,9 +13,9 @@ from dsh_plugins.apps.web.session_views import SessionView
 from dsh_plugins.apps.web.text.code import highlight
 from dsh_plugins.apps.web.text.markup import markdown
 from dsh_plugins.kit import json
+from dsh_plugins.kit.plain_output import plain_text
 
 _PAGE_ROWS, _PAGE_BYTES = 60, 300_000
-_ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\)|\([A-Z0-9])")
 _LOCAL_PROVIDERS = ("spawn", "fork")
 
 
@@ -106,15 +104,11 @@ def _call(call: CallItem) -> Json:
         "action": {"kind": call.action.kind, "language": language},
         "path": call.action.paths[0] if is_about_a_file and not call.error else None,
         "html": html or None,
-        "output": _without_colours(call.output),
-        "text": _without_colours(call.text),
+        "output": plain_text(call.output),
+        "text": plain_text(call.text),
         "diff": call.change and call.change.diff,
         "error": call.error and {"code": call.error, "message": call.text},
         "meta": call.meta,
         "approval": call.approval,
         "nested": call.parent_call_id is not None,
     }
-
-
-def _without_colours(output: str) -> str:
-    return _ESCAPE_SEQUENCE.sub("", output)

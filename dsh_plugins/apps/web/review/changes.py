@@ -74,7 +74,7 @@ class Changes:
             problem = f"{path} is no longer a plain file. Rewind the turn instead."
             raise DshError(problem, "CANNOT_REVERT")
         chosen = [hunk] if hunk else hunks.parse(change.diff)
-        what = f"the change at line {hunk.start + 1} of {path}" if hunk else path
+        what = f"the change at line {hunk.first_changed_line} of {path}" if hunk else path
         with tempfile.TemporaryDirectory(prefix="dsh-revert-") as folder:
             origin, result = Path(folder, "origin"), Path(folder, "result")
             for copy in (origin / path, result / path):

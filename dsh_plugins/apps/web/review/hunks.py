@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from dsh_hookspecs.errors import DshError
@@ -16,6 +17,10 @@ class Hunk(NamedTuple):
     """The index of its first line in the new file."""
     old: list[bytes]
     new: list[bytes]
+
+    @property
+    def first_changed_line(self) -> int:
+        return self.start + common_start(self.old, self.new) + 1
 
 
 def parse(diff: str) -> list[Hunk]:
@@ -39,18 +44,22 @@ def reverted(content: bytes, hunks: list[Hunk], name: str) -> bytes:
     """Return a file's content with the old lines of each hunk in place of its new ones."""
     lines = list(io.BytesIO(content))
     for start, old, new in reversed(hunks):
-        if any(mark.encode() in line for line in {*old} - {*new} for mark in _NOT_AS_IN_THE_FILE):
-            problem = f"the diff of {name} hides a key or bytes that are not UTF-8."
-            raise DshError(f"{problem} Rewind the turn instead.", "CANNOT_REVERT")
         places = _places(new, lines)
         if not new and lines:
             places = []  # the file was emptied, and someone has written to it since
+        if _is_masked({*old} - {*new}) or (not places and _is_masked(new)):
+            problem = f"the diff of {name} hides a key or bytes that are not UTF-8."
+            raise DshError(f"{problem} Revert the whole file, or rewind the turn.", "CANNOT_REVERT")
         if start not in places and (len(places) != 1 or _may_be_a_copy(old, new, lines)):
             problem = f"these lines of {name} have been edited since, so nothing was reverted."
             raise DshError(f"{problem} Open the file to change it by hand.", "CANNOT_REVERT")
         place = start if start in places else places[0]
         lines[place : place + len(new)] = old
     return b"".join(lines)
+
+
+def _is_masked(lines: Iterable[bytes]) -> bool:
+    return any(mark.encode() in line for line in lines for mark in _NOT_AS_IN_THE_FILE)
 
 
 def _places(block: list[bytes], lines: list[bytes]) -> list[int]:

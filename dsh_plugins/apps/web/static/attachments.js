@@ -21,6 +21,7 @@ export function attachments(draft, onChange) {
   const element = h(".attachments");
   let attached = [];
   const all = () => attached;
+  const ids = () => attached.map(({ id }) => id);
   const remove = (...gone) => {
     set(attached.filter((file) => !gone.includes(file)));
     for (const { id } of gone) fileStore((store) => store.delete(id));
@@ -35,10 +36,7 @@ export function attachments(draft, onChange) {
 
   function set(files) {
     attached = files;
-    saveDraft(
-      draft,
-      files.map(({ id }) => id),
-    );
+    saveDraft(draft, ids());
     fill(element, files.map(chip));
     onChange();
   }
@@ -71,10 +69,7 @@ export function attachments(draft, onChange) {
     return work;
   };
   const moveTo = (other) => {
-    saveDraft(
-      other,
-      attached.map(({ id }) => id),
-    );
+    saveDraft(other, ids());
     set([]);
   };
   const ready = () => pending;

@@ -5,6 +5,7 @@ import { attachments, encoded } from "./attachments.js";
 import { completion } from "./completion.js";
 import { h, iconButton } from "./dom.js";
 import { draftOf, saveDraft } from "./drafts.js";
+import { timeZone } from "./format.js";
 import { preference, t } from "./language.js";
 import { toast } from "./overlays.js";
 import { go, sessionUrl } from "./router.js";
@@ -83,7 +84,7 @@ export function composer({ session = null, start = null, folder, controls, signa
     const message = {
       text: input.value,
       files: attached.map(encoded),
-      time_zone: Intl.DateTimeFormat().resolvedOptions().timeZone,
+      time_zone: timeZone(),
       steer: busy && steersFirst !== otherWay,
     };
     if (sending || !(message.text.trim() || message.files.length)) return;

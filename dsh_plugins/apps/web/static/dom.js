@@ -45,7 +45,8 @@ export function rememberFocus(within = document.body) {
     .filter(({ name }) => name.startsWith("data-"))
     .map(selector)
     .join("");
-  const redrawn = () => within.querySelector(`${inRow} ${selector({ name: "data-key", value: key })}`);
+  const redrawn = () =>
+    within.querySelector(`${inRow} ${selector({ name: "data-key", value: key })}`);
   return () => {
     const target = key && (focused.isConnected ? focused : redrawn());
     if (target instanceof HTMLElement) target.focus();
@@ -163,6 +164,9 @@ export function iconButton(name, label, onclick) {
   const attributes = { type: "button", title: label, "aria-label": label, "data-key": label };
   return h("button.icon-button", { ...attributes, onclick }, icon(name));
 }
+
+export const searchInput = (label) =>
+  h("input", { type: "search", placeholder: label, "aria-label": label });
 
 export function empty(name, title, text) {
   return h(".empty", icon(name), h("strong", title), text && h("p", text));

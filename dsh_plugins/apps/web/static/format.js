@@ -8,9 +8,12 @@ export const count = (number) => compact.format(number);
 export const whole = (number) => number.toLocaleString(language);
 export const percent = (share) =>
   share > 0 && share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`;
-export const dollars = (amount) => `$${amount.toFixed(amount && amount < 0.1 ? 4 : 2)}`;
+export const dollars = (amount) =>
+  amount == null ? t("Unknown") : `$${amount.toFixed(amount && amount < 0.1 ? 4 : 2)}`;
 export const clock = (time) => new Date(time).toLocaleTimeString(language, { hour12: false });
 export const baseName = (path) => path.split("/").findLast(Boolean) ?? path;
+export const filesChanged = (n) => (n === 1 ? t("1 file changed") : t("{n} files changed", { n }));
+export const timeZone = () => Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 export function duration(milliseconds) {
   const seconds = Math.round(milliseconds / 1000);

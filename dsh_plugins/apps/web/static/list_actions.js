@@ -4,44 +4,33 @@ import { debounce, fill, h, icon } from "./dom.js";
 import { forgetDraft } from "./drafts.js";
 import { baseName } from "./format.js";
 import { t } from "./language.js";
-import { askText, dialog, menu } from "./overlays.js";
+import { askText, confirmDanger, dialog, menu } from "./overlays.js";
 import { go, homeUrl, sessionUrl } from "./router.js";
 import { api, download, get, post, sessionPath, topics } from "./server.js";
 
-export async function forkSession(id, turn) {
+export async function openFork(id, turn) {
   const fork = await post(sessionPath(id, "/fork"), { turn });
-  return fork.id;
+  go(sessionUrl(fork.id));
 }
 
 export function sessionMenu(anchor, { id, title }, moves = []) {
   const { archived, branch } = topics.sessions?.sessions.find((session) => session.id === id) ?? {};
   const change = (fields) => api("PATCH", sessionPath(id), fields);
   const rename = () =>
-    askText({
-      title: t("Rename"),
-      value: title,
-      action: t("Save"),
-      submit: (title) => change({ title }),
-    });
-  const remove = () =>
-    dialog({
-      title: t("Delete this session?"),
-      content: [
-        h("p.muted", t("Its log and checkpoints are deleted permanently. Your files stay as they are.")),
-        branch &&
-          h("p", t("Its worktree stays, on the branch {branch}. /worktree lists it.", { branch })),
-      ],
-      action: t("Delete"),
-      danger: true,
-      submit: async () => {
-        if (topics.route.id === id) go("/");
-        await api("DELETE", sessionPath(id));
-        await forgetDraft(id);
-      },
-    });
+    askText({ title: t("Rename"), value: title, submit: (title) => change({ title }) });
+  const deleteIt = async () => {
+    if (topics.route.id === id) go("/");
+    await api("DELETE", sessionPath(id));
+    await forgetDraft(id);
+  };
+  const notes = [
+    t("Its log and checkpoints are deleted permanently. Your files stay as they are."),
+    branch && t("Its worktree stays, on the branch {branch}. /worktree lists it.", { branch }),
+  ];
+  const remove = () => confirmDanger(t("Delete this session?"), t("Delete"), deleteIt, ...notes);
   menu(anchor, [
     { label: t("Rename"), icon: "edit", run: rename },
-    { label: t("Fork"), icon: "fork", run: async () => go(sessionUrl(await forkSession(id))) },
+    { label: t("Fork"), icon: "fork", run: () => openFork(id) },
     ...moves,
     { label: t("Export as Markdown"), icon: "download", run: () => download(id, "markdown") },
     { label: t("Export as a web page"), icon: "download", run: () => download(id, "html") },
@@ -86,12 +75,7 @@ export async function addWorkspace() {
 export function workspaceMenu(anchor, { path, name, launch }, moves = []) {
   const change = (fields) => post("/workspaces", { path, ...fields });
   const rename = () =>
-    askText({
-      title: t("Rename"),
-      value: name,
-      action: t("Save"),
-      submit: (name) => change({ name }),
-    });
+    askText({ title: t("Rename"), value: name, submit: (name) => change({ name }) });
   menu(anchor, [
     path,
     { label: t("Rename"), icon: "edit", run: rename },

@@ -118,7 +118,13 @@ export function dialog({ title, content = null, action = "", danger = false, sub
   );
 }
 
-export function askText({ title, value = "", action, submit, lines = 0, note = "" }) {
+/** Asks before something that cannot simply be taken back. `notes` say what follows from it. */
+export function confirmDanger(title, action, submit, ...notes) {
+  const content = notes.map((note) => (typeof note === "string" ? h("p.muted", note) : note));
+  return dialog({ title, content, action, danger: true, submit });
+}
+
+export function askText({ title, value = "", action = t("Save"), submit, lines = 0, note = "" }) {
   const input = h(lines ? "textarea" : "input", {
     value,
     rows: lines,

@@ -2,21 +2,28 @@
 
 import { h, icon } from "./dom.js";
 import { t } from "./language.js";
-import { askText, dialog, menu } from "./overlays.js";
+import { askText, confirmDanger, menu } from "./overlays.js";
 import { go } from "./router.js";
 import { topics } from "./server.js";
 
 export const PRESETS = {
-  "read-only": [t("Read only"), t("Reads files, and asks before any change")],
-  "workspace-write": [t("Workspace write"), t("Changes files in the workspace, and asks before anything else")],
-  "danger-full-access": [t("Full access"), t("No sandbox: anything that you can do")],
+  "read-only": {
+    label: t("Read only"),
+    hint: t("Reads files, and asks before any change"),
+    icon: "eye",
+  },
+  "workspace-write": {
+    label: t("Workspace write"),
+    hint: t("Changes files in the workspace, and asks before anything else"),
+    icon: "shield",
+  },
+  "danger-full-access": {
+    label: t("Full access"),
+    hint: t("No sandbox: anything that you can do"),
+    icon: "alert",
+  },
 };
 
-const PRESET_ICONS = {
-  "read-only": "eye",
-  "workspace-write": "shield",
-  "danger-full-access": "alert",
-};
 const EFFORTS = {
   default: t("default"),
   off: t("off"),
@@ -46,22 +53,23 @@ export function chip(name, label, text, open, kind) {
   return element;
 }
 
-export function confirmPreset(preset, submit) {
+function confirmPreset(preset, submit) {
   if (preset !== "danger-full-access") return submit();
   const warning = t(
     "The agent can then read your keys, change any file of yours and approve its own requests.",
   );
-  const content = [
-    h("p", warning),
-    h("label.row", h("input", { type: "checkbox", required: true }), t("I understand")),
-  ];
-  return dialog({
-    title: t("Turn the sandbox off?"),
-    content,
-    action: t("Turn it off"),
-    danger: true,
+  const consent = h(
+    "label.row",
+    h("input", { type: "checkbox", required: true }),
+    t("I understand"),
+  );
+  return confirmDanger(
+    t("Turn the sandbox off?"),
+    t("Turn it off"),
     submit,
-  });
+    h("p", warning),
+    consent,
+  );
 }
 
 function modelMenu(anchor, state, choose) {
@@ -77,7 +85,6 @@ function modelMenu(anchor, state, choose) {
       title: t("Model"),
       note: t("Write it as PROVIDER/ID."),
       value: state.model,
-      action: t("Save"),
       submit: (model) => choose({ model, effort: "default" }),
     });
   const effortMenu = () =>
@@ -103,13 +110,13 @@ function modelMenu(anchor, state, choose) {
 
 /** `choose` is given what the user changes: `model`, `effort`, `permission` or `plan`. */
 export function pickers(state, choose) {
-  const preset = ([permission, [label, hint]]) => ({
-    label,
-    hint,
+  const preset = ([permission, about]) => ({
+    ...about,
     checked: permission === state.permission,
     run: () => confirmPreset(permission, () => choose({ permission })),
   });
   const presetMenu = (anchor) => menu(anchor, Object.entries(PRESETS).map(preset));
+  const current = PRESETS[state.permission];
   const danger = state.permission === "danger-full-access" && "bad";
   const effort = state.effort && state.effort !== "default" ? ` · ${effortName(state.effort)}` : "";
   const plan = {
@@ -117,27 +124,12 @@ export function pickers(state, choose) {
     "aria-pressed": String(Boolean(state.plan)),
     "data-key": "plan",
     "aria-label": t("Plan"),
+    title: t("Plan first, and change nothing until you approve"),
+    onclick: () => choose({ plan: !state.plan }),
   };
   return [
-    state.permission &&
-      chip(
-        PRESET_ICONS[state.permission],
-        t("Permission"),
-        PRESETS[state.permission][0],
-        presetMenu,
-        danger,
-      ),
-    topics.setup.plan &&
-      h(
-        "button.chip",
-        {
-          ...plan,
-          title: t("Plan first, and change nothing until you approve"),
-          onclick: () => choose({ plan: !state.plan }),
-        },
-        icon("list"),
-        h("span", t("Plan")),
-      ),
+    current && chip(current.icon, t("Permission"), current.label, presetMenu, danger),
+    topics.setup.plan && h("button.chip", plan, icon("list"), h("span", t("Plan"))),
     h(".grow"),
     state.model &&
       chip(null, t("Model"), state.model.replace(/^[^/]*\//, "") + effort, (anchor) =>

@@ -1,14 +1,13 @@
 // The schedules of one session in its pane, or those of all sessions in the settings.
 
 import { button, empty, fill, h, icon, iconButton, onChange, refill, throttle } from "./dom.js";
-import { duration } from "./format.js";
+import { duration, timeZone } from "./format.js";
 import { language, serverMessage, t } from "./language.js";
-import { dialog, field } from "./overlays.js";
+import { confirmDanger, dialog, field } from "./overlays.js";
 import { sessionUrl } from "./router.js";
 import { api, get, post, sessionPath, topics } from "./server.js";
 
 const REFRESH_MS = 5000;
-const timeZone = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 function addSchedule(session, done) {
   const prompt = h("textarea", { rows: 3, required: true });
@@ -21,14 +20,14 @@ function addSchedule(session, done) {
   const [kind, when] = [h("select", Object.entries(kinds).map(option)), h("div")];
   const showField = () => {
     const [, label, attributes] = kinds[kind.value];
-    fill(when, field(label, h("input", { required: true, ...attributes }), timeZone));
+    fill(when, field(label, h("input", { required: true, ...attributes }), timeZone()));
   };
   kind.addEventListener("change", showField);
   showField();
   const submit = async () => {
     const { value } = when.querySelector("input");
     const timing = { [kind.value]: kind.value === "every_seconds" ? value * 60 : value };
-    const body = { prompt: prompt.value, time_zone: timeZone, ...timing };
+    const body = { prompt: prompt.value, time_zone: timeZone(), ...timing };
     await post(sessionPath(session, "/schedules"), body);
     done();
   };
@@ -48,14 +47,8 @@ function scheduleRow(schedule, showsSession, done) {
     timeStyle: "short",
   });
   const title = topics.sessions?.sessions.find((other) => other.id === session)?.title;
-  const remove = () =>
-    dialog({
-      title: t("Delete this schedule?"),
-      content: h("p.muted", prompt),
-      action: t("Delete"),
-      danger: true,
-      submit: () => api("DELETE", sessionPath(session, `/schedules/${id}`)).then(done),
-    });
+  const submit = () => api("DELETE", sessionPath(session, `/schedules/${id}`)).then(done);
+  const remove = () => confirmDanger(t("Delete this schedule?"), t("Delete"), submit, prompt);
   return h(
     ".setting",
     { "data-schedule": id },
@@ -89,7 +82,10 @@ export default function (element, { session, subscribe }) {
     session && button([icon("plus"), t("Add a schedule")], () => addSchedule(session, load));
   fill(element, h(".stack", { class: session && "scroller padded" }, list, add));
   const update = onChange(load);
-  subscribe("session/state", ({ cursor }) => update(cursor));
+  subscribe("session/state", ({ cursor, readOnly }) => {
+    if (add) add.hidden = Boolean(readOnly);
+    update(cursor, readOnly);
+  });
   load();
   const timer = setInterval(load, REFRESH_MS);
   return () => clearInterval(timer);

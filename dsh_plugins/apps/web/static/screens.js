@@ -92,7 +92,6 @@ export function sessionScreen({ bar, view, id, signal }) {
   const showWorktree = onChange((worktree) =>
     refill(place, worktree && worktreeChip(id, worktree)),
   );
-  subscribe("session/state", ({ worktree }) => showWorktree(worktree), signal);
   // On a narrow screen a pane covers the tab, so choosing a tab closes it.
   const uncover = ({ target }) => target.closest(".tabs a") && !main.offsetWidth && openPane(null);
   bar.addEventListener("click", uncover);
@@ -113,19 +112,11 @@ export function sessionScreen({ bar, view, id, signal }) {
       status === "waiting" && h("a.badge.warn.wide-only", { href: sessionUrl(id) }, t("Needs you")),
     );
   });
-  subscribe(
-    "session/state",
-    (state) =>
-      draw(
-        state.title || t("New session"),
-        state.worktree?.workspace ?? state.cwd,
-        state.parent,
-        state.status,
-        state.mode,
-        state.origin,
-      ),
-    signal,
-  );
+  const showState = ({ title, cwd, parent, status, mode, origin, worktree }) => {
+    draw(title || t("New session"), worktree?.workspace ?? cwd, parent, status, mode, origin);
+    showWorktree(worktree);
+  };
+  subscribe("session/state", showState, signal);
 }
 
 export function settingsScreen({ bar, view, signal }) {

@@ -1,6 +1,16 @@
 // Workspaces and their sessions.
 
-import { button, debounce, fill, h, icon, iconButton, onChange, refill } from "./dom.js";
+import {
+  button,
+  debounce,
+  fill,
+  h,
+  icon,
+  iconButton,
+  onChange,
+  refill,
+  searchInput,
+} from "./dom.js";
 import { ago } from "./format.js";
 import { prefer, preference, t } from "./language.js";
 import { addWorkspace, sessionMenu, workspaceMenu } from "./list_actions.js";
@@ -104,11 +114,7 @@ function resizer(element) {
 
 export function sidebar() {
   const list = h(".session-list");
-  const search = h("input", {
-    type: "search",
-    placeholder: t("Search sessions"),
-    "aria-label": t("Search sessions"),
-  });
+  const search = searchInput(t("Search sessions"));
   const [expanded, busy, unseen] = [new Set(), new Set(), new Set()];
 
   const expander = (key, label) =>

@@ -25,7 +25,7 @@ function loadStyle(href) {
 }
 
 /** Fills `element` with a part until `signal` is aborted. A broken part harms only itself. */
-export async function mount(part, element, given, signal) {
+async function mount(part, element, given, signal) {
   const render = async () => {
     const path = `/parts/${part.slot}/${encodeURIComponent(part.id)}`;
     const { html } = await post(path, { session: part.session, ...given, language });

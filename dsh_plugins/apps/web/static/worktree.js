@@ -20,7 +20,9 @@ export async function mergeWorktree(session, { branch, target }) {
   if (!commits.length && !files.length) return toast(t("There is nothing to merge."));
   const message = h("textarea", { rows: 2, required: true, value: topics["session/state"].title });
   const askAgent = async ({ target: pressed }) => {
-    const text = t("Merge {target} into this branch, resolve the conflicts, and commit.", { target });
+    const text = t("Merge {target} into this branch, resolve the conflicts, and commit.", {
+      target,
+    });
     await post(sessionPath(session, "/messages"), { text });
     pressed.closest("dialog").close();
   };
@@ -38,7 +40,8 @@ export async function mergeWorktree(session, { branch, target }) {
   const content = [
     listing(t("Commits"), commits),
     listing(t("Changed files"), files),
-    files.length && h("small", t("They are committed first, except new secret files such as .env.")),
+    files.length &&
+      h("small", t("They are committed first, except new secret files such as .env.")),
     files.length && field(t("Commit message"), message),
     hooksQuestion(await get(`${path}/hooks`)),
     resolve,
@@ -61,7 +64,7 @@ export async function discardWorktree(session) {
     listing(t("Commits"), shown.commits),
     listing(t("Changed files"), shown.files),
     listing(t("Files that git ignores"), shown.ignored),
-    h("p.muted", t("The session can then be read, but not continued.")),
+    h("p.muted", t("The session can then be read, but not continued. Its schedules end.")),
   ];
   await dialog({
     title: t("Remove the worktree and its branch?"),

@@ -21,7 +21,6 @@ function goalBar({ objective, phase, reason }, act) {
       title: t("Goal"),
       value: objective,
       lines: 4,
-      action: t("Save"),
       submit: (objective) => change("edit", { objective }),
     });
   return h(
@@ -112,13 +111,7 @@ function background({ jobs, children }, session, act, open) {
 function queued({ id, text, gist, steering, held }, act) {
   const change = (fields) => act(`/queue/${id}`, fields);
   const edit = () =>
-    askText({
-      title: t("Edit"),
-      value: text,
-      lines: 4,
-      action: t("Save"),
-      submit: (text) => change({ text }),
-    });
+    askText({ title: t("Edit"), value: text, lines: 4, submit: (text) => change({ text }) });
   return h(
     ".strip.row.queued",
     h("span.badge", held ? t("Not sent") : steering ? t("Steering") : t("Queued")),
@@ -153,28 +146,15 @@ export function dock(session, signal) {
   return h(".dock", strips.map(strip));
 }
 
-function totals({
-  window: [used, size],
-  parts,
-  turns,
-  steps,
-  input,
-  output,
-  cached,
-  cost,
-  firstTokenMs,
-  tokensPerSecond,
-}) {
+function totals(usage) {
+  const { parts, turns, steps, input, output, cached, cost, firstTokenMs, tokensPerSecond } = usage;
+  const [used, size] = usage.window;
+  const share = (name, index) => [`· ${name}`, parts && `≈ ${count(parts[index])}`];
   return h(
     ".stack",
     facts([
       [t("Context"), `${whole(used)} / ${whole(size)}`],
-      ...(parts
-        ? [t("System prompt"), t("Tools"), t("Messages")].map((name, index) => [
-            `· ${name}`,
-            `≈ ${count(parts[index])}`,
-          ])
-        : []),
+      ...[t("System prompt"), t("Tools"), t("Messages")].map(share),
       [t("Turns"), whole(turns)],
       [t("Steps"), whole(steps)],
       [t("Input tokens"), whole(input)],
@@ -182,7 +162,7 @@ function totals({
       [t("Cache hits"), input ? percent(cached / input) : null],
       [t("First token"), firstTokenMs == null ? null : duration(firstTokenMs)],
       [t("Speed"), tokensPerSecond && t("{n} tokens/s", { n: Math.round(tokensPerSecond) })],
-      [t("Cost"), cost == null ? t("Unknown") : dollars(cost)],
+      [t("Cost"), dollars(cost)],
     ]),
   );
 }

@@ -39,7 +39,7 @@ function approval(request, answer) {
       icon(isPlan ? "list" : "shield"),
       h("strong.grow", isPlan ? t("Review the plan") : t("Allow {tool}?", { tool: request.tool })),
       request.fromChild && h("span.badge", t("Subagent")),
-      request.granted && h("span.badge.bad", PRESETS[request.granted]?.[0] ?? request.granted),
+      request.granted && h("span.badge.bad", PRESETS[request.granted]?.label ?? request.granted),
     ),
     !isPlan && h("p.muted.reason", serverMessage(request.reason)),
     detail(request),

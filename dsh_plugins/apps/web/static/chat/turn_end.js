@@ -2,11 +2,11 @@
 
 import { linkFor } from "../advice.js";
 import { h, icon, iconButton } from "../dom.js";
-import { duration } from "../format.js";
+import { duration, filesChanged } from "../format.js";
 import { serverMessage, t } from "../language.js";
-import { forkSession } from "../list_actions.js";
+import { openFork } from "../list_actions.js";
 import { copy, dialog } from "../overlays.js";
-import { go, sessionUrl } from "../router.js";
+import { sessionUrl } from "../router.js";
 import { get, post, sessionPath } from "../server.js";
 import { confirmRewind } from "./rewind.js";
 
@@ -60,7 +60,7 @@ function failure({ code = "", message }) {
 function changedFiles({ seq }, session) {
   const link = h("a", { href: sessionUrl(session, "changes") });
   const show = (n) => {
-    link.textContent = n === 1 ? t("1 file changed") : t("{n} files changed", { n });
+    link.textContent = filesChanged(n);
     link.hidden = !n;
   };
   const holder = h("span", link);
@@ -76,7 +76,6 @@ function changedFiles({ seq }, session) {
 
 export function turn(item, { session }) {
   const { kind, error } = item.reason;
-  const forkHere = async () => go(sessionUrl(await forkSession(session, item.turn)));
   const steps = item.steps === 1 ? t("1 step") : t("{n} steps", { n: item.steps });
   const isFailure = kind !== "completed" && !ENDS[kind];
   return h(
@@ -88,7 +87,7 @@ export function turn(item, { session }) {
       h(
         ".row-actions",
         item.answer && iconButton("copy", t("Copy"), () => copy(item.answer)),
-        iconButton("fork", t("Fork from here"), forkHere),
+        iconButton("fork", t("Fork from here"), () => openFork(session, item.turn)),
         iconButton("rewind", t("Rewind this turn"), () => confirmRewind(session, item.turn)),
         ratings(item, session),
       ),

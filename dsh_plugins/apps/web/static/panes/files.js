@@ -9,6 +9,7 @@ import {
   icon,
   iconButton,
   onChange,
+  searchInput,
   throttle,
   trusted,
 } from "../dom.js";
@@ -42,11 +43,7 @@ function content(file, line, asSource) {
 
 export default function (element, { session, subscribe }) {
   const read = (path) => get(sessionPath(session, "/file"), { path });
-  const search = h("input", {
-    type: "search",
-    placeholder: t("Search files"),
-    "aria-label": t("Search files"),
-  });
+  const search = searchInput(t("Search files"));
   const tree = h(".scroller.tree");
   const browser = h(
     ".file-view",

@@ -2,7 +2,7 @@
 
 import { button, fill, h, iconButton, onChange, throttle } from "../dom.js";
 import { t } from "../language.js";
-import { dialog } from "../overlays.js";
+import { confirmDanger } from "../overlays.js";
 import { api, get, post, sessionPath } from "../server.js";
 
 const SCROLLBACK = 2000;
@@ -174,12 +174,9 @@ export default async function (element, { session, signal }) {
   }
 
   const confirmClose = () =>
-    dialog({
-      title: t("End the shell and all that runs in it?"),
-      action: t("End it"),
-      danger: true,
-      submit: () => api("DELETE", path),
-    });
+    confirmDanger(t("End the shell and all that runs in it?"), t("End it"), () =>
+      api("DELETE", path),
+    );
   const restart = Object.assign(button(t("Start a new shell"), start), { hidden: true });
   const close = iconButton("trash", t("End the shell"), confirmClose);
   const keyButton = ([label, key]) =>

@@ -13,9 +13,11 @@ import {
   refill,
   throttle,
 } from "../dom.js";
+import { tabValue } from "../drafts.js";
 import { openInEditor } from "../editor.js";
+import { filesChanged } from "../format.js";
 import { t } from "../language.js";
-import { copy, dialog } from "../overlays.js";
+import { confirmDanger, copy } from "../overlays.js";
 import { go, sessionUrl } from "../router.js";
 import { get, post, sessionPath, topics } from "../server.js";
 import { mergeWorktree } from "../worktree.js";
@@ -27,22 +29,19 @@ const PAGE = 100;
 const KINDS = { added: ["good", t("New")], deleted: ["bad", t("Deleted")] };
 
 function confirmRevert(session, { path, diff, shared }, hunk = null) {
-  dialog({
-    title:
-      hunk === null ? t("Revert {path}?", { path }) : t("Revert this hunk of {path}?", { path }),
-    content: [
-      h("p.muted", t("The agent is told. A rewind in the chat undoes it.")),
-      shared && h("p", t("Lines that you wrote while a command ran may count as the agent's.")),
-    ],
-    action: t("Revert"),
-    danger: true,
-    submit: () => post(sessionPath(session, "/revert"), { path, diff, hunk }),
-  });
+  confirmDanger(
+    hunk === null ? t("Revert {path}?", { path }) : t("Revert this hunk of {path}?", { path }),
+    t("Revert"),
+    () => post(sessionPath(session, "/revert"), { path, diff, hunk }),
+    t("The agent is told. A rewind in the chat undoes it."),
+    shared && t("Lines that you wrote while a command ran may count as the agent's."),
+  );
 }
 
 /** Says why a file cannot be reverted, or returns nothing if it can. */
 function whyNotRevertible({ diff, shared, no_copy: why }) {
-  if (why) return t("It cannot be reverted, because dsh has no copy of it ({why}).", { why: t(why) });
+  if (why)
+    return t("It cannot be reverted, because dsh has no copy of it ({why}).", { why: t(why) });
   return shared && !diff && t("It cannot be reverted, because your own edit would be lost too.");
 }
 
@@ -75,7 +74,7 @@ function fileDiff(file, { session, comments }, open) {
     const bar = hasBar ? [h("aside.hunk-bar", button(t("Revert this hunk"), revert, "quiet"))] : [];
     return canAct ? [...bar, ...comments.attach(row, path, line)] : [row];
   };
-  const noLines = t("Binary, empty, very large and secret files have no lines to show.");
+  const noLines = t("It is binary, empty, very large or secret, or only its permissions changed.");
   const body = () =>
     hunks ? diffView(diff, undefined, decorate) : h("p.no-lines.muted", noLines, " ", obstacle);
   return fold(".box.changed-file", summary, body, open);
@@ -97,12 +96,10 @@ export default function (element, { session, subscribe }) {
   function drawBar() {
     const { worktree, readOnly } = topics["session/state"];
     const [diffs, n] = [files.map((file) => file.diff), comments.count()];
-    const heading =
-      files.length === 1 ? t("1 file changed") : t("{n} files changed", { n: files.length });
     const isCommitted = git && !files.some(({ path }) => git.uncommitted.includes(path));
     refill(
       bar,
-      files.length && [h("strong", heading), stat],
+      files.length && [h("strong", filesChanged(files.length)), stat],
       h(".grow"),
       files.length && iconButton("copy", t("Copy the diff"), () => copy(diffs.join(""))),
       n &&
@@ -165,9 +162,10 @@ export default function (element, { session, subscribe }) {
   }, 1000);
   const update = onChange(load);
   subscribe("session/state", ({ cursor, status }) => update(cursor, status));
-  // A running command changes files without an event, and so does the user in another window.
-  const isStale = () => !document.hidden && topics["session/state"]?.status === "running";
-  const timer = setInterval(() => isStale() && load(), 3000);
+  // A running command changes files without an event, and so does the user, here or elsewhere.
+  const mayChange = () =>
+    topics["session/state"]?.status === "running" || tabValue("pane") === "terminal";
+  const timer = setInterval(() => !document.hidden && mayChange() && load(), 3000);
   addEventListener("focus", load);
   fill(element, h(".scroller", h(".changes", bar, problem, displaced, list)));
   return () => (clearInterval(timer), removeEventListener("focus", load));

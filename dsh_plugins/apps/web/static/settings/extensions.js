@@ -1,29 +1,22 @@
 // Plugins and MCP servers: what each brings, and adding, updating, signing in and removing.
 
-import { button, facts, h, icon, iconButton, refill } from "../dom.js";
+import { facts, h, refill, searchInput } from "../dom.js";
 import { t } from "../language.js";
-import { askText, dialog, field, menu, toast } from "../overlays.js";
+import { askText, confirmDanger, dialog, field, toast } from "../overlays.js";
 import { get, post } from "../server.js";
 import { additions } from "./plugins.js";
+import { headingWithAdd, list, menuButton, named } from "./widgets.js";
 
 const SIGN_IN_POLL_MS = 1000;
 const OFFERED = 30;
 const UNCONFINED = t("It runs on your computer with your rights, outside the sandbox.");
 
 function entry({ name, badges = [], about, known, problem = "", actions }) {
-  const label = t("Actions for {name}", { name });
-  const more = iconButton("more", label, () => menu(more, actions));
   return h(
     ".setting.extension",
     { "data-extension": name },
-    h(
-      "span.grow",
-      h(".row", h("strong.clip", name), badges),
-      h("small", about),
-      facts(known),
-      h("p.problem", problem),
-    ),
-    more,
+    named(name, badges, h("small", about), facts(known), h("p.problem", problem)),
+    menuButton(t("Actions for {name}", { name }), actions),
   );
 }
 
@@ -38,13 +31,12 @@ const removal = (name, submit) => ({
   label: t("Remove"),
   icon: "trash",
   danger: true,
-  run: () =>
-    dialog({ title: t("Remove {name}?", { name }), action: t("Remove"), danger: true, submit }),
+  run: () => confirmDanger(t("Remove {name}?", { name }), t("Remove"), submit),
 });
 
 const section = (title, label, add, rows) => [
-  h(".row.heading-row", h("h2.grow", title), button([icon("plus"), label], add)),
-  rows.length ? h(".box.list", rows) : h("p.muted", t("None yet")),
+  headingWithAdd(title, label, add),
+  rows.length ? list(rows) : h("p.muted", t("None yet")),
 ];
 
 function pythonPlugins({ packages, adds, act }) {
@@ -107,13 +99,8 @@ function mcpServers({ servers, adds, act }) {
       ),
     ];
     const submit = async () => {
-      const body = {
-        name: name.value,
-        target: target.value,
-        values: values.value,
-        replace: Boolean(server),
-      };
-      await post("/extensions/servers", body);
+      const typed = { name: name.value, target: target.value, values: values.value };
+      await post("/extensions/servers", { ...typed, replace: Boolean(server) });
       await change("check", name.value.trim());
     };
     dialog({ title: server?.name ?? t("Add a server"), content, action: t("Save"), submit });
@@ -132,16 +119,7 @@ function mcpServers({ servers, adds, act }) {
     dialog({ title: t("Sign in to {name}", { name }), content: [note, link] });
   };
   const row = (server) => {
-    const {
-      name,
-      target,
-      origin,
-      remote,
-      removable,
-      signed_in: isSignedIn,
-      signingIn,
-      problem,
-    } = server;
+    const { name, target, origin, remote, removable, signingIn, problem } = server;
     const check = async () => {
       const n = await change("check", name);
       if (n !== null) toast(t("Connected. Tools: {n}", { n }));
@@ -151,7 +129,7 @@ function mcpServers({ servers, adds, act }) {
     return entry({
       name,
       badges: [
-        isSignedIn && h("span.badge.good", t("Signed in")),
+        server.signed_in && h("span.badge.good", t("Signed in")),
         signingIn && h("span.badge.warn", t("Waiting for the sign-in")),
       ],
       about: target,
@@ -161,8 +139,13 @@ function mcpServers({ servers, adds, act }) {
         : problem,
       actions: [
         { label: t("Check the connection"), icon: "check", run: check },
-        remote && !isSignedIn && { label: t("Sign in"), icon: "link", run: () => signIn(name) },
-        isSignedIn && { label: t("Sign out"), icon: "close", run: () => change("logout", name) },
+        remote &&
+          !server.signed_in && { label: t("Sign in"), icon: "link", run: () => signIn(name) },
+        server.signed_in && {
+          label: t("Sign out"),
+          icon: "close",
+          run: () => change("logout", name),
+        },
         removable && { label: t("Edit"), icon: "edit", run: () => edit(server) },
         removable && removal(name, () => change("remove", name)),
       ],
@@ -194,12 +177,8 @@ function marketplacePlugins({ marketplaces, installed, servers, adds, act }) {
     await dialog({ title: id, content, action: t("Install"), submit });
   };
   const browse = ({ name, plugins }) => {
-    const search = h("input", {
-      type: "search",
-      placeholder: t("Search plugins"),
-      "aria-label": t("Search plugins"),
-    });
-    const list = h(".box.folders");
+    const search = searchInput(t("Search plugins"));
+    const offers = h(".box.folders");
     const offer = ([plugin, description]) =>
       h(
         "button.menu-item",
@@ -212,14 +191,14 @@ function marketplacePlugins({ marketplaces, installed, servers, adds, act }) {
       );
       const rest = matches.length - OFFERED;
       refill(
-        list,
+        offers,
         matches.slice(0, OFFERED).map(offer),
         rest > 0 && h("small", t("and {n} more", { n: rest })),
       );
     };
     search.addEventListener("input", (event) => (event.stopPropagation(), draw()));
     draw();
-    dialog({ title: name, content: [search, list] });
+    dialog({ title: name, content: [search, offers] });
   };
   const addSource = (name) => act("marketplaces", { action: "add", name });
   const add = () =>

@@ -4,33 +4,42 @@ import { button, fill, h } from "../dom.js";
 import { openPatch } from "../editor.js";
 import { language, prefer, preference, t } from "../language.js";
 import { PRESETS } from "../pickers.js";
+import { list, select, setting } from "./widgets.js";
 
-export function setting(label, hint, control) {
-  return h("label.setting", h("span.grow", label, hint && h("small", hint)), control);
-}
-
-export function select(options, current, onChoose) {
-  const option = ([value, label]) => h("option", { value, selected: value === current }, label);
-  return h(
-    "select",
-    { onchange: ({ target }) => onChoose?.(target.value) },
-    Object.entries(options).map(option),
-  );
+/** A row that keeps the chosen one of `options` as a preference. */
+function choice({ name, label, hint = null, options, fallback = "", after = null }) {
+  const choose = (value) => (prefer(name, value || null), after?.(value));
+  return setting(label, hint, select(options, preference(name, fallback), choose));
 }
 
 export default function (element) {
-  const choice = (name, options, fallback, after) =>
-    select(
-      options,
-      preference(name, fallback),
-      (value) => (prefer(name, value || null), after?.(value)),
-    );
-  const themes = { system: t("System"), light: t("Light"), dark: t("Dark") };
-  const asConfigured = { "": t("As configured") };
+  const theme = choice({
+    name: "theme",
+    label: t("Theme"),
+    options: { system: t("System"), light: t("Light"), dark: t("Dark") },
+    after: (chosen) => (document.documentElement.dataset.theme = chosen),
+  });
+  const pageLanguage = choice({
+    name: "language",
+    label: t("Language"),
+    options: { en: "English", zh: "中文" },
+    fallback: language,
+    after: () => location.reload(),
+  });
   // Full access is chosen for one session at a time, past its warning.
-  const presets = Object.fromEntries(
-    ["read-only", "workspace-write"].map((name) => [name, PRESETS[name][0]]),
-  );
+  const presets = ["read-only", "workspace-write"].map((name) => [name, PRESETS[name].label]);
+  const permission = choice({
+    name: "permission",
+    label: t("Permission"),
+    hint: t("For new sessions"),
+    options: { "": t("As configured"), ...Object.fromEntries(presets) },
+  });
+  const enter = choice({
+    name: "enter",
+    label: t("Enter while the agent works"),
+    hint: t("Ctrl+Enter does the other"),
+    options: { queue: t("Queue"), steer: t("Steer") },
+  });
   const shortcuts = [
     [t("Search sessions"), "Ctrl K"],
     [t("New session"), "Ctrl Shift O"],
@@ -38,54 +47,16 @@ export default function (element) {
     [t("Stop"), "Esc"],
     [t("Move a session or a workspace"), "Alt ↑ ↓"],
   ];
+  const editPatch = button(t("Open in your editor"), openPatch);
   fill(
     element,
     h("h2", t("Appearance")),
-    h(
-      ".box.list",
-      setting(
-        t("Theme"),
-        null,
-        choice(
-          "theme",
-          themes,
-          "system",
-          (theme) => (document.documentElement.dataset.theme = theme),
-        ),
-      ),
-      setting(
-        t("Language"),
-        null,
-        choice("language", { en: "English", zh: "中文" }, language, () => location.reload()),
-      ),
-    ),
+    list(theme, pageLanguage),
     h("h2", t("Sessions")),
-    h(
-      ".box.list",
-      setting(
-        t("Permission"),
-        t("For new sessions"),
-        choice("permission", { ...asConfigured, ...presets }, ""),
-      ),
-      setting(
-        t("Enter while the agent works"),
-        t("Ctrl+Enter does the other"),
-        choice("enter", { queue: t("Queue"), steer: t("Steer") }, "queue"),
-      ),
-    ),
+    list(permission, enter),
     h("h2", t("Configuration")),
-    h(
-      ".box.list",
-      h(
-        ".setting",
-        h("span.grow", t("The patch file of dsh web")),
-        button(t("Open in your editor"), openPatch),
-      ),
-    ),
+    list(h(".setting", h("span.grow", t("The patch file of dsh web")), editPatch)),
     h("h2", t("Keyboard")),
-    h(
-      ".box.list",
-      shortcuts.map(([label, keys]) => setting(label, null, h("span.badge", keys))),
-    ),
+    list(shortcuts.map(([label, keys]) => setting(label, null, h("span.badge", keys)))),
   );
 }

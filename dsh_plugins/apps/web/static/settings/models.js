@@ -2,9 +2,9 @@
 
 import { button, fold, h, icon, iconButton, onChange, refill } from "../dom.js";
 import { t } from "../language.js";
-import { dialog, field, menu, toast } from "../overlays.js";
+import { confirmDanger, dialog, field, menu, toast } from "../overlays.js";
 import { api, get, post, topics } from "../server.js";
-import { select, setting } from "./general.js";
+import { headingWithAdd, list, named, select, setting } from "./widgets.js";
 
 const APIS = {
   "openai-completions": "OpenAI Chat Completions",
@@ -70,17 +70,14 @@ function providerRow(provider, done) {
       submit: () => post("/keys", { name: key, value: input.value }).then(done),
     });
   };
-  const confirm = (title, submit) =>
-    dialog({ title, action: t("Remove"), danger: true, submit: () => submit().then(done) });
+  const confirm = (title, submit) => confirmDanger(title, t("Remove"), () => submit().then(done));
+  const removeKey = () => confirm(t("Remove the key"), () => post("/keys", { name: key }));
+  const question = t("Remove the settings and the saved key of {name}?", { name });
+  const remove = () => confirm(question, () => api("DELETE", `/providers/${id}`));
   const keyMenu = ({ currentTarget }) =>
     menu(currentTarget, [
       { label: t("Replace the key"), icon: "edit", run: setKey },
-      {
-        label: t("Remove the key"),
-        icon: "trash",
-        danger: true,
-        run: () => confirm(t("Remove the key"), () => post("/keys", { name: key })),
-      },
+      { label: t("Remove the key"), icon: "trash", danger: true, run: removeKey },
     ]);
   const origin =
     keySource === "environment"
@@ -89,24 +86,13 @@ function providerRow(provider, done) {
   const state = keySource
     ? h("span.badge.good", keyStored ? t("Key saved") : origin)
     : !keyOptional && h("span.badge", t("No key"));
+  const models = provider.models.join(", ") || t("No models listed yet");
   return h(
     ".setting",
     { "data-provider": id },
-    h(
-      "span.grow",
-      h(".row", h("strong.clip", name), state),
-      h(
-        "small.clip",
-        `${url} · ${provider.models.length ? provider.models.join(", ") : t("No models listed yet")}`,
-      ),
-    ),
+    named(name, state, h("small.clip", `${url} · ${models}`)),
     iconButton("edit", t("Edit"), () => editProvider(provider, done)),
-    own &&
-      iconButton("trash", t("Remove"), () =>
-        confirm(t("Remove the settings and the saved key of {name}?", { name }), () =>
-          api("DELETE", `/providers/${id}`),
-        ),
-      ),
+    own && iconButton("trash", t("Remove"), remove),
     key && keySource !== "environment" && button(t("Key"), keyStored ? keyMenu : setKey),
   );
 }
@@ -125,17 +111,12 @@ export default function (element, { subscribe }) {
     const chooser = select(names, model, setDefault);
     chooser.dataset.key = "default-model";
     const isInUse = ({ id, own, keySource }) => own || keySource || model.startsWith(`${id}/`);
-    const listOf = (some) =>
-      h(
-        ".box.list",
-        some.map((provider) => providerRow(provider, draw)),
-      );
-    const add = button([icon("plus"), t("Add a provider")], () => editProvider(null, draw));
+    const listOf = (some) => list(some.map((provider) => providerRow(provider, draw)));
     refill(
       element,
       h("h2", t("Model")),
-      h(".box.list", setting(t("Default model"), t("For new sessions, in every app"), chooser)),
-      h(".row.heading-row", h("h2.grow", t("Providers")), add),
+      list(setting(t("Default model"), t("For new sessions, in every app"), chooser)),
+      headingWithAdd(t("Providers"), t("Add a provider"), () => editProvider(null, draw)),
       listOf(providers.filter(isInUse)),
       fold(
         ".more-providers",

@@ -1,10 +1,11 @@
 // The modes: which one new sessions get, and the user's own files.
 
-import { h, iconButton, onChange, refill } from "../dom.js";
+import { h, onChange, refill } from "../dom.js";
 import { openInEditor } from "../editor.js";
 import { t } from "../language.js";
-import { dialog, field, menu } from "../overlays.js";
+import { confirmDanger, dialog, field } from "../overlays.js";
 import { api, get, post, topics } from "../server.js";
+import { list, menuButton, named } from "./widgets.js";
 
 const textOf = async (name) => (await get("/modes")).find((mode) => mode.name === name)?.own?.text;
 
@@ -30,58 +31,38 @@ function editMode({ title, name, text, before = undefined }, done) {
 
 function modeRow({ name, summary, shipped, own, copy }, isDefault, done) {
   const remove = () =>
-    dialog({
-      title: shipped
-        ? t("Delete your changes to {name}?", { name })
-        : t("Delete {name}?", { name }),
-      content:
-        !shipped && h("p.muted", t("Sessions of this mode can then be read, but not continued.")),
-      action: t("Delete"),
-      danger: true,
-      submit: () => api("DELETE", `/modes/${encodeURIComponent(name)}`).then(done),
-    });
+    confirmDanger(
+      shipped ? t("Delete your changes to {name}?", { name }) : t("Delete {name}?", { name }),
+      t("Delete"),
+      () => api("DELETE", `/modes/${encodeURIComponent(name)}`).then(done),
+      !shipped && t("Sessions of this mode can then be read, but not continued."),
+    );
   const edit = async () => {
     const text = await textOf(name);
     editMode({ title: name, name, text, before: text }, done);
   };
   const duplicate = () =>
     editMode({ title: t("Copy of {name}", { name }), name: `my-${name}`, text: copy }, done);
-  const more = iconButton("more", t("Mode actions"), () =>
-    menu(more, [
-      !isDefault && {
-        label: t("Make it the default"),
-        icon: "check",
-        run: () => post("/default-mode", { name }),
-      },
-      { label: t("Make a copy"), icon: "copy", run: duplicate },
-      own && { label: t("Edit"), icon: "edit", run: edit },
-      own && { label: t("Open in your editor"), icon: "open", run: () => openInEditor(own.path) },
-      own && { label: t("Delete"), icon: "trash", danger: true, run: remove },
-    ]),
-  );
+  const makeDefault = () => post("/default-mode", { name });
+  const more = menuButton(t("Mode actions"), [
+    !isDefault && { label: t("Make it the default"), icon: "check", run: makeDefault },
+    { label: t("Make a copy"), icon: "copy", run: duplicate },
+    own && { label: t("Edit"), icon: "edit", run: edit },
+    own && { label: t("Open in your editor"), icon: "open", run: () => openInEditor(own.path) },
+    own && { label: t("Delete"), icon: "trash", danger: true, run: remove },
+  ]);
   const badges = [
     isDefault && h("span.badge.good", t("Default")),
     own && h("span.badge", shipped ? t("Changed by you") : t("Yours")),
   ];
-  return h(
-    ".setting",
-    { "data-mode": name },
-    h("span.grow", h(".row", h("strong.clip", name), badges), h("small", t(summary))),
-    more,
-  );
+  return h(".setting", { "data-mode": name }, named(name, badges, h("small", t(summary))), more);
 }
 
 export default function (element, { subscribe }) {
   async function draw() {
     const modes = await get("/modes");
-    refill(
-      element,
-      h("h2", t("Modes")),
-      h(
-        ".box.list",
-        modes.map((mode) => modeRow(mode, mode.name === topics.setup.mode, draw)),
-      ),
-    );
+    const rows = modes.map((mode) => modeRow(mode, mode.name === topics.setup.mode, draw));
+    refill(element, h("h2", t("Modes")), list(rows));
   }
   subscribe("setup", onChange(draw));
 }

@@ -1,11 +1,11 @@
 // The live tree of plugins: their states, what they need and give, switches and config forms.
 
-import { facts, fill, h, icon, onChange, refill, throttle } from "../dom.js";
+import { facts, fill, h, icon, onChange, refill, searchInput, throttle } from "../dom.js";
 import { count, duration } from "../format.js";
 import { pluginText, t } from "../language.js";
-import { dialog, field, toast } from "../overlays.js";
+import { confirmDanger, field, toast } from "../overlays.js";
 import { get, post } from "../server.js";
-import { select } from "./general.js";
+import { select } from "./widgets.js";
 
 const STATES = {
   ACTIVE: ["good", t("Active")],
@@ -127,17 +127,8 @@ function heading(row) {
     const submit = () => change(row.id, { enabled });
     event.preventDefault();
     if (enabled || !row.guard) return submit();
-    const content = h(
-      "p.muted",
-      t("It is marked as required, so it may be one that guards your files."),
-    );
-    dialog({
-      title: t("Switch {name} off?", { name: row.id }),
-      content,
-      action: t("Turn it off"),
-      danger: true,
-      submit,
-    });
+    const note = t("It is marked as required, so it may be one that guards your files.");
+    confirmDanger(t("Switch {name} off?", { name: row.id }), t("Turn it off"), submit, note);
   };
   const attributes = {
     type: "checkbox",
@@ -193,11 +184,7 @@ function pluginRow(id) {
 }
 
 export default function (element, { subscribe }) {
-  const search = h("input", {
-    type: "search",
-    placeholder: t("Search plugins"),
-    "aria-label": t("Search plugins"),
-  });
+  const search = searchInput(t("Search plugins"));
   const [list, note, drawn] = [h(".box.list"), h("small"), new Map()];
   const filter = () => {
     for (const { words, element } of drawn.values())

@@ -51,7 +51,7 @@ function usage({ input, output, cached, cost }) {
     [t("Input tokens"), whole(input)],
     [t("Cache hits"), `${whole(cached)} (${percent(cached / input || 0)})`],
     [t("Output tokens"), whole(output)],
-    [t("Cost"), cost == null ? t("Unknown") : dollars(cost)],
+    [t("Cost"), dollars(cost)],
   ];
 }
 

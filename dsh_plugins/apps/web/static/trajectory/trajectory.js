@@ -1,6 +1,6 @@
 // The Trajectory tab: a timeline over the list of records or their costs, with an inspector.
 
-import { debounce, fill, h, icon, iconButton, onChange, throttle } from "../dom.js";
+import { debounce, fill, h, icon, iconButton, onChange, searchInput, throttle } from "../dom.js";
 import { t } from "../language.js";
 import { go, sessionUrl } from "../router.js";
 import { sessionPath, topics } from "../server.js";
@@ -28,11 +28,7 @@ export default async function (element, { session, signal, get, subscribe }) {
   const chart = timeline({ records, onSelect, onSpan: (span) => narrow({ span }), signal });
   const details = inspector({ session, onClose: () => onSelect(null) });
   const usage = h(".scroller.stack.usage", { hidden: true });
-  const search = h("input", {
-    type: "search",
-    placeholder: t("Search events"),
-    "aria-label": t("Search events"),
-  });
+  const search = searchInput(t("Search events"));
 
   function narrow(change) {
     const { span, matches, failed } = Object.assign(filter, change);

@@ -113,7 +113,6 @@ export async function showUsage(element, records, onSelect) {
     new Set(misses.map(key)),
     new Map(steps.map((step) => [key(step), step])),
   ];
-  const money = (amount) => (amount == null ? t("Unknown") : dollars(amount));
   const total = (name, value) => h(".box", h("small", name), h("strong", value));
   const plotted = steps.reduce((sum, step) => sum + step.input + step.output, 0);
   const unplotted = usage.input_tokens + usage.output_tokens - plotted;
@@ -130,7 +129,7 @@ export async function showUsage(element, records, onSelect) {
     share.name,
     share.plugin,
     whole(share.tokens),
-    money(share.usd),
+    dollars(share.usd),
   ];
   fill(
     element,
@@ -140,7 +139,7 @@ export async function showUsage(element, records, onSelect) {
       total(t("Input tokens"), count(usage.input_tokens)),
       total(t("Output tokens"), count(usage.output_tokens)),
       total(t("Cache hits"), percent(usage.cached_tokens / usage.input_tokens || 0)),
-      total(t("Cost"), money(usd)),
+      total(t("Cost"), dollars(usd)),
     ),
     steps.length && plots(steps, { onSelect, isMarked: (step) => missed.has(key(step)) }),
     unplotted > 0 &&

@@ -61,6 +61,7 @@ export default {
   "Look at it again.": "请重新查看。",
   "{path} is no longer a plain file.": "{path} 已不是普通文件。",
   "Rewind the turn instead.": "请改为回退这一轮。",
+  "Revert the whole file, or rewind the turn.": "请还原整个文件，或回退这一轮。",
   "the diff of {path} hides a key or bytes that are not UTF-8.":
     "{path} 的差异隐藏了密钥或非 UTF-8 的字节。",
   "these lines of {path} have been edited since, so nothing was reverted.":

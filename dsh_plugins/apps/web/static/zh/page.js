@@ -62,8 +62,6 @@ export default {
   "Bad turn": "不满意",
   "Base URL": "接口地址",
   "Behind a tunnel": "通过隧道",
-  "Binary, empty, very large and secret files have no lines to show.":
-    "二进制文件、空文件、超大文件和机密文件没有可显示的行。",
   Blocked: "受阻",
   "Bring back": "找回",
   Brings: "包含",
@@ -193,6 +191,8 @@ export default {
   Inspector: "详情",
   Install: "安装",
   "Interrupted: dsh ended during this turn": "已中断：dsh 在本轮中途退出",
+  "It is binary, empty, very large or secret, or only its permissions changed.":
+    "它是二进制、空的、过大或机密的文件，或者只有权限发生了变化。",
   "It cannot be reverted, because dsh has no copy of it ({why}).":
     "无法还原，因为 dsh 没有它的副本（{why}）。",
   "It cannot be reverted, because your own edit would be lost too.":
@@ -463,7 +463,8 @@ export default {
   "The patch file of dsh web": "dsh web 的补丁文件",
   "The provider refused the key.": "提供商拒绝了该密钥。",
   "The rewind was undone": "已撤销回退",
-  "The session can then be read, but not continued.": "之后此会话只能查看，不能继续。",
+  "The session can then be read, but not continued. Its schedules end.":
+    "之后此会话只能查看，不能继续。它的定时任务随之结束。",
   "The usual tools, and the agent can write and mount plugins.":
     "常用工具，智能体还可以编写并加载插件。",
   "The usual tools, called from Python that the model writes.":
