@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from dsh_core.files import parse_yaml
 from dsh_hookspecs.setups import HookFile, InstructionFile, Place
@@ -34,7 +35,7 @@ def read(survey: Survey) -> None:
         if os.path.isfile(f"{folder}/CLAUDE.md"):
             survey.instructions.append(InstructionFile(f"{folder}/CLAUDE.md", project))
         survey.instructions += _rules(survey, folder, project)
-        for kind in ("skills", "commands", "agents"):
+        for kind in locations.KINDS:
             if os.path.isdir(f"{folder}/{kind}"):
                 # The user's own skill wins over a project's, but a project's agent over the user's.
                 own = f"{home}/{kind}" if project and kind != "agents" else ""
@@ -43,12 +44,12 @@ def read(survey: Survey) -> None:
         for name in _UNUSED:
             if os.path.exists(f"{folder}/{name}"):
                 survey.unused(folder, name, "dsh does not read it.")
-    for kind in ("skills", "commands", "agents"):
-        # As in Claude Code, the hooks of a plugin's agent do not run.
-        places = [p for p in getattr(survey, kind) if not (p.plugin and kind == "agents")]
-        for file in front_matter_hooks(
-            places, kind, lambda path, text: survey.unused(path, "its hooks", text, warn=True)
-        ):
+
+    def report(path: str, problem: str) -> None:
+        survey.unused(path, "its hooks", problem, warn=True)
+
+    for kind in locations.KINDS:
+        for file in front_matter_hooks(getattr(survey, kind), kind, report):
             is_installed = file.plugin in survey.installed
             survey.hooks.append(file._replace(layer="installed") if is_installed else file)
 
@@ -69,7 +70,9 @@ def front_matter_hooks(
     places: Sequence[Place], kind: str, report: Callable[[str, str], None]
 ) -> Iterator[HookFile]:
     """Find the hooks of skills or agents. `report` gets the path and the fault of a damaged one."""
-    for entry in entries_in([each for each in places if each.expands], kind):
+    # As in Claude Code, the hooks of a plugin's agent do not run.
+    places = [each for each in places if each.expands and not (each.plugin and kind == "agents")]
+    for entry in entries_in(places, kind):
         try:
             file = read_markdown(entry.path)
         except ConfigError:
@@ -85,8 +88,6 @@ def front_matter_hooks(
         found = entry.place
         variables = {k: v for k, v in found.variables.items() if k.startswith("CLAUDE_PLUGIN")}
         variables["CLAUDE_SKILL_DIR"] = os.path.dirname(entry.path)
-        user = f"{'agent' if kind == 'agents' else 'skill'}:{entry.name_in(file)}"
-        hooks = HookFile(entry.path, "claude", variables, table, "plugin", user, found.plugin)
-        if not found.plugin:
-            hooks = hooks._replace(layer="project" if found.project else "user")
-        yield hooks
+        owner = f"{'agent' if kind == 'agents' else 'skill'}:{entry.name_in(file)}"
+        layer: Any = "plugin" if found.plugin else "project" if found.project else "user"
+        yield HookFile(entry.path, "claude", variables, table, layer, owner, found.plugin)

@@ -6,7 +6,7 @@ from functools import partial
 
 from dsh_hookspecs import Json
 from dsh_plugins.bridges.claude_code.prompts import place
-from dsh_plugins.bridges.documents import as_list, as_object, as_text
+from dsh_plugins.bridges.documents import as_object, as_text, objects
 from dsh_plugins.bridges.setups.locations import claude_home
 from dsh_plugins.bridges.setups.plugin_folder import Layout, read_plugin
 from dsh_plugins.bridges.setups.survey import Survey
@@ -43,7 +43,7 @@ def read_enabled(survey: Survey, layers: Sequence[Json]) -> None:
 
 def _root(survey: Survey, home: str, id: str) -> str | None:
     records = as_object(survey.document(f"{home}/installed_plugins.json", warn=True).get("plugins"))
-    installs = [as_object(item) for item in as_list(records.get(id))]
+    installs = objects(records.get(id))
     for project in (survey.folder, survey.root, None):
         for install in installs:
             if install.get("projectPath") == project and as_text(install.get("installPath")):
@@ -56,5 +56,5 @@ def _entry(survey: Survey, home: str, id: str) -> Json:
     name, _, marketplace = id.partition("@")
     known = as_object(survey.document(f"{home}/known_marketplaces.json").get(marketplace))
     folder = as_text(known.get("installLocation")) or f"{home}/marketplaces/{marketplace}"
-    entries = as_list(survey.document(f"{folder}/{LAYOUT.marketplace}").get("plugins"))
-    return next((entry for entry in map(as_object, entries) if entry.get("name") == name), {})
+    entries = objects(survey.document(f"{folder}/{LAYOUT.marketplace}").get("plugins"))
+    return next((entry for entry in entries if entry.get("name") == name), {})

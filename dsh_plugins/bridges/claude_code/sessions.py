@@ -6,8 +6,8 @@ from pathlib import Path
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.launch import Launch
-from dsh_plugins.bridges.documents import as_list, as_object, as_text
-from dsh_plugins.bridges.setups.conversations import Call, Said, records, text_in
+from dsh_plugins.bridges.documents import as_object, as_text, objects
+from dsh_plugins.bridges.setups.conversations import Call, Utterance, records, text_in
 from dsh_plugins.bridges.setups.locations import claude_home
 
 NAME = "Claude Code"
@@ -20,7 +20,7 @@ def files(launch: Launch, folder: str) -> Iterator[Path]:
     return Path(claude_home(launch), "projects").glob(f"{pattern}/*.jsonl")
 
 
-def read(path: Path) -> Iterator[Said]:
+def read(path: Path) -> Iterator[Utterance]:
     """Yield the branch that was last worked on, since its last compaction."""
     rows = {row["uuid"]: row for row in records(path) if as_text(row.get("uuid"))}
     rows = {id: row for id, row in rows.items() if not row.get("isSidechain")}
@@ -47,23 +47,20 @@ def read(path: Path) -> Iterator[Said]:
             continue
         if row["type"] == "assistant":
             calls = [_call(b, results.get(str(b.get("id")))) for b in _blocks(row, "tool_use")]
-            yield Said("model", text_in(message.get("content")), calls)
+            yield Utterance("model", text_in(message.get("content")), calls)
         elif text := text_in(message.get("content")):
-            is_added = (
-                row.get("isMeta") or row.get("isCompactSummary") or text.startswith("<local-")
-            )
-            yield Said("context" if is_added else "user", text)
+            is_added = row.get("isMeta") or row.get("isCompactSummary")
+            yield Utterance("context" if is_added or text.startswith("<local-") else "user", text)
 
 
 def _blocks(row: Json, kind: str) -> list[Json]:
-    blocks = map(as_object, as_list(as_object(row.get("message")).get("content")))
+    blocks = objects(as_object(row.get("message")).get("content"))
     return [block for block in blocks if block.get("type") == kind]
 
 
 def _call(block: Json, result: Json | None) -> Call:
     name = as_text(block.get("name"))
+    name = name.lower() if name in _SAME_TOOLS else name
     text = None if result is None else text_in(result.get("content"))
     failed = bool(result and result.get("is_error"))
-    return Call(
-        name.lower() if name in _SAME_TOOLS else name, as_object(block.get("input")), text, failed
-    )
+    return Call(name, as_object(block.get("input")), text, failed)

@@ -3,7 +3,7 @@
 import os
 
 from dsh_hookspecs.setups import InstructionFile, Place
-from dsh_plugins.bridges.codex.prompts import place
+from dsh_plugins.bridges.codex.prompts import fill
 from dsh_plugins.bridges.setups import locations
 from dsh_plugins.bridges.setups.survey import Survey
 
@@ -17,16 +17,14 @@ def read(survey: Survey) -> None:
         if os.path.exists(f"{home}/{name}"):
             survey.unused(home, name, "dsh does not read it.")
     if os.path.isdir(f"{home}/prompts"):
-        survey.commands.insert(0, place(f"{home}/prompts"))
-    skills = [
-        Place(f"{f}/skills") for f in (locations.MANAGED_CODEX, home, f"{survey.home}/.agents")
-    ]
+        survey.commands.insert(0, Place(f"{home}/prompts", fill=fill))
+    own_folders = (locations.MANAGED_CODEX, home, f"{survey.home}/.agents")
+    skills = [Place(f"{folder}/skills") for folder in own_folders]
     for folder in survey.folders:
         skills += [Place(f"{folder}/{name}/skills", survey.root) for name in (".codex", ".agents")]
         if os.path.isfile(path := f"{folder}/AGENTS.override.md"):
-            survey.instructions.append(
-                InstructionFile(path, survey.root, (), f"{folder}/AGENTS.md")
-            )
+            override = InstructionFile(path, survey.root, replaces=f"{folder}/AGENTS.md")
+            survey.instructions.append(override)
     survey.skills += [found for found in skills if os.path.isdir(found.path)]
     for folder in (home, *(f"{folder}/.codex" for folder in survey.folders)):
         if os.path.isdir(f"{folder}/agents"):

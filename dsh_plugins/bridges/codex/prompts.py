@@ -3,12 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dsh_hookspecs.setups import Place
 from dsh_plugins.kit.markdown_files import argument_words
-
-
-def place(path: str, project: str | None = None) -> Place:
-    return Place(path, project, fill=fill)
 
 
 def fill(text: str, arguments: str, names: Sequence[str]) -> tuple[str, bool]:

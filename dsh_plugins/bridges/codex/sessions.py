@@ -7,10 +7,9 @@ from pathlib import Path
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.launch import Launch
-from dsh_plugins.bridges.documents import as_list, as_object, as_text
-from dsh_plugins.bridges.setups.conversations import Call, Said, records, text_in
+from dsh_plugins.bridges.documents import as_object, as_text, objects, parse_object
+from dsh_plugins.bridges.setups.conversations import Call, Utterance, records, text_in
 from dsh_plugins.bridges.setups.locations import codex_home
-from dsh_plugins.kit import json
 
 NAME = "Codex"
 _ITS_OWN_CONTEXT = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions")
@@ -24,7 +23,7 @@ def files(launch: Launch, folder: str) -> Iterator[Path]:
                 yield path
 
 
-def read(path: Path) -> Iterator[Said]:
+def read(path: Path) -> Iterator[Utterance]:
     """Yield the history as it is after compactions and rollbacks."""
     items: list[Json] = []
     for record in records(path):
@@ -33,7 +32,7 @@ def read(path: Path) -> Iterator[Said]:
             items.append(payload)
         elif record.get("type") == "compacted":
             summary = {"type": "message", "role": "user", "content": payload.get("message")}
-            kept = [*map(as_object, as_list(payload.get("replacement_history")))] or [summary]
+            kept = objects(payload.get("replacement_history")) or [summary]
             # A summary that only OpenAI can read would lose the history that it stands for.
             items = items if any("encrypted_content" in item for item in kept) else kept
         elif payload.get("type") == "thread_rolled_back":
@@ -43,11 +42,11 @@ def read(path: Path) -> Iterator[Said]:
     outputs = {str(i.get("call_id")): text_in(i["output"]) for i in items if "output" in i}
     for item in items:
         if _is_prompt(item):
-            yield Said("user", text_in(item.get("content")))
+            yield Utterance("user", text_in(item.get("content")))
         elif item.get("role") == "assistant":
-            yield Said("model", text_in(item.get("content")))
+            yield Utterance("model", text_in(item.get("content")))
         elif item.get("type") in ("function_call", "custom_tool_call"):
-            yield Said("model", "", [_call(item, outputs.get(str(item.get("call_id"))))])
+            yield Utterance("model", "", [_call(item, outputs.get(str(item.get("call_id"))))])
 
 
 def _is_prompt(item: Json) -> bool:
@@ -56,9 +55,8 @@ def _is_prompt(item: Json) -> bool:
 
 
 def _call(item: Json, output: str | None) -> Call:
-    name, arguments = as_text(item.get("name")), {"input": item.get("input")}
-    with contextlib.suppress(ValueError):
-        arguments = as_object(json.loads(as_text(item.get("arguments"))))
+    name, text = as_text(item.get("name")), as_text(item.get("arguments"))
+    arguments = parse_object(text) if text else {"input": item.get("input")}
     if name == "exec_command":
         return Call("bash", {"command": arguments.get("cmd")}, output)
     return Call(name, arguments, output)

@@ -1,12 +1,13 @@
 """The `lsp` tool: definitions, references and types, from a language server."""
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 import attrs
 
+from dsh_core.wording import snake_case
 from dsh_hookspecs import Json, Next
 from dsh_hookspecs.checks import Check, NonEmptyText
 from dsh_hookspecs.errors import DshError
@@ -38,6 +39,9 @@ _METHODS = {
     "goToImplementation": "implementation",
     "hover": "hover",
 }
+_Key = tuple[Agent, Policy, int]
+"""Each agent and sandbox has its own servers. The number is a place in the list of choices."""
+_Serving = tuple[LanguageServer, str]
 _Extension = Annotated[
     str,
     Check(lambda text: text[:1] == "." and text == text.lower(), "like .py, in lower case"),
@@ -78,7 +82,7 @@ class Lsp:
     """Servers to try before the known ones. The first that is installed handles a file."""
 
     def apply(self, ctx: Context) -> None:
-        self._running: dict[tuple[Agent, Policy, int], LanguageServer] = {}
+        self._running: dict[_Key, LanguageServer] = {}
 
     @tool(read_only=True, timeout=60, kind="search", subject="file_path")
     async def lsp(
@@ -95,7 +99,7 @@ class Lsp:
         text = await self._text(path, policy)
         if line > text.count("\n") + 1:
             raise ToolError(f"{path} has no line {line}.", "INVALID_ARGS")
-        server, language = await self._server(call.agent, policy, posixpath.splitext(path)[1])
+        server, language = await self._server(call.agent, policy, path)
         position = {"line": line - 1, "character": character - 1}
         found = await server.ask(_METHODS[operation], path, language, text, position)
         if operation == "hover":
@@ -132,24 +136,20 @@ class Lsp:
         text = "\n".join([result.text, "The language server reports new problems:", *reports])
         return result._replace(text=text)
 
-    def _choices(self, agent: Agent) -> list[Server]:
-        """List the servers to try: the configured ones, those of plugins, then the known ones."""
+    def _choices(
+        self, agent: Agent, policy: Policy, path: str
+    ) -> Iterator[tuple[_Key, Server, str]]:
+        """Yield the servers for a file, with its language: configured, of plugins, then known."""
         setups, folder = self.ctx.get(Setups), ancestry(agent)[-1].session.info.cwd
         entries = setups.at(folder).language_servers.values() if setups else ()
-        keys = ("command", "extensionToLanguage", "args", "env", "initializationOptions")
-        of_plugins = [Server(*(entry[key] for key in keys)) for entry in entries]
-        return [*self.servers.values(), *of_plugins, *KNOWN]
+        of_plugins = [Server(**{snake_case(k): v for k, v in entry.items()}) for entry in entries]
+        for number, choice in enumerate([*self.servers.values(), *of_plugins, *KNOWN]):
+            if language := choice.extension_to_language.get(posixpath.splitext(path)[1].lower()):
+                yield (agent, policy, number), choice, language
 
-    def _running_server(
-        self, agent: Agent, policy: Policy, path: str
-    ) -> tuple[LanguageServer, str] | None:
-        for number, choice in enumerate(self._choices(agent)):
-            language = choice.extension_to_language.get(posixpath.splitext(path)[1].lower())
-            if (
-                language
-                and (server := self._running.get((agent, policy, number)))
-                and server.is_ready
-            ):
+    def _running_server(self, agent: Agent, policy: Policy, path: str) -> _Serving | None:
+        for key, _, language in self._choices(agent, policy, path):
+            if (server := self._running.get(key)) and server.is_ready:
                 return server, language
         return None
 
@@ -162,17 +162,13 @@ class Lsp:
                 data += part
         return data.decode("utf-8-sig", "replace")
 
-    async def _server(
-        self, agent: Agent, policy: Policy, extension: str
-    ) -> tuple[LanguageServer, str]:
-        tried = []
-        for number, choice in enumerate(self._choices(agent)):
-            if language := choice.extension_to_language.get(extension.lower()):
-                key = agent, policy, number
-                server = self._running.get(key) or self._start(key, choice)
-                if await server.installed():
-                    return server, language
-                tried.append(choice.command)
+    async def _server(self, agent: Agent, policy: Policy, path: str) -> _Serving:
+        tried, extension = [], posixpath.splitext(path)[1]
+        for key, choice, language in self._choices(agent, policy, path):
+            server = self._running.get(key) or self._start(key, choice)
+            if await server.installed():
+                return server, language
+            tried.append(choice.command)
         wanted = f"one of {', '.join(tried)}" if tried else "one, and name it in the row tool-lsp"
         raise ToolError(
             f"there is no language server for {extension or 'such'} files. Use grep, or have the"
@@ -180,7 +176,7 @@ class Lsp:
             "LSP_UNAVAILABLE",
         )
 
-    def _start(self, key: tuple[Agent, Policy, int], choice: Server) -> LanguageServer:
+    def _start(self, key: _Key, choice: Server) -> LanguageServer:
         agent, policy, _ = key
         command = Command([choice.command, *choice.args], policy.workspace, choice.env, stdin=True)
         server = self._running[key] = LanguageServer(command, choice.initialization_options)

@@ -2,8 +2,8 @@
 
 import itertools
 import posixpath
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
@@ -13,6 +13,7 @@ from dsh_core.tasks import Signal
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Policy, Subprocess
+from dsh_plugins.bridges.documents import as_object
 from dsh_plugins.bridges.lsp.changes import FileChanges
 from dsh_plugins.kit import ToolError
 from dsh_plugins.kit.jsonrpc import ContentLength, Peer
@@ -84,9 +85,7 @@ class LanguageServer:
                 subprocess, self._command, policy, methods, ContentLength()
             ) as self._peer:
                 reply = await self._peer.request("initialize", greeting)
-                match reply:
-                    case {"capabilities": dict(capabilities)}:
-                        self._capabilities = capabilities
+                self._capabilities = as_object(as_object(reply).get("capabilities"))
                 self._peer.notify("initialized", {})
                 self._settled.set()
                 await self._peer.wait_closed()
@@ -104,12 +103,6 @@ class LanguageServer:
             raise ToolError(f"{self._command.argv[0]} failed: {self._failure}", "LSP_FAILED")
         return True
 
-    async def _report_changes(self) -> None:
-        """Name the files that changed, since a server keeps what it has read of the others."""
-        if changed := await self._changes.since_last_call():
-            changes = [{"uri": uri_of(path), "type": how} for path, how in changed]
-            self._peer.notify("workspace/didChangeWatchedFiles", {"changes": changes})
-
     async def ask(self, method: str, path: str, language: str, text: str, position: Json) -> Any:
         """Send a query. The file is opened just for it, so the server never has a stale copy."""
         name, peer, document = self._command.argv[0], self._peer, {"uri": uri_of(path)}
@@ -118,17 +111,15 @@ class LanguageServer:
         params: Json = {"textDocument": document, "position": position}
         if method == "references":
             params["context"] = {"includeDeclaration": True}
-        async with self._asking:
-            await self._report_changes()
-            with self._opened(path, language, text):
-                try:
-                    return await peer.request(
-                        f"textDocument/{method}",
-                        params,
-                        on_cancel=lambda id: peer.notify("$/cancelRequest", {"id": id}),
-                    )
-                except DshError as error:
-                    raise ToolError(f"{name} failed: {error}", "LSP_FAILED") from error
+        async with self._opened(path, language, text):
+            try:
+                return await peer.request(
+                    f"textDocument/{method}",
+                    params,
+                    on_cancel=lambda id: peer.notify("$/cancelRequest", {"id": id}),
+                )
+            except DshError as error:
+                raise ToolError(f"{name} failed: {error}", "LSP_FAILED") from error
 
     @property
     def is_ready(self) -> bool:
@@ -136,27 +127,22 @@ class LanguageServer:
 
     async def diagnostics(self, path: str, language: str, text: str) -> list[Json] | None:
         """Return what the server finds wrong with a text, or None if it does not say in time."""
-        async with self._asking:
-            await self._report_changes()
-            with (
-                trio.move_on_after(_DIAGNOSTICS_SECONDS),
-                self._opened(path, language, text) as sent,
-            ):
-                self._published = {path: {}}
+        async with self._opened(path, language, text) as version:
+            self._published = {path: {}}
 
-                def has_news() -> bool:
-                    latest = self._published[path]
-                    return bool(latest) and latest.get("version") in (None, sent)
+            def has_answered() -> bool:
+                latest = self._published[path]
+                return bool(latest) and latest.get("version") in (None, version)
 
-                await self._publishing.until(has_news)
-                # An empty list without a version may only be the answer to an earlier close.
+            def is_certain() -> bool:
+                """An empty list without a version may only be the answer to an earlier close."""
+                latest = self._published[path]
+                return bool(latest.get("diagnostics")) or latest.get("version") == version
+
+            with trio.move_on_after(_DIAGNOSTICS_SECONDS):
+                await self._publishing.until(has_answered)
                 with trio.move_on_after(_QUIET_SECONDS):
-                    await self._publishing.until(
-                        lambda: (
-                            self._published[path].get("diagnostics")
-                            or self._published[path].get("version") == sent
-                        )
-                    )
+                    await self._publishing.until(is_certain)
                 return list(self._published[path].get("diagnostics") or ())
         return None
 
@@ -165,12 +151,17 @@ class LanguageServer:
             self._published[path] = params
             self._publishing.notify()
 
-    @contextmanager
-    def _opened(self, path: str, language: str, text: str) -> Iterator[int]:
-        document, version = {"uri": uri_of(path)}, next(self._versions)
-        opened = {**document, "languageId": language, "version": version, "text": text}
-        self._peer.notify("textDocument/didOpen", {"textDocument": opened})
-        try:
-            yield version
-        finally:
-            self._peer.notify("textDocument/didClose", {"textDocument": document})
+    @asynccontextmanager
+    async def _opened(self, path: str, language: str, text: str) -> AsyncIterator[int]:
+        """Open one file at a time, after naming the other files that have changed on disk."""
+        async with self._asking:
+            if changed := await self._changes.since_last_call():
+                changes = [{"uri": uri_of(path), "type": how} for path, how in changed]
+                self._peer.notify("workspace/didChangeWatchedFiles", {"changes": changes})
+            document, version = {"uri": uri_of(path)}, next(self._versions)
+            opened = {**document, "languageId": language, "version": version, "text": text}
+            self._peer.notify("textDocument/didOpen", {"textDocument": opened})
+            try:
+                yield version
+            finally:
+                self._peer.notify("textDocument/didClose", {"textDocument": document})

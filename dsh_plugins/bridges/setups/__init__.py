@@ -87,9 +87,8 @@ class OtherSetups(Service):
 
     async def _offer_lsp(self, agent: Agent) -> None:
         """Load the `lsp` tool, whose row is off by default, since a plugin has a server for it."""
-        if (tools := agent.ctx.get(Tools)) and not (
-            self._has_lsp or "lsp" in tools.available(agent)
-        ):
+        tools = agent.ctx.get(Tools)
+        if tools and not self._has_lsp and "lsp" not in tools.available(agent):
             from dsh_plugins.bridges.lsp import Lsp
 
             self._has_lsp = True

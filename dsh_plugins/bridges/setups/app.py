@@ -1,9 +1,11 @@
-"""`dsh import`: shows a set-up of Claude Code or Codex, and brings over what needs consent."""
+"""Asks whether to import a set-up of Claude Code or Codex: in `dsh import`, or in the terminal."""
 
 import json
 from argparse import ArgumentParser, Namespace
 
 from dsh_core.wording import printable, tell
+from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.terminal import Option, Terminal
 from dsh_plugins.bridges.setups import report
 from dsh_plugins.bridges.setups.importing import bring_over
 from dsh_plugins.bridges.setups.reading import read_setup
@@ -55,3 +57,23 @@ def _trusts_project(args: Namespace) -> bool:
         return False
     print("This project's variables reach your hooks and MCP servers, outside the sandbox.")
     return confirm("Do you trust the project, and take the items from its files?", yes=args.yes)
+
+
+async def offer_in_terminal(ctx: Context, folder: str) -> None:
+    """Offer the user's own items at the start of a session, if it has a terminal."""
+    terminal, question = ctx.get(Terminal), "Import from Claude Code or Codex?"
+    options = [Option("Not now", key="n"), Option("Show me the items", key="s")]
+    if not (terminal and await terminal.choose(question, options, search=False)):
+        return
+    try:
+        survey = read_setup(ctx, folder)
+        offers, hooks = report.own_offers(survey), report.untrusted_hooks(survey)
+        findings = [each for each in report.findings_of(survey) if each.fate == "importable"]
+        terminal.show(printable("\n".join(report.lines_of(findings))).splitlines())
+        question = "Bring your own set-up over? Items from this project's files need `dsh import`."
+        options = [Option("No", key="n"), Option("Yes", key="y")]
+        if await terminal.choose(question, options, search=False):
+            await bring_over(ctx, offers, hooks, ctx.notice, ctx.notice)
+            ctx.notice("Start dsh again to use them all.")
+    except DshError as error:
+        ctx.notice(f"The import stopped: {error}")

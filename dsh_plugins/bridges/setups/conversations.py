@@ -1,15 +1,13 @@
 """A conversation of another product, in the form from which a session log is written."""
 
-import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
-from dsh_plugins.bridges.documents import as_list, as_object, as_text
-from dsh_plugins.kit import json
+from dsh_plugins.bridges.documents import as_list, as_object, as_text, parse_object
 
 MAX_BYTES = 1024**3
 
@@ -21,31 +19,22 @@ class Call(NamedTuple):
     failed: bool = False
 
 
-class Said(NamedTuple):
-    """What the user or the model said. `context` is what the product added for the model."""
+class Utterance(NamedTuple):
+    """One message. A `context` message is one that the product added for the model."""
 
-    speaker: str
-    """`user`, `context` or `model`."""
+    speaker: Literal["user", "context", "model"]
     text: str
     calls: Sequence[Call] = ()
 
 
 def records(path: Path) -> Iterator[Json]:
-    """Yield the objects of a JSON Lines file. A damaged line, as a crash leaves one, is skipped."""
-    return (record for record in lines_of(path) if isinstance(record, dict))
-
-
-def lines_of(path: Path) -> Iterator[Any]:
-    """Yield the value of each line that is not blank, or None if it is damaged."""
+    """Yield the objects of a JSON Lines file. A damaged line, as a crash leaves one, is empty."""
     if not os.path.isfile(path) or os.path.getsize(path) > MAX_BYTES:
         raise ConfigError(f"{path} is not a file of up to 1 GiB. Check the path.")
     try:
         with path.open("rb") as file:
             for line in filter(bytes.strip, file):
-                record = None
-                with contextlib.suppress(ValueError, RecursionError):
-                    record = json.loads(line.removeprefix(b"\xef\xbb\xbf"))
-                yield record
+                yield parse_object(line.removeprefix(b"\xef\xbb\xbf"))
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.") from error
 

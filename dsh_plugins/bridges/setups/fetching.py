@@ -81,9 +81,7 @@ def copy(folder: Path, target: Path, within: Path) -> str:
             continue
         files, size = files + 1, size + (source.stat().st_size if source.is_file() else 0)
         if files > MAX_FILES or size > MAX_BYTES:
-            raise ConfigError(
-                f"{folder} has over {MAX_FILES:,} files or 1 GiB. Is it the right one?"
-            )
+            raise ConfigError(f"{folder} has over {MAX_FILES:,} files or 1 GiB. Check the path.")
         if source.is_dir():
             copied.mkdir(parents=True)
             names = sorted(set(os.listdir(source)).difference(_SKIPPED))

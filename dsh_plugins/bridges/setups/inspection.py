@@ -3,38 +3,32 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.marketplaces import MarketplacePlugin
 from dsh_hookspecs.setups import HookFile, Place
 from dsh_plugins.bridges.claude_code.files import front_matter_hooks
-from dsh_plugins.bridges.documents import as_list, as_object, read_document
-from dsh_plugins.bridges.hooks.config import Origin, parse_hooks
-from dsh_plugins.bridges.hooks.dialects import DIALECTS, EVENTS
+from dsh_plugins.bridges.documents import as_list, as_object
+from dsh_plugins.bridges.hooks.sources import read_source
 from dsh_plugins.bridges.mcp import config as mcp_config
+from dsh_plugins.bridges.setups.locations import KINDS
 from dsh_plugins.bridges.setups.plugin_folder import Plugin
 from dsh_plugins.kit import ConfigError
 from dsh_plugins.kit.front_matter import plain_key, read_markdown
 from dsh_plugins.kit.markdown_files import entries_in
 from dsh_plugins.kit.tool_lists import listed_tools
 
-_UNUSED_KEYS: dict[str, tuple[str, ...]] = {
-    "skills": (),
-    "commands": (),
-    "agents": ("mcpServers", "memory", "background", "initialPrompt"),
-}
+_UNUSED_AGENT_KEYS = ("mcpServers", "memory", "background", "initialPrompt")
 
 
 def inspect_plugin(plugin: Plugin, commit: str) -> MarketplacePlugin:
     counts, runs, problems = Counter[str](), list[str](), [*plugin.problems]
     hook_files, damaged = [*plugin.hooks], dict[str, str]()
-    for kind in _UNUSED_KEYS:
+    for kind in KINDS:
         places: Sequence[Place] = getattr(plugin, kind)
         counts[kind.removesuffix("s")] = len([*entries_in(places, kind)])
         problems += faults_in(places, kind)
-        if kind != "agents":  # as in Claude Code, the hooks of a plugin's agent do not run
-            hook_files += front_matter_hooks(places, kind, damaged.__setitem__)
+        hook_files += front_matter_hooks(places, kind, damaged.__setitem__)
     problems += damaged.values()
     for file in hook_files:
         counts["hook"] += len(lines := list(_hook_lines(file, problems)))
@@ -71,7 +65,8 @@ def faults_in(places: Sequence[Place], kind: str) -> Iterator[str]:
         except ConfigError as error:
             yield str(error)
             continue
-        if keys := [key for key in _UNUSED_KEYS[kind] if plain_key(key) in file.fields]:
+        keys = [key for key in _UNUSED_AGENT_KEYS if plain_key(key) in file.fields]
+        if keys and kind == "agents":
             yield f"{entry.path}: dsh does not use its {', '.join(keys)}."
         for name, part in tools:
             if part and name not in ("Agent", "Task", "Workflow"):
@@ -80,14 +75,12 @@ def faults_in(places: Sequence[Place], kind: str) -> Iterator[str]:
 
 def _hook_lines(file: HookFile, problems: list[str]) -> Iterator[str]:
     try:
-        document = {"hooks": file.table} if file.table else read_document(file.path)
+        source = read_source(file)
     except ConfigError as error:
         problems.append(str(error))
         return
-    table = document.get("hooks") or {key: item for key, item in document.items() if key in EVENTS}
-    hooks, faults = parse_hooks(table, Origin(Path(file.path), DIALECTS[file.product]))
-    problems += faults
-    for hook in hooks:
+    problems += source.problems
+    for hook in source.hooks:
         yield f"{hook.event} hook ({hook.type}): {hook.label}"
         if not hook.can_run:
             problems.append(f"its {hook.event} hook of the type {hook.type} never runs in dsh.")

@@ -10,8 +10,9 @@ def apply(ctx: Context) -> None:
         if agent.options.parent or agent.options.choices.get("trial"):
             return
         if text := ctx.setups.invitation(agent.session.info.cwd):
-            from dsh_plugins.bridges.setups.offer import offer_import
+            from dsh_plugins.bridges.setups.app import offer_in_terminal
 
-            ctx.spawn(offer_import, ctx, agent.session.info.cwd, text)
+            ctx.notice(text)
+            ctx.spawn(offer_in_terminal, ctx, agent.session.info.cwd)
 
     ctx.on("agent/created", invite)

@@ -14,6 +14,8 @@ STORE, IMPORTED = "marketplaces", "imported.json"
 """In dsh's home: the folder of `dsh plugin marketplace`, and what `dsh import` has brought over."""
 OFFERED = "import-offered"
 """A file in dsh's home that says that the user has been told of `dsh import`."""
+KINDS = ("skills", "commands", "agents")
+"""The folders of Markdown files that a set-up or a plugin may have."""
 IN_A_PROJECT = (".claude", ".codex", ".agents", "AGENTS.override.md")
 
 

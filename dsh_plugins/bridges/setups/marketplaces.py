@@ -15,7 +15,7 @@ import trio
 from dsh_core.wording import nearest
 from dsh_hookspecs import Json
 from dsh_hookspecs.marketplaces import Marketplace, MarketplacePlugin
-from dsh_plugins.bridges.documents import as_list, as_object, as_text, read_document
+from dsh_plugins.bridges.documents import as_list, as_object, as_text, objects, read_document
 from dsh_plugins.bridges.setups import fetching
 from dsh_plugins.bridges.setups.changes import changes_between
 from dsh_plugins.bridges.setups.inspection import inspect_plugin
@@ -83,15 +83,14 @@ class PluginMarketplaces(Service):
             version = scratch / "version"
             files = await trio.to_thread.run_sync(fetching.copy, folder, version / "files", root)
             (version / "entry.json").write_bytes(json.dumps(entry))
-            (version / "files.hash").write_text(files)
+            digest = hashlib.sha256(json.dumps([entry, files])).hexdigest()[:12]
+            (version / "digest").write_text(digest)
             record = self._store.state().plugins.get(id, {})
-            if record and _same(version, self._store.version_folder(id, record["commit"])):
+            if record and self._digest(id, record["commit"]) == digest:
                 commit = record["commit"]  # only other parts of the repository have changed
-            else:
-                taken = self._store.version_folder(id, commit)
-                if taken.exists() and not _same(version, taken):  # only the entry has changed
-                    commit += VARIANT + hashlib.sha256(json.dumps([entry, files])).hexdigest()[:12]
-                _move(version, self._store.version_folder(id, commit))
+            elif self._digest(id, commit) not in ("", digest):  # only the entry has changed
+                commit += VARIANT + digest
+            _move(version, self._store.version_folder(id, commit))
         plugin = self._inspect(id, record | {"commit": commit})
         if not (record and plugin.runs):
             return plugin
@@ -163,6 +162,11 @@ class PluginMarketplaces(Service):
             plugins = {e["name"]: as_text(e.get("description")) for e in _entries(document)}
         return Marketplace(name, source, record["commit"], plugins)
 
+    def _digest(self, id: str, commit: str) -> str:
+        """Return the hash of a fetched version's files and entry, or an empty text."""
+        path = self._store.version_folder(id, commit) / "digest"
+        return path.read_text() if path.exists() else ""
+
     def _inspect(self, id: str, record: Json) -> MarketplacePlugin:
         return inspect_plugin(self._store.plugin(id, record), record["commit"])
 
@@ -190,7 +194,7 @@ def _catalog(folder: Path, source: str) -> Json:
 
 
 def _entries(document: Json) -> list[Json]:
-    entries = map(as_object, as_list(document.get("plugins")))
+    entries = objects(document.get("plugins"))
     return [entry for entry in entries if re.fullmatch(_NAME, as_text(entry.get("name")))]
 
 
@@ -216,13 +220,6 @@ def _source_of(
     if _is_local(remote.url) and not is_local:
         raise ConfigError(f"{id} names a local folder, which a remote marketplace may not do.")
     return remote._replace(ref=as_text(source.get("sha") or source.get("ref")) or remote.ref), path
-
-
-def _same(one: Path, other: Path) -> bool:
-    with contextlib.suppress(OSError):
-        names = ("entry.json", "files.hash")
-        return all((one / name).read_bytes() == (other / name).read_bytes() for name in names)
-    return False
 
 
 def _move(draft: Path, target: Path) -> None:

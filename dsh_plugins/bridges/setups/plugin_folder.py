@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.setups import HookFile, Place
-from dsh_plugins.bridges.documents import as_list, as_object, as_text, read_document
+from dsh_plugins.bridges.documents import as_list, as_object, as_text, map_texts, read_document
 from dsh_plugins.kit import json
 
 _METADATA = {"$schema", "name", "displayName", "version", "description", "author", "homepage"}
@@ -33,6 +33,8 @@ class Layout(NamedTuple):
 
 
 class Plugin(NamedTuple):
+    """What a plugin brings, with its variables filled in."""
+
     id: str
     name: str
     root: str
@@ -180,7 +182,7 @@ class _Reader:
                 if not isinstance(entry, dict):
                     self._problems.append(f"its server {name!r} is not an object.")
                     continue
-                entry = self._filled(entry)
+                entry = map_texts(entry, self._filled)
                 if key == "mcpServers":
                     entry = self._layout.server_entry(entry, self._root)
                 if "command" in entry:
@@ -209,14 +211,8 @@ class _Reader:
                 self._problems.append(f"dsh sends its language server {name!r} no settings.")
             yield name, checked
 
-    def _filled(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self._filled(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._filled(item) for item in value]
-        if not isinstance(value, str):
-            return value
-        return re.sub(r"\$\{([\w.-]+)\}", lambda found: self._values.get(found[1], found[0]), value)
+    def _filled(self, text: str) -> str:
+        return re.sub(r"\$\{([\w.-]+)\}", lambda found: self._values.get(found[1], found[0]), text)
 
     def _note_unused(self, id: str) -> None:
         parts = self._manifest.keys() - _METADATA - _USED - {"dependencies"}

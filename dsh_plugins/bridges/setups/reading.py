@@ -8,7 +8,7 @@ from dsh_plugins.bridges.claude_code import files as claude_files
 from dsh_plugins.bridges.claude_code import settings as claude_settings
 from dsh_plugins.bridges.codex import files as codex_files
 from dsh_plugins.bridges.codex import settings as codex_settings
-from dsh_plugins.bridges.documents import as_list, as_object, as_text
+from dsh_plugins.bridges.documents import as_object, as_text, objects, texts
 from dsh_plugins.bridges.setups.locations import IMPORTED
 from dsh_plugins.bridges.setups.store import Store
 from dsh_plugins.bridges.setups.survey import Survey
@@ -45,8 +45,8 @@ def _read_imported(survey: Survey) -> None:
     project = as_object(as_object(survey.imported.get("projects")).get(survey.folder))
     for section in (survey.imported, project):
         survey.variables |= survey.usable_variables(as_object(section.get("variables")), origin)
-        for rule in map(as_object, as_list(section.get("allow"))):
-            globs = tuple(map(as_text, as_list(rule.get("globs"))))
+        for rule in objects(section.get("allow")):
+            globs = tuple(texts(rule.get("globs")))
             if re.fullmatch(r"[\w*.-]+(\(.+\))?", text := as_text(rule.get("rule")), re.DOTALL):
                 survey.rules.append(Rule("allow", text, False, origin, globs))
             else:

@@ -16,7 +16,7 @@ from dsh_plugins.bridges.mcp import PROJECT_FILE
 from dsh_plugins.bridges.mcp import config as mcp_config
 from dsh_plugins.bridges.setups.inspection import faults_in, inspect_plugin
 from dsh_plugins.bridges.setups.left_out import left_out
-from dsh_plugins.bridges.setups.locations import OFFERED
+from dsh_plugins.bridges.setups.locations import KINDS, OFFERED
 from dsh_plugins.bridges.setups.survey import Offer, Survey
 from dsh_plugins.kit import ConfigError
 from dsh_plugins.kit.markdown_files import entries_in
@@ -93,7 +93,7 @@ def invitation(survey: Survey) -> str:
 def _files(survey: Survey) -> Iterator[Finding]:
     for file in survey.instructions:
         yield Finding("used", file.path, "instructions", "for some paths" if file.globs else "")
-    for kind in ("skills", "commands", "agents"):
+    for kind in KINDS:
         for place in (place for place in getattr(survey, kind) if not place.plugin):
             if names := [entry.name_in(None) for entry in entries_in([place], kind)]:
                 yield Finding("used", place.path, kind, ", ".join(names))

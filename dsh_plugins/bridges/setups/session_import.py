@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from dsh_hookspecs.sessions import Session, Sessions
 from dsh_hookspecs.setups import OtherSession
 from dsh_plugins.bridges.claude_code import sessions as claude_code
 from dsh_plugins.bridges.codex import sessions as codex
-from dsh_plugins.bridges.setups.conversations import Said, lines_of, records
+from dsh_plugins.bridges.setups.conversations import Utterance, records
 from dsh_plugins.kit import ConfigError, Context, json
 from dsh_plugins.kit.redaction import redacted
 
@@ -39,9 +39,9 @@ def other_sessions(ctx: Context, folder: str) -> Iterator[OtherSession]:
 def import_session(ctx: Context, folder: str, source: str) -> str:
     path = _choose(ctx, folder, source)
     product, said = _read(path)
-    if not any(each.speaker == "model" for each in _joined(said)):
+    if not any(each.speaker == "model" for each in said):
         raise ConfigError(f"{path} holds no conversation of Claude Code or Codex. Check the path.")
-    if damaged := sum(line is None for line in lines_of(path)):
+    if damaged := sum(not record for record in records(path)):
         ctx.notice(f"{path} has lines that are not valid JSON ({damaged}). They are left out.")
     session = ctx.require(Sessions).create(folder, origin="import")
     try:
@@ -70,17 +70,16 @@ def _choose(ctx: Context, folder: str, source: str) -> Path:
     return found[0]
 
 
-def _read(path: Path) -> tuple[str, list[Said]]:
-    if "payload" in next(records(path), {}):
-        return codex.NAME, list(codex.read(path))
-    return claude_code.NAME, list(claude_code.read(path))
+def _read(path: Path) -> tuple[str, list[Utterance]]:
+    reader = codex if "payload" in next(filter(None, records(path)), {}) else claude_code
+    return reader.NAME, _joined(reader.read(path))
 
 
-def _write(ctx: Context, session: Session, said: Sequence[Said], product: str) -> None:
+def _write(ctx: Context, session: Session, said: Sequence[Utterance], product: str) -> None:
     """Log the messages as turns and steps. Calls get new ids, which every provider accepts."""
     turn = step = 0
     numbers, author = count(1), f"{product.lower().replace(' ', '-')}/imported"
-    for each in _joined(said):
+    for each in said:
         if not turn or (each.speaker == "user" and step):
             session.end_turn(TurnEnd("completed"))
             session.log(events.TurnStarted(turn=(turn := turn + 1)))
@@ -115,17 +114,13 @@ def _write(ctx: Context, session: Session, said: Sequence[Said], product: str) -
     session.end_turn(TurnEnd("completed"))
 
 
-def _joined(said: Sequence[Said]) -> Iterator[Said]:
+def _joined(said: Iterable[Utterance]) -> list[Utterance]:
     """Join a reply's text to the calls that follow it, and drop what is empty."""
-    text: list[str] = []
-    for each in said:
-        if each.speaker == "model":
-            text += [each.text] if each.text.strip() else []
-            if each.calls:
-                yield Said("model", "\n\n".join(text), each.calls)
-                text = []
-        elif each.text.strip():
-            yield from [Said("model", "\n\n".join(text)), each] if text else [each]
-            text = []
-    if text:
-        yield Said("model", "\n\n".join(text))
+    joined: list[Utterance] = []
+    for each in (each for each in said if each.text.strip() or each.calls):
+        if joined and each.speaker == joined[-1].speaker == "model" and not joined[-1].calls:
+            each = each._replace(
+                text="\n\n".join(filter(str.strip, [joined.pop().text, each.text]))
+            )
+        joined.append(each)
+    return joined

@@ -26,7 +26,7 @@ Kind = Literal["MCP server", "allow rule", "variable", "provider", "key", "plugi
 
 
 class Offer(NamedTuple):
-    """Something that widens or runs code, which `dsh import` brings over if the user agrees."""
+    """An item that grants access or runs code, which `dsh import` brings over with consent."""
 
     kind: Kind
     name: str
@@ -168,8 +168,13 @@ class Survey:
                 self.unused(origin, f"variable {name}", "it needs a plain name and a text value.")
         return usable
 
-    def _add_plugin(self, plugin: Plugin, *, installed: bool) -> None:
-        """Use a plugin. Unless dsh has `installed` it, its programs need the user's consent."""
+    def add_plugin(self, id: str, read: Callable[[], Plugin], *, installed: bool = False) -> None:
+        """Read and use a plugin. Unless dsh has `installed` it, its programs need consent."""
+        try:
+            plugin = read()
+        except ConfigError as error:
+            self.unused(id, "the plugin", str(error), warn=True)
+            return
         hooks = [file._replace(plugin=plugin.name) for file in plugin.hooks]
         if first := self.plugins.get(plugin.name):
             if plugin.name not in self.installed:  # its hooks may be guards that the other lacks
@@ -192,13 +197,6 @@ class Survey:
             if plugin.data in str(plugin.mcp_servers):
                 with contextlib.suppress(OSError):  # its server then fails, and says why
                     os.makedirs(plugin.data, exist_ok=True)
-
-    def add_plugin(self, id: str, read: Callable[[], Plugin], *, installed: bool = False) -> None:
-        """Use the plugin that `read` returns, or report why it cannot be read."""
-        try:
-            self._add_plugin(read(), installed=installed)
-        except ConfigError as error:
-            self.unused(id, "the plugin", str(error), warn=True)
 
     def show_warnings(self, agent: Agent) -> None:
         for text in self._warnings:
