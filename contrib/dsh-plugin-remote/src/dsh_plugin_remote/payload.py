@@ -11,6 +11,7 @@ _LIBRARIES = ("trio", "attr", "attrs", "idna", "outcome", "pluggy", "sniffio", "
 _OWN = (
     "dsh_hookspecs",
     "dsh_plugins.execution",
+    "dsh_plugins.kit.path_globs",
     "dsh_core.secrets",
     "dsh_core.tasks",
     "dsh_core.wording",
