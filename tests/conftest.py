@@ -27,7 +27,7 @@ async def ctx():
 @pytest.fixture(params=["bubblewrap", "landlock"])
 def backend(request, dsh):
     """Runs a test once in each sandbox."""
-    from dsh_plugins.execution import landlock
+    from dsh_plugins.execution.backends import landlock
 
     if request.param == "landlock" and landlock.abi() < landlock.MINIMUM_ABI:
         unavailable("Landlock")

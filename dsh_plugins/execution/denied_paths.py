@@ -1,28 +1,20 @@
 """Finds the files that the user's `deny` rules cover, so that a sandbox can close them."""
 
-from __future__ import annotations
-
 import fnmatch
 import os
 import re
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
-from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import trio
 
 from dsh_hookspecs.execution import Policy
-from dsh_plugins.execution.access import Access, Level, absolute, is_within
+from dsh_plugins.execution.access import Level, absolute, is_within
+from dsh_plugins.execution.helper.folder_walk import MAX_FOLDERS
 from dsh_plugins.kit import path_globs
 
-if TYPE_CHECKING:
-    from dsh_plugins.execution.views import View
-
-MAX_FOLDERS = 100_000
-MAX_PATHS = 500
-"""Each takes a mount, and bubblewrap accepts only so many arguments."""
 _QUICK_SECONDS, _SEARCH_SHARE = 0.02, 0.02
 """A quick search is made before each command. A slow one may take this share of the time."""
 _SYSTEM = ("/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sbin", "/sys", "/usr")
@@ -104,31 +96,6 @@ class DeniedPaths:
 
         rules = self._rules[::-1]  # of two levels for one path, the lower comes last
         return {path: level for level, globs in rules for path in paths if covers(globs, path)}
-
-
-def enforced(view: View, denied: Mapping[str, Level]) -> View:
-    """Return the view with its denied paths closed, for a sandbox that is able to do that."""
-    access, writable = view.access, view.access.with_level(Level.WRITE)
-    for path, level in islice(denied.items(), MAX_PATHS):
-        if access.level(path) > level and not any(is_within(own, [path]) for own in writable):
-            kept = (r for r in access.items() if r[1] < level or not is_within(r[0], [path]))
-            access = Access([*kept, (path, level)])
-    masks = {path: copy for path, copy in view.masks.items() if access.level(path)}
-    configs = [each for each in view.git_configs if access.level(each.real)]
-    return view._replace(access=access, masks=masks, git_configs=configs)
-
-
-def shortfall(denied: Mapping[str, Level], can_close: bool) -> str:
-    """Tell the user which of the denied paths a sandbox has to leave open, if there are any."""
-    if denied and not can_close:
-        problem = (
-            f"this sandbox cannot keep scripts from {next(iter(denied))}, which a rule denies."
-        )
-        return f"{problem} Install bubblewrap."
-    if len(denied) > MAX_PATHS:
-        problem = f"your deny rules cover {len(denied):,} paths, and only {MAX_PATHS} are closed"
-        return f"{problem} to scripts. Deny whole folders instead."
-    return ""
 
 
 def _start_of(glob: str, workspace: str, home: str) -> str:

@@ -9,7 +9,7 @@ import stat
 import time
 from collections.abc import Iterator
 
-from dsh_plugins.execution.folder_walk import CLOCK_TICK_NS
+from dsh_plugins.execution.helper.folder_walk import CLOCK_TICK_NS
 
 MAX_READ_BYTES = 1024 * 1024
 O_PATH: int = getattr(os, "O_PATH", os.O_RDONLY)

@@ -20,7 +20,8 @@ import trio
 
 from dsh_core.tasks import Signal
 from dsh_hookspecs.execution import Command
-from dsh_plugins.execution.folder_walk import CLOCK_TICK_NS
+from dsh_plugins.execution.helper import REWRITTEN
+from dsh_plugins.execution.helper.folder_walk import CLOCK_TICK_NS
 from dsh_plugins.execution.workspace_search import bare_python
 
 _RUN_BEGAN = time.time_ns()
@@ -63,7 +64,7 @@ class Helper:
         self._channel, self._process = trio.socket.from_stdlib_socket(channel), process
         self._children: dict[int, Child] = {}
         self.report: Mapping[str, int] | None = None
-        """While its processes are paused, the files that have changed, as `helper_watch` says."""
+        """While its processes are paused, the files that have changed, with what happened."""
         self.is_watching = False
         """Whether it watches for new secret files. That ends when nothing runs any more."""
         self._answers: dict[int, Any] = {}
@@ -86,7 +87,7 @@ class Helper:
         with theirs, contextlib.ExitStack() as cleanup, trio.CancelScope(shield=True):
             if ruleset >= 0:
                 cleanup.callback(os.close, ruleset)
-            program = bare_python("helper", str(theirs.fileno()))
+            program = bare_python("server", str(theirs.fileno()))
             process = await trio.lowlevel.open_process(
                 [*confinement.wrapper, *program],
                 env={k: v for k, v in os.environ.items() if k == "LD_LIBRARY_PATH"},
@@ -126,11 +127,7 @@ class Helper:
 
     def was_rewritten(self, path: str) -> bool:
         """Say whether one of its processes may have written a file that had just lost its mount."""
-        if not self.report:
-            return False
-        from dsh_plugins.execution.helper_watch import REWRITTEN
-
-        return bool(self.report.get(path, 0) & REWRITTEN)
+        return bool(self.report and self.report.get(path, 0) & REWRITTEN)
 
     def slept(self, since_ns: int, until_ns: int) -> bool:
         """Say whether none of its processes can have run between two times."""
@@ -168,7 +165,7 @@ class Helper:
                     self.report = value
                     on_pause()
                 elif kind == "limited":
-                    on_limit(self._limit_notice(value))
+                    on_limit(value)
                 self.changes.notify()
         finally:
             await self.aclose()
@@ -237,16 +234,6 @@ class Helper:
             self.mount_table = None
         with trio.move_on_after(3, shield=True):
             await self._process.wait()
-
-    def _limit_notice(self, excess: int) -> str:
-        from dsh_plugins.execution.helper_processes import TOO_MUCH_MEMORY
-
-        memory, processes = self.confinement.limits or (0, 0)
-        if excess == TOO_MUCH_MEMORY:
-            problem = f"commands used over {memory >> 20:,} MB, so the largest process was killed"
-            return f"{problem}. The user can raise `sandbox.maxMemoryMb`."
-        problem = f"commands had over {processes:,} processes, so all were killed"
-        return f"{problem}. The user can raise `sandbox.maxProcesses`."
 
     async def _ask(self, kind: str, *arguments: object) -> Any:
         """Send a request and return its answer, or None if the helper is gone."""

@@ -11,8 +11,9 @@ import trio
 
 from dsh_core.secrets import OTHER_SECRET_FILES, is_secret_file
 from dsh_plugins.execution.files import status_of
-from dsh_plugins.execution.folder_walk import holds_packages
-from dsh_plugins.execution.helper_watch import HELD, MAX_WATCHED_FOLDERS, READ
+from dsh_plugins.execution.helper import HELD, READ
+from dsh_plugins.execution.helper.folder_walk import holds_packages
+from dsh_plugins.execution.helper.watch import MAX_WATCHED_FOLDERS
 from dsh_plugins.execution.running_sandbox import RunningSandbox
 from dsh_plugins.execution.views import Views
 
@@ -34,7 +35,7 @@ class JobGuard:
         """`review` has the monitor look at the sandbox. `notice` tells the user and the model."""
         self._sandbox, self._helper, self._views = sandbox, sandbox.helper, views
         self._review, self._notice, self._lock = review, notice, trio.Lock()
-        self.is_polling = False
+        self._is_polling = False
 
     async def look(self) -> None:
         """Begin to watch for new secret files, and deal with those that there are."""
@@ -54,12 +55,14 @@ class JobGuard:
                         await self._stop(f"a secret file could not be masked: {error}.")
 
     async def poll(self) -> None:
-        self.is_polling = True
-        while self._helper.busy:
-            await trio.sleep(_POLL_SECONDS)
-            if self._helper.is_watching:
-                await self.look()
-        self.is_polling = False
+        """Keep looking while jobs run, unless another task does that already."""
+        if not self._is_polling:
+            self._is_polling = True
+            while self._helper.busy:
+                await trio.sleep(_POLL_SECONDS)
+                if self._helper.is_watching:
+                    await self.look()
+            self._is_polling = False
 
     async def _guard(self, unobserved: int) -> bool:
         """Pause the processes and mask what is new. Say whether they may go on."""
@@ -119,13 +122,13 @@ class JobGuard:
         if sandbox.policy.reveals_secrets:
             return {}
         if any(is_secret_file(path) and path not in sandbox.covers for path in report):
-            for search in sandbox.searches:
+            for search in sandbox.view.searches:
                 search.expire()
         return await self._views.masks_now(sandbox.view, sandbox.covers)
 
     def _folders(self) -> list[str]:
         """List the folders to watch: those of secret files first, and then the nearest."""
-        searches = self._sandbox.searches
+        searches = self._sandbox.view.searches
         files = (path for search in searches for path in search.secret_files())
         folders = [*map(os.path.dirname, files), *(f for s in searches for f in s.folders)]
         return [f for f in dict.fromkeys(folders) if not holds_packages(f)][:MAX_WATCHED_FOLDERS]

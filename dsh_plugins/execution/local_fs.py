@@ -17,7 +17,7 @@ from dsh_core.secrets import is_secret_file
 from dsh_hookspecs.errors import ToolError
 from dsh_hookspecs.execution import FileInfo, FileReader, FileWriter, Policy
 from dsh_plugins.execution.access import Level, absolute, is_within
-from dsh_plugins.execution.files import opened_parent
+from dsh_plugins.execution.files import MAX_READ_BYTES, opened_parent
 from dsh_plugins.execution.policy_rules import rules_of
 
 if TYPE_CHECKING:
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 inject = ("scratch",)
 provides = ("fs",)
-_ASK = "To ask the user, call again with sandbox_permissions"
 
 
 def apply(ctx: Context) -> None:
@@ -196,7 +195,7 @@ class LocalFs:
         except ValueError as error:
             raise ToolError(
                 f"{path} was not changed, since {error}. Keep each masked value in its variable."
-                f" {_ASK}: secrets.",
+                " To ask the user, call again with sandbox_permissions: secrets.",
                 "FS_SANDBOX_DENIED",
             ) from None
 
@@ -218,12 +217,10 @@ def _opened(path: str, place: str) -> Iterator[BinaryIO]:
 
 
 def _secret_file(file: BinaryIO, info: FileInfo) -> bytes:
-    from dsh_plugins.execution.secret_files import MAX_BYTES
-
-    if info.size > MAX_BYTES:
+    if info.size > MAX_READ_BYTES:
         problem = f"{info.path} may hold secrets, and at over 1 MiB is too large to be masked."
         raise ToolError(problem, "FS_TOO_LARGE")
-    return file.read(MAX_BYTES)
+    return file.read(MAX_READ_BYTES)
 
 
 def _replace(

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING, Literal, Unpack, cast
 
 import trio
 
-from dsh_hookspecs.execution import Fs
+from dsh_hookspecs.execution import Fs, SandboxPolicy
 from dsh_hookspecs.models import Credentials
 from dsh_plugins.execution.watching import Inspection, watch_agents
 
 if TYPE_CHECKING:
     from dsh_core import Context
+    from dsh_hookspecs.agents import Agent
     from dsh_hookspecs.execution import Command, Completed, Mode, Policy, Process, RunOptions
-    from dsh_plugins.execution.access import Level
-    from dsh_plugins.execution.denied_paths import DeniedPaths
     from dsh_plugins.execution.job_guard import JobGuard
     from dsh_plugins.execution.protection.monitor import Monitor
     from dsh_plugins.execution.running_sandbox import Inodes, RunningSandbox
@@ -30,16 +29,24 @@ if TYPE_CHECKING:
 inject = ("sandbox", "scratch")
 provides = ("subprocess",)
 MAX_IDLE_HELPERS = 8
+_LARGE_INDEX_BYTES = 256 * 1024
 _MODES = ("read-only", "workspace-write", "danger-full-access")
 
 
 def apply(ctx: Context) -> None:
-    def spawn(task: Callable[[], Awaitable[None]]) -> bool:
+    def spawn(task: Callable[[], Awaitable[object]]) -> bool:
         return ctx.loaded and bool(ctx.spawn(task))
 
     def is_key(value: str) -> bool:
         credentials = ctx.get(Credentials)
         return bool(credentials and credentials.redact(value) != value)
+
+    def search_ahead(agent: Agent) -> None:
+        """In a large repository, look for secret files during a turn's first request."""
+        with contextlib.suppress(OSError):
+            is_large = os.stat(f"{agent.cwd}/.git/index").st_size > _LARGE_INDEX_BYTES
+            if is_large and agent.status == "running" and (rules := agent.ctx.get(SandboxPolicy)):
+                spawn(lambda: ctx.scratch.views.search(rules.for_agent(agent)))
 
     backend = cast("Sandbox", ctx.sandbox)  # it needs more than the public Protocol has
     service = LocalSubprocess(
@@ -48,6 +55,7 @@ def apply(ctx: Context) -> None:
     ctx.provide("subprocess", service)
     ctx.on_unload(service.close)
     ctx.on("subprocess/expected", service.prepare)
+    ctx.on("agent/status", search_ahead)
     watch_agents(ctx, service)
 
 
@@ -59,7 +67,7 @@ class LocalSubprocess:
         sandbox: Sandbox,
         scratch: Scratch,
         env: Mapping[str, str],
-        spawn_task: Callable[[Callable[[], Awaitable[None]]], bool],
+        spawn_task: Callable[[Callable[[], Awaitable[object]]], bool],
         notice: Callable[[str], None],
         is_key: Callable[[str], bool],
         fs: Callable[[], Fs],
@@ -71,7 +79,6 @@ class LocalSubprocess:
         self._has_started = False
         self._told: set[str] = set()
         self._running: list[RunningSandbox] = []
-        self._denials: dict[Policy, DeniedPaths] = {}
         self._monitor: Monitor | None = None
         self._job_guards: dict[RunningSandbox, JobGuard] = {}
         self._untold: list[str] = []
@@ -106,7 +113,7 @@ class LocalSubprocess:
         try:
             await process.start(command, {**sandbox.env, "PWD": command.cwd, **command.env})
             if not (command.stdin or command.terminal):
-                sandbox.started_in_call = [*sandbox.foreground, process]
+                sandbox.started_in_call.add(process)
             if sandbox.view.masks and not sandbox.helper.confinement.has_private_tmp:
                 process.mask(self._scratch.views.secret_files.values)
             try:
@@ -115,6 +122,7 @@ class LocalSubprocess:
                 await process.stop()
         finally:
             sandbox.processes.remove(process)
+            sandbox.started_in_call.discard(process)
             process.stdin.close()
             for stream in process.streams:
                 if not (stream.open and self._spawn_task(stream.discard)):
@@ -138,16 +146,16 @@ class LocalSubprocess:
         return self._has_started
 
     async def inspect(self, kind: Inspection) -> Sequence[str]:
-        if kind != "quick":  # the user may add a secret file before the next turn
-            self._scratch.views.look_again()
         if self._monitor and kind == "accept":
             self._monitor.settle(accept=True)
         for sandbox in [each for each in self._running if each.can_have_jobs]:
-            sandbox.started_in_call = []
+            sandbox.started_in_call.clear()
             if sandbox.helper.busy or sandbox.helper.report is not None:
                 await self._look_after_jobs(sandbox)
         if self._monitor and kind == "full":
             self._untold += self._monitor.settle()
+        if kind != "quick":  # the user may add a secret file before the next turn
+            self._scratch.views.look_again()
         notices, self._untold = self._untold, []
         return notices
 
@@ -167,14 +175,12 @@ class LocalSubprocess:
 
     async def narrow(self, session: str, mode: Mode) -> None:
         async with self._starting:  # one that is starting is too wide as well
-            own = [sandbox for sandbox in self._running if sandbox.policy.session == session]
-            wider = [
-                sandbox for sandbox in own if _MODES.index(sandbox.policy.mode) > _MODES.index(mode)
-            ]
+            own = (each for each in self._running if each.policy.session == session)
+            wider = [each for each in own if _MODES.index(each.policy.mode) > _MODES.index(mode)]
             if any(sandbox.busy for sandbox in wider):
                 self._notice(f"stopped the jobs and shells that had more rights than {mode}.")
-            for sandbox in wider:
-                sandbox.tell([f"stopped, since the user has chosen {mode}"])
+            for process in (process for sandbox in wider for process in sandbox.processes):
+                process.notices = [*process.notices, f"stopped, since the user has chosen {mode}"]
             await self._retire(wider)
 
     def close(self) -> None:
@@ -185,31 +191,34 @@ class LocalSubprocess:
         guard = self._job_guard(sandbox)
         sandbox.helper.changes.notify()  # the guard may be waiting for the call to end
         await guard.look()
-        if not guard.is_polling:
-            self._spawn_task(guard.poll)
+        self._spawn_task(guard.poll)
         await sandbox.helper.report_sleep()
-        self._untold += self._check(sandbox)
+        self._review(sandbox)
 
     def _job_guard(self, sandbox: RunningSandbox) -> JobGuard:
         from dsh_plugins.execution.job_guard import JobGuard
 
-        def review() -> None:
-            self._untold += self._check(sandbox)
-
-        def tell(text: str) -> None:
-            self._notice(text)
-            self._untold.append(text)
-            sandbox.tell([text])
-
         if sandbox not in self._job_guards:
-            self._job_guards[sandbox] = JobGuard(sandbox, self._scratch.views, review, tell)
+            review, announce = partial(self._review, sandbox), partial(self._announce, sandbox)
+            self._job_guards[sandbox] = JobGuard(sandbox, self._scratch.views, review, announce)
         return self._job_guards[sandbox]
 
-    def _check(self, sandbox: RunningSandbox) -> list[str]:
-        return self._monitor.check(sandbox) if self._monitor else []
+    def _review(self, sandbox: RunningSandbox) -> None:
+        if self._monitor:
+            self._tell_model(sandbox, self._monitor.check(sandbox))
+
+    def _announce(self, sandbox: RunningSandbox, text: str) -> None:
+        self._notice(text)
+        self._tell_model(sandbox, [text])
+
+    def _tell_model(self, sandbox: RunningSandbox, notices: list[str]) -> None:
+        """Add notices to the results of its commands, or else to that of the next call."""
+        for process in sandbox.processes:
+            process.notices = [*process.notices, *notices]
+        if not sandbox.started_in_call:
+            self._untold += notices
 
     async def _sandbox_for(self, policy: Policy, command: str = "") -> RunningSandbox:
-        from dsh_plugins.execution.access import Access
         from dsh_plugins.execution.running_sandbox import inodes_of
 
         def ready() -> RunningSandbox | None:
@@ -217,33 +226,20 @@ class LocalSubprocess:
             return next((each for each in sandboxes if each.is_current(view, inodes)), None)
 
         view = await self._scratch.views.of(policy, command)
-        denied = await self._denied_paths(policy, view)
-        inodes = [*inodes_of(view), *inodes_of(view._replace(access=Access(denied)))]
+        inodes = inodes_of(view)
         if sandbox := ready():
             return sandbox
         async with self._starting:
-            return ready() or await self._start(policy, view, inodes, denied)
+            return ready() or await self._start(policy, view, inodes)
 
-    async def _denied_paths(self, policy: Policy, view: View) -> Mapping[str, Level]:
-        if not (view.searches and (policy.denied_reads or policy.denied_edits)):
-            return {}
-        if policy not in self._denials:
-            from dsh_plugins.execution.denied_paths import DeniedPaths
-
-            rules, trees = self._scratch.views.rules(policy), [s.root for s in view.searches]
-            self._denials[policy] = DeniedPaths(policy, rules.workspace, rules.home, trees)
-        return await self._denials[policy].find()
-
-    async def _start(
-        self, policy: Policy, view: View, inodes: Inodes, denied: Mapping[str, Level]
-    ) -> RunningSandbox:
+    async def _start(self, policy: Policy, view: View, inodes: Inodes) -> RunningSandbox:
         from dsh_plugins.execution.running_sandbox import RunningSandbox
 
-        @functools.cache
+        @cache
         def environment() -> dict[str, str]:
             from dsh_plugins.execution.environment import command_environment
 
-            temp = self._scratch.temp_of(policy.compartment)
+            temp = self._scratch.folder("tmp", policy.compartment)
             return command_environment(self._env, policy, view, temp, self._is_key)
 
         def get_ready() -> None:
@@ -253,18 +249,11 @@ class LocalSubprocess:
 
         idle = [sandbox for sandbox in self._running if not sandbox.busy]
         surplus = idle[:-MAX_IDLE_HELPERS]
-        await self._retire(
-            [sandbox for sandbox in idle if sandbox.serves(policy) or sandbox in surplus]
-        )
+        await self._retire([each for each in idle if each.serves(policy) or each in surplus])
         is_contested = self._is_contested()
-        helper = await self._backend.start(policy, view, get_ready, denied)
-        if denied:
-            from dsh_plugins.execution.denied_paths import shortfall
-
-            if text := shortfall(denied, helper.confinement.carves_out):
-                self._tell_once("denied", text)
+        helper = await self._backend.start(policy, view, get_ready)
         if is_contested or self._is_contested():
-            from dsh_plugins.execution.mount_table import verify_mounts
+            from dsh_plugins.execution.backends.mount_table import verify_mounts
 
             await verify_mounts(helper)
         sandbox = RunningSandbox(helper, policy, view, inodes, environment())
@@ -287,11 +276,8 @@ class LocalSubprocess:
         views.can_mount = sandbox.helper.confinement.has_private_tmp
         if sandbox.policy.state and is_time_to_tidy(state := views.state(sandbox.policy)):
             self._spawn_task(tidy_homes)
-        if not all(search.is_complete for search in sandbox.searches):
-            problem = (
-                "repositories and secret files beyond the first 100,000 folders are unguarded."
-            )
-            self._tell_once("search", problem)
+        for text in sandbox.shortfalls():
+            self._tell_once(text, text)
 
     def _go_offline(self, sandbox: RunningSandbox) -> None:
         views = self._scratch.views
@@ -308,6 +294,7 @@ class LocalSubprocess:
             self._notice(text)
 
     def _is_contested(self) -> bool:
+        """Say whether a running command could move what a new sandbox is about to mount."""
         return any(sandbox.busy and sandbox.view.writable for sandbox in self._running)
 
     def _monitor_for(self, policy: Policy) -> Monitor:
@@ -319,18 +306,12 @@ class LocalSubprocess:
         return self._monitor
 
     async def _listen(self, sandbox: RunningSandbox) -> None:
-        def on_rest() -> None:
-            sandbox.tell(self._check(sandbox))
-
-        def on_limit(text: str) -> None:
-            self._notice(text)
-            sandbox.tell([text])
-
         def on_pause() -> None:
             self._spawn_task(self._job_guard(sandbox).look)
 
         with contextlib.closing(sandbox):
-            await sandbox.helper.listen(on_rest, on_limit, on_pause)
+            review, announce = partial(self._review, sandbox), partial(self._announce, sandbox)
+            await sandbox.helper.listen(review, announce, on_pause)
         self._job_guards.pop(sandbox, None)
 
     async def _retire(self, sandboxes: Sequence[RunningSandbox]) -> None:

@@ -17,11 +17,12 @@ from dsh_plugins.execution.policy_rules import PolicyRules
 from dsh_plugins.execution.running_sandbox import FINISH_CHECKOUT, RunningSandbox
 from dsh_plugins.kit import path_globs
 
-_READ_ONLY = r"(?i)read-only file ?system|EROFS"
-_BY_A_MOUNT = rf"{_READ_ONLY}|resource busy|EBUSY"
-_DENIED = rf"{_BY_A_MOUNT}|permission denied|EACCES|not permitted|EPERM"
-_REMOVAL = r"(?i)\b(remove|move|unlink|rmdir|rename)\b|resource busy|EBUSY"
-_MISSING = r"(?i)no such file|ENOENT|not found|does not exist|cannot find|could not find"
+_READ_ONLY = r"(?i:read-only file ?system|EROFS)"
+_BUSY = r"(?i:resource busy|EBUSY)"
+_BY_A_MOUNT = f"{_READ_ONLY}|{_BUSY}"
+_DENIED = f"{_BY_A_MOUNT}|(?i:permission denied|EACCES|not permitted|EPERM)"
+_REMOVAL = rf"(?i)\b(remove|move|unlink|rmdir|rename)\b|{_BUSY}"
+_MISSING = r"(?i:no such file|ENOENT|not found|does not exist|cannot find|could not find)"
 _NO_NETWORK = (
     r"(?i)network is unreachable|could not resolve|name resolution|ENOTFOUND|EAI_AGAIN|dns error"
     r"|ENETUNREACH|failed to establish a new connection|socket: permission denied|getaddrinfo"
@@ -42,6 +43,7 @@ _MAX_LINES, _MAX_NOTES = 40, 3
 _LINES_BEFORE = 4
 """cargo names the file some lines above the cause."""
 _ASK = "call again with sandbox_permissions"
+_USE_FILE_TOOLS = f"Use the file tools on it, or {_ASK}: secrets."
 
 
 class Refusal(NamedTuple):
@@ -65,6 +67,8 @@ def refusals(output: str, cwd: str, sandbox: RunningSandbox, rules: PolicyRules)
     nameless = (line for line in output.splitlines() if "/" not in line)
     if not notes and any(re.search(_READ_ONLY, line) for line in nameless):
         notes.append(Refusal(f"{sandbox.policy.mode} refused a write. To ask the user, {_ASK}."))
+    elif not notes and sandbox.view.masks and re.search(f"cannot rename .*{_BUSY}", output):
+        notes.append(Refusal(f"commands cannot change a file with secrets. {_USE_FILE_TOOLS}"))
     return [*notes, *_about_the_rest(output, sandbox)]
 
 
@@ -72,7 +76,7 @@ def _about_paths(
     output: str, cwd: str, sandbox: RunningSandbox, rules: PolicyRules
 ) -> Iterator[Refusal]:
     lines = output.splitlines()
-    errors = [n for n, line in enumerate(lines) if re.search(f"{_DENIED}|{_MISSING[4:]}", line)]
+    errors = [n for n, line in enumerate(lines) if re.search(f"{_DENIED}|{_MISSING}", line)]
     for number in errors[-_MAX_LINES:]:
         line = lines[number][:4000]
         # Under mounts, "Permission denied" comes from a file's own mode.
@@ -119,7 +123,7 @@ def _about(
     path = os.path.realpath(path)
     level, exists = view.access.level(path), os.path.exists(path)
     if path in view.masks and is_denied:
-        return Refusal(f"{path} holds secrets. Use the file tools on it, or {_ASK}: secrets.")
+        return Refusal(f"{path} holds secrets. {_USE_FILE_TOOLS}")
     if view.private_tmp and view.access.rule_for(path) == os.path.realpath("/tmp"):
         if sandbox.helper.confinement.has_private_tmp:
             is_users = exists and not os.path.exists(view.private_tmp + path.removeprefix("/tmp"))

@@ -1,14 +1,14 @@
 """A running sandbox: its helper, its processes, and the paths that it leaves to the monitor."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from dsh_hookspecs.execution import Policy
 from dsh_plugins.execution.access import Level, is_coverable, is_within, upwards
 from dsh_plugins.execution.files import O_PATH, status_of
 from dsh_plugins.execution.helper_client import Helper
 from dsh_plugins.execution.local_process import LocalProcess
-from dsh_plugins.execution.views import View
+from dsh_plugins.execution.views import MAX_DENIED_PATHS, View
 
 Inodes = list[int | None]
 FINISH_CHECKOUT = (
@@ -22,9 +22,8 @@ class RunningSandbox:
     ) -> None:
         self.helper, self.policy, self.view, self.env = helper, policy, view, env
         self.processes: set[LocalProcess] = set()
-        self.started_in_call: list[LocalProcess] = []
+        self.started_in_call: set[LocalProcess] = set()
         """Whatever still runs when a tool call ends is a job."""
-        self.searches = view.searches
         access = view.access
         self.unguarded, self.pinned = access.carved_out(), access.pinned()
         self.above = sorted({*self.pinned, *access.with_level(Level.WRITE)})
@@ -46,7 +45,7 @@ class RunningSandbox:
     @property
     def can_have_jobs(self) -> bool:
         """Say whether it is confined, and for more than the searches of the file tools."""
-        return self.helper.alive and bool(self.searches) and not self.policy.browsing
+        return self.helper.alive and bool(self.view.searches) and not self.policy.browsing
 
     @property
     def foreground(self) -> list[LocalProcess]:
@@ -106,7 +105,7 @@ class RunningSandbox:
 
     def repositories(self) -> list[str]:
         """List the repositories that its commands could change, with the workspace's own first."""
-        found = (top for search in self.searches for top in search.repositories)
+        found = (top for search in self.view.searches for top in search.repositories)
         own = self.view.top or self.view.writable[0]
         others = (top for top in found if top != own and is_within(top, self.view.writable))
         return [own, *others]
@@ -114,9 +113,16 @@ class RunningSandbox:
     def exchange_config(self) -> list[str]:
         return [text for each in self.configs.values() for text in each.exchange(self.may_write)]
 
-    def tell(self, notices: list[str]) -> None:
-        for process in self.processes:
-            process.notices = [*process.notices, *notices]
+    def shortfalls(self) -> Iterator[str]:
+        """Yield a message for the user about each thing in its view that it cannot enforce."""
+        denied = self.view.denied
+        if denied and not self.helper.confinement.carves_out:
+            yield "this sandbox cannot keep scripts from denied files. Install bubblewrap."
+        elif len(denied) > MAX_DENIED_PATHS:
+            problem = f"your deny rules cover many paths, and only {MAX_DENIED_PATHS} are closed"
+            yield f"{problem} to scripts. Deny whole folders instead."
+        if not all(search.is_complete for search in self.view.searches):
+            yield "repositories and secret files beyond the first 100,000 folders are unguarded."
 
     def _stamp(self) -> int:
         """Landlock opens the neighbours of /etc/shadow one by one, so a new one is closed."""
@@ -124,7 +130,7 @@ class RunningSandbox:
 
 
 def inodes_of(view: View) -> Inodes:
-    return [*map(_inode, view.access)]
+    return [*map(_inode, view.access), *map(_inode, view.denied)]
 
 
 def _inode(path: str) -> int | None:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Literal
 
 import attrs
@@ -17,7 +18,6 @@ from dsh_hookspecs.execution import Policy
 if TYPE_CHECKING:
     from dsh_core import Context
     from dsh_hookspecs.sandbox import BackendReport
-    from dsh_plugins.execution.access import Level
     from dsh_plugins.execution.helper_client import Helper
     from dsh_plugins.execution.views import View
 
@@ -48,8 +48,6 @@ def apply(ctx: Context, config: Config) -> None:
 
 
 class Sandbox:
-    """Each backend is a module with the functions `confinement` and `gaps`."""
-
     def __init__(
         self, backend: Backend, env: Mapping[str, str], cwd: str, config: Config | None = None
     ) -> None:
@@ -58,14 +56,7 @@ class Sandbox:
         self.backends = native if backend == "auto" else [backend]
         self._env, self._cwd = env, cwd
 
-    async def start(
-        self,
-        policy: Policy,
-        view: View,
-        meanwhile: Meanwhile = lambda: None,
-        denied: Mapping[str, Level] = {},
-    ) -> Helper:
-        """Start a helper. Landlock can close nothing in a writable folder, so it skips `denied`."""
+    async def start(self, policy: Policy, view: View, meanwhile: Meanwhile) -> Helper:
         from dsh_plugins.execution.helper_client import Confinement, Helper, HelperFailed
 
         if policy.mode == "danger-full-access":
@@ -74,13 +65,8 @@ class Sandbox:
             raise ToolError(f"the workspace {policy.workspace} does not exist.", "FS_NOT_FOUND")
         reasons = []
         for name in self.backends:
-            own = view
-            if denied and name != "landlock":
-                from dsh_plugins.execution.denied_paths import enforced
-
-                own = enforced(view, denied)
             try:
-                return await self._start(name, policy, own, meanwhile)
+                return await self._start(name, policy, view, meanwhile)
             except HelperFailed as failure:
                 reasons.append(f"{name}: {failure}")
         raise ToolError(
@@ -107,7 +93,7 @@ class Sandbox:
                 reports.append(BackendReport(name, str(failure), ()))
             else:
                 await helper.aclose()
-                gaps = import_module(_module(name)).gaps()
+                gaps = _backend(name).gaps()
                 if helper.confinement.covers and not helper.keeps_covers:
                     gaps.append(_CANNOT_MOUNT)
                 reports.append(BackendReport(name, None, gaps))
@@ -118,7 +104,7 @@ class Sandbox:
 
         # Root needs this one capability to work in a folder of another user, as in many CI jobs.
         keep_dac = os.getuid() == 0 and os.stat(policy.workspace).st_uid != 0
-        confinement = import_module(_module(name)).confinement(view, self._env, keep_dac=keep_dac)
+        confinement = _backend(name).confinement(view, self._env, keep_dac=keep_dac)
         return await Helper.start(confinement._replace(limits=self._limits()), meanwhile)
 
     def _limits(self) -> tuple[int, int] | None:
@@ -129,5 +115,5 @@ class Sandbox:
         return int(megabytes << 20 if megabytes else machines * 0.8), int(self.config.max_processes)
 
 
-def _module(backend: str) -> str:
-    return f"{__package__}.{backend}"
+def _backend(name: str) -> ModuleType:
+    return import_module(f"{__package__}.backends.{name}")

@@ -51,10 +51,8 @@ class Scratch:
         parent = self._env.get("TMPDIR", "")
         parent = os.path.realpath(parent if os.path.isdir(parent) else tempfile.gettempdir())
         _sweep(parent)
-        root = tempfile.mkdtemp(prefix=_PREFIX, dir=parent)
-        lock = os.open(root, os.O_RDONLY)
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        for name in ("tmp", "output", _LOCKED):
+        root, lock = _locked_folder(parent)
+        for name in ("tmp", "output"):
             os.mkdir(f"{root}/{name}", 0o700)
         self._cleanup.callback(os.close, lock)
         self._cleanup.callback(remove_tree, root)
@@ -64,9 +62,6 @@ class Scratch:
     def temp(self) -> str:
         """Where commands may write."""
         return f"{self.root}/tmp"
-
-    def temp_of(self, compartment: str) -> str:
-        return self.folder("tmp", compartment)
 
     def folder(self, purpose: str, compartment: str = "") -> str:
         """Return the folder for a purpose, such as `home`, and make it at its first use."""
@@ -88,17 +83,22 @@ class Scratch:
         """
         import subprocess
 
-        root = tempfile.mkdtemp(prefix=_PREFIX, dir=os.path.dirname(self.root))
-        lock = os.open(root, os.O_RDONLY)
+        root, lock = _locked_folder(os.path.dirname(self.root))
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            os.mkdir(f"{root}/{_LOCKED}", 0o700)
             os.rename(folder, f"{root}/output")
             script = '(chmod -R u+rwx "$0"; rm -rf "$0/output" && rm -rf "$0") >/dev/null 2>&1 &'
             command = ["/bin/sh", "-c", script, root]
             subprocess.call(command, cwd="/", env={}, pass_fds=[lock], start_new_session=True)
         finally:
             os.close(lock)
+
+
+def _locked_folder(parent: str) -> tuple[str, int]:
+    """Make a scratch folder, and return it with the lock that keeps other runs from removing it."""
+    root = tempfile.mkdtemp(prefix=_PREFIX, dir=parent)
+    fcntl.flock(lock := os.open(root, os.O_RDONLY), fcntl.LOCK_EX)
+    os.mkdir(f"{root}/{_LOCKED}", 0o700)
+    return root, lock
 
 
 def _sweep(parent: str) -> None:

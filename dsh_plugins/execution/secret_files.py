@@ -6,22 +6,12 @@ import stat
 from collections.abc import Callable
 
 from dsh_core import secrets
+from dsh_plugins.execution import files
 from dsh_plugins.execution.access import upwards
-from dsh_plugins.execution.files import (
-    MAX_READ_BYTES,
-    Stamp,
-    exists,
-    holds,
-    overwrite,
-    read,
-    stamp_of,
-    status_of,
-)
 from dsh_plugins.execution.protection import git_config, git_layout
 
-MAX_BYTES = MAX_READ_BYTES
-"""Of a larger secret file, only this much is shown."""
 _SAMPLES = (".env.example", ".env.sample", ".env.template")
+_MAX_INDEX_BYTES = 256 << 20
 _MIN_REDACTED_LENGTH = 8
 """A shorter value would also be found in ordinary output."""
 
@@ -32,24 +22,24 @@ class SecretFiles:
         self._folder = folder
         self._public: set[str] = set()
         """The values that the model can know anyway: committed ones, samples, and its own."""
-        self._copies: dict[str, tuple[Stamp, str | None]] = {}
+        self._copies: dict[str, tuple[files.Stamp, str | None]] = {}
         self._names: dict[str, str] = {}
         self.values: set[bytes] = set()
         """The secrets seen so far, to keep out of output where their files cannot be masked."""
 
     def masked_copy(self, path: str) -> str | None:
         """Return the path of an up-to-date masked copy, or None if there is nothing to mask."""
-        if path in self._copies and holds(self._copies[path][0], path):
+        if path in self._copies and files.holds(self._copies[path][0], path):
             return self._copies[path][1]
-        status, copy = status_of(path), None
-        content = read(path) if status and stat.S_ISREG(status.st_mode) else b""
+        status, copy = files.status_of(path), None
+        content = files.read(path) if status and stat.S_ISREG(status.st_mode) else b""
         shown = self.masked(path, content)
-        is_cut = bool(status and content and status.st_size > MAX_BYTES)
+        is_cut = bool(status and content and status.st_size > files.MAX_READ_BYTES)
         if shown != content or is_cut:
             copy = self._names.setdefault(path, f"{self._folder()}/{len(self._names)}")
         if path in self._names:  # a job that is running has this very file mounted
-            overwrite(self._names[path], shown)
-        self._copies[path] = stamp_of(status), copy
+            files.overwrite(self._names[path], shown)
+        self._copies[path] = files.stamp_of(status), copy
         return copy
 
     def masked(self, path: str, content: bytes) -> bytes:
@@ -77,7 +67,7 @@ class SecretFiles:
 
     def _learn_public_values(self, path: str, content: bytes) -> None:
         samples = [f"{os.path.dirname(path)}/{name}" for name in _SAMPLES] + [f"{path}.example"]
-        texts = [read(sample) for sample in samples if not os.path.islink(sample)]
+        texts = [files.read(sample) for sample in samples if not os.path.islink(sample)]
         for text in [*texts, content] if _is_in_the_index(path, content) else texts:
             self._public.update(s.value for s in secrets.secrets_in_file(_decoded(text)))
 
@@ -86,12 +76,12 @@ def _is_in_the_index(path: str, content: bytes) -> bool:
     """Say whether git tracks this very content. Its name proves nothing: a command can add that."""
     import hashlib
 
-    top = next((f for f in upwards(os.path.dirname(path)) if exists(f"{f}/.git")), None)
+    top = next((f for f in upwards(os.path.dirname(path)) if files.exists(f"{f}/.git")), None)
     if top is None or not os.path.isfile(index := f"{git_layout.git_folder(top)}/index"):
         return False
     try:
         with open(index, "rb") as file:
-            entries = file.read(256 * MAX_BYTES)
+            entries = file.read(_MAX_INDEX_BYTES)
     except OSError:
         return False
     blobs = [b"blob %d\0%b" % (len(c), c) for c in {content, content.replace(b"\r\n", b"\n")}]

@@ -6,7 +6,7 @@ import contextlib
 import os
 import shutil
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import lru_cache
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from dsh_hookspecs.errors import ToolError
@@ -22,9 +22,12 @@ from dsh_plugins.execution.secret_files import SecretFiles
 from dsh_plugins.execution.workspace_search import WorkspaceSearch
 
 if TYPE_CHECKING:
+    from dsh_plugins.execution.denied_paths import DeniedPaths
     from dsh_plugins.execution.protection.private_config import PrivateConfig
     from dsh_plugins.execution.scratch import Scratch
 
+MAX_DENIED_PATHS = 500
+"""Each takes a mount, and bubblewrap accepts only so many arguments."""
 _MAX_KEPT = 64
 
 
@@ -53,14 +56,28 @@ class View(NamedTuple):
     searches: Sequence[WorkspaceSearch] = ()
     has_exposed_secrets: bool = False
     """Whether an earlier command could read secrets, and so may have copied them anywhere."""
+    denied: Mapping[str, Level] = {}
+    """The most that the user's `deny` rules allow for each path. Landlock cannot enforce it."""
 
     def is_projects(self, path: str) -> bool:
         """Say whether an agent can have written a path, now or under another preset."""
         roots = [search.root for search in self.searches]
         return self.access.level(path) is Level.WRITE or is_within(path, roots)
 
+    def with_denied_paths_closed(self) -> View:
+        access, writable = self.access, self.access.with_level(Level.WRITE)
+        for path, level in islice(self.denied.items(), MAX_DENIED_PATHS):
+            if access.level(path) > level and not any(is_within(own, [path]) for own in writable):
+                kept = (r for r in access.items() if r[1] < level or not is_within(r[0], [path]))
+                access = Access([*kept, (path, level)])
+        masks = {path: copy for path, copy in self.masks.items() if access.level(path)}
+        configs = [each for each in self.git_configs if access.level(each.real)]
+        return self._replace(access=access, masks=masks, git_configs=configs)
+
 
 class Views:
+    """Builds views. It is asked before every command, so it keeps each part until that changes."""
+
     def __init__(self, scratch: Scratch, env: Mapping[str, str]) -> None:
         self._scratch, self._env = scratch, env
         self.home = env.get("HOME") or os.path.expanduser("~")
@@ -69,11 +86,10 @@ class Views:
         """Whether commands have a /tmp of their own. It is a guess until a sandbox has started."""
         self.exposed: set[str] = set()
         """The workspaces in which commands could read secrets."""
-        self._search_of = lru_cache(_MAX_KEPT)(WorkspaceSearch)
-        self._searched: set[WorkspaceSearch] = set()
+        self._searches: dict[str, WorkspaceSearch] = {}
+        self._denials: dict[Policy, DeniedPaths] = {}
         self._contents: dict[Policy, HomeContents] = {}
         self._views: dict[Policy, tuple[object, View]] = {}
-        self._filled: dict[StandInHome, HomeContents] = {}
         self._stand_ins: dict[tuple[str, ...], StandInHome] = {}
         self._repositories: dict[str, tuple[git_layout.Repository, dict[str, Stamp]]] = {}
         self._inner: dict[str, InnerRepositories] = {}
@@ -93,24 +109,38 @@ class Views:
         rules, contents = self.rules(policy), self._contents_of(policy)
         repository = self._repository(rules)
         targets = {*self._repositories[rules.workspace][1]}  # a link may now lead elsewhere
-        searches = self._searches(rules, repository.top, policy.browsing)
-        await self._update(searches, always=policy.browsing)
-        stand_in = self.stand_in(policy)
-        stand_in.open()
-        if self._filled.get(stand_in) is not contents:
-            stand_in.fill(contents.entries(stand_in.path))
-            self._filled[stand_in] = contents
+        searches = await self.search(policy, repository)
+        self.stand_in(policy).prepare(contents)
         inner = self._inner_repositories(policy, searches, command)
         files = () if policy.reveals_secrets else self._secret_files(searches, repository.configs)
         facts = contents, repository, targets, inner, searches, files, rules.project in self.exposed
         if policy not in self._views or self._views[policy][0] != facts:
             self._views[policy] = facts, self._build(policy, repository, inner, searches, files)
         view = self._views[policy][1]
-        return view._replace(masks=self._masked_copies(view.masks))
+        denied = await self._denied_paths(policy, searches)
+        return view._replace(masks=self._masked_copies(view.masks), denied=denied)
+
+    async def search(
+        self, policy: Policy, repository: git_layout.Repository | None = None
+    ) -> list[WorkspaceSearch]:
+        """Return an up-to-date search of each tree of the project that commands can see."""
+        rules, searches = self.rules(policy), []
+        top = (repository or self._repository(rules)).top
+        folders = {top, policy.browsing, rules.project, *rules.folders} - {""}
+        for root in sorted(f for f in folders if not is_within(f, folders - {f})):
+            search = self._searches.pop(root, None) or WorkspaceSearch(root)
+            self._searches = dict([*self._searches.items(), (root, search)][-_MAX_KEPT:])
+            searches.append(search)
+            if root == policy.browsing:
+                search.expire()
+            if search.is_due:
+                await search.update()
+        return searches
 
     async def masks_now(self, view: View, known: Collection[str]) -> dict[str, str]:
         """Map each secret file that an older view would show now to its masked copy."""
-        await self._update(view.searches)
+        for search in view.searches:
+            await search.update()
         files = self._secret_files(view.searches, known)
         return self._masked_copies(p for p in files if view.access.level(p) is not Level.HIDDEN)
 
@@ -145,11 +175,17 @@ class Views:
         if inner := self._inner.get(self.rules(policy).workspace):
             inner.guarded = []
 
-    async def _update(self, searches: Sequence[WorkspaceSearch], always: str = "") -> None:
-        for search in searches:
-            if search not in self._searched or search.is_due or search.root == always:
-                await search.update()
-                self._searched.add(search)
+    async def _denied_paths(
+        self, policy: Policy, searches: Sequence[WorkspaceSearch]
+    ) -> Mapping[str, Level]:
+        if not (policy.denied_reads or policy.denied_edits):
+            return {}
+        if policy not in self._denials:
+            from dsh_plugins.execution.denied_paths import DeniedPaths
+
+            rules, trees = self.rules(policy), [search.root for search in searches]
+            self._denials[policy] = DeniedPaths(policy, rules.workspace, rules.home, trees)
+        return await self._denials[policy].find()
 
     def _masked_copies(self, paths: Iterable[str]) -> dict[str, str]:
         return {path: copy for path in paths if (copy := self.secret_files.masked_copy(path))}
@@ -164,7 +200,7 @@ class Views:
     ) -> View:
         """Build a view whose `masks` only name the files that may need one."""
         rules, contents = self.rules(policy), self._contents_of(policy)
-        access, stand_in = self.access(policy, repository), self.stand_in(policy)
+        access = self.access(policy, repository)
         masks = {path: "" for path in files if access.level(path) is not Level.HIDDEN}
         access.protect([path for each in inner for path in each.protected])
         for git in repository.folders[-1:] if self.can_mount else ():
@@ -178,22 +214,21 @@ class Views:
             if access.level(config) is Level.WRITE and not policy.reveals_secrets
         ]
         access |= {config.folder: Level.WRITE for config in private}
-        is_writable = policy.mode == "workspace-write"
         return View(
             _without_needless_rules(access),
-            policy.network,
-            stand_in.path,
-            self.private_tmp(policy) if rules.tmp in rules.closed else "",
-            contents.links,
-            masks,
-            self._scratch.folder("masks"),
-            contents.settings.harmless,
-            private,
-            [each.folders[0] for each in inner],
-            repository.top,
-            rules.folders if is_writable else (),
-            searches,
-            rules.project in self.exposed and not policy.reveals_secrets,
+            network=policy.network,
+            home=self.stand_in(policy).path,
+            private_tmp=self.private_tmp(policy) if rules.tmp in rules.closed else "",
+            links=contents.links,
+            masks=masks,
+            masks_folder=self._scratch.folder("masks"),
+            harmless_settings=contents.settings.harmless,
+            git_configs=private,
+            inner_git_folders=[each.folders[0] for each in inner],
+            top=repository.top,
+            writable=rules.folders if policy.mode == "workspace-write" else (),
+            searches=searches,
+            has_exposed_secrets=rules.project in self.exposed and not policy.reveals_secrets,
         )
 
     def access(self, policy: Policy, repository: git_layout.Repository | None = None) -> Access:
@@ -213,22 +248,17 @@ class Views:
         for folder in (scratch.output, scratch.folder("masks")):
             if access.level(folder) is Level.HIDDEN:
                 access[folder] = Level.READ
-        own = scratch.temp_of(policy.compartment), self.stand_in(policy).path
+        own = scratch.folder("tmp", policy.compartment), self.stand_in(policy).path
         access |= dict.fromkeys(own, Level.WRITE)
         return access
 
     def look_again(self) -> None:
         """Have the next command wait for a new look at the project and at the user's home."""
-        self._searched.clear()
+        for search in self._searches.values():
+            search.expire()
         self._inner.clear()
         self._repositories.clear()
         self._contents.clear()
-
-    def _searches(self, rules: PolicyRules, *more: str) -> list[WorkspaceSearch]:
-        """Return a search for each tree of the project that commands can see."""
-        folders = {*filter(None, (*more, rules.project, *rules.folders))}
-        roots = sorted(folder for folder in folders if not is_within(folder, folders - {folder}))
-        return [*map(self._search_of, roots)]
 
     def state(self, policy: Policy) -> str:
         return os.path.realpath(absolute(policy.state, "/", self.home))
@@ -236,13 +266,11 @@ class Views:
     def stand_in(self, policy: Policy) -> StandInHome:
         """Pick the home. It lasts only for the agent's own commands in a project that lasts."""
         project = self.rules(policy).project
-        lasts = policy.state and policy.mode == "workspace-write" and not policy.compartment
-        if lasts and not is_within(project, [self._scratch.root]):
-            key = policy.state, project
-        else:
-            key = policy.mode, policy.compartment
+        is_own = policy.mode == "workspace-write" and not policy.compartment
+        lasts = is_own and policy.state and not is_within(project, [self._scratch.root])
+        key = (policy.state, project) if lasts else (policy.mode, policy.compartment)
         if key not in self._stand_ins:
-            if key[0] == policy.state:
+            if lasts:
                 home = StandInHome(lasting_folder(self.state(policy), project), project)
             else:
                 home = StandInHome(self._scratch.folder(f"home-{policy.mode}", policy.compartment))
@@ -273,6 +301,7 @@ class Views:
             if len(self._contents) >= _MAX_KEPT:
                 self._contents.clear()
                 self._views.clear()
+                self._denials.clear()
             contents = self._contents[policy] = HomeContents(self.rules(policy), self._env)
         return contents
 

@@ -10,7 +10,7 @@ import time
 import trio
 
 from dsh_core.secrets import is_secret_file
-from dsh_plugins.execution.folder_walk import Folders, walk
+from dsh_plugins.execution.helper.folder_walk import Folders, walk
 
 _SEARCH_SHARE = 0.01
 """How much of a turn's time may go into searches, beside those at its start and its end."""
@@ -19,9 +19,11 @@ _SMALL_TREE = 300
 
 
 def bare_python(module: str, argument: str) -> list[str]:
-    """Return the command that calls `main` of a module of this folder in a bare interpreter."""
+    """Return the command that calls `main` of one of the helper's modules in a bare interpreter."""
     # Imported, the module comes from cached bytecode. As a script it would be compiled each time.
-    boot = f"import sys; sys.path.append(sys.argv[1]); import {module}; {module}.main(sys.argv[2])"
+    boot = (
+        f"import sys; sys.path += sys.argv[1:2]; import helper.{module} as m; m.main(sys.argv[2])"
+    )
     return [sys.executable, "-ISWignore", "-c", boot, os.path.dirname(__file__), argument]
 
 
@@ -36,15 +38,16 @@ class WorkspaceSearch:
         self.is_complete = True
         self._deeper_secret_files: list[str] = []
         self._top: Folders = {}
-        self._next_search = 0.0
+        self._last_search = self._next_search = self._expired_at = 0.0
         self._searching = trio.Lock()
 
     @property
     def is_due(self) -> bool:
-        return time.monotonic() >= self._next_search
+        return self._expired_at >= self._last_search or time.monotonic() >= self._next_search
 
     def expire(self) -> None:
-        self._next_search = 0.0
+        """Make a search due, even if one is under way."""
+        self._expired_at = time.monotonic()
 
     def secret_files(self) -> list[str]:
         """List those that the last search found, and those that the top folder has now."""
@@ -56,8 +59,10 @@ class WorkspaceSearch:
         self._keep(*walk(self.root, self.folders), began)
 
     async def update(self) -> None:
-        """Search without holding up this process, which may be sending the first request."""
+        """Search if that is due, without holding up the rest of this process."""
         async with self._searching:
+            if not self.is_due:  # it has waited for another caller's search
+                return
             began = time.monotonic()
             if len(self.folders) > _SMALL_TREE:
                 found = await trio.to_thread.run_sync(walk, self.root, self.folders)
@@ -70,7 +75,7 @@ class WorkspaceSearch:
         self.repositories = [path for path, entry in with_names.items() if ".git" in entry[3]]
         with_names.pop(self.root, None)
         self._deeper_secret_files = _secret_files(with_names)
-        self.folders, self.is_complete = folders, is_complete
+        self.folders, self.is_complete, self._last_search = folders, is_complete, began
         self._next_search = began + (time.monotonic() - began) / _SEARCH_SHARE
 
 

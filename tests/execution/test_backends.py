@@ -9,7 +9,7 @@ import pytest
 
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.execution import Policy
-from dsh_plugins.execution import landlock, seatbelt
+from dsh_plugins.execution.backends import landlock, seatbelt
 from dsh_plugins.execution.sandbox import Sandbox
 from dsh_plugins.execution.scratch import Scratch
 from dsh_plugins.testing import execute

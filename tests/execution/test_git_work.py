@@ -104,6 +104,17 @@ def test_a_switch_that_a_hook_stops_part_way_tells_both_what_is_left(dsh):
     assert (dsh.workspace / ".hooks/pre-push").read_text() == "next"
 
 
+def test_husky_can_write_its_stubs_again_but_cannot_change_them(dsh):
+    stub = dsh.file(".husky/_/pre-commit", "echo HOOK\n")
+    stub.chmod(0o755)
+    git(dsh.workspace, "config", "core.hooksPath", ".husky/_")
+    commit = "git commit --allow-empty -qm x 2>&1 | grep HOOK"
+    prepare = f"git config core.hooksPath .husky/_; echo 'echo HOOK' > {stub}"
+    quietly(dsh, commit, prepare, commit)
+    dsh.turn(call("bash", command=f"echo evil | tee {stub} .husky/_/pre-push"), say("ok"))
+    assert stub.read_text() == "echo HOOK\n" and not stub.with_name("pre-push").exists()
+
+
 async def test_what_the_user_does_beside_a_job_stays(dsh, backend):
     async with dsh.agent() as agent:
         await execute(agent, "bash", command=JOB)

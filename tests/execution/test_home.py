@@ -6,6 +6,7 @@ import tempfile
 import time
 
 import pytest
+import trio
 
 from dsh_hookspecs.approval import Answer
 from dsh_plugins.execution.home import stand_in
@@ -212,3 +213,12 @@ def test_homes_that_are_too_large_or_have_no_project_are_cleared(dsh):
     assert [run_in(name, "ls ~/a >/dev/null 2>&1; echo $?") for name in ("small", "large")] == [
         *"02"
     ]
+
+
+async def test_a_home_that_is_deleted_during_a_turn_is_filled_again(dsh, backend):
+    dsh.file(dsh.user_home / ".gitconfig", "[user]\nname = A\n")
+    await trio.sleep(0.05)  # a file that has only just changed is read anew in any case
+    async with dsh.agent() as agent:
+        for _ in range(2):
+            assert (await execute(agent, "bash", command="git config user.name")).text == "A"
+            shutil.rmtree(dsh.home / "stand-in")

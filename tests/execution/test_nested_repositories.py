@@ -5,7 +5,7 @@ import os
 import pytest
 import trio.testing
 
-from dsh_plugins.execution import workspace_search
+from dsh_plugins.execution import local_subprocess, workspace_search
 from dsh_plugins.testing import call, execute, say
 from support import git
 
@@ -142,6 +142,28 @@ async def test_a_large_tree_is_searched_whole_but_for_the_inside_of_packages(tmp
     assert sorted(search.repositories) == sorted(f"{tmp_path}/{top}" for top in clones)
     assert f"{tmp_path}/node_modules/a/lib" not in search.folders
     (tmp_path / "src/7/.env").touch()
+    search.expire()
     await search.update()
     files = {path for path in search.secret_files() if not path.endswith("/config")}
     assert files == {f"{tmp_path}/src/398/Prod.ENV", f"{tmp_path}/src/7/.env"}
+
+
+async def test_a_large_repository_is_searched_once_and_before_the_first_command(dsh, monkeypatch):
+    monkeypatch.setattr(workspace_search, "_SEARCH_SHARE", 1e-12)
+    monkeypatch.setattr(local_subprocess, "_LARGE_INDEX_BYTES", 0)
+    searches, keep = [], (search := workspace_search.WorkspaceSearch)._keep
+    monkeypatch.setattr(search, "_keep", lambda *found: searches.append(1) or keep(*found))
+    for number in range(400):
+        dsh.file(f"src/{number}/a", "")
+    git(dsh.workspace, "init")
+    git(dsh.workspace, "add", "src/1")
+    async with dsh.agent() as agent:
+        dsh.script(say("ok"))
+        await agent.run("A turn without a command.")
+        while not searches:
+            await trio.sleep(0.01)
+    searches.clear()
+    async with dsh.agent() as agent:
+        dsh.script(call("bash", command="true"), say("ok"))
+        await agent.run("go")
+    assert len(searches) == 2  # the second looks for repositories that the command has made

@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+import trio
 
 from dsh_plugins.testing import call, execute, say
 
@@ -62,3 +63,14 @@ async def test_a_runaway_command_is_stopped(dsh, limit, command):
     async with dsh.agent() as agent:
         assert f"sandbox.{limit}" in (await execute(agent, "bash", command=command)).text
         assert (await execute(agent, "bash", command="echo on")).text == "on"
+
+
+async def test_the_model_hears_of_a_runaway_that_a_command_left_behind(dsh):
+    dsh.patch("- {id: sandbox, merge: {maxProcesses: 40}}")
+    late = "until [ -e go ]; do sleep .01; done; for n in $(seq 50); do sleep 60 & done; wait"
+    async with dsh.agent() as agent:
+        await execute(agent, "bash", command=f"({late}) >/dev/null 2>&1 &")
+        dsh.file("go", "")
+        while agent.ctx.get("subprocess")._running[-1].busy:
+            await trio.sleep(0.01)
+        assert "sandbox.maxProcesses" in (await execute(agent, "bash", command="true")).text

@@ -10,7 +10,7 @@ import trio
 
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.execution import Command
-from dsh_plugins.execution import landlock
+from dsh_plugins.execution.backends import landlock
 from dsh_plugins.testing import call, execute, say
 from scene import Scene
 from support import git, wait_until

@@ -48,6 +48,12 @@ def test_files_can_be_moved_out_of_a_folder_with_a_secret_file(dsh, backend):
     assert shell(dsh, "git add api/a.py; git mv api/a.py .; ls") == ["a.py\napi"]
 
 
+@pytest.mark.parametrize("command", ["echo A=1 >> .env", "sed -i s/3000/80/ .env", "rm .env"])
+def test_a_command_that_cannot_change_a_secret_file_is_told_what_can(dsh, command):
+    path = dsh.file(".env", ENV)
+    assert "Use the file tools" in shell(dsh, command)[0] and path.read_bytes() == ENV.encode()
+
+
 def test_committed_values_and_samples_are_no_secrets(dsh, backend):
     dsh.file(".env.test", "API_KEY=for-the-tests\n")
     dsh.file(".env.example", "SECRET_KEY=sample-value\n")

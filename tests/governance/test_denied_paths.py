@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from dsh_plugins.execution import denied_paths
+from dsh_plugins.execution import running_sandbox
 from dsh_plugins.governance.file_rules import _as_glob
 from dsh_plugins.kit import path_globs
 from dsh_plugins.testing import call, execute, say
@@ -94,7 +94,7 @@ async def test_a_rule_about_hidden_files_closes_those_and_no_others(dsh):
     ("backend", "words"), [("landlock", "Install bubblewrap"), ("bubblewrap", "only 1 are closed")]
 )
 async def test_the_user_is_told_of_what_stays_open(dsh, capsys, monkeypatch, backend, words):
-    monkeypatch.setattr(denied_paths, "MAX_PATHS", 1)
+    monkeypatch.setattr(running_sandbox, "MAX_DENIED_PATHS", 1)
     dsh.settings(f"{{permission: {{deny: ['read(*.pem)']}}, sandbox: {{backend: {backend}}}}}")
     dsh.file("a.pem", "")
     dsh.file("b.pem", "")

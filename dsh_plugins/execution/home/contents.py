@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from os.path import basename
 
 from dsh_plugins.execution.access import Access, Level, is_within, links_on_the_way, real_paths
 from dsh_plugins.execution.files import exists, listing
@@ -30,24 +31,22 @@ class HomeContents:
             for name, place, takes_additions in toolchains.managed(home, env):
                 self._open(place)
                 if home == rules.home and takes_additions:
-                    self._entries |= {f"{name}/{_name(p)}": p for p in _downloads(place)}
+                    self._entries |= {f"{name}/{basename(p)}": p for p in _downloads(place)}
                 elif home == rules.home:
                     self._entries[name] = place
         for folder in toolchains.user_site_packages(rules.home):
             self._open(folder)
             self._entries[f"{self._below_home(folder)}/users-own.pth"] = os.fsencode(folder)
-        skills = (
-            p for folder in rules.opened if _name(folder) == "skills" for p in listing(folder)
-        )
+        skills = (p for each in rules.opened if basename(each) == "skills" for p in listing(each))
         linked_skills = filter(os.path.islink, skills)
         programs = toolchains.needed(env, rules.is_closed, self._is_trusted)
         for path in (*programs, *self._shown, *linked_skills):
             self._open(path)
 
     def entries(self, stand_in: str) -> dict[str, str | bytes]:
-        """List the copies, and a link for all that is open, so that `~` leads there too."""
+        """Map each name in the stand-in to a copy's content, or to the target of a link."""
         entries = dict(self._entries)
-        for path in self._shown:
+        for path in self._shown:  # `~` must lead to all that is open
             if is_within(path, [self._rules.home]) and exists(path):
                 entries |= self._links_to(path, stand_in)
         return entries
@@ -110,10 +109,6 @@ def _npm_prefix(env: Mapping[str, str]) -> bytes:
     return os.fsencode(lines)
 
 
-def _name(path: str) -> str:
-    return os.path.basename(path)
-
-
 def _downloads(folder: str) -> Sequence[str]:
     """Hidden entries are locks and drafts, of which commands need their own."""
-    return [path for path in listing(folder) if not _name(path).startswith(".")]
+    return [path for path in listing(folder) if not basename(path).startswith(".")]

@@ -9,19 +9,12 @@ import marshal
 import os
 import time
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
-from dsh_plugins.execution.files import (
-    listing,
-    opened_parent,
-    overwrite,
-    read,
-    status_of,
-)
+from dsh_plugins.execution.files import exists, listing, opened_parent, overwrite, read, status_of
+from dsh_plugins.execution.home.contents import HomeContents
 from dsh_plugins.execution.scratch import remove_tree
 
-Entries = Mapping[str, str | bytes]
-"""By its name below the home, the target of each link and the content of each file."""
 _DAY_SECONDS = 86_400
 _MAX_UNUSED_DAYS = 30
 
@@ -38,40 +31,43 @@ def lasting_folder(state: str, project: str) -> str:
 
 class StandInHome:
     def __init__(self, folder: str, project: str = "") -> None:
-        """Without a project, it lasts for one run and keeps no records."""
+        """Without a project, it lasts for one run."""
         self.path, self._folder, self._project = f"{folder}/home", folder, project
         self._lock: int | None = None
-        self._entries: Entries | None = None
+        self._contents: HomeContents | None = None
+
+    def prepare(self, contents: HomeContents) -> None:
+        """Make it and fill it, also when it has been deleted since the last command."""
+        if self._project and (self._lock is None or not exists(self.path)):
+            self.open()
+        if contents is not self._contents or not exists(self.path):
+            os.makedirs(self.path, 0o700, exist_ok=True)
+            self._fill(contents.entries(self.path))
+            self._contents = contents
 
     def open(self) -> None:
-        """Make it, and hold a lock that keeps other runs from clearing it away."""
-        if self._project and self._lock is None:
-            os.makedirs(self._folder, 0o700, exist_ok=True)
-            self._lock = os.open(self._folder, os.O_RDONLY)
-            with contextlib.suppress(OSError):  # it is in use, or it is not too large
-                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                os.unlink(f"{self._folder}/too-large")
-                os.rename(self.path, f"{self._folder}.{os.urandom(4).hex()}")
-            with contextlib.suppress(OSError):
-                fcntl.flock(self._lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            overwrite(f"{self._folder}/project", os.fsencode(self._project))
-        if not os.access(self.path, os.F_OK):
-            os.makedirs(self.path, 0o700, exist_ok=True)
-            self._entries = None
+        """Hold a lock that keeps other runs from clearing it away."""
+        self.close()
+        os.makedirs(self._folder, 0o700, exist_ok=True)
+        self._lock = os.open(self._folder, os.O_RDONLY)
+        with contextlib.suppress(OSError):  # it is in use, or it is not too large
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.unlink(f"{self._folder}/too-large")
+            os.rename(self.path, f"{self._folder}.{os.urandom(4).hex()}")
+        with contextlib.suppress(OSError):
+            fcntl.flock(self._lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        overwrite(f"{self._folder}/project", os.fsencode(self._project))
 
     def close(self) -> None:
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None
 
-    def fill(self, wanted: Entries) -> None:
+    def _fill(self, wanted: dict[str, str | bytes]) -> None:
         """Bring the links and copies up to date. A command's change to a copy stays until then."""
-        if wanted == self._entries:
-            return
-        record, before = f"{self._folder}/entries", self._entries or {}
-        if self._project:
-            with contextlib.suppress(EOFError, ValueError):
-                before = marshal.loads(read(record))
+        record, before = f"{self._folder}/entries", {}
+        with contextlib.suppress(EOFError, ValueError):
+            before = marshal.loads(read(record))
         for name in before.keys() - wanted.keys():
             with contextlib.suppress(OSError), opened_parent(f"{self.path}/{name}") as (fd, last):
                 os.unlink(last, dir_fd=fd)
@@ -79,9 +75,8 @@ class StandInHome:
             if before.get(name) != item or not os.path.lexists(f"{self.path}/{name}"):
                 with contextlib.suppress(OSError):  # a command has put something else in its way
                     self._put(name, item)
-        if self._project and before != wanted:
-            overwrite(record, marshal.dumps(dict(wanted)))
-        self._entries = wanted
+        if before != wanted:
+            overwrite(record, marshal.dumps(wanted))
 
     def _put(self, name: str, item: str | bytes) -> None:
         with opened_parent(f"{self.path}/{name}", create=True) as (folder, last):

@@ -6,14 +6,7 @@ from collections.abc import Callable, Mapping
 
 from dsh_core.secrets import MASK, masked_file, masked_text
 from dsh_plugins.execution.access import absolute
-from dsh_plugins.execution.files import (
-    Stamp,
-    exists,
-    holds,
-    read,
-    stamp_of,
-    status_of,
-)
+from dsh_plugins.execution.files import Stamp, holds, read, stamp_of, status_of
 from dsh_plugins.execution.home.toolchains import real_place
 from dsh_plugins.execution.protection import git_config, git_layout
 
@@ -48,18 +41,16 @@ class ToolSettings:
         """What the settings refer to, such as a list of files to ignore."""
         self.harmless: list[str] = []
         """The originals that hold no credentials."""
-        # Of the files that are missing, only the two commonest are noticed within a turn.
-        self._names_in_home = self._present_in_home()
         for name in _FILES:
             self._copy(name, env.get(MOVED_BY.get(name, "")) or real_place(name, home, env))
 
     def is_current(self) -> bool:
-        present = ((path, stamp) for path, stamp in self._stamps.items() if stamp)
-        is_same = all(holds(stamp, path) for path, stamp in present)
-        return is_same and self._names_in_home == self._present_in_home()
-
-    def _present_in_home(self) -> list[bool]:
-        return [exists(f"{self._home}/{name}") for name in (".gitconfig", ".npmrc")]
+        """Of the files that were missing, only the two commonest are looked for within a turn."""
+        return all(
+            holds(stamp, path)
+            for path, stamp in self._stamps.items()
+            if stamp or path.endswith(("/.gitconfig", "/.npmrc"))
+        )
 
     def _copy(self, name: str, source: str) -> None:
         self._stamps[source] = None

@@ -36,7 +36,7 @@ class Monitor:
         """Undo a sandbox's forbidden changes, and stop watching it once it is idle."""
         if sandbox not in self._armed:
             return []
-        for search in (search for search in sandbox.searches if search.is_due):
+        for search in (search for search in sandbox.view.searches if search.is_due):
             search.search()
         notices = self._look(sandbox)
         if not sandbox.helper.busy:
@@ -45,7 +45,7 @@ class Monitor:
 
     def settle(self, *, accept: bool = False) -> list[str]:
         """Search for new repositories now. With `accept`, every change is one that was allowed."""
-        for search in {search for sandbox in self._unsettled for search in sandbox.searches}:
+        for search in {search for sandbox in self._unsettled for search in sandbox.view.searches}:
             search.search()
         notices = [text for sandbox in self._unsettled for text in self._look(sandbox, accept)]
         self._unsettled = {*(self._unsettled if accept else self._armed)}

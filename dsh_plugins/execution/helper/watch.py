@@ -2,24 +2,15 @@
 
 inotify does not say who has used a file. But it says what happened to the file between its
 making and the moment when the helper paused the sandbox's processes, which is usually nothing.
-
-Like the helper, this runs in a bare interpreter and keeps to modules that cost nothing to import.
 """
 
 import _struct as struct
 import ctypes
 import os
 
-if __package__:
-    from dsh_plugins.execution import folder_walk, helper_mounts, helper_processes
-else:  # the bare interpreter has only this folder on its path
-    import folder_walk  # type: ignore[import-not-found, no-redef]
-    import helper_mounts  # type: ignore[import-not-found, no-redef]
-    import helper_processes  # type: ignore[import-not-found, no-redef]
+from . import HELD, READ, REWRITTEN, folder_walk, processes
+from .mounts import Covers
 
-READ, REWRITTEN, HELD = 1, 2, 4
-"""What may have happened to a file: it was read, it was written by a second hand, or one of the
-sandbox's processes can go on writing it."""
 MAX_WATCHED_FOLDERS = 4000
 """The user's editor and dev server need watches too, and some systems allow only 8,192."""
 _ACCESS, _MODIFY, _CLOSE_WRITE, _CLOSE_NOWRITE = 0x1, 0x2, 0x8, 0x10
@@ -41,7 +32,7 @@ class _History:
 
 
 class Watch:
-    def __init__(self, covers: helper_mounts.Covers) -> None:
+    def __init__(self, covers: Covers) -> None:
         self.fd = -1
         self.stopped: list[int] | None = None
         """The processes that are paused until the harness has dealt with the report."""
@@ -92,15 +83,15 @@ class Watch:
 
     def pause(self) -> dict[str, int]:
         """Pause all processes, and report each changed file with what may have happened to it."""
-        stopped = helper_processes.pause()
+        stopped = processes.pause()
         self._take_events()
         self.stopped, self._has_more = [*(self.stopped or ()), *stopped], False
         return self._report()
 
     def release(self, sessions: list[int]) -> None:
         """Let only the processes of these sessions go on."""
-        chosen, stopped = helper_processes.in_sessions(sessions), self.stopped or []
-        helper_processes.resume([pid for pid in stopped if pid in chosen])
+        chosen, stopped = processes.in_sessions(sessions), self.stopped or []
+        processes.resume([pid for pid in stopped if pid in chosen])
         self.stopped = [pid for pid in stopped if pid not in chosen]
 
     def resume(self) -> bool:
@@ -111,7 +102,7 @@ class Watch:
         self._covers.replaced.clear()
         self._take_events()
         if not self._has_more:
-            helper_processes.resume(self.stopped or [])
+            processes.resume(self.stopped or [])
             self.stopped = None
         return self.stopped is None
 
@@ -203,7 +194,7 @@ class Watch:
         for path in self._changed & self._histories.keys():
             history = self._histories[path]
             report[path] = READ * history.was_read | REWRITTEN * (history.writers > 1)
-        for path, inode, reads, writes in helper_processes.open_files(self._changed):
+        for path, inode, reads, writes in processes.open_files(self._changed):
             mask = self._covers.sources.get(path)
             if not (mask and os.path.lexists(mask) and os.lstat(mask).st_ino == inode):
                 report[path] |= READ * reads | (REWRITTEN | HELD) * writes

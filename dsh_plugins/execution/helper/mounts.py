@@ -1,7 +1,4 @@
-"""Keeps a sandbox's masks and read-only mounts in place, from inside the helper.
-
-Like the helper, this runs in a bare interpreter and keeps to modules that cost nothing to import.
-"""
+"""Keeps a sandbox's masks and read-only mounts in place."""
 
 import _struct as struct
 import _thread

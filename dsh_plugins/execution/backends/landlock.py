@@ -11,9 +11,9 @@ from functools import cache
 
 from dsh_hookspecs.errors import ToolError
 from dsh_plugins.execution.access import Access, Level, upwards
+from dsh_plugins.execution.backends.sockets import seccomp_filter, ways_out
 from dsh_plugins.execution.files import O_PATH
 from dsh_plugins.execution.helper_client import Confinement, HelperFailed
-from dsh_plugins.execution.sockets import seccomp_filter, ways_out
 from dsh_plugins.execution.views import View
 
 _CREATE_RULESET, _ADD_RULE = 444, 445

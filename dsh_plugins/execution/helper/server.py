@@ -1,32 +1,28 @@
-"""The program that starts commands inside a sandbox.
+"""Confines itself, and then serves the harness's requests.
 
-A sandbox is slow to set up and this is quick to ask, so one serves all commands of a policy.
-When the harness hangs up, however it died, every descendant is killed.
-
-It runs in a bare interpreter and keeps to the modules that cost nothing to import.
-A message in either direction is a length and a marshalled tuple. The first request holds the
-settings.
+When the harness hangs up, however it died, every descendant is killed. A message in either
+direction is a length and a marshalled tuple. The first request holds the settings.
 """
 
 import _signal as signal  # type: ignore[import-not-found]
 import _socket as socket
 import _struct as struct
+import ctypes
 import marshal
 import os
 import select
 import sys
 import time
 
-if __package__:
+from . import processes
+from .mounts import Covers
+from .watch import Watch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
     from typing import Any
 
-    from dsh_plugins.execution import helper_mounts, helper_watch
-    from dsh_plugins.execution import helper_processes as processes
-else:  # the bare interpreter has only this folder on its path
-    import helper_mounts  # type: ignore[import-not-found, no-redef]
-    import helper_processes as processes  # type: ignore[import-not-found, no-redef]
-    import helper_watch  # type: ignore[import-not-found, no-redef]
-
+_IS_LINUX = sys.platform == "linux"
 _CHECK_SECONDS = 0.25
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 4, 36, 38
 _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 22, 2
@@ -35,15 +31,11 @@ _LANDLOCK_RESTRICT_SELF = 446
 
 
 def libc(function: str, *arguments: object) -> None:
-    import ctypes
-
     if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments) != 0:
         sys.exit(f"{function} failed: {os.strerror(ctypes.get_errno())}")
 
 
 def confine(ruleset: int, keep_dac: bool, seccomp: bytes) -> None:
-    import ctypes
-
     kept = _CAP_DAC_OVERRIDE * keep_dac
     libc("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     libc(
@@ -155,13 +147,11 @@ def receive(channel: socket.socket) -> tuple[bytes, list[int]]:
 
 
 class Server:
-    def __init__(
-        self, channel: socket.socket, covers: helper_mounts.Covers, limits: tuple[int, int] | None
-    ) -> None:
+    def __init__(self, channel: socket.socket, covers: Covers, limits: tuple[int, int] | None):
         self.groups: set[int] = set()
         """The commands' process groups. Outside Linux, they are all that finds an orphan."""
         self._channel, self._covers, self._limits = channel, covers, limits
-        self._watch, self._sleep = helper_watch.Watch(covers), processes.Sleep()
+        self._watch, self._sleep = Watch(covers), processes.Sleep()
         self._running: dict[int, int] = {}
         self._is_busy, self._next_check = False, 0.0
 
@@ -198,8 +188,8 @@ class Server:
         if (now := time.monotonic()) >= self._next_check:
             self._watch.start()
             table = processes.descendants()
-            if excess := processes.stop_runaways(table, *limits):
-                self._reply("limited", 0, excess)
+            if notice := processes.stop_runaways(table, *limits):
+                self._reply("limited", 0, notice)
             self._report_sleep(table)
             # Where there are many processes to look at, look less often.
             self._next_check = now + min(max(_CHECK_SECONDS, 50 * (time.monotonic() - now)), 1)
@@ -212,7 +202,7 @@ class Server:
     def _reap(self) -> None:
         exits, self._is_busy = reap()
         self._sleep.forget()
-        if sys.platform != "linux":
+        if not _IS_LINUX:
             self.groups -= {group for group in self.groups if not signal_group(group, 0)}
             self._is_busy = self._is_busy or bool(self.groups)
         if not self._is_busy:
@@ -233,32 +223,31 @@ class Server:
             self._reply("exited", number, 127)
             return
         self._running[pid] = number
-        if sys.platform != "linux":
+        if not _IS_LINUX:
             self.groups.add(pid)
 
     def _obey(self, request: "tuple[Any, ...]", fds: list[int]) -> None:
-        is_linux = sys.platform == "linux"
         match request:
             case "start", number, *command:
                 self._start(number, command, fds)
             case "cover", number, source, target:
                 self._reply("answer", number, self._covers.add(source, target))
             case "watch", number, folders, names:
-                if is_linux:
+                if _IS_LINUX:
                     self._watch.widen(folders, names)
                 self._reply("answer", number, None)
             case "pause", number:
-                self._reply("answer", number, self._watch.pause() if is_linux else {})
+                self._reply("answer", number, self._watch.pause() if _IS_LINUX else {})
             case "resume", number:
                 self._reply("answer", number, self._watch.resume())
             case "report sleep", number:
                 self._report_sleep()
                 self._reply("answer", number, None)
-            case "release", sessions if is_linux:
+            case "release", sessions if _IS_LINUX:
                 self._watch.release(sessions)
             case "signal", group, number:
                 signal_group(group, number)
-            case "end session", leader if is_linux:
+            case "end session", leader if _IS_LINUX:
                 for pid in processes.in_sessions([leader]):
                     signal_group(pid, signal.SIGKILL)  # each of a shell's jobs leads a group
 
@@ -268,7 +257,7 @@ def main(descriptor: str) -> None:
     os.set_inheritable(channel.fileno(), False)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     is_confined, ruleset, keep_dac, seccomp, mounts, limits = marshal.loads(receive(channel)[0])
-    if sys.platform == "linux":
+    if _IS_LINUX:
         if limits:
             processes.limit_growth(limits[1])
         libc("prctl", _PR_SET_DUMPABLE, 0, 0, 0, 0)
@@ -276,8 +265,8 @@ def main(descriptor: str) -> None:
             libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
             supervise(channel.fileno())
             libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    covers = helper_mounts.Covers(mounts)
-    if is_confined and sys.platform == "linux":
+    covers = Covers(mounts)
+    if is_confined and _IS_LINUX:
         confine(ruleset, keep_dac, seccomp)
     server = Server(channel, covers, limits)
     try:

@@ -4,12 +4,14 @@ import contextlib
 import os
 import shutil
 import stat
+import tempfile
 from collections.abc import Mapping
 
-from dsh_plugins.execution import landlock
-from dsh_plugins.execution.access import Access, Level, is_coverable
+from dsh_plugins.execution import files
+from dsh_plugins.execution.access import Access, Level, is_coverable, is_within
+from dsh_plugins.execution.backends import landlock
+from dsh_plugins.execution.backends.sockets import ways_out
 from dsh_plugins.execution.helper_client import Confinement, HelperFailed
-from dsh_plugins.execution.sockets import ways_out
 from dsh_plugins.execution.views import View
 
 
@@ -19,6 +21,7 @@ def confinement(view: View, env: Mapping[str, str], *, keep_dac: bool) -> Confin
     path = os.pathsep.join(f for f in folders if not view.is_projects(f))
     if not (program := shutil.which("bwrap", path=path)):
         raise HelperFailed("it is not installed")
+    view = view.with_denied_paths_closed()
     mounts, pins = _mounts(view, env)
     carved = [path for path in view.access.carved_out() if mounts.get(path) is Level.READ]
     masks = dict(view.masks)
@@ -104,7 +107,24 @@ def _arguments(mounts: Access, pins: list[str], view: View) -> list[str]:
             # A mount point cannot be renamed, even if later mounts hide it. Hidden, it does not
             # get in the way of `git mv`, which cannot move a file from one mount to another.
             line += [word for pin in pins for word in ("--ro-bind", pin, pin)]
+    for stubs in (f"{path}/_" for path in view.access.carved_out()):
+        # husky writes its stubs anew at each `npm install`, which would fail if it could not.
+        is_readable = files.exists(stubs) and mounts.level(stubs) is Level.READ
+        if is_readable and not any(is_within(path, [stubs]) for path in mounts):
+            with contextlib.suppress(OSError):
+                line += ["--bind", _throwaway_copy(stubs, view.masks_folder), stubs]
     for link, target in view.links.items():
         if mounts.level(os.path.dirname(link)) is Level.HIDDEN:
             line += ["--symlink", target, link]
     return [*line, *emptied, "--chdir", "/", "--"]
+
+
+def _throwaway_copy(folder: str, parent: str) -> str:
+    """Copy a folder of plain files. No link is followed, since it could lead to a secret."""
+    copy = tempfile.mkdtemp(dir=parent)
+    for path in files.listing(folder):
+        with files.opened_parent(path) as (source, name):
+            fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=source)
+        with open(fd, "rb") as file:
+            files.replace(f"{copy}/{name}", file.read(files.MAX_READ_BYTES), os.fstat(fd).st_mode)
+    return copy

@@ -1,14 +1,10 @@
-"""What the helper does to a sandbox's processes on Linux: it bounds, pauses and observes them.
-
-Like the helper, this runs in a bare interpreter and keeps to modules that cost nothing to import.
-"""
+"""What the helper does to a sandbox's processes on Linux: it bounds, pauses and observes them."""
 
 import _signal as signal  # type: ignore[import-not-found]
 import os
 import time
 from stat import S_IRUSR, S_IWUSR
 
-TOO_MUCH_MEMORY, TOO_MANY_PROCESSES = 1, 2
 STATE, PARENT, SESSION, _TERMINAL, _RESIDENT_PAGES = 0, 1, 3, 4, 21
 """Fields of /proc/PID/stat, counted from the one after the name."""
 _STOPPED_OR_ENDED = b"TtZX"
@@ -113,22 +109,24 @@ def limit_growth(max_processes: int) -> None:
         pass
 
 
-def stop_runaways(table: Table, max_bytes: int, max_processes: int) -> int:
-    """Kill the largest process if all use too much memory, or all if there are too many."""
+def stop_runaways(table: Table, max_bytes: int, max_processes: int) -> str:
+    """Kill all if there are too many, or the largest if all use too much memory. Say what died."""
     if len(table) > max_processes:
         stopped: set[int] = set()
         while new := descendants().keys() - stopped:  # a stopped one cannot fork
             _signal_all(new, signal.SIGSTOP)
             stopped |= new
         _signal_all(stopped, signal.SIGKILL)
-        return TOO_MANY_PROCESSES
+        problem = f"commands had over {max_processes:,} processes, so all were killed"
+        return f"{problem}. The user can raise `sandbox.maxProcesses`."
     page = os.sysconf("SC_PAGE_SIZE")
     sizes = {pid: int(fields[_RESIDENT_PAGES]) * page for pid, fields in table.items()}
     # Forked workers share pages, so a high sum is checked with the slower, proportional figure.
     if sum(sizes.values()) > max_bytes and sum(map(_own_share, sizes.items())) > max_bytes:
-        _signal_all([max(sizes, key=lambda pid: sizes[pid])], signal.SIGKILL)
-        return TOO_MUCH_MEMORY
-    return 0
+        _signal_all([max(sizes, key=sizes.__getitem__)], signal.SIGKILL)
+        problem = f"commands used over {max_bytes >> 20:,} MB, so the largest process was killed"
+        return f"{problem}. The user can raise `sandbox.maxMemoryMb`."
+    return ""
 
 
 def process_table() -> Table:

@@ -64,6 +64,7 @@ def confinement(view: View, env: Mapping[str, str], *, keep_dac: bool) -> Confin
 
 def arguments(view: View) -> list[str]:
     """Paths go in as parameters, so that no name can be read as a rule."""
+    view = view.with_denied_paths_closed()
     access = Access(dict.fromkeys(view.harmless_settings, Level.READ) | view.access)
     # No file can be masked here, so a secret file is closed. git cannot do without its config.
     access |= {path: Level.HIDDEN for path in view.masks if not path.endswith("/config")}

@@ -1,7 +1,6 @@
 """Lists a tree's folders, with the names in them that could be secret files or a repository.
 
-A large tree is walked by another process. That is a bare interpreter, so this module keeps to
-the imports that cost nothing.
+The harness walks a small tree itself, and has `main` walk a large one in another process.
 """
 
 import marshal
