@@ -3,13 +3,10 @@
 import contextlib
 import os
 import sys
-import time
 from argparse import ArgumentParser, Namespace
 from itertools import islice
 from pathlib import Path
 from typing import Any
-
-import trio
 
 from dsh_core.wording import printable
 from dsh_hookspecs import Json
@@ -18,6 +15,8 @@ from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.session_query import Checkpoints, SessionQuery, Summary
 from dsh_hookspecs.setups import Setups
 from dsh_plugins.kit import ConfigError, Context, Service, hookimpl, inject, json, plugin
+from dsh_plugins.kit.confirmation import confirm
+from dsh_plugins.kit.listing import listed
 from dsh_plugins.sessions import command_line, log_file, reports, requests
 from dsh_plugins.sessions.reports import counted
 from dsh_plugins.sessions.store import SessionStore
@@ -119,7 +118,7 @@ class SessionApp(Service):
         if not (found := list(islice(setups.other_sessions(self._here), args.limit))):
             self.ctx.notice(f"neither Claude Code nor Codex has a conversation in {self._here}.")
         for other in found:
-            when = time.strftime("%Y-%m-%d %H:%M", time.localtime(other.changed_at))
+            when = reports.local_time(other.changed_at * 1000)
             _print(f"{other.id}  {when}  {other.product:<11}  {other.title}")
         return None
 
@@ -179,9 +178,7 @@ class SessionApp(Service):
         if args.id is None and not args.yes:
             if not sys.stdin.isatty():
                 raise ConfigError(f"this would delete {id} for good. Name it, or add --yes.")
-            print(f"Delete {id} for good? [y/N] ", end="", flush=True)
-            answer = await trio.to_thread.run_sync(os.read, 0, 100, abandon_on_cancel=True)
-            if answer.strip().lower() not in (b"y", b"yes"):
+            if not confirm(f"Delete {id} for good?", yes=False):
                 return 1
         await self.query.delete(id)
         _print(f"Deleted {id}.")
@@ -215,9 +212,7 @@ class SessionApp(Service):
             if len(given) < 4 or not like:
                 raise
         if len(like) > 1:
-            raise ConfigError(
-                f"{given} matches {', '.join(reports.some(like, 5))}. Type more of the id."
-            )
+            raise ConfigError(f"{given} matches {listed(like, 5)}. Type more of the id.")
         return like[0]
 
 

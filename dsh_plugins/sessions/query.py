@@ -59,12 +59,6 @@ async def note_rewrites(
     return final
 
 
-def turn_number(text: str) -> int | None:
-    if text and not text.isdecimal():
-        raise ConfigError(f"{text!r} is not the number of a turn.")
-    return int(text) if text else None
-
-
 class Query:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
@@ -138,7 +132,9 @@ class Query:
         return cost_report(await self.cost(agent.id))
 
     async def _fork(self, agent: Agent, arguments: str) -> CommandResult:
-        copy = self.fork(agent.id, turn_number(arguments))
+        if arguments and not arguments.isdecimal():
+            raise ConfigError(f"{arguments!r} is not the number of a turn.")
+        copy = self.fork(agent.id, int(arguments) if arguments else None)
         return CommandResult(
             f"Forked as {copy.id}. Both sessions work on the same files.", open_session=copy.id
         )

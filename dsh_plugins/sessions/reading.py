@@ -52,6 +52,10 @@ def start_of_turn(events: Sequence[Event], turn: int | None) -> tuple[int, int]:
     return turn, starts[turn]
 
 
+def latest_turn_seq(events: Sequence[Event]) -> int:
+    return next((event.seq for event in reversed(events) if event.read(TurnStarted)), 0)
+
+
 def arguments_text(arguments: Json) -> str:
     """Write each argument on a line, with text as it is and not in JSON's escapes."""
     return "\n".join(

@@ -2,41 +2,29 @@
 
 import contextlib
 import os
-import sys
 from pathlib import Path
-
-import trio
 
 from dsh_core.files import replace_file
 from dsh_hookspecs.errors import ConfigError, SessionError
 from dsh_hookspecs.sessions import SessionInfo
 from dsh_plugins.sessions import log_file
 from dsh_plugins.sessions.checkpoints import packs
+from dsh_plugins.sessions.checkpoints.file_times import birth_time
 from dsh_plugins.sessions.family import UPLOADS, Family, remove_unused_copies
 from dsh_plugins.sessions.store import WORKSPACE_INODE, SessionStore, folder_name, inode_of
 
 
-async def newest_before_rename(store: SessionStore, cwd: str) -> SessionInfo | None:
+def newest_before_rename(store: SessionStore, cwd: str) -> SessionInfo | None:
     """Find the newest session that was started in this very folder, under a name that is gone."""
     for log, _ in store.logs():
         with contextlib.suppress(OSError, ValueError, SessionError):
             if Path(log).with_name(WORKSPACE_INODE).read_text() == inode_of(cwd):
                 info = log_file.read_info(Path(log))
                 # A new folder can get the inode of a deleted one, but not its time of birth.
-                if not os.path.isdir(info.cwd) and 0 < await _birth(cwd) * 1000 <= info.created_at:
+                born = birth_time(os.path.realpath(cwd), os.stat(cwd)) // 1_000_000
+                if not os.path.isdir(info.cwd) and born <= info.created_at:
                     return info
     return None
-
-
-async def _birth(folder: str) -> float:
-    """Return when a folder was made, or 0 if its file system does not say."""
-    if sys.platform == "linux":  # Python's `stat` lacks this time there
-        command = ["/usr/bin/stat", "-L", "-c", "%.3W", "--", folder]
-        done = await trio.run_process(
-            command, env={}, capture_stdout=True, capture_stderr=True, check=False
-        )
-        return float(done.stdout or 0)
-    return float(getattr(os.stat(folder), "st_birthtime", 0))
 
 
 def relocate(store: SessionStore, info: SessionInfo, cwd: str) -> None:

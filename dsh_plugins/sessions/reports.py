@@ -17,7 +17,7 @@ _KINDS = {
 }
 
 
-def local_time(milliseconds: int) -> str:
+def local_time(milliseconds: float) -> str:
     return f"{datetime.fromtimestamp(milliseconds / 1000):%Y-%m-%d %H:%M}"
 
 
@@ -109,5 +109,6 @@ def preview_report(preview: RewindPreview, undo: bool) -> str:
 
 
 def some(lines: Sequence[str], most: int = 30) -> list[str]:
+    """Return the first lines, and one that counts the rest."""
     more = len(lines) - most
     return [*lines[:most], f"and {more:,} more"] if more > 0 else list(lines)

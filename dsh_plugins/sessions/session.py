@@ -73,9 +73,8 @@ class OpenSession(SessionState):
         self._writer.write(line)
         self.apply(event, payload)
         self._unannounced.append(event)
-        if (
-            len(self._unannounced) == 1
-        ):  # else a listener is appending, and the loop below is running
+        # With more than one, a listener is appending, and the loop below is already running.
+        if len(self._unannounced) == 1:
             while self._unannounced:
                 self.ctx.hooks.session_event(event=self._unannounced[0], session=self)
                 self._unannounced.popleft()

@@ -147,7 +147,7 @@ class SessionStore(Service):
         if options.resume and not (options.session_id or options.parent or self.logs(here)):
             from dsh_plugins.sessions.relocation import newest_before_rename, relocate
 
-            if info := await newest_before_rename(self, here):
+            if info := newest_before_rename(self, here):
                 relocate(self, info, here)
                 self._moved_from[info.id] = info.cwd
 

@@ -12,7 +12,7 @@ from dsh_hookspecs.messages import Message, TextBlock
 from dsh_hookspecs.sessions import Session, SessionInfo
 from dsh_plugins.kit.ignoring import VERSION_CONTROL
 from dsh_plugins.kit.json import well_formed
-from dsh_plugins.kit.rewinds import standing
+from dsh_plugins.kit.listing import listed
 from dsh_plugins.sessions.checkpoints import journal, packs
 from dsh_plugins.sessions.checkpoints.branches import heads_of
 from dsh_plugins.sessions.checkpoints.journal import AGENTS, OTHERS, UNSURE
@@ -32,10 +32,8 @@ from dsh_plugins.sessions.checkpoints.states import (
     read_content,
     same,
 )
-from dsh_plugins.sessions.checkpoints.turn import keep
 from dsh_plugins.sessions.checkpoints.workspace import Workspace
-from dsh_plugins.sessions.reading import start_of_turn
-from dsh_plugins.sessions.reports import some
+from dsh_plugins.sessions.reading import latest_turn_seq
 from dsh_plugins.sessions.store import folder_name
 
 
@@ -63,7 +61,7 @@ def changes_towards(
             conflicts += [path] if wanted else []
             del changes[path]  # it holds more than the result knows of
     if conflicts := [path for path in conflicts if path in changes or path in named]:
-        names = well_formed(", ".join(some(conflicts)))
+        names = well_formed(listed(conflicts, 30))
         problem = f"nothing was applied, since these have been changed meanwhile: {names}."
         raise SessionError(problem, "APPLY_CONFLICT")
     replaced = present.copy({path: now for path, (now, _) in changes.items() if content_of(now)})
@@ -75,18 +73,14 @@ def changes_to_revert(
 ) -> Changes:
     """Work out and copy what `Checkpoints.revert` needs. Raises OSError or SessionError."""
     everything = journal.read(session.info)
-    records = journal.records_of_turns(everything, standing(session.events))
-    if turn is not None:
-        start = start_of_turn(session.events, turn)[1]
-        records = [record for record in records if record["seq"] == start]
+    records = journal.in_force(everything, session.events, turn)
     known = journal.paths_in(records)
     present = Present(workspace, everything)
-    heads = heads_of(workspace, {folder for r in records for folder in r.get("heads", ())})
     named = {name for name in known if well_formed(name) == path}
     moves = [move for record in records for move in record.get("moved", {}).items()]
     both_ends = named.union(*(move for move in moves if named.intersection(move)))
     for chosen in (named, both_ends):  # a file without a copy can only be moved back
-        plan = Plan(records, present, heads, keep=known - chosen.union(*map(parents, chosen)))
+        plan = Plan(records, present, set(), keep=known - chosen.union(*map(parents, chosen)))
         if named & plan.changes.keys():
             break
     else:
@@ -114,8 +108,8 @@ def _state_in(folder: Path, path: str, pack: packs.PackWriter | None) -> State:
 
 def apply_in_turn(session: Session, workspace: Workspace, changes: Changes) -> None:
     """Record the changes as the open turn's, and then make them. Raises OSError."""
-    seq = next(event.seq for event in reversed(session.events) if event.read(TurnStarted))
-    keep(session.info, workspace, {AGENTS: changes, "heads": heads_of(workspace, ())}, seq)
+    record = {AGENTS: changes, "heads": heads_of(workspace)}
+    journal.add(session.info, workspace.packs, record, latest_turn_seq(session.events))
     carry_out(workspace, changes)
 
 

@@ -9,7 +9,7 @@ from dsh_plugins.sessions.checkpoints.editors import EditorTraces
 from dsh_plugins.sessions.checkpoints.file_times import clock_slack
 from dsh_plugins.sessions.checkpoints.journal import AGENTS, OTHERS, UNSURE
 from dsh_plugins.sessions.checkpoints.scan import Scanner
-from dsh_plugins.sessions.checkpoints.states import CHANGED, parents
+from dsh_plugins.sessions.checkpoints.states import parents
 
 _LONG_COMMAND = 2_000_000_000
 """A command that takes longer may name a file only to read it, as a test run does."""
@@ -80,7 +80,7 @@ class Authors:
         # What came or went with its folder shows no time of its own.
         for nearest in (path, *parents(path), ""):
             if entry := self._scanner.tree.get(nearest):
-                changed = abs(entry[CHANGED])
+                changed = abs(entry.changed)
                 if start - clock_slack(changed) <= changed <= now + clock_slack(changed):
                     return (changed if nearest == path else start), changed
         return start, now  # the clock was set meanwhile

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from dsh_plugins.kit.git import PrivateGit, Repository
 from dsh_plugins.sessions.checkpoints import index_survey
-from dsh_plugins.sessions.checkpoints.states import MAX_COPY_BYTES, Tree
+from dsh_plugins.sessions.checkpoints.states import MAX_COPY_BYTES, Entry, Tree
 from dsh_plugins.sessions.checkpoints.workspace import Workspace
 
 _GIT_SLACK = 2_000_000_000
@@ -107,7 +107,8 @@ class Baseline:
                 if (path := os.fsdecode(name)) in paths:
                     seconds, nanoseconds, inode, size = map(int, numbers)
                     changed, mode = seconds * 10**9 + nanoseconds, int(git_mode, 8)
-                    entries[path] = -changed, inode, size, modes.get(mode, mode), blob.decode()
+                    mode = modes.get(mode, mode)
+                    entries[path] = Entry(-changed, inode, size, mode, blob.decode())
         return entries
 
     def read(self, ids: Iterable[str]) -> Iterator[tuple[str, bytes]]:

@@ -10,7 +10,7 @@ Heads = Mapping[str, Sequence[str]]
 """By a repository's folder in the workspace, its branch and its commit."""
 
 
-def heads_of(workspace: Workspace, folders: Iterable[str]) -> dict[str, list[str]]:
+def heads_of(workspace: Workspace, folders: Iterable[str] = ()) -> dict[str, list[str]]:
     """Read the heads of the repositories in some folders, and of the one around the workspace."""
     heads = {}
     for folder in {"", *folders}:

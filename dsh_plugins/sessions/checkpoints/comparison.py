@@ -11,18 +11,9 @@ from dsh_plugins.sessions.checkpoints.file_times import birth_time, clock_slack
 from dsh_plugins.sessions.checkpoints.journal import AGENTS, IGNORED_PATHS, KINDS, OTHERS, Record
 from dsh_plugins.sessions.checkpoints.scan import Before, Scanner
 from dsh_plugins.sessions.checkpoints.states import (
-    CHANGED,
-    CONTENT,
-    IGNORED,
-    INODE,
-    LOST,
     MAX_COPY_BYTES,
-    MODE,
-    SECRET,
-    SIZE,
-    TOOLS_OWN,
-    UNLISTED,
     Entry,
+    NoCopy,
     State,
     content_of,
     has_copy,
@@ -83,14 +74,13 @@ class Comparison:
         """Say whether a path has changed, and not only come into view or gone out of it."""
         old, new = self._before[path], self._tree.get(path)
         if old and new:
-            if (old[MODE], old[CONTENT]) == (new[MODE], new[CONTENT]):
+            if (old.mode, old.content) == (new.mode, new.content):
                 return False
-            is_untouched = abs(old[CHANGED]) == abs(new[CHANGED])
-            is_untouched &= old[INODE:CONTENT] == new[INODE:CONTENT]
-            return not (is_untouched and (why_no_copy(old[CONTENT]) or why_no_copy(new[CONTENT])))
+            is_untouched = len({(abs(e.changed), e.inode, e.size, e.mode) for e in (old, new)}) == 1
+            return not (is_untouched and (why_no_copy(old.content) or why_no_copy(new.content)))
         if old:
             is_hidden = any(is_closed(self._tree.get(parent)) for parent in parents(path))
-            return not is_hidden or is_stored(old[CONTENT])
+            return not is_hidden or is_stored(old.content)
         if path in self._scanner.named:  # earlier scans have looked for it
             return True
         olds = (self._before.get(parent, self._tree.get(parent)) for parent in parents(path))
@@ -99,8 +89,8 @@ class Comparison:
     def _copy_out_of_git(self, paths: Iterable[str]) -> dict[str, str]:
         """Copy the blobs that the record names, so that it outlasts the repository."""
         entries = (e for path in paths for e in (self._before[path], self._tree.get(path)) if e)
-        blobs = {entry[CONTENT] for entry in entries if is_blob(entry[CONTENT])}
-        if not blobs or self._scanner.baseline is None:
+        blobs = {entry.content for entry in entries if is_blob(entry.content)}
+        if not (blobs and self._scanner.baseline):
             return {}
         with self._workspace.packs.writing() as pack:
             found = self._scanner.baseline.read(blobs)
@@ -111,20 +101,20 @@ class Comparison:
     ) -> tuple[dict[str, str], dict[str, str]]:
         """Find where each older file came from, and copies of files that have none of their own."""
         left_behind = {
-            old[INODE]: path
+            old.inode: path
             for path in pairs
             if (old := self._before[path])
-            and not stat.S_ISDIR(old[MODE])
-            and self._tree.get(path, (0, 0))[INODE] != old[INODE]
+            and not stat.S_ISDIR(old.mode)
+            and not (path in self._tree and self._tree[path].inode == old.inode)
         }
         moved, aliases = dict[str, str](), dict[str, str]()
         for path, (_, new) in pairs.items():
             if path in of_others or not new or is_folder(new):
                 continue
             entry, old = self._tree[path], self._before[path]
-            if old and old[INODE] == entry[INODE]:
+            if old and old.inode == entry.inode:
                 continue
-            if (origin := left_behind.get(entry[INODE])) is None:
+            if (origin := left_behind.get(entry.inode)) is None:
                 if self._is_older(path, self._period.turn_start, unless_linked=True):
                     moved[path] = ""
                 continue
@@ -142,9 +132,9 @@ class Comparison:
         try:
             if has_copy(new) and key_of(earlier) == identity(os.lstat(place)):
                 return {key_of(earlier): content_of(new)}
-            is_readable = not has_copy(new) and why_no_copy(content_of(new)) != SECRET
-            if has_copy(earlier) and is_readable and old and old[SIZE] == self._tree[path][SIZE]:
-                content = read_content(place, old[MODE], MAX_COPY_BYTES)
+            is_readable = not has_copy(new) and why_no_copy(content_of(new)) != NoCopy.SECRET
+            if has_copy(earlier) and is_readable and old and old.size == self._tree[path].size:
+                content = read_content(place, old.mode, MAX_COPY_BYTES)
                 if content is not None and packs.digest_of(content) == key_of(earlier):
                     return {key_of(new): content_of(earlier)}
         except OSError:
@@ -167,19 +157,20 @@ def aliases_for(scanner: Scanner, paths: Iterable[str]) -> dict[str, str]:
     for path in paths:
         with contextlib.suppress(OSError, KeyError):
             status, entry = os.lstat(scanner.workspace.place(path)), scanner.tree[path]
-            if status.st_ctime_ns == abs(entry[CHANGED]) and packs.pack_of(entry[CONTENT]):
-                aliases[identity(status)] = entry[CONTENT]
+            if status.st_ctime_ns == abs(entry.changed) and packs.pack_of(entry.content):
+                aliases[identity(status)] = entry.content
     return aliases
 
 
 def _state(entry: Entry | None, copies: Mapping[str, str]) -> State:
     if entry is None:
         return None
-    mode, content = entry[MODE:]
+    mode, content = entry.mode, entry.content
     if is_blob(content):
-        return mode, copies.get(content, f"!{content} {LOST}")
+        return mode, copies.get(content, f"!{content} {NoCopy.LOST}")
     return mode, "" if stat.S_ISDIR(mode) and not is_closed(entry) else content
 
 
 def _is_ignored(entry: Entry) -> bool:
-    return why_no_copy(entry[CONTENT]) in (IGNORED, UNLISTED, TOOLS_OWN, SECRET)
+    reasons = NoCopy.IGNORED, NoCopy.UNLISTED, NoCopy.TOOLS_OWN, NoCopy.SECRET
+    return why_no_copy(entry.content) in reasons

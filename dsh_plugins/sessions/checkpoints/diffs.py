@@ -12,7 +12,6 @@ from dsh_hookspecs.session_query import FileChange
 from dsh_hookspecs.sessions import SessionInfo
 from dsh_plugins.kit import json
 from dsh_plugins.kit.diffs import hunks
-from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.sessions.checkpoints import journal
 from dsh_plugins.sessions.checkpoints.journal import AGENTS, OTHERS, UNSURE, Record
 from dsh_plugins.sessions.checkpoints.packs import Packs
@@ -21,7 +20,6 @@ from dsh_plugins.sessions.checkpoints.states import State, content_of, is_folder
 from dsh_plugins.sessions.checkpoints.unfinished import Log, unfinished_turns
 from dsh_plugins.sessions.checkpoints.users_edits import with_users_edits
 from dsh_plugins.sessions.checkpoints.workspace import Workspace
-from dsh_plugins.sessions.reading import start_of_turn
 
 MAX_DIFF_LINES = 20_000
 _MAX_DIFF_BYTES = 8 * 1024 * 1024
@@ -47,11 +45,7 @@ def changes(
     subagent: str | None,
 ) -> list[FileChange]:
     """List the files that the agent changed, or else only those that one subagent changed."""
-    lasting = journal.records_of_turns(everything, standing(events))
-    records = lasting
-    if turn is not None:
-        start = start_of_turn(events, turn)[1]
-        records = [record for record in lasting if record["seq"] == start]
+    lasting, records = (journal.in_force(everything, events, which) for which in (None, turn))
     present = Present(workspace, lasting)
     latest = journal.net_changes(lasting, AGENTS, UNSURE)
     shared = journal.net_changes(records, UNSURE, OTHERS)
@@ -61,8 +55,8 @@ def changes(
         path for record in records for move in record.get("moved", {}).items() for path in move
     }
     found = []
-    for path, course in sorted(journal.net_changes(records, AGENTS, UNSURE).items()):
-        states = [present.resolved(state) for state in course]
+    for path, history in sorted(journal.net_changes(records, AGENTS, UNSURE).items()):
+        states = [present.resolved(state) for state in history]
         files = [None if is_folder(state) else state for state in states]
         before, after = files[0], files[-1]
         if same(before, after):
@@ -72,7 +66,7 @@ def changes(
         name = json.well_formed(path)
         # An old copy may hold a key that is no longer known, and so would not be redacted.
         diff = "" if is_secret_file(path) else _diff(name, files, workspace.packs)
-        is_shared = path in shared or not all(map(same, states[1:-1:2], states[2::2]))
+        is_shared = path in shared or journal.was_edited_between(states)
         if not is_shared and os.path.isdir(workspace.root):
             is_shared = not same(present.state(path), present.resolved(latest[path][-1]))
         no_copy = ""
@@ -110,7 +104,7 @@ def _diff(name: str, states: Sequence[State], packs: Packs) -> str:
 
 
 def _lines(state: State, packs: Packs) -> list[str] | None:
-    """Return None for what has no copy, is too long or is no text. Only a newline ends a line."""
+    """Split a copy at its newlines. Return None if it is missing, too long or not text."""
     content = packs.read(content_of(state)) if state else b""
     if content is None or len(content) > _MAX_DIFF_BYTES:
         return None

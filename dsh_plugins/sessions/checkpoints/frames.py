@@ -11,13 +11,9 @@ from dsh_plugins.sessions.log_file import private
 _LENGTH_BYTES = 8
 
 
-def _parts(value: Any) -> tuple[bytes, bytes]:
-    data = marshal.dumps(value, 2)  # later formats take longer, as they look for shared parts
-    return len(data).to_bytes(_LENGTH_BYTES), data
-
-
 def frame(value: Any) -> bytes:
-    return b"".join(_parts(value))
+    data = marshal.dumps(value, 2)  # later formats take longer, as they look for shared parts
+    return len(data).to_bytes(_LENGTH_BYTES) + data
 
 
 def read(path: Path) -> list[Any]:
@@ -37,7 +33,7 @@ def write(path: Path, *values: Any, durable: bool = False) -> None:
     draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}")
     try:
         with open(draft, "wb", opener=private) as file:
-            file.writelines(part for value in values for part in _parts(value))
+            file.writelines(map(frame, values))
             if durable:
                 file.flush()
                 os.fsync(file.fileno())

@@ -8,10 +8,7 @@ import os
 
 from dsh_core.secrets import is_secret_file
 from dsh_plugins.sessions.checkpoints.states import (
-    CONTENT,
-    IGNORED,
-    MODE,
-    SIZE,
+    NoCopy,
     Tree,
     identity,
     is_file,
@@ -29,9 +26,10 @@ def read_small_ones(workspace: Workspace, tree: Tree, known: dict[str, bytes]) -
 
     def rank(path: str) -> tuple[bool, bool, int]:
         folder = tree.get(os.path.dirname(path))
-        return not is_secret_file(path), not folder or bool(folder[CONTENT]), tree[path][SIZE]
+        return not is_secret_file(path), not folder or bool(folder.content), tree[path].size
 
-    paths = [p for p, e in tree.items() if is_file(e[MODE]) and why_no_copy(e[CONTENT]) == IGNORED]
+    ignored = (path for path in tree if why_no_copy(tree[path].content) == NoCopy.IGNORED)
+    paths = [path for path in ignored if is_file(tree[path].mode)]
     found, bytes_left = {}, _MAX_BYTES
     for path in sorted(paths, key=rank)[:_MAX_FILES]:  # those in ignored folders come last
         _, _, size, mode, name = tree[path]

@@ -4,15 +4,18 @@ import contextlib
 import json  # unlike orjson, it keeps file names that are not UTF-8
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from dsh_core.files import replace_file
 from dsh_hookspecs import Json
 from dsh_hookspecs.events import Event, TurnStarted
 from dsh_hookspecs.sessions import SessionInfo
-from dsh_plugins.sessions.checkpoints.states import State, content_of, has_copy
-from dsh_plugins.sessions.log_file import private
+from dsh_plugins.kit.rewinds import standing
+from dsh_plugins.sessions.checkpoints.packs import Packs
+from dsh_plugins.sessions.checkpoints.states import State, content_of, has_copy, same
+from dsh_plugins.sessions.log_file import MALFORMED, private
+from dsh_plugins.sessions.reading import start_of_turn
 
 Record = Json
 """`seq` (of a turn's start, or with `rewind` of that event), and any of these:
@@ -46,6 +49,12 @@ def records_of_turns(records: Iterable[Record], events: Iterable[Event]) -> list
     return [record for record in records if record["seq"] in starts and "rewind" not in record]
 
 
+def in_force(records: Iterable[Record], log: Sequence[Event], turn: int | None) -> list[Record]:
+    """Return the records of one turn, or of all, unless they were rewound."""
+    start = None if turn is None else start_of_turn(log, turn)[1]
+    return [r for r in records_of_turns(records, standing(log)) if start in (None, r["seq"])]
+
+
 def aliases_in(records: Iterable[Record]) -> dict[str, str]:
     return {key: copy for record in records for key, copy in record.get("aliases", {}).items()}
 
@@ -64,6 +73,11 @@ def net_changes(records: Iterable[Record], *kinds: str) -> dict[str, list[State]
     return states
 
 
+def was_edited_between(states: Sequence[State]) -> bool:
+    """Say whether a path, given its `net_changes`, was ever not found as it had been left."""
+    return not all(map(same, states[1:-1:2], states[2::2]))
+
+
 def _file(info: SessionInfo) -> Path:
     return info.path.with_name("changes.ndjson")
 
@@ -72,17 +86,14 @@ def read(info: SessionInfo) -> list[Record]:
     records = []
     with contextlib.suppress(FileNotFoundError):
         for line in _file(info).read_bytes().split(b"\n"):
-            # It may be empty, or torn by a crash.
-            with contextlib.suppress(
-                ValueError, LookupError, TypeError, AttributeError, RecursionError
-            ):
+            with contextlib.suppress(*MALFORMED, RecursionError):  # empty, or torn by a crash
                 if _is_sound(record := json.loads(line)):
                     records.append(record)
     return records
 
 
 def _is_sound(record: Record) -> bool:
-    """A rewind writes where a record says, outside any sandbox."""
+    """Check a record closely, since a rewind writes where it says, outside any sandbox."""
     for kind in KINDS:
         for path, (before, after) in record.get(kind, {}).items():
             if "\0" in path or {"", ".", ".."} & {*path.split("/")}:
@@ -114,6 +125,13 @@ def append(info: SessionInfo, *records: Record) -> None:
         file.write(_lines(records))
         file.flush()
         os.fsync(file.fileno())
+
+
+def add(info: SessionInfo, packs: Packs, record: Record, seq: int) -> None:
+    """Append a record, unless it is empty, and keep the copies that it names."""
+    if record:
+        packs.keep(copies_in(record))
+        append(info, record | {"seq": seq})
 
 
 def copy(source: SessionInfo, fork: SessionInfo) -> None:

@@ -6,13 +6,9 @@ from collections.abc import Callable, Iterable
 
 from dsh_plugins.kit.ignoring import GENERATED, VERSION_CONTROL, IgnoredPaths
 from dsh_plugins.sessions.checkpoints.states import (
-    IGNORED,
-    SECRET,
-    TOOLS_OWN,
-    UNLISTED,
-    UNREADABLE,
+    Entry,
+    NoCopy,
     Tree,
-    entry_of,
     identity,
     is_closed,
     is_direct,
@@ -50,7 +46,7 @@ class Listing:
     def add_tracked_folders(self, folders: Iterable[str]) -> None:
         """Add the workspace and some folders, each after its parent, without what is in them."""
         found, root, secrets = self.folders, self._root, self._workspace.secrets
-        found[""] = entry_of(os.lstat(root))
+        found[""] = Entry.of(os.lstat(root))
         for folder in folders:  # in a large repository, this loop is most of a scan's own work
             if folder.rpartition("/")[0] in found and folder not in secrets:
                 try:
@@ -58,7 +54,7 @@ class Listing:
                 except OSError:
                     continue
                 if stat.S_ISDIR(status.st_mode):
-                    found[folder] = entry_of(status)
+                    found[folder] = Entry.of(status)
 
     def add(self, paths: Iterable[str]) -> None:
         """Add some files, even in folders that are not listed, and folders with all they hold."""
@@ -79,7 +75,7 @@ class Listing:
             elif is_file(status.st_mode) and (
                 parent in self.folders or is_direct(self._root + path)
             ):
-                self.files[path] = entry_of(status)
+                self.files[path] = Entry.of(status)
 
     def _walk(self, top: str, top_status: os.stat_result) -> None:
         waiting = [(top, top_status)]
@@ -87,7 +83,7 @@ class Listing:
             self._check()
             folder, status = waiting.pop()
             why = self._why_no_copy(folder)
-            if why in ("", IGNORED):
+            if why in ("", NoCopy.IGNORED):
                 try:
                     waiting += self._list(folder)
                 except OSError as error:
@@ -95,8 +91,8 @@ class Listing:
                         raise
                     if isinstance(error, FileNotFoundError | NotADirectoryError):
                         continue  # a job has just deleted it
-                    why = UNREADABLE
-            self.folders[folder] = entry_of(status, why and f"{identity(status)} {why}")
+                    why = NoCopy.UNREADABLE
+            self.folders[folder] = Entry.of(status, why and f"{identity(status)} {why}")
             if len(self.files) + len(self.folders) > MAX_ENTRIES:
                 raise TooLarge(0, f"it holds more than {MAX_ENTRIES:,} files")
 
@@ -111,7 +107,7 @@ class Listing:
                 except FileNotFoundError:
                     continue
                 if is_file(status.st_mode):
-                    self.files[prefix + item.name] = entry_of(status)
+                    self.files[prefix + item.name] = Entry.of(status)
                 elif stat.S_ISDIR(status.st_mode):
                     inner.append((prefix + item.name, status))
         finally:
@@ -120,15 +116,15 @@ class Listing:
 
     def _why_no_copy(self, folder: str) -> str:
         if folder in self._workspace.secrets:
-            return SECRET
+            return NoCopy.SECRET
         if not _TOOLS_OWN_NAMES.isdisjoint(folder.split("/")):
-            return TOOLS_OWN
+            return NoCopy.TOOLS_OWN
         if not folder or f"{folder}/" not in self._ignored:
             return ""
         top = [above for above in (folder, *parents(folder)) if f"{above}/" in self._ignored][-1]
         if top not in self._is_small:
             self._is_small[top] = _is_small(self._root + top)
-        return IGNORED if self._is_small[top] else UNLISTED
+        return NoCopy.IGNORED if self._is_small[top] else NoCopy.UNLISTED
 
 
 class TooLarge(OSError):

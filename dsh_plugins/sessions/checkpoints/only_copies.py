@@ -4,16 +4,9 @@ import os
 from collections.abc import Callable, Sequence
 
 from dsh_plugins.sessions.checkpoints.journal import AGENTS, IGNORED_PATHS, KINDS, UNSURE, Record
-from dsh_plugins.sessions.checkpoints.states import (
-    OVER_LIMIT,
-    TOO_LARGE,
-    TOOLS_OWN,
-    State,
-    content_of,
-    why_no_copy,
-)
+from dsh_plugins.sessions.checkpoints.states import NoCopy, State, content_of, why_no_copy
 
-_NO_COPY_BY_SIZE = (TOO_LARGE, OVER_LIMIT)
+_NO_COPY_BY_SIZE = (NoCopy.TOO_LARGE, NoCopy.OVER_LIMIT)
 
 
 def doubts_about(
@@ -44,7 +37,7 @@ def doubts_about(
             if content_of(before)
             and not after
             and (path in doubts or not goes_back(path))
-            and (why := why_no_copy(content_of(resolved(before)))) != TOOLS_OWN
+            and (why := why_no_copy(content_of(resolved(before)))) != NoCopy.TOOLS_OWN
         }
         for origin in moved.values():
             lost.pop(origin, None)

@@ -28,7 +28,7 @@ def digest_of(content: bytes) -> str:
 
 
 def pack_of(copy: str) -> str:
-    """A copy is named `DIGEST PACK OFFSET SIZE`. Empty for any other content of a tree."""
+    """Return the pack of a copy, `DIGEST PACK OFFSET SIZE`, or nothing for other content."""
     return copy[33:49] if copy[32:33] == " " and copy[0] != "!" else ""
 
 
@@ -76,7 +76,7 @@ class Packs:
                 writer.file.close()
 
     def read(self, copy: str) -> bytes | None:
-        """None if the copy has been cleaned up, or is damaged."""
+        """Return a copy's bytes, or None if it has been cleaned up or is damaged."""
         try:
             digest, pack, offset, size = copy.split()
             with open(self.folder / pack, "rb") as file:
@@ -86,16 +86,15 @@ class Packs:
         return content if digest_of(content) == digest else None
 
     def keep(self, copies: Iterable[str]) -> None:
-        """Start the time until these are cleaned up anew."""
+        """Mark these copies as needed now, which puts off their cleanup."""
         for pack in set(map(pack_of, copies)) - {""}:
             with contextlib.suppress(OSError, ValueError):
                 os.utime(self.folder / pack)
 
-    def sweep(self, in_use: Iterable[str], keep_days: float, keep_bytes: int) -> None:
+    def sweep(self, keep_days: float, keep_bytes: int) -> None:
         """Now and then, remove the packs of all workspaces that were needed longest ago."""
         if not self._is_sweep_due(keep_bytes):
             return
-        self.keep(in_use)
         oldest = time.time() - keep_days * _DAY
         for last_needed, size, path in sorted(_files_below(self.folder.parent), reverse=True):
             keep_bytes -= size
@@ -108,7 +107,7 @@ class Packs:
                     os.rmdir(os.path.dirname(path))
 
     def _is_sweep_due(self, keep_bytes: int) -> bool:
-        """Each day, and after much was written. All runs add marks for that to one tally."""
+        """Sweep daily and after much was written, which all runs tally as marks in one file."""
         bytes_per_mark = max(1, keep_bytes // (_SWEEPS_PER_LIMIT * _MARKS_PER_SWEEP))
         marks = min(math.ceil(self._unmarked_bytes / bytes_per_mark), _MARKS_PER_SWEEP)
         self._unmarked_bytes = 0

@@ -3,16 +3,15 @@
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from dsh_plugins.sessions.checkpoints import journal
-from dsh_plugins.sessions.checkpoints.branches import Heads, other_branch
+from dsh_plugins.sessions.checkpoints.branches import Heads, heads_of, other_branch
 from dsh_plugins.sessions.checkpoints.journal import AGENTS, IGNORED_PATHS, OTHERS, UNSURE, Record
 from dsh_plugins.sessions.checkpoints.only_copies import doubts_about
 from dsh_plugins.sessions.checkpoints.present import Present
 from dsh_plugins.sessions.checkpoints.states import (
-    IGNORED,
-    TOOLS_OWN,
+    NoCopy,
     State,
     content_of,
     has_copy,
@@ -60,30 +59,28 @@ class Plan:
     """The changes that undo some records. A path in `force` goes back whoever changed it."""
 
     def __init__(
-        self,
-        records: Sequence[Record],
-        present: Present,
-        heads: Heads,
-        force: Collection[str] = (),
-        keep: Collection[str] = (),
+        self, records: Sequence[Record], present: Present, force: set[str], keep: set[str]
     ) -> None:
-        self._records, self._present, self._force = records, present, set(force)
+        self._records, self._present, self._force = records, present, force
         self._reasons: dict[str, str] = {}
-        courses = journal.net_changes(records, AGENTS, IGNORED_PATHS)
+        histories = journal.net_changes(records, AGENTS, IGNORED_PATHS)
         everyones = journal.net_changes(records, *journal.KINDS)
-        courses |= {path: everyones[path] for path in self._force & everyones.keys()}
-        self._courses = {p: [*map(present.resolved, states)] for p, states in courses.items()}
+        histories |= {path: everyones[path] for path in self._force & everyones.keys()}
+        self._histories = {p: [*map(present.resolved, states)] for p, states in histories.items()}
         for kind, whose in _WHOSE.items():
-            for path in journal.net_changes(records, kind).keys() - courses.keys():
+            for path in journal.net_changes(records, kind).keys() - histories.keys():
                 if not same(present.state(path), present.resolved(everyones[path][0])):
                     self._reasons.setdefault(path, f"{whose} {_FORCE_IT}")
-        self._ignored = courses.keys() - journal.net_changes(records, AGENTS, UNSURE, OTHERS).keys()
+        scanned = journal.net_changes(records, AGENTS, UNSURE, OTHERS)
+        self._ignored = histories.keys() - scanned.keys()
         self.changes: Changes = {
             path: (now, states[0])
-            for path, states in sorted(self._courses.items())
+            for path, states in sorted(self._histories.items())
             if not same(now := present.state(path), states[0])
         }
-        self.first_branch = self._leave_other_branches(heads)
+        repositories = {folder for record in records for folder in record.get("heads", ())}
+        self.heads = heads_of(present.workspace, repositories)
+        self.first_branch = self._leave_other_branches(self.heads)
         """The branch that the workspace was on, if that keeps files from going back."""
         for path in self.changes.keys() & keep:
             self._leave(path, "kept, as you asked")
@@ -102,7 +99,7 @@ class Plan:
         self.times = {
             path: time
             for path in self._ignored & self.changes.keys()
-            if self.changes[path][1] and (time := modified_at(content_of(courses[path][0])))
+            if self.changes[path][1] and (time := modified_at(content_of(histories[path][0])))
         }
         """When ignored files that come back were last written. An old build must not look new."""
 
@@ -123,9 +120,7 @@ class Plan:
         self._reasons[path] = why
 
     def _is_conflict(self, path: str) -> bool:
-        states = self._courses[path]
-        as_left, as_found_next = states[1::2], [*states[2::2], self.changes[path][0]]
-        return not all(map(same, as_left, as_found_next))
+        return journal.was_edited_between([*self._histories[path], *self.changes[path]])
 
     def _leave_other_branches(self, heads: Heads) -> str:
         first_branch, seen = "", set[str]()
@@ -149,8 +144,8 @@ class Plan:
         for path in (self._ignored & self.changes.keys()) - needed:
             now, wanted = self.changes[path]
             why = why_no_copy(content_of(wanted or now))
-            why = f"{IGNORED} by git {_FORCE_IT}" if has_copy(wanted) else why
-            is_routine = why == TOOLS_OWN and not (wanted and path.endswith(".git"))
+            why = f"{NoCopy.IGNORED} by git {_FORCE_IT}" if has_copy(wanted) else why
+            is_routine = why == NoCopy.TOOLS_OWN and not (wanted and path.endswith(".git"))
             is_new_inside = not wanted and os.path.dirname(path) in self._ignored
             self._leave(path, "" if is_routine or is_new_inside else why)
 
@@ -176,10 +171,10 @@ class Plan:
 
     def _goes_back(self, path: str) -> bool:
         """Say whether a path gets its first content again, with nobody's later edits at stake."""
-        if path not in self._courses:
+        if path not in self._histories:
             return False
-        states = self._courses[path]
-        was_edited = not all(map(same, states[1:-1:2], states[2::2]))
+        states = self._histories[path]
+        was_edited = journal.was_edited_between(states)
         is_accepted = path in self._force or path in self.changes  # then it is a conflict
         return key_of(self._final(path)) == key_of(states[0]) and (is_accepted or not was_edited)
 

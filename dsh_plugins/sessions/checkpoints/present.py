@@ -9,9 +9,7 @@ from dsh_plugins.sessions.checkpoints import journal, packs
 from dsh_plugins.sessions.checkpoints.journal import Record
 from dsh_plugins.sessions.checkpoints.states import (
     MAX_COPY_BYTES,
-    SECRET,
-    TOO_LARGE,
-    UNREADABLE,
+    NoCopy,
     State,
     content_of,
     has_copy,
@@ -77,7 +75,8 @@ class Present:
         except OSError:
             return False
         is_readable = stat.S_ISLNK(status.st_mode) or os.access(place, os.R_OK)
-        is_secret = self.workspace.is_secret(path) or content_of(self.state(path)).endswith(SECRET)
+        was_secret = content_of(self.state(path)).endswith(NoCopy.SECRET)
+        is_secret = was_secret or self.workspace.is_secret(path)
         is_small = status.st_size <= MAX_COPY_BYTES
         return is_file(status.st_mode) and is_readable and is_small and not is_secret
 
@@ -106,7 +105,7 @@ class Present:
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError:
-            return (stat.S_IFREG, f"! {UNREADABLE}") if is_direct(place) else None
+            return (stat.S_IFREG, f"! {NoCopy.UNREADABLE}") if is_direct(place) else None
         if not is_direct(place):
             return None
         mode, name = status.st_mode, identity(status)
@@ -115,12 +114,12 @@ class Present:
         if stat.S_ISDIR(mode):
             return mode, ""
         if self.workspace.is_secret(path):
-            return mode, f"{name} {SECRET}"
+            return mode, f"{name} {NoCopy.SECRET}"
         try:
             content = read_content(place, mode, MAX_COPY_BYTES)
         except OSError:
-            return mode, f"{name} {UNREADABLE}"
+            return mode, f"{name} {NoCopy.UNREADABLE}"
         if content is None:
-            return mode, f"{name} {TOO_LARGE}"
+            return mode, f"{name} {NoCopy.TOO_LARGE}"
         digest = packs.digest_of(content)
         return mode, self._contents.get(digest, digest)

@@ -1,7 +1,7 @@
 """Puts files, links and folders back. It runs outside the sandbox, so it follows no link.
 
 Whenever it is stopped, each path is as it was, as it is to be, or missing, and a file that is being
-moved lies in `WAITING_ROOM`. So a later run can take up the work in either direction.
+moved lies in `STAGING_FOLDER`. So a later run can take up the work in either direction.
 """
 
 import contextlib
@@ -14,16 +14,10 @@ from pathlib import Path
 
 from dsh_plugins.sessions.checkpoints.packs import Packs
 from dsh_plugins.sessions.checkpoints.plan import Changes, moves_in
-from dsh_plugins.sessions.checkpoints.states import (
-    State,
-    is_direct,
-    is_folder,
-    key_of,
-    parents,
-)
+from dsh_plugins.sessions.checkpoints.states import State, is_direct, is_folder, key_of, parents
 from dsh_plugins.sessions.log_file import private
 
-WAITING_ROOM = ".dsh-rewind"
+STAGING_FOLDER = ".dsh-rewind"
 _DRAFT = ".dsh-rewind-draft"
 
 
@@ -81,7 +75,7 @@ class Restorer:
                     self._put(path, now, wanted[0], wanted[1], waiting.get(path))
                     modes |= {path: wanted[0]} if is_folder(wanted) else {}
             with contextlib.suppress(OSError):
-                os.rmdir(self._place(WAITING_ROOM))
+                os.rmdir(self._place(STAGING_FOLDER))
         finally:
             self.set_modes(modes)
 
@@ -98,8 +92,8 @@ class Restorer:
         waiting = {}
         for source, target in moves.items():
             name = f"{os.urandom(6).hex()}-{os.path.basename(target)[-50:]}"
-            waiting[target] = self._place(f"{WAITING_ROOM}/{name}")
-            os.makedirs(self._place(WAITING_ROOM), 0o700, exist_ok=True)
+            waiting[target] = self._place(f"{STAGING_FOLDER}/{name}")
+            os.makedirs(self._place(STAGING_FOLDER), 0o700, exist_ok=True)
             _move(self._place(source), waiting[target])
         return waiting
 

@@ -12,21 +12,20 @@ from dsh_hookspecs.events import Rewound as RewindEvent
 from dsh_hookspecs.session_query import PlannedChange, RewindPreview, Rewound
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit.json import well_formed
+from dsh_plugins.kit.listing import listed
 from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.sessions.checkpoints import journal, pending
-from dsh_plugins.sessions.checkpoints.branches import heads_of
 from dsh_plugins.sessions.checkpoints.calls import CallLog
 from dsh_plugins.sessions.checkpoints.file_times import FileClock
 from dsh_plugins.sessions.checkpoints.journal import AGENTS, Record
 from dsh_plugins.sessions.checkpoints.pending import Pending
 from dsh_plugins.sessions.checkpoints.plan import Changes, Plan, moves_in
 from dsh_plugins.sessions.checkpoints.present import Present
-from dsh_plugins.sessions.checkpoints.restore import WAITING_ROOM, Restorer
+from dsh_plugins.sessions.checkpoints.restore import STAGING_FOLDER, Restorer
 from dsh_plugins.sessions.checkpoints.states import content_of, has_copy, key_of, same
 from dsh_plugins.sessions.checkpoints.unfinished import record_crashed_turns
 from dsh_plugins.sessions.checkpoints.workspace import Workspace
 from dsh_plugins.sessions.reading import first_prompt, start_of_turn
-from dsh_plugins.sessions.reports import some
 
 
 class Request(NamedTuple):
@@ -37,7 +36,7 @@ class Request(NamedTuple):
 
 
 class _Goal(NamedTuple):
-    """Where the conversation is to be. Without an event it stays, as a killed run is reverted."""
+    """Where the conversation is to be. There is no event if a killed rewind is only reverted."""
 
     turn: int
     event: RewindEvent | None
@@ -79,7 +78,7 @@ class Rewinder:
         if unforced and self._request.force is not True:
             raise SessionError(
                 f"nothing was rewound, since these were edited after the agent changed them:"
-                f" {', '.join(some(_shown(unforced)))}. With --force they go back too, and --undo"
+                f" {listed(_shown(unforced), 30)}. With --force they go back too, and --undo"
                 " returns the edits. With --keep PATH, one stays as it is.",
                 "REWIND_CONFLICT",
             )
@@ -96,7 +95,7 @@ class Rewinder:
             self._carry_over_todos()
             await self._session.flush()
         pending.clear(self._info)
-        restored = [path for path in self._steps if not path.startswith(WAITING_ROOM)]
+        restored = [path for path in self._steps if not path.startswith(STAGING_FOLDER)]
         kept_in = str(self._aside) if self._aside.exists() else ""
         left, assumed = _shown(self._plan.left), _shown(self._plan.assumed)
         return Rewound(self._goal.turn, self._prompt, _shown(restored), left, kept_in, assumed)
@@ -147,11 +146,11 @@ class Rewinder:
                 self._restorer.remove_drafts(killed.states)
             self._make_plan(everything)
         except OSError as error:
-            why = error.strerror
-            problem = f"{workspace.root} cannot be scanned: {why}. Nothing was rewound."
+            problem = f"{workspace.root} cannot be scanned: {error.strerror}. Nothing was rewound."
             raise SessionError(problem, "SESSION_IO") from error
         if branch := self._plan.first_branch:
-            problem = f"the files belong to {branch}, but {self._heads[''][0]} is checked out now."
+            now, _ = self._plan.heads[""]
+            problem = f"the files belong to {branch}, but {now} is checked out now."
             problem += f" Nothing was rewound. Run `git checkout {branch}` first."
             raise SessionError(problem, "REWIND_BRANCH")
 
@@ -166,21 +165,14 @@ class Rewinder:
             if killed.is_undo == self._request.undo:
                 self._force |= set(killed.force) & present.assumed.keys()
                 self._keep |= set(killed.keep)
-        folders = {folder for record in records for folder in record.get("heads", ())}
-        self._heads = heads_of(self._workspace, folders)
-        self._plan = Plan(records, present, self._heads, self._force, self._keep)
+        self._plan = Plan(records, present, self._force, self._keep)
         wanted = present.assumed | {path: pair[1] for path, pair in self._plan.changes.items()}
         pairs = {path: (present.real_state(path), state) for path, state in wanted.items()}
-        if killed:
-            pairs |= self._in_waiting_room()
+        for path in present.names_in(STAGING_FOLDER) if killed else ():  # what it was moving
+            pairs[path] = present.real_state(path), None
         self._steps: Changes = {
             path: pair for path, pair in sorted(pairs.items()) if not same(*pair)
         }
-
-    def _in_waiting_room(self) -> Changes:
-        """List the files that a killed run was moving."""
-        places = self._present.names_in(WAITING_ROOM)
-        return {place: (self._present.real_state(place), None) for place in places}
 
     def _change_files(self) -> None:
         present, steps, killed = self._present, self._steps, self._killed
@@ -190,16 +182,14 @@ class Rewinder:
             for path, (_, wanted) in self._plan.changes.items()
         }
         seq = self._session.events[-1].seq + 1
-        record = {"seq": seq, "rewind": True, AGENTS: changes}
-        record |= {"aliases": present.aliases, "heads": self._heads}
-        self._workspace.packs.keep(journal.copies_in(record))
+        record = {"rewind": True, AGENTS: changes, "aliases": present.aliases}
         self._restorer.set_aside(steps, self._aside)
-        journal.append(self._info, record)
+        journal.add(self._info, self._workspace.packs, record | {"heads": self._plan.heads}, seq)
         if not steps:
             return
         states = {path: [*killed.states[path]] for path in present.assumed} if killed else {}
         for path, (now, wanted) in steps.items():
-            if not path.startswith(WAITING_ROOM):
+            if not path.startswith(STAGING_FOLDER):
                 states.setdefault(path, [now]).append(wanted)
         is_undo = killed.is_undo if killed and not self._goal.event else self._request.undo
         choices = sorted(self._force.union(self._plan.conflicts)), sorted(self._keep)
@@ -244,8 +234,6 @@ def _shown(texts: Iterable[str]) -> list[str]:
 
 
 def _matching(named: Collection[str], known: Iterable[str]) -> set[str]:
-    """Find the paths that the user named. A name that is not UTF-8 was shown mended."""
+    """Find the paths that the user named. Bytes that are not UTF-8 were shown replaced."""
     names = {os.path.normpath(name) for name in named}
-    return (
-        {path for path in known if path in names or well_formed(path) in names} if names else set()
-    )
+    return {path for path in known if names & {path, well_formed(path)}}

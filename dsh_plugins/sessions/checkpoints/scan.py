@@ -15,19 +15,9 @@ from dsh_plugins.sessions.checkpoints.baseline import Baseline, Index, blob_id
 from dsh_plugins.sessions.checkpoints.file_times import FileClock, clock_slack
 from dsh_plugins.sessions.checkpoints.listing import Listing
 from dsh_plugins.sessions.checkpoints.states import (
-    CHANGED,
-    CONTENT,
-    IGNORED,
-    INODE,
     MAX_COPY_BYTES,
-    MODE,
-    OVER_LIMIT,
-    SECRET,
-    SIZE,
-    TOO_LARGE,
-    TOOLS_OWN,
-    UNREADABLE,
     Entry,
+    NoCopy,
     Tree,
     identity,
     is_blob,
@@ -72,13 +62,14 @@ class Scanner:
         if self.baseline is None:
             listing.add_everything()
         for path in listing.files.keys() & cache.keys():
-            entry, in_git = cache[path], known[path][CONTENT] if path in known else None
-            is_current = entry[:CONTENT] == listing.files[path][:CONTENT]
-            is_usable = packs.pack_of(entry[CONTENT]) in stored or entry[CONTENT] == in_git
-            is_wanted = not self._why_never_copied(path, None)
-            if is_usable and is_wanted and (is_current or not in_git):
-                known[path] = entry
+            cached, blob = cache[path], known[path].content if path in known else None
+            is_usable = packs.pack_of(cached.content) in stored or cached.content == blob
+            is_better = not blob or listing.files[path].is_untouched_since(cached)
+            if is_usable and is_better and not self._why_never_copied(path, None):
+                known[path] = cached
         self.tree = self._tree_of(listing, known)
+        # Another run's cleanup must not take the older copies that this turn relies on.
+        self.workspace.packs.keep(entry.content for entry in self.tree.values())
 
     def rescan(self) -> Before:
         """Bring the tree up to date. A file that has had a copy goes on having one."""
@@ -98,7 +89,7 @@ class Scanner:
             listing.add_everything()
         listing.add(self.named)
         missing = old.keys() - listing.files.keys() - listing.folders.keys()
-        listing.add(path for path in missing if is_stored(old[path][CONTENT]))
+        listing.add(path for path in missing if is_stored(old[path].content))
         new = self._tree_of(listing, old)
         self.tree = new = new | {path: old[path] for path in listing.denied & old.keys()}
         before: Before = {path: old[path] for path in old.keys() - new.keys()}
@@ -110,7 +101,7 @@ class Scanner:
         if is_off_limits or path in self.edited:
             return False
         if entry := self.tree.get(path):
-            return bool(why_no_copy(entry[CONTENT])) and not stat.S_ISDIR(entry[MODE])
+            return bool(why_no_copy(entry.content)) and not stat.S_ISDIR(entry.mode)
         return self._listing.ignores(path)
 
     def cover(self, paths: Collection[str]) -> Tree:
@@ -146,8 +137,8 @@ class Scanner:
         self.named |= {".git", *self.workspace.secrets}
         listing.add_tracked_folders(baseline.index.folders)
         listing.add([*untracked, *self.named])
-        files = listing.files
-        return {p: (0, 0, files[p][SIZE], 0, id) for p, id in in_doubt.items() if id and p in files}
+        sizes = {path: listing.files[path].size for path in in_doubt.keys() & listing.files.keys()}
+        return {p: Entry(0, 0, size, 0, in_doubt[p]) for p, size in sizes.items() if in_doubt[p]}
 
     def _newly_named(self, paths: Iterable[str]) -> set[str]:
         new = {path for path in set(paths) - self.named if not self.workspace.is_secret(path)}
@@ -157,51 +148,52 @@ class Scanner:
     def _tree_of(self, listing: Listing, known: Tree) -> Tree:
         tree = listing.folders | self._with_contents(listing.files, known)
         settled = self.scanned_at - clock_slack(0)
-        for folder, entry in listing.folders.items():
-            if entry[CHANGED] > settled:
-                tree[folder] = self._reliable(entry[CHANGED]), *entry[INODE:]
-        return tree
+        recent = {path: entry for path, entry in listing.folders.items() if entry.changed > settled}
+        return tree | {path: self._completed(e, e.content) for path, e in recent.items()}
 
     def _with_contents(self, files: Tree, known: Tree) -> Tree:
         """Give files their contents: as they are known, from git, as new copies, or none."""
         limits, done, unread = self.workspace.limits, {}, []
         for path, entry in files.items():
-            old = known.get(path)
-            is_untouched = old is not None and old[:CONTENT] == entry[:CONTENT]
-            if old and is_untouched and is_stored(old[CONTENT]):
+            if (old := known.get(path)) and self._still_holds(path, old, entry):
                 done[path] = old
-                continue
-            why, why_before = self._why_never_copied(path, old), old and why_no_copy(old[CONTENT])
-            if old and is_untouched and (why == why_before or not (why or why_before == IGNORED)):
-                done[path] = old
-            elif why:
+            elif why := self._why_never_copied(path, old):
                 done[path] = self._without_copy(path, entry, why)
             else:
                 unread.append(path)
         files_left, bytes_left = limits.max_files, limits.max_bytes
-        if len(unread) > files_left or sum(files[path][SIZE] for path in unread) > bytes_left:
-            unread.sort(key=lambda path: files[path][SIZE])  # so that the most files get a copy
+        if len(unread) > files_left or sum(files[path].size for path in unread) > bytes_left:
+            unread.sort(key=lambda path: files[path].size)  # so that the most files get a copy
         with self.workspace.packs.writing() as pack:
             for path in unread:
                 self._check()
-                has_room = files_left > 0 and files[path][SIZE] <= bytes_left - pack.size
+                has_room = files_left > 0 and files[path].size <= bytes_left - pack.size
                 done[path] = self._copied(path, files[path], known, pack if has_room else None)
-                files_left -= packs.pack_of(done[path][CONTENT]) == pack.name
+                files_left -= packs.pack_of(done[path].content) == pack.name
         return done
 
+    def _still_holds(self, path: str, old: Entry, entry: Entry) -> bool:
+        """Say whether a file keeps its copy, or its reason for having none."""
+        if not entry.is_untouched_since(old):
+            return False
+        if is_stored(old.content):
+            return True
+        why, why_before = self._why_never_copied(path, old), why_no_copy(old.content)
+        return why == why_before if why else why_before != NoCopy.IGNORED
+
     def _why_never_copied(self, path: str, old: Entry | None) -> str:
-        content = old[CONTENT] if old else ""
-        if path in self.workspace.secrets or why_no_copy(content) == SECRET:
-            return SECRET
+        content = old.content if old else ""
+        if path in self.workspace.secrets or why_no_copy(content) == NoCopy.SECRET:
+            return NoCopy.SECRET
         if path.rpartition("/")[2] in VERSION_CONTROL:
-            return TOOLS_OWN
+            return NoCopy.TOOLS_OWN
         is_covered = path in self.named or is_stored(content)
-        return IGNORED if not is_covered and self._listing.ignores(path) else ""
+        return NoCopy.IGNORED if not is_covered and self._listing.ignores(path) else ""
 
     def _copied(self, path: str, entry: Entry, known: Tree, pack: packs.PackWriter | None) -> Entry:
-        changed, inode, size, mode, _ = entry
-        before = known[path][CONTENT] if path in known else ""
-        blob = before if is_blob(before) and known[path][SIZE] == size else ""
+        size, mode = entry.size, entry.mode
+        before = known[path].content if path in known else ""
+        blob = before if is_blob(before) and known[path].size == size else ""
         limit = self.workspace.limits.max_file_bytes
         limit = max(limit, MAX_COPY_BYTES) if path in self.edited else limit
         content = None
@@ -210,26 +202,27 @@ class Scanner:
                 place = self.workspace.place(path)
                 content = read_content(place, mode, MAX_COPY_BYTES if blob else limit)
         except OSError:
-            return self._without_copy(path, entry, UNREADABLE)
+            return self._without_copy(path, entry, NoCopy.UNREADABLE)
         if content is not None and blob and blob_id(content, blob) == blob:
             name = blob
         elif pack is None and size <= limit:
             self.over_limit += 1
-            return self._without_copy(path, entry, OVER_LIMIT)
+            return self._without_copy(path, entry, NoCopy.OVER_LIMIT)
         elif pack is None or content is None or len(content) > limit:
-            return self._without_copy(path, entry, TOO_LARGE)
+            return self._without_copy(path, entry, NoCopy.TOO_LARGE)
         else:
             digest = packs.digest_of(content)
             name = before if before.startswith(f"{digest} ") else pack.add(content, digest)
-        return self._reliable(changed), inode, size, mode, name
+        return self._completed(entry, name)
 
     def _without_copy(self, path: str, entry: Entry, why: str) -> Entry:
         try:
             name = identity(os.lstat(self.workspace.place(path)))
         except OSError:
             name = "!"
-        return self._reliable(entry[CHANGED]), *entry[INODE:CONTENT], f"{name} {why}"
+        return self._completed(entry, f"{name} {why}")
 
-    def _reliable(self, changed: int) -> int:
-        """Make a change time negative if the file could change again without getting another."""
-        return -changed if changed > self.scanned_at - clock_slack(changed) else changed
+    def _completed(self, entry: Entry, content: str) -> Entry:
+        changed, inode, size, mode, _ = entry
+        is_recent = changed > self.scanned_at - clock_slack(changed)
+        return Entry(-changed if is_recent else changed, inode, size, mode, content)

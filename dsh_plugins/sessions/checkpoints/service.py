@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -12,19 +11,12 @@ import attrs
 import trio
 
 from dsh_hookspecs import events
+from dsh_hookspecs.agents import Agents
 from dsh_hookspecs.checks import NonNegativeInt, NonNegativeNumber
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.execution import Policy, SandboxPolicy
 from dsh_hookspecs.sessions import Session, SessionInfo, Sessions
-from dsh_plugins.kit import (
-    Agent,
-    Context,
-    Service,
-    ToolCall,
-    hookimpl,
-    inject,
-    plugin,
-)
+from dsh_plugins.kit import Agent, Context, Service, ToolCall, hookimpl, inject, plugin
 from dsh_plugins.kit.lineage import ancestry
 
 if TYPE_CHECKING:
@@ -61,8 +53,6 @@ class CheckpointService(Service):
     keep_bytes: NonNegativeInt = 4 * 1024 * 1024 * 1024
     """For the copies of all workspaces together. Those that were needed longest ago go first."""
     _watches: dict[str, Watch] = attrs.field(factory=dict, init=False)
-    _open_sessions: dict[str, Session] = attrs.field(factory=dict, init=False)
-    """The sessions that are open in this process."""
 
     def apply(self, ctx: Context) -> None:
         help = "Take files and conversation back to the start of a turn"
@@ -75,16 +65,16 @@ class CheckpointService(Service):
 
         info = self._owner_of(self.sessions.find(id))
         subagent = None if info.id == id else id
-        watch = self._watches.get(info.id)
-        if is_watched := bool(watch and watch.is_open):
-            await self._watches[info.id].catch_up()
-        workspace, session = self._workspace(info.cwd), self._open_sessions.get(info.id)
+        if watch := self._open_watch(info.id):
+            await watch.catch_up()
+        workspace, agents = self._workspace(info.cwd), self.ctx.get(Agents)
+        agent = agents and agents.live.get(info.id)
 
         def log() -> Iterable[events.Event]:
-            return session.events if session else self.sessions.read(info)
+            return agent.session.events if agent else self.sessions.read(info)
 
         def find() -> list[FileChange]:
-            records = journal.read(info) if is_watched else diffs.all_records(info, log, workspace)
+            records = journal.read(info) if watch else diffs.all_records(info, log, workspace)
             # Keeping a long session's other events would double a server's memory.
             turns = [event for event in log() if event.type in _ABOUT_TURNS]
             return diffs.changes(records, turns, workspace, None if subagent else turn, subagent)
@@ -201,24 +191,22 @@ class CheckpointService(Service):
         action, owner = tools.describe(call.name, call.arguments, agent), _owner(agent)
         if action.kind == "think" or (action.command and _only_reads(action.command)):
             return
-        watch = self._watches.get(owner.id)
-        policies = None if watch and watch.is_open else agent.ctx.get(SandboxPolicy)
+        policies = None if self._open_watch(owner.id) else agent.ctx.get(SandboxPolicy)
         policy = policies.for_call(call) if policies else None
         if policy is None or policy.mode != "read-only":
             await self._watch(owner, policy).before(call, action)
 
     @hookimpl
-    def session_created(self, session: Session) -> None:
-        self._open_sessions[session.id] = session
-
-    @hookimpl
     def session_disposed(self, session: Session) -> None:
-        self._open_sessions.pop(session.id, None)
         if watch := self._watches.pop(session.id, None):
             watch.stop()
 
     def _covers(self, agent: Agent) -> bool:
         return bool(self.max_files) and agent.options.choices.get("checkpoints", True)
+
+    def _open_watch(self, id: str) -> Watch | None:
+        watch = self._watches.get(id)
+        return watch if watch and watch.is_open else None
 
     def _watch(self, owner: Agent, policy: Policy | None) -> Watch:
         if owner.id not in self._watches:
@@ -254,7 +242,7 @@ class CheckpointService(Service):
     ) -> Rewinder:
         from dsh_plugins.sessions.checkpoints.rewind import Request, Rewinder
 
-        if (watch := self._watches.get(session.id)) and watch.is_open and not session.in_turn:
+        if self._open_watch(session.id) and not session.in_turn:
             problem = "a subagent is still at work in the background. Stop it, then rewind."
             raise SessionError(problem, "SESSION_IN_USE")
         return Rewinder(
@@ -276,12 +264,12 @@ def _only_reads(line: str) -> bool:
 
 
 def _has_large_index(folder: str) -> bool:
-    while not os.path.lexists(f"{folder}/.git") and folder != os.path.dirname(folder):
-        folder = os.path.dirname(folder)
-    try:
-        return os.stat(f"{folder}/.git/index").st_size > _LARGE_INDEX_BYTES
-    except OSError:
-        return False
+    from dsh_plugins.kit.git import find_repository
+
+    with contextlib.suppress(OSError):
+        if repository := find_repository(folder):
+            return (repository.git_folder / "index").stat().st_size > _LARGE_INDEX_BYTES
+    return False
 
 
 def _owner(agent: Agent) -> Agent:

@@ -11,38 +11,47 @@ Both name the path's content in one of these ways:
 import os
 import stat
 from collections.abc import Iterator, Sequence
-from typing import Any, Final
-
-Entry = tuple[int, int, int, int, str]
-"""A path's change time (negative if too recent to rely on), inode, size, mode and content."""
-# `marshal` stores only plain tuples.
-CHANGED: Final = 0
-INODE: Final = 1
-SIZE: Final = 2
-MODE: Final = 3
-CONTENT: Final = 4
-Tree = dict[str, Entry]
-"""By path from the workspace, which is itself `""`."""
-State = Sequence[Any] | None
-"""A path's mode and content, or None if it does not exist."""
-
-# Why there is no copy. Of a folder with any reason but the first, the inside is unknown.
-IGNORED = "ignored"
-UNLISTED = "an ignored folder"
-TOOLS_OWN = "a tool's own folder"
-TOO_LARGE = "very large"
-OVER_LIMIT = "past the limit on copies"
-UNREADABLE = "unreadable"
-SECRET = "secret"
-LOST = "no longer in git"
+from enum import StrEnum
+from typing import Any, NamedTuple
 
 MAX_COPY_BYTES = 256 * 1024 * 1024
 """The largest file that is copied on demand: out of git, or before a rewind replaces it."""
 
 
-def entry_of(status: os.stat_result, content: str = "") -> Entry:
-    inode = status.st_ino & 0xFFFFFFFF  # git's index keeps no more of it
-    return status.st_ctime_ns, inode, status.st_size, status.st_mode, content
+class NoCopy(StrEnum):
+    """Why there is no copy. Of a folder with any reason but the first, the inside is unknown."""
+
+    IGNORED = "ignored"
+    UNLISTED = "an ignored folder"
+    TOOLS_OWN = "a tool's own folder"
+    TOO_LARGE = "very large"
+    OVER_LIMIT = "past the limit on copies"
+    UNREADABLE = "unreadable"
+    SECRET = "secret"
+    LOST = "no longer in git"
+
+
+class Entry(NamedTuple):
+    changed: int
+    """The change time. It is negative if the path could change again without getting another."""
+    inode: int
+    size: int
+    mode: int
+    content: str
+
+    @classmethod
+    def of(cls, status: os.stat_result, content: str = "") -> "Entry":
+        inode = status.st_ino & 0xFFFFFFFF  # git's index keeps no more of it
+        return cls(status.st_ctime_ns, inode, status.st_size, status.st_mode, content)
+
+    def is_untouched_since(self, earlier: "Entry") -> bool:
+        return self[:-1] == earlier[:-1]
+
+
+Tree = dict[str, Entry]
+"""By path from the workspace, which is itself `""`."""
+State = Sequence[Any] | None
+"""A path's mode and content, or None if it does not exist."""
 
 
 def identity(status: os.stat_result) -> str:
@@ -101,8 +110,9 @@ def same(one: State, other: State) -> bool:
 
 def is_closed(entry: Entry | None) -> bool:
     """Say whether an entry is a folder that was not looked into."""
-    is_a_folder = entry is not None and stat.S_ISDIR(entry[MODE])
-    return bool(entry and is_a_folder and why_no_copy(entry[CONTENT]) not in ("", IGNORED))
+    if entry is None or not stat.S_ISDIR(entry.mode):
+        return False
+    return why_no_copy(entry.content) not in ("", NoCopy.IGNORED)
 
 
 def parents(path: str) -> Iterator[str]:

@@ -10,10 +10,7 @@ from dsh_plugins.sessions.checkpoints.calls import CallLog
 from dsh_plugins.sessions.checkpoints.comparison import Comparison, aliases_for
 from dsh_plugins.sessions.checkpoints.journal import Record
 from dsh_plugins.sessions.checkpoints.scan import Scanner
-from dsh_plugins.sessions.checkpoints.states import (
-    CONTENT,
-    is_stored,
-)
+from dsh_plugins.sessions.checkpoints.states import Entry, is_stored
 from dsh_plugins.sessions.checkpoints.workspace import Workspace
 
 
@@ -27,7 +24,8 @@ class OpenTurn:
         self._file = info.path.with_name(f"turn-{seq}.tree")
         self.scanner = scanner = Scanner(workspace, check)
         try:
-            scanner.start(next(iter(frames.read(workspace.cache_file)), {}))
+            saved = frames.read(workspace.cache_file)
+            scanner.start({p: Entry._make(entry) for tree in saved for p, entry in tree.items()})
             self.calls = CallLog(workspace, scanner.clock)
         except BaseException:
             if scanner.baseline:
@@ -48,7 +46,8 @@ class OpenTurn:
     def _scan_to_save(self, paths: Iterable[str]) -> tuple[object, ...]:
         names, tree = self.scanner.named - self._saved_names, self.scanner.tree
         self._saved_names |= names
-        return names, self.scanner.scanned_at, self._heads, {path: tree.get(path) for path in paths}
+        entries = {path: tuple(tree.get(path, ())) for path in paths}
+        return names, self.scanner.scanned_at, self._heads, entries
 
     def record(self, left_out: Collection[str] = ()) -> None:
         """Scan again, and add what has changed to the journal."""
@@ -61,7 +60,7 @@ class OpenTurn:
             period = Period(self._start, since, own_calls, others, self._users_paths)
             held = self._ignored_files
             record = Comparison(scanner, new, period).record(held)
-            keep(self._info, self._workspace, record and record | {"heads": heads}, self._seq)
+            self._add(record and record | {"heads": heads})
             self._users_paths.update(record.get(journal.OTHERS, ()))
             self._ignored_files = ignored_files.read_small_ones(self._workspace, scanner.tree, held)
         if before or own_calls:
@@ -72,16 +71,18 @@ class OpenTurn:
         entries = self.scanner.cover(paths)
         frames.append(self._file, self._scan_to_save(entries))
         if aliases := aliases_for(self.scanner, entries):
-            keep(self._info, self._workspace, {"aliases": aliases}, self._seq)
+            self._add({"aliases": aliases})
+
+    def _add(self, record: Record) -> None:
+        journal.add(self._info, self._workspace.packs, record, self._seq)
 
     def close(self) -> None:
         """End the turn, once all its changes have been recorded."""
         workspace, tree = self._workspace, self.scanner.tree
-        reusable = {path: entry for path, entry in tree.items() if is_stored(entry[CONTENT])}
         self.discard()
+        reusable = {path: tuple(entry) for path, entry in tree.items() if is_stored(entry.content)}
         frames.write(workspace.cache_file, reusable)
-        copies = (entry[CONTENT] for entry in reusable.values())
-        workspace.packs.sweep(copies, workspace.limits.keep_days, workspace.limits.keep_bytes)
+        workspace.packs.sweep(workspace.limits.keep_days, workspace.limits.keep_bytes)
 
     def discard(self) -> None:
         self._file.unlink(missing_ok=True)
@@ -97,10 +98,3 @@ class OpenTurn:
         self.calls.close(finished=False)
         if self.scanner.baseline:
             self.scanner.baseline.release()
-
-
-def keep(info: SessionInfo, workspace: Workspace, record: Record, seq: int) -> None:
-    """Add a record to a session's journal, unless it is empty."""
-    if record:
-        workspace.packs.keep(journal.copies_in(record))
-        journal.append(info, record | {"seq": seq})

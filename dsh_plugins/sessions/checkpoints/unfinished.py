@@ -9,24 +9,14 @@ from typing import Any
 
 from dsh_hookspecs.events import Event, ToolMessage, ToolStarted, TurnEnded
 from dsh_hookspecs.sessions import Session, SessionInfo
-from dsh_plugins.sessions.checkpoints import calls, frames
+from dsh_plugins.sessions.checkpoints import calls, frames, journal
 from dsh_plugins.sessions.checkpoints.authors import Period
 from dsh_plugins.sessions.checkpoints.baseline import Baseline, Index
 from dsh_plugins.sessions.checkpoints.calls import Call
 from dsh_plugins.sessions.checkpoints.comparison import Comparison
 from dsh_plugins.sessions.checkpoints.journal import Record
 from dsh_plugins.sessions.checkpoints.scan import Scanner
-from dsh_plugins.sessions.checkpoints.states import (
-    CONTENT,
-    IGNORED,
-    MODE,
-    SECRET,
-    TOO_LARGE,
-    UNLISTED,
-    UNREADABLE,
-    Tree,
-)
-from dsh_plugins.sessions.checkpoints.turn import keep
+from dsh_plugins.sessions.checkpoints.states import Entry, NoCopy
 from dsh_plugins.sessions.checkpoints.workspace import Workspace
 
 Log = Callable[[], Iterable[Event]]
@@ -50,7 +40,7 @@ class UnfinishedTurn:
             return {"uncovered": ["the checkpoint of a turn that crashed is lost"]}
         scanner, (_, since, heads, _) = Scanner(self._workspace), self._scans[-1]
         entries = {path: entry for *_, part in self._scans for path, entry in part.items()}
-        scanner.tree = {path: entry for path, entry in entries.items() if entry}
+        scanner.tree = {path: Entry._make(entry) for path, entry in entries.items() if entry}
         scanner.named = {path for names, *_ in self._scans for path in names}
         scanner.baseline = self._baseline
         before = scanner.rescan()
@@ -78,21 +68,20 @@ def unfinished_turns(info: SessionInfo, workspace: Workspace, log: Log) -> list[
 def record_crashed_turns(session: Session, workspace: Workspace) -> None:
     """Make up for the last scan of a run that was killed."""
     for turn in unfinished_turns(session.info, workspace, lambda: session.events):
-        keep(session.info, workspace, turn.record(), turn.seq)
+        journal.add(session.info, workspace.packs, turn.record(), turn.seq)
         turn.remove()
 
 
 def _in_first_format(file: Path) -> list[Any]:
     """Read a tree that version 0.1 saved: one value, with bare reasons and folders' stamps."""
     with contextlib.suppress(OSError, EOFError, ValueError, TypeError, AttributeError):
-        tree: Tree = marshal.loads(file.read_bytes())
-        for path, entry in tree.items():
-            why, is_folder = entry[CONTENT], stat.S_ISDIR(entry[MODE])
-            if why in (IGNORED, TOO_LARGE, UNREADABLE, SECRET):
-                why = UNLISTED if is_folder and why == IGNORED else why
-                tree[path] = *entry[:CONTENT], f"! {why}"
-            elif is_folder:
-                tree[path] = *entry[:CONTENT], ""
+        tree = marshal.loads(file.read_bytes())
+        for path, (*start, mode, content) in tree.items():
+            if content in list(NoCopy):
+                is_unlisted = stat.S_ISDIR(mode) and content == NoCopy.IGNORED
+                tree[path] = *start, mode, f"! {NoCopy.UNLISTED if is_unlisted else content}"
+            elif stat.S_ISDIR(mode):
+                tree[path] = *start, mode, ""
         return [("", ""), ((), file.stat().st_mtime_ns, {}, tree)]
     return []
 

@@ -27,6 +27,7 @@ from dsh_plugins.sessions.checkpoints.listing import TooLarge
 from dsh_plugins.sessions.checkpoints.turn import OpenTurn
 from dsh_plugins.sessions.checkpoints.unfinished import record_crashed_turns
 from dsh_plugins.sessions.checkpoints.workspace import Workspace
+from dsh_plugins.sessions.reading import latest_turn_seq
 
 _SHORTEST_PAUSE = 0.02
 _PAUSE_PER_PATH = 12e-6
@@ -217,9 +218,7 @@ class Watch:
     # Scans
 
     async def _open(self) -> None:
-        session = self._session
-        self._number = session.turn
-        self._seq = next((e.seq for e in reversed(session.events) if e.read(TurnStarted)), 0)
+        self._number, self._seq = self._session.turn, latest_turn_seq(self._session.events)
         self._has_written = self._has_unscanned_calls = self._is_ending = False
         scope = trio.CancelScope()
         self._ctx.spawn(self._keep_time, scope)
