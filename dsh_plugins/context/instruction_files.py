@@ -75,8 +75,7 @@ class Reader:
 
     async def _locate(self, name: str, importer: str) -> str | None:
         path = await self._fs.resolve(name, posixpath.dirname(importer))
-        is_outside = self._project and not Path(path).is_relative_to(self._project)
-        if is_outside:
+        if self._project and not Path(path).is_relative_to(self._project):
             cause = "it leaves the project"
         elif not path.lower().endswith(_PROSE):
             cause = "it links to a file that is not Markdown"

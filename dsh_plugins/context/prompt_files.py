@@ -4,19 +4,17 @@ import os
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from dsh_hookspecs import Json, Next, Undo, events
 from dsh_hookspecs.commands import CommandResult
 from dsh_hookspecs.execution import SandboxPolicy
 from dsh_hookspecs.models import EFFORTS, Llm, ModelConfig, Models
-from dsh_hookspecs.setups import Place
 from dsh_hookspecs.subagents import Role, Subagents
 from dsh_hookspecs.tools import Tools
 from dsh_plugins.context.read_rules import AGAINST_THE_RULES, is_restricted
 from dsh_plugins.kit import Agent, Allow, Ask, Deny, Message, ToolCall, ToolError, ToolResult
 from dsh_plugins.kit.front_matter import MarkdownFile
-from dsh_plugins.kit.markdown_files import argument_words
+from dsh_plugins.kit.markdown_files import Entry, argument_words
 from dsh_plugins.kit.tool_lists import listed_tools, model_named, tool_patterns
 
 MAX_SHELL_LINES = MAX_FILES = 50
@@ -25,11 +23,11 @@ _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 _READ_ONLY_AGENTS = ("Explore", "Plan")
 
 
-class PromptFile(NamedTuple):
-    name: str
-    file: MarkdownFile
-    place: Place
-    is_skill: bool
+class PromptFile:
+    def __init__(self, entry: Entry, file: MarkdownFile) -> None:
+        self.name, self.file, self.place = entry.name_in(file), file, entry.place
+        self.is_skill = entry.kind == "skills"
+        self._forks = file.text("context").lower() == "fork"
 
     async def load(self, agent: Agent, arguments: str, call: ToolCall | None) -> str:
         """Return the text for the model, which has asked for it in the middle of a turn."""
@@ -49,10 +47,6 @@ class PromptFile(NamedTuple):
         settings.begin_with(message)
         agent.followup(message)
         return None
-
-    @property
-    def _forks(self) -> bool:
-        return self.file.text("context").lower() == "fork"
 
     async def _text(self, agent: Agent, arguments: str, call: ToolCall | None) -> str:
         """Fill the file in. Neither an argument nor a command's output can add a shell line."""
@@ -100,9 +94,8 @@ class PromptFile(NamedTuple):
     def _fill(self, text: str, arguments: str) -> tuple[str, bool]:
         if self.place.fill:
             names = self.file.value("arguments")
-            return self.place.fill(
-                text, arguments, names.split() if isinstance(names, str) else names
-            )
+            listed = names.split() if isinstance(names, str) else names
+            return self.place.fill(text, arguments, listed)
         words = dict(enumerate(argument_words(arguments), 1))
         # In a skill, a `$1` is most likely shell code.
         pattern = r"\$ARGUMENTS()" if self.is_skill else r"\$(?:ARGUMENTS|([1-9])(?!\d))"

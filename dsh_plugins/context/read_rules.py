@@ -3,7 +3,7 @@
 from dsh_hookspecs.approval import Permission
 from dsh_plugins.kit import Agent, ToolCall
 
-AGAINST_THE_RULES = "a `deny` or `ask` rule is against reading it"
+AGAINST_THE_RULES = "a `deny` or `ask` rule for `read` covers it"
 
 
 async def is_restricted(agent: Agent, *paths: str) -> bool:

@@ -130,9 +130,8 @@ def _matching(agent: Agent, skills: Sequence[Skill], paths: Sequence[str]) -> se
 
 
 def _instructions(skill: Skill) -> str:
-    return skill.body() + (
-        f"\n\n(This skill's files are in {skill.folder})" if skill.folder else ""
-    )
+    note = f"\n\n(This skill's files are in {skill.folder})" if skill.folder else ""
+    return skill.body() + note
 
 
 async def _invoke(skill: Skill, agent: Agent, arguments: str) -> None:

@@ -74,10 +74,8 @@ def find_commands(agent: Agent, places: Sequence[Place]) -> Iterator[SlashComman
         except ConfigError as error:
             notice_once(agent, f"{error} It is skipped.")
             continue
-        description, hint = (
-            file.text("description") or _title(entry, file),
-            file.text("argument-hint"),
-        )
+        description = file.text("description") or _title(entry, file)
+        hint = file.text("argument-hint")
         yield SlashCommand(entry.name_in(file), partial(_run, entry, file), description, hint)
 
 
@@ -91,14 +89,10 @@ def _title(entry: Entry, file: MarkdownFile) -> str:
 async def _load(entry: Entry, file: MarkdownFile, call: ToolCall, arguments: str) -> str:
     from dsh_plugins.context.prompt_files import PromptFile
 
-    prompt = PromptFile(entry.name_in(file), file, entry.place, entry.kind == "skills")
-    return await prompt.load(call.agent, arguments, call)
+    return await PromptFile(entry, file).load(call.agent, arguments, call)
 
 
-async def _run(
-    entry: Entry, file: MarkdownFile, agent: Agent, arguments: str
-) -> CommandResult | None:
+async def _run(entry: Entry, file: MarkdownFile, agent: Agent, text: str) -> CommandResult | None:
     from dsh_plugins.context.prompt_files import PromptFile
 
-    prompt = PromptFile(entry.name_in(file), file, entry.place, entry.kind == "skills")
-    return await prompt.run(agent, arguments)
+    return await PromptFile(entry, file).run(agent, text)

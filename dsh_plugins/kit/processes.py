@@ -158,6 +158,7 @@ class Capture:
         self._head_limit, self._tail_limit = limit // 5, limit - limit // 5
         self._head, self._tail = bytearray(), b""
         self.size = 0
+        self._saving = trio.StrictFIFOLock()  # two streams may add at once
         self._file: FileWriter | None = None
         self._stack = AsyncExitStack()
         self._failure = ""
@@ -178,26 +179,27 @@ class Capture:
     def _fail(self, error: Exception) -> None:
         self._failure = self._failure or (getattr(error, "strerror", "") or str(error)).rstrip(".")
 
-    async def _save(self, chunk: bytes) -> None:
-        try:
-            if self._file is None:
-                file = self._fs.scratch_file(self._name)
-                self._file = await self._stack.enter_async_context(file)
-                await self._file.write(bytes(self._head) + self._tail)
-            await self._file.write(chunk[: MAX_SAVED_BYTES - self.size])
-        except (OSError, ToolError) as error:
-            self._fail(error)
+    async def _save(self, data: bytes) -> None:
+        async with self._saving:
+            try:
+                if self._file is None:
+                    file = self._fs.scratch_file(self._name)
+                    self._file = await self._stack.enter_async_context(file)
+                await self._file.write(data)
+            except (OSError, ToolError) as error:
+                self._fail(error)
 
     async def add(self, chunk: bytes) -> None:
         if self._on_output:
             self._on_output(chunk)
-        is_long = self.size + len(chunk) > self._head_limit + self._tail_limit
-        if is_long and self.size < MAX_SAVED_BYTES and not self._failure:
-            await self._save(chunk)
+        limit, start = self._head_limit + self._tail_limit, self.size
+        unsaved = bytes(self._head) + self._tail if start <= limit < start + len(chunk) else b""
         self.size += len(chunk)
         room = self._head_limit - len(self._head)
         self._head += chunk[:room]
         self._tail = (self._tail + chunk[room:][-self._tail_limit :])[-self._tail_limit :]
+        if self.size > limit and start < MAX_SAVED_BYTES and not self._failure:
+            await self._save(unsaved + chunk[: MAX_SAVED_BYTES - start])
 
     def text(self) -> str:
         if self.size <= self._head_limit + self._tail_limit:

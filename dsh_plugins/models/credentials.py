@@ -1,12 +1,13 @@
 """The `credentials` service. Keys are looked up for each request and never enter `os.environ`."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import attrs
 
+from dsh_hookspecs import Next
 from dsh_hookspecs.checks import is_key_name
 from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.launch import Launch
@@ -77,7 +78,7 @@ class CredentialStore(Service):
 
     @hookimpl(tryfirst=True)
     async def tools_post_execute(
-        self, result: ToolResult, call_next: Callable[..., Awaitable[ToolResult]]
+        self, result: ToolResult, call_next: Next[ToolResult]
     ) -> ToolResult:
         """Hide keys before other listeners can save a result or show it to someone."""
         shown = {"text": result.text, "value": result.value, "meta": result.meta}
@@ -89,7 +90,7 @@ class CredentialStore(Service):
 
     @hookimpl(tryfirst=True)
     async def agent_pre_step(
-        self, call_next: Callable[[], Awaitable[Sequence[Message] | Reject]]
+        self, call_next: Next[Sequence[Message] | Reject]
     ) -> Sequence[Message] | Reject:
         """Hide keys in what other plugins add, such as a hook's output or an attached file."""
         entering = await call_next()
@@ -116,20 +117,17 @@ class CredentialStore(Service):
         return attrs.evolve(message, content=blocks)
 
     def _find(self, name: str) -> tuple[str | None, str]:
-        for place, values in self._sources():
-            if value := str(values.get(name) or "").strip():
-                return place, value
-        return None, ""
-
-    def _sources(self) -> Iterator[tuple[str, Mapping[str, object]]]:
-        yield "environment", self.ctx.launch.env
+        if value := self.ctx.launch.env.get(name, "").strip():
+            return "environment", value
         for path in self._files:
             try:
-                yield str(path), self._values(path)
+                if value := str(self._values(path).get(name) or "").strip():
+                    return str(path), value
             except ConfigError as error:
                 if path is self._path:
                     raise
                 self._unusable[path] = str(error)  # a project's .env may not be meant for dsh
+        return None, ""
 
     def _values(self, path: Path) -> Mapping[str, object]:
         try:
@@ -152,8 +150,8 @@ class CredentialStore(Service):
         found: set[object] = {*self._resolved, *map(self.ctx.launch.env.get, names)}
         for path in self._files:
             with contextlib.suppress(ConfigError):  # `resolve` reports it, if the file is needed
-                values = self._values(path)
-                found.update(values.values() if path is self._path else map(values.get, names))
+                values = self._values(path).items()
+                found.update(key for name, key in values if path is self._path or name in names)
         keys = (str(value).strip() for value in found if value)
         return sorted(filter(_looks_like_a_key, keys), key=len, reverse=True)
 

@@ -50,7 +50,9 @@ class Router(Service):
         return {item.id: item for item in self._registered() if isinstance(item, Provider)}
 
     def route(self, config: ModelConfig) -> Route:
-        provider = self._provider(config.provider)
+        return self._route(self._provider(config.provider), config)
+
+    def _route(self, provider: Provider, config: ModelConfig) -> Route:
         model = next((model for model in provider.models if model.id == config.model), None)
         if model is None:
             if not (provider.any_model and config.model):
@@ -66,7 +68,7 @@ class Router(Service):
         if http and not self._lookup.has_asked(provider, config.model):
             with suppress(ModelError):  # the request itself will report a missing key
                 await self._lookup.ask(http, provider, config.model, await self._key(provider))
-        return self.route(config)
+        return self._route(provider, config)
 
     def has_key(self, provider: Provider) -> bool:
         name = provider.api_key_env
@@ -100,16 +102,16 @@ class Router(Service):
         if reply.finish == "stop" and not (reply.message.text.strip() or reply.message.calls):
             # A step is nudged instead, since the same request tends to get the same reply.
             retryable = request.purpose not in ("step", "probe")
-            raise ModelError(
-                "the model sent an empty reply.", "EMPTY_RESPONSE", retryable=retryable
-            )
+            problem = "the model sent an empty reply."
+            raise ModelError(problem, "EMPTY_RESPONSE", retryable=retryable)
         return reply
 
     async def _send_adjusted(self, request: Request, route: Route, on_deltas: OnDeltas) -> Reply:
         """Send a request, and repeat it if the refusal names a setting that is not yet in use."""
         provider, model = route
         adapter = self._adapter(provider._replace(api=route.compat("api", provider.api)))
-        learned = self._adjustments.setdefault(request.header.config.name, {})
+        name = request.header.config.name
+        learned = self._adjustments.setdefault(name, {})
         may_renew = bool(provider.api_key_command)
         while True:
             key, tried = await self._key(provider), {**model.compat, **learned}
@@ -125,14 +127,12 @@ class Router(Service):
                     may_renew = False
                     continue
                 wanted = adjustments(error).items()
-                new = {name: value for name, value in wanted if route.compat(name) != value}
+                new = {switch: value for switch, value in wanted if route.compat(switch) != value}
                 if not new:
                     raise
                 learned |= new
                 if "supportsReasoningEffort" in new:
-                    self.ctx.notice(
-                        f"{request.header.config.name} refuses the effort, so none is sent."
-                    )
+                    self.ctx.notice(f"{name} refuses the effort, so none is sent.")
 
     def _provider(self, id: str) -> Provider:
         for item in reversed(self._registered()):

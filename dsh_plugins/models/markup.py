@@ -63,10 +63,8 @@ class MarkupFilter:
             self._on_deltas([Delta("text", rest)])
         if text == message.text:
             return reply
-        others = [block for block in message.content if not isinstance(block, TextBlock)]
-        thoughts = [block for block in others if isinstance(block, ReasoningBlock)]
         blocks = [
-            *thoughts,
+            *(block for block in message.content if isinstance(block, ReasoningBlock)),
             *([ReasoningBlock(thought)] if thought else ()),
             *([TextBlock(text)] if text else ()),
             *(calls or message.calls),

@@ -4,14 +4,14 @@ import contextlib
 import math
 import weakref
 from argparse import ArgumentParser, Namespace
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Annotated, Any
 
 import attrs
 import trio
 
-from dsh_hookspecs import Json
+from dsh_hookspecs import Json, Next
 from dsh_hookspecs.checks import Check, PositiveInt
 from dsh_hookspecs.errors import ConfigError, ModelError
 from dsh_hookspecs.events import AssistantMessage, Event, SideReply, UsageEstimated
@@ -187,7 +187,7 @@ class TokenMeter(Service):
 
     @hookimpl(trylast=True)
     async def llm_stream(
-        self, request: Request, on_deltas: OnDeltas, call_next: Callable[..., Awaitable[Reply]]
+        self, request: Request, on_deltas: OnDeltas, call_next: Next[Reply]
     ) -> Reply:
         """Meter one attempt. This row comes after `llm-retry`, so it sees every one."""
         session, model = request.session, request.header.config.name
@@ -206,11 +206,7 @@ class TokenMeter(Service):
             return await self._count(request, known + estimated, on_deltas, call_next)
 
     async def _count(
-        self,
-        request: Request,
-        prompt: int,
-        on_deltas: OnDeltas,
-        call_next: Callable[..., Awaitable[Reply]],
+        self, request: Request, prompt: int, on_deltas: OnDeltas, call_next: Next[Reply]
     ) -> Reply:
         session, model = request.session, request.header.config.name
         account = self._accounts.get(session)
@@ -226,10 +222,10 @@ class TokenMeter(Service):
             if written or getattr(error, "code", "") in ("EMPTY_RESPONSE", "REFUSED"):
                 self._charge_and_log(session, model, Usage(prompt, sum(written) // 4))
             raise
-        if reply.usage and any(reply.usage):
-            cost = self.cost(model, reply.usage)
-            reply = reply._replace(cost=cost if reply.cost is None else reply.cost)
-            _charge(account, Spend(reply.usage or Usage(), reply.cost, 1))
+        if (usage := reply.usage) and any(usage):
+            if reply.cost is None:
+                reply = reply._replace(cost=self.cost(model, usage))
+            _charge(account, Spend(usage, reply.cost, 1))
         else:
             usage = Usage(prompt, sizes.message_tokens(reply.message))
             self._charge_and_log(session, model, usage)

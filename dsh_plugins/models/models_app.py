@@ -79,15 +79,11 @@ class ModelsApp(Service):
             name = f"{provider.id}/{model.id}"
             price = self.meter.price(name)
             key = "set" if self.llm.has_key(provider) else f"needs {provider.api_key_env}"
-            rows.append(
-                (
-                    f"{'>' if name == self.models.default.name else ' '} {name}",
-                    f"{model.context_window:,}",
-                    "yes" if model.images else "no",
-                    f"{price['input']:g} / {price['output']:g}" if price else "unknown",
-                    "none needed" if provider.key_optional or not provider.api_key_env else key,
-                )
-            )
+            key = "none needed" if provider.key_optional or not provider.api_key_env else key
+            mark = ">" if name == self.models.default.name else " "
+            rates = f"{price['input']:g} / {price['output']:g}" if price else "unknown"
+            images = "yes" if model.images else "no"
+            rows.append((f"{mark} {name}", f"{model.context_window:,}", images, rates, key))
         print(table(*rows))
         print("\n> is the default. `dsh models PROVIDER` asks an endpoint what it offers.")
 

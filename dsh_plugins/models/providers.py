@@ -17,9 +17,8 @@ class Providers:
 
     def apply(self, ctx: Context) -> None:
         known = presets(ctx.launch.env)
-        self._all = {
-            id: preset for id, preset in known.items() if id != "deepseek"
-        }  # a row of its own
+        # DeepSeek has a row of its own.
+        self._all = {id: preset for id, preset in known.items() if id != "deepseek"}
         if self.providers:
             from dsh_plugins.models.settings import read_provider
 

@@ -156,10 +156,8 @@ class Recovery:
 
     def _log(self, subject: str, *, messages: Sequence[str] = (), tool: str = "") -> None:
         model, earlier = self._header.config.name, self._session.last(events.PartLeftOut)
-        tools = [
-            *(earlier.tools if earlier and earlier.model == model else ()),
-            *filter(None, [tool]),
-        ]
+        tools = list(earlier.tools) if earlier and earlier.model == model else []
+        tools += [tool] if tool else []
         failure = Failure(self._error.code, str(self._error))
         self._session.log(
             events.PartLeftOut(failure=failure, messages=messages, model=model, tools=tools)

@@ -2,12 +2,13 @@
 
 import copy
 import random
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from typing import Annotated
 from weakref import WeakKeyDictionary
 
 import trio
 
+from dsh_hookspecs import Next
 from dsh_hookspecs.checks import Check, NonNegativeInt
 from dsh_hookspecs.errors import Failure, ModelError
 from dsh_hookspecs.events import PartLeftOut, RequestRetried
@@ -54,7 +55,7 @@ class Retry:
 
     @hookimpl(tryfirst=True)
     async def tools_offer(
-        self, agent: Agent, call_next: Callable[[], Awaitable[Sequence[ToolSchema]]]
+        self, agent: Agent, call_next: Next[Sequence[ToolSchema]]
     ) -> Sequence[ToolSchema]:
         """Hold back the tools that the provider has refused, and those above its limit."""
         schemas = await call_next()
@@ -77,7 +78,7 @@ class Retry:
 
     @hookimpl(trylast=True)
     async def llm_stream(
-        self, request: Request, on_deltas: OnDeltas, call_next: Callable[[], Awaitable[Reply]]
+        self, request: Request, on_deltas: OnDeltas, call_next: Next[Reply]
     ) -> Reply:
         retry = 0
         while True:

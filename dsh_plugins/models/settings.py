@@ -131,11 +131,8 @@ def read_provider(id: str, data: object, preset: Provider | None) -> Provider:
     base = preset or Provider(
         id, "openai-completions", any_model=not given.models, unlisted=unknown
     )
-    if (
-        not given.api
-        and id in _CHAT_ADDRESSES
-        and re.search(_CHAT_ADDRESSES[id], given.base_url or "")
-    ):
+    chat_address = _CHAT_ADDRESSES.get(id)
+    if chat_address and not given.api and re.search(chat_address, given.base_url or ""):
         base = base._replace(api="openai-completions")
     if given.api in _CLOUDS:
         base = base._replace(sign_in=_CLOUDS[given.api], key_optional=True)

@@ -3,6 +3,7 @@
 import io
 import re
 from contextlib import suppress
+from functools import partial
 
 from dsh_hookspecs import Next
 from dsh_hookspecs.execution import Fs, Policy
@@ -20,24 +21,18 @@ async def with_diff(
     fs: Fs, policy: Policy, call: ToolCall, action: Action, run: Next[ToolResult]
 ) -> ToolResult:
     """Run an editing call, and put the first of its files that changed into `meta["change"]`."""
-    contents = []
+    read = partial(comparable_content, fs, policy=policy, limit=_MAX_FILE_BYTES)
+    earlier = []
     for given in action.paths:
         with suppress(ToolError):  # the tool will say what is wrong with the path
             path = await fs.resolve(given, call.agent.cwd)
-            created = await fs.stat(path, policy) is None
-            contents.append(
-                (path, created, await comparable_content(fs, path, policy, _MAX_FILE_BYTES))
-            )
+            earlier.append((path, await fs.stat(path, policy) is None, await read(path)))
     result = await run()
     meta = result.meta or {}
-    for path, created, before in () if "change" in meta else contents:
-        after = await comparable_content(fs, path, policy, _MAX_FILE_BYTES)
-        if (
-            before is not None
-            and after is not None
-            and after != before
-            and b"\0" not in before + after
-        ):
+    for path, created, before in () if "change" in meta else earlier:
+        if before is None or (after := await read(path)) is None:
+            continue
+        if after != before and b"\0" not in before + after:
             change = {"path": path, "created": created, "diff": unified_diff(before, after)}
             return result._replace(meta={**meta, "change": change})
     return result

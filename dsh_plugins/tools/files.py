@@ -115,7 +115,7 @@ class Files:
     async def read_image(self, call: ToolCall, file_path: str) -> ToolResult:
         """Look at a PNG, JPEG, WebP or GIF file."""
         from dsh_plugins.kit import images
-        from dsh_plugins.tools.line_reader import read_whole
+        from dsh_plugins.tools.text_files import read_whole
 
         images.require_sight(call.agent)
         path, policy = await self.locate(call, file_path)

@@ -117,11 +117,8 @@ class PersistentBash:
         if bash.ended:
             del self._shells[call.agent]
             notes.append("[the shell has ended; the next call gets a new one]")
-        exit = bash.exit._replace(
-            code=bash.exit.code if code is None else code,
-            timed_out=code is None,
-            stdout=text,
-        )
+        exit = bash.exit._replace(timed_out=code is None, stdout=text)
+        exit = exit if code is None else exit._replace(code=code)
         on_timeout = "If it needs longer or never ends, run it with & and its output in a file"
         result = shell.report(exit, text, seconds, on_timeout)
         return result._replace(text="\n".join(filter(None, [result.text, *notes])))

@@ -50,9 +50,8 @@ class PersistentShell:
                 self._process = process
                 self.changes.notify()
                 try:
-                    self.exit = await processes.follow(
-                        process, self.receive, self.receive, math.inf
-                    )
+                    sink = self.receive
+                    self.exit = await processes.follow(process, sink, sink, math.inf)
                 finally:  # an interactive shell ignores SIGTERM, and passes this on to its jobs
                     with trio.move_on_after(1, shield=True):
                         await process.signal(signal.SIGHUP)

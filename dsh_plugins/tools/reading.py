@@ -1,5 +1,6 @@
 """Reads a window of lines from a text file, a folder, a notebook or a PDF."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -9,11 +10,13 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.execution import FileReader, Fs, Policy
 from dsh_plugins.kit import ToolCall, ToolError, ToolResult
 from dsh_plugins.kit.observations import MAX_HASHED_BYTES, observed
-from dsh_plugins.tools.line_reader import LineReader, cut, read_whole, require_text
+from dsh_plugins.tools.text_files import MAX_LINE_CHARS, cut, read_whole, require_text
 
 MAX_LINES = 2000
 MAX_BYTES = 51_200
 _NUMBERING_BYTES = 8
+_MAX_LINE_BYTES = MAX_LINE_CHARS * 4 + 4
+_CHUNK_BYTES = 256 * 1024
 _PDF_SECONDS = 60
 
 
@@ -82,12 +85,27 @@ def _lines(data: bytes, path: str) -> list[str]:
 
 
 async def _streamed_window(file: FileReader, skip: int, limit: int) -> _Window:
-    reader, lines, size = LineReader(file), list[str](), 0
-    skipped = await reader.skip(skip)
-    while len(lines) < limit and size < MAX_BYTES and await reader.has_more():
-        lines.append(await reader.line())
-        size += len(lines[-1].encode()) + _NUMBERING_BYTES
-    return _Window(skipped, lines, await reader.has_more())
+    """Read a window from a file of any size, in constant memory."""
+    require_text(chunk := await file.read(_CHUNK_BYTES), file.info.path)
+    data, passed, lines = chunk.removeprefix(BOM_UTF8), 0, list[str]()
+    while chunk:
+        count = data.count(b"\n")
+        if not lines and passed + count <= skip:
+            passed += count
+        elif count:
+            lines += map(_decoded, data.split(b"\n")[:-1])
+            if _window_of(lines, skip - passed, limit).more:
+                break
+        chunk = await file.read(_CHUNK_BYTES)
+        data = data.rpartition(b"\n")[2][:_MAX_LINE_BYTES] + chunk
+    if data and not chunk:  # the last line has no line break
+        lines.append(_decoded(data))
+    window = _window_of(lines, skip - passed, limit)
+    return window._replace(skipped=passed + window.skipped)
+
+
+def _decoded(line: bytes) -> str:
+    return line.removesuffix(b"\r").decode(errors="replace")
 
 
 def _window_of(source: Iterable[str], skip: int, limit: int) -> _Window:

@@ -35,6 +35,9 @@ class _Found(NamedTuple):
     folder: str
     """Where the paths in the output start."""
 
+    def names(self) -> list[str]:
+        return self.output.decode(errors="surrogateescape").split("\0")[:-1]
+
 
 def _describe(arguments: Json) -> Action:
     return Action("search", text_of(arguments, "pattern"), (text_of(arguments, "path") or ".",))
@@ -67,9 +70,9 @@ class Search:
         self, call: ToolCall, pattern: str, path: str, include_ignored: bool
     ) -> tuple[_Found, list[str]]:
         """Find the files that match a glob, newest first."""
-        from dsh_plugins.tools import globs
+        from dsh_plugins.tools.search_patterns import parse_glob
 
-        glob, flags = globs.parse(pattern), ["--files", *["--no-ignore"] * include_ignored]
+        glob, flags = parse_glob(pattern), ["--files", *["--no-ignore"] * include_ignored]
         if glob.folder:
             start = await self.fs.resolve(path or ".", call.agent.cwd)
             path = await self.fs.resolve(glob.folder, start)
@@ -77,8 +80,7 @@ class Search:
                 return _Found(b"", True, start), []
 
         def matching(found: _Found) -> list[str]:
-            names = found.output.decode(errors="surrogateescape").split("\0")[:-1]
-            return [name for name in names if glob.rest.fullmatch(name.removeprefix("./"))]
+            return [name for name in found.names() if glob.rest.fullmatch(name.removeprefix("./"))]
 
         # ripgrep sorts on one thread only. So it searches on all, and then sorts what it found,
         # unless that is more than a command line holds.
@@ -117,48 +119,38 @@ class Search:
         limit: int = 0,
     ) -> Annotated[ToolResult, "list[{path, line, text}]"]:
         """Search file contents with a ripgrep regular expression."""
-        from dsh_plugins.tools.grep_flags import file_flags
+        from dsh_plugins.tools.search_patterns import file_flags, pattern_flags
 
         flags = ["--line-number", "--with-filename", "--no-heading", "--no-context-separator"]
         flags += ["--max-columns=2000", "--max-columns-preview", f"--context={max(0, context)}"]
         flags += ["--crlf", "--ignore-case" if ignore_case else "--case-sensitive"]
         flags += ["--no-ignore"] * include_ignored + ["--files-with-matches"] * files_only
         flags += [f"--after-context={max(0, context, after)}", *file_flags(include)]
-        found, note = await self._search(call, flags, pattern, path, literal, multiline)
+        as_given = flags + pattern_flags(pattern, literal, multiline)
+        as_text = [] if literal else flags + pattern_flags(pattern, True, False)
+        found, note = await self._search(call, pattern, path, as_given, as_text)
         limit = min(limit, self.max_matches) if limit > 0 else self.max_matches
         if files_only:
-            names = found.output.decode(errors="surrogateescape").split("\0")[:-1]
-            result = await self._listing(call, found, sorted(names), limit)
+            result = await self._listing(call, found, sorted(found.names()), limit)
             result = result._replace(value=[{"path": path} for path in result.value])
         else:
             result = await self._matches(call, found, limit)
         return result._replace(text=note + result.text)
 
     async def _search(
-        self,
-        call: ToolCall,
-        flags: list[str],
-        pattern: str,
-        path: str,
-        literal: bool,
-        multiline: bool,
+        self, call: ToolCall, pattern: str, path: str, flags: list[str], as_text: list[str]
     ) -> tuple[_Found, str]:
         """Search, and if code such as `a[i]` finds nothing as a pattern, search for it as text."""
-        from dsh_plugins.tools.grep_flags import pattern_flags
-
         found, failure = _Found(b"", True, path), None
         try:
-            found = await self._ripgrep(
-                call, flags + pattern_flags(pattern, literal, multiline), path
-            )
+            found = await self._ripgrep(call, flags, path)
         except ToolError as error:
             if error.code != "SEARCH_INVALID_PATTERN":
                 raise
             failure = error
-        if not (found.output or literal) and (failure or re.fullmatch(_CODE, pattern)):
-            as_text = await self._ripgrep(call, flags + pattern_flags(pattern, True, False), path)
-            if as_text.output:
-                return as_text, "(No match as a regular expression. As plain text:)\n"
+        may_be_code = as_text and not found.output and (failure or re.fullmatch(_CODE, pattern))
+        if may_be_code and (plain := await self._ripgrep(call, as_text, path)).output:
+            return plain, "(No match as a regular expression. As plain text:)\n"
         if failure:
             raise failure
         return found, ""

@@ -67,7 +67,8 @@ class Shell:
         argv = self.argv(self.merge_streams + command if merged else command, policy)
         line = Command(argv, cwd, environment(call))
         if run_in_background:
-            return self._start_job(call, line, policy, description or command)
+            work = partial(self._run_as_job, line, policy)
+            return start_job(self.ctx, call.agent, call.name, description or command, work)
         seconds = min(timeout_ms or self.timeout_ms, self.max_timeout_ms) / 1000
         from dsh_plugins.tools.shell_output import shell_output
 
@@ -109,16 +110,9 @@ class Shell:
             done = await processes.run(self.subprocess, command, policy, *sinks, seconds)
         return done._replace(stdout=stdout.text(), stderr=stderr.text())
 
-    def _start_job(
-        self, call: ToolCall, command: Command, policy: Policy, label: str
-    ) -> ToolResult:
-        async def work(job: Job) -> str:
-            exit = await processes.run(
-                self.subprocess, command, policy, job.write, job.write, math.inf
-            )
-            return _job_outcome(exit)
-
-        return start_job(self.ctx, call.agent, call.name, label, work)
+    async def _run_as_job(self, command: Command, policy: Policy, job: Job) -> str:
+        exit = await processes.run(self.subprocess, command, policy, job.write, job.write, math.inf)
+        return _job_outcome(exit)
 
 
 def shell_tool(name: str, title: str, language: str) -> SignatureTool:

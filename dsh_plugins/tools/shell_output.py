@@ -15,13 +15,11 @@ from dsh_plugins.kit.progress import keep_output_so_far, live_output
 class ShellOutput:
     def __init__(self, capture: Capture, show: Callable[[bytes], None]) -> None:
         self._capture, self._show, self._plain = capture, show, PlainOutput()
-        self._adding = trio.StrictFIFOLock()
 
     async def add(self, chunk: bytes) -> None:
         self._show(chunk)
         if settled := self._plain.feed(chunk):
-            async with self._adding:  # two streams may add at once
-                await self._capture.add(settled)
+            await self._capture.add(settled)
 
     async def text(self) -> str:
         """Return the output, once the command has ended."""

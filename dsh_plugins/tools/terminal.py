@@ -58,9 +58,8 @@ class Terminal(PersistentShell):
             await self.send(text.encode())
             while not self.ended:
                 chunks = self._chunks
-                with trio.move_on_after(
-                    self._seconds_to_wait(idle, answered=chunks > before)
-                ) as quiet:
+                patience = self._seconds_to_wait(idle, answered=chunks > before)
+                with trio.move_on_after(patience) as quiet:
                     await self._more_than(chunks)
                 if quiet.cancelled_caught:
                     return "stdin_read" if self.at_prompt else "inferred_idle"

@@ -48,7 +48,7 @@ def test_a_command_that_links_to_a_denied_file_is_neither_listed_with_its_text_n
     (dsh.workspace / ".claude/commands").mkdir(parents=True)
     (dsh.workspace / ".claude/commands/go.md").symlink_to(dsh.file("private/plan.md", "MADE-UP"))
     turn = dsh.turn(call("skill", name="go"), say("ok"))
-    assert "rule is against" in turn.results[0] and b"MADE-UP" not in dsh.requests[-1].body
+    assert "covers it" in turn.results[0] and b"MADE-UP" not in dsh.requests[-1].body
 
 
 def test_long_instructions_give_way_to_nearer_ones(dsh):

@@ -1,11 +1,13 @@
 import io
 import json
+import random
 
 import pypdf
 import pytest
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from dsh_plugins.testing import execute
+from dsh_plugins.tools import reading
 
 
 async def read(agent, path, **window):
@@ -114,3 +116,17 @@ async def test_a_pdf_is_read_by_pages_or_refused_with_a_reason(dsh, agent):
     dsh.file("locked.pdf", pdf("secret", password="x")), dsh.file("cut.pdf", pdf("a")[:200])
     assert "needs a password" in (await read(agent, "locked.pdf")).text
     assert "cannot be read as a PDF" in (await read(agent, "cut.pdf")).text
+
+
+async def test_a_file_too_large_to_hold_is_read_like_a_small_one(dsh, agent, monkeypatch):
+    monkeypatch.setattr(reading, "_CHUNK_BYTES", 700)
+    for seed in range(60):
+        chance = random.Random(seed)
+        pieces = ["\n", "\r\n", "a\n", "é" * 300, "😀" * 2001, "b" * 9000 + "\n"]
+        dsh.file("a", "\ufeff" * (seed % 2) + "".join(chance.choices(pieces, k=seed)))
+        window = {"offset": chance.randint(1, 1 + seed * 2 // 3), "limit": chance.randint(0, 9)}
+        texts = []
+        for largest in (10**9, -1):
+            monkeypatch.setattr(reading, "MAX_HASHED_BYTES", largest)
+            texts.append((await execute(agent, "read", file_path="a", **window)).text)
+        assert texts[0] == texts[1], seed

@@ -1,6 +1,7 @@
 """What the members of a model family have in common, whoever hosts them."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 from dsh_hookspecs import Json
@@ -85,6 +86,7 @@ _FAMILIES = (
 # fmt: on
 
 
+@cache
 def family_facts(model: str) -> Json:
     """Return the fields of `Model` that follow from a model's id, or none if it is unfamiliar."""
     name = model.lower().replace(".", "-")

@@ -3,33 +3,29 @@
 The user's settings come first, then the endpoint, then the published list, then the family.
 """
 
-import contextlib
-import time
-from functools import cache, cached_property
-
 import trio
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.http import Http
 from dsh_hookspecs.launch import Launch
 from dsh_hookspecs.models import Model, Provider
-from dsh_plugins.kit import json
 from dsh_plugins.models.catalog.families import family_facts
-from dsh_plugins.models.catalog.price_list import PriceList
+from dsh_plugins.models.catalog.price_list import PriceList, SavedFacts, today
 
 _ASKING_SECONDS = 10
-_family_facts = cache(family_facts)
 
 
 class Lookup:
     def __init__(self, launch: Launch) -> None:
-        self._env, self._path = launch.env, launch.home / "cache" / "models.json"
+        self._env = launch.env
+        self._saved = SavedFacts(launch.home / "cache" / "models.json", today)
+        """What hosted endpoints told earlier runs today, which spares a request."""
         self._price_list = PriceList(launch.home / "cache" / "prices.json")
         self._reported: dict[str, Json] = {}
 
     def completed(self, provider: Provider, model: Model) -> Model:
         """Return a model with each assumed field replaced by the best fact that is known."""
-        family = _family_facts(model.id)
+        family = family_facts(model.id)
         # A local server runs with less than a family's full limits, and often without its vision.
         facts = {} if provider.compat.get("local") else dict(family)
         facts |= self._price_list.facts(provider.catalog, model.id) if provider.catalog else {}
@@ -52,7 +48,7 @@ class Lookup:
 
         name = _name(provider, model)
         is_stable = provider.base_url.startswith("https:") and not provider.compat.get("local")
-        facts = self._saved.get(name, {}) if is_stable else {}
+        facts = self._saved.entries.get(name, {}) if is_stable else {}
         if not facts:
             try:
                 with trio.move_on_after(_ASKING_SECONDS):
@@ -60,26 +56,8 @@ class Lookup:
             except HttpError:
                 return
             if facts and is_stable:
-                self._save(name, facts)
+                self._saved.update({name: facts})
         self._reported[name] = facts
-
-    @cached_property
-    def _day(self) -> str:
-        return time.strftime("%F", time.gmtime())
-
-    @cached_property
-    def _saved(self) -> dict[str, Json]:
-        """Return what hosted endpoints told earlier runs today, which spares a request."""
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-            saved = json.loads(self._path.read_bytes())[self._day]
-            return {name: dict(facts) for name, facts in saved.items()}
-        return {}
-
-    def _save(self, name: str, facts: Json) -> None:
-        self._saved[name] = facts
-        with contextlib.suppress(OSError):  # a file that is missing or torn only costs time
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._path.write_bytes(json.dumps({self._day: self._saved}))
 
 
 def _name(provider: Provider, model: str) -> str:

@@ -12,6 +12,7 @@ from dsh_plugins.models.protocols.chat_completions import ChatCompletions
 from dsh_plugins.models.protocols.messages import Messages
 from dsh_plugins.models.protocols.responses import Responses
 from dsh_plugins.models.protocols.wire import Wire
+from dsh_plugins.models.transport import Transport
 
 _SCOPE = "https://cognitiveservices.azure.com/.default"
 
@@ -20,15 +21,15 @@ class Azure(Cloud):
     extra = "azure"
     advice = "Run `az login`, or set AZURE_OPENAI_API_KEY."
 
+    def __init__(self, transport: Transport) -> None:
+        super().__init__(transport)
+        self._claude, self._gpt = Messages(transport), Responses(transport)
+        self._others = ChatCompletions(transport)
+
     def wire(self, model: str) -> Wire:
         if "claude" in model.lower():
-            return self._wires[Messages]
-        is_openai = re.match(r"gpt-(?!oss)|o\d", model.lower())
-        return self._wires[Responses if is_openai else ChatCompletions]
-
-    @cached_property
-    def _wires(self) -> dict[type[Wire], Wire]:
-        return {kind: kind(self.transport) for kind in (Messages, Responses, ChatCompletions)}
+            return self._claude
+        return self._gpt if re.match(r"gpt-(?!oss)|o\d", model.lower()) else self._others
 
     async def stream(
         self, request: Request, route: Route, key: str | None, on_deltas: OnDeltas
@@ -39,7 +40,7 @@ class Azure(Cloud):
         if not resource:
             problem = "Azure needs an address. Set AZURE_OPENAI_ENDPOINT to that of your resource."
             raise ModelError(problem, "MISSING_CREDENTIAL")
-        is_claude = isinstance(self.wire(route.model.id), Messages)
+        is_claude = self.wire(route.model.id) is self._claude
         if is_claude:
             resource = resource.replace(".openai.azure.com", ".services.ai.azure.com")
         token = None if key else await self.signed_in(lambda: self._token_provider())
@@ -61,6 +62,3 @@ class Azure(Cloud):
         logging.getLogger("azure").addHandler(logging.NullHandler())  # it logs what it raises
         provider: Callable[[], str] = get_bearer_token_provider(DefaultAzureCredential(), _SCOPE)
         return provider
-
-
-WIRE = Azure

@@ -23,8 +23,7 @@ class Cloud(ABC):
     """How to sign in."""
 
     def __init__(self, transport: Transport) -> None:
-        self.transport, self.env = transport, transport.ctx.launch.env
-        self._lock = trio.Lock()
+        self._env, self._lock = transport.ctx.launch.env, trio.Lock()
 
     @abstractmethod
     def wire(self, model: str) -> Wire:
@@ -46,7 +45,7 @@ class Cloud(ABC):
 
     def setting(self, *names: str) -> str:
         """Return the value of the first of these variables that is set."""
-        return next(filter(None, (self.env.get(name, "").strip() for name in names)), "")
+        return next(filter(None, (self._env.get(name, "").strip() for name in names)), "")
 
     @contextmanager
     def importing(self) -> Iterator[None]:

@@ -14,21 +14,33 @@ from dsh_plugins.models.clouds.base import Cloud
 from dsh_plugins.models.protocols.chat_completions import ChatCompletions
 from dsh_plugins.models.protocols.messages import EventReader, Messages
 from dsh_plugins.models.protocols.wire import Target, Wire
+from dsh_plugins.models.transport import Transport
 
 
 class Bedrock(Cloud):
     extra = "bedrock"
     advice = "Run `aws sso login`, or set AWS_PROFILE or AWS_BEARER_TOKEN_BEDROCK."
 
+    def __init__(self, transport: Transport) -> None:
+        super().__init__(transport)
+        self._claude = _Claude(transport, self._claude_target)
+        self._others = ChatCompletions(transport, self._chat_target)
+
     def wire(self, model: str) -> Wire:
         # The ARN of an inference profile does not name its model, which is most often Claude.
-        return self._wires["claude" in model or "inference-profile/" in model]
+        return self._claude if "claude" in model or "inference-profile/" in model else self._others
 
-    @cached_property
-    def _wires(self) -> dict[bool, Wire]:
-        return {True: _Claude(self), False: _Chat(self)}
+    async def _claude_target(self, route: Route, key: str | None, body: bytes) -> Target:
+        with self.importing():  # a key replaces the signature, but not the reader of frames
+            _Frames()
+        path = f"/model/{quote(route.model.id, safe=':')}/invoke-with-response-stream"
+        url, headers = await self._target(route.provider, path, key, body)
+        return url, headers | {"accept": "application/json"}
 
-    async def target(self, provider: Provider, path: str, key: str | None, body: bytes) -> Target:
+    async def _chat_target(self, route: Route, key: str | None, body: bytes) -> Target:
+        return await self._target(route.provider, "/openai/v1/chat/completions", key, body)
+
+    async def _target(self, provider: Provider, path: str, key: str | None, body: bytes) -> Target:
         region = self.setting("AWS_REGION", "AWS_DEFAULT_REGION")
         if not region and not (key and provider.base_url):
             region = await self.signed_in(lambda: self._session.get_config_variable("region"))
@@ -58,15 +70,6 @@ class Bedrock(Cloud):
         request = AWSRequest("POST", url, data=body)
         SigV4Auth(credentials.get_frozen_credentials(), "bedrock", region).add_auth(request)
         return dict(request.headers)
-
-
-class _Chat(ChatCompletions):
-    def __init__(self, cloud: Bedrock) -> None:
-        super().__init__(cloud.transport)
-        self._cloud = cloud
-
-    async def target(self, route: Route, key: str | None, body: bytes) -> Target:
-        return await self._cloud.target(route.provider, f"/openai/v1{self.path}", key, body)
 
 
 class _Frames:
@@ -106,19 +109,5 @@ class _FrameReader(EventReader):
 class _Claude(Messages):
     reader_class = _FrameReader
 
-    def __init__(self, cloud: Bedrock) -> None:
-        super().__init__(cloud.transport)
-        self._cloud = cloud
-
     def opening(self, request: Request, route: Route) -> Json:
         return {"anthropic_version": "bedrock-2023-05-31"}
-
-    async def target(self, route: Route, key: str | None, body: bytes) -> Target:
-        with self._cloud.importing():  # a key replaces the signature, but not the reader of frames
-            _Frames()
-        path = f"/model/{quote(route.model.id, safe=':')}/invoke-with-response-stream"
-        url, headers = await self._cloud.target(route.provider, path, key, body)
-        return url, headers | {"accept": "application/json"}
-
-
-WIRE = Bedrock

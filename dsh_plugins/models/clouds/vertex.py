@@ -6,12 +6,13 @@ from urllib.parse import quote
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ModelError
-from dsh_hookspecs.models import Provider, Request, Route
+from dsh_hookspecs.models import Request, Route
 from dsh_plugins.models.clouds.base import Cloud
 from dsh_plugins.models.protocols.chat_chunks import ChunkReader
 from dsh_plugins.models.protocols.chat_completions import ChatCompletions
 from dsh_plugins.models.protocols.messages import Messages
 from dsh_plugins.models.protocols.wire import Target, Wire
+from dsh_plugins.models.transport import Transport
 
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 _HOSTS = {
@@ -25,14 +26,21 @@ class Vertex(Cloud):
     extra = "vertex"
     advice = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
 
+    def __init__(self, transport: Transport) -> None:
+        super().__init__(transport)
+        self._claude, self._others = (
+            _Claude(transport, self._target),
+            _Chat(transport, self._target),
+        )
+
     def wire(self, model: str) -> Wire:
-        return self._wires[model.startswith("claude")]
+        return self._claude if model.startswith("claude") else self._others
 
-    @cached_property
-    def _wires(self) -> dict[bool, Wire]:
-        return {True: _Claude(self), False: _Chat(self)}
-
-    async def target(self, provider: Provider, path: str, key: str | None) -> Target:
+    async def _target(self, route: Route, key: str | None, body: bytes) -> Target:
+        provider, id = route.provider, route.model.id
+        path = "/endpoints/openapi/chat/completions"
+        if self.wire(id) is self._claude:
+            path = f"/publishers/anthropic/models/{quote(id, safe='@')}:streamRawPredict"
         project = self.setting("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID")
         headers = {"authorization": f"Bearer {key}"}
         if not key:
@@ -67,10 +75,6 @@ class Vertex(Cloud):
 
 
 class _Chat(ChatCompletions):
-    def __init__(self, cloud: Vertex) -> None:
-        super().__init__(cloud.transport)
-        self._cloud = cloud
-
     def prepare(self, request: Request, route: Route) -> tuple[bytes, ChunkReader]:
         id, compat = route.model.id, route.model.compat
         model = route.model._replace(
@@ -79,21 +83,7 @@ class _Chat(ChatCompletions):
         )
         return super().prepare(request, route._replace(model=model))
 
-    async def target(self, route: Route, key: str | None, body: bytes) -> Target:
-        return await self._cloud.target(route.provider, f"/endpoints/openapi{self.path}", key)
-
 
 class _Claude(Messages):
-    def __init__(self, cloud: Vertex) -> None:
-        super().__init__(cloud.transport)
-        self._cloud = cloud
-
     def opening(self, request: Request, route: Route) -> Json:
         return {"anthropic_version": "vertex-2023-10-16", "stream": True}
-
-    async def target(self, route: Route, key: str | None, body: bytes) -> Target:
-        path = f"/publishers/anthropic/models/{quote(route.model.id, safe='@')}:streamRawPredict"
-        return await self._cloud.target(route.provider, path, key)
-
-
-WIRE = Vertex

@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 
 inject = ["llm_transport"]
 
-_MODULES = {
-    "openai-completions": "protocols.chat_completions",
-    "anthropic-messages": "protocols.messages",
-    "openai-responses": "protocols.responses",
-    "ollama-chat": "protocols.ollama",
-    "azure": "clouds.azure",
-    "bedrock": "clouds.bedrock",
-    "vertex": "clouds.vertex",
+_CLASSES = {
+    "openai-completions": ("protocols.chat_completions", "ChatCompletions"),
+    "anthropic-messages": ("protocols.messages", "Messages"),
+    "openai-responses": ("protocols.responses", "Responses"),
+    "ollama-chat": ("protocols.ollama", "OllamaChat"),
+    "azure": ("clouds.azure", "Azure"),
+    "bedrock": ("clouds.bedrock", "Bedrock"),
+    "vertex": ("clouds.vertex", "Vertex"),
 }
 
 
@@ -32,7 +32,8 @@ class _LazyAdapter:
 
     @cached_property
     def _wire(self) -> Wire:
-        wire: Wire = import_module(f"dsh_plugins.models.{_MODULES[self.api]}").WIRE(self._transport)
+        module, name = _CLASSES[self.api]
+        wire: Wire = getattr(import_module(f"dsh_plugins.models.{module}"), name)(self._transport)
         return wire
 
     async def stream(
@@ -45,7 +46,7 @@ class _LazyAdapter:
 
 
 def apply(ctx: Context) -> None:
-    adapters = [_LazyAdapter(api, ctx.llm_transport) for api in _MODULES]
+    adapters = [_LazyAdapter(api, ctx.llm_transport) for api in _CLASSES]
 
     def offer(register: Callable[[Adapter], None]) -> None:
         for adapter in adapters:

@@ -146,10 +146,8 @@ class ChunkReader(wire.Reader):
 
     def blocks(self) -> Iterator[Block]:
         if self._reasoning or self._details:
-            details = [*map(_in_one_piece, self._details)]
-            kept = self.keep(
-                field=self._reasoning_field, details=details or None, prefix=self._prefix
-            )
+            details = [*map(_in_one_piece, self._details)] or None
+            kept = self.keep(field=self._reasoning_field, details=details, prefix=self._prefix)
             yield ReasoningBlock("".join(self._reasoning), kept)
         if self._text:
             yield TextBlock("".join(self._text))

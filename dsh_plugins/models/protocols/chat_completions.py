@@ -157,6 +157,3 @@ def _thinking(effort: str | None, format: str) -> Json:
 def spell_tool(name: str, description: str, parameters: Json) -> Json:
     function = {"name": name, "description": description, "parameters": parameters}
     return {"type": "function", "function": function}
-
-
-WIRE = ChatCompletions

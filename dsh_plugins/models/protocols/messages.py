@@ -82,12 +82,9 @@ class MessagesHistory(EncodedHistory):
             elif isinstance(block, TextBlock) and block.text.strip():
                 blocks.append(_part(block.text))
             elif isinstance(block, CallBlock):
-                call = {
-                    "type": "tool_use",
-                    "id": self.call_id(message, block),
-                    "name": wire.legal_name(block.name),
-                }
-                blocks.append(call | {"input": wire.parsed(block.arguments) or {}})
+                id, name = self.call_id(message, block), wire.legal_name(block.name)
+                arguments = wire.parsed(block.arguments) or {}
+                blocks.append({"type": "tool_use", "id": id, "name": name, "input": arguments})
         thinks = any(block["type"] == "thinking" for block in blocks)
         if blocks and not thinks and wire.thinking_format(self.route) == "deepseek":
             blocks.insert(0, {"type": "thinking", "thinking": "", "signature": ""})
@@ -186,10 +183,8 @@ class EventReader(wire.Reader):
                 case "redacted_thinking":
                     yield ReasoningBlock("", self.keep(data=block.get("data"), prefix=self._prefix))
                 case "tool_use":
-                    arguments = text or wire.as_text(block.get("input") or {})
-                    yield CallBlock(
-                        block.get("id") or "", block.get("name") or "unnamed", arguments
-                    )
+                    id, name = block.get("id") or "", block.get("name") or "unnamed"
+                    yield CallBlock(id, name, text or wire.as_text(block.get("input") or {}))
 
 
 class Messages(wire.Wire):
@@ -249,6 +244,3 @@ def _tool(name: str, description: str, parameters: Json) -> Json:
 def _eager_tool(name: str, description: str, parameters: Json) -> Json:
     """Ask for arguments as they are written. Claude is otherwise silent during a long call."""
     return _tool(name, description, parameters) | {"eager_input_streaming": True}
-
-
-WIRE = Messages

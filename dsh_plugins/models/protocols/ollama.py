@@ -23,19 +23,15 @@ class OllamaHistory(ChatHistory):
         return super().result_item(message, call_id, text) | {"tool_name": name}
 
     def assistant_item(self, message: Message) -> Json:
-        calls = [
-            {
-                "id": self.call_id(message, call),
-                "function": {
-                    "name": wire.legal_name(call.name),
-                    "arguments": wire.parsed(call.arguments) or {},
-                },
-            }
-            for call in message.calls
-        ]
+        calls = [self._call(message, call) for call in message.calls]
         thinking = message.reasoning if message.source == self.model else ""
         item = {"role": "assistant", "content": message.text}
         return item | wire.present({"thinking": thinking or None, "tool_calls": calls or None})
+
+    def _call(self, message: Message, call: CallBlock) -> Json:
+        name, arguments = wire.legal_name(call.name), wire.parsed(call.arguments) or {}
+        function = {"name": name, "arguments": arguments}
+        return {"id": self.call_id(message, call), "function": function}
 
 
 class _Lines:
@@ -45,13 +41,12 @@ class _Lines:
         self._unfinished = bytearray()
 
     def feed(self, data: bytes) -> list[bytes]:
-        whole, newline, rest = data.rpartition(b"\n")
-        lines = (bytes(self._unfinished) + whole).split(b"\n") if newline else []
-        if newline:
-            self._unfinished.clear()
-        self._unfinished += rest
+        self._unfinished += data
         exchange.check_size(len(self._unfinished))
-        return lines
+        if b"\n" not in data:
+            return []
+        *lines, self._unfinished = self._unfinished.split(b"\n")
+        return list(map(bytes, lines))
 
     def end(self) -> list[bytes]:
         return [bytes(self._unfinished)]
@@ -81,9 +76,8 @@ class LineReader(wire.Reader):
             self.deltas.append(("call", arguments))
         if line.get("done"):
             self.done, self.ending = True, line.get("done_reason")
-            self.usage = Usage(
-                wire.count(line, "prompt_eval_count"), wire.count(line, "eval_count")
-            )
+            prompt, output = wire.count(line, "prompt_eval_count"), wire.count(line, "eval_count")
+            self.usage = Usage(prompt, output)
 
     def blocks(self) -> Iterator[Block]:
         if thought := "".join(self._pieces["reasoning"]):
@@ -121,6 +115,3 @@ class OllamaChat(wire.Wire):
         tools = wire.encode_tools(request, route, spell_tool)
         messages = self.encode_history(request, route).pieces()
         return wire.body(settings, tools, "messages", *messages), LineReader(route)
-
-
-WIRE = OllamaChat

@@ -134,9 +134,8 @@ class ItemReader(wire.Reader):
             content, id = item.get("content") or [], item.get("id") or None
             match item.get("type"):
                 case "reasoning":
-                    text = "\n\n".join(
-                        part["text"] for part in content or item.get("summary") or ()
-                    )
+                    parts = content or item.get("summary") or ()
+                    text = "\n\n".join(part["text"] for part in parts)
                     whole = {key: value for key, value in item.items() if key != "status"}
                     yield ReasoningBlock(text, self.keep(item=wire.present(whole)))
                 case "message":
@@ -182,6 +181,3 @@ class Responses(wire.Wire):
 def _tool(name: str, description: str, parameters: Json) -> Json:
     function = {"name": name, "description": description, "parameters": parameters}
     return {"type": "function", **function, "strict": False}
-
-
-WIRE = Responses

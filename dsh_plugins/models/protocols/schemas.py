@@ -67,9 +67,8 @@ def _merged(first: Json, second: Json) -> Json:
     if "properties" in merged:
         merged["properties"] = first.get("properties", {}) | second.get("properties", {})
     if "required" in merged:
-        merged["required"] = [
-            *dict.fromkeys(first.get("required", []) + second.get("required", []))
-        ]
+        names = first.get("required", []) + second.get("required", [])
+        merged["required"] = list(dict.fromkeys(names))
     return merged
 
 

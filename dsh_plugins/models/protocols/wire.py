@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Awaitable, Callable, Iterable
+from functools import lru_cache, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,15 +13,9 @@ import attrs
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ModelError
-from dsh_hookspecs.messages import (
-    Block,
-    CallBlock,
-    ImageBlock,
-    Message,
-)
+from dsh_hookspecs.messages import Block, CallBlock, ImageBlock, Message
 from dsh_hookspecs.models import (
     Finish,
-    Header,
     OnDeltas,
     Provider,
     Reply,
@@ -45,6 +39,8 @@ GOOD_ENDINGS = _CALL_ENDINGS.union(
 _ABSURD_COUNT = 10**12
 Target = tuple[str, dict[str, str]]
 """The address of a request, and its headers."""
+FindTarget = Callable[[Route, str | None, bytes], Awaitable[Target]]
+"""Takes the route, the key and the body. A cloud has its own addresses, and may sign the body."""
 
 
 class Reader(ABC):
@@ -96,14 +92,14 @@ class Reader(ABC):
 
 
 class Wire(ABC):
-    """One protocol: how a request is spelled, and how its reply is read."""
+    """One protocol: how a request is encoded, and how its reply is read."""
 
     path: str
     listing = "/models"
     history_class: type[EncodedHistory]
 
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
+    def __init__(self, transport: Transport, find_target: FindTarget | None = None) -> None:
+        self._transport, self._find_target = transport, find_target or self._usual_target
         self._folds: WeakKeyDictionary[object, tuple[object, HistoryFold[Any]]]
         self._folds = WeakKeyDictionary()
 
@@ -117,7 +113,7 @@ class Wire(ABC):
     def key_headers(self, key: str | None) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"} if key else {}
 
-    async def target(self, route: Route, key: str | None, body: bytes) -> Target:
+    async def _usual_target(self, route: Route, key: str | None, body: bytes) -> Target:
         return self._address(route.provider, self.path, key)
 
     def explain(self, error: ModelError, route: Route) -> str:
@@ -132,7 +128,7 @@ class Wire(ABC):
     ) -> Reply:
         body, reader = self.prepare(request, route)
         _check_limit(len(body), route, "maxRequestBytes", "bytes")
-        url, headers = await self.target(route, key, body)
+        url, headers = await self._find_target(route, key, body)
         try:
             await exchange.stream(self._transport, url, headers, body, reader, on_deltas)
         except ModelError as error:
@@ -155,15 +151,11 @@ class Wire(ABC):
         lineage, variant = request.history.lineage, (request.header, route)
         known = self._folds.get(lineage)
         if known is None or known[0] != variant:
-            known = variant, self._fold(request.header, route)
-            self._folds[lineage] = known
+            start = partial(self.history_class, request.header, route)
+            known = self._folds[lineage] = variant, HistoryFold(start, self.history_class.add)
         encoded = known[1](request.history)
         _check_limit(encoded.images, route, "maxImages", "images")
         return encoded
-
-    def _fold(self, header: Header, route: Route) -> HistoryFold[EncodedHistory]:
-        kind = self.history_class
-        return HistoryFold(lambda: kind(header, route), kind.add)
 
     def _address(self, provider: Provider, path: str, key: str | None) -> Target:
         address, mark, query = provider.base_url.partition("?")

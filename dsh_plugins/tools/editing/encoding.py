@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dsh_plugins.kit import ToolError
-from dsh_plugins.tools.line_reader import CUT_MARK
+from dsh_plugins.tools.text_files import CUT_MARK
 
 _LF, _CRLF = b"\n", b"\r\n"
 _LINE_END = re.compile(rb"\r?\n")

@@ -17,7 +17,7 @@ from dsh_hookspecs import Json
 from dsh_hookspecs.execution import Command, Fs, Policy, Subprocess
 from dsh_plugins.kit import Agent, ToolError
 from dsh_plugins.kit.observations import digest
-from dsh_plugins.tools.line_reader import read_whole
+from dsh_plugins.tools.text_files import read_whole
 
 _MOVE = '[ ! -e "$2" ] && [ ! -L "$2" ] && mkdir -p -- "${2%/*}/" && mv -- "$1" "$2"'
 _IS_MOVED = '[ ! -e "$1" ] && [ ! -L "$1" ] && { [ -e "$2" ] || [ -L "$2" ]; }'

@@ -65,14 +65,6 @@ def _log_each_file(call: ToolCall, results: Sequence[ToolResult]) -> None:
     """Log each file as an inner call, since the apps draw one diff for a call."""
     log = call.agent.session.log
     for number, result in enumerate(results, 1):
-        id, arguments = f"{call.id}:{number}", {"file_path": result.value["path"]}
-        log(
-            events.ScriptCallStarted(
-                call_id=id, parent_call_id=call.id, name="edit", arguments=arguments
-            )
-        )
-        log(
-            events.ScriptCallEnded(
-                call_id=id, parent_call_id=call.id, name="edit", text=result.text, meta=result.meta
-            )
-        )
+        inner: Json = {"call_id": f"{call.id}:{number}", "parent_call_id": call.id, "name": "edit"}
+        log(events.ScriptCallStarted(**inner, arguments={"file_path": result.value["path"]}))
+        log(events.ScriptCallEnded(**inner, text=result.text, meta=result.meta))

@@ -17,7 +17,7 @@ from dsh_plugins.tools.diffs import unified_diff
 from dsh_plugins.tools.editing import JOURNAL_FOLDER, encoding, syntax
 from dsh_plugins.tools.editing.journal import Move, Steps, Write, recorded
 from dsh_plugins.tools.editing.replacing import Edited, replaced
-from dsh_plugins.tools.line_reader import read_whole, require_text
+from dsh_plugins.tools.text_files import read_whole, require_text
 
 _LINKS_LEFT = "Its hard links from elsewhere, such as a package store, keep the old content."
 

@@ -27,9 +27,8 @@ async def deepseek(ctx: Context, query: str, model: str) -> Findings:
         "tools": [{"type": "web_search_20250305", "name": "web_search", "max_uses": 3}],
     }
     url, version = f"{root}/anthropic/v1/messages", {"anthropic-version": "2023-06-01"}
-    return await _post(
-        ctx, url, provider.api_key_env, version, body, partial(_read_message, f"deepseek/{model}")
-    )
+    read = partial(_read_message, f"deepseek/{model}")
+    return await _post(ctx, url, provider.api_key_env, version, body, read)
 
 
 def _read_message(model: str, reply: Json) -> Findings:
@@ -46,9 +45,8 @@ def _read_message(model: str, reply: Json) -> Findings:
         for search in hits
         for h in search
     ]
-    return Findings(
-        sources, "".join(block["text"] for block in texts).strip(), (model, _usage(reply))
-    )
+    answer = "".join(block["text"] for block in texts).strip()
+    return Findings(sources, answer, (model, _usage(reply)))
 
 
 def _usage(reply: Json) -> Usage:
@@ -80,10 +78,8 @@ async def _post(
     query: Json,
     read: Callable[[Json], Findings],
 ) -> Findings:
-    own = {"x-api-key": ctx.credentials.resolve(key_name), "content-type": "application/json"}
-    async with request(
-        ctx.require(Http), "POST", url, headers | own, json.dumps(query)
-    ) as response:
+    headers |= {"x-api-key": ctx.credentials.resolve(key_name), "content-type": "application/json"}
+    async with request(ctx.require(Http), "POST", url, headers, json.dumps(query)) as response:
         body = await response.read(_MAX_REPLY_BYTES)
     if response.status != 200:
         words = ctx.credentials.redact(body.decode(errors="replace"))[:300]
