@@ -48,26 +48,20 @@ def work_goes_on(agent: Agent) -> bool:
 
 def _add_flags(parser: ArgumentParser) -> None:
     help = "the work is done only when this passes in the sandbox; failures go back to the agent"
-    parser.add_argument("--verify", metavar="COMMAND", type=_command, help=help)
+    parser.add_argument("--verify", metavar="COMMAND", type=_not_empty, help=help)
     help = "how often the command may run (default: 3)"
     parser.add_argument("--verify-attempts", metavar="N", type=count, help=help)
     help = "how long it may take each time (default: 600)"
     parser.add_argument("--verify-timeout", metavar="SECONDS", type=count, help=help)
     help = "verify against the original content of this file, folder or pattern; may be repeated"
-    parser.add_argument("--protect", metavar="PATH", action="append", type=_path, help=help)
+    parser.add_argument("--protect", metavar="PATH", action="append", type=_not_empty, help=help)
     help = "the answer is JSON that fits this JSON Schema, or the run fails"
     parser.add_argument("--output-schema", metavar="FILE", type=_schema, help=help)
 
 
-def _command(text: str) -> str:
+def _not_empty(text: str) -> str:
     if not text.strip():
-        raise ArgumentTypeError("the command is empty. Give one, such as 'make test'")
-    return text
-
-
-def _path(text: str) -> str:
-    if not text.strip():
-        raise ArgumentTypeError("the path is empty. Give one, such as 'tests'")
+        raise ArgumentTypeError("the value is empty. Give one")
     return text
 
 

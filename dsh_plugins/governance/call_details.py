@@ -32,9 +32,8 @@ async def detail_of(call: ToolCall) -> tuple[DetailKind, str]:
         files = [f"+++ {await real(path)}" for path in action.paths]
         return "diff", "\n".join([*files, action.code])
     if action.new_text is not None and len(action.paths) == 1:
-        return "diff", await _diff(
-            call, await real(action.paths[0]), action.old_text, action.new_text
-        )
+        path = await real(action.paths[0])
+        return "diff", await _diff(call, path, action.old_text, action.new_text)
     if family_of(call.name, action) in ("read", "edit"):
         arguments = {k: await real(v) if v in action.paths else v for k, v in arguments.items()}
     return "arguments", json.dumps(arguments, indent=2, ensure_ascii=False)

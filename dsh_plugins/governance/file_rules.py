@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, product
 
 from dsh_core.wording import snake_case
 from dsh_hookspecs.approval import Rule
@@ -22,6 +22,8 @@ _WRITERS = re.compile(r"tee|rm|mv|touch|truncate")
 _REDIRECTION = re.compile(r"""(<|>>?\|?)[ \t]*("[^"\n]*"|'[^'\n]*'|[^\s;&|<>()]+)""")
 _EVERY_FILE = re.compile(r"(\.(/|$))?[*/]*")
 _MAX_WORDS, _MAX_FOLDERS = 500, 20
+_MAX_INNER_STARS = 4
+"""Each `*` inside a name doubles the number of globs."""
 Globs = tuple[str, ...]
 
 
@@ -33,8 +35,8 @@ def denied_globs(denials: tuple[Rule, ...], project: str) -> tuple[Globs, Globs]
         preset, tool, argument = rules.parse(rule.text)
         # No command could work if every file were closed.
         if tool in found and not preset and not _EVERY_FILE.fullmatch(argument or ""):
-            globs = "\n".join(rule.globs) or _as_glob(argument or "")
-            found[tool] += _in_every_copy(globs, project)
+            for globs in ["\n".join(rule.globs)] if rule.globs else _as_globs(argument or ""):
+                found[tool] += _in_every_copy(globs, project)
     return tuple(found["read"]), tuple(found["edit"])
 
 
@@ -48,12 +50,16 @@ def _in_every_copy(globs: str, project: str) -> list[str]:
     return list(dict.fromkeys(top.join(start.split(globs)) for top in tops))
 
 
-def _as_glob(pattern: str) -> str:
+def _as_globs(pattern: str) -> list[str]:
     """Convert the path of one of dsh's own rules, in which a `*` also matches a slash."""
     text = re.sub(r"[?[\\]", r"\\\g<0>", re.sub(r"/\*+$", "/", pattern))
+    text = re.sub(r"^\*/", "**/", text)
     if not text.startswith(("/", "~/", "./")):
         text = f"./{text}" if "/" in pattern.rstrip("/") else f"./**/{text}"
-    return re.sub(r"/(?=\*(?!\*/))", "/**/", text)
+    text = re.sub(r"/(?=\*(?!\*/))", "/**/", text)
+    first, *rest = re.split(r"(?<=[^/*])\*+(?=[^*])", text, maxsplit=_MAX_INNER_STARS)
+    choices = ((f"*{part}", f"*/**/*{part}") for part in rest)
+    return [first + "".join(parts) for parts in product(*choices)]
 
 
 async def unreadable(call: ToolCall, known: Sequence[Rule]) -> Callable[[str], bool] | None:

@@ -48,6 +48,5 @@ async def _path_grant(call: ToolCall, kind: str, known: Sequence[Rule]) -> Grant
     subject = rules.Subject(kind, path, (path.replace(home, "~", 1),), (f"{path}/",))
     own_rules = [rule for rule in known if rules.parse(rule.text).tool == kind]
     verb = "read" if kind == "readable" else "write in"
-    return Grant(
-        f"{kind}:{path}", f"to {verb} {path}", rules.decide(own_rules, call, [subject], None)
-    )
+    rule = rules.decide(own_rules, call, [subject], None)
+    return Grant(f"{kind}:{path}", f"to {verb} {path}", rule)

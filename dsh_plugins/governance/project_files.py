@@ -44,13 +44,8 @@ def examine(folder: str, name: str, *trusted: Mapping[str, str]) -> ProjectFile 
         for part in _programs_in(script):
             digest.update(os.fsencode(os.path.relpath(part, folder)) + b"\0" + _digest_of(part))
     known = [digests[name] for digests in trusted if name in digests]
-    file = ProjectFile(
-        name,
-        "changed" if known else "new",
-        content,
-        tuple(os.path.relpath(script, folder) for script in covered),
-        digest.hexdigest(),
-    )
+    scripts = tuple(os.path.relpath(script, folder) for script in covered)
+    file = ProjectFile(name, "changed" if known else "new", content, scripts, digest.hexdigest())
     return file._replace(state="trusted") if file.digest in known else file
 
 

@@ -295,13 +295,8 @@ async def _ask(agent: Agent, function: str, *arguments: object) -> Any:
 async def _helper(agent: Agent, function: str, *arguments: object) -> AsyncIterator[Process]:
     runner = agent.ctx.require(Subprocess)
     policy = agent.ctx.require(SandboxPolicy).for_agent(agent)
-    argv = [
-        runner.program("python"),
-        "-I",
-        "-S",
-        "-c",
-        Path(protected_files.__file__).read_text("utf-8"),
-    ]
+    source = Path(protected_files.__file__).read_text("utf-8")
+    argv = [runner.program("python"), "-I", "-S", "-c", source]
     async with runner.spawn(Command(argv, policy.workspace, stdin=True), policy) as process:
         with contextlib.suppress(BrokenPipeError):  # its exit code will say why
             await process.send(f"{json.dumps([function, arguments])}\n".encode())

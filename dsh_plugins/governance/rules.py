@@ -270,8 +270,8 @@ def _permits(pattern: str, name: str) -> bool:
 
 def _names(pattern: str, name: str, *, fold: bool = False) -> bool:
     pattern = pattern.casefold() if fold else pattern
-    if name.startswith("./") and pattern.startswith(".*"):
-        return False  # `.*` means hidden files, and not every path that is spelled `./NAME`
+    if name.startswith("./") and not pattern.startswith(("./", "*/")):
+        return False  # or the dot of this spelling would match `.*` and `*.*`
     if pattern.endswith("/"):
         pattern += "*"
     return any(shell.wildcard_match(p, name) for p in (pattern, pattern.replace("**/", "")))

@@ -48,9 +48,8 @@ def differ_for_runner(path: str, old: File | None, new: File | None) -> bool:
     except (ValueError, AttributeError, TypeError, configparser.Error):
         return True  # any change to a file that cannot be understood counts
     if name == "package.json":  # a new script runs only if it is a test, or a hook of another
-        after = {
-            k: v for k, v in after.items() if k in before or re.search("^(pre|post|:)|test", k)
-        }
+        may_run = re.compile("^(pre|post|:)|test").search
+        after = {key: value for key, value in after.items() if key in before or may_run(key)}
     return before != after
 
 

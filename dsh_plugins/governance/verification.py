@@ -10,7 +10,7 @@ from dsh_hookspecs.agents import Agents, Choices, SystemPrompt, Verifier
 from dsh_hookspecs.execution import Command
 from dsh_hookspecs.jobs import Jobs
 from dsh_plugins.governance.acceptance import work_goes_on
-from dsh_plugins.kit import Agent, ConfigError, Context, Message, TurnEnd, processes
+from dsh_plugins.kit import Agent, ConfigError, Context, Message, TurnEnd
 from dsh_plugins.kit.lineage import ancestry
 from dsh_plugins.kit.listing import listed
 from dsh_plugins.kit.redaction import redacted
@@ -87,8 +87,8 @@ class Verification:
         files = protection.originals_in_place() if protection else contextlib.nullcontext(())
         watch = protection.watch() if protection else contextlib.nullcontext(())
         async with files as replaced, watch as changed:
-            done = await processes.collect(
-                ctx.subprocess, ctx.fs, command, policy, timeout=self._seconds, max_bytes=12_000
+            done = await ctx.subprocess.run(
+                command, policy, timeout=self._seconds, max_bytes=12_000
             )
         output = done.stdout + done.stderr
         if changed:

@@ -28,12 +28,10 @@ class CommandRunner(Service):
         if wanted not in commands:
             known = [*commands, *profile_files(self.ctx.launch, self.loader.installed)]
             hint = nearest(wanted, set(known) - {"command"}, list_all=False)
-            task = (
+            tell(
+                f"there is no command or profile {wanted!r}.{hint or ' See `dsh --help`.'}\n"
                 f"To give it to the agent as a task, run `dsh terminal {shlex.quote(wanted)}`."
                 ' Put a task of several words in quotes: dsh "Fix the tests"'
-            )
-            tell(
-                f"there is no command or profile {wanted!r}.{hint or ' See `dsh --help`.'}\n{task}"
             )
             parser.exit(ConfigError.exit_code)
         self._main, parser.description = commands[wanted]

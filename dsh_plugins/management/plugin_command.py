@@ -1,4 +1,4 @@
-"""`dsh plugin`. Its own tree has no outside row, so it works while any plugin is broken."""
+"""`dsh plugin`. It loads no installed plugin, so it works while one of them is broken."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
@@ -57,9 +57,7 @@ class PluginCommand(Service):
         action("list", "show each plugin's version, rows and state")
         new = actions.add_parser("new", help="make the package dsh-plugin-NAME in this folder")
         new.add_argument("name", metavar="NAME")
-        help = (
-            "the folder or git URL that its tests take dsh from (default: where this one is from)"
-        )
+        help = "the folder or git URL from which its tests install dsh (default: this dsh's)"
         new.add_argument("--harness", metavar="SOURCE", help=help)
         call = action("try", "call a tool through all guards and hooks, with no model")
         call.add_argument("tool", metavar="TOOL")
@@ -113,13 +111,8 @@ class PluginCommand(Service):
         return 0
 
     def _shipped_names(self) -> set[str]:
-        bundles, plugins = (
-            [
-                entry
-                for entry in self.loader.installed.entries(group)
-                if entry.distribution == HARNESS
-            ]
-            for group in (BUNDLES, PLUGINS)
-        )
+        entries = self.loader.installed.entries
+        bundles = [entry for entry in entries(BUNDLES) if entry.distribution == HARNESS]
+        plugins = [entry for entry in entries(PLUGINS) if entry.distribution == HARNESS]
         rows = [id for bundle in bundles for id in bundle_ids(patch_of(bundle))]
         return {*rows, *(entry.name for entry in bundles + plugins)}

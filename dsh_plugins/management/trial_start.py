@@ -75,10 +75,8 @@ async def try_start(
 
 async def _report(name: str, report: str, patches: list[str], sites: list[str]) -> None:
     installed = Installed([*map(Path, sites)])
-    async with lenient_boot(name, [*map(Path, patches)], installed, launch_from()) as (
-        loader,
-        problem,
-    ):
+    booting = lenient_boot(name, [*map(Path, patches)], installed, launch_from())
+    async with booting as (loader, problem):
         rows = {row.id: (row.state, row.problem) for row in loader.inventory()}
     Path(report).write_text(json.dumps(Trial(problem, rows)))
 

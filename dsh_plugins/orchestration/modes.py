@@ -90,10 +90,8 @@ class ModeFiles(Service):
     async def kernel_booted(self) -> None:
         """Check `default` now, when every plugin has registered its modes."""
         if self.default != STANDARD and self.default.lower() not in (files := self.files()):
-            problem = (
-                f"config.default of the row {self.ctx.name}: there is no mode {self.default!r}."
-            )
-            raise ConfigError(problem + nearest(self.default, files))
+            problem = f"there is no mode {self.default!r}.{nearest(self.default, files)}"
+            raise ConfigError(f"config.default of the row {self.ctx.name}: {problem}")
 
     @hookimpl
     def cli_options(self, parser: ArgumentParser) -> None:

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from dsh_plugins.execution import running_sandbox
-from dsh_plugins.governance.file_rules import _as_glob
+from dsh_plugins.governance.file_rules import _as_globs
 from dsh_plugins.kit import path_globs
 from dsh_plugins.testing import call, execute, say
 
@@ -115,11 +115,13 @@ async def test_a_rule_about_the_system_or_the_whole_project_stops_no_command(dsh
     [
         ("*.pem", "a/b.pem", "a/b.pem.txt"),
         ("a/*.json", "a/b/c.json", "b/a/c.json"),
+        ("conf*.json", "config/a/b.json", "a/b.json"),
         ("a/**", "a/b", "b/a/b"),
         ("**/a[1]?", "b/a[1]?", "a1x"),
         ("/w/a/*", "a/b", "ab"),
     ],
 )
 def test_an_own_rule_as_a_glob(pattern, covered, spared):
-    assert path_globs.matches([_as_glob(pattern)], f"/w/{covered}", "/w", "/h")
-    assert not path_globs.matches([_as_glob(pattern)], f"/w/{spared}", "/w", "/h")
+    for path, expected in ((covered, True), (spared, False)):
+        found = (path_globs.matches([g], f"/w/{path}", "/w", "/h") for g in _as_globs(pattern))
+        assert any(found) == expected

@@ -1,4 +1,4 @@
-"""The plugins that one agent has written. Their source is logged; that they run is not."""
+"""The plugins that one agent has written. Their source is logged, but a resume starts none."""
 
 import os
 import sys
@@ -43,10 +43,9 @@ class AgentPlugins:
     def describe(self) -> str:
         lines = []
         for name, versions in self.versions().items():
-            running = self._running.get(name)
-            state = (
-                f"version {running.version} {running.fiber.state.name}" if running else "stopped"
-            )
+            state = "stopped"
+            if running := self._running.get(name):
+                state = f"version {running.version} {running.fiber.state.name}"
             lines.append(f"{name} ({len(versions)} defined, {state}): {self.purpose(name)}")
         return "\n".join(lines) or "none"
 

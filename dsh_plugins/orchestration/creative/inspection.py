@@ -1,4 +1,4 @@
-"""What an agent can learn of the tree that it runs in. None of it holds a secret."""
+"""Describes the running services, hooks, tools and rows to an agent, without any secret."""
 
 import importlib
 import inspect
@@ -12,13 +12,12 @@ from dsh_plugins.kit import Agent, ToolError, json
 
 
 def overview(agent: Agent) -> str:
+    rows = agent.ctx.require(Loader).inventory()
     sections = {
         "Services": services(agent.ctx),
         "Hooks": _hooks(agent),
         "Tools": agent.ctx.tools.available(agent),
-        "Rows": [
-            f"{row.id} ({row.state.lower()})" for row in agent.ctx.require(Loader).inventory()
-        ],
+        "Rows": [f"{row.id} ({row.state.lower()})" for row in rows],
     }
     return "\n\n".join(f"{title}: {', '.join(sorted(names))}" for title, names in sections.items())
 
@@ -57,9 +56,7 @@ def _hooks(agent: Agent) -> list[str]:
 
 
 def _types() -> dict[str, type]:
-    names = [
-        f"dsh_hookspecs.{found.name}" for found in pkgutil.iter_modules(dsh_hookspecs.__path__)
-    ]
+    names = [found.name for found in pkgutil.iter_modules(dsh_hookspecs.__path__, "dsh_hookspecs.")]
     return {"Context": Context} | {
         name: member
         for module in map(importlib.import_module, names)

@@ -6,8 +6,8 @@ import os
 import trio
 
 from dsh_hookspecs.errors import DshError
-from dsh_hookspecs.execution import Command, Fs, Policy, SandboxPolicy, Subprocess
-from dsh_plugins.kit import Agent, ToolError, processes
+from dsh_hookspecs.execution import Command, Policy, SandboxPolicy, Subprocess
+from dsh_plugins.kit import Agent, ToolError
 from dsh_plugins.kit.repositories import SUBAGENT_WORKTREES
 
 _CLEAN_UP_SECONDS = 30
@@ -76,8 +76,7 @@ class Worktree:
     async def _shell(self, script: str, policy: Policy, *more: str) -> str:
         argv = ["/bin/sh", "-c", script, "sh", self._path, self._branch, *more]
         command = Command(argv, policy.workspace)
-        fs, subprocess = self._ctx.require(Fs), self._ctx.require(Subprocess)
-        done = await processes.collect(subprocess, fs, command, policy, timeout=math.inf)
+        done = await self._ctx.require(Subprocess).run(command, policy, timeout=math.inf)
         if done.code:
             raise ToolError(done.stderr.strip(), "WORKTREE_FAILED")
         return done.stdout
