@@ -13,6 +13,7 @@ from dsh_plugins.testing import call, say
 from web_support import Site, chromium, follow, open_page
 
 STEPS, SESSIONS, LAUNCHES = 5000, 50, 5
+LISTED_MODEL = "openai/gpt-5"  # its price comes from the published list
 REPLY = "Some **words** in a sentence that goes on for a while.\n\n" * 150
 # From each key going down to the frame that shows it.
 TIME_KEYS = """
@@ -84,6 +85,7 @@ def long_session(browser, site):
         page.goto(f"{site.url}/session/{id}", wait_until="commit")
         wait_for(page, ".turn-end")
         report(f"open a session of {STEPS:,} steps", (time.perf_counter() - began) * 1000, "ms")
+        report("its page", page.evaluate(BYTES_LOADED) / 1000, "KB")
         began = time.perf_counter()
         follow(page, "Trajectory")
         wait_for(page, ".line")
@@ -95,7 +97,7 @@ def many_sessions(browser, site):
     site.script(*[say(REPLY, pieces=1200, pace=0.05)] * SESSIONS)
     with site.serve(), site.client() as client, open_page(browser, site) as page:
         for _ in range(SESSIONS):
-            id = client.post("/api/sessions", json={}).json()["id"]
+            id = client.post("/api/sessions", json={"model": LISTED_MODEL}).json()["id"]
             client.post(f"/api/sessions/{id}/messages", json={"text": "Talk."})
         page.goto(f"{site.url}/session/{id}")
         wait_for(page, ".live-reply strong")
@@ -113,5 +115,5 @@ if __name__ == "__main__":
     with chromium() as browser:
         for trial in (launch, long_session, many_sessions):
             with tempfile.TemporaryDirectory() as folder, Site(Path(folder)) as site:
-                site.env["OPENAI_API_KEY"] = "sk-unused"  # its prices come from the published list
+                site.env |= {"OPENAI_API_KEY": "sk-unused", "OPENAI_BASE_URL": site.model.url}
                 trial(browser, site)

@@ -163,6 +163,24 @@ def test_a_commit_in_the_terminal_shows_in_the_changes_beside_it(site, page):
     expect(page.locator(".review-bar")).to_contain_text("Nothing left to commit")
 
 
+def test_a_change_in_a_nested_repository_is_not_said_to_be_committed(site, page):
+    site.file("lib/a.c", "a\n")
+    for line in (
+        "-C lib init -q",
+        "-C lib add .",
+        "-C lib commit -qm A",
+        "add lib",
+        "commit -qm B",
+    ):
+        git(site, *line.split())
+    site.script(call("bash", command="echo b > lib/a.c"), say("Written."))
+    send(page, "Write it.")
+    follow(page, "1 file changed")
+    expect(page.locator(".changed-file")).to_contain_text("In another repository")
+    expect(page.locator(".review-bar")).not_to_contain_text("Nothing left to commit")
+    git(site, "-C", "lib", "checkout", ".")
+
+
 def test_opening_the_changes_runs_no_program_that_the_repository_names(site):
     git(site, "config", "filter.a=b.clean", "touch ../ran; cat")
     attributes = site.file(".git/info/attributes", "* filter=a=b\n")

@@ -1,5 +1,6 @@
 """The Changes tab: every file that a session changed, as one diff to review, revert and commit."""
 
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -34,7 +35,10 @@ class Changes:
 
     @route("GET /sessions/{id}/changes")
     async def _changes(self, id: str) -> list[Json]:
-        return [change._asdict() for change in await self.checkpoints.changes(id)]
+        changes, cwd = await self.checkpoints.changes(id), self.session_views.sessions.find(id).cwd
+        folders = {folder for change in changes for folder in Path(change.path).parents[:-1]}
+        nested = tuple(f"{folder}/" for folder in folders if os.path.exists(cwd / folder / ".git"))
+        return [change._asdict() | {"nested": change.path.startswith(nested)} for change in changes]
 
     @route("GET /sessions/{id}/changes/{seq:int}/count")
     async def _count(self, id: str, seq: int) -> int:

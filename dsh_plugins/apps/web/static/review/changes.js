@@ -46,7 +46,7 @@ function whyNotRevertible({ diff, shared, no_copy: why }) {
 }
 
 function fileDiff(file, { session, comments }, open) {
-  const { path, kind, diff, shared } = file;
+  const { path, kind, diff, shared, nested } = file;
   const obstacle = whyNotRevertible(file);
   const [tone, word] = KINDS[kind] ?? [];
   const hunks = diff.match(/^@@ /gm)?.length ?? 0;
@@ -58,6 +58,12 @@ function fileDiff(file, { session, comments }, open) {
     h("span.clip.mono", path),
     word && h("span.badge", { class: tone }, word),
     shared && h("span.badge.warn", t("Also edited by you")),
+    nested &&
+      h(
+        "span.badge",
+        { title: t("Commit it there, in the terminal.") },
+        t("In another repository"),
+      ),
     h(".grow"),
     hunks && diffStat([diff]),
     canAct &&
@@ -96,7 +102,8 @@ export default function (element, { session, subscribe }) {
   function drawBar() {
     const { worktree, readOnly } = topics["session/state"];
     const [diffs, n] = [files.map((file) => file.diff), comments.count()];
-    const isCommitted = git && !files.some(({ path }) => git.uncommitted.includes(path));
+    const isCommitted =
+      git && !files.some(({ path, nested }) => nested || git.uncommitted.includes(path));
     refill(
       bar,
       files.length && [h("strong", filesChanged(files.length)), stat],

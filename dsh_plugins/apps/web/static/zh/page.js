@@ -89,6 +89,7 @@ export default {
   Comment: "评论",
   "Comment on line {n}": "评论第 {n} 行",
   Commit: "提交",
+  "Commit it there, in the terminal.": "请在终端中到该仓库里提交。",
   "Commit message": "提交说明",
   "Commit to {branch}": "提交到 {branch}",
   Commits: "提交记录",
@@ -173,7 +174,6 @@ export default {
   "Give OWNER/REPO, a git URL or a folder.": "请填写 OWNER/REPO、git 地址或文件夹。",
   "Give a package's name, a folder or a git URL.": "请填写包名、文件夹或 git 地址。",
   "Give this session a title": "为此会话命名",
-  "Go on in a copy of this session": "在此会话的副本中继续",
   "Go to the end": "回到底部",
   Goal: "目标",
   "Good turn": "满意",
@@ -193,6 +193,7 @@ export default {
   "Interrupted: dsh ended during this turn": "已中断：dsh 在本轮中途退出",
   "It is binary, empty, very large or secret, or only its permissions changed.":
     "它是二进制、空的、过大或机密的文件，或者只有权限发生了变化。",
+  "In another repository": "位于另一个仓库",
   "It cannot be reverted, because dsh has no copy of it ({why}).":
     "无法还原，因为 dsh 没有它的副本（{why}）。",
   "It cannot be reverted, because your own edit would be lost too.":
@@ -583,7 +584,6 @@ export default {
   "from 0 to 1, such as 0.1": "在 0 到 1 之间，例如 0.1",
   high: "高",
   ignored: "被 git 忽略",
-  "like .py, in lower case and filled in": "填写，形如 .py，且为小写",
   "like 10.1.0.0/16": "形如 10.1.0.0/16",
   low: "低",
   max: "最高",
