@@ -8,11 +8,12 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import trio
 
+from dsh_plugins.batch.origins import Origin
 from dsh_plugins.batch.trees import copy_tree
 from dsh_plugins.kit.git import PrivateGit, Repository, find_repository, tracked_files
 from dsh_plugins.kit.ignoring import RULES_FILE
@@ -50,9 +51,12 @@ def borrowed_objects(top: Path) -> list[str]:
     return os.fsdecode(file.read_bytes()).splitlines() if file.is_file() else []
 
 
-async def snapshot(original: Repository, top: Path, subfolder: str, env: Mapping[str, str]) -> None:
-    """Make `top` a repository in the original's state, with only `subfolder` checked out."""
-    await trio.to_thread.run_sync(_copy_state, original, top, subfolder)
+async def snapshot(
+    original: Repository, origin: Origin, private: Collection[Path], env: Mapping[str, str]
+) -> None:
+    """Give an origin a repository in the original's state, with only its workspace checked out."""
+    top, subfolder = origin.top, origin.subfolder
+    await trio.to_thread.run_sync(_copy_state, original, top, subfolder, {*private})
     git = UserGit(str(top), env)
     for config in (top / ".git/config", top / ".git/config.worktree"):
         if config.is_file():
@@ -74,8 +78,13 @@ async def snapshot(original: Repository, top: Path, subfolder: str, env: Mapping
         await git.run("update-index", "-z", "--skip-worktree", "--stdin", input=others)
 
 
-def _copy_state(original: Repository, top: Path, subfolder: str) -> None:
-    own, common, target = original.git_folder, original.common_folder, top / ".git"
+def _copy_state(original: Repository, top: Path, subfolder: str, private: set[Path]) -> None:
+    own, common = original.git_folder.resolve(), original.common_folder.resolve()
+    target = top / ".git"
+
+    def is_unfit(place: Path) -> bool:
+        return place in private or place.suffix == ".lock"
+
     left_out = set(_LINKS_TO_THE_ORIGINAL)
     if is_linked(original):
         left_out |= {"reftable", "modules"}
@@ -87,10 +96,10 @@ def _copy_state(original: Repository, top: Path, subfolder: str) -> None:
                 "refs/bisect",
                 "refs/worktree",
             )
-            return is_its_own or path.partition("/")[0] not in _SHARED or path.endswith(".lock")
+            return is_its_own or path.partition("/")[0] not in _SHARED or is_unfit(common / path)
 
         copy_tree(common, target, is_not_shared)
-    copy_tree(own, target, lambda path: path in left_out or path.endswith(".lock"))
+    copy_tree(own, target, lambda path: path in left_out or is_unfit(own / path))
     for config in target.glob("config*"):
         if config.is_symlink():  # the settings that are added must not reach the original
             config.unlink()

@@ -27,7 +27,7 @@ from dsh_plugins.batch.variants import Variant, files_of
 from dsh_plugins.kit import ConfigError, Context
 
 LIMIT_EXIT_CODE = 4
-_WIDE = 16
+_MAX_JOBS_WITH_OWN_SANDBOX = 16
 _PROVIDER_DOWN = ("RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT")
 _MAX_OUTAGES_IN_A_ROW = 10
 _TOTALS = {"MAX_COST": "cost", "MAX_TOKENS_SPENT": "tokens", "MAX_TIME": "time"}
@@ -195,7 +195,7 @@ class Batch:
                 self._cluster = await stack.enter_async_context(connection)
             threads = self._cluster.threads if self._cluster else 0
             jobs = min(len(entries), self._args.jobs or threads or flags.DEFAULT_JOBS)
-            if jobs > _WIDE:
+            if jobs > _MAX_JOBS_WITH_OWN_SANDBOX:
                 self._host = self._host._replace(sandboxes=trio.Semaphore(max(8, jobs // 10)))
             _allow_open_files(256 + 32 * jobs)
             show = stack.enter_context(progress_bar(len(self._entries)))

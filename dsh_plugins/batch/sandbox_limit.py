@@ -1,4 +1,4 @@
-"""Keeps few sandboxes alive in a wide batch, where they would take most of the memory."""
+"""Limits the live sandboxes of a batch with many jobs, where they would take most of the memory."""
 
 import trio
 

@@ -56,14 +56,16 @@ async def uncommitted_files(origin: Origin, env: Mapping[str, str]) -> dict[str,
         if (repository := find_repository(str(folder))) is None:
             continue
         git, commit = UserGit(str(folder), env), repository.commit()
-        await git.disable_filters()
         try:
+            await git.disable_filters()
             entries = await git.status("--ignore-submodules=all", "--", ".")
-        except DshError:  # then git cannot discard anything in the copy either
-            continue
-        for entry in entries:
-            path = os.path.relpath(repository.top / entry.path, origin.source)
-            found[path] = Committed(repository, f"{commit}:{entry.path}")
+            places = [repository.top / entry.path for entry in entries]
+        except DshError:  # as in another user's repository. Then any file may be uncommitted.
+            files = (path for path, facts in origin.listing.items() if not stat.S_ISDIR(facts.mode))
+            places = [origin.source / path for path in files if "/.git/" not in path]
+        for place in (place for place in places if place.is_relative_to(folder)):
+            name = f"{commit}:{place.relative_to(repository.top)}"
+            found[str(place.relative_to(origin.source))] = Committed(repository, name)
     return found
 
 

@@ -55,7 +55,8 @@ async def take_snapshot(
 
     `folder` is a real path. `ctx` needs the services `sandbox_policy` and `scratch`.
     """
-    is_private = leaving_out(folder, [folder / ".git", *left_out, *private_places(ctx, folder)])
+    private = [*left_out, *private_places(ctx, folder)]
+    is_private = leaving_out(folder, [folder / ".git", *private])
     repository = await trio.to_thread.run_sync(git_folders.repository_of, folder, _home(ctx))
     origin = Origin(top, str(folder.relative_to(repository.top)) if repository else ".")
     # In a linked worktree, the `.git` of a submodule leads to a folder that is not copied.
@@ -70,7 +71,7 @@ async def take_snapshot(
         listing = await trio.to_thread.run_sync(_list_for_copying, folder, is_left_out)
         await trio.to_thread.run_sync(origin.add_from, folder, listing)
         if repository:
-            await git_folders.snapshot(repository, top, origin.subfolder, ctx.launch.env)
+            await git_folders.snapshot(repository, origin, private, ctx.launch.env)
     except OSError as error:
         place = error.filename or folder
         raise ConfigError(f"{place} cannot be copied: {error.strerror or error}.") from error

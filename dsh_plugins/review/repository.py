@@ -70,6 +70,7 @@ class Git:
         (folder / ".git").mkdir(parents=True)
         index = folder / ".git/index"
         whole = ["-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"]
+        whole += ["-c", "checkout.workers=0"]  # one for each core
         await self._run(*whole, "read-tree", commit, index=index)
         await self._run(*whole, f"--work-tree={folder}", "checkout-index", "--all", index=index)
 

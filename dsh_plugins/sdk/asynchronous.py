@@ -31,6 +31,8 @@ class AsyncStream(Turn[T]):
 
 
 class AsyncSession(BaseSession[T]):
+    """A conversation with an agent, in which you can run several turns."""
+
     async def __aenter__(self) -> Self:
         return self
 
@@ -38,7 +40,7 @@ class AsyncSession(BaseSession[T]):
         await self.close()
 
     async def run(self, prompt: Prompt) -> Result[T]:
-        """Work until all is idle, subagents too. Raises `TurnFailed` unless that completes."""
+        """Run a turn, and wait for its subagents too. Raises `TurnFailed` unless it completes."""
         return await self.stream(prompt)._finish()
 
     def stream(self, prompt: Prompt) -> AsyncStream[T]:
@@ -91,7 +93,7 @@ class AsyncDsh(Client):
         output: type[T] | Json | None = None,
         **options: Unpack[Options],
     ) -> AsyncSession[T]:
-        """Open a stored session, by default the folder's newest. Give its tools again."""
+        """Open a stored session, by default the folder's newest. Pass its tools again."""
         return AsyncSession(await self._open("session/resume", output, options, sessionId=id))
 
     async def fork(

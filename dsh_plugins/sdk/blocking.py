@@ -1,4 +1,4 @@
-"""The SDK for a plain program."""
+"""The SDK for a program without an event loop. Each call blocks until it is done."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ class Stream(Turn[T]):
 
 
 class Session(BaseSession[T]):
+    """A conversation with an agent, in which you can run several turns."""
+
     def __enter__(self) -> Self:
         return self
 
@@ -38,7 +40,7 @@ class Session(BaseSession[T]):
         self.close()
 
     def run(self, prompt: Prompt) -> Result[T]:
-        """Work until all is idle, subagents too. Raises `TurnFailed` unless that completes."""
+        """Run a turn, and wait for its subagents too. Raises `TurnFailed` unless it completes."""
         return finish(self.stream(prompt)._finish())
 
     def stream(self, prompt: Prompt) -> Stream[T]:
@@ -91,7 +93,7 @@ class Dsh(Client):
         output: type[T] | Json | None = None,
         **options: Unpack[Options],
     ) -> Session[T]:
-        """Open a stored session, by default the folder's newest. Give its tools again."""
+        """Open a stored session, by default the folder's newest. Pass its tools again."""
         return Session(finish(self._open("session/resume", output, options, sessionId=id)))
 
     def fork(

@@ -1,4 +1,4 @@
-"""Starts a runtime and opens sessions in it, for every kind of caller."""
+"""Starts a runtime and opens sessions in it, for blocking and async callers alike."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ _OWN_COMMAND = (sys.executable, "-P", "-m", "dsh_core")
 
 
 class Client:
-    """`env` is added to the caller's. `arguments` are flags of `dsh sdk`, such as `--trust`."""
+    """Starts the runtime, which is a `dsh sdk` process, in the workspace `cwd`.
+
+    `env` is added to your program's environment. `arguments` are flags, such as `--trust`.
+    """
 
     _mailbox: ClassVar[type[Mailbox]]
 

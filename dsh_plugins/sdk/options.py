@@ -1,4 +1,4 @@
-"""The caller's functions, types and prompts, as the runtime takes them."""
+"""Converts the caller's functions, types and prompts to the JSON that the runtime takes."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _CALLBACKS = ("tools", "approve", "ask")
 
 
 class SessionOptions:
-    """One session's options: `wire` goes to the runtime, which then calls back."""
+    """One session's options. `wire` is sent to the runtime, and the functions stay here."""
 
     def __init__(self, options: Options, output: Any, *, can_await: bool) -> None:
         self._options, self._output = options, output

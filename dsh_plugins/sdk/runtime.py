@@ -24,7 +24,7 @@ from dsh_plugins.sdk.values import Json
 from dsh_plugins.sdk.waiting import Mailbox
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
-_SECONDS_TO_LEAVE = 15
+_SECONDS_TO_EXIT = 15
 _LAST_LINES = 10
 
 Deliver = Callable[[Json | RuntimeClosed], object]
@@ -32,7 +32,7 @@ _running: weakref.WeakSet[Runtime] = weakref.WeakSet()
 
 
 class Runtime:
-    """`on_message` gets each notification and request, in a thread of this class."""
+    """A running `dsh sdk`. Its reader thread calls `on_message` with notifications and requests."""
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class Runtime:
         self._stderr_tail: deque[str] = deque(maxlen=_LAST_LINES)
         self._lock = threading.Lock()
         self._ending = ""
-        self._writer, self._listener = _thread(self._write), _thread(self._read_stderr)
+        self._writer, self._stderr_reader = _thread(self._write), _thread(self._read_stderr)
         self._reader = _thread(self._read)
         _running.add(self)
 
@@ -86,7 +86,7 @@ class Runtime:
 
     def _reap(self) -> int:
         try:
-            return self.process.wait(_SECONDS_TO_LEAVE)
+            return self.process.wait(_SECONDS_TO_EXIT)
         except subprocess.TimeoutExpired:
             self.process.kill()
             return self.process.wait()
@@ -116,7 +116,7 @@ class Runtime:
                     self._take(orjson.loads(line))
         self._outbox.put(b"")
         code = self._reap()
-        self._listener.join(1)
+        self._stderr_reader.join(1)
         how = f"was killed by signal {-code}" if code < 0 else f"ended with exit code {code}"
         with self._lock:
             self._ending = self._ending or "\n".join([f"dsh {how}.", *self._stderr_tail])

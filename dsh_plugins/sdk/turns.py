@@ -1,4 +1,4 @@
-"""Sessions and their turns, for every kind of caller."""
+"""Sessions and their turns, for blocking and async callers alike."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ NOT_WAITING = refusal("the program is not waiting for this session just now.")
 
 
 class OpenSession:
-    """An open session. What the runtime says of it belongs to its oldest unfinished turn."""
+    """An open session. It hands the runtime's messages to its oldest unfinished turn."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class OpenSession:
 
 
 class Turn(Generic[T]):
-    """The caller's functions run while it waits here: in its own thread or task, one at a time."""
+    """One turn. While the caller waits for it, the caller's functions run there, one at a time."""
 
     def __init__(self, session: OpenSession, params: Json) -> None:
         self._session, self._params, self._mailbox = session, params, session.mailbox()
@@ -84,7 +84,7 @@ class Turn(Generic[T]):
 
         with session.lock:
             if self._started or not all(turn._left for turn in session.turns):
-                problem = "this session is at work. Steer it, wait for it or start another."
+                problem = "this session is running a turn. Steer it, wait, or start a new session."
                 raise DshError(problem, "SESSION_BUSY")
             session.runtime.request("session/run", {"sessionId": session.id, **self._params}, end)
             session.turns.append(self)
@@ -152,13 +152,13 @@ class Turn(Generic[T]):
 
 
 class BaseSession(Generic[T]):
-    """`steer` and `cancel` do not wait, and any thread or task may call them."""
+    """The methods of a session that do not wait, and that any thread or task may call."""
 
     def __init__(self, session: OpenSession) -> None:
         self._session, self.id = session, session.id
 
     def steer(self, text: str) -> None:
-        """Add to the turn under way, before its next step. Without one, add to the next."""
+        """Send a message into the running turn. If there is none, it enters the next turn."""
         self._session.notify("session/steer", contentBlocks=content_blocks(text))
 
     def cancel(self) -> None:

@@ -1,7 +1,7 @@
 """The one difference between plain, asyncio and trio callers: how they wait.
 
-All else is written once, as coroutines. Those of a plain caller block where the others would
-suspend, so `finish` can run them with no event loop.
+Everything else is written once, as coroutines. For a plain caller they block instead of
+suspending, so `finish` can run them without an event loop.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that never suspends, and return its result."""
     try:
         coroutine.send(None)
     except StopIteration as stop:

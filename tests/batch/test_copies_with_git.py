@@ -97,6 +97,11 @@ def test_nested_repositories_and_ignored_files_are_safe_too(dsh):
     assert (notes.read_text(), local.read_text()) == ("mine\n", "mine")
 
 
+def test_uncommitted_work_is_safe_where_git_refuses_to_list_it(dsh, dirty):
+    dsh.env["GIT_CONFIG_PARAMETERS"] = "'status.showUntrackedFiles=nonsense'"
+    assert dirty("unset GIT_CONFIG_PARAMETERS; git reset --hard")[0].returncode == 3
+
+
 def test_an_attempt_can_bring_back_what_it_discarded(dsh, dirty, backend):
     def restore(request):
         backup = re.search(r"versions are in (\S+);", request.body.decode())[1]

@@ -1,4 +1,4 @@
-"""`dsh headless TASK`: one task, with the answer alone on stdout."""
+"""`dsh headless TASK`: runs one task, and prints nothing but its answer on stdout."""
 
 import math
 import sys

@@ -1,4 +1,4 @@
-"""Standard output and error, written so that a reader who stalls holds up no limit or signal."""
+"""Writes standard output and error without blocking, so limits and signals work with any reader."""
 
 import math
 import os

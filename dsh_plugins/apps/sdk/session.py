@@ -1,4 +1,4 @@
-"""A session that a program drives: what that program is told, and what it is asked."""
+"""A session that a program drives, with the notifications and requests sent to that program."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -19,7 +19,7 @@ from dsh_plugins.kit.jsonrpc import Peer, RpcClosed, RpcError
 
 
 class ProgramSession(ClientSession):
-    """The program is asked only what it has offered to answer, since some ignore requests."""
+    """Sends the program only the requests that it has opted in to, since some ignore them."""
 
     def __init__(
         self, ctx: Context, peer: Peer, conversation: Conversation, options: Options
@@ -52,7 +52,7 @@ class ProgramSession(ClientSession):
         return result
 
     async def steer(self, prompt: Prompt) -> Json:
-        """Add to the running turn. Late words wait for the next, and start none unwatched."""
+        """Send a message into the running turn. A late one waits for the next, and starts none."""
         message = await message_of(self.agent, prompt.content_blocks)
         if self.agent.working:
             self.conversation.send(message, steer=True)
