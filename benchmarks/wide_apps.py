@@ -5,7 +5,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from dsh_plugins.batch.significance import p_value
+from dsh_plugins.batch.compare.significance import p_value
 from dsh_plugins.sdk import Dsh
 from dsh_plugins.testing import Harness, call, say
 from dsh_plugins.testing.model_server import ScriptedModel

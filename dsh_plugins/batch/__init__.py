@@ -1,1 +1,1 @@
-"""`dsh batch` and `dsh compare`: many tasks, on this machine or on a Dask cluster."""
+"""Runs tasks in copies of a workspace: batches, comparisons, mined tasks and `--best-of`."""

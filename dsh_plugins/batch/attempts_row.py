@@ -13,7 +13,7 @@ def apply(ctx: Context) -> None:
     def set_up(agent: Agent) -> None:
         choices = agent.options.choices
         if choices.get("best_of") or choices.get("escalate"):
-            from dsh_plugins.batch.best_of import BestOf
+            from dsh_plugins.batch.attempts.best_of import BestOf
 
             ctx.within(agent.ctx).provide(AgentLoop, BestOf(ctx, agent))
 

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from dsh_plugins.batch import report
-from dsh_plugins.batch.comparison import compare
+from dsh_plugins.batch.compare import report
+from dsh_plugins.batch.compare.comparison import compare
 from dsh_plugins.batch.flags import add_batch_flags, results_path
 from dsh_plugins.batch.runner import Batch, PlannedRun
 from dsh_plugins.batch.tasks import read_tasks

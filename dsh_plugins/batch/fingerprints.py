@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import stat
 from collections.abc import Collection
 from pathlib import Path
@@ -13,7 +14,7 @@ from dsh_core.profiles import is_path, walk
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.launch import Launch
-from dsh_plugins.batch import trees, workspaces
+from dsh_plugins.batch.copies import snapshots, trees
 from dsh_plugins.batch.tasks import Repository, Task
 from dsh_plugins.kit import Context, json
 from dsh_plugins.kit.git import tracked_files
@@ -51,7 +52,7 @@ def default_model(ctx: Context) -> Json | None:
 
 def of_folder(folder: Path, left_out: Collection[Path]) -> str:
     """Hash the files that are tracked or not ignored. Times do not count, so a clone matches."""
-    ignored, is_left_out = IgnoredPaths(str(folder)), workspaces.leaving_out(folder, left_out)
+    ignored, is_left_out = IgnoredPaths(str(folder)), snapshots.leaving_out(folder, left_out)
 
     def is_skipped(path: str) -> bool:
         name = path.rpartition("/")[2]
@@ -69,29 +70,21 @@ def of_folder(folder: Path, left_out: Collection[Path]) -> str:
             if stat.S_ISLNK(status.st_mode):
                 content = os.fsencode(os.readlink(place))
             elif stat.S_ISREG(status.st_mode) and not trees.is_own_output(place):
-                content = _hash_of_file(place)
+                with open(place, "rb", buffering=0) as file:
+                    content = hashlib.file_digest(file, "sha256").digest()
             else:
                 continue
             total.update(b"%s\0%o\0%s\0" % (os.fsencode(path), status.st_mode & 0o170100, content))
     return total.hexdigest()[:16]
 
 
-def _hash_of_file(path: str) -> bytes:
-    total = hashlib.sha256()
-    with open(path, "rb", buffering=0) as file:
-        while part := file.read(1 << 16):
-            total.update(part)
-    return total.digest()
-
-
 async def of_repository(repository: Repository, launch: Launch) -> str | None:
     """Hash what a branch or tag points at. Return None for a commit, or if git cannot say."""
-    if len(repository.ref) >= 40 and set(repository.ref) <= set("0123456789abcdef"):
+    if re.fullmatch("[0-9a-f]{40,}", repository.ref):
         return None
     with trio.move_on_after(_LOOK_UP_SECONDS), contextlib.suppress(DshError):
-        _, found, _ = await UserGit(str(launch.cwd), launch.env).attempt(
-            "ls-remote", "--", *repository
-        )
+        git = UserGit(str(launch.cwd), launch.env)
+        _, found, _ = await git.attempt("ls-remote", "--", *repository)
         return digest(os.fsencode(found)) if found else None
     return None
 

@@ -1,7 +1,7 @@
 """One run of one task. The same code serves this machine and a cluster's workers.
 
-Each run has a tree of plugins of its own. So it shares no temporary folder, no background process
-and no plugin's state with another, and may have patches of its own.
+Each run loads all plugins anew. So it shares no temporary folder, no background process and no
+plugin's state with another, and may have patches of its own.
 """
 
 import contextlib
@@ -26,12 +26,13 @@ from dsh_hookspecs.events import Event
 from dsh_hookspecs.execution import Policy
 from dsh_hookspecs.launch import Launch
 from dsh_hookspecs.metering import Budget, Spend
-from dsh_plugins.batch import git_folders, preparation, workspaces
-from dsh_plugins.batch.changes import bundle_commits, keep_copy, save_changes
-from dsh_plugins.batch.copies import Difference, WorkspaceCopy, discard
+from dsh_plugins.batch import preparation
+from dsh_plugins.batch.copies import git_folders, snapshots
+from dsh_plugins.batch.copies.changes import bundle_commits, keep_copy, save_changes
+from dsh_plugins.batch.copies.trees import remove_folder, size_of
+from dsh_plugins.batch.copies.workspace_copy import Difference, WorkspaceCopy, discard
 from dsh_plugins.batch.sandbox_limit import SandboxLimit
 from dsh_plugins.batch.tasks import Repository
-from dsh_plugins.batch.trees import remove_folder, size_of
 from dsh_plugins.kit import Agent, ConfigError, Message, TurnEnd
 from dsh_plugins.kit.flags import choices_of
 from dsh_plugins.kit.json import well_formed
@@ -42,13 +43,27 @@ PARTIAL_PREFIX = ".partial-"
 _STOPS_ALL = ("AUTH", "MISSING_CREDENTIAL", "QUOTA", "UNKNOWN_MODEL", "UNKNOWN_PRICE")
 
 
+class Plugins(NamedTuple):
+    """The configuration from which a job loads its plugins."""
+
+    profile: Profile
+    patches: Sequence[Path]
+
+    @classmethod
+    def like(cls, ctx: Context, patches: Sequence[Path] = ()) -> "Plugins":
+        """Take that of the running command, without its app, and add some patches."""
+        profile = ctx.loader.profile
+        bundles = [name for name in profile.bundles if name not in ("batch", "compare", "tasks")]
+        paths = [(ctx.launch.cwd / path).resolve() for path in (*ctx.loader.patches, *patches)]
+        return cls(profile._replace(bundles=bundles), paths)
+
+
 class Job(NamedTuple):
     """All that is needed to run a task, here or on another machine."""
 
     text: str
-    source: workspaces.Source
-    profile: Profile
-    patches: Sequence[Path]
+    source: preparation.Source
+    plugins: Plugins
     choices: Json
     hidden: Sequence[str] = ()
     """What the agent must not read, such as the results of other runs."""
@@ -93,9 +108,8 @@ async def run_job(job: Job, host: Host) -> Result:
 
     folder, kept = None, None
     try:
-        host.results.mkdir(0o700, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(prefix=PARTIAL_PREFIX, dir=host.results))
-        async with open_tree(job, host) as (ctx, choices):
+        folder = new_partial_folder(host.results)
+        async with load_plugins(job.plugins, job.choices, host) as (ctx, choices):
             started = trio.current_time()  # without the wait for its turn to load
             ctx.on("session/event", count)
             summary, kept = await _work(ctx, job, host, choices, folder)
@@ -110,7 +124,14 @@ async def run_job(job: Job, host: Host) -> Result:
     return result_of(job, summary, trio.current_time() - started, folder, kept)
 
 
+def new_partial_folder(results: Path) -> Path:
+    """Make a folder for a run's files. It gets its real name once the run is stored."""
+    results.mkdir(0o700, exist_ok=True)
+    return Path(tempfile.mkdtemp(prefix=PARTIAL_PREFIX, dir=results))
+
+
 def failure(message: str, code: str) -> Summary:
+    """Make the summary of a run that got no answer."""
     return Summary("", TurnEnd("error", message, code), "", None, None, Spend(), [], [])
 
 
@@ -130,21 +151,23 @@ def result_of(
 
 
 @contextlib.asynccontextmanager
-async def open_tree(job: Job, host: Host) -> AsyncIterator[tuple[Context, Choices]]:
-    """Load the job's plugins. Yield them with its choices, plus the defaults of their flags."""
-    temp = str(workspaces.common_folder(host.launch.env))
+async def load_plugins(
+    plugins: Plugins, choices: Json, host: Host
+) -> AsyncIterator[tuple[Context, Choices]]:
+    """Yield the loaded plugins, and the choices together with the defaults of their flags."""
+    temp = str(snapshots.common_folder(host.launch.env))
     launch = host.launch._replace(env={**host.launch.env, "TMPDIR": temp})
-    trust = ["--trust"] if job.choices.get("trust") else []
-    installed = host.installed or Installed.for_profile(job.profile.name, launch)
+    trust = ["--trust"] if choices.get("trust") else []
+    installed = host.installed or Installed.for_profile(plugins.profile.name, launch)
     async with contextlib.AsyncExitStack() as stack:
         async with host.starting or contextlib.nullcontext():
             kernel = await stack.enter_async_context(open_kernel(launch))
             ctx = kernel.ctx
             ctx.on("notice", lambda text: host.on_notice(text) or True)
-            await Loader(kernel, job.profile, job.patches, installed).load(trust)
+            await Loader(kernel, plugins.profile, plugins.patches, installed).load(trust)
         parser = ArgumentParser(add_help=False)
         ctx.hooks.cli_options(parser=parser)
-        args = ctx.loader.args = parser.parse_args([], Namespace(**job.choices))
+        args = ctx.loader.args = parser.parse_args([], Namespace(**choices))
         await ctx.hooks.cli_parsed(args=args)
         yield ctx, choices_of(args)
 
@@ -154,9 +177,10 @@ async def open_task(
     ctx: Context, job: Job, choices: Choices
 ) -> AsyncIterator[tuple[Conversation, WorkspaceCopy]]:
     """Prepare a job's copy, and start an idle agent in it. The copy ends with the block."""
-    # The scratch folder goes with the tree or, after a kill, at the next start.
+    # The scratch folder is deleted when the plugins unload or, after a kill, at the next start.
     own = ctx.scratch.output
-    origin = await workspaces.as_origin(job.source, Path(own, "origin"), ctx.launch.env)
+    origins = Path(tempfile.mkdtemp(prefix="origins-", dir=own))
+    origin = await preparation.as_origin(job.source, origins / "first", ctx.launch.env)
     copy = await WorkspaceCopy.make(origin, Path(own, "workspace"))
     workspace, hidden = copy.folder, (ctx.launch.env["TMPDIR"], *job.hidden)
     readable = (own, *git_folders.borrowed_objects(copy.top))
@@ -185,10 +209,11 @@ async def open_task(
         if setup:
             await preparation.set_up(ctx, conversation.agent, setup)
         if setup or is_linked:
-            copy = await copy.as_it_is_now(Path(own, "prepared"))
+            copy = await copy.as_it_is_now(origins / "prepared")
         yield conversation, copy
     finally:
         await discard(ctx, copy.top, len(copy.listing))
+        await discard(ctx, origins, len(copy.listing))
 
 
 async def _work(
@@ -207,7 +232,11 @@ async def _work(
             await sandbox_limit.stop_sandbox()  # or it would outlast its slot
         saved = await save_changes(ctx, copy, folder)
         attempts = _save_attempts(summary, agent, folder)
-        lacking += [*saved.lacking, *_drop_if_too_large(folder, host.max_result_bytes)]
+        lacking += saved.lacking
+        if (limit := host.max_result_bytes) and size_of(folder) > limit:
+            remove_folder(folder)
+            folder.mkdir(0o700)
+            lacking.append(f"its changes (they take more than {limit >> 20} MiB)")
         lacking += _save_logs(ctx, agent, folder)
         changed = {well_formed(difference.path) for difference in saved.differences}
         elsewhere = {path for path in summary.changed_files if Path(path).is_absolute()}
@@ -219,7 +248,9 @@ async def _work(
         if not lacking:
             return summary, None
         kept = keep_copy(copy, host.launch)
-        return summary._replace(end=_incomplete(lacking, kept)), kept
+        problem = f"the result lacks {listed(lacking)}. The task's whole copy is kept in {kept}."
+        end = TurnEnd("error", well_formed(problem), "RESULT_INCOMPLETE")
+        return summary._replace(end=end), kept
 
 
 def _changed_tests(summary: Summary, differences: Sequence[Difference]) -> list[str]:
@@ -239,14 +270,6 @@ def _save_attempts(summary: Summary, agent: Agent, folder: Path) -> list[Json]:
     ]
 
 
-def _drop_if_too_large(folder: Path, limit: int | None) -> list[str]:
-    if limit is None or size_of(folder) <= limit:
-        return []
-    remove_folder(folder)
-    folder.mkdir(0o700)
-    return [f"its changes (they take more than {limit >> 20} MiB)"]
-
-
 def _save_logs(ctx: Context, agent: Agent, folder: Path) -> list[str]:
     try:
         for log in ctx.sessions.list(agent.session.info.cwd):
@@ -256,8 +279,3 @@ def _save_logs(ctx: Context, agent: Agent, folder: Path) -> list[str]:
     except OSError as error:
         return [f"its log ({error.strerror})"]
     return []
-
-
-def _incomplete(lacking: Sequence[str], kept: Path) -> TurnEnd:
-    message = f"the result lacks {listed(lacking)}. The task's whole copy is kept in {kept}."
-    return TurnEnd("error", well_formed(message), "RESULT_INCOMPLETE")

@@ -1,6 +1,7 @@
-"""Gets a task's copy ready for its agent: the hidden tests, the dependencies and `setup`."""
+"""Gets a task ready for its agent: the files, hidden tests, dependencies and `setup`."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import trio
@@ -8,21 +9,51 @@ import trio
 from dsh_hookspecs.agents import Choices
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Completed, Policy, Subprocess
-from dsh_plugins.batch import dependencies, workspaces
+from dsh_plugins.batch.cluster.archives import PackedOrigin, unpack
+from dsh_plugins.batch.copies import dependencies
+from dsh_plugins.batch.copies.snapshots import Origin
 from dsh_plugins.batch.tasks import Repository
 from dsh_plugins.kit import Agent, Context
 from dsh_plugins.kit.git import find_repository
 from dsh_plugins.kit.plain_output import plain_text
 from dsh_plugins.kit.redaction import redacted
+from dsh_plugins.kit.user_git import UserGit
 
 SETUP_SECONDS = 1800
 _SHOWN_LINES = 15
+Source = Origin | PackedOrigin | Repository
+"""A snapshot on this machine, one that was sent from another, or a repository."""
+
+
+async def as_origin(source: Source, top: Path, env: Mapping[str, str]) -> Origin:
+    """Return a snapshot as it is, and unpack or fetch any other source into a new folder."""
+    if isinstance(source, Origin):
+        return source
+    if isinstance(source, Repository):
+        await _fetch(source, top, env)
+        return await Origin.of(top)
+    await trio.to_thread.run_sync(unpack, source.archive, top)
+    return await Origin.of(top, source.subfolder)
+
+
+async def _fetch(repository: Repository, folder: Path, env: Mapping[str, str]) -> None:
+    """Fetch only that commit, so that no later one gives a solution away."""
+    folder.mkdir()
+    git, (url, ref) = UserGit(str(folder), env), repository
+    await git.run("init", "--quiet")
+    try:
+        await git.run("fetch", "--quiet", "--depth=1", "--no-tags", "--", url, ref)
+        await git.run("checkout", "--quiet", "--detach", "FETCH_HEAD")
+    except DshError as error:
+        advice = "The ref must be a branch, a tag or a commit's whole hash."
+        raise DshError(f"git could not fetch {ref}: {error}\n{advice}", "GIT") from error
+    (folder / ".git/FETCH_HEAD").unlink()  # it holds the URL
 
 
 async def hide_tests(ctx: Context, source: Repository, ref: str) -> Choices:
     """Fetch the commit that holds a task's tests, where the agent cannot read it."""
     folder = Path(ctx.scratch.output, "tests")
-    await workspaces.as_origin(source._replace(ref=ref), folder, ctx.launch.env)
+    await _fetch(source._replace(ref=ref), folder, ctx.launch.env)
     hidden = [str(folder)]
     if os.path.isdir(source.url):  # it holds the solution, in its files and in its history
         hidden.append(source.url)

@@ -13,9 +13,9 @@ import trio
 
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
-from dsh_plugins.batch.changes import DIFF_NAME
+from dsh_plugins.batch.copies.changes import DIFF_NAME
+from dsh_plugins.batch.copies.trees import remove_folder
 from dsh_plugins.batch.job import PARTIAL_PREFIX, Result
-from dsh_plugins.batch.trees import remove_folder
 from dsh_plugins.kit import ConfigError, json
 
 _LINE_START = b'{"id":'

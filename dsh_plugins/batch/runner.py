@@ -15,11 +15,14 @@ from dsh_core.tasks import open_nursery
 from dsh_hookspecs import Json
 from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.errors import DshError
-from dsh_plugins.batch import cluster, fingerprints, flags, workspaces
-from dsh_plugins.batch.best_of import further_models
-from dsh_plugins.batch.cluster_budget import Claims, Limits
-from dsh_plugins.batch.job import Host, Job, Result, open_tree, run_job
-from dsh_plugins.batch.origins import Origin
+from dsh_plugins.batch import fingerprints, flags
+from dsh_plugins.batch.attempts.best_of import further_models
+from dsh_plugins.batch.cluster.budget import Claims, Limits
+from dsh_plugins.batch.cluster.jobs import Cluster, connect
+from dsh_plugins.batch.copies import snapshots
+from dsh_plugins.batch.copies.snapshots import Origin
+from dsh_plugins.batch.copies.workspace_copy import discard
+from dsh_plugins.batch.job import Host, Job, Plugins, Result, load_plugins, run_job
 from dsh_plugins.batch.progress import progress_bar
 from dsh_plugins.batch.results import Key, Results, Score, dollars, folder_of, open_results
 from dsh_plugins.batch.tasks import Repository, Task
@@ -34,6 +37,8 @@ _TOTALS = {"MAX_COST": "cost", "MAX_TOKENS_SPENT": "tokens", "MAX_TIME": "time"}
 
 
 class PlannedRun(NamedTuple):
+    """One task under one variant. A comparison repeats it."""
+
     task: Task
     variant: Variant
     repeat: int | None = None
@@ -44,6 +49,8 @@ class PlannedRun(NamedTuple):
 
 
 class Batch:
+    """The runs of one results file. `hidden` names more files that no agent may read."""
+
     def __init__(
         self,
         ctx: Context,
@@ -56,32 +63,30 @@ class Batch:
         self._out = (ctx.launch.cwd / out).resolve()
         self._choices = {k: v for k, v in vars(args).items() if k not in flags.OWN}
         if args.scheduler and not args.cluster_network:
-            self._choices["no_network"] = (
-                True  # a command could use the scheduler to leave the sandbox
-            )
+            # A command could use the scheduler to leave the sandbox.
+            self._choices["no_network"] = True
         self._budget = ctx.meter.budget(
             max_cost=args.total_cost, max_tokens=args.total_tokens, max_time=args.total_time
         )
-        self._variants = {entry.variant.name: entry.variant for entry in entries}
-        self._files = {name: files_of(ctx, self._patches(v)) for name, v in self._variants.items()}
-        self._versions = {
-            name: fingerprints.digest(*files.values()) for name, files in self._files.items()
-        }
+        variants = {entry.variant.name: entry.variant for entry in entries}
+        self._plugins = {name: Plugins.like(ctx, v.patches) for name, v in variants.items()}
+        self._files = {name: files_of(ctx, each.patches) for name, each in self._plugins.items()}
+        self._versions = {name: fingerprints.digest(*f.values()) for name, f in self._files.items()}
         self._default_model = fingerprints.default_model(ctx)
         self._hidden = [self._out, folder_of(self._out), *(path.resolve() for path in hidden)]
         self._task_file = [args.tasks.resolve()] if args.tasks.is_file() else []
         self._origins: dict[Path, Origin] = {}
-        self._plugins = fingerprints.of_plugins(ctx)
-        self._sources: dict[Path | Repository, str | None] = {}
-        self._told: set[str] = set()
+        self._plugins_hash = fingerprints.of_plugins(ctx)
+        self._source_hashes: dict[Path | Repository, str | None] = {}
+        self._shown_notices: set[str] = set()
         self._work = trio.CancelScope()
         self._fault: DshError | None = None
         self._outage: DshError | None = None
         self._outages_in_a_row = self._passed = 0
-        self._cluster: cluster.Cluster | None = None
+        self._cluster: Cluster | None = None
         self._host = Host(
             ctx.launch,
-            self._tell,
+            self._notice_once,
             folder_of(self._out),
             ctx.loader.installed,
             lambda _: self._budget,
@@ -99,7 +104,7 @@ class Batch:
             await self._try_variants()
         with open_results(self._out) as results:
             for source in dict.fromkeys(entry.task.source for entry in self._entries):
-                self._sources[source] = await self._fingerprint(source)
+                self._source_hashes[source] = await self._fingerprint(source)
             waiting = [entry for entry in self._entries if not self._recall(entry, results)]
             self.recalled = len(self.scores)
             if waiting:
@@ -109,6 +114,8 @@ class Batch:
                 finally:
                     if left := len(self._entries) - len(self.scores):
                         self._ctx.notice(self._why_left(left))
+                    for origin in self._origins.values():
+                        await discard(self._ctx, origin.top, len(origin.listing))
         if len(self.scores) == len(self._entries):
             return None
         if self._fault:
@@ -127,10 +134,10 @@ class Batch:
 
     async def _try_variants(self) -> None:
         """Load each variant, to find a broken patch or a mistyped name before anything is paid."""
-        for name, variant in self._variants.items():
+        for name, entry in {entry.variant.name: entry for entry in self._entries}.items():
+            loading = load_plugins(self._plugins[name], self._choices_for(entry), self._host)
             try:
-                job = self._job(PlannedRun(self._entries[0].task, variant))
-                async with open_tree(job, self._host) as (ctx, choices):
+                async with loading as (ctx, choices):
                     await ctx.hooks.agent_scope(options=AgentOptions(choices=choices))
                     further_models(ctx, choices)
             except ConfigError as error:
@@ -164,16 +171,16 @@ class Batch:
             return await fingerprints.of_repository(source, self._ctx.launch)
         # These files change when a task or a variant is added. Each run's digest covers them.
         own = [self._args.tasks.resolve(), *(p for files in self._files.values() for p in files)]
-        left_out = [*own, *self._hidden, *workspaces.private_places(self._ctx, source)]
+        left_out = [*own, *self._hidden, *snapshots.private_places(self._ctx, source)]
         try:
             return await trio.to_thread.run_sync(fingerprints.of_folder, source, left_out)
         except OSError as error:
-            raise ConfigError(
-                f"{error.filename or source} cannot be read: {error.strerror}."
-            ) from error
+            place = error.filename or source
+            raise ConfigError(f"{place} cannot be read: {error.strerror}.") from error
 
     def _inputs(self, entry: PlannedRun) -> dict[str, str]:
-        inputs = {"workspace": self._sources[entry.task.source], "plugins": self._plugins}
+        workspace = self._source_hashes[entry.task.source]
+        inputs = {"workspace": workspace, "plugins": self._plugins_hash}
         return {what: fingerprint for what, fingerprint in inputs.items() if fingerprint}
 
     async def _take_snapshots(self, entries: Sequence[PlannedRun]) -> None:
@@ -181,7 +188,7 @@ class Batch:
         for folder in dict.fromkeys(entry.task.source for entry in entries):
             if isinstance(folder, Path):
                 target = Path(self._ctx.scratch.output, f"origin-{len(self._origins)}")
-                origin = await workspaces.take_snapshot(self._ctx, folder, target, self._hidden)
+                origin = await snapshots.take_snapshot(self._ctx, folder, target, self._hidden)
                 self._origins[folder] = origin
 
     # Running
@@ -191,7 +198,7 @@ class Batch:
             if address := self._args.scheduler:
                 limits = Limits(self._args.total_tokens, self._args.total_cost)
                 claims = Claims(self._budget, limits, self._stop_if_spent)
-                connection = cluster.connect(address, claims, self._tell)
+                connection = connect(address, claims, self._notice_once)
                 self._cluster = await stack.enter_async_context(connection)
             threads = self._cluster.threads if self._cluster else 0
             jobs = min(len(entries), self._args.jobs or threads or flags.DEFAULT_JOBS)
@@ -240,34 +247,22 @@ class Batch:
         return bool(end and error.get("message") == end.message)
 
     async def _run_one(self, entry: PlannedRun) -> Result:
-        if self._cluster:
-            files = self._files[entry.variant.name]
-            return await self._cluster.run(self._job(entry), files, self._host.results)
-        return await run_job(self._job(entry), self._host)
-
-    def _job(self, entry: PlannedRun) -> Job:
-        task, profile = entry.task, self._ctx.loader.profile
-        bundles = [name for name in profile.bundles if name not in ("batch", "compare")]
-        source: workspaces.Source | Path = task.source
-        if isinstance(source, Path):  # a variant is tried before any snapshot is taken
-            source = self._origins.get(source) or Origin(source)
-        return Job(
-            task.text,
-            source,
-            profile._replace(bundles=bundles),
-            self._patches(entry.variant),
+        source, variant = entry.task.source, entry.variant.name
+        job = Job(
+            entry.task.text,
+            self._origins[source] if isinstance(source, Path) else source,
+            self._plugins[variant],
             self._choices_for(entry),
-            # The other tasks of a mined file tell of later commits.
+            # The other tasks of a mined file describe later commits.
             list(map(str, [*self._hidden, *self._task_file])),
-            task.source if isinstance(task.source, Path) else None,
+            source if isinstance(source, Path) else None,
         )
+        if self._cluster:
+            return await self._cluster.run(job, self._files[variant], self._host.results)
+        return await run_job(job, self._host)
 
     def _choices_for(self, entry: PlannedRun) -> Json:
         return {**self._choices, **entry.variant.choices, **entry.task.choices}
-
-    def _patches(self, variant: Variant) -> list[Path]:
-        paths = (*self._ctx.loader.patches, *variant.patches)
-        return [(self._ctx.launch.cwd / path).resolve() for path in paths]
 
     def _digest(self, entry: PlannedRun) -> str:
         choices, patches = self._choices_for(entry), self._versions[entry.variant.name]
@@ -279,13 +274,13 @@ class Batch:
                 self._fault = DshError("--total-cost needs a price for each model.")
             self._work.cancel()
 
-    def _tell(self, text: str) -> None:
+    def _notice_once(self, text: str) -> None:
         """Show a notice once, although every task may raise it about its own copy."""
         text = re.sub(r"/\S*/dsh-scratch-\w+/output/workspace\b", "WORKSPACE", text)
         if "WORKSPACE/" in text:  # what was granted to the original does not hold for a copy
             text = text.replace("run `dsh trust`", "pass --trust")
-        if text not in self._told:
-            self._told.add(text)
+        if text not in self._shown_notices:
+            self._shown_notices.add(text)
             self._ctx.notice(text)
 
     def _why_left(self, left: int) -> str:
@@ -296,14 +291,12 @@ class Batch:
             why = f"--total-{_TOTALS.get(end.code, 'cost')} is reached. "
         elif self._outage:
             why = f"{self._outage}\n"
-        return (
-            f"{why}{left} of {len(self._entries)} runs are left; run the same command to continue."
-        )
+        count = f"{left} of {len(self._entries)} runs are left"
+        return f"{why}{count}; run the same command to continue."
 
 
 def _allow_open_files(wanted: int) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < wanted:
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (min(wanted, hard) if hard > 0 else wanted, hard)
-        )
+        allowed = min(wanted, hard) if hard > 0 else wanted
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))

@@ -9,11 +9,11 @@ from pathlib import Path
 from dsh_core.files import read_bytes, replace_file
 from dsh_core.tasks import open_nursery
 from dsh_hookspecs import Json
-from dsh_plugins.batch.history import ChangedTests, Commit, History, LeftOut
-from dsh_plugins.batch.job import Host, Job
+from dsh_plugins.batch.job import Host, Job, Plugins
+from dsh_plugins.batch.mining.history import ChangedTests, Commit, History, LeftOut
+from dsh_plugins.batch.mining.validation import FAILS_ANYWAY, validate
 from dsh_plugins.batch.progress import progress_bar
 from dsh_plugins.batch.tasks import MAX_BYTES, Repository, decoded, read_tasks
-from dsh_plugins.batch.validation import FAILS_ANYWAY, validate
 from dsh_plugins.kit import ConfigError, Context, json
 from dsh_plugins.kit.flags import count, hide_agent_flags
 from dsh_plugins.kit.git import find_repository
@@ -83,9 +83,8 @@ class _Miner:
         self._out = (ctx.launch.cwd / args.out).resolve()
         self._host = Host(ctx.launch, ctx.notice, Path(ctx.scratch.output), ctx.loader.installed)
         self._left_out, self._seen = Counter[str](), 0
-        self.ids = (
-            {task.id for task in read_tasks(self._out, history.top)} if self._text() else set()
-        )
+        tasks = read_tasks(self._out, history.top) if self._text() else []
+        self.ids = {task.id for task in tasks}
         self._append(b"")  # a file that cannot be written must show before any test is run
 
     async def take_from(self, waiting: Iterator[Commit], show: Callable[[int, str], None]) -> None:
@@ -102,26 +101,22 @@ class _Miner:
             self._seen += 1
 
     def summary(self, total: int) -> str:
-        lines = [
-            f"Looked at {self._seen} of {total} commits. Tasks in {self._out}: {len(self.ids)}"
-        ]
+        kept = len(self.ids)
+        lines = [f"Looked at {self._seen} of {total} commits. Tasks in {self._out}: {kept}"]
         lines += [f"  {n} left out: {reason}" for reason, n in self._left_out.most_common()]
-        if self._left_out[FAILS_ANYWAY] > len(self.ids) and not self._args.setup:
-            lines.append(
-                "If the tests lack packages or generated files, install them with --setup."
-            )
-        if len(self.ids) >= self._args.limit and self._seen < total:
+        if self._left_out[FAILS_ANYWAY] > kept and not self._args.setup:
+            lines.append("If the tests lack packages or generated files, use --setup.")
+        if kept >= self._args.limit and self._seen < total:
             lines.append("To go on, run it again with a higher --limit.")
         return "\n".join(lines)
 
     async def _add(self, commit: Commit) -> None:
         tests = await self._history.changed_tests(commit, self._args.test_files)
-        choices, loader = self._choices(commit, tests), self._ctx.loader
+        choices = self._choices(commit, tests)
         job = Job(
             commit.message,
             Repository(str(self._history.top), commit.parents[0]),
-            loader.profile._replace(bundles=[b for b in loader.profile.bundles if b != "tasks"]),
-            [(self._ctx.launch.cwd / path).resolve() for path in loader.patches],
+            Plugins.like(self._ctx),
             {name: getattr(self._args, name, None) for name in _SANDBOX_FLAGS} | choices,
         )
         await validate(job, self._host, await self._history.patch(commit))

@@ -284,3 +284,37 @@ def test_a_build_folder_builds_the_copy_and_stays_as_it_is_in_the_workspace(dsh,
     done, _ = headless(dsh, "--verify", f"{build} && grep right build/program", "--best-of=1")
     assert (done.returncode, files(dsh)) == (0, before | {"answer": "right\n"})
     assert "not applied: run.log" in done.stderr
+
+
+def test_sources_are_applied_although_a_build_was_made_among_them(dsh, attempts):
+    dsh.file("src/old.c", "old\n")
+    build = "mkdir out; pwd | tee out/CMakeCache.txt > src/CMakeCache.txt"
+    attempts(f"{build}; echo right | tee answer src/old.c src/new.c")
+    changed = headless(dsh, *VERIFY, "--best-of=1")[1]["changedFiles"]
+    assert {"src/new.c", "src/old.c"} <= {*changed} and "out/CMakeCache.txt" not in changed
+
+
+def test_a_link_to_the_copy_leads_to_the_workspace_afterwards(dsh, attempts):
+    attempts("echo right > real; ln -sf $PWD/real answer")
+    assert headless(dsh, *VERIFY, "--best-of=1")[0].returncode == 0
+    assert (dsh.workspace / "answer").readlink() == Path("real")
+
+
+@pytest.mark.parametrize(
+    ("edited", "code", "expected"),
+    [
+        ("other", 0, {"answer": "right", "moved/notes": "old"}),
+        ("folder/new", 0, {"answer": "right", "moved/notes": "old"}),
+        ("folder/notes", 1, {}),
+    ],
+)
+def test_a_folder_can_be_moved_and_the_users_edits_in_it_stay(dsh, edited, code, expected):
+    dsh.file("folder/notes", "old")
+
+    def user_edits(request):
+        dsh.file(edited, "new")
+        return say("done")
+
+    dsh.script(call("bash", command="mv folder moved; printf right > answer"), user_edits)
+    done, _ = headless(dsh, *VERIFY, "--best-of=1")
+    assert (done.returncode, files(dsh)) == (code, {edited: "new", **expected}), done.stderr

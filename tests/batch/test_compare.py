@@ -2,10 +2,10 @@ import random
 
 import pytest
 
-from dsh_plugins.batch.comparison import compare
-from dsh_plugins.batch.report import as_text
+from dsh_plugins.batch.compare.comparison import compare
+from dsh_plugins.batch.compare.report import as_text
+from dsh_plugins.batch.compare.significance import p_value, wilson_interval
 from dsh_plugins.batch.results import Key, Score
-from dsh_plugins.batch.significance import p_value, wilson_interval
 
 PLUGIN = """
 from pathlib import Path

@@ -97,6 +97,40 @@ def test_nested_repositories_and_ignored_files_are_safe_too(dsh):
     assert (notes.read_text(), local.read_text()) == ("mine\n", "mine")
 
 
+def test_git_clean_costs_no_file_that_was_ignored_when_the_attempt_began(dsh):
+    dsh.file("dist/tracked", "old")
+    commit_all(dsh.workspace)
+    dsh.file("../.config/git/ignore", "*.private\ndist/\n")
+    dsh.file("data/.gitignore", "*\n")  # the rule goes with its folder
+    own = [dsh.file("data/table", "mine"), dsh.file("notes.private", "mine")]
+    own.append(dsh.file("dist/built", "mine"))
+    work = "git clean -qfdx; rm dist/tracked; echo right > answer"
+    dsh.script(call("bash", command=work), say("done"))
+    done = dsh.run("headless", "Go", *BEST_OF)
+    assert done.returncode == 0 and all(file.exists() for file in own), done.stderr
+    assert not (dsh.workspace / "dist/tracked").exists()
+
+
+def test_changes_that_are_hard_to_see_are_safe_too(dsh):
+    large = "line\n" * 2_000_000
+    for name, text in {"assumed": "old\n", "large": large, "s/h": "old\n"}.items():
+        dsh.file(name, text)
+    dsh.file("tidy.sh", "git checkout -q -- .")
+    commit_all(dsh.workspace)
+    git(dsh.workspace, "update-index", "--assume-unchanged", "assumed")
+    for name, text in {"assumed": "mine\n", "large": f"{large}mine\n", "s/h": "mine\n"}.items():
+        dsh.file(name, text)
+    dsh.script(call("bash", command="sh tidy.sh; echo right > answer"), say("done"), say("done"))
+    done = dsh.run("headless", "Go", *BEST_OF)
+    assert done.returncode == 3 and "changes to assumed, large, s/h." in done.stderr
+
+
+def test_what_the_verify_command_discards_stays_in_the_workspace(dsh, dirty):
+    dsh.script(call("bash", command="echo right > answer"), say("done"))
+    done = dsh.run("headless", "Go", "--verify", "git clean -fd", "--best-of=1")
+    assert done.returncode == 0 and (dsh.workspace / "draft").exists()
+
+
 def test_uncommitted_work_is_safe_where_git_refuses_to_list_it(dsh, dirty):
     dsh.env["GIT_CONFIG_PARAMETERS"] = "'status.showUntrackedFiles=nonsense'"
     assert dirty("unset GIT_CONFIG_PARAMETERS; git reset --hard")[0].returncode == 3
@@ -115,6 +149,11 @@ def test_uncommitted_work_may_be_stashed_for_a_while_and_changed_on_purpose(dsh,
     stash = "git -c user.name=a -c user.email=a@b stash"
     done, changed = dirty(stash, f"{stash} pop", "echo old > notes; mv draft final")
     assert (done.returncode, changed) == (0, ["answer", "draft", "final", "notes"])
+
+
+def test_uncommitted_files_may_be_deleted_by_a_pattern(dsh, dirty):
+    done, changed = dirty("rm dra*")
+    assert (done.returncode, changed) == (0, ["answer", "draft"])
 
 
 @pytest.mark.parametrize(("users", "code"), [("fine", 0), ("broken", 3)])

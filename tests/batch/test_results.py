@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from dsh_plugins.batch.changes import save_changes
-from dsh_plugins.batch.copies import WorkspaceCopy
-from dsh_plugins.batch.workspaces import take_snapshot
+from dsh_plugins.batch.copies.changes import save_changes
+from dsh_plugins.batch.copies.snapshots import take_snapshot
+from dsh_plugins.batch.copies.workspace_copy import WorkspaceCopy
 from support import git
 
 

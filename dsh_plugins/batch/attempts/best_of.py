@@ -14,12 +14,10 @@ from dsh_hookspecs.messages import TextBlock
 from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.models import Llm, Models
 from dsh_hookspecs.session_query import Checkpoints
-from dsh_plugins.batch.attempt import Attempt
-from dsh_plugins.batch.build_folders import mentions
-from dsh_plugins.batch.changes import MAX_DIFFED_BYTES
-from dsh_plugins.batch.copies import Difference, discard
+from dsh_plugins.batch.attempts.attempt import Attempt
+from dsh_plugins.batch.attempts.start import Start
+from dsh_plugins.batch.copies.workspace_copy import discard
 from dsh_plugins.batch.preparation import last_lines
-from dsh_plugins.batch.start import Start
 from dsh_plugins.kit import Agent, ConfigError, Context, Message, Reject, TurnEnd
 from dsh_plugins.kit.listing import listed
 
@@ -90,7 +88,7 @@ class BestOf:
                         attempt.keep_if_unsaved()
                 records = [attempt.record(applied=attempt is applied) for attempt in attempts]
                 session.log(events.AttemptsEnded(turn=session.turn, attempts=records))
-                files = len(start.origin.listing) * len(attempts) if start else 0
+                files = len(start.origin.listing) * (len(attempts) + 1) if start else 0
                 await discard(self._ctx, folder, files)
 
     async def _escalate(
@@ -104,7 +102,7 @@ class BestOf:
             numbers = range(len(attempts) + 1, len(attempts) + 1 + self._count)
             running = [Attempt(self._ctx, agent, start, number, model) for number in numbers]
             attempts += running
-            if winner := await _first_to_pass(running, [*_account(failed), *task]):
+            if winner := await _first_to_pass(running, [*_account(agent, failed), *task]):
                 return winner
             # A used-up budget holds for the next model too, and an outage is not a hard task.
             ends = {attempt.end.kind for attempt in running}
@@ -115,34 +113,30 @@ class BestOf:
 
     async def _paths_to_apply(self, agent: Agent, start: Start, winner: Attempt) -> list[str]:
         """List the winner's changes. Raise DshError if they do not fit the workspace any more."""
-        await trio.to_thread.run_sync(winner.require_same_branch)
-        differences, meanwhile = await winner.differences(), await start.changed_since()
-        winner.unapplied = _not_to_apply(start, winner.folder, differences, meanwhile)
-        paths = sorted({difference.path for difference in differences} - {*winner.unapplied})
+        await winner.require_same_branch()
+        meanwhile = await start.changed_since()
+        paths = await winner.paths_to_apply(meanwhile)
         if others := sorted({each.path for each in meanwhile if not each.ignored} - {*paths}):
             top = start.origin.top.with_name("later") / "origin"
-            result = await winner.verify_again(
-                await Start.take(self._ctx, start.workspace, top), paths
-            )
+            later = await Start.take(self._ctx, start.origin.source, top)
+            result = await winner.verify_again(later, paths)
             if not result.passed:
                 _conclude(agent, winner)
-                problem = (
-                    f"`{result.command}` fails together with your changes to {listed(others)}."
-                )
-                raise DshError(f"{problem}{last_lines(result.output)}", "VERIFY_FAILED")
+                problem = f"`{result.command}` fails together with your changes to {listed(others)}"
+                raise DshError(f"{problem}.{last_lines(result.output)}", "VERIFY_FAILED")
+            await winner.require_same_branch()  # the verification may have taken long
         return paths
 
     async def _apply(
         self, agent: Agent, start: Start, winner: Attempt, paths: Sequence[str]
     ) -> None:
-        await trio.to_thread.run_sync(winner.require_same_branch)  # a verification may take long
         checkpoints = self._ctx.require(Checkpoints)
         await checkpoints.apply_changes(agent.session, start.origin.folder, winner.folder, paths)
         if left := winner.unapplied:
             self._ctx.notice(
-                f"the changes to these ignored files were not applied: {listed(left)}. Each was"
-                " deleted, is large, has changed meanwhile, or holds the path of the attempt's"
-                f" copy. The changes are in {winner.saved_in}."
+                f"these changes were not applied: {listed(left)}. dsh keeps your uncommitted and"
+                " ignored files, and leaves out ignored ones that are large or hold the path of the"
+                f" attempt's copy. The changes are in {winner.saved_in}."
             )
         _conclude(agent, winner)
 
@@ -179,28 +173,6 @@ async def _first_to_pass(attempts: Sequence[Attempt], task: Sequence[Message]) -
     return passed[0] if passed else None
 
 
-def _not_to_apply(
-    start: Start, copy: Path, differences: Sequence[Difference], meanwhile: Sequence[Difference]
-) -> list[str]:
-    """List the ignored files, such as logs, that are left out so that the rest can be applied."""
-    # A large file that has appeared may be one that was moved, and then it has to arrive.
-    moved_sizes = {start.origin.listing[d.path].size for d in differences if d.kind == "deleted"}
-
-    changed = {difference.path for difference in meanwhile}
-
-    def is_large_output(place: Path) -> bool:
-        size = place.lstat().st_size if place.is_file() else 0
-        return size > MAX_DIFFED_BYTES and size not in moved_sizes
-
-    def is_unfit(path: str, kind: str) -> bool:
-        # `git clean -x` deletes the user's local settings and data, which no commit can bring back.
-        if kind == "deleted" or path in changed:
-            return True
-        return is_large_output(copy / path) or mentions(copy / path, copy)
-
-    return [path for path, kind, ignored in differences if ignored and is_unfit(path, kind)]
-
-
 def _conclude(agent: Agent, attempt: Attempt) -> None:
     """Log an attempt's answer and its verification as those of the agent's own turn."""
     session = agent.session
@@ -230,19 +202,18 @@ def _failure(agent: Agent, attempts: Sequence[Attempt]) -> TurnEnd:
     return TurnEnd("blocked", f"{kept}\nIn copy {told.number}, {why}", "VERIFY_FAILED")
 
 
-def _account(failed: Sequence[Attempt]) -> list[Message]:
+def _account(agent: Agent, failed: Sequence[Attempt]) -> list[Message]:
     """Tell the next model briefly what the one before it tried, and how that failed."""
     if not failed:
         return []
     paragraphs = [
         "Another model has failed at the task below. None of its changes is in your files."
     ]
+    has_hidden_tests = agent.options.choices.get("protect_from")  # their output would show them
     for attempt in failed[:_ACCOUNTS_SHOWN]:
         changed = listed([d.path for d in attempt.saved.differences if not d.ignored]) or "nothing"
         said = attempt.answer[:_ACCOUNT_CHARACTERS] or "nothing"
-        shown = (
-            attempt.end.message[-_ACCOUNT_CHARACTERS:] if attempt.may_show_output else "It failed."
-        )
+        shown = "It failed." if has_hidden_tests else attempt.end.message[-_ACCOUNT_CHARACTERS:]
         paragraphs.append(f"An attempt changed {changed}. It said: {said}\n{shown}")
     return [Message.user("\n\n".join(paragraphs), "escalation")]
 

@@ -8,13 +8,12 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Set
 from pathlib import Path
 
 import trio
 
-from dsh_plugins.batch.origins import Origin
-from dsh_plugins.batch.trees import copy_tree
+from dsh_plugins.batch.copies.trees import copy_tree
 from dsh_plugins.kit.git import PrivateGit, Repository, find_repository, tracked_files
 from dsh_plugins.kit.ignoring import RULES_FILE
 from dsh_plugins.kit.user_git import UserGit
@@ -23,6 +22,8 @@ ALTERNATES = ".git/objects/info/alternates"
 _MAX_OWN_COMMITS = 1000
 _SHARED = {"config", "hooks", "info", "lfs", "logs", "packed-refs", "refs", "reftable", "shallow"}
 """What a linked worktree takes from its repository's common folder, besides the objects."""
+_NOT_SHARED = {"logs/HEAD", "info/sparse-checkout", "refs/bisect", "refs/worktree"}
+"""What each worktree has for itself, inside those shared folders."""
 _LINKS_TO_THE_ORIGINAL = {"objects", "worktrees", "commondir", "gitdir", "locked"}
 # A copied file has another inode and change time. Without this, git would read each file again.
 _SETTINGS = "\n[core]\n\tbare = false\n\tcheckStat = minimal\n\ttrustctime = false\n"
@@ -52,11 +53,10 @@ def borrowed_objects(top: Path) -> list[str]:
 
 
 async def snapshot(
-    original: Repository, origin: Origin, private: Collection[Path], env: Mapping[str, str]
+    original: Repository, top: Path, subfolder: str, private: Set[Path], env: Mapping[str, str]
 ) -> None:
-    """Give an origin a repository in the original's state, with only its workspace checked out."""
-    top, subfolder = origin.top, origin.subfolder
-    await trio.to_thread.run_sync(_copy_state, original, top, subfolder, {*private})
+    """Make `top` a repository in the original's state, with only `subfolder` checked out."""
+    await trio.to_thread.run_sync(_copy_state, original, top, subfolder, private)
     git = UserGit(str(top), env)
     for config in (top / ".git/config", top / ".git/config.worktree"):
         if config.is_file():
@@ -78,7 +78,7 @@ async def snapshot(
         await git.run("update-index", "-z", "--skip-worktree", "--stdin", input=others)
 
 
-def _copy_state(original: Repository, top: Path, subfolder: str, private: set[Path]) -> None:
+def _copy_state(original: Repository, top: Path, subfolder: str, private: Set[Path]) -> None:
     own, common = original.git_folder.resolve(), original.common_folder.resolve()
     target = top / ".git"
 
@@ -90,13 +90,8 @@ def _copy_state(original: Repository, top: Path, subfolder: str, private: set[Pa
         left_out |= {"reftable", "modules"}
 
         def is_not_shared(path: str) -> bool:
-            is_its_own = path in (
-                "logs/HEAD",
-                "info/sparse-checkout",
-                "refs/bisect",
-                "refs/worktree",
-            )
-            return is_its_own or path.partition("/")[0] not in _SHARED or is_unfit(common / path)
+            is_shared = path.partition("/")[0] in _SHARED and path not in _NOT_SHARED
+            return not is_shared or is_unfit(common / path)
 
         copy_tree(common, target, is_not_shared)
     copy_tree(own, target, lambda path: path in left_out or is_unfit(own / path))

@@ -6,26 +6,32 @@ from pathlib import Path
 
 import trio
 
-from dsh_hookspecs import events
 from dsh_hookspecs.agents import Verifier
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.session_query import SessionQuery
-from dsh_plugins.batch.history import LeftOut
-from dsh_plugins.batch.job import Host, Job, open_task, open_tree
+from dsh_plugins.batch.job import Host, Job, load_plugins, open_task
+from dsh_plugins.batch.mining.history import LeftOut
 from dsh_plugins.batch.preparation import last_lines, run_script
 from dsh_plugins.kit import Agent, Context
 
 RUNS = 2
 FAILS_ANYWAY = "its tests fail even with the change"
 _APPLY_SECONDS = 120
-_REASONS = {"SETUP": "the setup fails", "GIT": "it cannot be fetched"}
+_REASONS = {
+    "SETUP": "the setup fails",
+    "GIT": "it cannot be fetched",
+    "PROTECT": "its tests cannot be put in place",
+}
 
 
 async def validate(job: Job, host: Host, patch: bytes) -> None:
     """Raise LeftOut unless the task's tests fail without the patch and pass with it, each twice."""
     try:
-        async with open_tree(job, host) as (ctx, choices), open_task(ctx, job, choices) as task:
-            agent = task[0].agent
+        async with (
+            load_plugins(job.plugins, job.choices, host) as (ctx, choices),
+            open_task(ctx, job, choices) as (conversation, _),
+        ):
+            agent = conversation.agent
             try:
                 await _before_and_after(ctx, agent, patch)
             finally:
@@ -33,10 +39,9 @@ async def validate(job: Job, host: Host, patch: bytes) -> None:
                 with trio.CancelScope(shield=True), contextlib.suppress(DshError):
                     await ctx.require(SessionQuery).delete(agent.id)
     except DshError as error:
-        if error.code not in (*_REASONS, "PROTECT"):
+        if error.code not in _REASONS:
             raise
-        reason = _REASONS.get(error.code, "its tests cannot be put in place")
-        raise LeftOut(reason, f"\n  {error}") from error
+        raise LeftOut(_REASONS[error.code], f"\n  {error}") from error
 
 
 async def _before_and_after(ctx: Context, agent: Agent, patch: bytes) -> None:
@@ -53,8 +58,5 @@ async def _before_and_after(ctx: Context, agent: Agent, patch: bytes) -> None:
         raise LeftOut("its change cannot be applied", last_lines(done.stdout))
     for run in range(RUNS):
         if not (result := await verifier.check(agent)).passed:
-            raise LeftOut("its tests are flaky" if run else _why(result), last_lines(result.output))
-
-
-def _why(result: events.Verified) -> str:
-    return "its tests time out" if result.timed_out else FAILS_ANYWAY
+            why = "its tests time out" if result.timed_out else FAILS_ANYWAY
+            raise LeftOut("its tests are flaky" if run else why, last_lines(result.output))

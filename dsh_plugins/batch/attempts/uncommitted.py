@@ -5,11 +5,13 @@ An attempt may still edit or delete those files on purpose, like any others.
 """
 
 import contextlib
+import fnmatch
 import os
 import re
 import stat
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,63 +20,85 @@ import trio
 from dsh_core.secrets import is_secret_file
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.tools import Tools
-from dsh_plugins.batch.changes import MAX_DIFFED_BYTES
-from dsh_plugins.batch.copies import WorkspaceCopy
-from dsh_plugins.batch.git_folders import read_objects
-from dsh_plugins.batch.origins import Origin
-from dsh_plugins.batch.trees import Facts, copy_entry
+from dsh_plugins.batch.copies.git_folders import read_objects
+from dsh_plugins.batch.copies.snapshots import Origin
+from dsh_plugins.batch.copies.trees import Facts, copy_entry
+from dsh_plugins.batch.copies.workspace_copy import WorkspaceCopy
 from dsh_plugins.kit import Agent, Message, ToolCall, TurnEnd
 from dsh_plugins.kit.git import Repository, find_repository
 from dsh_plugins.kit.lineage import ancestry
 from dsh_plugins.kit.listing import listed
 from dsh_plugins.kit.user_git import UserGit
 
+_MAX_BYTES = 8 * 1024 * 1024
+"""A larger file is compared by its hash, and not line by line."""
 _DISCARDS = re.compile(r"\bgit\b.*\b(reset|restore|checkout|switch|stash|clean|read-tree)\b")
 
 
-class Committed(NamedTuple):
-    """Where git keeps the committed version of a file, if there is one."""
+class Uncommitted(NamedTuple):
+    """What a workspace holds that no commit does. Paths are relative to the workspace."""
 
-    repository: Repository
-    name: str
+    changed: dict[str, tuple[Repository, str] | None]
+    """For a tracked file, git's name for its committed version. None for an untracked one."""
+    ignored: set[str]
+    """The files and folders that git ignores, also by the user's global rules."""
 
-    def content(self) -> bytes | None:
-        try:
-            return read_objects(self.repository, "cat-file", "blob", self.name)[:MAX_DIFFED_BYTES]
-        except OSError:
-            return None
+    @classmethod
+    async def find(cls, origin: Origin, env: Mapping[str, str]) -> "Uncommitted":
+        """Ask git about an origin's source, and about each repository inside it."""
+        found = cls({}, set())
+        nested = [(origin.source / p).parent for p in origin.listing if p.endswith("/.git")]
+        for folder in [origin.source, *nested] if (origin.top / ".git").is_dir() else nested:
+            if (repository := find_repository(str(folder))) is None:
+                continue
+            commit = repository.commit()
+            for code, place in await _status(origin, folder, repository, env):
+                path = str(place.relative_to(origin.source))
+                if code == "!!":
+                    found.ignored.add(path)
+                else:
+                    name = f"{commit}:{place.relative_to(repository.top)}"
+                    found.changed[path] = None if code == "??" else (repository, name)
+        return found
+
+    def is_ignored(self, path: str) -> bool:
+        return not self.ignored.isdisjoint([path, *map(str, Path(path).parents)])
+
+    def committed(self, path: str) -> bytes | None:
+        """Return the committed version of a changed file, in the form that `_content` gives."""
+        if version := self.changed[path]:
+            with contextlib.suppress(OSError):
+                content = read_objects(version[0], "cat-file", "blob", version[1])
+                return content if len(content) <= _MAX_BYTES else sha256(content).digest()
+        return None
 
 
-async def uncommitted_files(origin: Origin, env: Mapping[str, str]) -> dict[str, Committed]:
-    """Find the files of an origin's source that differ from the last commit, or are untracked.
-
-    Submodules and other repositories inside the workspace are searched too.
-    """
-    nested = [origin.source / path[:-5] for path in origin.listing if path.endswith("/.git")]
-    found = {}
-    for folder in [origin.source, *nested] if (origin.top / ".git").is_dir() else nested:
-        if (repository := find_repository(str(folder))) is None:
-            continue
-        git, commit = UserGit(str(folder), env), repository.commit()
-        try:
-            await git.disable_filters()
-            entries = await git.status("--ignore-submodules=all", "--", ".")
-            places = [repository.top / entry.path for entry in entries]
-        except DshError:  # as in another user's repository. Then any file may be uncommitted.
-            files = (path for path, facts in origin.listing.items() if not stat.S_ISDIR(facts.mode))
-            places = [origin.source / path for path in files if "/.git/" not in path]
-        for place in (place for place in places if place.is_relative_to(folder)):
-            name = f"{commit}:{place.relative_to(repository.top)}"
-            found[str(place.relative_to(origin.source))] = Committed(repository, name)
-    return found
+async def _status(
+    origin: Origin, folder: Path, repository: Repository, env: Mapping[str, str]
+) -> list[tuple[str, Path]]:
+    """List what may differ from the last commit below a folder, with the codes of `git status`."""
+    git = UserGit(str(folder), env)
+    try:
+        await git.disable_filters()
+        entries = await git.status("--ignore-submodules=all", "--ignored=matching", "--", ".")
+        tracked = (await git.run("ls-files", "-z", "-v")).split("\0")[:-1]
+    except DshError:  # as in another user's repository. Then any file may have changed.
+        paths = (path for path in origin.listing if "/.git/" not in path)
+        found = [(" M", origin.source / path) for path in paths]
+    else:
+        found = [(code, repository.top / path) for code, path in entries]
+        # `git status` does not look at files that are marked assume-unchanged or skip-worktree.
+        marked = (folder / entry[2:] for entry in tracked if entry[0] != "H")
+        found += [(" M", place) for place in marked if os.path.lexists(place)]
+    return [(code, place) for code, place in found if place.is_relative_to(folder)]
 
 
 class UncommittedWork:
     """Watches the user's uncommitted changes in one attempt's copy."""
 
-    def __init__(self, copy: WorkspaceCopy, files: Mapping[str, Committed]) -> None:
-        self._copy, self._files = copy, files
-        self._seen = {path: copy.listing.get(path) for path in files}
+    def __init__(self, copy: WorkspaceCopy, uncommitted: Uncommitted) -> None:
+        self._copy, self._uncommitted = copy, uncommitted
+        self._seen = {path: copy.listing.get(path) for path in uncommitted.changed}
         self._reset_mark = self._last_reset()
         self._missing: set[str] = set()
         """The files that now lack the user's changes, for whatever reason."""
@@ -87,16 +111,16 @@ class UncommittedWork:
         """Have the agent put back what it discards, from copies that it will find in `backup`."""
 
         async def after_call(call: ToolCall) -> None:
-            if agent in ancestry(call.agent):
-                action = call.agent.ctx.require(Tools).describe(
-                    call.name, call.arguments, call.agent
-                )
-                if action.kind not in ("read", "search"):
-                    await self._look(None if action.kind == "edit" else str(call.arguments))
+            if agent not in ancestry(call.agent):
+                return
+            action = call.agent.ctx.require(Tools).describe(call.name, call.arguments, call.agent)
+            if action.kind == "edit":
+                await self._look(None)
+            elif action.kind not in ("read", "search"):
+                await self._look(action.code or action.command or str(call.arguments))
 
         async def before_verifying() -> TurnEnd | None:
-            await self._look("")  # a background job may have done it
-            if not (paths := sorted(self._discarded)):
+            if not (paths := await self.discarded()):
                 return None
             if self._discarded <= self._told:
                 problem = f"the agent discarded your uncommitted changes to {listed(paths)}."
@@ -117,6 +141,11 @@ class UncommittedWork:
             agent.ctx.within(agent.ctx.root).on("tools/post-execute", after_call)
             agent.ctx.on("agent/turn-stopping", before_verifying)
 
+    async def discarded(self) -> list[str]:
+        """List the files that lack the user's changes by accident, also by a background job's."""
+        await self._look("")
+        return sorted(self._discarded)
+
     async def _look(self, call: str | None) -> None:
         async with self._lock:
             await trio.to_thread.run_sync(self._compare, call)
@@ -132,15 +161,14 @@ class UncommittedWork:
             if (facts := _facts(self._copy.folder / path)) == seen:
                 continue
             self._seen[path] = facts
-            self._copy.origin.unpack([path])
-            committed, now = self._files[path].content(), _content(self._copy.folder / path)
+            committed, now = self._uncommitted.committed(path), _content(self._copy.folder / path)
             if _has_changes(committed, _content(self._copy.origin.folder / path), now):
                 self._missing.discard(path)
                 self._discarded.discard(path)
             elif path not in self._missing:
                 self._missing.add(path)
                 # A script such as `make clean` can run git too, and the call does not show that.
-                is_named = call is None or any(part in call for part in path.split("/"))
+                is_named = call is None or _names(call, path)
                 if git_discarded or (now == committed and not is_named):
                     self._discarded.add(path)
 
@@ -151,13 +179,22 @@ class UncommittedWork:
         for path in paths:
             source, target = self._copy.origin.folder / path, backup / path
             if os.path.lexists(source) and not (is_secret_file(path) or os.path.lexists(target)):
-                target.parent.mkdir(parents=True, exist_ok=True)
                 copy_entry(source, target)
+
+
+def _names(command: str, path: str) -> bool:
+    """Say whether a command names a file or a folder above it, in full or by a pattern."""
+    patterns = [word for word in re.findall(r"[\w.*-]+", command) if "*" in word and word != "*"]
+    return any(
+        re.search(rf"(?<![\w.-]){re.escape(part)}(?![\w.-])", command)
+        or any(fnmatch.fnmatchcase(part, pattern) for pattern in patterns)
+        for part in path.split("/")
+    )
 
 
 def _has_changes(committed: bytes | None, users: bytes | None, now: bytes | None) -> bool:
     """Say whether a file still has most of what the user changed in it. None stands for no file."""
-    if now == users:
+    if users in (now, committed):
         return True
     if now in (committed, None):
         return False
@@ -177,9 +214,10 @@ def _facts(place: Path) -> Facts | None:
 
 def _content(place: Path) -> bytes | None:
     with contextlib.suppress(OSError):
-        if stat.S_ISLNK(mode := place.lstat().st_mode):
+        mode, size, _, _ = Facts.of(place.lstat())
+        if stat.S_ISLNK(mode):
             return os.fsencode(os.readlink(place))
         if stat.S_ISREG(mode):
             with place.open("rb") as file:
-                return file.read(MAX_DIFFED_BYTES)
+                return file.read() if size <= _MAX_BYTES else file_digest(file, "sha256").digest()
     return None

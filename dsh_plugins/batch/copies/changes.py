@@ -14,10 +14,10 @@ from dsh_core.secrets import is_secret_file, secrets_in_file
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.execution import Command, Policy, Subprocess
 from dsh_hookspecs.launch import Launch
-from dsh_plugins.batch.copies import Difference, WorkspaceCopy
-from dsh_plugins.batch.patches import Version, patch
-from dsh_plugins.batch.trees import copy_entry, copy_file
-from dsh_plugins.batch.workspaces import common_folder
+from dsh_plugins.batch.copies.patches import Version, patch
+from dsh_plugins.batch.copies.snapshots import common_folder
+from dsh_plugins.batch.copies.trees import copy_entry
+from dsh_plugins.batch.copies.workspace_copy import Difference, WorkspaceCopy
 from dsh_plugins.kit import Context, json
 from dsh_plugins.kit.redaction import redacted
 
@@ -113,15 +113,17 @@ class _Saver:
             (self._folder / DELETED_NAME).write_bytes(json.line(self._deleted))
         bundle = self._copy.top / ".git" / BUNDLE_NAME
         if bundle.is_file() and bundle.resolve() == bundle:
-            copy_file(str(bundle), str(self._folder / BUNDLE_NAME))
+            copy_entry(bundle, self._folder / BUNDLE_NAME)
 
     def _save_one(self, difference: Difference, diff: BinaryIO) -> None:
         path, kind, ignored = difference
         old_place = None if kind == "added" else self._copy.origin.folder / path
         new_place = None if kind == "deleted" else self._copy.folder / path
         if new_place and stat.S_ISDIR(new_place.lstat().st_mode):
-            (self._folder / FILES_NAME / path).mkdir(parents=True, exist_ok=True)
+            copy_entry(new_place, self._folder / FILES_NAME / path)
             return
+        if new_place:
+            self._copy.make_link_relative(path)
         places = filter(None, (old_place, new_place))
         fits = all(place.lstat().st_size <= MAX_DIFFED_BYTES for place in places)
         is_shown = False
@@ -140,10 +142,8 @@ class _Saver:
     def _save_whole(self, path: str, place: Path) -> None:
         if _holds_secrets(place) or (not place.is_symlink() and self._file_holds_a_key(place)):
             self.lacking.append(f"{path} (it holds a secret)")
-            return
-        target = self._folder / FILES_NAME / path
-        target.parent.mkdir(parents=True, exist_ok=True)
-        copy_entry(place, target)
+        else:
+            copy_entry(place, self._folder / FILES_NAME / path)
 
     def _holds_a_key(self, content: bytes) -> bool:
         text = content.decode("latin-1")  # every byte stays

@@ -16,17 +16,18 @@ from dsh_core.tasks import open_nursery
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError, DshError
 from dsh_hookspecs.launch import Launch
-from dsh_plugins.batch import archives, workspaces
-from dsh_plugins.batch.cluster_budget import Claims, Limits, WorkerBudget
-from dsh_plugins.batch.job import PARTIAL_PREFIX, Host, Job, Result, failure, result_of, run_job
-from dsh_plugins.batch.origins import Origin
+from dsh_plugins.batch.cluster import archives
+from dsh_plugins.batch.cluster.budget import Claims, Limits, WorkerBudget
+from dsh_plugins.batch.copies import snapshots
+from dsh_plugins.batch.copies.snapshots import Origin
+from dsh_plugins.batch.job import Host, Job, Result, failure, new_partial_folder, result_of, run_job
 
 _CONNECT_SECONDS = 10
-_LOOK_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 
 class Cluster:
-    """A connection to a Dask scheduler. Workers send their news under `topic`."""
+    """A connection to a Dask scheduler. Workers send their messages under `topic`."""
 
     def __init__(self, client: Any, topic: str, limits: Limits) -> None:
         self._client, self._topic, self._limits = client, topic, limits
@@ -49,9 +50,8 @@ class Cluster:
                 future.result, abandon_on_cancel=True, limiter=self._waiters
             )
         except KilledWorker:
-            return result_of(
-                job, failure("every worker that tried to run it died.", "WORKER_DIED"), 0
-            )
+            summary = failure("every worker that tried to run it died.", "WORKER_DIED")
+            return result_of(job, summary, 0)
         except DshError:
             raise
         except Exception as error:
@@ -61,8 +61,7 @@ class Cluster:
             if future:
                 future.release()
         try:
-            results.mkdir(0o700, exist_ok=True)
-            folder = Path(tempfile.mkdtemp(prefix=PARTIAL_PREFIX, dir=results))
+            folder = new_partial_folder(results)
             await trio.to_thread.run_sync(archives.unpack, archive, folder)
         except OSError as error:
             raise DshError(f"{results} cannot be written: {error.strerror}.") from error
@@ -85,18 +84,18 @@ async def connect(
     except ImportError as error:
         advice = "Install dsh with its extra `dask`, here and on the workers."
         raise ConfigError(f"--scheduler needs Dask. {advice}") from error
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # failures are told in words
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # dsh reports failures itself
     token, topic = trio.lowlevel.current_trio_token(), f"dsh-{os.urandom(8).hex()}"
 
-    def hear(event: tuple[float, Json]) -> None:
+    def receive(event: tuple[float, Json]) -> None:
         if notice := event[1].get("notice"):
             token.run_sync_soon(on_notice, notice)
         else:
-            token.run_sync_soon(claims.hear, event[1])
+            token.run_sync_soon(claims.receive, event[1])
 
     def start() -> tuple[Any, Cluster]:
         client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
-        client.subscribe_topic(topic, hear)
+        client.subscribe_topic(topic, receive)
         return client, Cluster(client, topic, claims.limits)
 
     try:
@@ -123,9 +122,7 @@ class _RemoteJob:
         self._job, self._files, self._topic, self._limits = job, files, topic, limits
 
     def __call__(self) -> tuple[Json, bytes]:
-        from distributed import get_worker
-
-        common = workspaces.common_folder(os.environ)  # which no agent can read
+        common = snapshots.common_folder(os.environ)  # which no agent can read
         with (
             tempfile.TemporaryDirectory(prefix="dsh-patches-") as root,
             tempfile.TemporaryDirectory(prefix="results-", dir=common) as results,
@@ -135,24 +132,26 @@ class _RemoteJob:
                 copy = Path(root, *path.parts[1:])
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(content)
-            patches = [Path(root, *path.parts[1:]) for path in self._job.patches]
-            job, worker = self._job._replace(patches=patches), get_worker()
-            result = trio.run(self._run, job, launch_from(cwd=Path(root)), Path(results), worker)
+            patches = [Path(root, *path.parts[1:]) for path in self._job.plugins.patches]
+            job = self._job._replace(plugins=self._job.plugins._replace(patches=patches))
+            result = trio.run(self._run, job, launch_from(cwd=Path(root)), Path(results))
             return result.fields, archives.pack(result.folder or Path(results))
 
-    async def _run(self, job: Job, launch: Launch, results: Path, worker: Any) -> Result:
+    async def _run(self, job: Job, launch: Launch, results: Path) -> Result:
+        from distributed import Reschedule, get_worker
+
+        worker = get_worker()
         key = worker.get_current_task()
 
-        def send(news: Json) -> None:
-            worker.log_event(self._topic, {"worker": worker.address, **news})
+        def send(message: Json) -> None:
+            worker.log_event(self._topic, {"worker": worker.address, **message})
 
         async def stop_when_unwanted() -> None:
             """Cancel the job once the batch has, since Dask stops no thread that is running."""
             while (task := worker.state.tasks.get(key)) and task.state != "cancelled":
-                await trio.sleep(_LOOK_SECONDS)
+                await trio.sleep(_POLL_SECONDS)
             nursery.cancel_scope.cancel()
 
-        result = None
         async with open_nursery() as nursery:
             nursery.start_soon(stop_when_unwanted)
             host = Host(
@@ -164,8 +163,5 @@ class _RemoteJob:
             )
             result = await run_job(job, host)
             nursery.cancel_scope.cancel()
-        if result is None:
-            from distributed import Reschedule
-
-            raise Reschedule  # in case the scheduler has come to want it again
-        return result
+            return result
+        raise Reschedule  # in case the scheduler has come to want it again

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import trio
 
 from dsh_hookspecs.errors import ConfigError, DshError
-from dsh_plugins.batch import git_folders
-from dsh_plugins.batch.copies import WorkspaceCopy
-from dsh_plugins.batch.origins import Origin
-from dsh_plugins.batch.trees import copy_tree, remove_folder, size_of
+from dsh_plugins.batch.copies import git_folders
+from dsh_plugins.batch.copies.snapshots import Origin
+from dsh_plugins.batch.copies.trees import copy_tree, remove_folder, size_of
+from dsh_plugins.batch.copies.workspace_copy import WorkspaceCopy
 
 MAX_BYTES = 256 * 1024 * 1024
 

@@ -20,7 +20,7 @@ from dsh_hookspecs.metering import Budget, Meter, Spend
 from dsh_hookspecs.models import Llm, Reply, Request, Usage
 from dsh_plugins.kit import Context
 
-_LOOK_SECONDS = 1
+_POLL_SECONDS = 1
 _mailboxes: dict[str, "queue.SimpleQueue[tuple[int, float]]"] = {}
 """On a worker: where the grant of each waiting claim is delivered."""
 
@@ -47,14 +47,14 @@ class Claims:
         self._granted: dict[str, _Claim] = {}
         self._changes = Signal()
 
-    def hear(self, news: Json) -> None:
-        """Take in a message from a `WorkerBudget`."""
-        tokens, cost = news["spent"]
+    def receive(self, message: Json) -> None:
+        """Handle a message from a `WorkerBudget`."""
+        tokens, cost = message["spent"]
         self._budget.charge(Spend(Usage(tokens), cost))
-        if "claim" in news:
-            self._waiting[news["claim"]] = _Claim(news["worker"], *news["most"])
-        elif "release" in news:
-            self._drop(news["release"])
+        if "claim" in message:
+            self._waiting[message["claim"]] = _Claim(message["worker"], *message["most"])
+        elif "release" in message:
+            self._drop(message["release"])
         self._on_spend()
         self._changes.notify()
 
@@ -62,7 +62,7 @@ class Claims:
         """Grant the oldest claim whenever it fits, until this is cancelled."""
         while True:
             await self._changes.until(lambda: self._waiting)
-            with trio.move_on_after(_LOOK_SECONDS):
+            with trio.move_on_after(_POLL_SECONDS):
                 await self._changes.until(self._next_fits)
             if not (self._next_fits() and await self._grant_next(client)):
                 await self._forget_dead_workers(client)
@@ -75,7 +75,7 @@ class Claims:
         try:
             await trio.to_thread.run_sync(deliver, abandon_on_cancel=True)
         except Exception:  # Dask raises many kinds. The jobs report a failure that lasts.
-            await trio.sleep(_LOOK_SECONDS)
+            await trio.sleep(_POLL_SECONDS)
             if self._granted.pop(id, None):
                 self._waiting[id] = claim
             return False
@@ -92,10 +92,8 @@ class Claims:
         """Say whether the oldest waiting request may start. One that runs alone always may."""
         if not (self._waiting and self._granted):
             return bool(self._waiting)
-        spent, claims = (
-            self._budget.spent,
-            [next(iter(self._waiting.values())), *self._granted.values()],
-        )
+        spent = self._budget.spent
+        claims = [next(iter(self._waiting.values())), *self._granted.values()]
         tokens = spent.tokens + sum(claim.tokens for claim in claims)
         cost = (spent.cost or 0) + sum(claim.cost for claim in claims)
         return tokens <= (self.limits.tokens or math.inf) and cost <= (self.limits.cost or math.inf)
@@ -129,9 +127,8 @@ class WorkerBudget:
             tokens, cost = await trio.to_thread.run_sync(mailbox.get, abandon_on_cancel=True)
             self._report_if_spent()
             known = self.budget.spent
-            self.budget.charge(
-                Spend(Usage(max(0, tokens - known.tokens)), max(0, cost - (known.cost or 0)))
-            )
+            others = Spend(Usage(max(0, tokens - known.tokens)), max(0, cost - (known.cost or 0)))
+            self.budget.charge(others)
             self._reported = self.budget.spent  # the batch knows of the other jobs' spending
             return await call_next()
         finally:
@@ -152,9 +149,9 @@ class WorkerBudget:
         if self.budget.spent is not self._reported:
             self._report()
 
-    def _report(self, **news: object) -> None:
-        """Send the batch some news, together with what has been spent since the last."""
+    def _report(self, **fields: object) -> None:
+        """Send the batch a message, together with what has been spent since the last."""
         before, now = self._reported, self.budget.spent
         cost = None if now.cost is None else now.cost - (before.cost or 0)
         self._reported = now
-        self._send({"spent": [now.tokens - before.tokens, cost], **news})
+        self._send({"spent": [now.tokens - before.tokens, cost], **fields})

@@ -8,35 +8,46 @@ import mmap
 import os
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from dsh_plugins.batch.trees import Facts, Listing
+from dsh_plugins.batch.copies.snapshots import Origin
+from dsh_plugins.batch.copies.trees import Facts, Listing
+from dsh_plugins.kit.git import tracked_files
 
 _MARKERS = ("/CMakeCache.txt", "/meson-info/meson-info.json")
 
 
-def among(paths: Iterable[str], root: Path, built_from: Path) -> tuple[str, ...]:
-    """Find the folders below `root` that build the code in `built_from`. Each ends in a slash.
+def find(origin: Origin, copy: Path, added: Collection[str] = ()) -> tuple[str, ...]:
+    """List the build folders of a copy, given the paths added to it. Each ends in a slash.
 
-    A folder that holds sources too is not among them.
+    A folder that holds sources too is not listed, since the changes to those must count.
     """
-    marked = [
-        path for path in paths if path.endswith(_MARKERS) and mentions(root / path, built_from)
-    ]
-    folders = [p.removesuffix(marker) for p in marked for marker in _MARKERS if p.endswith(marker)]
-    return tuple(f"{name}/" for name in folders if not (root / name / "CMakeLists.txt").exists())
+    old, new = _marked(origin.listing, origin.folder, origin.source), _marked(added, copy, copy)
+    tracked = tracked_files(str(origin.folder)) if old else set()
+
+    def holds_sources(folder: str) -> bool:
+        files = tracked if folder in old else origin.listing
+        has_files = any(p.startswith(folder) and not p.startswith(f"{folder}.") for p in files)
+        return has_files or (copy / folder / "CMakeLists.txt").exists()
+
+    return tuple(folder for folder in old | new if not holds_sources(folder))
 
 
-def relocate(original: Path, copy: Path, listing: Listing) -> None:
+def _marked(paths: Iterable[str], root: Path, built_from: Path) -> set[str]:
+    markers = [p for p in paths if p.endswith(_MARKERS) and mentions(root / p, built_from)]
+    return {f"{p.removesuffix(name)}/" for p in markers for name in _MARKERS if p.endswith(name)}
+
+
+def relocate(origin: Origin, copy: Path, listing: Listing) -> None:
     """Correct the paths in a new copy's build folders, and update its listing.
 
     A binary file that names the original is deleted, so that the next build makes it again.
     """
-    folders = among(listing, copy, original)
+    folders, original = find(origin, copy), origin.source
     old_name = re.compile(re.escape(bytes(original)) + rb"(?![\w.-])")
     for path, facts in [item for item in listing.items() if item[0].startswith(folders)]:
-        if not (stat.S_ISREG(facts.mode) and mentions(place := copy / path, original)):
+        if not mentions(place := copy / path, original):
             continue
         with place.open("rb") as file:
             text = None if b"\0" in (start := file.read(8192)) else start + file.read()

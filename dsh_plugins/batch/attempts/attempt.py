@@ -12,12 +12,18 @@ from dsh_hookspecs.agents import AgentOptions, Agents, Choices, Verifier
 from dsh_hookspecs.execution import Policy
 from dsh_hookspecs.metering import Spend
 from dsh_hookspecs.tools import Tools
-from dsh_plugins.batch import build_folders, dependencies, git_folders
-from dsh_plugins.batch.changes import DIFF_NAME, Saved, keep_copy, save_changes
-from dsh_plugins.batch.copies import Difference, WorkspaceCopy
-from dsh_plugins.batch.start import Start
-from dsh_plugins.batch.trees import copy_entry, remove_folder
-from dsh_plugins.batch.uncommitted import UncommittedWork
+from dsh_plugins.batch.attempts.start import Start
+from dsh_plugins.batch.attempts.uncommitted import UncommittedWork
+from dsh_plugins.batch.copies import build_folders, dependencies, git_folders
+from dsh_plugins.batch.copies.changes import (
+    DIFF_NAME,
+    MAX_DIFFED_BYTES,
+    Saved,
+    keep_copy,
+    save_changes,
+)
+from dsh_plugins.batch.copies.trees import copy_entry, remove_folder
+from dsh_plugins.batch.copies.workspace_copy import Difference, WorkspaceCopy
 from dsh_plugins.kit import Agent, Context, Deny, Message, ToolCall, TurnEnd
 from dsh_plugins.kit.lineage import ancestry
 from dsh_plugins.kit.own_subagents import announce
@@ -46,6 +52,7 @@ class Attempt:
             f"{parent.session.turn}-{number}"
         )
         self._copy: WorkspaceCopy | None = None
+        self._users_work: UncommittedWork | None = None
         self._session_id: str | None = None
         self._kept: Path | None = None
 
@@ -53,26 +60,47 @@ class Attempt:
     def passed(self) -> bool:
         return self.end.kind == "completed" and bool(self.verified and self.verified.passed)
 
-    @property
-    def may_show_output(self) -> bool:
-        """Whether another model may see what the verification printed. Hidden tests forbid it."""
-        return not self._parent.options.choices.get("protect_from")
+    async def paths_to_apply(self, meanwhile: Sequence[Difference]) -> list[str]:
+        """List its changes that go to the workspace, in which the user changed `meanwhile`.
 
-    async def differences(self) -> list[Difference]:
-        """List what it changed in its copy, apart from dependencies and build folders."""
-        found = await self._copy.differences() if self._copy else []
-        paths = [*self._start.origin.listing, *(each.path for each in found)]
-        builds = build_folders.among(paths, self.folder, self.folder)
-        return [
-            each
-            for each in found
-            if not (each.path.startswith(builds) or self._start.is_dependency(each.path))
-        ]
+        Dependencies and build folders never do. What else is left out is noted in `unapplied`.
+        """
+        assert self._copy and self._users_work
+        start, found = self._start, await self._copy.differences()
+        added = [path for path, kind, _ in found if kind == "added"]
+        builds = await trio.to_thread.run_sync(build_folders.find, start.origin, self.folder, added)
+        found = [d for d in found if not (d.path.startswith(builds) or start.is_dependency(d.path))]
+        unfit = await trio.to_thread.run_sync(self._unfit_ignored_files, found, meanwhile)
+        # The verify command may have discarded some, after the agent's last step.
+        self.unapplied = sorted({*unfit, *await self._users_work.discarded()})
+        return sorted({difference.path for difference in found} - {*self.unapplied})
 
-    def require_same_branch(self) -> None:
+    def _unfit_ignored_files(
+        self, found: Sequence[Difference], meanwhile: Sequence[Difference]
+    ) -> list[str]:
+        """List the ignored files, such as logs, that are left out so that the rest can go in."""
+        # A large file that has appeared may be one that was moved, and then it has to arrive.
+        listing = self._start.origin.listing
+        moved_sizes = {listing[path].size for path, kind, _ in found if kind == "deleted"}
+        changed = {difference.path for difference in meanwhile}
+
+        def is_unfit(path: str, kind: str) -> bool:
+            # `git clean -x` deletes local settings and data, which no commit can bring back.
+            if kind == "deleted" or path in changed:
+                return True
+            place = self.folder / path
+            size = place.lstat().st_size
+            is_large_output = size > MAX_DIFFED_BYTES and size not in moved_sizes
+            return is_large_output or build_folders.mentions(place, self.folder)
+
+        # The rules in the copy are not enough: the attempt may have deleted them too.
+        ignored = (d for d in found if d.ignored or self._start.uncommitted.is_ignored(d.path))
+        return [path for path, kind, _ in ignored if is_unfit(path, kind)]
+
+    async def require_same_branch(self) -> None:
         """Raise DshError if applying it would put one branch's files on another."""
-        if self._copy:
-            self._start.require_same_branch(self._copy)
+        assert self._copy
+        await trio.to_thread.run_sync(self._start.require_same_branch, self._copy)
 
     async def run(self, messages: Sequence[Message], on_pass: Callable[["Attempt"], None]) -> None:
         """Work on the messages in a new copy. Its changes are saved even if it is cancelled."""
@@ -82,9 +110,10 @@ class Attempt:
             problem = f"attempt {self.number} got no copy in {self.folder}: {error.strerror}."
             self.end = TurnEnd("error", f"{problem} Free some space, or lower --best-of.", "COPY")
             return
+        self._users_work = UncommittedWork(copy, self._start.uncommitted)
         try:
             async with self._agent(f"Attempt {self.number} ({self.model})") as agent:
-                UncommittedWork(copy, self._start.uncommitted).attach(agent, self._backup)
+                self._users_work.attach(agent, self._backup)
                 for message in messages[:-1]:
                     agent.inject(message)
                 self.end, self.answer = await agent.run(messages[-1]), agent.answer
@@ -163,7 +192,7 @@ class Attempt:
         return agent
 
     async def _policy_for_copy(self) -> Callable[[Agent, Policy], Policy]:
-        workspace, installed = self._start.workspace, self._start.installed
+        workspace, installed = self._start.origin.source, self._start.installed
         outer = self._ctx.sandbox_policy.for_agent(self._parent)
         env = {**self._ctx.launch.env, **dict(text.partition("=")[::2] for text in outer.variables)}
         moved = await trio.to_thread.run_sync(
@@ -201,7 +230,7 @@ class Attempt:
 
     def _relative(self, path: str) -> str | None:
         """Return a path relative to the real workspace, or None if it is outside."""
-        place, workspace = Path(path), self._start.workspace
+        place, workspace = Path(path), self._start.origin.source
         return str(place.relative_to(workspace)) if place.is_relative_to(workspace) else None
 
 
@@ -217,5 +246,4 @@ def _take_over(paths: Sequence[str], source: Path, target: Path) -> None:
                 remove_folder(new)
             new.unlink(missing_ok=True)
             if old.parent.resolve() == old.parent and os.path.lexists(old):
-                new.parent.mkdir(parents=True, exist_ok=True)
                 copy_entry(old, new)

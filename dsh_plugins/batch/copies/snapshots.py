@@ -1,30 +1,50 @@
-"""Makes the origin that a task starts from: out of a folder, an archive or a fetched commit."""
+"""Takes the snapshot of a workspace from which copies are made, without its private files."""
 
 import os
 import stat
 import tempfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import trio
 
-from dsh_hookspecs.errors import ConfigError, DshError
-from dsh_plugins.batch import git_folders
-from dsh_plugins.batch.archives import PackedOrigin, unpack
-from dsh_plugins.batch.origins import Origin
-from dsh_plugins.batch.tasks import Repository
-from dsh_plugins.batch.trees import Listing, PathTest, walk
+from dsh_hookspecs.errors import ConfigError
+from dsh_plugins.batch.copies import git_folders
+from dsh_plugins.batch.copies.trees import Listing, PathTest, copy_listed, walk
 from dsh_plugins.kit import Context
 from dsh_plugins.kit.git import tracked_files
-from dsh_plugins.kit.user_git import UserGit
 
 MAX_BYTES = 16 * 1024**3
 _EARLIER_RESULTS = (".results.jsonl", ".compare.jsonl", ".compare.html")
 """What batches write by default. In a copy, it would give solutions away."""
 _CACHES = {"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 """Tools fill these again by themselves, so they are not worth copying."""
-Source = Origin | PackedOrigin | Repository
-"""A snapshot on this machine, one that was sent from another, or a repository."""
+
+
+class Origin(NamedTuple):
+    """A snapshot of a workspace, from which copies are made. Nobody works in it."""
+
+    source: Path
+    """The folder of which it is a snapshot."""
+    top: Path
+    """Holds `.git`, if there is one. It is above the workspace if the original's was."""
+    subfolder: str
+    listing: Listing
+    """The workspace without its `.git`, with the facts that the original files had."""
+    is_left_out: PathTest = lambda _: False
+    """Says which paths of the original were left out on purpose."""
+
+    @property
+    def folder(self) -> Path:
+        """The snapshot of the workspace."""
+        return self.top / self.subfolder
+
+    @classmethod
+    async def of(cls, top: Path, subfolder: str = ".") -> "Origin":
+        """Use a folder as an origin, without copying it."""
+        found = walk(top / subfolder, lambda path: path == ".git")
+        return cls(top / subfolder, top, subfolder, await trio.to_thread.run_sync(dict, found))
 
 
 def private_places(ctx: Context, folder: Path) -> list[Path]:
@@ -55,10 +75,10 @@ async def take_snapshot(
 
     `folder` is a real path. `ctx` needs the services `sandbox_policy` and `scratch`.
     """
-    private = [*left_out, *private_places(ctx, folder)]
+    private = {*left_out, *private_places(ctx, folder)}
     is_private = leaving_out(folder, [folder / ".git", *private])
     repository = await trio.to_thread.run_sync(git_folders.repository_of, folder, _home(ctx))
-    origin = Origin(top, str(folder.relative_to(repository.top)) if repository else ".")
+    subfolder = str(folder.relative_to(repository.top)) if repository else "."
     # In a linked worktree, the `.git` of a submodule leads to a folder that is not copied.
     drops_submodules = bool(repository and git_folders.is_linked(repository))
 
@@ -66,16 +86,15 @@ async def take_snapshot(
         is_submodule = drops_submodules and path.endswith("/.git") and (folder / path).is_file()
         return is_submodule or is_private(path)
 
-    origin.is_left_out = is_left_out
     try:
         listing = await trio.to_thread.run_sync(_list_for_copying, folder, is_left_out)
-        await trio.to_thread.run_sync(origin.add_from, folder, listing)
+        copied = await trio.to_thread.run_sync(copy_listed, folder, top / subfolder, listing)
         if repository:
-            await git_folders.snapshot(repository, origin, private, ctx.launch.env)
+            await git_folders.snapshot(repository, top, subfolder, private, ctx.launch.env)
     except OSError as error:
-        place = error.filename or folder
-        raise ConfigError(f"{place} cannot be copied: {error.strerror or error}.") from error
-    return origin
+        problem = f"{error.filename or folder} cannot be copied: {error.strerror or error}."
+        raise ConfigError(f"{problem} Check its permissions and the space in $TMPDIR.") from error
+    return Origin(folder, top, subfolder, {path: listing[path] for path in copied}, is_left_out)
 
 
 def _list_for_copying(folder: Path, is_left_out: PathTest) -> Listing:
@@ -96,34 +115,6 @@ def _list_for_copying(folder: Path, is_left_out: PathTest) -> Listing:
             advice = "Start in a smaller folder, or move its large files out of it."
             raise ConfigError(f"{folder} holds more than {MAX_BYTES >> 30} GiB. {advice}")
     return listing
-
-
-async def as_origin(source: Source, top: Path, env: Mapping[str, str]) -> Origin:
-    """Return a snapshot as it is, and unpack or fetch any other source into a new folder."""
-    if isinstance(source, Origin):
-        return source
-    top.mkdir()
-    if isinstance(source, Repository):
-        origin = Origin(top)
-        await _fetch(source, top, env)
-    else:
-        origin = Origin(top, source.subfolder)
-        await trio.to_thread.run_sync(unpack, source.archive, top)
-    await trio.to_thread.run_sync(origin.add_in_place)
-    return origin
-
-
-async def _fetch(repository: Repository, folder: Path, env: Mapping[str, str]) -> None:
-    """Fetch only that commit, so that no later one gives a solution away."""
-    git, (url, ref) = UserGit(str(folder), env), repository
-    await git.run("init", "--quiet")
-    try:
-        await git.run("fetch", "--quiet", "--depth=1", "--no-tags", "--", url, ref)
-        await git.run("checkout", "--quiet", "--detach", "FETCH_HEAD")
-    except DshError as error:
-        advice = "The ref must be a branch, a tag or a commit's whole hash."
-        raise DshError(f"git could not fetch {ref}: {error}\n{advice}", "GIT") from error
-    (folder / ".git/FETCH_HEAD").unlink()  # it holds the URL
 
 
 def common_folder(env: Mapping[str, str]) -> Path:

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from dsh_core.wording import printable
 from dsh_hookspecs import Json
-from dsh_plugins.batch.comparison import Comparison, Difference, Standing
+from dsh_plugins.batch.compare.comparison import Comparison, Difference, Standing
 from dsh_plugins.batch.results import dollars
 from dsh_plugins.kit.tables import table
 

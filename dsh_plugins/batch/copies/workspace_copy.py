@@ -1,6 +1,6 @@
 """A copy of a workspace for an agent to work in, and the difference from its origin.
 
-origin = await take_snapshot(ctx, workspace, scratch / "origin")    # from workspaces.py
+origin = await take_snapshot(ctx, workspace, scratch / "origin")    # from snapshots.py
 copy = await WorkspaceCopy.make(origin, scratch / "attempt-1")
 ...                                                                 # an agent works in it
 differences = await copy.differences()
@@ -16,9 +16,17 @@ from typing import Literal, NamedTuple
 
 import trio
 
-from dsh_plugins.batch import git_folders
-from dsh_plugins.batch.origins import Origin
-from dsh_plugins.batch.trees import Facts, Listing, PathTest, remove_folder, walk
+from dsh_plugins.batch.copies import build_folders, git_folders
+from dsh_plugins.batch.copies.snapshots import Origin
+from dsh_plugins.batch.copies.trees import (
+    Facts,
+    Listing,
+    PathTest,
+    copy_listed,
+    link_target,
+    remove_folder,
+    walk,
+)
 from dsh_plugins.kit import Context
 from dsh_plugins.kit.git import tracked_files
 from dsh_plugins.kit.ignoring import GENERATED, VERSION_CONTROL, IgnoredPaths
@@ -41,7 +49,6 @@ class WorkspaceCopy(NamedTuple):
 
     origin: Origin
     top: Path
-    """Holds `.git`, if there is one. It is above the workspace if the original's was."""
     listing: Listing
     """The workspace as it was when the copy was made."""
 
@@ -55,28 +62,32 @@ class WorkspaceCopy(NamedTuple):
         """Copy an origin to a new folder. Raises OSError."""
 
         def copy() -> Listing:
-            (top / origin.subfolder).mkdir(0o700, parents=True)
+            folder = top / origin.subfolder
+            listing = copy_listed(origin.folder, folder, origin.listing)
             git_folders.copy(origin.top, top, origin.subfolder)
-            return origin.copy_to(top / origin.subfolder)
+            build_folders.relocate(origin, folder, listing)
+            return listing
 
         return cls(origin, top, await trio.to_thread.run_sync(copy))
 
     async def as_it_is_now(self, top: Path) -> "WorkspaceCopy":
         """Give the copy a new origin in `top`, so that its changes so far are no differences."""
-        origin = Origin(top, self.origin.subfolder)
+        now = await Origin.of(self.top, self.origin.subfolder)
+        await trio.to_thread.run_sync(copy_listed, self.folder, top / now.subfolder, now.listing)
+        await trio.to_thread.run_sync(git_folders.copy, self.top, top, now.subfolder)
+        return WorkspaceCopy(now._replace(top=top), self.top, now.listing)
 
-        def take() -> None:
-            origin.add_from(self.folder, dict(walk(self.folder, lambda path: path == ".git")))
-            git_folders.copy(self.top, top, origin.subfolder)
-
-        await trio.to_thread.run_sync(take)
-        return WorkspaceCopy(origin, self.top, origin.listing)
+    def make_link_relative(self, path: str) -> None:
+        """Correct a link that names a place in the copy by its full path, which will not last."""
+        place = self.folder / path
+        if place.is_symlink() and (target := link_target(place, self.folder)) != os.readlink(place):
+            place.unlink()
+            place.symlink_to(target)
 
     async def differences(self, is_left_out: PathTest = lambda _: False) -> list[Difference]:
         """List all that differs from the origin now, sorted by path. Raises OSError.
 
         It leaves out git's own folders, and untracked files in caches and installed dependencies.
-        Afterwards, the origin's folder holds the earlier version of each file that is listed.
         """
         return await trio.to_thread.run_sync(self._differences, is_left_out)
 
@@ -85,7 +96,6 @@ class WorkspaceCopy(NamedTuple):
             return path.rpartition("/")[2] in VERSION_CONTROL or is_left_out(path)
 
         kinds = dict(self._kinds(dict(walk(self.folder, is_skipped))))
-        self.origin.unpack(kinds)
         ignored = IgnoredPaths(str(self.folder))
         generated = {path for path in kinds if not GENERATED.isdisjoint(path.split("/"))}
         doubtful = generated | {path for path in kinds.keys() - generated if path in ignored}
@@ -99,20 +109,15 @@ class WorkspaceCopy(NamedTuple):
     def _kinds(self, now: Listing) -> Iterator[tuple[str, _Kind]]:
         parents = {path.rpartition("/")[0] for path in now}
         for path, facts in now.items():
-            old = self.listing.get(path)
-            was_file = old is not None and not stat.S_ISDIR(old.mode)
-            if stat.S_ISDIR(facts.mode):
-                if was_file:
-                    yield path, "deleted"
-                elif old is None and path not in parents:
+            if (old := self.listing.get(path)) is None:
+                if path not in parents:
                     yield path, "added"
-            elif old is None or not was_file:
-                yield path, "added"
-            elif old != facts and not self._is_as_before(path, old, facts):
+            elif old.is_folder != facts.is_folder:
+                yield path, "deleted" if facts.is_folder else "added"
+            elif not (facts.is_folder or old == facts or self._is_as_before(path, old, facts)):
                 yield path, "changed"
         for path in self.listing.keys() - now.keys():
-            is_file = not stat.S_ISDIR(self.listing[path].mode)
-            if is_file and VERSION_CONTROL.isdisjoint(path.split("/")):
+            if not self.listing[path].is_folder and VERSION_CONTROL.isdisjoint(path.split("/")):
                 yield path, "deleted"
 
     def _is_as_before(self, path: str, old: Facts, new: Facts) -> bool:
@@ -121,7 +126,6 @@ class WorkspaceCopy(NamedTuple):
             return False
         if stat.S_ISLNK(new.mode):
             return os.readlink(one) == os.readlink(other)
-        self.origin.unpack([path])
         filecmp.clear_cache()  # it trusts a file's time, which a command can set
         return filecmp.cmp(one, other, shallow=False)
 

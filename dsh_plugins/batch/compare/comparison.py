@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from dsh_plugins.batch.compare.significance import p_value, wilson_interval
 from dsh_plugins.batch.results import Key, Score, total_cost
-from dsh_plugins.batch.significance import p_value, wilson_interval
 
 ALPHA = 0.05
 MEASURES: dict[str, Callable[[Score], float | None]] = {

@@ -7,11 +7,14 @@ import shutil
 import stat
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+import trio
+
+_FILES_PER_TASK = 500
+_THREADS = min(4, os.cpu_count() or 1)
 
 
 class Facts(NamedTuple):
@@ -25,6 +28,10 @@ class Facts(NamedTuple):
     @classmethod
     def of(cls, status: os.stat_result) -> "Facts":
         return cls(status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
 
 
 Listing = dict[str, Facts]
@@ -50,56 +57,83 @@ def walk(root: Path, is_left_out: PathTest = lambda _: False) -> Iterator[tuple[
                 facts = Facts.of(item.stat(follow_symlinks=False))
             except FileNotFoundError:
                 continue
-            if stat.S_ISDIR(facts.mode):
+            if facts.is_folder:
                 prefixes.append(f"{path}/")
             elif not (stat.S_ISREG(facts.mode) or stat.S_ISLNK(facts.mode)):
                 continue
             yield path, facts
 
 
-def copy_tree(source: Path, target: Path, is_left_out: PathTest = lambda _: False) -> None:
+def copy_tree(source: Path, target: Path, is_left_out: PathTest = lambda _: False) -> Listing:
     """Copy what a folder holds into another, in which none of those files may exist yet."""
-    target.mkdir(parents=True, exist_ok=True)
-    for path, _ in walk(source, is_left_out):
-        with contextlib.suppress(FileNotFoundError):
-            copy_entry(source / path, target / path)
+    return copy_listed(source, target, dict(walk(source, is_left_out)))
+
+
+def copy_listed(source: Path, target: Path, listing: Listing) -> Listing:
+    """Copy the listed contents of a folder, and list the copies. Call it in a thread of trio's."""
+    folders = {path: facts for path, facts in listing.items() if facts.is_folder}
+    files, copied = [path for path in listing if path not in folders], dict(listing)
+    target.mkdir(0o700, parents=True, exist_ok=True)
+    for path in folders:
+        (target / path).mkdir(0o700, exist_ok=True)
+
+    def copy_some(start: int) -> None:
+        for path in files[start : start + _FILES_PER_TASK]:
+            old, new = f"{source}/{path}", f"{target}/{path}"
+            try:
+                if stat.S_ISLNK(listing[path].mode):
+                    os.symlink(link_target(old, source), new)
+                    copied[path] = Facts.of(os.lstat(new))
+                else:
+                    copied[path] = _copy_file(old, new)
+            except FileNotFoundError:  # the user deleted it after it was listed
+                del copied[path]
+
+    pool = ThreadPoolExecutor(_THREADS)
+    try:
+        for _ in pool.map(copy_some, range(0, len(files), _FILES_PER_TASK)):
+            trio.from_thread.check_cancelled()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    for path, facts in reversed(folders.items()):  # last, as a folder may be read-only
+        (target / path).chmod(stat.S_IMODE(facts.mode))
+    return copied
+
+
+def link_target(link: str | Path, root: Path) -> str:
+    """Read a link. One that names a place in `root` by its full path is made relative."""
+    target = os.readlink(link)
+    is_inside = Path(target).is_relative_to(root)
+    return os.path.relpath(target, os.path.dirname(link)) if is_inside else target
 
 
 def copy_entry(source: Path, target: Path) -> None:
-    """Copy a file or a link, or make a folder that is like the source but empty."""
+    """Copy a file or a link, or make an empty folder in place of a folder. Parents are made too."""
+    target.parent.mkdir(parents=True, exist_ok=True)
     if source.is_symlink():
         target.symlink_to(source.readlink())
     elif source.is_dir():
         target.mkdir(exist_ok=True)
     else:
-        copy_file(str(source), str(target))
+        _copy_file(source, target)
 
 
-def copy_file(source: str, target: str) -> Facts:
-    """Copy a regular file with its mode and time, and describe the copy. Holes stay holes."""
-    reader = os.open(source, READ_FLAGS)
-    try:
-        facts = Facts.of(os.fstat(reader))
-        return create_file(target, facts, lambda writer: _copy_data(reader, writer, facts.size))
-    finally:
-        os.close(reader)
-
-
-def create_file(path: str, like: Facts, fill: Callable[[int], object]) -> Facts:
-    """Create a file with another's mode and time, and describe it. `fill` gets its descriptor."""
-    writer = os.open(path, CREATE_FLAGS, like.mode & 0o777)
-    try:
-        fill(writer)
-        os.utime(writer, ns=(like.modified, like.modified))
-        if (status := os.fstat(writer)).st_mode != like.mode:  # as the umask may have caused
-            os.fchmod(writer, stat.S_IMODE(like.mode))
-            status = os.fstat(writer)
-        return Facts.of(status)
-    finally:
-        os.close(writer)
+def _copy_file(source: str | Path, target: str | Path) -> Facts:
+    """Copy a regular file with its mode and time, and describe the copy."""
+    with contextlib.ExitStack() as files:
+        reader = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        files.callback(os.close, reader)
+        mode, size, modified, _ = Facts.of(os.fstat(reader))
+        writer = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        files.callback(os.close, writer)
+        _copy_data(reader, writer, size)
+        os.fchmod(writer, stat.S_IMODE(mode))
+        os.utime(writer, ns=(modified, modified))
+        return Facts.of(os.fstat(writer))
 
 
 def _copy_data(reader: int, writer: int, size: int) -> None:
+    """Copy a file's content, and leave the holes of a sparse file unwritten."""
     end = 0
     while end < size:
         try:
@@ -107,11 +141,11 @@ def _copy_data(reader: int, writer: int, size: int) -> None:
         except OSError as error:
             if error.errno != errno.ENXIO:
                 raise
-            break  # only a hole is left
+            os.ftruncate(writer, size)  # only a hole is left
+            return
         end = os.lseek(reader, start, os.SEEK_HOLE)
         while start < end and (count := _copy_range(reader, writer, start, end - start)):
             start += count
-    os.ftruncate(writer, size)
 
 
 def _copy_range(reader: int, writer: int, offset: int, count: int) -> int:

@@ -1,0 +1,1 @@
+"""`--best-of` and `--escalate`: several attempts at a task, of which one is applied."""

@@ -1,0 +1,1 @@
+"""The statistics and the reports of `dsh compare`."""

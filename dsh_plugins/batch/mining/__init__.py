@@ -1,0 +1,1 @@
+"""How `dsh tasks` turns the commits of a repository into tasks."""
