@@ -124,7 +124,7 @@ def _about(
     level, exists = view.access.level(path), os.path.exists(path)
     if path in view.masks and is_denied:
         return Refusal(f"{path} holds secrets. {_USE_FILE_TOOLS}")
-    if view.private_tmp and view.access.rule_for(path) == os.path.realpath("/tmp"):
+    if view.private_tmp and view.access.rule_for(path) == rules.access.rule_for(path) == rules.tmp:
         if sandbox.helper.confinement.has_private_tmp:
             is_users = exists and not os.path.exists(view.private_tmp + path.removeprefix("/tmp"))
             return _closed(path, rules, "Commands have a /tmp of their own. ") if is_users else None
@@ -132,12 +132,13 @@ def _about(
             return Refusal("/tmp is closed on this machine. Put temporary files in $TMPDIR.")
     if level is Level.HIDDEN and exists:
         return _closed(path, rules)
-    return _about_a_write(path, sandbox) if is_denied else None
+    return _about_a_write(path, sandbox, rules) if is_denied else None
 
 
-def _about_a_write(path: str, sandbox: RunningSandbox) -> Refusal | None:
+def _about_a_write(path: str, sandbox: RunningSandbox, rules: PolicyRules) -> Refusal | None:
     access, nearest = sandbox.view.access, next(filter(os.path.exists, upwards(path)))
-    if access.level(path) is Level.WRITE:
+    is_opened = access.level(path) is Level.WRITE
+    if is_opened and os.path.exists(access.rule_for(path)):
         is_pinned = path in access.pinned() or any(is_within(m, [path]) for m in sandbox.view.masks)
         is_pinned = is_pinned and sandbox.helper.confinement.carves_out and path == nearest
         return Refusal(f"{path} holds protected files, so it must stay.") if is_pinned else None
@@ -153,6 +154,9 @@ def _about_a_write(path: str, sandbox: RunningSandbox) -> Refusal | None:
     if sandbox.policy.mode == "read-only":
         return Refusal(f"the preset is read-only, so {path} cannot be written. To ask, {_ASK}.")
     problem = f"{path} is outside the writable folders."
+    if is_opened or nearest in rules.homes:  # to open a whole home would also show its secrets
+        way = f"Use a place in the workspace or, to have it made, {_ASK}: danger-full-access."
+        return Refusal(f"{problem} Only what exists can be opened. {way}")
     flag = f"--writable {shlex.quote(nearest)}"
     return Refusal(
         f"{problem} To ask the user, {_ASK}: writable and a sandbox_path, or have them pass {flag}."

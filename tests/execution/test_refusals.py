@@ -25,6 +25,13 @@ async def test_a_refusal_is_named_even_with_exit_code_0(dsh):
             assert expected in text and "sandbox_permissions" in text, command
 
 
+@pytest.mark.parametrize("writable", [[], ["~/new"]])
+async def test_a_new_folder_in_the_home_is_explained_without_opening_all_of_it(dsh, writable):
+    async with dsh.agent(writable=writable) as agent:
+        text = (await execute(agent, "bash", command=f"mkdir {dsh.user_home}/new")).text
+    assert "Only what exists can be opened" in text and "--writable" not in text
+
+
 async def test_other_failures_are_not_blamed_on_it(dsh):
     dsh.file("script", "")
     async with dsh.agent() as agent:

@@ -62,13 +62,14 @@ def confinement(view: View, env: Mapping[str, str], *, keep_dac: bool) -> Confin
 
 def gaps() -> list[str]:
     found = [
-        "protected files can be changed, and are put back after the call",
-        "the mode and times of files outside the workspace can be changed",
+        "hooks and other protected files can be changed, and are put back after the call",
         "a hook or git alias that you add while a command is busy is set aside, with a way back",
-        "secret files cannot be masked, so commands are offline while the workspace has one",
+        "secret files cannot be masked, so commands are offline once the workspace has one",
+        "commands can change secret files, and scripts can use the files that your rules deny",
         "jobs that are online are stopped when a secret file is made",
         "/tmp cannot be private, so it is closed and commands must use $TMPDIR",
-        "the names in your home and in secret folders can be listed",
+        "the mode and times of files outside the workspace can be changed",
+        "the names in your home, in /tmp and in secret folders can be listed",
         "/dev/shm and the user's other terminals can be used",
     ]
     if abi() < 6:

@@ -40,6 +40,6 @@ def is_harmless(setting: Setting, path: str, config: Values, top: str, is_open: 
 
 def not_kept(names: list[Name], config: str) -> str:
     return (
-        f"{config} is protected: the change to {', '.join(map(str, names[:10]))} was not kept,"
-        " since it could make git run a program outside the sandbox. It needs danger-full-access."
+        f"{config} is protected: the change to {', '.join(map(str, names[:10]))} was not kept."
+        " Some settings make git run programs, so all but well-known ones need danger-full-access."
     )

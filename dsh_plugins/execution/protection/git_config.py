@@ -23,6 +23,7 @@ _HARMLESS = (
     r"|lfs\.(repositoryformatversion|access)|init\.defaultbranch|pull\.(rebase|ff)|gc\.auto"
     r"|push\.(default|autosetupremote|followtags)|fetch\.prune(tags)?|merge\.(ff|conflictstyle)"
     r"|rebase\.(autostash|autosquash|updaterefs)|rerere\.(enabled|autoupdate)|maintenance\.auto"
+    r"|blame\.ignorerevsfile|commit\.verbose|http\.postbuffer|log\.date|(branch|tag)\.sort"
     r"|diff\.(algorithm|renames)|submodule\.(active|branch|ignore|shallow)"
     r"|branch\.(merge|rebase|description|autosetupmerge|autosetuprebase|(vscode|gh)-merge-base)"
     r"|remote\.(fetch|tagopt|prune|promisor|partialclonefilter|gh-resolved)"
