@@ -63,13 +63,12 @@ class AcpServer(RpcServer[EditorSession]):
     def _initialize(self, request: requests.Initialize) -> Json:
         forms = request.client_capabilities.get("elicitation")
         self._shows_forms = isinstance(forms, dict) and forms.get("form") is not None
-        methods = self._sign_in.methods(request.client_capabilities)
-        about = {
+        return {
+            "protocolVersion": PROTOCOL_VERSION,
             "agentInfo": identity(),
             "agentCapabilities": _CAPABILITIES,
-            "authMethods": methods,
+            "authMethods": self._sign_in.methods(request.client_capabilities),
         }
-        return {"protocolVersion": PROTOCOL_VERSION, **about}
 
     async def _new(self, request: requests.New) -> Json:
         agent = (await self._start(request, None)).agent

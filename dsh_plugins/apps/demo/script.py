@@ -6,16 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dsh_hookspecs.messages import Block, CallBlock, Message, TextBlock
-from dsh_hookspecs.models import (
-    Adapter,
-    Delta,
-    Model,
-    OnDeltas,
-    Provider,
-    Reply,
-    Request,
-    Route,
-)
+from dsh_hookspecs.models import Adapter, Delta, Model, OnDeltas, Provider, Reply, Request, Route
 from dsh_plugins.kit import hookimpl, json, plugin
 
 MODEL = "demo/scripted"

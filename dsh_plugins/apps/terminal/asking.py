@@ -121,14 +121,9 @@ async def trust(screen: Screen, ctx: Context) -> None:
         return
     names = ", ".join(f"{file.name} ({file.state})" for file in pending)
     question = f"This folder brings files that can run code or redirect your key: {names}"
-    options = [
-        Option("Go on without them", key="n"),
-        Option("Trust them", key="t"),
-        Option("Show them", key="s"),
-    ]
-    while (
-        choice := (await screen.ask(Question(question, options, lasting=options[1]))).choice
-    ) == 2:
+    grant = Option("Trust them", key="t")
+    options = [Option("Go on without them", key="n"), grant, Option("Show them", key="s")]
+    while (choice := (await screen.ask(Question(question, options, lasting=grant))).choice) == 2:
         for file in pending:
             runs = f", which runs {', '.join(file.scripts)}" if file.scripts else ""
             screen.show(text.lines(text.visible(file.name + runs), BOLD), gap=True)

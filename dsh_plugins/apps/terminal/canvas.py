@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from prompt_toolkit.layout import Container, Dimension, HSplit
+from prompt_toolkit.layout import Container, HSplit, Window
 from prompt_toolkit.layout.mouse_handlers import MouseHandler, MouseHandlers
 from prompt_toolkit.layout.screen import Char, Screen, WritePosition
 
@@ -15,37 +15,21 @@ from dsh_plugins.apps.terminal.text import Line
 _BLANK = Char()
 
 
-class Canvas(Container):
+class Canvas(Window):
     """Takes the height that is left, and fills it with the rows that `draw(width, height)` gives.
 
     prompt_toolkit's own window would lay out each character again at every key press.
     """
 
     def __init__(self, draw: Callable[[int, int], Sequence[Line]]) -> None:
+        super().__init__()
         self._draw = draw
 
     def write_to_screen(  # type: ignore[override]
-        self,
-        screen: Screen,
-        mouse_handlers: MouseHandlers,
-        area: WritePosition,
-        *rest: Any,
-        **named: Any,
+        self, screen: Screen, handlers: MouseHandlers, area: WritePosition, *rest: Any, **named: Any
     ) -> None:
         for y, row in enumerate(self._draw(area.width, area.height)[: area.height], area.ypos):
             screen.data_buffer[y] = _cells(tuple(row)).copy()
-
-    def preferred_width(self, max_available_width: int) -> Dimension:
-        return Dimension()
-
-    def preferred_height(self, width: int, max_available_height: int) -> Dimension:
-        return Dimension()
-
-    def get_children(self) -> list[Container]:
-        return []
-
-    def reset(self) -> None:
-        """Do nothing, since a canvas has no state."""
 
 
 @lru_cache(maxsize=400)
@@ -68,12 +52,7 @@ class WholeWindow(HSplit):
         self._on_mouse = on_mouse
 
     def write_to_screen(  # type: ignore[override]
-        self,
-        screen: Screen,
-        mouse_handlers: MouseHandlers,
-        area: WritePosition,
-        *rest: Any,
-        **named: Any,
+        self, screen: Screen, handlers: MouseHandlers, area: WritePosition, *rest: Any, **named: Any
     ) -> None:
-        super().write_to_screen(screen, mouse_handlers, area, *rest, **named)
-        mouse_handlers.set_mouse_handler_for_range(0, area.width, 0, area.height, self._on_mouse)
+        super().write_to_screen(screen, handlers, area, *rest, **named)
+        handlers.set_mouse_handler_for_range(0, area.width, 0, area.height, self._on_mouse)

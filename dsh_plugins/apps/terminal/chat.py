@@ -187,9 +187,8 @@ class Chat:
         await self._nursery.start(act)
 
     async def _copy(self, selected: str) -> None:
-        self._screen.remark = await copy(
-            self._ctx.require(Terminal), self._ctx.launch.env, selected
-        )
+        terminal, env = self._ctx.require(Terminal), self._ctx.launch.env
+        self._screen.remark = await copy(terminal, env, selected)
         self._screen.refresh()
 
     async def _press(self, name: str) -> None:

@@ -20,6 +20,7 @@ from dsh_plugins.apps.terminal.text import BAD, plain
 from dsh_plugins.kit import Agent
 
 _MAX_SHOWN = 50
+_MAX_TYPED_CHARS = 300
 _MAX_LIST_BYTES = 20_000_000
 _SECONDS_TO_LIST = 5
 _FRESH_SECONDS = 10
@@ -46,15 +47,12 @@ class Suggestions:
             screen.offer(menu if menu and menu.options else None)
 
     async def _menu(self, agent: Agent, typed: str) -> Menu | None:
-        if mention := _MENTION.search(typed[-300:]):
+        if mention := _MENTION.search(typed[-_MAX_TYPED_CHARS:]):
             paths = await self._paths(agent, mention[1])
             options = [Option(f'@"{path}"' if " " in path else f"@{path}") for path in paths]
             return Menu(typed, len(mention[0]), options, None if mention[1] in paths else 0)
-        if (
-            not typed.startswith("/")
-            or len(typed) > 300
-            or not (service := agent.ctx.get(Commands))
-        ):
+        service = agent.ctx.get(Commands)
+        if not (service and typed.startswith("/")) or len(typed) > _MAX_TYPED_CHARS:
             return None
         commands = service.available(agent)
         if re.fullmatch(r"/[\w:-]*", typed):

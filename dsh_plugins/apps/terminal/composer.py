@@ -36,9 +36,9 @@ class Composer:
         history: History,
         pastes: Pastes,
         on_change: Callable[[], None],
-        on_answer: Callable[[Dialog], None],
+        in_trio: Callable[[Callable[[], None]], None],
     ) -> None:
-        self.pastes, self._on_change, self._on_answer = pastes, on_change, on_answer
+        self.pastes, self._on_change, self._in_trio = pastes, on_change, in_trio
         self.draft = Buffer(history=history, tempfile_suffix=".md", on_text_changed=self._changed)
         self.field = Buffer(multiline=False, on_text_changed=self._search)
         """What is typed into a picker."""
@@ -71,10 +71,12 @@ class Composer:
         self.draft.insert_text(label if label.endswith("/") else f"{label} ")
 
     def restore(self, text: str) -> None:
-        """Put text back into the draft, after what is there."""
+        """Put text back before the draft, so that a sentence that is being typed stays whole."""
         if self.question:
             self.question.release()
-        self.draft.document = Document("\n".join(filter(None, [self.draft.text, text])))
+        old = self.draft.document
+        text += "\n" if old.text else ""
+        self.draft.document = Document(text + old.text, len(text) + old.cursor_position)
         self.to_complete = ""
 
     def insert(self, text: str) -> None:
@@ -121,7 +123,7 @@ class Composer:
             self._clear()
             self.was_typing = False
         self._closed_at = time.monotonic()
-        self._on_answer(dialog)
+        self._in_trio(dialog.answered.set)
 
     def tick(self) -> bool:
         """Apply the passing of time to the dialog, and return whether anything has changed."""

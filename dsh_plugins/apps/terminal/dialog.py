@@ -57,9 +57,8 @@ class Dialog:
 
     def draw(self, width: int, height: int, *, has_draft: bool) -> list[Line]:
         head = _paragraph(self.question, BOLD, width)
-        hint = _paragraph(
-            _DRAFT_FIRST if has_draft and not self.ready else self._hint(), DIM, width
-        )
+        advice = _DRAFT_FIRST if has_draft and not self.ready else self._hint()
+        hint = _paragraph(advice, DIM, width)
         height -= len(head) + len(hint)
         has_preview = any(option.preview for option in self.options[:1])
         room = max(1, min(_MAX_ROWS, height // 2 if has_preview else height))
@@ -175,9 +174,7 @@ class Question(Dialog):
         self.can_focus = not draft and now > max(self._shown_at, typed_at) + _SECONDS_TO_NOTICE
         self.ready = self.ready or (self.can_focus and not was_typing)
         is_lone = now > typed_at + _SECONDS_FOR_NEXT_LETTER[self.focused]
-        letters = [
-            option.key for option in self.options if option.key and option is not self._lasting
-        ]
+        letters = [each.key for each in self.options if each.key and each is not self._lasting]
         return self.ready and is_lone and draft.lower() in letters and self.accept(draft)
 
     def accept(self, typed: str) -> bool:
@@ -198,16 +195,13 @@ class Question(Dialog):
         rows: list[Line] = []
         for number in shown:
             detail = text.one_line(self.options[number].detail)
-            for line in [
-                self._marked(number),
-                *(text.lines(detail, DIM, "     ") if detail else ()),
-            ]:
-                rows += text.wrap_indented(line, width - 1)
+            lines = [self._marked(number), *(text.lines(detail, DIM, "     ") if detail else ())]
+            rows += [row for line in lines for row in text.wrap_indented(line, width - 1)]
         return rows if len(rows) <= height else super()._rows(shown, column, width, height)
 
     def _is_marked(self, number: int) -> bool:
         """Show at once what the typed letter or numbers are about to choose."""
-        return number in (self._typed_picks or [self.selected])
+        return number in self._typed_picks if self._typed_picks else number == self.selected
 
     def _label(self, number: int) -> str:
         option = self.options[number]

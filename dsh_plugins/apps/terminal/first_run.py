@@ -2,23 +2,17 @@
 
 import re
 
-import yaml
-
 from dsh_core import Loader
-from dsh_core.files import parse_yaml, read_bytes
-from dsh_core.profiles import user_files
-from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.models import Credentials, Llm, ModelConfig, Models, Provider
 from dsh_hookspecs.terminal import Option
 from dsh_plugins.apps.demo import script as demo
 from dsh_plugins.apps.terminal.dialog import Picker
 from dsh_plugins.apps.terminal.screen import Screen
-from dsh_plugins.apps.terminal.text import BAD, DIM, WARN, lines
-from dsh_plugins.apps.web.settings.patch_file import written_unless_it_fails
+from dsh_plugins.apps.terminal.text import BAD, DIM, WARN
+from dsh_plugins.apps.web.settings.patch_file import DEFAULT_MODEL_ROW, PROVIDERS_ROW, Setting, save
 from dsh_plugins.kit import Agent, ConfigError
 
-_DEFAULT_ROW, _PROVIDERS_ROW = "agent-default-model", "llm-pi-ai"
 _CLOUD_ADVICE = (
     "A cloud needs its region, project or address in the environment: AWS_REGION,"
     " GOOGLE_CLOUD_PROJECT or AZURE_OPENAI_ENDPOINT. If dsh starts with that set, it uses the"
@@ -61,7 +55,7 @@ async def _use(screen: Screen, agent: Agent, provider: Provider, current: ModelC
     if id := await _choose_model(screen, agent, provider):
         models = agent.ctx.require(Models)
         if (model := models.select(agent, f"{provider.id}/{id}")).name != models.default.name:
-            await _add_settings(screen, agent, model, {})
+            await _make_default(screen, agent, model)
     return bool(id)
 
 
@@ -82,9 +76,9 @@ async def _add_server(screen: Screen, agent: Agent) -> bool:
         return False
     if not (model := await _choose_model(screen, agent, provider)):
         return False
-    added = {_PROVIDERS_ROW: {"providers": {id: settings}}}
-    if await _add_settings(screen, agent, ModelConfig(id, model), added):
-        agent.ctx.require(Models).select(agent, f"{id}/{model}")
+    added = Setting(PROVIDERS_ROW, ("merge", "providers", id), settings)
+    await _make_default(screen, agent, ModelConfig(id, model), added)
+    agent.ctx.require(Models).select(agent, f"{id}/{model}")
     return True
 
 
@@ -140,25 +134,8 @@ async def _choose_model(screen: Screen, agent: Agent, provider: Provider) -> str
     return ids[choice] if choice < len(ids) else (await screen.ask(Picker("The model's id:"))).typed
 
 
-async def _add_settings(screen: Screen, agent: Agent, model: ModelConfig, more: Json) -> bool:
-    """Make a model the default, unless that would change what the user has written."""
-    loader = agent.ctx.require(Loader)
-    path = user_files(loader.profile, agent.ctx.launch)[2]
-    sections = {**more, _DEFAULT_ROW: {"provider": model.provider, "model": model.model}}
-    added = yaml.safe_dump(sections, allow_unicode=True, sort_keys=False)
-    try:
-        old = read_bytes(path).decode() if path.exists() else ""
-        if taken := sections.keys() & (parse_yaml(old, str(path)).value or {}):
-            raise ConfigError(f"they have the section {min(taken)} already.")
-        new = added if old.endswith("\n") or not old else f"\n{added}"
-        with written_unless_it_fails(
-            path, old + new.replace("\n", "\r\n" if "\r" in old else "\n")
-        ):
-            await loader.reload()
-    except (ConfigError, UnicodeDecodeError) as error:
-        advice = f"To use {model.name} from now on, put this in {path}:"
-        screen.say(f"The settings were not changed: {error} {advice}", WARN)
-        screen.show(lines(added.rstrip(), "", "  "))
-        return False
-    screen.say(f"{model.name} is now the default, in {path}.", DIM)
-    return True
+async def _make_default(screen: Screen, agent: Agent, model: ModelConfig, *more: Setting) -> None:
+    chosen = {"provider": model.provider, "model": model.model}
+    settings = [Setting(DEFAULT_MODEL_ROW, ("merge", key), value) for key, value in chosen.items()]
+    await save(agent.ctx.require(Loader), [*more, *settings])
+    screen.say(f"{model.name} is now the default, in settings.yaml.", DIM)

@@ -45,15 +45,19 @@ class JobControl:
         screen, composer = self._screen, self._screen.composer
         draft, pastes = composer.draft, composer.pastes
 
+        def prepare() -> None:
+            self._swap_sigint_handler()
+            screen.in_thread(lambda: draft.open_in_editor().add_done_callback(finish))
+
         def finish(_: object) -> None:
             draft.document, screen.is_editing = Document(pastes.fold(draft.text)), False
             screen.in_trio(self._swap_sigint_handler)
 
+        if not screen.is_editing:
+            draft.text, screen.is_editing = pastes.unfold(draft.text), True
+            screen.in_trio(prepare)
         if composer.question:
             composer.question.unseen()
-        draft.text, screen.is_editing = pastes.unfold(draft.text), True
-        screen.in_trio(self._swap_sigint_handler)
-        draft.open_in_editor().add_done_callback(finish)
 
     def _swap_sigint_handler(self) -> None:
         """Ignore SIGINT, or stop ignoring it. A Ctrl-C for `code --wait` reaches dsh as well."""

@@ -31,22 +31,17 @@ _PLACEHOLDERS = {
 }
 
 
-class Arrangement(Layout):
-    def __init__(self, screen: Screen) -> None:
-        self._screen = screen
-        super().__init__(_window(screen), screen.composer.draft)
-
-    def move_focus(self) -> None:
-        """Give the keys to the pager, a picker or the draft, whichever is in front."""
-        composer = self._screen.composer
-        wanted = composer.field if composer.picking else composer.draft
-        if self._screen.pager:
-            self.focus(list(self.find_all_windows())[-1])
-        elif self.current_buffer is not wanted:
-            self.focus(wanted)
+def move_focus(screen: Screen) -> None:
+    """Give the keys to the pager, a picker or the draft, whichever is in front."""
+    layout, composer = screen.app.layout, screen.composer
+    wanted = composer.field if composer.picking else composer.draft
+    if screen.pager:
+        layout.focus(list(layout.find_all_windows())[-1])
+    elif layout.current_buffer is not wanted:
+        layout.focus(wanted)
 
 
-def _window(screen: Screen) -> WholeWindow:
+def arrange(screen: Screen) -> Layout:
     composer = screen.composer
     picking = Condition(lambda: composer.picking)
     secret = Condition(lambda: isinstance(composer.dialog, Picker) and composer.dialog.secret)
@@ -85,7 +80,7 @@ def _window(screen: Screen) -> WholeWindow:
         lambda: screen.pager.viewport if screen.pager else screen.transcript,
         lambda selected: screen.tell(Input("copy", selected)),
     )
-    return WholeWindow(parts, mouse.handle)
+    return Layout(WholeWindow(parts, mouse.handle), composer.draft)
 
 
 def _above(screen: Screen, width: int, height: int) -> list[Line]:

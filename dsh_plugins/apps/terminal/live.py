@@ -26,13 +26,10 @@ async def keep_drawn(terminal: TerminalService, before: Callable[[], None]) -> N
         if (agent := terminal.conversation.agent).ctx.loaded:
             before()
             items = terminal.status_items.current.values()
-            status = _status(
-                [drawn(item, lambda f: [f(agent) or ()]) for item in items], screen.width
-            )
-            panels = [
-                drawn(panel, lambda f: f(agent)) for panel in terminal.panels.current.values()
-            ]
-            status = status[: max(1, min(_MAX_STATUS_ROWS, screen.height // 6))]
+            parts = [drawn(item, lambda f: [f(agent) or ()]) for item in items]
+            panels = [drawn(each, lambda f: f(agent)) for each in terminal.panels.current.values()]
+            most = max(1, min(_MAX_STATUS_ROWS, screen.height // 6))
+            status = _status(parts, screen.width)[:most]
             room = screen.height - _OTHER_ROWS - len(status) - len(screen.waiting)
             rows = _stacked(panels, room)
             if (rows, status, screen.working) != (screen.panels, screen.status, was_working):

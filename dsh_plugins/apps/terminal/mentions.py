@@ -38,12 +38,10 @@ async def attached_files(agent: Agent, line: str, tell: Callable[[str], object])
         try:
             if (file := await _find(agent, name, policy)) is None or file.path in blocks:
                 continue
-            data = await _read(
-                agent, file, policy, attachments.MAX_IMAGE_BYTES if is_image else room
-            )
-            block = await (attachments.image_block if is_image else attachments.file_block)(
-                name, data
-            )
+            limit = attachments.MAX_IMAGE_BYTES if is_image else room
+            data = await _read(agent, file, policy, limit)
+            make_block = attachments.image_block if is_image else attachments.file_block
+            block = await make_block(name, data)
             if not is_mention:
                 await attachments.check_model(agent, Message("user", (block,), "user"))
         except DshError as error:

@@ -1,7 +1,9 @@
-"""Switches the terminal's modes, and sees that they are switched back even if dsh is killed."""
+"""Keeps the terminal in order, even if a plugin prints or dsh is killed."""
 
 import contextlib
+import io
 import subprocess
+from collections.abc import Callable
 
 from prompt_toolkit.output.vt100 import Vt100_Output
 
@@ -50,3 +52,16 @@ class Output(Vt100_Output):
             )
             if self._watchdog.stdin:
                 self._watchdog.stdin.write(line)
+
+
+class CapturedOutput(io.TextIOBase):
+    """Takes what plugins print, which would otherwise land in the middle of the composer."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show, self._line = show, ""
+
+    def write(self, data: str) -> int:
+        whole, newline, self._line = (self._line + data).rpartition("\n")
+        if newline:
+            self._show(whole)
+        return len(data)

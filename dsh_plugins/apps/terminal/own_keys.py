@@ -12,9 +12,8 @@ from dsh_plugins.kit import Agent
 
 def add(terminal: Terminal, screen: Screen) -> list[Undo]:
     async def page(agent: Agent) -> None:
-        await terminal.page_transcript(
-            "Transcript", terminal.conversation.transcript.active_items()
-        )
+        items = terminal.conversation.transcript.active_items()
+        await terminal.page_transcript("Transcript", items)
 
     async def search_history(agent: Agent) -> None:
         earlier = await trio.to_thread.run_sync(screen.history.newest_first)

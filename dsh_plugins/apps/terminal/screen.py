@@ -26,15 +26,13 @@ from prompt_toolkit.styles import Style
 
 from dsh_core.tasks import Signal, open_nursery
 from dsh_core.wording import describe
-from dsh_plugins.apps.terminal import keys, text
-from dsh_plugins.apps.terminal.captured_output import CapturedOutput
+from dsh_plugins.apps.terminal import keys, layout, text
 from dsh_plugins.apps.terminal.composer import Composer, Menu
 from dsh_plugins.apps.terminal.dialog import Dialog
 from dsh_plugins.apps.terminal.history import History
 from dsh_plugins.apps.terminal.job_control import JobControl
 from dsh_plugins.apps.terminal.keys import Input
-from dsh_plugins.apps.terminal.layout import Arrangement
-from dsh_plugins.apps.terminal.output import Output
+from dsh_plugins.apps.terminal.output import CapturedOutput, Output
 from dsh_plugins.apps.terminal.pager import Pager
 from dsh_plugins.apps.terminal.pastes import Pastes
 from dsh_plugins.apps.terminal.text import BAD, DIM, Line
@@ -66,16 +64,14 @@ class Screen:
         self.changes = Signal()
         """Notified when the draft or a dialog's selection changes."""
         self._send, self.inputs = trio.open_memory_channel[Input](math.inf)
-        self._token = trio.lowlevel.current_trio_token()
+        self.in_trio = trio.lowlevel.current_trio_token().run_sync_soon
         self._asking, self._paging = trio.StrictFIFOLock(), trio.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._added_keys = KeyBindings()
         self._has_new_lines = False
         pastes = Pastes()
-        self.history = History(
-            history, pastes, lambda line: self._token.run_sync_soon(self._keep, line)
-        )
-        self.composer = Composer(self.history, pastes, self.note_change, self._answered)
+        self.history = History(history, pastes, lambda line: self.in_trio(self._keep, line))
+        self.composer = Composer(self.history, pastes, self.note_change, self.in_trio)
         term = os.environ.get("TERM")
         output = self._output = cast(Output, Output.from_pty(sys.stdout, term, enable_bell=False))
         output.enable_cpr = False
@@ -83,11 +79,11 @@ class Screen:
             [keys.bindings(self), DynamicKeyBindings(lambda: self._added_keys)]
         )
         front_keys = DynamicKeyBindings(lambda: self.pager.keys if self.pager else own_keys)
-        self._layout, self._size = Arrangement(self), output.get_size()
+        self._size = output.get_size()
         self._style = Style.from_dict(text.COLOURS if colour else {DIM: "dim"})
         self.app: Application[None] = Application(
             key_bindings=merge_key_bindings([front_keys, keys.window_bindings(self)]),
-            layout=self._layout,
+            layout=layout.arrange(self),
             full_screen=True,
             mouse_support=mouse,
             output=output,
@@ -121,14 +117,15 @@ class Screen:
             self._loop = asyncio.get_running_loop()
             self._loop.set_exception_handler(self._show_error)
             self.app.create_background_task(self._tick())
-            self._token.run_sync_soon(started.set)
+            self.in_trio(started.set)
 
         def run() -> None:
             with contextlib.suppress(EOFError):  # the terminal has gone
                 self.app.run(pre_run=ready, handle_sigint=False, set_exception_handler=False)
             self.tell(Input("leave"))
 
-        stray, interval = CapturedOutput(self.show), sys.getswitchinterval()
+        stray = CapturedOutput(lambda printed: self.show(text.lines(printed, DIM)))
+        interval = sys.getswitchinterval()
         sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
         try:
             async with open_nursery() as nursery:
@@ -221,7 +218,7 @@ class Screen:
         def cover(pager: Pager | None) -> None:
             self.pager = pager
             if pager is None:
-                self._token.run_sync_soon(closed.set)
+                self.in_trio(closed.set)
 
         pager = Pager(title, blocks, lambda: cover(None), from_end=from_end)
         async with self._paging:
@@ -265,13 +262,10 @@ class Screen:
     # For the drawing thread
 
     def tell(self, input: Input) -> None:
-        self._token.run_sync_soon(self._send.send_nowait, input)
+        self.in_trio(self._send.send_nowait, input)
 
     def note_change(self) -> None:
-        self._token.run_sync_soon(self.changes.notify)
-
-    def in_trio(self, action: Callable[[], object]) -> None:
-        self._token.run_sync_soon(action)
+        self.in_trio(self.changes.notify)
 
     def repaint(self) -> None:
         """Draw the whole window anew, with no trust in what it shows or where its cursor is."""
@@ -280,9 +274,6 @@ class Screen:
             self.app.renderer.reset(leave_alternate_screen=False)
             self.app.output.cursor_goto(1, 1)
             self.refresh()
-
-    def _answered(self, dialog: Dialog) -> None:
-        self._token.run_sync_soon(dialog.answered.set)
 
     def _show_error(self, loop: object, context: dict[str, Any]) -> None:
         self.say(
@@ -306,7 +297,7 @@ class Screen:
     def _pass_keys_on(self) -> None:
         if not self.composer.question:
             self.composer.tick()
-        self._layout.move_focus()
+        layout.move_focus(self)
 
     def _leave_transcript_behind(self) -> None:
         """Print the transcript to the normal screen, so that it is in the terminal's scrollback."""

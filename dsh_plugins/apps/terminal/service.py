@@ -8,19 +8,20 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
 
 from dsh_core.tasks import Signal
+from dsh_hookspecs import Undo
+from dsh_hookspecs.conversations import Conversation
 from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.items import CallItem, Item, Update
+from dsh_hookspecs.terminal import Option, Text
 from dsh_plugins.apps.terminal.text import cleaned, one_line
 from dsh_plugins.apps.terminal.viewport import Block
 from dsh_plugins.kit import Agent, ConfigError, Context, with_caller
 
 if TYPE_CHECKING:
-    from dsh_hookspecs import Undo
-    from dsh_hookspecs.conversations import Conversation
-    from dsh_hookspecs.items import CallItem, Item, Update
-    from dsh_hookspecs.terminal import Option, Text
     from dsh_plugins.apps.terminal.screen import Screen
 
 _F = TypeVar("_F")
+_NOT_RUNNING = "the terminal shows no session yet. Use this from a command, a key or a listener."
 
 
 class Addition(NamedTuple, Generic[_F]):
@@ -65,13 +66,13 @@ class TerminalService:
     def __init__(self) -> None:
         self.is_stale = True
         self.changes = Signal()
-        self.status_items = Additions[Callable[[Agent], "Text | None"]](self.refresh)
-        self.panels = Additions[Callable[[Agent], Iterable["Text"]]](self.refresh)
-        self.call_views = Additions[Callable[["CallItem", bool], Any]](self.refresh)
+        self.status_items = Additions[Callable[[Agent], Text | None]](self.refresh)
+        self.panels = Additions[Callable[[Agent], Iterable[Text]]](self.refresh)
+        self.call_views = Additions[Callable[[CallItem, bool], Any]](self.refresh)
         self.keys = Additions[Callable[[Agent], object]](self._bind_keys)
         self.completers = Additions[Callable[[Agent, str], object]](self.refresh)
         self.pickers = Additions[Callable[[Agent], Awaitable[str | None]]](self.refresh)
-        self.watchers = Additions[Callable[[Agent, "Update"], object]](self.refresh)
+        self.watchers = Additions[Callable[[Agent, Update], object]](self.refresh)
         self.early_notices: list[str] = []
         """The notices that were printed while plugins loaded, which the screen now covers."""
         self.shown: Conversation | None = None
@@ -127,13 +128,13 @@ class TerminalService:
     @property
     def conversation(self) -> Conversation:
         if self.shown is None:
-            raise _not_running()
+            raise DshError(_NOT_RUNNING)
         return self.shown
 
     @property
     def screen(self) -> Screen:
         if self._screen is None:
-            raise _not_running()
+            raise DshError(_NOT_RUNNING)
         return self._screen
 
     @property
@@ -176,9 +177,3 @@ class TerminalService:
     def _bind_keys(self) -> None:
         if self._screen:
             self._screen.bind(self.keys.current)
-
-
-def _not_running() -> DshError:
-    return DshError(
-        "the terminal app shows no session yet. Use this from a command, a key or a listener."
-    )

@@ -117,10 +117,8 @@ class Viewport:
         for _, row in islice(self._rows_from(place), 1):
             for word in _WORD.finditer(text.unstyled(row)):
                 if place.column in (part := text.columns_of(word)):
-                    self._selection = (
-                        place._replace(column=part[0]),
-                        place._replace(column=part[-1]),
-                    )
+                    first, last = (place._replace(column=part[end]) for end in (0, -1))
+                    self._selection = first, last
 
     def take_selection(self) -> str:
         """End the selection and return its text, without the breaks that wrapping has added."""

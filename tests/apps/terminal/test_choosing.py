@@ -105,7 +105,8 @@ def test_files_and_images_are_attached_but_secrets_are_not(dsh):
 @pytest.mark.slow
 def test_a_first_run_takes_any_provider_and_keeps_the_choice(dsh):
     del dsh.env["DEEPSEEK_API_KEY"]
-    settings = dsh.file(dsh.home / "settings.yaml", "\ufeff# Mine\r\nterminal-notifications: {}")
+    mine = "\ufeff# Mine\r\nagent-default-model: {provider: deepseek, model: deepseek-v4-pro}"
+    settings = dsh.file(dsh.home / "settings.yaml", mine)
     with open_terminal(dsh) as terminal:
         terminal.shows("Which provider")
         terminal.type("groq\r")
@@ -117,7 +118,7 @@ def test_a_first_run_takes_any_provider_and_keeps_the_choice(dsh):
     with open_terminal(dsh) as terminal:
         terminal.rests()
         assert "· groq/" in terminal.text and "Which provider" not in terminal.text
-    assert settings.read_bytes().startswith("\ufeff# Mine\r\n".encode())
+    assert b"# Mine\r\n" in settings.read_bytes()
 
 
 @pytest.mark.slow

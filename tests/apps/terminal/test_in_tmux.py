@@ -54,7 +54,7 @@ def test_enter_sends_after_ctrl_z_and_fg(dsh, tmux):
 
 
 def test_ctrl_c_ends_only_the_editor_and_a_kill_leaves_the_terminal_usable(dsh, tmux):
-    editor = dsh.file("editor", "#!/bin/sh\necho $PPID > pid; echo editing; sleep 600")
+    editor = dsh.file("editor", "#!/bin/sh\necho $PPID > pid; echo editing; exec sleep 600")
     editor.chmod(0o755)
     dsh.script(say("first reply"), say("second reply"))
     tmux("send-keys", f"export EDITOR={editor}", "Enter")

@@ -186,3 +186,16 @@ def test_the_reason_for_a_refusal_is_asked_before_another_subagents_approval(dsh
         terminal.shows("finished")
         assert '"Ann", bash' in terminal.text and '"Bob", bash' in terminal.text
     assert sum("use tabs" in "".join(request.tool_results()) for request in dsh.requests) == 1
+
+
+@pytest.mark.slow
+def test_a_message_that_comes_back_does_not_split_the_draft(dsh):
+    dsh.script(WAIT)
+    with open_terminal(dsh, "Go on") as terminal:
+        terminal.until((dsh.workspace / "began").exists)
+        terminal.type("use tabs\rplease do ")
+        terminal.shows("steering: use tabs")
+        terminal.type("\x1b")
+        terminal.shows("> use tabs")
+        terminal.type("not hurry")
+        terminal.shows("> use tabs\n  please do not hurry")

@@ -1,21 +1,15 @@
 """Ends a turn with the files that it changed, and adds `/diff`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.items import CallItem, MessageItem, TurnItem, Update
-from dsh_hookspecs.session_query import Checkpoints
+from dsh_hookspecs.session_query import Checkpoints, FileChange
 from dsh_hookspecs.terminal import Option, Terminal, Text
 from dsh_plugins.apps.terminal import text
 from dsh_plugins.apps.terminal.text import BAD, BOLD, DIM, GOOD, WARN
 from dsh_plugins.kit import Agent, Context, inject, plugin
-
-if TYPE_CHECKING:
-    from dsh_hookspecs.session_query import FileChange
 
 _MAX_LISTED = 10
 _MARKS = {"added": (GOOD, "A"), "changed": (WARN, "M"), "deleted": (BAD, "D")}
@@ -43,7 +37,7 @@ class ChangedFiles:
         elif isinstance(item, TurnItem) and update.phase == "ended" and agent is top:
             turns = sorted(turn for id, turn in self._unreported if id == top.id)
             self._unreported.clear()
-            if turns and top.ctx.loaded and top.ctx.get(Checkpoints):
+            if turns and top.ctx.loaded and top.ctx.get(Checkpoints) is not None:
                 self.ctx.within(top.ctx).spawn(self._summarize, top, turns, item.turn)
 
     async def _summarize(self, agent: Agent, turns: list[int], latest: int) -> None:

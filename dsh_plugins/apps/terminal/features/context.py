@@ -30,9 +30,8 @@ async def _estimates(agent: Agent, meter: Meter) -> Counter[str]:
     parts["System prompt"] = meter.estimate([Message.user("".join(s.text for s in sections))])
     if header:
         definitions = "".join(t.name + t.description + t.parameters for t in header.tools)
-        parts[f"Tool definitions ({len(header.tools)})"] = meter.estimate(
-            [Message.user(definitions)]
-        )
+        name = f"Tool definitions ({len(header.tools)})"
+        parts[name] = meter.estimate([Message.user(definitions)])
     for message in agent.session.history:
         tool_of |= {call.id: call.name for call in message.calls}
         first = message.content[0] if message.content else None
@@ -62,10 +61,5 @@ def _chart(parts: Counter[str], used: int, window: int, width: int) -> list[Text
     bar.append(("dim", "·" * (cells + 2 - sum(len(piece) for _, piece in bar))))
     heading = [("bold", "Context"), ("", f" {used:,} of {window:,} tokens ({used / window:.0%})")]
     free = [("dim", f"  {'Free':<28} {max(0, window - used):>9,}")]
-    return [
-        heading,
-        bar,
-        *legend,
-        free,
-        [("dim", "  The parts are estimates. /compact makes room.")],
-    ]
+    note = [("dim", "  The parts are estimates. /compact makes room.")]
+    return [heading, bar, *legend, free, note]

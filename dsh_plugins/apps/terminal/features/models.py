@@ -8,7 +8,6 @@ from dsh_plugins.kit import Agent, Context, inject, plugin
 
 @plugin
 class ModelPicker:
-    ctx: Context = inject()
     terminal: Terminal = inject()
 
     def apply(self, ctx: Context) -> None:
@@ -26,12 +25,10 @@ class ModelPicker:
         efforts = _efforts(agent, names[choice])
         if len(efforts) == 1:
             return names[choice]
-        selected = (
-            efforts.index(current.reasoning_effort) if current.reasoning_effort in efforts else 0
-        )
-        effort = await self.terminal.choose(
-            "Which effort?", [*map(Option, efforts)], selected=selected
-        )
+        present = current.reasoning_effort
+        options = [*map(Option, efforts)]
+        selected = efforts.index(present) if present in efforts else 0
+        effort = await self.terminal.choose("Which effort?", options, selected=selected)
         return None if effort is None else f"{names[choice]} {efforts[effort]}"
 
 

@@ -1,20 +1,14 @@
 """Esc Esc and a bare `/rewind`: go back to an earlier message, after a look at what will change."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING
 
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.items import MessageItem
-from dsh_hookspecs.session_query import Checkpoints
+from dsh_hookspecs.session_query import Checkpoints, RewindPreview
 from dsh_hookspecs.terminal import Option, Terminal, Text
 from dsh_plugins.apps.terminal import text
 from dsh_plugins.apps.terminal.text import BOLD, DIM, WARN
 from dsh_plugins.kit import Agent, Context, inject, plugin
-
-if TYPE_CHECKING:
-    from dsh_hookspecs.session_query import RewindPreview
 
 
 @plugin

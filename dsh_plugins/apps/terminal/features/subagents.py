@@ -28,7 +28,7 @@ class SubagentLines:
 
     def apply(self, ctx: Context) -> None:
         self._running: dict[SubagentItem, Agent] = {}
-        """Each subagent that is at work, at any depth, with its parent."""
+        """Each subagent that is working, at any depth, with its parent."""
         self._seen = WeakKeyDictionary[Agent, dict[str, SubagentItem]]()
         self.terminal.panel("subagents", self._panel, order=30)
         self.terminal.watch("subagents", self._follow)
@@ -79,18 +79,14 @@ class SubagentLines:
     def _children(self) -> dict[str, SubagentItem]:
         """Return the session's own subagents, and those below them that this run has seen."""
         conversation = self.terminal.conversation
-        own = [
-            item
-            for item in conversation.transcript.active_items()
-            if isinstance(item, SubagentItem)
-        ]
+        items = conversation.transcript.active_items()
+        own = [item for item in items if isinstance(item, SubagentItem)]
         below = [item for id, item in self._seen.get(conversation.agent, {}).items() if "." in id]
         return {item.began.id: item for item in sorted(own + below, key=_place_in_tree)}
 
     def _complete(self, agent: Agent, earlier: str) -> list[Option]:
-        return [
-            Option(id, item.began.label) for id, item in self._children().items() if not earlier
-        ]
+        children = {} if earlier else self._children()
+        return [Option(id, item.began.label) for id, item in children.items()]
 
     async def _open(self, agent: Agent, id: str) -> None:
         if not (children := self._children()):
