@@ -61,6 +61,8 @@ def _trusts_project(args: Namespace) -> bool:
 
 async def offer_in_terminal(ctx: Context, folder: str) -> None:
     """Offer the user's own items at the start of a session, if it has a terminal."""
+    if getattr(ctx.loader.args, "task", None):  # the question would cover the agent's work
+        return
     terminal, question = ctx.get(Terminal), "Import from Claude Code or Codex?"
     options = [Option("Not now", key="n"), Option("Show me the items", key="s")]
     if not (terminal and await terminal.choose(question, options, search=False)):
