@@ -56,6 +56,8 @@ def test_a_file_that_is_denied_to_tools_is_closed_to_commands(start, pattern, na
     text, path = f"read({start}{pattern})", "/".join(names)
     closed, _ = denied_globs((Rule("deny", text),), "/w")
     # Tools also deny `b/a` for the rule `a/*`, since it may be a folder.
-    subject = file(path)._replace(aliases=(names[-1],))
+    # And their leading `*` may match the folders above the project.
+    spellings = [name for name in file(path).spellings if name[0] != "/" or start == "/w/"]
+    subject = file(path)._replace(spellings=spellings, aliases=(names[-1],))
     if closed and denies(text, subject):
         assert any(path_globs.matches([glob], f"/w/{path}", "/w", "/h") for glob in closed)

@@ -187,7 +187,8 @@ def _catalog(folder: Path, source: str) -> Json:
     for layout in LAYOUTS:
         if document := read_document(folder / layout.marketplace):
             if not re.fullmatch(_NAME, as_text(document.get("name"))):
-                raise ConfigError(f'{layout.marketplace} of {source} needs a plain "name".')
+                needs = 'a "name" of letters, digits, dots and dashes'
+                raise ConfigError(f"{layout.marketplace} of {source} needs {needs}.")
             return document
     names = " or ".join(layout.marketplace for layout in LAYOUTS)
     raise ConfigError(f"{source} is not a marketplace: it has no {names}.")

@@ -89,7 +89,7 @@ class _Reader:
         self._values = self._folders | settings
 
     def read(self, id: str) -> Plugin:
-        given = as_text(self._manifest.get("name")) or id.partition("@")[0]
+        given = as_text(self._manifest.get("name")).strip() or id.partition("@")[0]
         name, root = re.sub(r"[^\w-]", "-", given, flags=re.ASCII), self._root
         mcp_servers = {
             self._layout.server_name.format(plugin=name, server=server): entry
