@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import lru_cache
@@ -108,3 +109,8 @@ def hostname(url: str) -> str:
     with contextlib.suppress(ValueError):
         return urlsplit(url).hostname or ""
     return ""
+
+
+def host_and_port(url: str) -> str:
+    """Return the part of a URL that is safe to show. Any other part may hold a key."""
+    return re.split("[/?#]", url.partition("://")[2])[0].rpartition("@")[2]

@@ -89,7 +89,7 @@ class McpCommand(Service):
             for s in servers
         ]
         heading = ("SERVER", "TARGET", "FROM", "SIGNED IN", "STATE")
-        print(table(heading, *rows) if rows else "There are no MCP servers. See `dsh mcp add -h`.")
+        print(table(heading, *rows) if rows else "No usable MCP server. See `dsh mcp add -h`.")
         return int(any(state.startswith("failed") for state in states.values()))
 
 

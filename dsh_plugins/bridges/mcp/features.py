@@ -1,4 +1,4 @@
-"""MCP beyond tools: resources for the model, and prompts as slash commands."""
+"""Offers the resources of MCP servers as tools, and their prompts as slash commands."""
 
 import contextlib
 import re
@@ -12,16 +12,7 @@ from dsh_hookspecs.messages import TextBlock
 from dsh_plugins.bridges.documents import objects
 from dsh_plugins.bridges.mcp.content import public_name, rendered
 from dsh_plugins.bridges.mcp.server import Server
-from dsh_plugins.kit import (
-    Agent,
-    Context,
-    FunctionTool,
-    Message,
-    ToolCall,
-    ToolError,
-    ToolResult,
-    tool,
-)
+from dsh_plugins.kit import Agent, Context, Message, ToolCall, ToolError, ToolResult, tool
 from dsh_plugins.kit.jsonrpc import RpcError
 
 
@@ -55,23 +46,11 @@ class Features:
         text, pictures = await rendered(call.agent, reply.get("contents"))
         return ToolResult(text, text, images=pictures)
 
-    def waiting_tool(self, names: list[str]) -> FunctionTool:
-        """Make the tool with which the model waits for a server that is slow to start."""
-
-        async def wait(call: ToolCall) -> ToolResult:
-            async with self._find(call.agent, call.arguments["server"]).session():
-                return ToolResult("The server is ready, and its tools are available now.")
-
-        server = {"type": "string", "description": f"One of: {', '.join(names)}"}
-        return FunctionTool(
-            wait,
-            {"type": "object", "properties": {"server": server}, "required": ["server"]},
-            name="wait_for_mcp_server",
-            description="Wait for an MCP server that is still starting, if you need its tools.",
-            read_only=True,
-            subject="server",
-            on_demand=True,
-        )
+    @tool(read_only=True, subject="server", on_demand=True)
+    async def wait_for_mcp_server(self, call: ToolCall, server: str) -> str:
+        """Wait for an MCP server that is still starting, if you need its tools."""
+        async with self._find(call.agent, server).session():
+            return "The server is ready, and its tools are available now."
 
     def add_commands(self, ctx: Context) -> None:
         ctx.commands.register("mcp", self._report, "List the MCP servers, and retry failed ones")

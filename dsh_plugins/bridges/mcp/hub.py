@@ -20,7 +20,7 @@ from dsh_plugins.kit.lineage import ancestry
 
 HEAD_START_SECONDS = 0.3
 """A turn waits for a new server from a file only until this long after the server's start."""
-PATIENCE_SECONDS = 3.0
+UNCACHED_HEAD_START_SECONDS = 3.0
 """The same, with a user present, for a server whose tools are not remembered for the next run."""
 _NEW_TOOLS = (
     "Your last reply was made without the tools of these MCP servers, which are ready now: {}."
@@ -117,8 +117,8 @@ class Hub:
             yield from server.tools
         if any(server.catalog.has_resources for server in servers):
             yield from (self._features.list_mcp_resources, self._features.read_mcp_resource)
-        if slow := [server.name for server in servers if server in self._late]:
-            yield self._features.waiting_tool(slow)
+        if any(server in self._late for server in servers):
+            yield self._features.wait_for_mcp_server
 
     def _explain(self, agent: Agent) -> str:
         return "\n\n".join(
@@ -144,7 +144,7 @@ class Hub:
             return
         has_user = _has_user(agent)
         for server in (server for server in self._starting(agent) if not server.is_known):
-            longest = PATIENCE_SECONDS if has_user else inf
+            longest = UNCACHED_HEAD_START_SECONDS if has_user else inf
             await server.settled(HEAD_START_SECONDS if server.remembers else longest)
             if server.status == "starting" and server not in self._late:
                 self._late.add(server)

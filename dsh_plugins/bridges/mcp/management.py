@@ -8,7 +8,7 @@ from dsh_core.wording import describe, nearest
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.mcp import ConfiguredServer
-from dsh_plugins.bridges.documents import changing_document, make_private
+from dsh_plugins.bridges.documents import changing_document, host_and_port, make_private
 from dsh_plugins.bridges.mcp import USER_FILE
 from dsh_plugins.bridges.mcp.config import ServerConfig, check, entries
 from dsh_plugins.bridges.mcp.files import servers_of
@@ -16,7 +16,6 @@ from dsh_plugins.bridges.mcp.hub import Hub
 from dsh_plugins.bridges.mcp.oauth import Tokens
 from dsh_plugins.bridges.mcp.server import Server
 from dsh_plugins.kit import ConfigError, Context
-from dsh_plugins.kit.http import host_of
 
 
 class Management:
@@ -28,7 +27,7 @@ class Management:
             ConfiguredServer(
                 name,
                 origin,
-                _target(config),
+                host_and_port(config.url) if config.is_remote else config.argv[0],
                 remote=config.is_remote,
                 removable=origin == str(self._file),
                 signed_in=config.is_remote and Tokens(self._ctx, config.url).exist,
@@ -106,9 +105,3 @@ class Management:
         if name not in (servers := servers_of(self._ctx, folder, folder)):
             raise ConfigError(f"there is no MCP server {name!r}.{nearest(name, servers)}")
         return servers[name].config
-
-
-def _target(config: ServerConfig) -> str:
-    with contextlib.suppress(DshError):
-        return host_of(config.url) if config.is_remote else config.argv[0]
-    return "an invalid URL"

@@ -3,13 +3,12 @@
 import contextlib
 import shlex
 from collections.abc import Iterator, Sequence
-from urllib.parse import urlsplit
 
 from dsh_core.files import replace_file
 from dsh_core.secrets import masked_text, names_a_secret
 from dsh_hookspecs.setups import Finding
 from dsh_hookspecs.trust import Trust
-from dsh_plugins.bridges.documents import as_list
+from dsh_plugins.bridges.documents import as_list, as_text, host_and_port
 from dsh_plugins.bridges.hooks.inspection import trust_command
 from dsh_plugins.bridges.hooks.sources import Source, sources_in
 from dsh_plugins.bridges.mcp import PROJECT_FILE
@@ -157,9 +156,9 @@ def _detail(survey: Survey, offer: Offer) -> str:
             words = [*map(str, [value["command"], *as_list(value.get("args"))])]
             return shlex.join(map(_masked_word, ["", *words], words)) + scope
         case "MCP server":
-            return _host(value["url"]) + scope
+            return (host_and_port(value["url"]) or value["url"]) + scope
         case "provider":
-            return _host(value["baseURL"])
+            return host_and_port(value["baseURL"]) or as_text(value["baseURL"])
         case "key":
             return "stored with dsh's keys"
         case "variable":
@@ -178,9 +177,3 @@ def _masked_word(before: str, word: str) -> str:
     if has_value and names_a_secret(flag.replace("-", "_")):
         return f"{flag}=[redacted]"
     return masked_text(word)
-
-
-def _host(url: str) -> str:
-    with contextlib.suppress(ValueError):
-        return urlsplit(url).netloc.rpartition("@")[2] or url
-    return "an invalid URL"

@@ -16,7 +16,13 @@ from dsh_hookspecs.approval import Rule
 from dsh_hookspecs.execution import Policy
 from dsh_hookspecs.setups import Finding, HookFile, InstructionFile, Place, Setup
 from dsh_hookspecs.trust import Trust
-from dsh_plugins.bridges.documents import MAX_BYTES, as_list, parse_document, read_document
+from dsh_plugins.bridges.documents import (
+    MAX_BYTES,
+    as_list,
+    host_and_port,
+    parse_document,
+    read_document,
+)
 from dsh_plugins.bridges.setups import locations
 from dsh_plugins.bridges.setups.plugin_folder import Plugin
 from dsh_plugins.kit import Agent, ConfigError, Context
@@ -42,8 +48,7 @@ class Offer(NamedTuple):
 
 def key_name(prefix: str, url: str) -> str:
     """Name an imported key after its host, so that a provider with a new address cannot get it."""
-    host = re.split("[/?#]", url.partition("://")[2])[0].rpartition("@")[2]
-    return re.sub(r"[^A-Z0-9]+", "_", f"{prefix}_{host}_API_KEY".upper())
+    return re.sub(r"[^A-Z0-9]+", "_", f"{prefix}_{host_and_port(url)}_API_KEY".upper())
 
 
 class Survey:
