@@ -75,7 +75,7 @@ class Environment:
         output, in_time = bytearray(), trio.CancelScope()
 
         def give_up(call: ToolCall) -> None:
-            """A later answer could list the agent's own changes as the user's."""
+            """Stop git, whose answer could now list the agent's own changes as the user's."""
             tool = call.agent.ctx.tools.available(call.agent).get(call.name)
             if tool and not tool.read_only:
                 in_time.cancel()

@@ -1,7 +1,7 @@
 """The queues of messages that wait to enter an agent's conversation."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 
@@ -29,21 +29,13 @@ class LoggedInbox:
         self._waiting = _left_waiting(session)
 
     def put(self, target: Target, message: Message, *, held: bool = False) -> None:
-        self._session.log(events.InboxChanged(target=target, inserted=[self._loggable(message)]))
+        self._log(target, [message])
         self._waiting.append(_Waiting(target, message, held))
 
     def replace(self, message_id: str, new: Message) -> None:
         for entry in self._waiting:
             if entry.message.id == message_id:
-                logged = [self._loggable(new)]
-                self._session.log(
-                    events.InboxChanged(
-                        target=entry.target,
-                        inserted=logged,
-                        removed=[message_id],
-                        outcome="discarded",
-                    )
-                )
+                self._log(entry.target, [new], removed=[message_id], outcome="discarded")
                 entry.message = new
 
     def pending(self, target: Target) -> Sequence[Message]:
@@ -86,10 +78,12 @@ class LoggedInbox:
             gone, target = set(entries), entries[0].target
             self._waiting = [entry for entry in self._waiting if entry not in gone]
             ids = [entry.message.id for entry in entries]
-            self._session.log(
-                events.InboxChanged(target=target, inserted=[], removed=ids, outcome=outcome)
-            )
+            self._log(target, [], removed=ids, outcome=outcome)
         return [entry.message for entry in entries]
+
+    def _log(self, target: Target, inserted: Sequence[Message], **removal: Any) -> None:
+        loggable = [*map(self._loggable, inserted)]
+        self._session.log(events.InboxChanged(target=target, inserted=loggable, **removal))
 
     def _loggable(self, message: Message) -> Message:
         content = tuple(

@@ -1,4 +1,4 @@
-"""The `tools` service: which tools an agent has, and how a reply's calls are run and logged."""
+"""The `tools` service: which tools an agent has, and which of them a request offers in full."""
 
 import fnmatch
 import itertools
@@ -7,23 +7,21 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
-import trio
-
 from dsh_core import Entry
-from dsh_core.tasks import open_nursery, unchanged
+from dsh_core.tasks import unchanged
 from dsh_core.wording import nearest
-from dsh_hookspecs import Json, Next, Undo, events
+from dsh_hookspecs import Json, Next, Undo
 from dsh_hookspecs.agents import SystemPrompt
 from dsh_hookspecs.checks import PositiveInt
-from dsh_hookspecs.messages import CallBlock, ResultBlock
+from dsh_hookspecs.messages import CallBlock
 from dsh_hookspecs.models import ToolSchema
 from dsh_hookspecs.tools import Action, Tool
 from dsh_plugins.agent import pipeline
+from dsh_plugins.agent.batches import run_batch
 from dsh_plugins.kit import (
     Agent,
     ConfigError,
     Context,
-    Message,
     Registry,
     Service,
     ToolCall,
@@ -66,7 +64,7 @@ class ToolRegistry(Service):
         ctx.require(SystemPrompt).fact("tools", self._listing)
 
     async def _listing(self, agent: Agent) -> str:
-        """List what the last offer left out. That is made anew for a turn, or for other tools."""
+        """List the tools on demand. They are chosen anew in each turn, and when tools change."""
         if not agent.session.step or self._offered_from.get(agent) != self._entries(agent).keys():
             await self._offer(agent)
         return on_demand.listing(self._left_out.get(agent, ()))
@@ -176,7 +174,7 @@ class ToolRegistry(Service):
         results: list[ToolResult] = []
         calls = [self._normalized_block(agent, block) for block in calls]
         for batch in [calls] if len(calls) == 1 else self._batches(agent, calls):
-            results += await self._run_batch(agent, batch)
+            results += await run_batch(agent, batch, self._execute)
         return results
 
     def _batches(self, agent: Agent, calls: Sequence[CallBlock]) -> Iterator[list[CallBlock]]:
@@ -185,57 +183,6 @@ class ToolRegistry(Service):
             size = self.max_parallel_tool_calls if overlap else 1
             while batch := list(itertools.islice(neighbours, size)):
                 yield batch
-
-    async def _run_batch(self, agent: Agent, batch: Sequence[CallBlock]) -> list[ToolResult]:
-        session = agent.session
-        await trio.lowlevel.checkpoint_if_cancelled()
-        for block in batch:
-            session.log(
-                events.ToolStarted(
-                    turn=session.turn,
-                    step=session.step,
-                    call_id=block.id,
-                    name=block.name,
-                    arguments=block.arguments,
-                )
-            )
-        await session.flush()
-        results: dict[str, ToolResult] = {}
-        unlogged = list(batch)
-
-        async def run(block: CallBlock) -> None:
-            results[block.id] = await self._run_block(agent, block)
-            if block is not unlogged[0]:
-                session.log(events.ToolFinishedEarly(call_id=block.id))
-            while unlogged and unlogged[0].id in results:
-                first = unlogged.pop(0)
-                _log_result(agent, first, results[first.id])
-
-        try:
-            if len(batch) == 1:  # the usual case, which needs no task
-                await run(batch[0])
-                await trio.lowlevel.checkpoint_if_cancelled()
-            else:
-                async with open_nursery() as nursery:
-                    for block in batch:
-                        nursery.start_soon(run, block)
-        finally:  # when cancelled, what did finish is kept
-            for block in unlogged:
-                if block.id in results:
-                    _log_result(agent, block, results[block.id])
-        return [results[block.id] for block in batch]
-
-    async def _run_block(self, agent: Agent, block: CallBlock) -> ToolResult:
-        try:
-            arguments = parse_arguments(block.arguments)
-        except (ValueError, RecursionError) as error:
-            problem = f"the arguments must be one JSON object ({error}): {block.arguments[:200]}"
-            result = ToolResult.failure(problem, "INVALID_ARGS")
-            agent.ctx.hooks.tools_result(
-                call=ToolCall(block.id, block.name, {}, agent), result=result
-            )
-            return result
-        return await self._execute(ToolCall(block.id, block.name, arguments, agent))
 
     def _entries(self, agent: Agent) -> dict[str, Entry[Tool]]:
         entries = {
@@ -276,12 +223,3 @@ def _masked(tool: Entry[Tool], masks: Iterable[Entry[Mask]]) -> bool:
         for (allow, deny), _, depth in masks
         if tool.depth < depth or not tool.depth
     )
-
-
-def _log_result(agent: Agent, call: CallBlock, result: ToolResult) -> None:
-    block = ResultBlock(call.id, result.text or "(no output)", bool(result.error), result.images)
-    extra: Json = {"error": result.error and {"code": result.error}, "meta": result.meta}
-    message = Message("tool", (block,), call.name)
-    agent.session.append_message(message, **{key: value for key, value in extra.items() if value})
-    for context in result.contexts:
-        agent.inbox.put("next-step", context)

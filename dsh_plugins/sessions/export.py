@@ -37,7 +37,7 @@ def export(sessions: Sessions, id: str, format: str) -> str:
 
 
 def plain_text(sessions: Sessions, info: SessionInfo, full: bool) -> str:
-    """Unless `full`, this leaves out context and reasoning, and shortens calls and results."""
+    """Show a session. Only `full` keeps context, reasoning, and whole calls and results."""
     title, about, passages = _read(sessions, info)
     lines = [title, about]
     for kind, label, text, images in passages:
@@ -113,7 +113,7 @@ def _markdown(title: str, about: str, passages: Iterable[_Passage]) -> str:
 
 
 def _is_harmless(text: str) -> bool:
-    """Whether a reply can stay Markdown: no HTML, no image to fetch, no code block left open."""
+    """Say whether a reply has no HTML, no image to fetch and no code block left open."""
     from markdown_it import MarkdownIt
 
     blocks = MarkdownIt().parse(text + "\n\n---")

@@ -128,7 +128,7 @@ class Index:
         return [first[key] for key in newest_first if key in first]
 
     def _logs(self, cwd: str | None) -> Sequence[LogFile]:
-        """What is indexed of a log that was removed by hand goes now."""
+        """List the logs, and drop from the index those that were removed by hand."""
         logs = self._store.logs(cwd)
         below = os.fsencode(self._store.root / folder_name(cwd)) + b"/" if cwd else b""
         sql = "SELECT path FROM logs WHERE path BETWEEN ? AND ?"
@@ -145,7 +145,7 @@ class Index:
         for start in range(0, len(logs), _BATCH):
             with self._writing():  # another process may have caught up meanwhile
                 for log in filter(self._is_stale, logs[start : start + _BATCH]):
-                    # Damage ends what is indexed of a log; `dsh session check` names it.
+                    # A damaged log is indexed up to the damage, which `dsh session check` names.
                     with contextlib.suppress(OSError, SessionError):
                         self._read_on(log)
 
@@ -210,7 +210,7 @@ def _searchable_text(event: events.Event) -> str:
 
 
 def _version(log: LogFile) -> tuple[bytes, int, int, int]:
-    """The path, change time, size and inode. SQLite's integers are signed, and inodes are not."""
+    """Return a log's path, time, size and inode, the last cut to fit SQLite's signed integers."""
     path, status = log
     return os.fsencode(path), status.st_mtime_ns, status.st_size, status.st_ino % (1 << 63)
 
@@ -232,7 +232,7 @@ def _unspaced_script() -> re.Pattern[str]:
 
 
 def _apart(text: str) -> str:
-    """Where words have no spaces between them, each character is one, and a word is a phrase."""
+    """Separate the characters of scripts without spaces, so that a word matches as a phrase."""
     if text.isascii():
         return text
     return _unspaced_script().sub(lambda run: _GAP.join(["", *run[0], ""]), text)

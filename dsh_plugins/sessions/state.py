@@ -142,7 +142,7 @@ class SessionState:
 
 
 def _content(message: Message) -> list[object]:
-    """Part of the log format: a change here would fail the check of every older log."""
+    """List what a digest covers. A change here would fail the check of every older log."""
     parts: list[object] = [message.role]
     for block in message.content:
         parts += [getattr(block, field, None) for field in _HASHED_FIELDS]

@@ -32,7 +32,7 @@ class Surface:
             self._history = self._history.plus(message)
 
     def span(self, replaces: Sequence[str]) -> slice:
-        """Raises ValueError unless the history holds both messages, in that order."""
+        """Find the slots from one message to another. Raises ValueError if there are none."""
         first, last = (self._places.get(id, -1) for id in replaces)
         if not 0 <= first <= last:
             raise ValueError(f"{replaces} is not a span of the history")

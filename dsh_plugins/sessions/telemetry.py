@@ -178,7 +178,7 @@ class _LastWarning(logging.Handler):
 
 
 def _end(span: trace.Span, error: str | None, end_ms: int | None = None) -> None:
-    """Only the code of an error is sent: its words may quote a prompt or a file."""
+    """End a span. Only an error's code is sent, as its text may quote a prompt or a file."""
     if error:
         span.set_attribute("error.type", error)
         span.set_status(trace.StatusCode.ERROR)

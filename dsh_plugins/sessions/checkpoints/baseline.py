@@ -41,7 +41,7 @@ class Index(NamedTuple):
 
 
 class Baseline:
-    """Its methods raise OSError. `check` is called while git works, and may raise to stop it."""
+    """A turn's git folder. Its methods raise OSError, and `check` may raise to stop git."""
 
     def __init__(
         self, workspace: Workspace, name: str, index: Index, check: Callable[[], None]

@@ -24,7 +24,7 @@ _TOOLS_OWN_NAMES = GENERATED | VERSION_CONTROL
 
 
 class Listing:
-    """Its methods raise OSError. It never follows a link."""
+    """The paths that one scan has found. It follows no link, and its methods raise OSError."""
 
     def __init__(self, workspace: Workspace, check: Callable[[], None]) -> None:
         self._root, self._workspace, self._check = f"{workspace.root}/", workspace, check

@@ -22,7 +22,7 @@ _DRAFT = ".dsh-rewind-draft"
 
 
 class Restorer:
-    """Its methods raise OSError."""
+    """Changes the paths below a folder. Its methods raise OSError."""
 
     def __init__(self, root: str, packs: Packs) -> None:
         self._root, self._packs = root, packs

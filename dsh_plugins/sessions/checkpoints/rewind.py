@@ -199,7 +199,7 @@ class Rewinder:
         self._restorer.set_times(self._plan.times)
 
     def _carry_over_todos(self) -> None:
-        """Apps show the latest list, which has to go back with the conversation."""
+        """Log the earlier to-do list again, since apps show the latest one."""
         if any(event.read(TodosWritten) for event in self._goal.taken_back):
             lists = (event.read(TodosWritten) for event in reversed(standing(self._session.events)))
             self._session.log(next(filter(None, lists), TodosWritten(todos=[])))

@@ -32,7 +32,7 @@ Before = dict[str, Entry | None]
 
 
 class Scanner:
-    """Its methods raise OSError. `check` is called often, and may raise to stop a scan."""
+    """Takes one turn's scans. Its methods raise OSError, and `check` may raise to stop one."""
 
     def __init__(self, workspace: Workspace, check: Callable[[], None] = lambda: None) -> None:
         self.workspace, self._check = workspace, check

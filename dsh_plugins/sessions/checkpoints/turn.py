@@ -15,7 +15,7 @@ from dsh_plugins.sessions.checkpoints.workspace import Workspace
 
 
 class OpenTurn:
-    """Its methods block, and raise OSError."""
+    """Takes the first scan when it is made. Its methods block, and raise OSError."""
 
     def __init__(
         self, info: SessionInfo, seq: int, workspace: Workspace, check: Callable[[], None]

@@ -24,24 +24,17 @@ class Comparison:
         self._compared = 0
 
     def difference(self, header: Header, history: History, today: Request) -> str:
-        """A unified diff, which is empty if the two are the same."""
+        """Return a unified diff of the recorded request and today's, or nothing if they match."""
         lineages = history.lineage, today.history.lineage
         start = self._compared if self._lineages == lineages else 0
         old, new = history.since(start), today.history.since(start)
-        self.pair(old, new)
+        self.ids |= {now.id: then.id for then, now in zip(old, new, strict=False)}
         self._lineages, self._compared = lineages, len(history)
-        before, after = (
-            _text(header, old, False),
-            self._as_recorded(_text(today.header, new, False)),
-        )
-        if before == after:
+        if _text(header, old, False) == self._as_recorded(_text(today.header, new, False)):
             return ""
         before, after = _text(header, old, True), self._as_recorded(_text(today.header, new, True))
         lines = islice(hunks(before.split("\n"), after.split("\n")), _MAX_LINES)
         return "\n".join(["--- recorded", "+++ today", *lines])
-
-    def pair(self, recorded: Sequence[Message], today: Sequence[Message]) -> None:
-        self.ids |= {new.id: old.id for old, new in zip(recorded, today, strict=False)}
 
     def _as_recorded(self, text: str) -> str:
         text = re.sub(r"\b[0-9a-f]{16}\b", lambda id: self.ids.get(id[0], id[0]), text)
@@ -49,7 +42,7 @@ class Comparison:
 
 
 def _text(header: Header, messages: Sequence[Message], with_sources: bool) -> str:
-    """The model is not told which plugin a part comes from, so that may differ."""
+    """Show a request. The plugin behind each part is optional, as the model never sees it."""
     if not with_sources:
         header = header._replace(
             sections=tuple(s._replace(name="", source="") for s in header.sections),

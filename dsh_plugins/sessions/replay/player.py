@@ -69,9 +69,8 @@ class Player:
             end = await self._agent.idle()
             if self._waiting and (self._waiting[0] is step or self._is_prepared):
                 why = f"{end.kind}: {end.message}" if end.message else end.kind
-                self._differ(
-                    self._waiting[0], f"was not made in the replay. The turn ended as {why}"
-                )
+                how = f"was not made in the replay. The turn ended as {why}"
+                self._differ(self._waiting[0], how)
         return self._difference
 
     def _listen(self, ctx: Context) -> None:
@@ -168,10 +167,7 @@ class Player:
 
     def _config(self) -> ModelConfig | None:
         request = self._step.request
-        if not (request and self._step.has_fallen_back):
-            return None
-        header, _ = request
-        return header.config
+        return request[0].config if request and self._step.has_fallen_back else None
 
     def _reply(self, request: Request) -> Reply:
         step = self._step
@@ -213,7 +209,7 @@ class Player:
     # The tools
 
     def _approve(self, request: ApprovalRequest) -> Answer:
-        """Before a call runs, a yes only leads on to `_result`. Later it would leave the copy."""
+        """Let a call start, but never let one that really runs out of its scratch copy."""
         return Answer("unanswered" if request.call.id in self._ran else "once")
 
     async def _result(self, call: ToolCall, call_next: Next[ToolResult]) -> ToolResult:

@@ -34,14 +34,10 @@ class Options(NamedTuple):
     trust: bool
 
 
-class Outcome(NamedTuple):
-    compared: int
-    difference: str
-
-
 async def replay(
     ctx: Context, info: SessionInfo, events: Sequence[Event], options: Options
-) -> Outcome:
+) -> tuple[int, str]:
+    """Return how many requests were the same, and the first difference in words, if any."""
     if info.origin == "subagent":
         problem = f"a subagent is set up by its parent. Replay {info.parent} instead."
         raise SessionError(problem, "INVALID_ARGS")
@@ -78,7 +74,7 @@ async def replay(
                 difference = await player.play(tree)
     if difference and not set_clock:
         difference += _CLOCK_ADVICE
-    return Outcome(player.compared, difference)
+    return player.compared, difference
 
 
 @contextlib.contextmanager
@@ -97,7 +93,6 @@ def _copy(
 ) -> str:
     """Copy the folder as it was when the session began, as far as its checkpoints know."""
     copy = scratch / "folder" / os.path.basename(source)
-
     policies = ctx.get(SandboxPolicy)
     # The sandbox would not know a secret at its new place.
     closed = {str(scratch), *secret_places(ctx.launch, policies.secret_paths() if policies else ())}
