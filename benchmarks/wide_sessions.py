@@ -1,6 +1,8 @@
 """`dsh session`, `dsh models` and `dsh key`, checkpoints and streams, on usual and large inputs."""
 
+import subprocess
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -61,6 +63,18 @@ def many_files(dsh: Harness, count: int) -> Times:
     return timed(dsh, *lines, "session show --diff", "session rewind")
 
 
+def many_tracked_files(dsh: Harness, count: int) -> Times:
+    dsh.file(".gitignore", "*.o\n")
+    for number in range(count):
+        dsh.file(f"{number // 25}/{number}.py", f"# {number}\n{OUTPUT}")
+        dsh.file(f"{number // 25}/{number // 10}.o", OUTPUT)
+    git = "git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm all; git gc -q"
+    subprocess.run(["sh", "-ec", git], cwd=dsh.workspace, env=dsh.env, check=True)
+    time.sleep(2)  # a checkpoint reads the files that are newer than this
+    dsh.script(call("bash", command="date +%N | tee -a */*0.py; rm */*0.o"), say("done"))
+    return timed(dsh, "headless Checkpoint-with-git", "session rewind", "session rewind --undo")
+
+
 def many_models(dsh: Harness, count: int) -> Times:
     models = ", ".join(f"m{number}" for number in range(count))
     own = f"{{baseURL: '{dsh.model.url}', models: [{models}]}}"
@@ -88,5 +102,6 @@ if __name__ == "__main__":
     compare_all(long_session, "steps", 150)
     compare_all(many_sessions, "sessions", 300)
     compare_all(many_files, "files", 1500)
+    compare_all(many_tracked_files, "tracked files", 1500)
     compare_all(many_models, "models", 100)
     compare_all(long_stream, "events", 5000)

@@ -10,10 +10,11 @@ from support import need, picture, wait_until
 
 GIT = 'git() { command git -c user.name=T -c user.email=t@example.org "$@"; }'
 FILES = r"mkdir sub other; printf 'one\nsecret $Id$\n' | tee a sub/b other/c >/dev/null"
+FILES += "; echo left to git > untouched"
 COMMIT = "git add -A; git commit -qm all"
 MASK = "git config filter.mask.clean 'sed s/secret/XXXXXX/'"
 """Makes blobs that differ from their files, but not in size."""
-CHANGE_ALL = "for f in $(find . -name '.git*' -prune -o -type f -print); do echo 1 >> $f; done"
+CHANGE_ALL = "find * -name '.git*' -prune -o -type f ! -name untouched -print | xargs sed -i 1i1"
 
 REPOSITORIES = {
     "autocrlf": f"git config core.autocrlf true; {COMMIT}; rm a sub/b; git checkout -q .",
@@ -80,6 +81,10 @@ def test_files_come_back_byte_for_byte(dsh, session, repository, kind):
     before = repository(REPOSITORIES[kind])
     shell(dsh, f"{CHANGE_ALL}; mkdir -p other; echo new > other/c; test -f .git || rm -rf .git")
     after = picture(dsh.workspace)
+    is_copied = any(
+        b"left to git" in pack.read_bytes() for pack in dsh.home.glob("checkpoints/*/*")
+    )
+    assert is_copied == (kind in ("missing blobs", "damaged index"))
     assert session("rewind").code == 0 and picture(dsh.workspace) == before
     assert session("rewind", "--undo").code == 0 and picture(dsh.workspace) == after
 
@@ -118,3 +123,11 @@ def test_a_checkpoint_that_a_power_cut_has_damaged_costs_only_its_turn(dsh, sess
     shell(dsh, "rm a", resume=True)
     assert "a turn that crashed is lost" in session("rewind", "--turn", 1).out
     assert picture(dsh.workspace) == before
+
+
+def test_a_filter_that_is_set_above_the_workspace_counts(dsh, session, repository):
+    repository(f"{MASK}; echo 'sub/b filter=mask' > .gitattributes; {COMMIT}")
+    dsh.workspace /= "sub"
+    before = picture(dsh.workspace)
+    shell(dsh, "rm b")
+    assert session("rewind").code == 0 and picture(dsh.workspace) == before
