@@ -209,9 +209,9 @@ class Chat:
                 self._screen.restore(line)
                 raise
             if not line.startswith("!"):
-                if (line := await self._with_picked_arguments(line)) and (
-                    result := await self._unsent.submit(line, steer=steer, attached=attached)
-                ):
+                line = await self._with_picked_arguments(line)
+                result = line and await self._unsent.submit(line, steer=steer, attached=attached)
+                if result:
                     await self._report(line, result)
                 return
         self._screen.show(lines(line, BOLD), gap=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -63,18 +62,13 @@ def arrange(screen: Screen) -> Layout:
             ],
         )
 
-    def rows(draw: Callable[[Screen], list[Line]]) -> Window:
-        control = FormattedTextControl(
-            lambda: list(text.fragments(draw(screen))), show_cursor=False
-        )
-        return Window(control, dont_extend_height=True)
-
+    below = FormattedTextControl(lambda: list(text.fragments(_below(screen))), show_cursor=False)
     draft = BufferControl(composer.draft, [ConditionalProcessor(placeholder, empty)])
     parts = [
         Canvas(partial(_above, screen)),
         ConditionalContainer(field(BufferControl(composer.field, [hidden])), picking & ~paging),
         ConditionalContainer(field(draft), ~picking & ~paging),
-        rows(_below),
+        Window(below, dont_extend_height=True),
     ]
     mouse = Mouse(
         lambda: screen.pager.viewport if screen.pager else screen.transcript,

@@ -45,10 +45,8 @@ class Printer:
         thought, pending = state = self._thought_end, self._stream.pending
         if state != self._unfinished:
             gap: list[Line] = [[]] if thought or (pending and not self._continues) else []
-            draw = (
-                partial(_last_thoughts, thought) if thought else partial(markdown.render, pending)
-            )
-            block = Block(lambda width: gap + draw(width))
+            draw = _last_thoughts if thought else markdown.render
+            block = Block(lambda width: gap + draw(thought or pending, width))
             block.rows(self._screen.width)  # here, so that the drawing thread stays free for keys
             self._screen.transcript.set_unfinished(block)
             self._unfinished = state

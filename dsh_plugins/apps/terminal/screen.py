@@ -75,9 +75,8 @@ class Screen:
         term = os.environ.get("TERM")
         output = self._output = cast(Output, Output.from_pty(sys.stdout, term, enable_bell=False))
         output.enable_cpr = False
-        own_keys = merge_key_bindings(
-            [keys.bindings(self), DynamicKeyBindings(lambda: self._added_keys)]
-        )
+        added_keys = DynamicKeyBindings(lambda: self._added_keys)
+        own_keys = merge_key_bindings([keys.bindings(self), added_keys])
         front_keys = DynamicKeyBindings(lambda: self.pager.keys if self.pager else own_keys)
         self._size = output.get_size()
         self._style = Style.from_dict(text.COLOURS if colour else {DIM: "dim"})
@@ -276,9 +275,8 @@ class Screen:
             self.refresh()
 
     def _show_error(self, loop: object, context: dict[str, Any]) -> None:
-        self.say(
-            describe(error) if (error := context.get("exception")) else context["message"], BAD
-        )
+        error = context.get("exception")
+        self.say(describe(error) if error else context["message"], BAD)
 
     async def _tick(self) -> None:
         self.job_control.remember_mode()
@@ -306,6 +304,5 @@ class Screen:
             if len(lines) > _LINES_LEFT_BEHIND:
                 lines[0] = [(DIM, "… Resume the session to see the earlier lines.")]
             pieces = FormattedText([*text.fragments(lines), ("", "\n")])
-            print_formatted_text(
-                self.app.output, pieces, self._style, color_depth=self.app.color_depth
-            )
+            depth = self.app.color_depth
+            print_formatted_text(self._output, pieces, self._style, color_depth=depth)

@@ -1,6 +1,6 @@
 import pytest
 
-from dsh_plugins.testing import open_terminal, say
+from dsh_plugins.testing import call, open_terminal, say
 
 pytestmark = pytest.mark.slow
 
@@ -40,3 +40,11 @@ def apply(ctx):
         with open_terminal(dsh, word) as terminal:
             terminal.shows(output)
     assert not dsh.requests
+
+
+def test_the_offer_to_import_does_not_cover_a_first_task(dsh):
+    dsh.file(dsh.user_home / ".codex/config.toml", '[mcp_servers.notes]\ncommand = "true"')
+    dsh.script(call("bash", command="echo live$((6*7)); sleep 600"))
+    with open_terminal(dsh, "Go on") as terminal:
+        terminal.shows("live42")
+        assert "Run `dsh import`" in " ".join(terminal.text.split())

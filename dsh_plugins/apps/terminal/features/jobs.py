@@ -108,12 +108,11 @@ class JobControls:
         ]
         if (choice := await self.terminal.choose("Which job?", options)) is None:
             return None
-        job, action = jobs[choice], 0
-        if job.status == "running":
-            actions = [Option("Read its output"), Option("Stop it")]
-            if (chosen := await self.terminal.choose(f"{job.id}: {job.label}", actions)) is None:
-                return None
-            action = chosen
+        if (job := jobs[choice]).status != "running":
+            return await self._read(job)
+        actions = [Option("Read its output"), Option("Stop it")]
+        if (action := await self.terminal.choose(f"{job.id}: {job.label}", actions)) is None:
+            return None
         return await (_stop(agent, job) if action else self._read(job))
 
     async def _preview(self, job: Job) -> list[str]:

@@ -3,33 +3,32 @@
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.models import EFFORTS, Llm, Model, ModelConfig, Models
 from dsh_hookspecs.terminal import Option, Terminal
-from dsh_plugins.kit import Agent, Context, inject, plugin
+from dsh_plugins.kit import Agent, Context
+
+inject = ("terminal",)
 
 
-@plugin
-class ModelPicker:
-    terminal: Terminal = inject()
+def apply(ctx: Context) -> None:
+    ctx.terminal.picker("model", _pick)
+    ctx.terminal.completions("model", _complete)
 
-    def apply(self, ctx: Context) -> None:
-        self.terminal.picker("model", self._pick)
-        self.terminal.completions("model", _complete)
 
-    async def _pick(self, agent: Agent) -> str | None:
-        current = agent.ctx.require(Models).current(agent)
-        names = _usable(agent)
-        options = [Option(name, _facts(_model(agent, name))) for name in names]
-        question = "Which model? /login adds a provider."
-        choice = await self.terminal.choose(question, options, selected=names.index(current.name))
-        if choice is None:
-            return None
-        efforts = _efforts(agent, names[choice])
-        if len(efforts) == 1:
-            return names[choice]
-        present = current.reasoning_effort
-        options = [*map(Option, efforts)]
-        selected = efforts.index(present) if present in efforts else 0
-        effort = await self.terminal.choose("Which effort?", options, selected=selected)
-        return None if effort is None else f"{names[choice]} {efforts[effort]}"
+async def _pick(agent: Agent) -> str | None:
+    choose, current = agent.ctx.require(Terminal).choose, agent.ctx.require(Models).current(agent)
+    names = _usable(agent)
+    options = [Option(name, _facts(_model(agent, name))) for name in names]
+    question = "Which model? /login adds a provider."
+    choice = await choose(question, options, selected=names.index(current.name))
+    if choice is None:
+        return None
+    efforts = _efforts(agent, names[choice])
+    if len(efforts) == 1:
+        return names[choice]
+    present = current.reasoning_effort
+    options = [*map(Option, efforts)]
+    selected = efforts.index(present) if present in efforts else 0
+    effort = await choose("Which effort?", options, selected=selected)
+    return None if effort is None else f"{names[choice]} {efforts[effort]}"
 
 
 def _usable(agent: Agent) -> list[str]:

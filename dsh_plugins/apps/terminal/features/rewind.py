@@ -40,7 +40,8 @@ class RewindPicker:
         return _plan(await agent.ctx.require(Checkpoints).preview(agent.session, turn))
 
     async def _go_back(self, agent: Agent, turn: int, message: str) -> None:
-        preview = await agent.ctx.require(Checkpoints).preview(agent.session, turn)
+        checkpoints = agent.ctx.require(Checkpoints)
+        preview = await checkpoints.preview(agent.session, turn)
         conflicts, choice = preview.conflicts, 0
         options = [Option("Yes", key="y"), Option("No", key="n")]
         if conflicts:
@@ -56,9 +57,7 @@ class RewindPicker:
                 return
             choice = chosen
         force, keep = (conflicts, ()) if choice else ((), conflicts)
-        done = await agent.ctx.require(Checkpoints).rewind(
-            agent.session, turn, force=force, keep=keep
-        )
+        done = await checkpoints.rewind(agent.session, turn, force=force, keep=keep)
         files = text.counted(len(done.restored), "file")
         report: list[Text] = [[(WARN, f"↶ Back before turn {turn}, with {files} restored.")]]
         report += [[(WARN, f"  Not undone: {why}")] for why in done.left if why not in preview.left]
