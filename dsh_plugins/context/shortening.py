@@ -87,7 +87,7 @@ class Shortening:
         return messages[:cut]
 
     def _worth_it(self, span: list[Message]) -> bool:
-        """Say whether a summary would free enough. Facts and the user's words free nothing."""
+        """Say whether a summary would free enough. Facts and the user's words are kept."""
         gain = self._meter.estimate(m for m in span if m.role != "user" or _is_context(m))
         return gain > self._window * _WORTH_A_SUMMARY
 

@@ -62,7 +62,7 @@ class Ledger:
         return min(self.max_tokens, self.max_cost) < math.inf
 
     def has_room_for(self, most: Spend) -> bool:
-        """Say whether a request may start beside those under way. One alone always may."""
+        """Say whether a request fits beside those under way. With none under way, it does."""
         claims = [self.spent, *self._reserved, most]
         return not self._reserved or (
             sum(claim.tokens for claim in claims) <= self.max_tokens

@@ -91,7 +91,7 @@ class Recovery:
             return False
 
     def _is_worth_probing(self) -> bool:
-        """Rule out a session's first request, where the user can simply correct the cause."""
+        """Say whether to look for the cause. In a first request, the user can correct it."""
         names_tools = re.search(r"tool|function|schema", str(self._error), re.IGNORECASE)
         is_later = self._accepted or self._session.turn > 1
         return self._error.status in (400, 422, 500) and bool(is_later or names_tools)

@@ -76,7 +76,7 @@ def split_calls(text: str, request: Request) -> tuple[str, list[CallBlock]]:
 
 
 def _is_call(before: str, after: str, place: _Place, request: Request) -> bool:
-    """Judge readable markup by its place and the paragraphs beside it. Raises if they disagree."""
+    """Judge markup by its place and the paragraphs beside it. Raises ModelError if unclear."""
     if not (before or after):
         return True
     lead = before[-_NEARBY_CHARS:].rpartition("\n\n")[2]

@@ -18,7 +18,7 @@ class MovableCommand:
     def __init__(self, ctx: Context, call: ToolCall, label: str, sink: processes.Sink) -> None:
         self._ctx, self._call, self._label, self._sink = ctx, call, label, sink
         self._writing = trio.StrictFIFOLock()
-        self._life, self._time_limit = trio.CancelScope(), trio.CancelScope()
+        self._process_scope, self._time_limit = trio.CancelScope(), trio.CancelScope()
         self._ended = trio.Event()
         self._timed_out = False
         self._outcome: Completed | Exception = ToolError("the command was stopped.", "ABORTED")
@@ -27,7 +27,7 @@ class MovableCommand:
         self, command: Command, policy: Policy, seconds: float, ending: Callable[[Completed], str]
     ) -> Completed | str:
         """Return how the command ended, or the id of its job. `ending` words a job's outcome."""
-        self._ctx.within(self._call.agent.ctx).spawn(self._live, command, policy, seconds)
+        self._ctx.within(self._call.agent.ctx).spawn(self._run_process, command, policy, seconds)
         job: Job | None = None
 
         async def work(job: Job) -> str:
@@ -70,13 +70,13 @@ class MovableCommand:
         return self._outcome
 
     async def _stop(self) -> None:
-        self._life.cancel()
+        self._process_scope.cancel()
         with trio.CancelScope(shield=True):
             await self._ended.wait()
 
-    async def _live(self, command: Command, policy: Policy, seconds: float) -> None:
+    async def _run_process(self, command: Command, policy: Policy, seconds: float) -> None:
         try:
-            with self._life:
+            with self._process_scope:
                 spawning = self._ctx.require(Subprocess).spawn(command, policy)
                 async with spawning as process, open_nursery() as nursery:
                     nursery.start_soon(self._limit_time, process, seconds)

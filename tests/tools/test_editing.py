@@ -289,6 +289,11 @@ def test_tabs_are_also_restored_in_every_place_and_after_a_loose_match():
     assert after.data == b"f {\n\ta\n}\ng('b') {\n\tc\n}\n"
 
 
+def test_one_missing_space_does_not_shift_the_lines_of_another_level():
+    after = replaced(b"def f():\n    a\n", "   a", "   b\ndef g():\n    c").data
+    assert after == b"def f():\n    b\ndef g():\n    c\n"
+
+
 def test_a_body_follows_its_line_when_both_lack_a_level():
     before = b"def f():\n    if a:\n        while b:\n            c\n"
     after = replaced(before, "    while b:", "    while b:\n        d").data

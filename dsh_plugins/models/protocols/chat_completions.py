@@ -51,7 +51,7 @@ class ChatHistory(TurnHistory):
     def result_item(self, message: Message, call_id: str, text: str) -> Json:
         return {"role": "tool", "tool_call_id": call_id, "content": text}
 
-    def said_item(self, text: str) -> Json:
+    def assistant_text_item(self, text: str) -> Json:
         return self.assistant_item(Message("assistant", (TextBlock(text),), ""))
 
     def _add_results(self, message: Message) -> None:
@@ -131,7 +131,7 @@ class ChatCompletions(wire.Wire):
             settings["cache_control"] = {"type": "ephemeral"}
         if wire.thinking_format(route) == "zai" and request.header.tools:
             settings["tool_stream"] = True  # or a long call arrives only when it is complete
-        tools = wire.encode_tools(request, route, spell_tool)
+        tools = wire.encode_tools(request, route, function_tool)
         history: ChatHistory = self.encode_history(request, route)
         reader = ChunkReader(route, history.signed_prefix())
         return wire.body(settings, tools, "messages", *history.pieces()), reader
@@ -154,6 +154,6 @@ def _thinking(effort: str | None, format: str) -> Json:
     return {"reasoning_effort": level}
 
 
-def spell_tool(name: str, description: str, parameters: Json) -> Json:
+def function_tool(name: str, description: str, parameters: Json) -> Json:
     function = {"name": name, "description": description, "parameters": parameters}
     return {"type": "function", "function": function}

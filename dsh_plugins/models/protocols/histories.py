@@ -94,13 +94,13 @@ class TurnHistory(EncodedHistory):
     def user_item(self, parts: list[str | ImageBlock]) -> Json: ...
 
     @abstractmethod
-    def said_item(self, text: str) -> Json:
+    def assistant_text_item(self, text: str) -> Json:
         """Return an assistant's message that has only this text."""
 
     def add_input(self, parts: list[str | ImageBlock]) -> None:
         is_strict = self.route.compat("strictRoles")
         if parts and is_strict and not self._has_answered:
-            self.put(self.said_item(BEFORE_MORE_INPUT))
+            self.put(self.assistant_text_item(BEFORE_MORE_INPUT))
             self._has_answered = True
         self.open_input += parts
         if not is_strict:

@@ -217,8 +217,8 @@ class Messages(wire.Wire):
             marker = {"cache_control": _CACHE} if marked else {}
             settings["system"] = [_part(header.system) | marker]
         history: MessagesHistory = self.encode_history(request, route)
-        spell = _eager_tool if route.compat("eagerToolInput") else _tool
-        tools = wire.encode_tools(request, route, spell)
+        as_json = _eager_tool if route.compat("eagerToolInput") else _tool
+        tools = wire.encode_tools(request, route, as_json)
         body = wire.body(settings, tools, "messages", *history.pieces(marked=marked))
         return body, self.reader_class(route, history.prefix)
 

@@ -9,7 +9,7 @@ from dsh_hookspecs.models import Request, Route, Usage
 from dsh_plugins.kit import json
 from dsh_plugins.models import failures
 from dsh_plugins.models.protocols import exchange, wire
-from dsh_plugins.models.protocols.chat_completions import ChatHistory, spell_tool
+from dsh_plugins.models.protocols.chat_completions import ChatHistory, function_tool
 
 
 class OllamaHistory(ChatHistory):
@@ -112,6 +112,6 @@ class OllamaChat(wire.Wire):
         if effort := wire.effort(request, route):
             has_levels = effort in ("low", "medium", "high") and "gpt-oss" in route.model.id
             settings["think"] = effort if has_levels else effort != "off"
-        tools = wire.encode_tools(request, route, spell_tool)
+        tools = wire.encode_tools(request, route, function_tool)
         messages = self.encode_history(request, route).pieces()
         return wire.body(settings, tools, "messages", *messages), LineReader(route)

@@ -41,7 +41,7 @@ class ItemHistory(TurnHistory):
     def user_item(self, parts: list[str | ImageBlock]) -> Json:
         return {"type": "message", "role": "user", "content": _content(parts)}
 
-    def said_item(self, text: str) -> Json:
+    def assistant_text_item(self, text: str) -> Json:
         return {"type": "message", "role": "assistant", "content": text}
 
     def _item(self, message: Message, block: Block) -> Json | None:

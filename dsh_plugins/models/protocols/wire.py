@@ -37,6 +37,7 @@ GOOD_ENDINGS = _CALL_ENDINGS.union(
     {"stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "completed"}
 )
 _ABSURD_COUNT = 10**12
+ToolFormat = Callable[[str, str, Json], Json]
 Target = tuple[str, dict[str, str]]
 """The address of a request, and its headers."""
 FindTarget = Callable[[Route, str | None, bytes], Awaitable[Target]]
@@ -187,14 +188,12 @@ def body(settings: Json, tools: bytes, key: str, *items: bytes | bytearray | mem
     )
 
 
-def encode_tools(request: Request, route: Route, spell: Callable[[str, str, Json], Json]) -> bytes:
-    return _encode_tools(request.header.tools, spell, bool(route.compat("plainSchemas")))
+def encode_tools(request: Request, route: Route, as_json: ToolFormat) -> bytes:
+    return _encode_tools(request.header.tools, as_json, bool(route.compat("plainSchemas")))
 
 
 @lru_cache(maxsize=16)
-def _encode_tools(
-    schemas: tuple[ToolSchema, ...], spell: Callable[[str, str, Json], Json], plain: bool
-) -> bytes:
+def _encode_tools(schemas: tuple[ToolSchema, ...], as_json: ToolFormat, plain: bool) -> bytes:
     tools = []
     for tool in schemas:
         parameters = json.loads(tool.parameters)
@@ -202,7 +201,7 @@ def _encode_tools(
             from dsh_plugins.models.protocols.schemas import plain_schema
 
             parameters = plain_schema(parameters)
-        tools.append(spell(tool.name, tool.description, parameters))
+        tools.append(as_json(tool.name, tool.description, parameters))
     return b',"tools":' + json.dumps(tools) if tools else b""
 
 

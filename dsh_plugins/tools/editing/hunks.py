@@ -95,7 +95,7 @@ def _candidates(source: Source, hunk: Hunk) -> list[int]:
 
 
 def _inside(source: Source, pairs: set[tuple[int, int]]) -> list[int]:
-    """From pairs of an anchor and a line below it, list the lines within the anchor's reach."""
+    """From pairs of an anchor and a line below it, keep the lines in the anchor's definition."""
     first, last = min(anchor for anchor, _ in pairs), max(line for _, line in pairs)
     starts = [line for line in range(first, last) if _defines(source, line)]
     return sorted({line for anchor, line in pairs if not _is_past(source, starts, anchor, line)})
@@ -116,7 +116,7 @@ def _defines(source: Source, line: int) -> bool:
 
 
 def _is_past(source: Source, definitions: Sequence[int], anchor: int, line: int) -> bool:
-    """Say whether the anchor is a definition, and another beside it starts before the line."""
+    """Say whether the anchor is a definition that another has ended before the line."""
     between = definitions[bisect_left(definitions, anchor) : bisect_left(definitions, line)]
     if not between or between[0] != anchor:
         return False

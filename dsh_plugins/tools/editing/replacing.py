@@ -61,7 +61,8 @@ def _misjudges_indentation(text: str, start: int, old: str, new: str) -> bool:
         return not new and line != old
     real, opens_block = given + len(left_out), first.rstrip().endswith(tuple(":{(["))
     fits_the_file = added[0] > real if opens_block else added[0] == real
-    return given in added or not fits_the_file
+    # One missing space is a slip in copying that line, and says nothing about the others.
+    return given in added or not (fits_the_file or left_out == " ")
 
 
 def _indent_width(line: str) -> int:

@@ -59,6 +59,7 @@ def _first_fit(
     whole_lines: bool,
     choices: Iterable[tuple[int, int]],
 ) -> Splice | None:
+    """Restyle with the first pair of indentation units under which the lines fit the file."""
     start, found = match.start, source.text[match.start : match.end].split("\n")
     starts_line = start == source.starts[match.line]
     # Text that was copied from its first word on lacks the indentation of its first line only.
@@ -96,7 +97,7 @@ def _steps(old: Sequence[str], new: Sequence[str]) -> Counter[int]:
 def _indenter(
     old: Sequence[str], found: Sequence[str], units: tuple[int, int], *, fixed: bool
 ) -> Indenter | None:
-    """Make the conversion, if all lines differ by the same number of levels (`fixed`: by none)."""
+    """Make an Indenter if all lines differ by the same number of levels, or if `fixed`, by 0."""
     lines = zip(old, found, strict=True)
     pairs = {
         (indentation(ours), indentation(theirs)) for ours, theirs in lines if ours.strip(BLANKS)
