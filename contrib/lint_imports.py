@@ -19,8 +19,7 @@ def public_core() -> list[str]:
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
     contracts = project["tool"]["importlinter"]["contracts"]
     (contract,) = [each for each in contracts if each.get("forbidden_modules") == ["dsh_core.*"]]
-    allowed = contract.get("ignored_imports") or contract["ignore_imports"]
-    return [rule.partition(" -> ")[2] for rule in allowed]
+    return [rule.partition(" -> ")[2] for rule in contract["ignored_imports"]]
 
 
 def main() -> int:

@@ -67,9 +67,8 @@ class CompareApp:
                 page.write_text(report.as_html(comparison), "utf-8")
             except OSError as error:
                 advice = "The results are kept: run it again with another --html."
-                raise ConfigError(
-                    f"{page} cannot be written: {error.strerror}. {advice}"
-                ) from error
+                problem = f"{page} cannot be written: {error.strerror}."
+                raise ConfigError(f"{problem} {advice}") from error
             print(f"\nPlots: {page}\nResults: {out}")
             if batch.recalled:
                 print(f"{batch.recalled} runs are from an earlier start, and were not run again.")

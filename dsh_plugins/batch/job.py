@@ -186,9 +186,8 @@ async def open_task(
     readable = (own, *git_folders.borrowed_objects(copy.top))
 
     def keep_apart(agent: Agent, policy: Policy) -> Policy:
-        return policy._replace(
-            secrets=(*policy.secrets, *hidden), readable=(*policy.readable, *readable)
-        )
+        secrets = (*policy.secrets, *hidden)
+        return policy._replace(secrets=secrets, readable=(*policy.readable, *readable))
 
     ctx.sandbox_policy.adjust(keep_apart)
     setup, original, is_linked = job.choices.get("setup"), job.original, False

@@ -81,9 +81,8 @@ async def borrow_dependencies(ctx: Context, original: Path, copy: Path, *, link:
 
     def adjust(agent: Agent, policy: Policy) -> Policy:
         readable = (*policy.readable, *map(str, installed))
-        return policy._replace(
-            readable=readable, variables=(*map("=".join, env.items()), *policy.variables)
-        )
+        variables = (*map("=".join, env.items()), *policy.variables)
+        return policy._replace(readable=readable, variables=variables)
 
     ctx.sandbox_policy.adjust(adjust)
 

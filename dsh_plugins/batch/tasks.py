@@ -15,6 +15,8 @@ from dsh_plugins.kit.json import well_formed
 
 MAX_BYTES = 256 * 1024 * 1024
 _MAX_FAULTS_SHOWN = 10
+_EXAMPLE = '{"id": "a", "task": "..."}'
+_RELATIVE = "Paths are relative to the task file."
 _TEXTS = ("id", "task", "workspace", "git", "ref", "verify", "setup", "tests_ref")
 _LISTS = ("protect", "escalate")
 _COUNTS = ("max_steps", "max_tokens", "verify_attempts", "best_of")
@@ -23,6 +25,8 @@ _KEYS = (*_TEXTS, *_LISTS, *_COUNTS, *_AMOUNTS)
 
 
 class Repository(NamedTuple):
+    """A commit to fetch: a branch, a tag or a whole hash."""
+
     url: str
     ref: str
 
@@ -60,7 +64,7 @@ def read_tasks(path: Path, default_workspace: Path) -> list[Task]:
     if faults:
         raise ConfigError("\n".join([*faults, "Nothing was run."]))
     if not tasks:
-        raise ConfigError(f'{path} has no task. Write lines such as {{"id": "a", "task": "..."}}')
+        raise ConfigError(f"{path} has no task. Write lines such as {_EXAMPLE}")
     return tasks
 
 
@@ -81,9 +85,7 @@ def _fields(line: str) -> Json:
     except RecursionError as error:
         raise ValueError("it is nested too deeply. A task holds only text and numbers.") from error
     if not isinstance(written, tuple):
-        raise ValueError(
-            'it is not a JSON object. Write one on each line: {"id": "a", "task": "..."}'
-        )
+        raise ValueError(f"it is not a JSON object. Write one on each line: {_EXAMPLE}")
     fields: Json = {}
     for spelling, value in written:
         if (key := snake_case(spelling.strip())) not in _KEYS:
@@ -133,9 +135,7 @@ def _task(fields: Json, folder: Path, default_workspace: Path) -> Task:
         return Task(id, text, Repository(_located(url, folder), ref or "HEAD"), fields, url)
     place = os.path.join(folder, os.path.expanduser(workspace)) if workspace else default_workspace
     if not os.path.isdir(place):
-        raise ValueError(
-            f"the workspace {place} is not a folder. Paths are relative to the task file."
-        )
+        raise ValueError(f"the workspace {place} is not a folder. {_RELATIVE}")
     return Task(id, text, Path(os.path.realpath(place)), fields, workspace)
 
 
@@ -144,5 +144,5 @@ def _located(url: str, folder: Path) -> str:
     if os.path.exists(local):
         return os.path.realpath(local)
     if ":" not in url:
-        raise ValueError(f"there is no repository {local}. Paths are relative to the task file.")
+        raise ValueError(f"there is no repository {local}. {_RELATIVE}")
     return url

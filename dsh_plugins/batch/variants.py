@@ -50,10 +50,8 @@ def files_of(ctx: Context, patches: Sequence[Path]) -> dict[Path, bytes]:
 
     def sources(patches: Sequence[Path]) -> set[Path]:
         composition = compose(ctx.loader.profile, patches, ctx.launch, installed)
-        targets = [
-            installed.target(row.name)[0] for row in walk(composition.rows) if is_path(row.name)
-        ]
-        named = set(map(Path, targets))
+        names = (row.name for row in walk(composition.rows) if is_path(row.name))
+        named = {Path(installed.target(name)[0]) for name in names}
         return named | {layer.path for layer in composition.layers}
 
     roots = (sources(patches) - sources([])) | set(patches)

@@ -73,11 +73,8 @@ def as_github(report: Report) -> str:
     """Format a report as the workflow commands from which GitHub Actions makes annotations."""
     lines = []
     for finding in report.findings:
-        fields = {
-            "file": finding.file,
-            "line": finding.line,
-            "title": f"{finding.severity} finding",
-        }
+        title = f"{finding.severity} finding"
+        fields = {"file": finding.file, "line": finding.line, "title": title}
         properties = ",".join(f"{k}={_property(str(v))}" for k, v in fields.items() if v)
         lines.append(f"::{_GITHUB_LEVELS[finding.severity]} {properties}::{_data(finding.reason)}")
     if gaps := "\n".join(_gaps(report)):

@@ -1,7 +1,7 @@
 """Reads the change to review from git, and checks out its base, without changing the repository."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,9 +36,7 @@ class Git:
 
     def __init__(self, folder: str, env: Mapping[str, str]) -> None:
         if (repository := find_repository(folder)) is None:
-            raise ConfigError(
-                f"{folder} is not in a git repository, so there is no change to review."
-            )
+            raise ConfigError(f"{folder} is not in a git repository. Start the review in one.")
         self.top = repository.top
         self._env = env
         self._settings: list[str] = []
@@ -48,11 +46,11 @@ class Git:
         await self._disable_filters()
         if base is None:
             head = await self._commit("HEAD")
-            tip = start = head or await self._word("hash-object", "-t", "tree", os.devnull)
+            tip = start = head or await self._line("hash-object", "-t", "tree", os.devnull)
         else:
             if not (tip := await self._commit(base)):
                 raise ConfigError(f"--base {base} names no commit here. Correct it, or fetch it.")
-            if not (start := await self._word("merge-base", tip, "HEAD", check=False)):
+            if not (start := await self._line("merge-base", tip, "HEAD", check=False)):
                 advice = "In a shallow clone, fetch more history with `git fetch --unshallow`."
                 raise ConfigError(f"HEAD and {base} have no commit in common. {advice}")
         change = Change(self.top, tip, [], {})
@@ -75,14 +73,17 @@ class Git:
         await self._run(*whole, f"--work-tree={folder}", "checkout-index", "--all", index=index)
 
     async def _add_tracked(self, change: Change, start: str) -> None:
-        patch = await self._run(*_DIFF, "--find-renames", start, "--")
-        _check_size(len(patch))
-        for file in diff.parse(patch):
+        for file in await self._diff("--find-renames", start, "--"):
             if file.is_binary and self._is_text(file.path):  # as `.gitattributes` can claim
-                patch = await self._run("--literal-pathspecs", *_DIFF, "-a", start, "--", file.path)
-                _check_size(len(patch))
-                file = next(diff.parse(patch), file)
+                file = next(await self._diff("--text", start, "--", file.path), file)
             _add(change, file)
+
+    async def _diff(self, *arguments: str) -> Iterator[FileDiff]:
+        patch = await self._run("--literal-pathspecs", *_DIFF, *arguments)
+        if len(patch) > MAX_DIFF_BYTES:
+            problem = f"the diff is larger than {MAX_DIFF_BYTES >> 20} MiB."
+            raise ConfigError(f"{problem} Review a part of it, with a nearer --base.")
+        return diff.parse(patch)
 
     def _add_untracked(self, change: Change, paths: Sequence[str]) -> None:
         room = MAX_DIFF_BYTES
@@ -114,9 +115,9 @@ class Git:
 
     async def _commit(self, name: str) -> str:
         arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
-        return await self._word(*arguments, check=False)
+        return await self._line(*arguments, check=False)
 
-    async def _word(self, *arguments: str, check: bool = True) -> str:
+    async def _line(self, *arguments: str, check: bool = True) -> str:
         return (await self._run(*arguments, check=check)).decode().strip()
 
     async def _run(self, *arguments: str, check: bool = True, index: Path | None = None) -> bytes:
@@ -137,9 +138,3 @@ def _add(change: Change, file: FileDiff) -> None:
         change.skipped[file.path] = "it may hold secrets"
     else:
         change.files.append(file)
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_DIFF_BYTES:
-        problem = f"the diff is larger than {MAX_DIFF_BYTES >> 20} MiB."
-        raise ConfigError(f"{problem} Review a part of it, with a nearer --base.")

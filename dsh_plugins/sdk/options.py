@@ -45,6 +45,7 @@ class SessionOptions:
             self.wire["outputSchema"] = _schema(output)
 
     def value(self, data: Any) -> Any:
+        """Convert a structured answer to the type that the caller asked for."""
         if self._output is None or isinstance(self._output, Mapping):
             return data
         if hasattr(self._output, "model_validate"):
@@ -64,9 +65,8 @@ class SessionOptions:
                 return refusal(f"{type(error).__name__}: {error}")
         if method == "user/question":
             question = Question(params["question"], params["options"], params["multiSelect"])
-            return {
-                "result": {"answer": await mailbox.call(partial(self._options["ask"], question))}
-            }
+            answer = await mailbox.call(partial(self._options["ask"], question))
+            return {"result": {"answer": answer}}
         approval = Approval(*(params[field] for field in Approval._fields))
         verdict = await mailbox.call(partial(self._options["approve"], approval))
         if isinstance(verdict, bool):
@@ -96,9 +96,7 @@ def _block(part: str | os.PathLike[str] | Json) -> Json:
     with path.open("rb") as file:
         data = file.read(_MAX_FILE_BYTES + 1)
     if len(data) > _MAX_FILE_BYTES:
-        raise ConfigError(
-            f"{path} is over 20 MiB. Name it in the prompt, and the agent can open it."
-        )
+        raise ConfigError(f"{path} is over 20 MiB. Name it in the prompt, for the agent to open.")
     blob = base64.b64encode(data).decode()
     return {"type": "resource", "resource": {"uri": path.as_uri(), "blob": blob}}
 
@@ -130,7 +128,6 @@ def _closed(schema: Json) -> Json:
     if "properties" in schema:
         properties = {name: _closed(inner) for name, inner in schema["properties"].items()}
         closed |= {"properties": properties, "additionalProperties": False}
-    closed |= {
-        key: _closed(schema[key]) for key in schema.keys() & {"items", "additionalProperties"}
-    }
+    for key in schema.keys() & {"items", "additionalProperties"}:
+        closed[key] = _closed(schema[key])
     return closed | ({"anyOf": [*map(_closed, schema["anyOf"])]} if "anyOf" in schema else {})

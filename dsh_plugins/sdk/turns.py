@@ -14,7 +14,7 @@ from dsh_plugins.sdk.runtime import Runtime, result_of
 from dsh_plugins.sdk.values import Event, Json, Prompt, Result, T, Usage
 from dsh_plugins.sdk.waiting import Mailbox
 
-NOT_WAITING = refusal("the program is not waiting for this session just now.")
+NOT_WAITING = refusal("the program is not running a turn of this session, so it cannot answer.")
 
 
 class OpenSession:

@@ -1,4 +1,4 @@
-"""What goes into the SDK, and what comes out."""
+"""The types of the SDK's arguments and results."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Event(NamedTuple):
 
     @property
     def text(self) -> str:
-        """The words that this adds to the agent's own reply, if any."""
+        """The text that this adds to the agent's own reply, if any."""
         if self.type != "assistant/chunk" or self.from_subagent:
             return ""
         return "".join(piece for kind, piece in self.data["deltas"] if kind == "text")
@@ -66,7 +66,7 @@ class Result(NamedTuple, Generic[T]):
 
 
 class Approval(NamedTuple):
-    """A call that waits for consent. Its texts come from the model."""
+    """A tool call that waits for approval. Its texts come from the model."""
 
     tool: str
     arguments: Json
@@ -81,7 +81,7 @@ class Approval(NamedTuple):
 class Verdict(NamedTuple):
     outcome: Literal["once", "always", "rejected"]
     feedback: str = ""
-    """Words for the model."""
+    """A message for the model, such as the reason for a rejection."""
 
 
 class Question(NamedTuple):

@@ -76,9 +76,8 @@ class AsyncMailbox(Mailbox):
 
     @classmethod
     async def call(cls, function: Callable[[], Any]) -> Any:
-        value = (
-            function() if inspect.iscoroutinefunction(function) else await cls.block_on(function)
-        )
+        is_async = inspect.iscoroutinefunction(function)
+        value = function() if is_async else await cls.block_on(function)
         return await value if inspect.isawaitable(value) else value
 
     @classmethod

@@ -77,10 +77,11 @@ def dirty(dsh):
         ("git reset --hard; echo agent >> notes", "gone, notes"),
         ("git -c user.name=a -c user.email=a@b stash -u", "draft, gone, notes"),
         ("sh tidy.sh", "draft, gone, notes"),
+        ("echo agent > notes; mv draft final\ngit checkout notes; git clean -f", "draft, notes"),
     ],
 )
 def test_an_attempt_that_discards_uncommitted_work_is_not_applied(dsh, dirty, command, lost):
-    done, changed = dirty(command)
+    done, changed = dirty(*command.splitlines())
     assert (done.returncode, changed) == (3, []) and f"changes to {lost}." in done.stderr
     assert (dsh.workspace / "notes").read_text() == "old\nmine\n"
 
@@ -116,6 +117,7 @@ def test_changes_that_are_hard_to_see_are_safe_too(dsh):
     for name, text in {"assumed": "old\n", "large": large, "s/h": "old\n"}.items():
         dsh.file(name, text)
     dsh.file("tidy.sh", "git checkout -q -- .")
+    dsh.file(".gitattributes", "assumed eol=crlf")
     commit_all(dsh.workspace)
     git(dsh.workspace, "update-index", "--assume-unchanged", "assumed")
     for name, text in {"assumed": "mine\n", "large": f"{large}mine\n", "s/h": "mine\n"}.items():

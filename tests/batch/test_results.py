@@ -10,10 +10,17 @@ from pathlib import Path
 
 import pytest
 
+from dsh_hookspecs.agents import AgentOptions
 from dsh_plugins.batch.copies.changes import save_changes
 from dsh_plugins.batch.copies.snapshots import take_snapshot
 from dsh_plugins.batch.copies.workspace_copy import WorkspaceCopy
 from support import git
+
+RELEASED_LINE = (
+    '{"id":"a","outcome":"completed","verified":true,"cost":0.00318,"steps":2,"time":0.737,'
+    '"usage":{"inputTokens":4764,"outputTokens":20,"cachedTokens":0},"digest":"4fbc5ad5158efa5d"}'
+)
+"""A result that 0.1.0 wrote, without the fields that are never read back."""
 
 
 def commit_all(folder):
@@ -88,13 +95,13 @@ def test_a_result_that_cannot_be_written_fails_and_its_copy_is_kept(dsh, tasks, 
     assert line["outcome"] == "error" and Path(line["keptCopy"], "two").exists()
 
 
-def test_results_of_the_first_release_are_still_recalled(dsh, tasks, results):
-    file = tasks("true")
-    dsh.run("batch", file)
-    (line,) = results()
-    old = {key: value for key, value in line.items() if key not in ("inputs", "keptCopy")}
-    dsh.file("../tasks.results.jsonl", json.dumps(old) + "\n")
-    assert "from an earlier start" in dsh.run("batch", file).stdout
+def test_results_of_the_first_release_are_still_recalled(dsh):
+    dsh.settings("agent-default-model: {model: deepseek-v4-pro, provider: deepseek}")
+    file = dsh.file("../t.jsonl", '{"id": "a", "task": "Go", "verify": "grep new a.txt"}')
+    dsh.file("../t.results.jsonl", RELEASED_LINE)
+    done = dsh.run("batch", file)
+    assert (done.returncode, dsh.requests) == (0, [])
+    assert done.stdout.startswith("1 completed. Cost: $0.0032.")
 
 
 def test_a_resumed_batch_notices_changed_files_and_plugins_but_not_times(dsh, tasks):
@@ -116,7 +123,9 @@ def test_a_resumed_batch_notices_changed_files_and_plugins_but_not_times(dsh, ta
 
 
 @pytest.mark.parametrize("seed", range(8))
-async def test_the_diff_turns_the_origin_into_the_copy(dsh, tmp_path_factory, seed):
+async def test_the_diff_and_applying_both_turn_the_origin_into_the_copy(
+    dsh, tmp_path_factory, seed
+):
     choose = random.Random(seed)
     names = ["a", "b c", 'q"\\', "é\n", os.fsdecode(b"\xff"), "d/e", "d/f g", "d"]
     contents = [b"", b"one\n", b"one\ntwo", b"one\r\n", b"\0\1" * 99, b"caf\xe9\n", b"-- x\n"]
@@ -138,11 +147,15 @@ async def test_the_diff_turns_the_origin_into_the_copy(dsh, tmp_path_factory, se
     scratch = tmp_path_factory.mktemp("copies")
     shuffle(dsh.workspace)
     async with dsh.boot() as ctx:
+        agent = await ctx.agents.start(AgentOptions())
         origin = await take_snapshot(ctx, dsh.workspace, scratch / "origin")
         copy = await WorkspaceCopy.make(origin, scratch / "copy")
         assert await copy.differences() == []
         shuffle(copy.folder)
         shutil.copytree(dsh.workspace, scratch / "applied", symlinks=True)
-        assert not (await save_changes(ctx, copy, scratch / "saved")).lacking
+        differences, lacking = await save_changes(ctx, copy, scratch / "saved")
+        paths = [difference.path for difference in differences]
+        await ctx.checkpoints.apply_changes(agent.session, origin.folder, copy.folder, paths)
     subprocess.run(["git", "apply", "../saved/changes.diff"], cwd=scratch / "applied", check=True)
-    assert files_in(scratch / "applied") == files_in(copy.folder)
+    assert files_in(scratch / "applied") == files_in(copy.folder) == files_in(dsh.workspace)
+    assert not lacking

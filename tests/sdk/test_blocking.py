@@ -134,7 +134,7 @@ def test_steering_and_cancelling(dsh, sdk):
     with session.stream("Work") as turn:
         assert gate.reached.wait(30)
         session.steer("Use tabs")
-        with pytest.raises(DshError, match="at work"):
+        with pytest.raises(DshError, match="is running a turn"):
             session.run("Meanwhile")
         for event in turn:
             if event.type == "agent/inbox/spliced" and "Use tabs" in str(event.data):

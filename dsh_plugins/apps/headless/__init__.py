@@ -24,6 +24,7 @@ from dsh_plugins.kit import (
     plugin,
 )
 from dsh_plugins.kit.flags import add_session_flags, agent_options, choices_of
+from dsh_plugins.kit.listing import listed
 
 _LIMIT_EXIT_CODE = 4
 _SIGNALLED = TurnEnd("aborted", "the run was stopped by a signal.", "CANCELLED")
@@ -51,27 +52,27 @@ class Headless(Service):
         self._errors = errors = out if out.shares_its_pipe_with(sys.stderr) else Outlet(sys.stderr)
         self._deadline = math.inf
         """From then on, the run does not wait for a reader that takes nothing."""
-        self.ctx.on("notice", self._tell, trylast=True)
-        flowing = trio.CancelScope(shield=True)  # after a signal, the report is still to come
+        self.ctx.on("notice", self._print_notice, trylast=True)
+        writing = trio.CancelScope(shield=True)  # after a signal, the report is still to come
         try:
             async with open_nursery() as nursery:
-                nursery.start_soon(_keep_flowing, flowing, {out, errors})
+                nursery.start_soon(_keep_writing, writing, {out, errors})
                 try:
                     code = await self._run(args)
                 finally:
-                    flowing.cancel()
+                    writing.cancel()
         finally:
             is_delivered = await out.flush(self._deadline)
             if errors is not out:
                 await errors.flush(self._deadline)
         if not is_delivered:
-            self._tell("time is up, and standard output is not being read, so its end is lost.")
+            self._print_notice("time is up, and nothing reads standard output, so its end is lost.")
             return _LIMIT_EXIT_CODE
         if out.is_broken:
             raise BrokenPipeError
         return code
 
-    def _tell(self, text: str) -> bool:
+    def _print_notice(self, text: str) -> bool:
         self._errors.write(f"dsh: {printable(text)}\n")
         return True
 
@@ -80,16 +81,14 @@ class Headless(Service):
             conversation, task = await self._prepare(args)
         except DshError as error:
             if args.json:
-                from dsh_plugins.apps.headless import json_lines
-
-                json_lines.write(self._out, {"type": "error", "message": str(error)})
+                self._out.write_json({"type": "error", "message": str(error)})
             raise
         self._deadline = trio.current_time() + (getattr(args, "max_time", None) or math.inf)
         self._show_work(conversation, args)
         conversation.agent.ctx.on("agent/request", self._out.wait_for_room, tryfirst=True)
         # What is piped in or attached may be a stranger's text, and is never a command.
         is_typed = task.text == " ".join(args.task) and not args.attach
-        page, done = self.ctx.launch.env.get("GITHUB_STEP_SUMMARY"), trio.Event()
+        job_page, done = self.ctx.launch.env.get("GITHUB_STEP_SUMMARY"), trio.Event()
 
         async def interrupt_on_signal() -> None:
             try:
@@ -101,12 +100,12 @@ class Headless(Service):
         async with open_nursery() as nursery:
             nursery.start_soon(interrupt_on_signal)
             with trio.CancelScope(shield=True):  # a job that is cancelled still gets its report
-                files = bool(page or args.json)
+                files = bool(job_page or args.json)
                 summary = await conversation.run(task, command=is_typed, files=files)
                 done.set()
                 if summary.end.code == "MAX_TIME":
                     self._deadline = -math.inf
-                self._report(summary, page, args)
+                self._report(summary, job_page, args)
                 for job in summary.running_jobs:
                     self.ctx.notice(f"the job {job} had not ended, so it is killed.")
                 if not (conversation.agent.session.turn or args.json):  # as after `/help`
@@ -143,34 +142,28 @@ class Headless(Service):
 
             conversation.watch(Progress(self._errors).show)
 
-    def _report(self, summary: Summary, page: str | None, args: Namespace) -> None:
+    def _report(self, summary: Summary, job_page: str | None, args: Namespace) -> None:
         if choices_of(args).get("output_schema") is not None and not summary.from_command:
             fits = summary.outcome == "completed"
             summary = summary._replace(answer=json.dumps(summary.value).decode() if fits else "")
-        if page:
+        if job_page:
             from dsh_plugins.apps.headless import job_summary
 
-            job_summary.append(self.ctx, page, summary)
+            job_summary.append(self.ctx, job_page, summary)
         if args.json:
-            from dsh_plugins.apps.headless import json_lines
-
-            json_lines.write(self._out, {"type": "final", **summary.as_json()})
+            self._out.write_json({"type": "final", **summary.as_json()})
         elif summary.outcome in ("completed", "max-tokens", "unverified") and summary.answer:
             answer = printable(summary.answer) if sys.stdout.isatty() else summary.answer
             self._out.write(f"{answer}\n")
-        if summary.changed_tests:
-            from dsh_plugins.kit.listing import listed
-
-            problem = (
-                f"the agent changed or removed existing tests: {listed(summary.changed_tests)}."
-            )
+        if tests := summary.changed_tests:
+            problem = f"the agent changed or removed existing tests: {listed(tests)}."
             self.ctx.notice(f"{problem} To verify against the originals, use --protect.")
         if summary.outcome != "completed" and not self._out.is_broken:
             self.ctx.notice(f"{summary.end.code or summary.end.kind}: {summary.end.message}")
 
 
-async def _keep_flowing(scope: trio.CancelScope, outlets: set[Outlet]) -> None:
+async def _keep_writing(scope: trio.CancelScope, outlets: set[Outlet]) -> None:
     with scope:
         async with open_nursery() as nursery:
             for outlet in outlets:
-                nursery.start_soon(outlet.keep_flowing)
+                nursery.start_soon(outlet.keep_writing)

@@ -13,19 +13,17 @@ from dsh_plugins.kit import Agent, json
 MAX_RESULT_BYTES = 8192
 
 
-def write(out: Outlet, line: Json) -> None:
-    out.write(json.line(line).decode())
-
-
 def follow(out: Outlet, conversation: Conversation) -> None:
+    """Print the first line, and from now on a line for each event."""
+
     def show(agent: Agent, update: Update) -> None:
         for line in _lines(update) if agent is conversation.agent else ():
-            write(out, line)
+            out.write_json(line)
             if out.is_broken:  # nobody reads any more, so spend no more
                 conversation.interrupt()
 
     cwd = conversation.agent.session.info.cwd
-    write(out, {"type": "session", "sessionId": conversation.id, "cwd": cwd})
+    out.write_json({"type": "session", "sessionId": conversation.id, "cwd": cwd})
     conversation.watch(show)
 
 

@@ -10,14 +10,16 @@ from typing import TextIO
 import trio
 
 from dsh_core.tasks import Signal
+from dsh_hookspecs import Json
+from dsh_plugins.kit import json
 
 _MAX_WAITING_BYTES = 4 * 1024 * 1024
-_PATIENCE_SECONDS = 2
+_STALL_SECONDS = 2
 """Once the run has to end, a reader that takes nothing for so long is given up on."""
 
 
 class Outlet:
-    """Takes text at once, and passes it on as fast as the reader takes it."""
+    """Buffers the text for a pipe, and writes it as fast as the reader takes it."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream, self._fd = stream, _pipe_of(stream)
@@ -38,21 +40,24 @@ class Outlet:
             data = text.encode(self._stream.encoding, self._stream.errors or "strict")
             self._waiting.append(memoryview(data))
             self._waiting_bytes += len(data)
-            self._pass_on(self._fd)
+            self._write_ready(self._fd)
+
+    def write_json(self, value: Json) -> None:
+        self.write(json.line(value).decode())
 
     async def wait_for_room(self) -> None:
         """Wait while too much is unread, so that memory does not grow without bound."""
         await self._changes.until(lambda: self._waiting_bytes < _MAX_WAITING_BYTES)
 
-    async def keep_flowing(self) -> None:
-        """Pass on what is waiting whenever the reader is ready, until this is cancelled."""
+    async def keep_writing(self) -> None:
+        """Write what is buffered whenever the reader is ready, until this is cancelled."""
         while self._fd is not None:
             await self._changes.until(lambda: self._waiting)
             await trio.lowlevel.wait_writable(self._fd)
-            self._pass_on(self._fd)
+            self._write_ready(self._fd)
 
     async def flush(self, deadline: float) -> bool:
-        """Pass on the rest. Give up and return False if the reader stalls past the deadline."""
+        """Write the rest. Give up and return False if the reader stalls past the deadline."""
         try:
             await self._flush(deadline)
         except trio.Cancelled:  # by a signal
@@ -63,13 +68,13 @@ class Outlet:
 
     async def _flush(self, deadline: float) -> None:
         while self._waiting and self._fd is not None:
-            with trio.move_on_at(max(deadline, trio.current_time() + _PATIENCE_SECONDS)) as wait:
+            with trio.move_on_at(max(deadline, trio.current_time() + _STALL_SECONDS)) as wait:
                 await trio.lowlevel.wait_writable(self._fd)
             if wait.cancelled_caught:
                 return
-            self._pass_on(self._fd)
+            self._write_ready(self._fd)
 
-    def _pass_on(self, fd: int) -> None:
+    def _write_ready(self, fd: int) -> None:
         # Other processes share the pipe, so it stays blocking. One that is ready takes PIPE_BUF.
         while self._waiting and select.select([], [fd], [], 0)[1]:
             try:

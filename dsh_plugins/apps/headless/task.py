@@ -13,6 +13,7 @@ SILENT_PIPE_SECONDS = 3
 
 
 async def read_task(words: list[str], notice: Callable[[str], object]) -> str:
+    """Join the arguments and the piped text. Raises ConfigError if there is no task."""
     if len(words) == 2 and words[0] == "-":
         words = words[::-1]
     # Among several bare words, a dash is only punctuation.

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from dsh_hookspecs import Json, Next, events
 from dsh_hookspecs.approval import Answer, Request
@@ -125,10 +124,8 @@ class ProgramSession(ClientSession):
             text = (await self._request("user/question", asked)).get("answer")
             if not isinstance(text, str):
                 raise invalid("result.answer must be text.")
-            is_option = text in labels
-            answers.append(
-                UserAnswer(item.id, (text,)) if is_option else UserAnswer(item.id, (), text)
-            )
+            chosen, free_text = UserAnswer(item.id, (text,)), UserAnswer(item.id, (), text)
+            answers.append(chosen if text in labels else free_text)
         return answers
 
     def _instruct(self, agent: Agent) -> None:
@@ -160,7 +157,7 @@ class ProgramSession(ClientSession):
         except RpcError as error:
             raise ToolError(str(error), "TOOL_FAILED") from error
 
-    async def _request(self, method: str, params: Json) -> dict[str, Any]:
+    async def _request(self, method: str, params: Json) -> Json:
         def withdraw(id: int) -> None:
             self.peer.notify("request.cancelled", {"sessionId": self.agent.id, "id": id})
 

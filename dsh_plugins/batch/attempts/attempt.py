@@ -29,8 +29,14 @@ from dsh_plugins.kit.lineage import ancestry
 from dsh_plugins.kit.own_subagents import announce
 
 STOPPED = TurnEnd("aborted", "it was stopped.", "CANCELLED")
-_HANDED_DOWN = ("verify", "verify_attempts", "verify_timeout", "protect", "protect_from", "mode")
-_FOR_A_PERSON = ("ask_user_question", "create_goal", "exit_plan_mode", "get_goal", "update_goal")
+_INHERITED = ("verify", "verify_attempts", "verify_timeout", "protect", "protect_from", "mode")
+_TOOLS_THAT_NEED_A_USER = (
+    "ask_user_question",
+    "create_goal",
+    "exit_plan_mode",
+    "get_goal",
+    "update_goal",
+)
 
 
 class Attempt:
@@ -48,9 +54,8 @@ class Attempt:
         self.saved = Saved([], [])
         self.unapplied: Sequence[str] = ()
         """If it is the winner, the paths whose changes did not go to the workspace."""
-        self.saved_in = parent.session.info.path.with_name("attempts") / (
-            f"{parent.session.turn}-{number}"
-        )
+        session = parent.session
+        self.saved_in = session.info.path.with_name("attempts") / f"{session.turn}-{number}"
         self._copy: WorkspaceCopy | None = None
         self._users_work: UncommittedWork | None = None
         self._session_id: str | None = None
@@ -178,7 +183,7 @@ class Attempt:
         """Its session stays with the project, and so do the project's hooks and rules."""
         parent = self._parent
         choices = Choices(model=self.model, attempt=self.number, checkpoints=False, unattended=True)
-        for name in (*_HANDED_DOWN, "output_schema"):
+        for name in (*_INHERITED, "output_schema"):
             choices[name] = parent.options.choices.get(name)  # type: ignore[literal-required]
         agent = await self._ctx.require(Agents).start(AgentOptions(parent=parent, choices=choices))
 
@@ -186,7 +191,7 @@ class Attempt:
             return await parent.ctx.hooks.tools_guard(call=call)
 
         agent.ctx.on("tools/guard", guard)
-        agent.ctx.require(Tools).restrict(deny=_FOR_A_PERSON)
+        agent.ctx.require(Tools).restrict(deny=_TOOLS_THAT_NEED_A_USER)
         agent.cwd = os.path.normpath(self.folder / (self._relative(parent.cwd) or ""))
         self._session_id = agent.id
         return agent

@@ -23,7 +23,7 @@ from dsh_plugins.kit.listing import listed
 
 MAX_AT_ONCE = 64
 _EARLIER_CHARACTERS = 30_000
-_ACCOUNTS_SHOWN, _ACCOUNT_CHARACTERS = 3, 1500
+_FAILURES_SHOWN, _FAILURE_CHARACTERS = 3, 1500
 
 
 class BestOf:
@@ -34,9 +34,7 @@ class BestOf:
         self._count = choices.get("best_of") or 1
         flag = "--best-of" if choices.get("best_of") else "--escalate"
         if not choices.get("verify"):
-            raise ConfigError(
-                f"{flag} needs --verify, the command that tells which attempt is good."
-            )
+            raise ConfigError(f"{flag} needs --verify, the command that an attempt must pass.")
         if choices.get("plan"):
             raise ConfigError(f"{flag} applies changes, which plan mode does not. Leave one out.")
         if self._count > MAX_AT_ONCE:
@@ -74,9 +72,8 @@ class BestOf:
             except DshError as error:
                 problem = f"attempt {winner.number} passed, but was not applied: {error}"
                 problem += f"\nIts changes are in {winner.saved_in}."
-                return TurnEnd(
-                    "blocked" if error.code == "VERIFY_FAILED" else "error", problem, error.code
-                )
+                failed = error.code == "VERIFY_FAILED"
+                return TurnEnd("blocked" if failed else "error", problem, error.code)
             return TurnEnd("completed")
         except OSError as error:
             problem = f"the attempts cannot go on in {folder}: {error.strerror or error}."
@@ -102,7 +99,7 @@ class BestOf:
             numbers = range(len(attempts) + 1, len(attempts) + 1 + self._count)
             running = [Attempt(self._ctx, agent, start, number, model) for number in numbers]
             attempts += running
-            if winner := await _first_to_pass(running, [*_account(agent, failed), *task]):
+            if winner := await _first_to_pass(running, [*_earlier_failures(agent, failed), *task]):
                 return winner
             # A used-up budget holds for the next model too, and an outage is not a hard task.
             ends = {attempt.end.kind for attempt in running}
@@ -189,37 +186,35 @@ def _failure(agent: Agent, attempts: Sequence[Attempt]) -> TurnEnd:
     last_round = [attempt for attempt in attempts if attempt.model == attempts[-1].model]
     # A limit says most about the run, and an error counts only if no attempt got further.
     rank = {"limit": 0, "error": 2}
-    told = min(last_round, key=lambda attempt: rank.get(attempt.end.kind, 1))
-    _conclude(agent, told)
+    reported = min(last_round, key=lambda attempt: rank.get(attempt.end.kind, 1))
+    _conclude(agent, reported)
     kept = "No attempt passed, so the workspace is unchanged."
     if any(attempt.saved.differences for attempt in attempts):
-        kept += f" The changes of each are in {told.saved_in.parent}."
-    if told.end.kind in rank:
+        kept += f" The changes of each are in {reported.saved_in.parent}."
+    if reported.end.kind in rank:
         # A batch knows the end of its own budget by this message, so it stays as it is.
         agent.ctx.notice(kept)
-        return told.end
-    why = told.end.message or "it ended before it was verified."
-    return TurnEnd("blocked", f"{kept}\nIn copy {told.number}, {why}", "VERIFY_FAILED")
+        return reported.end
+    why = reported.end.message or "it ended before it was verified."
+    return TurnEnd("blocked", f"{kept}\nIn copy {reported.number}, {why}", "VERIFY_FAILED")
 
 
-def _account(agent: Agent, failed: Sequence[Attempt]) -> list[Message]:
+def _earlier_failures(agent: Agent, failed: Sequence[Attempt]) -> list[Message]:
     """Tell the next model briefly what the one before it tried, and how that failed."""
     if not failed:
         return []
-    paragraphs = [
-        "Another model has failed at the task below. None of its changes is in your files."
-    ]
+    paragraphs = ["Another model failed at the task below. None of its changes is in your files."]
     has_hidden_tests = agent.options.choices.get("protect_from")  # their output would show them
-    for attempt in failed[:_ACCOUNTS_SHOWN]:
+    for attempt in failed[:_FAILURES_SHOWN]:
         changed = listed([d.path for d in attempt.saved.differences if not d.ignored]) or "nothing"
-        said = attempt.answer[:_ACCOUNT_CHARACTERS] or "nothing"
-        shown = "It failed." if has_hidden_tests else attempt.end.message[-_ACCOUNT_CHARACTERS:]
+        said = attempt.answer[:_FAILURE_CHARACTERS] or "nothing"
+        shown = "It failed." if has_hidden_tests else attempt.end.message[-_FAILURE_CHARACTERS:]
         paragraphs.append(f"An attempt changed {changed}. It said: {said}\n{shown}")
     return [Message.user("\n\n".join(paragraphs), "escalation")]
 
 
 def _earlier_turns(agent: Agent) -> list[Message]:
-    """Retell the conversation so far for an attempt, which starts with none of it."""
+    """Repeat the conversation so far for an attempt, which starts with none of it."""
     said = [
         f"{'You' if message.role == 'assistant' else 'User'}: {message.text}"
         for message in agent.session.history
@@ -227,5 +222,5 @@ def _earlier_turns(agent: Agent) -> list[Message]:
     ]
     text = "\n\n".join(said)
     opening = "The end of" if len(text) > _EARLIER_CHARACTERS else "Here is"
-    retold = f"{opening} the conversation so far:\n\n{text[-_EARLIER_CHARACTERS:]}"
-    return [Message.user(retold, "parent")] if said else []
+    repeated = f"{opening} the conversation so far:\n\n{text[-_EARLIER_CHARACTERS:]}"
+    return [Message.user(repeated, "parent")] if said else []

@@ -158,19 +158,24 @@ class UncommittedWork:
         earlier_mark, self._reset_mark = self._reset_mark, self._last_reset()
         git_discarded = earlier_mark != self._reset_mark or _DISCARDS.search(call or "")
         for path, seen in self._seen.items():
-            if (facts := _facts(self._copy.folder / path)) == seen:
+            facts = self._seen[path] = _facts(self._copy.folder / path)
+            was_missing = path in self._missing
+            # git may also have undone what the agent made of the user's changes, or moved them to.
+            if facts == seen and not (was_missing and git_discarded):
                 continue
-            self._seen[path] = facts
             committed, now = self._uncommitted.committed(path), _content(self._copy.folder / path)
             if _has_changes(committed, _content(self._copy.origin.folder / path), now):
                 self._missing.discard(path)
                 self._discarded.discard(path)
-            elif path not in self._missing:
-                self._missing.add(path)
-                # A script such as `make clean` can run git too, and the call does not show that.
-                is_named = call is None or _names(call, path)
-                if git_discarded or (now == committed and not is_named):
-                    self._discarded.add(path)
+                continue
+            self._missing.add(path)
+            is_reverted = _with_lf(now) == _with_lf(committed)
+            if git_discarded:
+                is_accident = is_reverted or not was_missing
+            else:  # a script such as `make clean` can run git too, and the call does not show that
+                is_accident = is_reverted and call is not None and not _names(call, path)
+            if is_accident:
+                self._discarded.add(path)
 
     def _last_reset(self) -> Facts | None:
         return _facts(self._copy.top / ".git/ORIG_HEAD")  # `reset` and `stash` write it
@@ -203,6 +208,11 @@ def _has_changes(committed: bytes | None, users: bytes | None, now: bytes | None
     )
     changed, present = (own - old, new - old) if own - old else (old - own, old - new)
     return 2 * (changed & present).total() > changed.total() or not changed
+
+
+def _with_lf(content: bytes | None) -> bytes | None:
+    """Undo the change of line endings that git may make when it writes a file."""
+    return content and content.replace(b"\r\n", b"\n")
 
 
 def _facts(place: Path) -> Facts | None:

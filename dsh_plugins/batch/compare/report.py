@@ -64,15 +64,11 @@ def _row(standing: Standing) -> tuple[str, ...]:
 
 
 def _verdicts(comparison: Comparison) -> dict[str, list[str]]:
-    baseline, *others = (standing.name for standing in comparison.standings)
-    return {
-        f"{name} against {baseline}": [
-            _finding(difference)
-            for difference in comparison.differences
-            if difference.variant == name
-        ]
-        for name in others
-    }
+    verdicts: dict[str, list[str]] = {}
+    for difference in comparison.differences:
+        title = f"{difference.variant} against {comparison.standings[0].name}"
+        verdicts.setdefault(title, []).append(_finding(difference))
+    return verdicts
 
 
 def _finding(difference: Difference) -> str:
@@ -112,8 +108,5 @@ def _plot(comparison: Comparison, measure: str) -> Json | None:
         }
         for standing, values in series
     ]
-    return {
-        "title": f"{measure.capitalize()} of a run",
-        "top": _FORMATS[measure](top),
-        "rows": rows,
-    }
+    title = f"{measure.capitalize()} of a run"
+    return {"title": title, "top": _FORMATS[measure](top), "rows": rows}

@@ -33,11 +33,8 @@ def installed_in(workspace: Path) -> list[Path]:
         skipped = (VERSION_CONTROL | GENERATED) - {"node_modules", ".venv"}
         folders[:] = [name for name in folders if name not in skipped]
     tracked = {os.path.dirname(path) for path in tracked_files(str(workspace))} if found else set()
-    return [
-        place
-        for place in found
-        if not any(f"{workspace}/{folder}/".startswith(f"{place}/") for folder in tracked)
-    ]
+    with_tracked = {above for folder in tracked for above in (Path(folder), *Path(folder).parents)}
+    return [place for place in found if place.relative_to(workspace) not in with_tracked]
 
 
 def link(installed: Sequence[Path], workspace: Path, copy: Path) -> list[str]:
@@ -60,10 +57,9 @@ def _link_entries(folder: Path, target: Path, workspace: Path) -> None:
         if entry.is_symlink():
             # In a monorepo, such a link leads to another of its packages, which is in the copy.
             leads_to = Path(os.path.normpath(folder / entry.readlink()))
-            is_inside = leads_to.is_relative_to(workspace)
-            (target / entry.name).symlink_to(
-                os.path.relpath(leads_to, folder) if is_inside else leads_to
-            )
+            if leads_to.is_relative_to(workspace):
+                leads_to = Path(os.path.relpath(leads_to, folder))
+            (target / entry.name).symlink_to(leads_to)
         elif entry.is_dir() and (entry.name == ".bin" or entry.name.startswith("@")):
             _link_entries(entry, target / entry.name, workspace)
         else:

@@ -67,10 +67,10 @@ async def snapshot(
                 file.write(_SETTINGS)
     if is_linked(original):  # with reftables, its HEAD is not a file that could be copied
         head, commit = original.head(), original.commit()
-        detached = ("update-ref", "--no-deref", "HEAD", commit)
-        await git.run(
-            *(detached if head == commit else ("symbolic-ref", "HEAD", f"refs/heads/{head}"))
-        )
+        if head == commit:
+            await git.run("update-ref", "--no-deref", "HEAD", commit)
+        else:
+            await git.run("symbolic-ref", "HEAD", f"refs/heads/{head}")
     if subfolder != ".":  # or git would take the rest of the repository for deleted
         staged = (await git.run("ls-files", "-z", "--stage")).split("\0")[:-1]
         merged = (entry.partition(" 0\t")[2] for entry in staged)

@@ -77,7 +77,10 @@ class History:
         def is_runnable(path: str) -> bool:
             return any(fnmatchcase(path, p) for p in patterns) if patterns else is_test_file(path)
 
-        paths = [path for path in statuses if is_runnable(path) or belongs_to_tests(path)]
+        def is_of_tests(path: str) -> bool:
+            return is_runnable(path) or belongs_to_tests(path)
+
+        paths = list(filter(is_of_tests, statuses))
         runnable = [path for path in paths if is_runnable(path) and statuses[path] != "D"]
         if not runnable:
             raise LeftOut("it added or changed no test file")
@@ -88,9 +91,7 @@ class History:
         tree = await self._git.run("ls-tree", "-r", "-z", commit.id)
         entries = (entry.partition("\t") for entry in tree.split("\0"))
         others = (path for facts, _, path in entries if " blob " in facts and path not in statuses)
-        unchanged = [
-            p for p in others if p.isprintable() and (is_runnable(p) or belongs_to_tests(p))
-        ]
+        unchanged = [path for path in others if path.isprintable() and is_of_tests(path)]
         return ChangedTests(paths, runnable, unchanged)
 
     async def patch(self, commit: Commit) -> bytes:

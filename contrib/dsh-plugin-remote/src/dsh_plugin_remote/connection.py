@@ -1,4 +1,4 @@
-"""Starts the far end, and carries requests to it."""
+"""Starts the server on the remote machine, and sends it requests."""
 
 import contextlib
 import itertools
@@ -19,7 +19,7 @@ from dsh_plugins.execution.providers import own_ripgrep
 from dsh_plugins.kit import Context, ToolError
 
 _CLOSING_SECONDS = 4
-_KEPT_COMPLAINT_BYTES = 1000
+_KEPT_STDERR_BYTES = 1000
 
 
 class Request:
@@ -78,7 +78,7 @@ class Connection:
         on_frame: Callable[[Frame], None] | None = None,
         **fields: object,
     ) -> AsyncIterator[tuple[Request, Any]]:
-        """A request and its first answer. Leaving the block ends it over there."""
+        """Send a request, and yield it with its first answer. Leaving the block cancels it."""
         if self.lost:
             raise ToolError(self.lost, "REMOTE_LOST")
         request = Request(next(self._ids), on_frame)
@@ -137,14 +137,14 @@ class Connector:
                     stderr=pipe,
                     cwd=self._ctx.launch.cwd,
                     env=self._ctx.launch.env,
-                    start_new_session=True,  # or Ctrl+C would cut the line
+                    start_new_session=True,  # or Ctrl+C would end the connection
                 )
         except OSError as error:
             problem = f"{self._carrier[0]} cannot be started: {error.strerror}. Is it installed?"
             raise ToolError(problem, "REMOTE_LOST") from error
         assert process.stdin and process.stdout
         connection = Connection(Wire(process.stdout, process.stdin), self._ctx.notice)
-        hang_up = self._ctx.spawn(self._carry, process, connection, opened)
+        disconnect = self._ctx.spawn(self._carry, process, connection, opened)
         try:
             with trio.move_on_after(self._seconds):
                 await opened.wait()
@@ -152,7 +152,7 @@ class Connector:
                 return connection
             raise ToolError(f"{self._name} did not answer in {self._seconds:g} s.", "REMOTE_LOST")
         except BaseException:
-            if closing := hang_up():
+            if closing := disconnect():
                 with trio.CancelScope(shield=True):
                     await closing
             raise
@@ -171,30 +171,30 @@ class Connector:
     async def _carry(
         self, process: trio.Process, connection: Connection, opened: trio.Event
     ) -> None:
-        complaints = bytearray()
+        stderr = bytearray()
 
-        async def keep_complaints() -> None:
+        async def read_stderr() -> None:
             assert process.stderr
             async for data in process.stderr:
-                complaints[:] = (complaints + data)[-_KEPT_COMPLAINT_BYTES:]
+                stderr[:] = (stderr + data)[-_KEPT_STDERR_BYTES:]
 
         try:
             async with open_nursery() as nursery:
                 nursery.start_soon(connection.wire.write_forever)
-                nursery.start_soon(keep_complaints)
+                nursery.start_soon(read_stderr)
                 with contextlib.suppress(EOFError, ValueError):
                     await self._shake_hands(connection.wire)
                     opened.set()
                     await connection.listen()
-                nursery.cancel_scope.deadline = trio.current_time() + 0.2  # for its last words
+                nursery.cancel_scope.deadline = trio.current_time() + 0.2  # to read its last errors
         finally:
             await _close(process)
-            said = " ".join(complaints.decode(errors="replace").split())
+            said = " ".join(stderr.decode(errors="replace").split())
             connection.end(f"the connection through {self._name} has ended. {said}".strip())
             opened.set()
 
     async def _shake_hands(self, wire: Wire) -> None:
-        """Other lines are what a login prints."""
+        """Start the server, and send its code if it asks. Lines that a login prints are skipped."""
         wire.post_raw(self._first_line)
         while (line := await wire.line()) != b"dsh-remote: ready\n":
             if line == b"dsh-remote: send\n":
@@ -203,7 +203,7 @@ class Connector:
 
 
 async def _close(process: trio.Process) -> None:
-    """At the end of its input, the far end stops all that it has started."""
+    """Close the server's input, upon which it stops all that it has started."""
     with trio.CancelScope(shield=True):
         for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
             await stream.aclose()

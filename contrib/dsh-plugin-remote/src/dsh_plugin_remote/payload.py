@@ -1,4 +1,4 @@
-"""What the far end runs: the harness's own providers, so that the same sandbox holds there."""
+"""Packs the server's code. It uses dsh's own providers, so the same sandbox holds remotely."""
 
 import hashlib
 import importlib.util

@@ -1,4 +1,4 @@
-"""The row `remote`."""
+"""The row `remote`, which moves the services `fs` and `subprocess` to another machine."""
 
 import sys
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _SSH = ("ssh", "-T", "-o", "BatchMode=yes", "-o", "ServerAliveInterval=15")
 class Remote:
     provides = ("fs", "subprocess")
     folder: str
-    """The workspace over there."""
+    """The workspace on the remote machine."""
     ssh: str = ""
     """A host, as `ssh` takes it."""
     docker: str = ""
@@ -31,15 +31,15 @@ class Remote:
     e2b: str = ""
     """The id of a running E2B sandbox."""
     command: Sequence[str] = ()
-    """Any other way: a command line that runs the word after it over there, with stdio."""
+    """Any other command line that runs its last argument remotely, with standard I/O."""
     options: Sequence[str] = ()
     """More arguments for ssh, docker exec or kubectl exec."""
     python: str = "python3"
-    """Python 3.11 or later, over there."""
+    """Python 3.11 or later, on the remote machine."""
     cache: str = "~/.cache/dsh-remote"
-    """Where the program that serves the far end is unpacked."""
+    """Where the program that serves the remote machine is unpacked there."""
     backend: Backend = "auto"
-    """The sandbox over there."""
+    """The sandbox on the remote machine."""
     connect_seconds: PositiveNumber = 120
 
     async def apply(self, ctx: Context) -> None:
@@ -57,7 +57,7 @@ class Remote:
         ctx.inject(["sandbox_policy"], lambda ctx: ctx.sandbox_policy.adjust(self._move))
 
     def carrier(self) -> list[str]:
-        """A command line that gives a shell over there."""
+        """Return a command line that starts a shell on the remote machine."""
         lines = {
             "ssh": [*_SSH, *self.options, "--", self.ssh],
             "docker": ["docker", "exec", "-i", *self.options, "--", self.docker],
@@ -85,5 +85,5 @@ class Remote:
         return policy._replace(workspace=workspace, secrets=secrets, state="~/.dsh/stand-in")
 
     def _there(self, agent: Agent, folder: str) -> str:
-        """A session is filed under a local folder, which stands for the workspace over there."""
+        """Replace the session's local folder with the remote workspace that it stands for."""
         return self._workspace if folder == ancestry(agent)[-1].session.info.cwd else folder

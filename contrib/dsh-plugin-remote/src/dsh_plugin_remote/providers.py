@@ -1,4 +1,4 @@
-"""`fs` and `subprocess`, as requests to the far end."""
+"""The services `fs` and `subprocess`, as requests to the server on the remote machine."""
 
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -24,7 +24,7 @@ from dsh_plugins.kit.processes import collect
 
 
 class _Held:
-    """A file or a process that a request keeps open over there."""
+    """A file or a process that a request keeps open on the remote machine."""
 
     request: Request
 
@@ -137,7 +137,7 @@ class _Process(_Held):
 
     async def wait(self) -> int:
         await self.request.until(lambda: self._code is not None or self.request.done)
-        if self._code is None:  # its end over there follows from that of the connection
+        if self._code is None:  # the server kills it when the connection ends
             self._code, self.notices = -9, [str(self.request.error or "it was stopped")]
         return self._code
 

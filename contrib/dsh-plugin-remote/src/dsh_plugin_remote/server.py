@@ -1,4 +1,4 @@
-"""The far end. Each request is a task; one that holds a file or process lasts until cancelled.
+"""The remote server. Each request is a task; one with a file or process lasts until cancelled.
 
 A request has an `id` and an `op`. The frames that answer it carry that id, and the last is `done`.
 """
@@ -222,13 +222,13 @@ class Server:
 
 
 async def _drain(feeds: list[_Feed]) -> None:
-    """Send what a process left in its pipes ahead of its exit, however slow the line is."""
+    """Send what a process left in its pipes ahead of its exit, however slow the connection is."""
     for feed in feeds:
         feed.allow(_WINDOW_BYTES)
-    quiet_naps = 0  # after a few, it is a child in the background that holds the pipes
+    quiet_waits = 0  # after a few, it is a child in the background that holds the pipes
     for nap in range(_MAX_NAPS):
-        if quiet_naps == _MAX_QUIET_NAPS or all(feed.ended for feed in feeds):
+        if quiet_waits == _MAX_QUIET_NAPS or all(feed.ended for feed in feeds):
             return
         before = sum(feed.sent for feed in feeds)
         await trio.sleep(_QUIET_SECONDS if nap else 0.001)
-        quiet_naps = quiet_naps + 1 if before == sum(feed.sent for feed in feeds) else 0
+        quiet_waits = quiet_waits + 1 if before == sum(feed.sent for feed in feeds) else 0

@@ -22,7 +22,7 @@ class Wire:
         self._queue, self._queued = trio.open_memory_channel[bytes](math.inf)
 
     def post(self, fields: dict[str, Any], data: bytes = b"") -> None:
-        """It never waits, so no cancellation can leave half a frame."""
+        """Queue a frame. This never waits, so no cancellation can leave half a frame."""
         head = json.dumps(fields).encode()
         self.post_raw(_LENGTHS.pack(len(head), len(data)) + head + data)
 
@@ -45,7 +45,7 @@ class Wire:
         return self
 
     async def __anext__(self) -> Frame:
-        """Raises ValueError for what is no frame."""
+        """Read the next frame. Raises ValueError if the bytes are not one."""
         try:
             head, body = _LENGTHS.unpack(await self._exactly(_LENGTHS.size))
             if head + body > MAX_FRAME_BYTES:
