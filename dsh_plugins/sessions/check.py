@@ -5,21 +5,12 @@ import contextlib
 import os
 import re
 import time
+import typing
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from types import UnionType
-from typing import (
-    Any,
-    ClassVar,
-    Literal,
-    NamedTuple,
-    Union,
-    get_args,
-    get_origin,
-    get_type_hints,
-    is_typeddict,
-)
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from dsh_core.files import replace_file
 from dsh_hookspecs import Json, events
@@ -165,16 +156,16 @@ class _UsableEvents:
 
 def _has_type(value: object, kind: Any) -> bool:
     """Check a decoded value, and all its fields, against an annotation."""
-    origin, arguments = get_origin(kind), get_args(kind)
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if kind is Any or origin is ClassVar:
         return True
-    if origin in (Union, UnionType):
+    if origin in (typing.Union, UnionType):
         return any(_has_type(value, choice) for choice in arguments)
     if origin is Literal:  # a plugin or a newer dsh may know more choices
         return isinstance(value, str)
     if origin in (Sequence, tuple):
         return isinstance(value, list | tuple) and all(_has_type(v, arguments[0]) for v in value)
-    if origin is dict or is_typeddict(kind):
+    if origin is dict or typing.is_typeddict(kind):
         return isinstance(value, dict)
     return isinstance(value, int | float if kind is float else kind) and all(
         _has_type(getattr(value, name), field) for name, field in _field_types(kind).items()
@@ -183,7 +174,7 @@ def _has_type(value: object, kind: Any) -> bool:
 
 @cache
 def _field_types(kind: type) -> dict[str, Any]:
-    return get_type_hints(kind)
+    return typing.get_type_hints(kind)
 
 
 def _whole_events_in(line: bytes) -> Iterator[Event]:

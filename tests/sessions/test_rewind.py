@@ -11,6 +11,7 @@ import pytest
 from dsh_hookspecs.agents import AgentOptions
 from dsh_plugins.kit.ignore_patterns import Patterns
 from dsh_plugins.kit.ignoring import Rules
+from dsh_plugins.sessions.checkpoints.packs import Packs
 from dsh_plugins.testing import call, say
 from dsh_plugins.testing.harness import API_KEY
 from support import git, picture
@@ -122,6 +123,20 @@ def test_old_copies_are_cleaned_up_and_a_rewind_says_so(dsh, session):
     shell(dsh, "true")
     assert len(list(dsh.home.glob("checkpoints/*/*"))) == 2
     assert "a: its copy has been cleaned up" in session("rewind", old).out
+
+
+def test_another_runs_cleanup_spares_the_old_copies_that_a_turn_relies_on(dsh, session):
+    def clean_up(request):
+        Packs(dsh.home / "checkpoints/elsewhere").sweep(keep_days=30, keep_bytes=1 << 30)
+        return call("bash", command="rm a")
+
+    file = dsh.file("a", "0")
+    time.sleep(0.03)  # past the tick of the file system's clock
+    shell(dsh, "true")
+    for path in (dsh.home / "checkpoints").rglob("*"):
+        os.utime(path, (1, 1))
+    dsh.turn(call("bash", command="true"), clean_up, say("done"))
+    assert session("rewind").code == 0 and file.read_text() == "0"
 
 
 def test_past_the_limits_the_user_is_told_first_and_changes_are_still_listed(dsh, session):
@@ -256,6 +271,14 @@ def test_a_damaged_journal_gives_no_order_to_write_elsewhere(dsh, session):
     file.write_text("\r\n".join([*odd, sound]))
     assert "with 1 path restored" in session("rewind", "--force").out
     assert victim.exists() and not (dsh.workspace / "made").exists()
+
+
+def test_a_scan_that_was_recorded_again_after_a_kill_is_no_conflict(dsh, session):
+    file = dsh.file("file", "old")
+    shell(dsh, "echo new > file")
+    journal = dsh.logs[-1].with_name("changes.ndjson")
+    journal.write_text(journal.read_text() * 2)
+    assert session("rewind").code == 0 and file.read_text() == "old"
 
 
 def test_no_pattern_takes_exponential_time():

@@ -129,7 +129,7 @@ class Comparison:
     def _alias(self, path: str, origin: str, earlier: State, new: State) -> dict[str, str]:
         """Pair the two names of a file that has a copy on only one side of its move."""
         place, old = self._workspace.place(path), self._before[origin]
-        try:
+        with contextlib.suppress(OSError):
             if has_copy(new) and key_of(earlier) == identity(os.lstat(place)):
                 return {key_of(earlier): content_of(new)}
             is_readable = not has_copy(new) and why_no_copy(content_of(new)) != NoCopy.SECRET
@@ -137,8 +137,6 @@ class Comparison:
                 content = read_content(place, old.mode, MAX_COPY_BYTES)
                 if content is not None and packs.digest_of(content) == key_of(earlier):
                     return {key_of(new): content_of(earlier)}
-        except OSError:
-            pass
         return {}
 
     def _is_older(self, path: str, time: int, *, unless_linked: bool = False) -> bool:

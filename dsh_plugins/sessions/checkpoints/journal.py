@@ -69,7 +69,10 @@ def net_changes(records: Iterable[Record], *kinds: str) -> dict[str, list[State]
     for record in records:
         for kind in kinds:
             for path, pair in record.get(kind, {}).items():
-                states.setdefault(path, []).extend(pair)
+                history = states.setdefault(path, [])
+                # A run that is killed just after a scan leaves that scan to be recorded again.
+                if not (history and all(map(same, pair, history[-2:]))):
+                    history += pair
     return states
 
 
