@@ -109,8 +109,8 @@ def _text(file: File) -> str:
 
 
 def _is_generated(text: str) -> bool:
-    """Recognize the first lines of what CMake, Automake and qmake write."""
-    return bool(re.search(r"(?i)generated (file|by|from)", text[:400]))
+    """Recognize a compiled program, and the first lines of what CMake, Automake and qmake write."""
+    return bool(re.search(r"(?i)\0|generated (file|by|from)", text[:400]))
 
 
 def _scripts_in(package: str) -> list[str]:

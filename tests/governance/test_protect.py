@@ -197,7 +197,7 @@ def test_the_files_that_the_command_runs_through_are_protected(dsh, run, cheat, 
     ("command", "expected"),
     [
         ("cd app && CI=1 make -j2 test", ["app/Makefile", "app/ci/go", "app/rules.mk"]),
-        ("make -C build test", []),
+        ("make -C build test && build/run_tests", []),
         ("timeout 60 python3 -u check.py | grep ok", ["check.py"]),
         ("python3 main.py && ruff check check.py && ./tests", []),
         ("uv run tox -q", ["tox.ini"]),
@@ -208,6 +208,7 @@ def test_the_files_that_the_command_runs_through_are_protected(dsh, run, cheat, 
 async def test_only_files_that_start_the_tests_count_as_runners(dsh, command, expected):
     dsh.file("app/Makefile", "include rules.mk\ntest:\n\t$(SHELL) ci/go\n")
     dsh.file("build/Makefile", "# CMAKE generated file: DO NOT EDIT!")
+    dsh.file("build/run_tests", b"\x7fELF\2\1\1\0")
     dsh.file("package.json", '{"scripts": {"test": "python check.py"}}')
     for name in ("app/rules.mk", "app/ci/go", "check.py", "main.py", "tox.ini", "tests/a"):
         dsh.file(name, "")
