@@ -27,7 +27,7 @@ def visiting(browser, site):
         yield client, page
 
 
-def getting(client, path, **query):
+def getting(client, path, /, **query):
     return seconds(lambda: client.get(f"/api{path}", params=query).raise_for_status())
 
 
@@ -90,7 +90,7 @@ def many_sessions(browser, site, count):
         yield "keep it current for 3 s (CPU)", server_seconds(site, partial(time.sleep, 3))
 
 
-def posting(client, path, **body):
+def posting(client, path, /, **body):
     return seconds(lambda: client.post(f"/api{path}", json=body).raise_for_status(), runs=1)
 
 

@@ -1,7 +1,6 @@
 // Offers files and sessions after @ and commands after /.
 
 import { debounce, fill, h } from "./dom.js";
-import { t } from "./language.js";
 
 /** `sources` maps each sign to an async function from the typed text to offers. */
 export function completion(input, sources) {
@@ -35,7 +34,7 @@ export function completion(input, sources) {
         offer.label
           ? h("span.clip", offer.label)
           : h("span.mono.clip", offer.text, offer.hint && h("span.muted", ` ${offer.hint}`)),
-        offer.detail && h("small.clip.grow", t(offer.detail)),
+        offer.detail && h("small.clip.grow", offer.detail),
       );
     fill(element, offers.map(row)).hidden = !offers.length;
     input.setAttribute("aria-activedescendant", offers.length ? `offer-${chosen}` : "");

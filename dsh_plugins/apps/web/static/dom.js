@@ -165,6 +165,10 @@ export function iconButton(name, label, onclick) {
   return h("button.icon-button", { ...attributes, onclick }, icon(name));
 }
 
+/** A button in the summary of a `fold`, which a click on it leaves as it is. */
+export const summaryButton = (name, label, run) =>
+  iconButton(name, label, (event) => (event.preventDefault(), run()));
+
 export const searchInput = (label) =>
   h("input", { type: "search", placeholder: label, "aria-label": label });
 

@@ -182,13 +182,8 @@ export function homeScreen({ view, signal }) {
   const draw = onChange((missingKey) => {
     life?.abort();
     life = new AbortController();
-    fill(
-      view,
-      h(
-        ".scroller.centred",
-        missingKey ? firstRun(missingKey) : newSession(AbortSignal.any([signal, life.signal])),
-      ),
-    );
+    const whileShown = AbortSignal.any([signal, life.signal]);
+    fill(view, h(".scroller.centred", missingKey ? firstRun(missingKey) : newSession(whileShown)));
     view.querySelector("textarea, input")?.focus();
   });
   subscribe("setup", (setup) => draw(setup.missingKey), signal);

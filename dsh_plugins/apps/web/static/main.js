@@ -47,12 +47,8 @@ function showScreen({ screen, id }) {
   fill(header, iconButton("sidebar", t("Sidebar"), toggleSidebar), bar);
   fill(view);
   document.title = "dsh";
-  (({ session: sessionScreen, settings: settingsScreen })[screen] ?? homeScreen)({
-    bar,
-    view,
-    id,
-    signal: life.signal,
-  });
+  const draw = { session: sessionScreen, settings: settingsScreen }[screen] ?? homeScreen;
+  draw({ bar, view, id, signal: life.signal });
 }
 
 function showConnection(state) {

@@ -230,12 +230,8 @@ export function sidebar() {
     debounce(() => ((limit = FIRST_HITS), find()), 150),
   );
   const findAgain = onChange(() => found && find());
-  subscribe("sessions", ({ sessions, edits }) =>
-    findAgain(
-      edits,
-      sessions.map((s) => [s.title, s.status]),
-    ),
-  );
+  const outline = ({ title, status }) => [title, status];
+  subscribe("sessions", ({ sessions, edits }) => findAgain(edits, sessions.map(outline)));
   for (const topic of ["sessions", "route"]) subscribe(topic, update);
   setInterval(update, 30_000);
 

@@ -72,11 +72,9 @@ export function startSlots() {
       sheets.delete(href);
     }
     for (const { id } of partsOf("page")) {
-      if (!outlets.has(id))
-        outlets.set(
-          id,
-          outlet(document.body.appendChild(h(".extra")), {}, new AbortController().signal),
-        );
+      if (outlets.has(id)) continue;
+      const parent = document.body.appendChild(h(".extra"));
+      outlets.set(id, outlet(parent, {}, new AbortController().signal));
     }
     for (const [id, show] of outlets) show(partsOf("page").find((part) => part.id === id));
   });

@@ -80,9 +80,8 @@ function conversation(session, signal) {
 }
 
 function followEnd(scroller, content, signal) {
-  const jump = iconButton("down", t("Go to the end"), () =>
-    scroller.scrollTo(0, scroller.scrollHeight),
-  );
+  const toEnd = () => scroller.scrollTo(0, scroller.scrollHeight);
+  const jump = iconButton("down", t("Go to the end"), toEnd);
   let [following, lastTop] = [true, 0];
   jump.classList.add("jump");
   jump.hidden = true;
@@ -92,16 +91,10 @@ function followEnd(scroller, content, signal) {
     lastTop = scroller.scrollTop;
     jump.hidden = following;
   });
-  subscribe(
-    "sent",
-    () => ((following = true), scroller.scrollTo(0, scroller.scrollHeight)),
-    signal,
-  );
+  subscribe("sent", () => ((following = true), toEnd()), signal);
   subscribe("revealed", (seq) => (following &&= seq === null), signal);
   signal.addEventListener("abort", () => announce({ revealed: null }));
-  const observer = new ResizeObserver(
-    () => following && scroller.scrollTo(0, scroller.scrollHeight),
-  );
+  const observer = new ResizeObserver(() => following && toEnd());
   [content, scroller].forEach((element) => observer.observe(element));
   signal.addEventListener("abort", () => observer.disconnect());
   return jump;

@@ -1,7 +1,17 @@
 // One row of the conversation for each kind of item.
 
 import { diffStat } from "../diff.js";
-import { button, fill, fold, h, icon, iconButton, onChange, trusted } from "../dom.js";
+import {
+  button,
+  fill,
+  fold,
+  h,
+  icon,
+  iconButton,
+  onChange,
+  summaryButton,
+  trusted,
+} from "../dom.js";
 import { count, duration } from "../format.js";
 import { serverMessage, t } from "../language.js";
 import { askText, copy, dialog } from "../overlays.js";
@@ -68,12 +78,8 @@ function rewound({ undo }, { session, signal }) {
 function user(item, { session }) {
   const submit = async (text) => {
     const { choices, mode } = topics["session/state"];
-    const { id } = await post(sessionPath(session, "/resend"), {
-      ...choices,
-      mode,
-      seq: item.seq,
-      text,
-    });
+    const body = { ...choices, mode, seq: item.seq, text };
+    const { id } = await post(sessionPath(session, "/resend"), body);
     go(sessionUrl(id));
   };
   const explanation = t("It is sent in a fork of this session. Files stay as they are.");
@@ -131,11 +137,7 @@ function tool(call, { session, signal }) {
     h(".grow"),
     call.path &&
       canShowFiles() &&
-      iconButton(
-        "eye",
-        t("Show the file"),
-        (event) => (event.preventDefault(), showFile(call.path)),
-      ),
+      summaryButton("eye", t("Show the file"), () => showFile(call.path)),
     ["once", "always"].includes(call.approval) && h("span.badge.wide-only", t("Approved")),
     status(call),
     call.took >= 1000 && !isQuestion(call) && h("small.wide-only", duration(call.took)),

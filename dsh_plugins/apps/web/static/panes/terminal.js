@@ -106,11 +106,9 @@ export default async function (element, { session, signal }) {
     spellcheck: "false",
   });
   const view = h(".scroller.terminal", probe, above, screen, input);
-  let [state, unsent, rowsDrawn] = [
-    { version: 0, scrolled: 0, ended: false, bracketedPaste: false },
-    "",
-    [],
-  ];
+  let state = { version: 0, scrolled: 0, ended: false, bracketedPaste: false };
+  let unsent = "";
+  let rowsDrawn = [];
 
   const size = () => {
     const { width, height } = probe.getBoundingClientRect();

@@ -11,6 +11,7 @@ import {
   iconButton,
   onChange,
   refill,
+  summaryButton,
   throttle,
 } from "../dom.js";
 import { tabValue } from "../drafts.js";
@@ -51,8 +52,6 @@ function fileDiff(file, { session, comments }, open) {
   const [tone, word] = KINDS[kind] ?? [];
   const hunks = diff.match(/^@@ /gm)?.length ?? 0;
   const canAct = !topics["session/state"].readOnly;
-  const action = (name, label, run) =>
-    iconButton(name, label, (event) => (event.preventDefault(), run()));
   const summary = [
     icon("right"),
     h("span.clip.mono", path),
@@ -68,9 +67,9 @@ function fileDiff(file, { session, comments }, open) {
     hunks && diffStat([diff]),
     canAct &&
       !obstacle &&
-      action("rewind", t("Revert the file"), () => confirmRevert(session, file)),
+      summaryButton("rewind", t("Revert the file"), () => confirmRevert(session, file)),
     kind !== "deleted" &&
-      action("open", t("Open in your editor"), () =>
+      summaryButton("open", t("Open in your editor"), () =>
         openInEditor(`${topics["session/state"].cwd}/${path}`),
       ),
   ];

@@ -27,10 +27,11 @@ function editProvider(provider, done) {
     placeholder: "http://127.0.0.1:8000/v1",
     value: provider?.url,
   });
-  const [protocol, key] = [
-    select(provider ? { [provider.api]: provider.api, ...APIS } : APIS, provider?.api),
-    secretInput(false),
-  ];
+  const protocol = select(
+    provider ? { [provider.api]: provider.api, ...APIS } : APIS,
+    provider?.api,
+  );
+  const key = secretInput(false);
   const models = h("textarea.mono", { rows: 4, value: provider?.models.join("\n") });
   const typed = () => ({ id: id.value, url: url.value, api: protocol.value, key: key.value });
   const fetchModels = async () => {

@@ -169,10 +169,8 @@ function pluginRow(id) {
   element.addEventListener("toggle", drawBody);
   const update = (next, all) => {
     [row, rows] = [next, all];
-    element.classList.toggle(
-      "member",
-      rows.some((group) => group.members.includes(id)),
-    );
+    const isMember = rows.some((group) => group.members.includes(id));
+    element.classList.toggle("member", isMember);
     drawHeading(row.state, row.summary, row.locked, row.fields.length);
     drawBody();
   };

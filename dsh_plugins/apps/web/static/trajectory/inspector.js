@@ -31,17 +31,11 @@ const section = (title, content) => content && h("section", h("h3", title), cont
 function timing({ kind, start, first, end }) {
   const [waiting, working] =
     kind === "tool" ? [t("Waiting for you"), t("Working")] : [t("First token"), t("Writing")];
-  const parts =
-    first && end
-      ? [
-          [waiting, duration(first - start)],
-          [working, duration(end - first)],
-        ]
-      : [];
   return [
     [t("Started"), clock(start)],
     end > start && [t("Duration"), duration(end - start)],
-    ...parts,
+    first && end && [waiting, duration(first - start)],
+    first && end && [working, duration(end - first)],
   ];
 }
 

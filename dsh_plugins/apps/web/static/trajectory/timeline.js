@@ -10,25 +10,20 @@ const COLOURS = ["accent", "muted", "violet", "teal", "warn", "good", "bad", "li
 
 /** A canvas takes no CSS variables, so an element is asked what they come to. */
 function palette(probe) {
-  const resolve = (name) => (
-    (probe.style.color = `var(--${name})`),
-    [name, getComputedStyle(probe).color]
-  );
+  const resolve = (name) => {
+    probe.style.color = `var(--${name})`;
+    return [name, getComputedStyle(probe).color];
+  };
   return Object.fromEntries(COLOURS.map(resolve));
 }
 
 export function timeline({ records, onSelect, onSpan, signal }) {
   const canvas = h("canvas", { role: "img", "aria-label": t("Timeline") });
   const pen = canvas.getContext("2d");
-  let [length, view, span, selected, equalWidths, lanes, drag] = [
-    1,
-    null,
-    null,
-    null,
-    false,
-    [],
-    null,
-  ];
+  let length = 1;
+  let lanes = [];
+  let equalWidths = false;
+  let view, span, selected, drag;
 
   const width = () => canvas.clientWidth - LEFT - RIGHT;
   const bounds = () => view ?? [0, length];
@@ -108,11 +103,8 @@ export function timeline({ records, onSelect, onSpan, signal }) {
   const pan = (pixels) => look(bounds()[0] + pixels * perPixel(), bounds()[1] - bounds()[0]);
 
   function under({ offsetX, offsetY }) {
-    const [place, slack, lane] = [
-      at(offsetX),
-      4 * perPixel(),
-      lanes[Math.floor((offsetY - TOP) / LANE)],
-    ];
+    const [place, slack] = [at(offsetX), 4 * perPixel()];
+    const lane = lanes[Math.floor((offsetY - TOP) / LANE)];
     const hits = (margin) => (record) =>
       KINDS[record.kind][1] === lane &&
       record.from - margin <= place &&

@@ -33,12 +33,8 @@ export default async function (element, { session, signal, get, subscribe }) {
   function narrow(change) {
     const { span, matches, failed } = Object.assign(filter, change);
     const isWithin = (record) => !span || (record.to >= span[0] && record.from <= span[1]);
-    list.show(
-      records.all.filter(
-        (record) =>
-          isWithin(record) && (!matches || matches.has(record.seq)) && (!failed || record.failed),
-      ),
-    );
+    const isMatch = (record) => (!matches || matches.has(record.seq)) && (!failed || record.failed);
+    list.show(records.all.filter(isWithin).filter(isMatch));
   }
 
   async function find() {
@@ -51,12 +47,9 @@ export default async function (element, { session, signal, get, subscribe }) {
   const inspect = onChange((seq) => details.show(records.bySeq.get(seq)));
   async function followAddress() {
     const asked = Number(topics.route.query.event ?? NaN);
-    const isKnown = Number.isNaN(asked) || records.bySeq.has(asked);
-    selected = Number.isNaN(asked)
-      ? null
-      : isKnown
-        ? asked
-        : (await get(sessionPath(session, `/records/${asked}`))).seq;
+    if (Number.isNaN(asked)) selected = null;
+    else if (records.bySeq.has(asked)) selected = asked;
+    else selected = (await get(sessionPath(session, `/records/${asked}`))).seq;
     inspect(selected, records.bySeq.get(selected)?.end);
     chart.select(selected);
     list.select(selected);

@@ -72,24 +72,13 @@ function plots(steps, options) {
     [t("Input"), "var(--accent)", (step) => step.input],
     [t("Cached"), pale, (step) => step.cached],
   ];
+  const costs = [[t("Cost"), "var(--teal)", (step) => step.cost ?? 0]];
+  const hits = [[t("Cache hits"), "var(--good)", (step) => step.cached / step.input || 0]];
   return h(
     ".plots",
     plot(t("Tokens"), steps, tokens, count, options),
-    steps.some((step) => step.cost != null) &&
-      plot(
-        t("Cost"),
-        steps,
-        [[t("Cost"), "var(--teal)", (step) => step.cost ?? 0]],
-        dollars,
-        options,
-      ),
-    plot(
-      t("Cache hits"),
-      steps,
-      [[t("Cache hits"), "var(--good)", (step) => step.cached / step.input || 0]],
-      percent,
-      { ...options, top: 1 },
-    ),
+    steps.some((step) => step.cost != null) && plot(t("Cost"), steps, costs, dollars, options),
+    plot(t("Cache hits"), steps, hits, percent, { ...options, top: 1 }),
   );
 }
 
@@ -109,10 +98,8 @@ export async function showUsage(element, records, onSelect) {
   const { requests, usage, usd, shares, misses } = await get(sessionPath(records.session, "/cost"));
   const steps = records.all.filter((record) => record.kind === "assistant" && record.input != null);
   const key = ({ turn, step }) => `${turn}.${step}`;
-  const [missed, byStep] = [
-    new Set(misses.map(key)),
-    new Map(steps.map((step) => [key(step), step])),
-  ];
+  const missed = new Set(misses.map(key));
+  const byStep = new Map(steps.map((step) => [key(step), step]));
   const total = (name, value) => h(".box", h("small", name), h("strong", value));
   const plotted = steps.reduce((sum, step) => sum + step.input + step.output, 0);
   const unplotted = usage.input_tokens + usage.output_tokens - plotted;
