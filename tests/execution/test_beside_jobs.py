@@ -112,6 +112,15 @@ async def test_hooks_that_the_user_names_beside_a_busy_job_stay(dsh):
     assert hook.read_text() == "mine" and "is protected" in told.text
 
 
+async def test_the_users_alias_stays_after_a_command_has_changed_the_config(dsh):
+    async with dsh.agent() as agent:
+        await start_job(agent, RESTLESS)
+        await execute(agent, "bash", command="git config user.name Bot")
+        git(dsh.workspace, "config", "alias.mine", "!echo")
+        assert (await execute(agent, "bash", command="echo on")).text == "on"
+    assert git(dsh.workspace, "config", "alias.mine") == "!echo\n"
+
+
 async def test_a_command_without_the_mounts_is_reviewed_beside_a_job_that_has_them(dsh, backend):
     async with dsh.agent() as agent:
         await start_job(agent, RESTLESS)

@@ -138,8 +138,8 @@ async def test_a_job_gains_nothing_when_the_user_rewrites_the_config(dsh):
 async def test_two_runs_do_not_take_each_others_changes_for_a_breach(dsh):
     dsh.patch('- {id: permission, config: {allow: ["danger-full-access:bash"]}}')
     async with dsh.agent() as first, dsh.agent() as second:
-        for agent in (first, second):
-            await execute(agent, "bash", command=JOB)
+        await execute(first, "bash", command="while sleep .01; do :; done >/dev/null 2>&1 &")
+        await execute(second, "bash", command="git config pull.ff only")
         allowed = "git config alias.ok '!echo'; echo ok > .git/hooks/pre-push"
         await execute(second, "bash", command=allowed, **OUT)
         await execute(second, "bash", command="git config user.name Second")

@@ -23,6 +23,7 @@ class Monitor:
         """The sandboxes in which something runs, each with the folders that it found unlocked."""
         self._unsettled: set[RunningSandbox] = set()
         """Those whose commands may have made a repository that no search has found yet."""
+        self._latest: set[RunningSandbox] = set()
 
     def arm(self, sandbox: RunningSandbox) -> list[str]:
         """Bring the baseline up to date, since a command is about to start."""
@@ -30,6 +31,7 @@ class Monitor:
         unlocked = [path for path in sandbox.above if os.access(path, os.R_OK | os.W_OK | os.X_OK)]
         self._armed.setdefault(sandbox, unlocked)
         self._unsettled.add(sandbox)
+        self._latest = {sandbox}
         return notices
 
     def check(self, sandbox: RunningSandbox) -> list[str]:
@@ -45,9 +47,11 @@ class Monitor:
 
     def settle(self, *, accept: bool = False) -> list[str]:
         """Search for new repositories now. With `accept`, every change is one that was allowed."""
-        for search in {search for sandbox in self._unsettled for search in sandbox.view.searches}:
+        sandboxes = self._unsettled | self._latest  # other runs must learn of an allowed change
+        searched = sandboxes if accept else self._unsettled
+        for search in {search for sandbox in searched for search in sandbox.view.searches}:
             search.search()
-        notices = [text for sandbox in self._unsettled for text in self._look(sandbox, accept)]
+        notices = [text for sandbox in sandboxes for text in self._look(sandbox, accept)]
         self._unsettled = {*(self._unsettled if accept else self._armed)}
         return notices
 

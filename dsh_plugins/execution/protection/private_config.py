@@ -68,7 +68,9 @@ class PrivateConfig:
             if before.get(name) != after.get(name) and name not in refused
         }
         if changes:  # under git's own lock, and in place, since a new file would shed its mounts
-            with open(lock := f"{self.real}.lock", "xb"), contextlib.ExitStack() as cleanup:
-                cleanup.callback(os.unlink, lock)
+            open(lock := f"{self.real}.lock", "xb").close()
+            try:
                 files.overwrite(self.real, rewritten(files.read(self.real), changes))
+            finally:
+                os.unlink(lock)
         return [config_changes.not_kept(refused, self.real)] if refused else []
