@@ -112,7 +112,9 @@ class LocalSubprocess:
         sandbox.processes.add(process)
         try:
             await process.start(command, {**sandbox.env, "PWD": command.cwd, **command.env})
-            if not (command.stdin or command.terminal):
+            if command.is_job and sandbox.can_have_jobs:  # it may start after its call has ended
+                self._spawn_task(lambda: self._look_after_jobs(sandbox))
+            elif not (command.stdin or command.terminal):
                 sandbox.started_in_call.add(process)
             if sandbox.view.masks and not sandbox.helper.confinement.has_private_tmp:
                 process.mask(self._scratch.views.secret_files.values)

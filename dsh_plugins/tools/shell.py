@@ -65,7 +65,7 @@ class Shell:
         # Only one pipe keeps the two streams in order. A script gets them apart, and unchanged.
         merged = run_in_background or call.agent.session.has_call(call.id)
         argv = self.argv(self.merge_streams + command if merged else command, policy)
-        line = Command(argv, cwd, environment(call))
+        line = Command(argv, cwd, environment(call), is_job=run_in_background)
         if run_in_background:
             work = partial(self._run_as_job, line, policy)
             return start_job(self.ctx, call.agent, call.name, description or command, work)

@@ -158,6 +158,8 @@ class Command(NamedTuple):
     """Whether it gets a pipe for `Process.send`. Otherwise its input is empty."""
     terminal: tuple[int, int] | None = None
     """Rows and columns of a terminal to run it on; all output then comes as `stdout`."""
+    is_job: bool = False
+    """Whether it runs in the background. Secret files that appear meanwhile are kept from it."""
 
 
 class Output(Protocol):

@@ -10,6 +10,7 @@ import pytest
 import trio
 
 from dsh_core.secrets import MASK
+from dsh_hookspecs.execution import Command
 from dsh_plugins.execution import helper_client
 from dsh_plugins.testing import execute
 from support import git
@@ -119,6 +120,27 @@ async def test_the_users_alias_stays_after_a_command_has_changed_the_config(dsh)
         git(dsh.workspace, "config", "alias.mine", "!echo")
         assert (await execute(agent, "bash", command="echo on")).text == "on"
     assert git(dsh.workspace, "config", "alias.mine") == "!echo\n"
+
+
+async def test_the_users_alias_stays_in_the_first_moments_of_a_command(dsh):
+    async with dsh.agent() as agent:
+        policy = agent.ctx.get("sandbox_policy").for_agent(agent)
+        command = Command(["sh", "-c", "echo; read a"], agent.cwd, stdin=True)
+        async with agent.ctx.get("subprocess").spawn(command, policy) as process:
+            await process.stdout.receive_some()
+            git(dsh.workspace, "config", "alias.mine", "!echo")
+            await process.close_stdin()
+            await process.wait()
+    assert git(dsh.workspace, "config", "alias.mine") == "!echo\n"
+
+
+async def test_a_background_job_is_guarded_with_no_further_call(dsh):
+    async with dsh.agent() as agent:
+        await execute(agent, "bash", command=ASLEEP, run_in_background=True)
+        running = agent.ctx.get("subprocess")
+        await until(lambda: any(each.helper.is_watching for each in running._running))
+        path = dsh.file(".env", ENV)
+        await until(lambda: str(path) in running._running[-1].covers)
 
 
 async def test_a_command_without_the_mounts_is_reviewed_beside_a_job_that_has_them(dsh, backend):

@@ -34,13 +34,20 @@ class Covers:
             _thread.start_new_thread(self._keep, (table, requests, answer))
 
     def add(self, source: str, target: str) -> bool:
-        """Have the thread cover a target now, and say whether that worked."""
-        if not self.are_kept:
-            return False
-        self.sources = {**self.sources, target: source}  # the thread may be reading the old one
-        os.write(self._ask, b"?")
-        os.read(self._answers, 1)
-        return _is_covered(source, target)
+        """Cover one more target, and say whether that worked."""
+        if self.are_kept:
+            self.sources = {**self.sources, target: source}  # the thread may be reading the old one
+            self.renew()
+        return self.are_kept and self.is_in_place(target)
+
+    def renew(self) -> None:
+        """Wait until the thread has put back each mount that is missing."""
+        if self.are_kept:
+            os.write(self._ask, b"?")
+            os.read(self._answers, 1)
+
+    def is_in_place(self, target: str) -> bool:
+        return _is_covered(self.sources[target], target)
 
     def _keep(self, table: int, requests: int, answer: int) -> None:
         changes = select.poll()

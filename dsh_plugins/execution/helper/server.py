@@ -168,12 +168,12 @@ class Server:
                 if self._watch.fd >= 0 and self._watch.stopped is None:
                     waited_for.append(self._watch.fd)
             ready = select.select(waited_for, [], [], seconds)[0]
-            if self._limits and self._is_busy and self._watch.needs_a_pause():
-                self._reply("paused", 0, self._watch.pause())
             if ended in ready:
                 os.read(ended, 4096)
                 self._reap()
-            elif channel.fileno() in ready:
+                continue
+            self._pause_if_needed()
+            if channel.fileno() in ready:
                 body, fds = receive(channel)
                 if not body:
                     return
@@ -186,7 +186,6 @@ class Server:
     def _check(self, limits: tuple[int, int]) -> float:
         """Look at the processes if it is time to, and return the seconds until the next look."""
         if (now := time.monotonic()) >= self._next_check:
-            self._watch.start()
             table = processes.descendants()
             if notice := processes.stop_runaways(table, *limits):
                 self._reply("limited", 0, notice)
@@ -199,21 +198,27 @@ class Server:
         if period := self._sleep.period(table):
             self._reply("slept", 0, period)
 
+    def _pause_if_needed(self) -> None:
+        if self._is_busy and self._watch.needs_a_pause():
+            self._reply("paused", 0, self._watch.pause())
+
     def _reap(self) -> None:
-        exits, self._is_busy = reap()
+        exits, is_busy = reap()
+        self._pause_if_needed()  # the harness must know of a changed file before a command's end
+        self._is_busy = is_busy
         self._sleep.forget()
         if not _IS_LINUX:
             self.groups -= {group for group in self.groups if not signal_group(group, 0)}
             self._is_busy = self._is_busy or bool(self.groups)
         if not self._is_busy:
-            self._watch.narrow()
+            self._watch.stop()
         for pid, code in exits:
             self._reply("exited", self._running.pop(pid, 0), code)
 
     def _start(self, number: int, command: "list[Any]", fds: list[int]) -> None:
         self._sleep.forget()
-        if not self._is_busy and self._watch.stopped is None:
-            self._watch.forget()
+        if not self._is_busy:
+            self._watch.start()
         argv, cwd, env, terminal = command
         pid = start(argv, cwd, env, terminal, fds)
         if not self._is_busy:
@@ -233,7 +238,7 @@ class Server:
             case "cover", number, source, target:
                 self._reply("answer", number, self._covers.add(source, target))
             case "watch", number, folders, names:
-                if _IS_LINUX:
+                if _IS_LINUX and self._is_busy:
                     self._watch.widen(folders, names)
                 self._reply("answer", number, None)
             case "pause", number:

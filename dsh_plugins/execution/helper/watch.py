@@ -41,45 +41,34 @@ class Watch:
         self._histories: dict[str, _History] = {}
         self._moving: tuple[int, _History | None] = (0, None)
         self._changed: set[str] = set()
-        self._has_started = self._has_more = False
+        self._has_more = False
 
     def start(self) -> None:
-        """Watch the masked files. To end a watch takes 10 ms, so short commands go without."""
-        if not self._has_started:
-            self._has_started = True
-            masked = [path for path, source in self._covers.sources.items() if path != source]
-            self._add([os.path.dirname(path) for path in masked])
-            self._assume_the_worst([path for path in masked if path in self._covers.replaced])
+        """Watch the masked files, since a command is about to start where nothing runs."""
+        if self.stopped is None:
+            self._histories.clear()
+            self._changed.clear()
+            self._has_more = False
+        masked = [path for path, source in self._covers.sources.items() if path != source]
+        self._add([os.path.dirname(path) for path in masked])
+        if not all(map(self._covers.is_in_place, masked)):
+            self._covers.renew()
 
     def widen(self, folders: list[str], secret_names: tuple[str, ...]) -> None:
         """Also watch for new secret files in these folders."""
-        self.start()
         self._secret_names = secret_names
         self._add(folders)
 
-    def narrow(self) -> None:
-        """Go back to the masked files, so that later commands do not pay for more."""
-        if self._secret_names:
-            needed = {os.path.dirname(path) for path in self._covers.sources}
-            for number in [n for n, folder in self._folders.items() if folder not in needed]:
-                _libc.inotify_rm_watch(self.fd, number)
-                del self._folders[number]
-            self._secret_names = ()
-
-    def forget(self) -> None:
-        """Drop what happened while nothing ran."""
-        self._take_events()
-        self._histories.clear()
-        self._changed.clear()
-        self._has_more = False
+    def stop(self) -> None:
+        """End all watches now. Left until the helper exits, that would delay the exit by 10 ms."""
+        while self._folders:
+            _libc.inotify_rm_watch(self.fd, self._folders.popitem()[0])
+        self._secret_names = ()
 
     def needs_a_pause(self) -> bool:
-        if self.stopped is not None:
-            return False
-        if self._covers.replaced:  # before the watch has started
-            self.start()
-        self._take_events()
-        return self._has_more
+        if self.stopped is None:
+            self._take_events()
+        return self.stopped is None and self._has_more
 
     def pause(self) -> dict[str, int]:
         """Pause all processes, and report each changed file with what may have happened to it."""
