@@ -1,7 +1,7 @@
 """Keeps the hooks of each live agent, and fires events for them."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -17,7 +17,7 @@ from dsh_plugins.bridges.hooks.commands import scripts_of
 from dsh_plugins.bridges.hooks.config import Hook
 from dsh_plugins.bridges.hooks.matching import Matcher
 from dsh_plugins.bridges.hooks.payloads import HookEvent
-from dsh_plugins.bridges.hooks.runner import Runner, select
+from dsh_plugins.bridges.hooks.runner import PendingVerdict, Runner, select
 from dsh_plugins.bridges.hooks.sources import Source, find_sources
 from dsh_plugins.bridges.hooks.verdicts import AddedContext, Verdict
 from dsh_plugins.kit import Agent, ConfigError, Context, Message
@@ -87,7 +87,7 @@ class AgentState:
 
 class Bridge:
     def __init__(self, ctx: Context, files: Sequence[str]) -> None:
-        self.ctx, self.runner, self._files = ctx, Runner(ctx, self._detach), files
+        self.ctx, self.runner, self._files = ctx, Runner(ctx, self._in_background), files
         self._loaded = WeakKeyDictionary[Agent, SessionHooks]()
         self._states = WeakKeyDictionary[Agent, AgentState]()
         self._protected: set[str] = set()
@@ -153,7 +153,7 @@ class Bridge:
             if hook.origin.only_for.startswith("skill:") and hook.handler.get("once"):
                 self.state(payloads.root_of(fired.agent)).spent.add(hook.identity)
             if hook.in_background:
-                self._detach(hook, fired, partial(self.runner.run_all, [hook], fired))
+                self._in_background(fired.agent, partial(self.runner.run_all, [hook], fired), hook)
         return await self.runner.run_all([h for h in hooks if not h.in_background], fired)
 
     async def fire_for_next_step(self, fired: HookEvent) -> Verdict:
@@ -165,13 +165,8 @@ class Bridge:
 
     def announce(self, fired: HookEvent) -> None:
         """Fire an event that decides nothing, without waiting."""
-
-        async def fire() -> None:
-            verdict = await self.fire(fired)
-            self.state(fired.agent).contexts += verdict.contexts
-
         if self.matching(fired):
-            self._spawn(fired.agent, fire)
+            self._in_background(fired.agent, partial(self.fire, fired))
 
     def notify(self, agent: Agent, kind: str, message: str) -> None:
         """Fire a Notification if the user does not answer soon."""
@@ -194,21 +189,15 @@ class Bridge:
         with trio.move_on_after(seconds):
             await self._quiet.until(lambda: not self.state(agent).background)
 
-    def _detach(self, hook: Hook, fired: HookEvent, run: Callable[[], Awaitable[Verdict]]) -> None:
-        """Wait for a hook's verdict in the background, where it can stop nothing."""
+    def _in_background(self, agent: Agent, work: PendingVerdict, hook: Hook | None = None) -> None:
+        """Wait for a verdict that can stop nothing. A `hook` with `asyncRewake` wakes the agent."""
 
-        async def wait() -> None:
-            verdict = await run()
-            self.state(fired.agent).contexts += verdict.contexts
-            if verdict.blocks and hook.handler.get("asyncRewake"):
-                fired.agent.steer(Message.user(verdict.reason, "hook"))
-
-        self._spawn(fired.agent, wait)
-
-    def _spawn(self, agent: Agent, work: Callable[[], Awaitable[None]]) -> None:
         async def run() -> None:
             try:
-                await work()
+                verdict = await work()
+                self.state(agent).contexts += verdict.contexts
+                if verdict.blocks and hook and hook.handler.get("asyncRewake"):
+                    agent.steer(Message.user(verdict.reason, "hook"))
             except Exception as error:  # else this row would fail, and every call be denied
                 self.ctx.notice(f"a hook failed in the background: {describe(error)}")
             finally:

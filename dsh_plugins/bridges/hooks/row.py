@@ -48,15 +48,15 @@ def apply(ctx: Context) -> None:
         if active := load_hooks(agent):
             await active.session_start(agent)
 
-    def load_hooks_live() -> None:
+    def load_for_live_agents() -> None:
         for agent in agents.live.values() if (agents := ctx.get(Agents)) else ():
             load_hooks(agent)
 
     ctx.on("cli/options", add_flag)
     ctx.on("cli/parsed", keep_flag)
     ctx.on("agent/session-start", start)
-    ctx.on("trust/changed", load_hooks_live)
-    load_hooks_live()  # this row may have been reloaded while agents run
+    ctx.on("trust/changed", load_for_live_agents)
+    load_for_live_agents()  # this row may have been reloaded while agents run
 
 
 def _listen(ctx: Context, flagged: Sequence[str]) -> TurnEvents:

@@ -15,7 +15,7 @@ from dsh_plugins.bridges.hooks.handlers import run_hook
 from dsh_plugins.bridges.hooks.payloads import HookEvent
 from dsh_plugins.bridges.hooks.transcript import TranscriptFiles
 from dsh_plugins.bridges.hooks.verdicts import Output, Verdict, judge, merge
-from dsh_plugins.kit import Context
+from dsh_plugins.kit import Agent, Context
 from dsh_plugins.kit.processes import Capture
 from dsh_plugins.kit.redaction import redacted
 
@@ -24,6 +24,8 @@ MAX_AT_ONCE = 32
 """A limit is needed, since a guard that finds no file descriptors lets the call through."""
 _BYTES_IN_A_TOKEN = 4
 _MAX_LOGGED_CHARS = 4000
+PendingVerdict = Callable[[], Awaitable[Verdict]]
+Detach = Callable[[Agent, PendingVerdict, Hook], None]
 
 
 class HookRun(NamedTuple):
@@ -39,9 +41,6 @@ def select(hooks: Sequence[Hook], fired: HookEvent) -> list[Hook]:
         if payloads.applies(hook, fired):
             chosen.setdefault(hook.identity, hook)
     return [*chosen.values()]
-
-
-Detach = Callable[[Hook, HookEvent, Callable[[], Awaitable[Verdict]]], None]
 
 
 class Runner:
@@ -81,7 +80,7 @@ class Runner:
         try:
             output = await run_hook(hook, agent, payload, payloads.environment(hook, agent))
             if output.rest and self._detach and agent.ctx.loaded:
-                self._detach(hook, fired, partial(self._late_verdict, hook, output.rest))
+                self._detach(agent, partial(self._late_verdict, hook, output.rest), hook)
             elif output.rest:
                 output = await output.rest()
             verdict = await self._shortened(judge(hook, output), hook)

@@ -16,7 +16,7 @@ from dsh_plugins.kit import Agent, Message, Reject, TurnEnd
 STOP_BLOCK_CAP = 8
 _CAP_VARIABLE = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP"
 _SECONDS_FOR_BACKGROUND_HOOKS = 3
-Entering = Sequence[Message] | Reject
+Admission = Sequence[Message] | Reject
 
 
 class TurnEvents:
@@ -43,8 +43,8 @@ class TurnEvents:
         await self.bridge.fire_for_next_step(HookEvent("SessionStart", agent, {"source": source}))
 
     async def _before_step(
-        self, agent: Agent, messages: Sequence[Message], call_next: Next[Entering]
-    ) -> Entering:
+        self, agent: Agent, messages: Sequence[Message], call_next: Next[Admission]
+    ) -> Admission:
         bridge, state = self.bridge, self.bridge.state(agent)
         if agent.session.step == 0:
             bridge.follow_edits(agent)
@@ -75,7 +75,7 @@ class TurnEvents:
         contexts, state.contexts = state.contexts, []
         return [*map(_message, contexts), *entering]
 
-    async def _judge_prompt(self, agent: Agent, message: Message) -> Entering:
+    async def _judge_prompt(self, agent: Agent, message: Message) -> Admission:
         """Return the message with what hooks add to it, or their refusal."""
         if message.source != "user" or agent.options.parent:
             return [message]

@@ -36,8 +36,8 @@ class Hub:
         """The servers from files, by workspace. The agents of a workspace share them."""
         self._workspaces: dict[str, str] = {}
         """The path of each local folder where programs run, which may be another machine."""
-        self._unstarted = WeakKeyDictionary[Agent, dict[str, Server]]()
-        """The servers of each trial agent. They never start, and offer what is remembered."""
+        self._for_trials = WeakKeyDictionary[Agent, dict[str, Server]]()
+        """The servers of agents that are only inspected. They never start, and use the cache."""
         self._late: WeakSet[Server] = WeakSet()
         """The servers that were not ready when a turn began. The model may wait for them."""
         self._first_tools = WeakKeyDictionary[Agent, dict[Server, list[Tool]]]()
@@ -65,7 +65,7 @@ class Hub:
         inherited = self.servers(agent.options.parent) if agent.options.parent else {}
         from_files = self._from_files.get(agent.session.info.cwd, {})
         own = {name: server for name, (server, _) in from_files.items()}
-        own = self._unstarted.get(agent, own)
+        own = self._for_trials.get(agent, own)
         return {**own, **inherited, **self._mounted.values(agent.ctx)}
 
     def find(self, agent: Agent, name: str) -> Server:
@@ -78,7 +78,7 @@ class Hub:
     async def read_files(self, agent: Agent) -> None:
         folder = agent.session.info.cwd
         if agent.options.choices.get("trial"):
-            self._unstarted[agent] = {
+            self._for_trials[agent] = {
                 name: Server(self._ctx, name, config, remember=True)
                 for name, (_, config) in servers_of(self._ctx, folder, folder).items()
             }
