@@ -274,7 +274,7 @@ async def web_fetch(dsh, size):
 @row("MCP: a start, a turn and 20 calls", "tools", 100)
 async def mcp_tools(dsh, size):
     mcp_server(dsh, size, 10)
-    dsh.script(say("ok"))
+    dsh.script(say("ok"), say("ok"))  # a slow start of the server takes a second request
     async with dsh.agent() as agent:
         began = time.perf_counter()
         await agent.run("Work.")
@@ -286,7 +286,7 @@ async def mcp_tools(dsh, size):
 @row("MCP: one result", "kB", 1000)
 async def mcp_result(dsh, size):
     mcp_server(dsh, 1, size * 1000)
-    dsh.script(say("ok"))
+    dsh.script(say("ok"), say("ok"))  # a slow start of the server takes a second request
     async with dsh.agent() as agent:
         await agent.run("Work.")
         return await timed(agent, "mcp__wide__t0")

@@ -111,7 +111,8 @@ async def test_roots_questions_and_progress(dsh, http, path):
 
 
 @slow
-def test_a_known_server_starts_only_when_it_is_called(dsh):
+def test_a_known_server_starts_only_when_it_is_called(dsh, monkeypatch):
+    monkeypatch.setattr(hub, "HEAD_START_SECONDS", 60)
     script = dsh.file("../start.sh", f"echo >> starts; exec {sys.executable} {SAMPLE} stdio")
     entry = {"command": "sh", "args": [str(script)], "disabledTools": ["crash"]}
     dsh.file(dsh.home / "mcp.json", json.dumps({"mcpServers": {"s": entry}}))
@@ -119,7 +120,7 @@ def test_a_known_server_starts_only_when_it_is_called(dsh):
     for steps, count in (([], 1), ([], 1), ([call("mcp__s__add", a=1, b=2)], 2)):
         assert dsh.turn(*steps, say("ok")).results == ["3"] * len(steps)
         assert len(starts.read_text()) == count
-        assert b"mcp__s__add" in dsh.requests[-1].body or len(dsh.requests) == 1
+        assert b"mcp__s__add" in dsh.requests[-1].body
         assert b"mcp__s__crash" not in dsh.requests[-1].body
     script.write_text(script.read_text() + " ")
     dsh.turn(say("ok"))
