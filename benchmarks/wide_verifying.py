@@ -62,6 +62,11 @@ def best_of_uncommitted(dsh, files):
     return timed(dsh, "headless", "Go", *VERIFY, "--best-of=2")
 
 
+def best_of_reformatting(dsh, files):
+    change(dsh, files)
+    return timed(dsh, "headless", "Go", "--verify", "sed -i '$aend' src/*/*", "--best-of=1")
+
+
 def best_of_attempts(dsh, attempts):
     return timed(dsh, "headless", "Go", *VERIFY, f"--best-of={attempts}")
 
@@ -113,6 +118,7 @@ def main():
         ("`--protect`", "files", 200, protect),
         ("`--best-of 2`", "files", 1000, best_of_files),
         ("`--best-of 2`, with uncommitted work", "files", 200, best_of_uncommitted),
+        ("`--best-of 1`, rewriting uncommitted work", "files", 30, best_of_reformatting),
         ("`--best-of`", "attempts", 2, best_of_attempts),
         ("SDK: `best_of` and `protect`", "files", 200, best_of_in_sdk),
         ("`batch`: `best_of` and `setup`", "files", 300, best_of_in_batch),

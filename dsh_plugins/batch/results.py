@@ -57,11 +57,6 @@ class Results:
         self._writing = trio.Lock()
         self._read()
 
-    def remove_partial_files(self) -> None:
-        """Delete what was saved by runs that got no line."""
-        for folder in self.folder.glob(f"{PARTIAL_PREFIX}*"):
-            remove_folder(folder)
-
     async def add(self, key: Key, digest: str, result: Result) -> None:
         """Store a result. Its line is written last, so a run with a line has all its files."""
         with trio.CancelScope(shield=True):
@@ -143,9 +138,11 @@ def open_results(path: Path) -> Iterator[Results]:
             raise ConfigError(f"another batch is writing {path}. Wait for it to end.") from error
         except OSError as error:
             raise ConfigError(f"{path} cannot be written: {error.strerror}. See --out.") from error
-        results = Results(path, file)
-        stack.callback(results.remove_partial_files)
-        yield results
+        try:
+            yield Results(path, file)
+        finally:
+            for folder in folder_of(path).glob(f"{PARTIAL_PREFIX}*"):  # of runs that got no line
+                remove_folder(folder)
 
 
 def folder_of(path: Path) -> Path:

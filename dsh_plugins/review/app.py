@@ -35,7 +35,7 @@ def _add_flags(parser: ArgumentParser) -> None:
             action.help = SUPPRESS
     add = parser.add_argument_group("the review").add_argument
     add("focus", nargs="*", help="what to pay special attention to")
-    help = "review all since the branch left this one (default: only the uncommitted changes)"
+    help = "review everything since HEAD left this branch (default: the uncommitted changes)"
     add("--base", metavar="REF", help=help)
     help = "how to print the findings (default: text)"
     add("--format", choices=["json", *_FORMATS], default="text", help=help)

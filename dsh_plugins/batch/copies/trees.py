@@ -124,10 +124,11 @@ def _copy_file(source: str | Path, target: str | Path) -> Facts:
         reader = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         files.callback(os.close, reader)
         mode, size, modified, _ = Facts.of(os.fstat(reader))
-        writer = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        writer = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode & 0o777)
         files.callback(os.close, writer)
         _copy_data(reader, writer, size)
-        os.fchmod(writer, stat.S_IMODE(mode))
+        if os.fstat(writer).st_mode != mode:  # the umask has taken some rights away
+            os.fchmod(writer, stat.S_IMODE(mode))
         os.utime(writer, ns=(modified, modified))
         return Facts.of(os.fstat(writer))
 
