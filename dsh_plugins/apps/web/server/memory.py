@@ -11,8 +11,6 @@ from pathlib import Path
 import trio
 
 _M_ARENA_MAX = -8  # from glibc's <malloc.h>
-_ALLOCATIONS_PER_COLLECTION = 5000
-"""The start sets a far higher number, with which closed sessions would stay for long."""
 _CHECK_SECONDS = 1
 _GROWTH_BYTES = 2 * 1024 * 1024
 _COLLECT_AT_CHECKS = (0, 15, 60)
@@ -21,8 +19,6 @@ _COLLECT_AT_CHECKS = (0, 15, 60)
 
 async def release_freed_memory() -> None:
     import ctypes
-
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
 
     libc = ctypes.CDLL(None)
     if not hasattr(libc, "malloc_trim"):
