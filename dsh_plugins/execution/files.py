@@ -4,6 +4,7 @@ A command may have planted a link or a pipe there, or may change a file at any m
 """
 
 import contextlib
+import errno
 import os
 import stat
 import time
@@ -63,16 +64,35 @@ def read(path: str) -> bytes:
     return b""
 
 
-def overwrite(path: str, content: bytes) -> None:
+def overwrite(
+    path: str, content: bytes, folder: int | None = None, *, sync: bool = False
+) -> os.stat_result:
     """Change a file in place, so that mounts over it and of it stay. No link is followed."""
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600), "wb") as file:
-        file.write(content)
-        file.truncate()
+    fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600, dir_fd=folder)
+    with open(fd, "r+b", buffering=0) as file:
+        size = len(before := file.read())
+        try:
+            # The file grows first, so that a full disk is usually met before anything is replaced.
+            for part, offset in ((content[size:], size), (content[:size], 0)):
+                if os.pwrite(fd, part, offset) < len(part):
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        except OSError:
+            file.truncate(size)
+            os.pwrite(fd, before, 0)
+            raise
+        file.truncate(len(content))
+        if sync:
+            os.fsync(fd)
+        return os.fstat(fd)
+
+
+def draft_name() -> str:
+    return f".dsh-{os.urandom(6).hex()}.tmp"
 
 
 def replace(path: str, content: bytes, mode: int = 0o600) -> None:
     """Put a new file in the place of a file or a link, in one step."""
-    with open(draft := f"{os.path.dirname(path)}/.dsh-{os.urandom(6).hex()}.tmp", "xb") as file:
+    with open(draft := f"{os.path.dirname(path)}/{draft_name()}", "xb") as file:
         os.fchmod(file.fileno(), stat.S_IMODE(mode))
         file.write(content)
     os.replace(draft, path)

@@ -9,7 +9,7 @@ import contextlib
 import os
 import re
 
-from dsh_plugins.execution.files import opened_parent
+from dsh_plugins.execution.files import draft_name, opened_parent
 
 _NOT_THE_PROJECTS = re.compile(r"node_modules|(site|dist)-packages|\.git|\..*(store|cache)")
 """Folders of installed packages and their stores. Equal files of two packages share one copy."""
@@ -34,12 +34,12 @@ def other_names(path: str, old: os.stat_result, workspace: str) -> list[str]:
 
 def relink(path: str, other: str) -> None:
     """Atomically make `other` a hard link to `path`. If that fails, it keeps its content."""
-    draft = f".dsh-{os.urandom(6).hex()}.tmp"
     with (
         contextlib.suppress(OSError),
         opened_parent(path) as (source, name),
         opened_parent(other) as (folder, other_name),
     ):
+        draft = draft_name()
         os.link(name, draft, src_dir_fd=source, dst_dir_fd=folder, follow_symlinks=False)
         try:
             os.replace(draft, other_name, src_dir_fd=folder, dst_dir_fd=folder)

@@ -46,10 +46,10 @@ class JobGuard:
                 if is_first and helper.busy and not sandbox.foreground:
                     await helper.watch(self._folders(), OTHER_SECRET_FILES)
                 # A file that is older than the watch counts as that of the job's own command.
-                unobserved = 0 if is_first else READ
-                if helper.report is not None or await self._new_secrets():
+                assumed = 0 if is_first else READ
+                if helper.report is not None or await self._has_new_secrets():
                     try:
-                        while await self._guard(unobserved) and not await helper.resume():
+                        while await self._guard(assumed) and not await helper.resume():
                             pass
                     except OSError as error:
                         await self._stop(f"a secret file could not be masked: {error}.")
@@ -64,11 +64,11 @@ class JobGuard:
                     await self.look()
             self._is_polling = False
 
-    async def _guard(self, unobserved: int) -> bool:
+    async def _guard(self, assumed: int) -> bool:
         """Pause the processes and mask what is new. Say whether they may go on."""
         sandbox, helper = self._sandbox, self._helper
         report = await helper.pause()
-        if await self._new_secrets(report) and sandbox.foreground:
+        if await self._has_new_secrets(report) and sandbox.foreground:
             await helper.release([process.child for process in sandbox.foreground])
             with trio.move_on_after(_FINISH_SECONDS):
                 await helper.changes.until(lambda: not sandbox.foreground)
@@ -78,8 +78,8 @@ class JobGuard:
         problems = []
         for path in sorted({*report, *masks.keys() - sandbox.covers.keys()}):
             if source := sandbox.covers.get(path) or masks.get(path):
-                facts = report.get(path, unobserved)
-                problems.append(await self._cover(source, path, facts, has_secrets=path in masks))
+                events = report.get(path, assumed)
+                problems.append(await self._cover(source, path, events, has_secrets=path in masks))
         if problem := next(filter(None, problems), ""):
             await self._stop(problem)
         return helper.alive
@@ -88,7 +88,7 @@ class JobGuard:
         self._notice(f"stopped the jobs and shells, since {reason}")
         await self._helper.aclose()
 
-    async def _cover(self, source: str, path: str, facts: int, *, has_secrets: bool) -> str:
+    async def _cover(self, source: str, path: str, events: int, *, has_secrets: bool) -> str:
         """Mask one file. If the processes must be stopped instead, return the reason."""
         sandbox, helper = self._sandbox, self._helper
         is_new, status = path not in sandbox.covers, status_of(path)
@@ -96,25 +96,25 @@ class JobGuard:
         if status is None:
             return ""
         if is_new and status.st_nlink > 1:  # by its other name, it has no mask
-            facts |= READ
-        if facts & HELD and path in sandbox.configs:
+            events |= READ
+        if events & HELD and path in sandbox.configs:
             return f"one could write {path} after it had been replaced. Start them again."
         is_covered = await helper.cover(source, path)
-        if not (has_secrets and helper.alive) or (is_covered and not facts & READ):
+        if not (has_secrets and helper.alive) or (is_covered and not events & READ):
             return ""
         if not sandbox.view.network or helper.confinement.is_offline_for_secrets:
             for process in sandbox.processes if is_new else ():
                 process.mask(self._views.secret_files.values)
             return ""
         problem = f"they were online, and the secrets in {path} cannot be masked for them."
-        if facts & READ:
+        if events & READ:
             problem = (
                 f"they were online, and one may have read {path} before it could be masked."
                 " If you do not trust them, change its secrets."
             )
         return f"{problem} Start them again. {_BOTH}"
 
-    async def _new_secrets(self, report: Mapping[str, int] = {}) -> bool:
+    async def _has_new_secrets(self, report: Mapping[str, int] = {}) -> bool:
         return bool((await self._masks(report)).keys() - self._sandbox.covers.keys())
 
     async def _masks(self, report: Mapping[str, int]) -> dict[str, str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import io
 import os
 import stat
@@ -17,7 +16,7 @@ from dsh_core.secrets import is_secret_file
 from dsh_hookspecs.errors import ToolError
 from dsh_hookspecs.execution import FileInfo, FileReader, FileWriter, Policy
 from dsh_plugins.execution.access import Level, absolute, is_within
-from dsh_plugins.execution.files import MAX_READ_BYTES, opened_parent
+from dsh_plugins.execution.files import MAX_READ_BYTES, draft_name, opened_parent, overwrite
 from dsh_plugins.execution.policy_rules import rules_of
 
 if TYPE_CHECKING:
@@ -245,9 +244,8 @@ def _replace(
         if before and not before.st_mode & 0o222:
             raise ToolError(f"{path} is marked read-only.", "FS_PERMISSION")
         if before and in_place:
-            return before, _overwrite(name, folder, data)
-        draft = f".dsh-{os.urandom(6).hex()}.tmp"
-        mode = 0o600 if before else 0o666
+            return before, overwrite(name, data, folder, sync=True)
+        draft, mode = draft_name(), 0o600 if before else 0o666
         fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
         try:
             with open(fd, "wb") as file:
@@ -265,23 +263,6 @@ def _replace(
             with contextlib.suppress(OSError):
                 os.unlink(draft, dir_fd=folder)
             raise
-
-
-def _overwrite(name: str, folder: int, data: bytes) -> os.stat_result:
-    with open(os.open(name, os.O_RDWR | os.O_NOFOLLOW, dir_fd=folder), "r+b", buffering=0) as file:
-        before = file.read()
-        try:
-            # The file grows first, so that a full disk is usually met before anything is replaced.
-            for part, offset in ((data[len(before) :], len(before)), (data[: len(before)], 0)):
-                if os.pwrite(file.fileno(), part, offset) < len(part):
-                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        except OSError:
-            file.truncate(len(before))
-            os.pwrite(file.fileno(), before, 0)
-            raise
-        file.truncate(len(data))
-        os.fsync(file.fileno())
-        return os.fstat(file.fileno())
 
 
 def _info(path: str, status: os.stat_result) -> FileInfo:

@@ -28,7 +28,7 @@ class _History:
     """What has happened to a file since it got new content, perhaps under a draft's name."""
 
     def __init__(self, writers: int = 0, was_read: bool = False) -> None:
-        self.writers, self.was_read, self.has_news = writers, was_read, True
+        self.writers, self.was_read, self.is_being_written = writers, was_read, True
 
 
 class Watch:
@@ -41,14 +41,14 @@ class Watch:
         self._histories: dict[str, _History] = {}
         self._moving: tuple[int, _History | None] = (0, None)
         self._changed: set[str] = set()
-        self._has_more = False
+        self._has_unreported = False
 
     def start(self) -> None:
         """Watch the masked files, since a command is about to start where nothing runs."""
         if self.stopped is None:
             self._histories.clear()
             self._changed.clear()
-            self._has_more = False
+            self._has_unreported = False
         masked = [path for path, source in self._covers.sources.items() if path != source]
         self._add([os.path.dirname(path) for path in masked])
         if not all(map(self._covers.is_in_place, masked)):
@@ -68,13 +68,13 @@ class Watch:
     def needs_a_pause(self) -> bool:
         if self.stopped is None:
             self._take_events()
-        return self.stopped is None and self._has_more
+        return self.stopped is None and self._has_unreported
 
     def pause(self) -> dict[str, int]:
         """Pause all processes, and report each changed file with what may have happened to it."""
         stopped = processes.pause()
         self._take_events()
-        self.stopped, self._has_more = [*(self.stopped or ()), *stopped], False
+        self.stopped, self._has_unreported = [*(self.stopped or ()), *stopped], False
         return self._report()
 
     def release(self, sessions: list[int]) -> None:
@@ -90,7 +90,7 @@ class Watch:
         self._changed.clear()
         self._covers.replaced.clear()
         self._take_events()
-        if not self._has_more:
+        if not self._has_unreported:
             processes.resume(self.stopped or [])
             self.stopped = None
         return self.stopped is None
@@ -124,8 +124,8 @@ class Watch:
                 history.was_read = True
         elif event & _CLOSE_WRITE:
             if history and (could_run or path not in self._covers.sources):
-                history.was_read |= could_run and not history.has_news  # perhaps by `mmap`
-                history.writers, history.has_news = history.writers + 1, False
+                history.was_read |= could_run and not history.is_being_written  # perhaps by `mmap`
+                history.writers, history.is_being_written = history.writers + 1, False
         elif event & _MOVED_FROM:
             self._moving = cookie, self._histories.pop(path, None)
         elif event & _DELETE:
@@ -139,15 +139,15 @@ class Watch:
         # A write in place stays under the mount.
         if not (is_masked and event & _MODIFY) or path in self._histories:
             history = self._histories.setdefault(path, _History())
-            history.has_news = True
+            history.is_being_written = True
             if event & _MOVED_TO and self.stopped is None:
                 draft = self._moving[1] if self._moving[0] == cookie else None
                 history.writers += draft.writers if draft else 2  # an older one is anybody's
                 history.was_read |= bool(draft and draft.was_read)
-                history.has_news = bool(draft and draft.has_news)
+                history.is_being_written = bool(draft and draft.is_being_written)
         if is_masked or self._may_be_secret(path):
             self._changed.add(path)
-            self._has_more = True
+            self._has_unreported = True
 
     def _may_be_secret(self, path: str) -> bool:
         name = path.rpartition("/")[2].lower()
@@ -158,7 +158,7 @@ class Watch:
         for path in paths:
             self._histories[path] = _History(writers=2, was_read=self.stopped is None)
             self._changed.add(path)
-            self._has_more = True
+            self._has_unreported = True
 
     def _add_tree(self, root: str) -> None:
         """Watch a new folder. What it holds already was made unobserved."""

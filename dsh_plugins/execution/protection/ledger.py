@@ -1,4 +1,4 @@
-"""Records which changes to protected files are in order, and the way back from each undo."""
+"""Records the approved changes to protected files, and the commands that take back an undo."""
 
 import contextlib
 import hashlib
@@ -21,7 +21,7 @@ class Ledger:
         self._folder, self._way_back = folder, list[list[str]]()
 
     def add(self, path: str, what: object) -> None:
-        """Vouch for a file's fingerprint or for a setting: it was allowed, or dsh restored it."""
+        """Record that a file's content or a setting was approved, or that dsh restored it."""
         with contextlib.suppress(OSError):
             os.makedirs(f"{self._folder}/ledger", 0o700, exist_ok=True)
             replace(self._entry(path, what), b"")

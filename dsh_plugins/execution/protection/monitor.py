@@ -1,6 +1,7 @@
-"""Has what the sandboxes leave open reviewed, before and after their commands.
+"""Has protected files and repositories reviewed before and after commands.
 
-One serves them all: a change is the user's only if no command that could make it was running.
+One monitor serves all sandboxes, since a change is the user's only if no command that could have
+made it was running.
 """
 
 import contextlib

@@ -30,17 +30,17 @@ class Review:
         self._baseline, self._ledger, self._users_targets = baseline, ledger, set[str]()
         self._stamps, self._inodes = dict[str, files.Stamp](), dict[str, int]()
         self._suspects: Sequence[RunningSandbox] = ()
-        self._user_was_here = False
+        self._has_users_change = False
         self.last_look: int | None = None
 
-    def check(self, suspects: Sequence[RunningSandbox], vouch: bool) -> list[str]:
-        """Undo what the suspects have done, and accept the rest. `vouch` tells other runs of it."""
+    def check(self, suspects: Sequence[RunningSandbox], is_approved: bool) -> list[str]:
+        """Undo what the suspects have done, and accept the rest. Approved changes go on record."""
         began, before, notices = time.time_ns(), self._stamps, dict[str, str]()
         if not (before and all(files.holds(stamp, path) for path, stamp in before.items())):
-            self._suspects, self._stamps, self._user_was_here = suspects, {}, False
+            self._suspects, self._stamps, self._has_users_change = suspects, {}, False
             for path, kind in self._changes(before):
                 try:
-                    notices[path] = notices.get(path) or self._judge(path, kind, vouch)
+                    notices[path] = notices.get(path) or self._judge(path, kind, is_approved)
                 except OSError:
                     notices[path] = f"{path} is protected, but could not be put back. Look at it."
             self._stamps |= {path: _STALE for path, notice in notices.items() if notice}
@@ -65,7 +65,7 @@ class Review:
         missing = [path for path in before if path in self._baseline and not os.path.lexists(path)]
         yield from ((path, "protected") for path in missing)
 
-    def _judge(self, path: str, kind: Kind, vouch: bool) -> str:
+    def _judge(self, path: str, kind: Kind, is_approved: bool) -> str:
         baseline, ledger = self._baseline, self._ledger
         saved, now = baseline.get(path, Copy()), baseline.copy_of(path)
         if now.fingerprint == saved.fingerprint:
@@ -75,18 +75,18 @@ class Review:
         facts = path, self.last_look, self._inodes
         is_suspect = any(sandbox.may_have_changed(*facts) for sandbox in self._suspects)
         is_suspect |= kind == "pointer" and self._is_open(path)
-        if kind == "hook" and self._user_was_here and "/.git/" not in path:
+        if kind == "hook" and self._has_users_change and "/.git/" not in path:
             # What the user has just named, by a link or by `core.hooksPath`, is theirs as it is.
             is_suspect &= not {path, os.path.dirname(path)}.isdisjoint(self._inodes)
         if not is_suspect or ledger.has(path, now.fingerprint):
-            self._user_was_here = True
-            return self._accept(path, kind, now, vouch)
+            self._has_users_change = True
+            return self._accept(path, kind, now, is_approved)
         if "/__pycache__/" in path and not stat.S_ISDIR(now.mode):
             if now.mode:  # it may be the harness's own, but Python makes it anew
                 os.unlink(path)
-            return self._accept(path, kind, Copy(), vouch=False)
-        if kind == "config" and (mendable := self._mendable(path, saved, now)):
-            return self._mend_config(path, saved, mendable)
+            return self._accept(path, kind, Copy(), is_approved=False)
+        if kind == "config" and (plain := self._as_plain_file(path, saved, now)):
+            return self._mend_config(path, saved, plain)
         if self._is_harmless(path, kind, saved, now):
             baseline[path] = now
             return ""
@@ -107,13 +107,13 @@ class Review:
     def _awaits_report(self, path: str) -> bool:
         return any(sandbox.awaits_report(path) for sandbox in self._suspects)
 
-    def _accept(self, path: str, kind: Kind, now: Copy, vouch: bool) -> str:
+    def _accept(self, path: str, kind: Kind, now: Copy, is_approved: bool) -> str:
         self._baseline[path] = now
         name = "config" if kind == "config" else os.path.basename(path)
         self._baseline.users.setdefault(name, {})[now.fingerprint] = now
         if kind == "pointer":
             self._users_targets.add(_target_of(path))
-        if vouch:
+        if is_approved:
             settings = settings_in(self._baseline.read(now)) if kind == "config" else []
             for what in (now.fingerprint, *settings):
                 self._ledger.add(path, what)
@@ -130,7 +130,7 @@ class Review:
             return is_known or not self._is_open(target)
         return stat.S_ISDIR(now.mode) and (not saved.mode or stat.S_ISDIR(saved.mode))
 
-    def _mendable(self, path: str, saved: Copy, now: Copy) -> Copy | None:
+    def _as_plain_file(self, path: str, saved: Copy, now: Copy) -> Copy | None:
         # `cp -r .git` copies the link that is mounted over the config, whose target will not last.
         if stat.S_ISLNK(now.mode) and not saved.mode and self._is_open(os.path.realpath(path)):
             files.replace(path, files.read(path))
@@ -143,12 +143,12 @@ class Review:
         baseline, config = self._baseline, self._baseline.read(now)
         before, after = values_in(baseline.read(saved)), values_in(config)
         users = () if saved.mode else map(baseline.read, baseline.users.get("config", {}).values())
-        brought = {s for text in users for s in settings_in(text) if s.key != "core.worktree"}
+        copied = {s for text in users for s in settings_in(text) if s.key != "core.worktree"}
         top = next((s.view.top for s in self._suspects if s.view.top == self._root), "")
 
         def may_stay(setting: Setting) -> bool:
             is_harmless = config_changes.is_harmless(setting, path, after, top, self._is_open)
-            return is_harmless or setting in brought or self._ledger.has(path, setting)
+            return is_harmless or setting in copied or self._ledger.has(path, setting)
 
         baseline[path] = now
         if not (refused := config_changes.refused_names(before, after, may_stay)):
