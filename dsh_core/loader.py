@@ -71,7 +71,7 @@ class Loader:
         for path, trusted in self._added.items():
             if not trusted():
                 raise ConfigError(
-                    f"{path} is not trusted as it is now. Review it with `dsh trust`."
+                    f"{path} is not trusted in its present form. Review it with `dsh trust`."
                 )
         patches = [*self._added, *self.patches]
         self._latest = compose(self.profile, patches, self.kernel.launch, self.installed)

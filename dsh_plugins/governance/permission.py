@@ -52,7 +52,9 @@ class Permissions(Service):
 
         def offer(ctx: Context) -> None:
             hint = "[PRESET | allow|ask|deny|forget RULE]"
-            ctx.commands.register("permission", command, "Show or change what may be done", hint)
+            ctx.commands.register(
+                "permission", command, "Show or change what the agent may do", hint
+            )
 
         self._remembered = ProjectRecords(ctx.launch.home / "permissions.json")
         self._configured = [_rule(v, text) for v in VERDICTS for text in getattr(self, v)]

@@ -110,7 +110,7 @@ class Doctor(Service):
 
     async def _check_model(self, tree: Context, chosen: str | None, *, offline: bool) -> None:
         if not all(tree.get(kind) for kind in (Models, Llm, Credentials, Sessions)):
-            return self._say("note", "model", "not checked: the rows for models are not up")
+            return self._say("note", "model", "not checked: the rows for models did not load")
         config, topic = tree.models.default, "model"
         try:
             config = tree.models.resolve(chosen) if chosen else config

@@ -152,7 +152,7 @@ class SessionApp(Service):
             lines.append(f"{counted(found.unverifiable, 'request')} cannot be compared.")
         if found.mismatches:
             lines.append(
-                f"The log has been changed: it does not add up to what was sent in"
+                f"The log has been changed: it no longer matches what was sent in"
                 f" {counted(len(found.mismatches), 'request')}, first in {found.mismatches[0]}."
             )
         if found.original:

@@ -75,7 +75,7 @@ def _dollars(usd: float | None) -> str:
 def rewind_report(rewound: Rewound, undo: bool) -> str:
     files = counted(len(rewound.restored), "path")
     if undo:
-        lines = [f"Turn {rewound.turn} stands again, with {files} restored."]
+        lines = [f"Turn {rewound.turn} is back, with {files} restored."]
     else:
         lines = [f"Back at the start of turn {rewound.turn}, with {files} restored."]
     lines += [f"  {line}" for line in some(rewound.restored)]

@@ -107,7 +107,8 @@ def _glob(pattern: str, base: str, verdict: Verdict) -> str:
         return pattern
     if pattern.startswith("/"):
         if re.match("/(home|Users)/", pattern) and not os.path.isdir(base + pattern[:6]):
-            raise Unmatchable(f"one slash starts at the settings' project. Write /{pattern}.")
+            problem = "a path with one leading slash is relative to the settings' project."
+            raise Unmatchable(f"{problem} For an absolute path, write /{pattern}.")
         return glob.escape(base) + pattern
     pattern = pattern.removeprefix("./")
     # A restriction on `secrets/**` holds for a folder of that name at any depth.

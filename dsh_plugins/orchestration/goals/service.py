@@ -24,7 +24,7 @@ class SessionGoals(Service):
     def apply(self, ctx: Context) -> None:
         self._drivers = PerAgent(ctx, _new_driver)
         hint = "[OBJECTIVE [--rounds N] [--check COMMAND] | pause | resume | clear]"
-        self.commands.register("goal", self._command, "Work on until a goal is met", hint)
+        self.commands.register("goal", self._command, "Keep working until a goal is met", hint)
 
     def get(self, agent: Agent) -> "Goal | None":
         return self._drivers[agent].goal if agent.session.last(events.GoalChanged) else None

@@ -409,7 +409,7 @@ export default {
   "Show earlier messages": "显示更早的消息",
   "Show less": "收起",
   "Show more": "显示更多",
-  "Show or change what may be done": "查看或更改权限",
+  "Show or change what the agent may do": "查看或更改权限",
   "Show or switch the model and its reasoning effort": "查看或切换模型及其推理强度",
   "Show the file": "显示文件",
   "Show the output": "查看输出",
@@ -543,7 +543,7 @@ export default {
   "With a certificate of your own": "使用你自己的证书",
   "Work on a branch and in a folder of its own, until you merge it":
     "在独立的分支和文件夹中工作，直到你将其合并",
-  "Work on until a goal is met": "持续工作，直到达成目标",
+  "Keep working until a goal is met": "持续工作，直到达成目标",
   "Work on your own project": "开始处理你自己的项目",
   Working: "工作中",
   Workspace: "工作区",
