@@ -210,10 +210,10 @@ class Server:
         if not _IS_LINUX:
             self.groups -= {group for group in self.groups if not signal_group(group, 0)}
             self._is_busy = self._is_busy or bool(self.groups)
-        if not self._is_busy:
-            self._watch.stop()
         for pid, code in exits:
             self._reply("exited", self._running.pop(pid, 0), code)
+        if not self._is_busy:
+            self._watch.stop()
 
     def _start(self, number: int, command: "list[Any]", fds: list[int]) -> None:
         self._sleep.forget()
