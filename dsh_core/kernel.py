@@ -87,9 +87,14 @@ class Kernel:
         for name in fiber.missing:
             if claim := self.services.winner(name, fiber, fiber.ctx.scope, injecting=True):
                 reasons.append(f"{name!r} from {claim.fiber.label} ({claim.fiber.state.name}).")
+            elif self.services.claims.get(name):
+                reasons.append(f"{name!r}, which is provided only in another group or scope.")
             else:
                 known = filter(self.services.claims.get, self.services.claims)
-                hint = nearest(name, known, list_all=False) or " Enable or add a row that does."
+                hint = nearest(name, known, list_all=False) or (
+                    " Enable or add a row that does. If only some apps have this service,"
+                    " use ctx.inject([name], fn) in place of `inject`."
+                )
                 reasons.append(f"{name!r}, which no enabled row provides.{hint}")
         if not reasons:
             return f"{fiber.label} is {fiber.state.name}."

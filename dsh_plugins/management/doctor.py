@@ -100,7 +100,7 @@ class Doctor(Service):
         if not working:
             return self._say("FAIL", "sandbox", "no command can run. Install bubblewrap.")
         for gap in working.gaps:
-            self._say("note", "sandbox", f"not enforced: {gap}")
+            self._say("note", "sandbox", f"limitation: {gap}")
         return None
 
     def _check_ripgrep(self, tree: Context) -> None:

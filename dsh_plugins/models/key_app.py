@@ -64,7 +64,8 @@ class KeyApp(Service):
         print(table(("NAME", "FROM"), *rows))
 
     async def _set(self, name: str) -> None:
-        data = await (_ask(f"{name}: ") if os.isatty(0) else _read(until_newline=False))
+        prompt = f"Paste {name} (it is not shown): "
+        data = await (_ask(prompt) if os.isatty(0) else _read(until_newline=False))
         self.credentials.store(name, data.decode("utf-8-sig", errors="replace"))
         print(f"Stored {name}.")
         if self.credentials.source(name) == "environment":

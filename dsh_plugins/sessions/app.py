@@ -146,7 +146,7 @@ class SessionApp(Service):
 
         path = self.sessions.path_of(self._id(args.id))
         found = check(path, self._here, repair=not args.dry_run)
-        lines = [f"{path}: {counted(found.matched, 'request')} rebuilt just as sent."]
+        lines = [f"{path}: the log matches what was sent in {counted(found.matched, 'request')}."]
         lines += reports.some(found.damage)
         if found.unverifiable:
             lines.append(f"{counted(found.unverifiable, 'request')} cannot be compared.")

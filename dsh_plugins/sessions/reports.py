@@ -8,6 +8,7 @@ from dsh_hookspecs.sessions import SessionInfo
 
 _BAR_WIDTH = 20
 _ASSUMED = "These changed while a command ran, and dsh cannot tell whether you saved them then."
+_NO_MISSES = "Each request began with the one before it, so the provider could use its cache."
 _KINDS = {
     "section": "prompt",
     "schema": "tool schema",
@@ -51,7 +52,7 @@ def cost_report(cost: Breakdown) -> str:
         percent = share.tokens / (usage.input_tokens + usage.output_tokens)
         figures = f"{share.tokens:>11,} {percent:>4.0%} {_dollars(share.usd):>10}"
         lines.append(f"{_label(share):<{width}}  {bar:<{_BAR_WIDTH}}{figures}")
-    lines += ["", "Cache misses:" if cost.misses else "No request changed what was sent before."]
+    lines += ["", "Cache misses:" if cost.misses else _NO_MISSES]
     for turn, step, cause, plugin, tokens in cost.misses:
         by = f" (by {plugin})" if plugin else ""
         lines.append(f"  turn {turn}, step {step}: {cause}{by}; about {tokens:,} tokens")
@@ -93,7 +94,8 @@ def rewind_report(rewound: Rewound, undo: bool) -> str:
 
 def preview_report(preview: RewindPreview, undo: bool) -> str:
     what = "Undoing the rewind" if undo else f"A rewind to the start of turn {preview.turn}"
-    lines = [f"{what} would change {counted(len(preview.changes), 'path')}."]
+    paths = {name for path, _, to in preview.changes for name in (path, to) if name}
+    lines = [f"{what} would change {counted(len(paths), 'path')}."]
     conflicts = set(preview.conflicts)
     for path, action, to in preview.changes:
         note = "  (conflict: edited since the agent changed it)" if path in conflicts else ""

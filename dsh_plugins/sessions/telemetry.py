@@ -14,6 +14,7 @@ from dsh_hookspecs.messages import CallBlock, Message, ReasoningBlock, ResultBlo
 from dsh_hookspecs.models import Credentials, Reply, Request
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import ConfigError, Context, hookimpl, inject, json, plugin
+from dsh_plugins.kit.extras import install_advice
 from dsh_plugins.kit.transcript import Transcript
 
 try:
@@ -23,7 +24,7 @@ try:
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 except ImportError as error:
-    raise ConfigError("OpenTelemetry is missing. Install dsh with its extra `otel`.") from error
+    raise ConfigError(f"OpenTelemetry is missing. {install_advice('otel')}") from error
 
 _EXPORT_SECONDS = 3
 _USAGE = (

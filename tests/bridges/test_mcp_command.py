@@ -45,6 +45,13 @@ def results(dsh, *names, **arguments):
     return dsh.turn(*(call(f"mcp__notes__{n}", **arguments) for n in names), say("ok")).results
 
 
+def test_a_skipped_server_is_named_once(dsh, url):
+    servers = {"notes": {"url": url}, "db": {"command": "${DB_PROGRAM}"}}
+    dsh.file(dsh.home / "mcp.json", json.dumps({"mcpServers": servers}))
+    for command in (["list"], ["login", "db"]):
+        assert dsh.run("mcp", *command).stderr.count("DB_PROGRAM is not set") == 1
+
+
 def test_sign_in_refresh_resume_and_sign_out(dsh, url):
     assert dsh.run("mcp", "add", "notes", url).returncode == 0
     listed = dsh.run("mcp", "list")

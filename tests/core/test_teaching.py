@@ -34,6 +34,16 @@ async def test_a_mistake_in_a_plugin(dsh, source, place, fix):
     assert all(part in str(caught.value) for part in ("plugin 'mine'", place, fix))
 
 
+async def test_a_service_that_a_group_keeps_to_itself(dsh):
+    dsh.file(dsh.user_home / "clock.py", "def apply(ctx): ctx.provide('clock', 1)")
+    dsh.file(dsh.user_home / "bell.py", "inject = ['clock']\ndef apply(ctx): ...")
+    group = "{id: night, group: true, isolate: [clock], config: [{name: ./clock.py}]}"
+    dsh.patch(f"- insert: [{group}, {{name: ./bell.py}}]")
+    with pytest.raises(ConfigError, match="'clock', which is provided only in another group"):
+        async with dsh.boot(profile=[]):
+            pass
+
+
 async def test_a_cycle_is_named_once(dsh):
     for name, needs in (("hen", "egg"), ("egg", "hen")):
         source = f"inject, provides = [{needs!r}], [{name!r}]\ndef apply(ctx): ..."

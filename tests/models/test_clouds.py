@@ -152,7 +152,7 @@ def test_without_credentials_each_cloud_says_how_to_sign_in(dsh, cloud, told):
 def test_a_missing_library_names_its_extra(dsh):
     dsh.file(dsh.user_home / "absent/botocore.py", "")
     dsh.env |= {"PYTHONPATH": str(dsh.user_home / "absent"), "BEDROCK_BASE_URL": dsh.model.url}
-    assert "`bedrock` extra" in run(dsh, "bedrock").stderr
+    assert "install '.[bedrock]'" in run(dsh, "bedrock").stderr
 
 
 def test_a_commands_token_is_kept_renewed_when_refused_and_never_shown(dsh):

@@ -151,7 +151,8 @@ def test_the_command_takes_no_key_from_an_argument_and_no_empty_one(dsh, words):
 def test_a_terminal_does_not_echo_the_key_and_echoes_again_afterwards(dsh, interrupt):
     keyboard, terminal = pty.openpty()
     with dsh.start("key", "set", "MY_KEY", stdin=terminal) as process:
-        assert process.stderr.read(len("MY_KEY: ")) == "MY_KEY: "
+        prompt = "Paste MY_KEY (it is not shown): "
+        assert process.stderr.read(len(prompt)) == prompt
         assert not termios.tcgetattr(terminal)[3] & termios.ECHO
         if interrupt:
             process.send_signal(signal.SIGINT)

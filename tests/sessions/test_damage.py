@@ -20,7 +20,7 @@ def log(dsh):
 
 
 def test_a_changed_message_is_found_and_not_papered_over(log, session):
-    assert "4 requests rebuilt just as sent" in session("check").out
+    assert "matches what was sent in 4 requests" in session("check").out
     changed = log.read_bytes().replace(b"first answer", b"other answer")
     log.write_bytes(changed)
     checked = session("check")
@@ -82,7 +82,7 @@ def test_a_log_of_format_1_still_checks_and_resumes(dsh, session):
     path = dsh.home / "sessions" / folder_name(str(dsh.workspace)) / "format-1" / "session.jsonl"
     dsh.file(path, sample.replace('"cwd":"/tmp/project"', f'"cwd":"{dsh.workspace}"', 1))
     checked = session("check")
-    assert checked.code == 0 and "5 requests rebuilt" in checked.out
+    assert checked.code == 0 and "sent in 5 requests" in checked.out
     assert dsh.turn(say("still here"), resume=True).answer == "still here"
     assert "你好" in dsh.requests[-1].body.decode()
 
@@ -121,7 +121,7 @@ def test_a_log_that_came_through_windows_and_an_editor_is_sound(dsh, log, sessio
     assert session("check", "--dry-run").code == session("search", "second").code == 0
     assert dsh.turn(say("third"), resume=True).answer == "third"
     assert session("search", "third").code == session("replay").code == 0
-    assert "5 requests rebuilt" in session("check", "--dry-run").out
+    assert "sent in 5 requests" in session("check", "--dry-run").out
 
 
 async def test_a_reply_that_a_plugin_wrote_before_any_request_is_not_damage(dsh):

@@ -110,7 +110,7 @@ def test_failures_steering_and_compactions_replay(dsh, session):
     trio.run(main)
     assert b"characters cut" in dsh.requests[4].body
     assert session("replay") == (0, "5 requests replayed, with no difference.\n", "")
-    assert "5 requests rebuilt" in session("check").out
+    assert "sent in 5 requests" in session("check").out
 
 
 def test_the_flags_of_each_run_are_replayed_and_no_check_is_run(dsh, session):

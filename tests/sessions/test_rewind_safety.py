@@ -56,8 +56,11 @@ def test_a_move_is_undone_as_a_move(dsh, session, small_limit, command):
     before, inode = picture(dsh.workspace), (dsh.workspace / "notes").stat().st_ino
     shell(dsh, command)
     after = picture(dsh.workspace)
-    assert "  move  " in session("rewind", "--dry-run").out and picture(dsh.workspace) == after
-    assert session("rewind").code == 0 and picture(dsh.workspace) == before
+    preview = session("rewind", "--dry-run").out
+    assert "  move  " in preview and picture(dsh.workspace) == after
+    done = session("rewind")
+    assert done.code == 0 and picture(dsh.workspace) == before
+    assert f"with {preview.split('would change ')[1].split('.')[0]} restored" in done.out
     assert (dsh.workspace / "notes").stat().st_ino == inode
     assert session("rewind", "--undo").code == 0 and picture(dsh.workspace) == after
 

@@ -21,6 +21,7 @@ from dsh_plugins.batch.cluster.budget import Claims, Limits, WorkerBudget
 from dsh_plugins.batch.copies import snapshots
 from dsh_plugins.batch.copies.snapshots import Origin
 from dsh_plugins.batch.job import Host, Job, Result, failure, new_partial_folder, result_of, run_job
+from dsh_plugins.kit.extras import install_advice
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.2
@@ -82,8 +83,8 @@ async def connect(
     try:
         from distributed import Client
     except ImportError as error:
-        advice = "Install dsh with its extra `dask`, here and on the workers."
-        raise ConfigError(f"--scheduler needs Dask. {advice}") from error
+        advice = install_advice("dask")
+        raise ConfigError(f"--scheduler needs Dask, here and on the workers. {advice}") from error
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # dsh reports failures itself
     token, topic = trio.lowlevel.current_trio_token(), f"dsh-{os.urandom(8).hex()}"
 

@@ -169,7 +169,7 @@ class Lsp:
             if await server.installed():
                 return server, language
             tried.append(choice.command)
-        wanted = f"one of {', '.join(tried)}" if tried else "one, and name it in the row tool-lsp"
+        wanted = " or ".join(tried) or "one, and name it in the row tool-lsp"
         raise ToolError(
             f"there is no language server for {extension or 'such'} files. Use grep, or have the"
             f" user install {wanted}.",

@@ -102,6 +102,8 @@ class Management:
         return config
 
     def _config(self, name: str, folder: str) -> ServerConfig:
-        if name not in (servers := servers_of(self._ctx, folder, folder)):
-            raise ConfigError(f"there is no MCP server {name!r}.{nearest(name, servers)}")
+        problems: list[str] = []  # they matter only if they hide this server
+        if name not in (servers := servers_of(self._ctx, folder, folder, problems.append)):
+            missing = f"there is no MCP server {name!r}.{nearest(name, servers)}"
+            raise ConfigError("\n".join([missing, *problems]))
         return servers[name].config

@@ -55,9 +55,9 @@ def confinement(view: View, env: Mapping[str, str], *, keep_dac: bool) -> Confin
 
 def gaps() -> list[str]:
     found = [
-        "protected files that do not exist yet can be made, and are set aside after the call",
-        "a repository that is new in this turn has no mounts, and is checked after each call",
-        "a job can be quicker than the mask over a new secret file, and is then stopped",
+        "a command can create a protected file that does not exist yet; dsh then moves it aside",
+        "a command can change git hooks in a repository made in this turn; dsh then undoes that",
+        "a background job can read a new secret file before it is masked; dsh then stops the job",
     ]
     if landlock.abi() < 6:
         found.append("abstract sockets can be reached")

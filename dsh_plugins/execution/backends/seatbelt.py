@@ -89,7 +89,7 @@ def arguments(view: View) -> list[str]:
 def gaps() -> list[str]:
     return [
         "a process that starts a session of its own can outlive the run",
-        "protected files that do not exist yet can be made, and are set aside after the call",
+        "a command can create a protected file that does not exist yet; dsh then moves it aside",
         "git's config, and hooks of nested repositories, can be changed and are mended afterwards",
         "secret files cannot be masked, so commands cannot read them at all",
         "/tmp cannot be private, so it is closed and commands must use $TMPDIR",

@@ -9,6 +9,7 @@ import trio
 
 from dsh_hookspecs.errors import ModelError
 from dsh_hookspecs.models import OnDeltas, Provider, Reply, Request, Route
+from dsh_plugins.kit.extras import install_advice
 from dsh_plugins.models.protocols.wire import Wire
 from dsh_plugins.models.transport import Transport
 
@@ -52,10 +53,7 @@ class Cloud(ABC):
         try:
             yield
         except ImportError as error:
-            problem = (
-                f"this provider needs the package {error.name}. Install dsh with its"
-                f" `{self.extra}` extra, as in `pip install '.[{self.extra}]'` in its folder."
-            )
+            problem = f"this provider needs the package {error.name}. {install_advice(self.extra)}"
             raise ModelError(problem, "MISSING_CREDENTIAL") from error
 
     async def signed_in(self, blocking: Callable[[], T]) -> T:

@@ -59,7 +59,7 @@ class GoalDriver:
             fields["reason"] = reason if action in ("pause", "blocked") else ""
         goal = goal._replace(revision=goal.revision + 1, **fields)
         if action == "resume" and goal.rounds >= goal.max_rounds:
-            problem = f"all {goal.max_rounds} rounds are used. Resume it with more rounds."
+            problem = f"the goal has no round left. Resume it with a limit above {goal.rounds}."
             raise ToolError(problem, "GOAL_ROUNDS")
         return self._change(action, goal)
 

@@ -15,6 +15,7 @@ from dsh_hookspecs.events import Event
 from dsh_hookspecs.execution import SandboxPolicy
 from dsh_hookspecs.sessions import SessionInfo
 from dsh_plugins.kit import json
+from dsh_plugins.kit.extras import install_advice
 from dsh_plugins.sessions.checkpoints.applying import set_back_copy
 from dsh_plugins.sessions.checkpoints.workspace import secret_places
 from dsh_plugins.sessions.replay.player import Player
@@ -22,10 +23,7 @@ from dsh_plugins.sessions.replay.recording import Recording
 
 _LEFT_OUT = ("hmr", "hooks", "session-telemetry", "session-title")
 """The beginnings of the ids of rows that act on the world."""
-_CLOCK_ADVICE = (
-    "\nIf only a date or time differs, install dsh with its extra `replay-clock`."
-    " Plugins then see the recorded time."
-)
+_CLOCK_ADVICE = "If only a date or time differs, an extra lets plugins see the recorded time."
 
 
 class Options(NamedTuple):
@@ -73,7 +71,7 @@ async def replay(
             ) as tree:
                 difference = await player.play(tree)
     if difference and not set_clock:
-        difference += _CLOCK_ADVICE
+        difference += f"\n{_CLOCK_ADVICE}\n{install_advice('replay-clock')}"
     return player.compared, difference
 
 

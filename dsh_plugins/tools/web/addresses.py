@@ -38,9 +38,10 @@ async def resolve(host: str, allowed: Sequence[Network]) -> list[str]:
     addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
     for address in addresses:
         if not (is_public(address) or any(ipaddress.ip_address(address) in n for n in allowed)):
+            named = host if host == address else f"{host} ({address})"
             raise ToolError(
-                f"{host} is at {address}, which is not a public address. The user can list it"
-                " under allowNetworks in the row tool-web.",
+                f"{named} is not a public address. The user can list it under allowNetworks in"
+                " the row tool-web.",
                 "WEB_BLOCKED",
             )
     return addresses
