@@ -264,6 +264,7 @@ class Transcript:
             reply = self._end_reply(payload.failure)
         if isinstance(payload, events.RequestRetried):
             reply.retry_in_ms, self._asked_at = payload.delay_ms, now + int(payload.delay_ms)
+            reply.retry = payload.retry, payload.max_retries
         elif isinstance(payload, events.FallbackChosen):
             reply.fallback, self._asked_at = payload.to, now
         return None

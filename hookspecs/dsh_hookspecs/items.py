@@ -96,6 +96,8 @@ class ReplyItem(Item):
     failure: Failure | None = None
     retry_in_ms: float | None = None
     """After a failure, how long dsh waits before it sends the request again."""
+    retry: tuple[int, int] | None = None
+    """With `retry_in_ms`, the number of the coming retry, and how many there can be."""
     fallback: str | None = None
     """After a failure, the model that takes over."""
 

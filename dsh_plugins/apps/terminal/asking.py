@@ -11,6 +11,7 @@ from dsh_hookspecs.terminal import Option
 from dsh_hookspecs.trust import Trust
 from dsh_plugins.apps.terminal import markdown, text
 from dsh_plugins.apps.terminal.dialog import Picker, Question
+from dsh_plugins.apps.terminal.diffs import diff_lines
 from dsh_plugins.apps.terminal.screen import Screen
 from dsh_plugins.apps.terminal.service import TerminalService
 from dsh_plugins.apps.terminal.text import BOLD, DIM, WARN, Line
@@ -66,15 +67,20 @@ def _asker(terminal: TerminalService, agent: Agent) -> str:
 
 def _subject(request: Request, who: str, width: int) -> list[Line]:
     """Draw what is to be approved, with nothing cut off or hidden."""
-    lines = text.lines(text.visible(f"? {who}{request.call.name}: {request.reason}"), WARN)
+    heading = text.visible(f"? {who}{request.call.name} needs your approval")
+    lines = text.lines(heading, f"{WARN} {BOLD}")
+    lines += [*text.lines(f"Reason: {text.visible(request.reason)}", WARN, "  "), []]
     if request.kind == "plan":
-        lines += [[], *markdown.render(request.detail, width)]
+        lines += markdown.render(request.detail, width)
     elif request.kind == "diff":
-        lines += text.diff_lines(text.visible(request.detail), "    ")
+        lines += diff_lines(text.visible(request.detail), "    ")
     else:
-        lines += text.lines(text.visible(request.detail), "", "    ")
+        lines += text.lines(text.visible(request.detail), BOLD, "    ")
     if request.rule:
-        lines += text.lines(f"The rule for always: {text.visible(request.rule)}", DIM, "  ")
+        lines += [
+            [],
+            *text.lines(f'"Always" adds the rule {text.visible(request.rule)}', DIM, "  "),
+        ]
     return [[], *lines]
 
 

@@ -17,7 +17,7 @@ from dsh_hookspecs.commands import CommandResult, Commands
 from dsh_hookspecs.conversations import Conversation, Conversations, LeaveReason
 from dsh_hookspecs.items import Update
 from dsh_hookspecs.terminal import Terminal
-from dsh_plugins.apps.terminal import asking, keys, live, markdown, own_keys
+from dsh_plugins.apps.terminal import asking, help, keys, live, markdown, own_keys
 from dsh_plugins.apps.terminal.completion import Suggestions
 from dsh_plugins.apps.terminal.copying import copy
 from dsh_plugins.apps.terminal.printer import Printer
@@ -99,6 +99,7 @@ class Chat:
             public.panel("calls", self._work.calls, order=10),
             public.panel("spinner", self._work.spinner, order=90),
             public.completions("resume", complete_session),
+            public.picker("help", partial(help.show, terminal)),
             *own_keys.add(public, screen),
         ):
             self._cleanup.callback(undo)
@@ -129,6 +130,9 @@ class Chat:
                 await self._start("", partial(self._press, words))
             elif kind == "copy":
                 self._nursery.start_soon(self._copy, words)
+            elif kind == "take back":
+                self._unsent.take_back()
+                self._changed()
             elif kind != "interrupt":
                 await self._start(words, partial(self._submit, words, steer=kind == "send"))
             elif self._commands:
@@ -162,7 +166,7 @@ class Chat:
         scope.on("agent_status", self._changed)
         if commands := scope.get(Commands):
             self.sessions.register(commands)
-            commands.register("keys", lambda *_: own_keys.listing(terminal), "List the keys")
+            commands.register("keys", lambda *_: help.key_list(terminal), "List the keys")
             commands.register("quit", self._quit, "Leave")
             commands.register("exit", self._quit, "The same as /quit", fallback=True)
         self._changed()

@@ -18,6 +18,8 @@ _SAID_CHARS = 4000
 _NOTABLE_SECONDS = 3
 _ROWS_PER_LINE = 3
 """A longer line of a call's output or diff is cut, except in the pager."""
+_HEADING_ROWS = 4
+_MIN_SUBJECT_COLUMNS = 10
 _INDENT = "    "
 
 
@@ -46,7 +48,8 @@ def item_lines(item: Item, *, whole: bool) -> list[Line]:
         case TurnItem(outcome=end) if end.kind == "interrupted":
             return text.lines("This turn was cut off, because dsh stopped unexpectedly.", WARN)
         case TurnItem(outcome=end, failed=True):
-            return text.lines(f"{end.code or end.kind}: {end.message}", BAD)
+            *rows, last = text.lines(f"✗ Error: {end.message}", BAD)
+            return [*rows, [*last, (DIM, f" ({text.one_line(end.code or end.kind)})")]]
         case items.CompactionItem(ended=ended, failed=False) if ended:
             return text.lines(f"The conversation was shortened to {ended.tokens:,} tokens.", DIM)
         case Notice(payload=events.GoalChanged(operation="round", goal=goal)) if goal:
@@ -61,7 +64,7 @@ def item_lines(item: Item, *, whole: bool) -> list[Line]:
 
 
 def _whole_reply(reply: ReplyItem, width: int) -> list[Line]:
-    thought = reply.reasoning.strip()
+    thought = markdown.with_plain_titles(reply.reasoning.strip())
     rows = [[(DIM, "∴ Thought")], *text.lines(thought, DIM, _INDENT), []] if thought else []
     rows += markdown.render(reply.text, width)
     return rows + (text.lines(reply.failure.message, BAD) if reply.failure else [])
@@ -92,10 +95,26 @@ def call_drawing(terminal: TerminalService, call: CallItem, *, whole: bool = Fal
     def draw(width: int) -> list[Line]:
         if whole:
             return [[*head, (DIM, took)], *body]
-        heading = [*text.fit(head, width - len(took)), (DIM, took)]
-        return [heading, *(text.fit(row, _ROWS_PER_LINE * (width - len(_INDENT))) for row in body)]
+        heading = _heading(head[:2], call.action.command or subject, width - len(took))
+        heading[-1].append((DIM, took))
+        return [*heading, *(text.fit(row, _ROWS_PER_LINE * (width - len(_INDENT))) for row in body)]
 
     return draw
+
+
+def _heading(start: Line, subject: str, width: int) -> list[Line]:
+    """Put a call's subject beside its name. A command keeps its lines, up to a few rows."""
+    margin = text.width_of(start) + 1
+    room = max(_MIN_SUBJECT_COLUMNS, width - margin - 2)
+    lines = text.lines(subject.strip()[:_SAID_CHARS])
+    rows = [(n, row) for line in lines for n, row in enumerate(text.wrap(line, room))]
+    heading = [[*start, ("", " "), *rows[0][1]]]
+    heading += [
+        [(text.CONTINUED if n else "", " " * margin), *row] for n, row in rows[1:_HEADING_ROWS]
+    ]
+    if len(rows) > _HEADING_ROWS:
+        heading[-1].append((DIM, "…"))
+    return heading
 
 
 def _body(terminal: TerminalService, call: CallItem, whole: bool) -> list[Line]:

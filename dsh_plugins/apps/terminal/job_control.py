@@ -7,6 +7,7 @@ import os
 import signal
 import termios
 import threading
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -17,12 +18,15 @@ if TYPE_CHECKING:
     from dsh_plugins.apps.terminal.screen import Screen
 
 _SECONDS_TO_STOP = 1
+_SECONDS_BETWEEN_LOOKS = 0.05
 
 
 class JobControl:
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
-        self._continued = threading.Event()
+        self.closing = threading.Event()
+        self._continued, self._resumed = threading.Event(), trio.Event()
+        self._to_stop = os.getpid()
         self._is_suspending = False
         self._raw_mode: list[Any] = []
         self._other_sigint_handler: Any = lambda *_: None
@@ -31,15 +35,40 @@ class JobControl:
         self._raw_mode = termios.tcgetattr(self._screen.app.input.fileno())
 
     def suspend(self) -> None:
-        def stop() -> None:
-            self._continued.clear()
-            self._is_suspending = True
-            os.kill(0, signal.SIGTSTP)
-            # Another thread gets the signal. Without this wait, this one would return to raw mode
-            # before the stop, and the shell would undo that. With no shell, nothing stops.
-            self._continued.wait(_SECONDS_TO_STOP)
+        """Stop the whole process group, as Ctrl-Z does outside raw mode."""
+        self._to_stop = 0
+        os.kill(os.getpid(), signal.SIGTSTP)
 
-        run_in_terminal(stop)
+    async def follow_stops(self) -> None:
+        """Give the terminal back before each stop, also before one that comes from outside."""
+        while True:
+            with trio.open_signal_receiver(signal.SIGTSTP) as stops:
+                await anext(stops)
+            self._continued.clear()
+            self._resumed = trio.Event()
+            self._screen.in_thread(
+                self._stop if self._screen.is_editing else partial(run_in_terminal, self._stop)
+            )
+            await self._resumed.wait()  # until then, the signal has its usual effect
+
+    def _stop(self) -> None:
+        self._is_suspending = True
+        os.kill(self._to_stop, signal.SIGTSTP)
+        # Another thread gets the signal. Without this wait, this one would return to raw mode
+        # before the stop, and the shell would undo that. With no shell, nothing stops.
+        self._continued.wait(_SECONDS_TO_STOP)
+        self._wait_for_foreground()
+        self._to_stop = os.getpid()
+        self._screen.in_trio(self._resumed.set)
+
+    def _wait_for_foreground(self) -> None:
+        """After `bg` or `kill %1`, to read the terminal or set its mode would stop dsh anew."""
+        fd = self._screen.app.input.fileno()
+        with contextlib.suppress(OSError):  # the terminal has gone, or has no job control
+            while os.tcgetpgrp(fd) != os.getpgrp():
+                if self.closing.wait(_SECONDS_BETWEEN_LOOKS):
+                    with open(os.devnull) as nothing:  # prompt_toolkit would do both as it ends
+                        os.dup2(nothing.fileno(), fd)
 
     def edit_draft(self) -> None:
         screen, composer = self._screen, self._screen.composer
@@ -72,6 +101,7 @@ class JobControl:
 
     def _take_back(self) -> None:
         app, was_suspending, self._is_suspending = self._screen.app, self._is_suspending, False
+        self._wait_for_foreground()
         if self._raw_mode and not self._screen.is_editing:
             with contextlib.suppress(termios.error):  # the terminal has gone
                 termios.tcsetattr(app.input.fileno(), termios.TCSANOW, self._raw_mode)

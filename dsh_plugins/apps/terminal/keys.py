@@ -21,7 +21,7 @@ HELP = {
     "Tab": "Complete, or queue for the next turn",
     "Ctrl-J": "New line; also Alt-Enter or \\ Enter",
     "Esc": "Interrupt",
-    "Up, Down": "Recall an earlier message",
+    "Up, Down": "Recall an earlier or a waiting message",
     "PgUp, PgDn": "Scroll; so does the mouse wheel",
     "Ctrl-G": "Edit the message in $EDITOR",
     "@": "Attach a file",
@@ -38,7 +38,7 @@ _SHIFT_ENTER = ("\x1b[13;2u", "\x1b[27;2;13~")
 
 
 class Input(NamedTuple):
-    kind: Literal["send", "queue", "key", "copy", "interrupt", "leave"]
+    kind: Literal["send", "queue", "key", "copy", "take back", "interrupt", "leave"]
     text: str = ""
 
 
@@ -133,6 +133,10 @@ def _bind_composer(keys: KeyBindings, screen: Screen) -> None:
     def recall(event: KeyPressEvent) -> None:
         (draft.auto_up if event.key_sequence[0].key == "up" else draft.auto_down)()
         composer.to_complete = ""  # or a menu would take the next arrow
+
+    @keys.add("up", filter=Condition(lambda: screen.can_take_back))
+    def take_back(event: KeyPressEvent) -> None:
+        screen.tell(Input("take back"))
 
     keys.add("c-g", filter=composing)(lambda event: screen.job_control.edit_draft())
 

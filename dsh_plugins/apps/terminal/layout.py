@@ -24,10 +24,6 @@ if TYPE_CHECKING:
 _MENU_ROWS = 8
 _DRAFT_ROWS = 12
 _MORE_BELOW = "↓ There is more below · PgDn or End"
-_PLACEHOLDERS = {
-    False: "Type a task · / for commands · @ for files",
-    True: "Enter steers · Tab queues for the next turn",
-}
 
 
 def move_focus(screen: Screen) -> None:
@@ -47,9 +43,7 @@ def arrange(screen: Screen) -> Layout:
     paging = Condition(lambda: screen.pager is not None)
     empty = Condition(lambda: not (composer.draft.text or composer.dialog))
     hidden = ConditionalProcessor(PasswordProcessor(), secret)
-    placeholder = AfterInput(
-        lambda: _PLACEHOLDERS[screen.working][: screen.width - 3], f"class:{DIM}"
-    )
+    placeholder = AfterInput(lambda: _placeholder(screen)[: screen.width - 3], f"class:{DIM}")
 
     def field(control: BufferControl) -> Window:
         return Window(
@@ -75,6 +69,14 @@ def arrange(screen: Screen) -> Layout:
         lambda selected: screen.tell(Input("copy", selected)),
     )
     return Layout(WholeWindow(parts, mouse.handle), composer.draft)
+
+
+def _placeholder(screen: Screen) -> str:
+    if screen.can_take_back:
+        return "Enter steers · Tab queues · Up edits what is waiting"
+    if screen.working:
+        return "Enter steers · Tab queues for the next turn"
+    return "Type a task · / for commands · @ for files"
 
 
 def _above(screen: Screen, width: int, height: int) -> list[Line]:
@@ -104,7 +106,10 @@ def _below(screen: Screen) -> list[Line]:
         footer = screen.remark or waiting + screen.pager.footer()
         return [text.fit([("reverse", f" {footer} ")], width)]
     rows = _menu_rows(menu, width, screen.height // 3) if menu else screen.status
-    rule = [(DIM, "── "), (ACCENT, f"{screen.remark} ")] if screen.remark else []
+    remark = screen.remark
+    if menu and len(rows) < len(menu.options):
+        remark = f"{(menu.selected or 0) + 1}/{len(menu.options)}"
+    rule = [(DIM, "── "), (ACCENT, f"{remark} ")] if remark else []
     rule += _rule(width - text.width_of(rule))
     return [text.fit(row, width) for row in (rule, *rows)]
 

@@ -13,6 +13,7 @@ _MAX_TOKENS = 10_000
 _ATTRIBUTES = ("bold", "dim", "italic", "underline", "strike")
 _COLOURS = {"red": BAD, "green": GOOD, "cyan": ACCENT, "magenta": WARN}
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})(.*)")
+_BOLD_LINE = re.compile(r"^\*\*([^*\n]+?)[.:]?\*\*$", re.MULTILINE)
 _rendering = threading.Lock()
 """Several threads render, and the libraries set themselves up at their first use."""
 
@@ -85,13 +86,17 @@ def render(source: str, width: int) -> list[Line]:
     return lines(source) if _letters("".join(shown)) < _letters(source) else drawn
 
 
+def with_plain_titles(reasoning: str) -> str:
+    """Reasoning is shown as written, except for the bold lines that many models use as titles."""
+    return _BOLD_LINE.sub(r"\1:", reasoning)
+
+
 def _letters(text: str) -> int:
     return sum(map(str.isalpha, text))
 
 
 def _draw(tokens: list[Any], width: int) -> list[Line]:
     """Draw code apart from the prose, unwrapped and without padding, so that it can be copied."""
-    from rich.markdown import Markdown
     from rich.syntax import Syntax
 
     code_theme, rows = _themes()[1], list[Line]()
@@ -100,9 +105,11 @@ def _draw(tokens: list[Any], width: int) -> list[Line]:
             for token in run:
                 code = token.content.rstrip().expandtabs(4)
                 syntax = Syntax(code, token.info.partition(" ")[0] or "text", theme=code_theme)
-                rows += [[], *_rows(syntax, max(map(columns, code.split("\n"))) + 2)]
+                drawn = _rows(syntax, max(map(columns, code.split("\n"))) + 2)
+                is_coloured = any(style for row in drawn for style, _ in row)
+                rows += [[], *(drawn if is_coloured else lines(code, ACCENT))]  # unlike prose
         else:
-            markdown = Markdown("", code_theme=code_theme, hyperlinks=False)
+            markdown = _markdown_class()("", code_theme=code_theme, hyperlinks=False)
             markdown.parsed = list(run)
             for token in markdown.parsed:
                 token.tag = "h2" if token.tag == "h1" else token.tag  # rich would centre it
@@ -137,6 +144,22 @@ def _style(style: Any) -> str:
     names = [name for name in _ATTRIBUTES if getattr(style, name)]
     colour = style.color.name if style.color else ""
     return " ".join([*names, _COLOURS[colour]] if colour in _COLOURS else names)
+
+
+@cache
+def _markdown_class() -> Any:
+    """Adapt rich's renderer, which leaves out the full stop after the number of a list item."""
+    from rich.markdown import ListItem, Markdown
+
+    class NumberedItem(ListItem):
+        def render_number(self, *arguments: Any) -> Any:
+            number, *rest = super().render_number(*arguments)
+            return [number._replace(text=f"{number.text[1:-1]}. "), *rest]  # type: ignore[union-attr]
+
+    class WithFullStops(Markdown):
+        elements = Markdown.elements | {"list_item_open": NumberedItem}
+
+    return WithFullStops
 
 
 @cache

@@ -1,12 +1,10 @@
-"""The keys for the pager and the history, and the list of all keys."""
+"""The keys for the pager and the history."""
 
 import trio
 
 from dsh_hookspecs import Undo
 from dsh_hookspecs.terminal import Option, Terminal
-from dsh_plugins.apps.terminal import keys
 from dsh_plugins.apps.terminal.screen import Screen
-from dsh_plugins.apps.terminal.service import TerminalService
 from dsh_plugins.kit import Agent
 
 
@@ -27,12 +25,3 @@ def add(terminal: Terminal, screen: Screen) -> list[Undo]:
         terminal.key("c-t", page, about),
         terminal.key("c-r", search_history, "Search your earlier messages"),
     ]
-
-
-def listing(terminal: TerminalService) -> str:
-    added: dict[str, list[str]] = {}
-    for key in terminal.keys.current.values():
-        added.setdefault(key.description, []).append(keys.name_of(key.id))
-    rows = keys.HELP | {", ".join(names): description for description, names in added.items()}
-    width = max(map(len, rows))
-    return "\n".join(f"{name:<{width}}  {description}" for name, description in rows.items())

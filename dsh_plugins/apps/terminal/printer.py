@@ -14,7 +14,7 @@ from dsh_plugins.apps.terminal.text import DIM, WARN, Line
 from dsh_plugins.apps.terminal.viewport import EMPTY, Block, Drawing
 
 _REPLAYED_ITEMS = 1000
-_THOUGHT_ROWS = 3
+_THOUGHT_ROWS = 8
 
 
 class Printer:
@@ -80,9 +80,6 @@ class Printer:
         self._commit(self._stream.finish())
         if self._streamed and not reply.message:
             self._note("The reply above was cut off, and has been discarded.", WARN)
-        if reply.failure and reply.retry_in_ms is not None:
-            wait = f"Trying again in {reply.retry_in_ms / 1000:.1f} s"
-            self._note(f"{wait}: {reply.failure.message}", WARN)
         self._streamed, self._thought_start, self._thought_end = False, "", ""
 
     def _commit(self, blocks: list[tuple[str, bool]]) -> None:
@@ -97,7 +94,7 @@ class Printer:
         self._unfinished = "", ""
 
     def _fold_thought(self) -> None:
-        if thought := text.one_line(self._thought_start):
+        if thought := text.one_line(markdown.with_plain_titles(self._thought_start)):
             self._drop_unfinished()
             self._show(lambda width: [text.fit([(DIM, f"∴ Thought (Ctrl-O): {thought}")], width)])
         self._thought_start = self._thought_end = ""
@@ -111,4 +108,5 @@ class Printer:
 
 
 def _last_thoughts(thought: str, width: int) -> list[Line]:
-    return text.wrap([(DIM, " ".join(thought.split()))], width - 1)[-_THOUGHT_ROWS:]
+    lines = text.lines(markdown.with_plain_titles(thought).strip(), DIM)
+    return [row for line in lines for row in text.wrap(line, width - 1)][-_THOUGHT_ROWS:]

@@ -105,6 +105,12 @@ class Screen:
     def height(self) -> int:
         return max(5, self.app.output.get_size().rows)
 
+    @property
+    def can_take_back(self) -> bool:
+        """Whether Up moves the waiting messages into the composer, instead of recalling one."""
+        is_free = not (self.composer.draft.text or self.composer.dialog)
+        return self.working and bool(self.waiting) and is_free
+
     # For the trio side
 
     @contextlib.asynccontextmanager
@@ -130,6 +136,7 @@ class Screen:
             async with open_nursery() as nursery:
                 nursery.start_soon(trio.to_thread.run_sync, run)
                 nursery.start_soon(self.job_control.follow_continues)
+                nursery.start_soon(self.job_control.follow_stops)
                 nursery.start_soon(self._follow_resizes)
                 try:
                     await started.wait()
@@ -149,6 +156,7 @@ class Screen:
 
     def close(self) -> None:
         """Give the terminal back. What is shown from now on is still printed at the end."""
+        self.job_control.closing.set()
         self.in_thread(lambda: self.app.is_running and not self.app.is_done and self.app.exit())
 
     def refresh(self) -> None:

@@ -49,7 +49,12 @@ async def complete_session(agent: Agent, earlier: str) -> list[Option]:
 
 
 def _when(summary: Summary) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.updated_at / 1000))
+    minutes = int(time.time() - summary.updated_at / 1000) // 60
+    if minutes >= 24 * 60:
+        return time.strftime("%Y-%m-%d", time.localtime(summary.updated_at / 1000))
+    if minutes >= 60:
+        return f"{minutes // 60} h ago"
+    return f"{minutes} min ago" if minutes > 0 else "just now"
 
 
 async def _preview(sessions: Sessions, info: SessionInfo) -> list[Text]:

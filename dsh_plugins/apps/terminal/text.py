@@ -16,7 +16,8 @@ Line = list[tuple[str, str]]
 BOLD, DIM, ACCENT, GOOD, BAD, WARN = "bold", "dim", "accent", "good", "bad", "warn"
 COLOURS = {DIM: "#808080", ACCENT: "#008787", GOOD: "#008700", BAD: "#d75f5f", WARN: "#af5faf"}
 """Middle tones of the 256 colours, readable on white and on black. The basic 16 are often not."""
-_STYLES = (BOLD, *COLOURS)
+MARKED = "reverse"
+_STYLES = {BOLD, MARKED, *COLOURS}
 CONTINUED = "class:continued"
 """The style of the indent, perhaps empty, with which each further row of a wrapped line starts."""
 _SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
@@ -72,18 +73,13 @@ def lines(text: str, style: str = "", indent: str = "") -> list[Line]:
     return [[(style, indent + line)] for line in plain(text).expandtabs(4).split("\n")]
 
 
-def diff_lines(diff: str, indent: str = "") -> list[Line]:
-    styles = {"+": GOOD, "-": BAD, "@": DIM}
-    return [lines(line, styles.get(line[:1], ""), indent)[0] for line in diff.split("\n")]
-
-
 def cleaned(texts: Iterable[Text]) -> list[Line]:
     """Turn what a plugin wants drawn into lines that are safe to draw."""
     rows: list[Line] = []
     for text in [texts] if isinstance(texts, str) else texts:
         rows.append([])
         for style, piece in [("", text)] if isinstance(text, str) else text:
-            first, *others = lines(piece, style if style in _STYLES else "")
+            first, *others = lines(piece, style if _STYLES.issuperset(style.split()) else "")
             rows[-1] += first
             rows += others
     return rows
@@ -180,7 +176,7 @@ def highlighted(line: Line, part: range) -> Line:
     if not part:
         return line
     before, middle, after = _three_parts(line, part)
-    return [*before, ("reverse", unstyled(middle)), *after]
+    return [*before, (MARKED, unstyled(middle)), *after]
 
 
 def fragments(rows: Iterable[Line]) -> Line:

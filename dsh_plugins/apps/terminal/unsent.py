@@ -34,6 +34,16 @@ class UnsentMessages:
             if message.id in self._returned:
                 self._conversation.edit(message.id, None)
 
+    def take_back(self) -> None:
+        """Move the waiting messages that were typed here into the composer. The turn goes on."""
+        ids = [
+            each.message.id for each in self._conversation.queued if each.message.id in self._sent
+        ]
+        for id in ids:
+            self._conversation.edit(id, None)
+        if ids:
+            self._screen.restore("\n".join(map(self._sent.pop, ids)))
+
     def follow(self, item: Item) -> None:
         """Give back the messages that a hook or a failure kept out of a turn."""
         if isinstance(item, TurnItem) or (isinstance(item, Boundary) and item.kind == "step_start"):

@@ -1,5 +1,6 @@
 """The panels that show what is under way: running calls with their last lines, and the spinner."""
 
+import math
 import time
 
 from dsh_hookspecs import items
@@ -8,7 +9,7 @@ from dsh_hookspecs.terminal import Text
 from dsh_plugins.apps.terminal import text
 from dsh_plugins.apps.terminal.drawing import call_drawing
 from dsh_plugins.apps.terminal.service import TerminalService
-from dsh_plugins.apps.terminal.text import ACCENT, DIM
+from dsh_plugins.apps.terminal.text import ACCENT, DIM, WARN
 from dsh_plugins.kit import Agent
 from dsh_plugins.kit.processes import as_text
 
@@ -46,7 +47,24 @@ class WorkPanel:
             return []
         frame = _SPINNER[int(seconds * 10) % len(_SPINNER)]
         hint = f" ({text.elapsed(seconds)} · Esc interrupts)"
-        return [[(ACCENT, f"{frame} "), ("", self._activity(agent)), (DIM, hint)]]
+        activity, *details = self._retry(agent) or [self._activity(agent)]
+        rows = [
+            row
+            for line in details
+            for row in text.wrap_indented([(WARN, f"  {line}")], self._terminal.width - 1)
+        ]
+        return [[(ACCENT, f"{frame} "), ("", activity), (DIM, hint)], *rows]
+
+    def _retry(self, agent: Agent) -> list[str]:
+        """Count down to the next attempt, and say why the last one failed."""
+        reply = self._terminal.conversation.transcript.reply
+        is_current = reply and agent.status == "running" and reply.turn == agent.session.turn
+        if not (is_current and reply and reply.retry and reply.failure and reply.end):
+            return []
+        seconds = math.ceil((reply.end + (reply.retry_in_ms or 0)) / 1000 - time.time())
+        wait = f" in {text.elapsed(seconds)}" if seconds > 0 else ""
+        number, most = reply.retry
+        return [f"Retry {number} of {most}{wait}", text.one_line(reply.failure.message)]
 
     def _activity(self, agent: Agent) -> str:
         transcript = self._terminal.conversation.transcript

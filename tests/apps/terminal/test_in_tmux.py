@@ -53,6 +53,27 @@ def test_enter_sends_after_ctrl_z_and_fg(dsh, tmux):
     wait_until(lambda: "second reply" in shown(tmux))
 
 
+def test_a_stop_from_outside_gives_the_terminal_back_and_kill_ends_a_stopped_dsh(dsh, tmux):
+    dsh.script(say("first reply"), say("second reply"))
+    tmux("send-keys", "set -b", "Enter")  # the shell then reports a job's end at once
+    start(tmux, "Go on")
+    wait_until(lambda: "first reply" in shown(tmux))
+    shell = tmux("display", "-p", "#{pane_pid}").strip()
+    in_front = subprocess.check_output([need("ps"), "-o", "tpgid=", "-p", shell])
+    os.kill(int(in_front), signal.SIGTSTP)
+    wait_until(lambda: "Stopped" in shown(tmux))
+    assert tmux("display", "-p", "#{alternate_on} #{mouse_any_flag} #{wrap_flag}") == "0 0 1\n"
+    tmux("send-keys", "bg; fg", "Enter")
+    wait_until(lambda: "% context" in shown(tmux))
+    tmux("send-keys", "again", "Enter")
+    wait_until(lambda: "second reply" in shown(tmux))
+    tmux("send-keys", "C-z")
+    wait_until(lambda: shown(tmux).count("Stopped") == 2)
+    tmux("send-keys", "kill %1", "Enter")
+    wait_until(lambda: "Exit 143" in shown(tmux))
+    assert tmux("display", "-p", "#{alternate_on} #{mouse_any_flag} #{wrap_flag}") == "0 0 1\n"
+
+
 def test_ctrl_c_ends_only_the_editor_and_a_kill_leaves_the_terminal_usable(dsh, tmux):
     editor = dsh.file("editor", "#!/bin/sh\necho $PPID > pid; echo editing; exec sleep 600")
     editor.chmod(0o755)

@@ -144,7 +144,7 @@ def test_always_opens_a_folder_for_later_commands_too(dsh):
     dsh.script(first, second, say("finished"))
     with open_terminal(dsh, "Go on") as terminal:
         terminal.shows("always in this project (a, Enter)")
-        assert "The rule for always: " in terminal.text
+        assert '"Always" adds the rule ' in terminal.text
         terminal.shows("and Enter · Esc")
         terminal.type("a")  # perhaps the start of "also", typed slowly
         pause(terminal, 1.3)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dsh_hookspecs.items import CallItem
 from dsh_hookspecs.terminal import Text
 from dsh_plugins.apps.terminal import text
-from dsh_plugins.apps.terminal.text import BAD, DIM
+from dsh_plugins.apps.terminal.diffs import diff_lines
+from dsh_plugins.apps.terminal.text import BAD, DIM, WARN
 from dsh_plugins.kit import Context, json
 
 inject = ("terminal",)
@@ -21,24 +22,30 @@ def _short(call: CallItem) -> Sequence[Text]:
     if call.end is None:
         return [[(DIM, line)] for line in text.last_lines(call.output, _OUTPUT_ROWS)]
     if call.change:
-        return _first(text.diff_lines(call.change.diff.rstrip("\n")), _DIFF_ROWS)
+        return _first(diff_lines(call.change.diff.rstrip("\n")), _DIFF_ROWS)
     if "exitCode" in call.meta or "jobId" in call.meta:
-        last = text.last_lines(call.text, _OUTPUT_ROWS)
-        earlier = call.text.rstrip().count("\n") + 1 - _OUTPUT_ROWS
-        note = [f"… {text.counted(earlier, 'earlier line')} (Ctrl-O)"] if earlier > 0 else []
-        return [[(DIM, line)] for line in note + last]
+        return _last(call.text)
+    if call.cut_off:  # the first line of its result is an explanation for the model
+        outcome = "Stopped before it finished." if call.started else "Not started."
+        return [*_last(call.text.partition("\n")[2]), [(WARN, outcome)]]
     return _first(text.lines(call.text, BAD), _OUTPUT_ROWS) if call.failed else []
 
 
 def _whole(call: CallItem) -> Sequence[Text]:
     if call.change:
-        return text.diff_lines(call.change.diff.rstrip("\n"))
+        return diff_lines(call.change.diff.rstrip("\n"))
     given = call.action.code or call.action.command or call.malformed
     if not given and list(call.arguments.values()) not in ([], [call.action.subject]):
         given = json.dumps(call.arguments).decode()
     rows = text.lines(given) if given and given != text.one_line(call.action.subject) else []
     output = (call.text or call.output).rstrip()
     return rows + (text.lines(output, BAD if call.error else DIM) if output else [])
+
+
+def _last(output: str) -> list[text.Line]:
+    earlier = output.rstrip().count("\n") + 1 - _OUTPUT_ROWS
+    note = [f"… {text.counted(earlier, 'earlier line')} (Ctrl-O)"] if earlier > 0 else []
+    return [[(DIM, line)] for line in note + text.last_lines(output, _OUTPUT_ROWS)]
 
 
 def _first(rows: list[text.Line], count: int) -> list[text.Line]:

@@ -8,6 +8,7 @@ from dsh_hookspecs.items import CallItem, MessageItem, TurnItem, Update
 from dsh_hookspecs.session_query import Checkpoints, FileChange
 from dsh_hookspecs.terminal import Option, Terminal, Text
 from dsh_plugins.apps.terminal import text
+from dsh_plugins.apps.terminal.diffs import diff_lines
 from dsh_plugins.apps.terminal.text import BAD, BOLD, DIM, GOOD, WARN
 from dsh_plugins.kit import Agent, Context, inject, plugin
 
@@ -96,5 +97,5 @@ def _diffs(changes: Sequence[FileChange]) -> list[Text]:
     for change in changes:
         hunks = _hunks(change)
         absent = text.lines("No diff: the file is empty, binary, very large or secret.", DIM, "  ")
-        rows += [_summary(change), *(text.diff_lines(hunks, "  ") if hunks else absent), ""]
+        rows += [_summary(change), *(diff_lines(hunks, "  ") if hunks else absent), ""]
     return rows

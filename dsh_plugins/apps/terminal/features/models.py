@@ -16,7 +16,8 @@ def apply(ctx: Context) -> None:
 async def _pick(agent: Agent) -> str | None:
     choose, current = agent.ctx.require(Terminal).choose, agent.ctx.require(Models).current(agent)
     names = _usable(agent)
-    options = [Option(name, _facts(_model(agent, name))) for name in names]
+    marks = {current.name: " ✓"}
+    options = [Option(name + marks.get(name, ""), _facts(_model(agent, name))) for name in names]
     question = "Which model? /login adds a provider."
     choice = await choose(question, options, selected=names.index(current.name))
     if choice is None:
