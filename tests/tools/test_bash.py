@@ -45,7 +45,7 @@ async def test_a_child_in_the_background_can_keep_printing(bash):
 
 @pytest.mark.parametrize("start", ["sleep 600", "setsid sleep 600", "yes >&2"])
 async def test_a_child_that_keeps_the_pipes_does_not_hold_the_call(bash, start):
-    text = await bash(f"{start} & echo up", timeoutMs=60_000)
+    text = await bash(f"echo up; {start} & sleep 0.1", timeoutMs=60_000)
     assert text.startswith("up") and "timed out" not in text
 
 
