@@ -68,7 +68,9 @@ def many_tracked_files(dsh: Harness, count: int) -> Times:
     for number in range(count):
         dsh.file(f"{number // 25}/{number}.py", f"# {number}\n{OUTPUT}")
         dsh.file(f"{number // 25}/{number // 10}.o", OUTPUT)
-    git = "git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm all; git gc -q"
+    # A commit of many files would start a `git gc` of its own, which collides with the one here.
+    options = "-c user.name=a -c user.email=a@b -c maintenance.auto=false"
+    git = f"git init -q; git add .; git {options} commit -qm all; git gc -q"
     subprocess.run(["sh", "-ec", git], cwd=dsh.workspace, env=dsh.env, check=True)
     time.sleep(2)  # a checkpoint reads the files that are newer than this
     dsh.script(call("bash", command="date +%N | tee -a */*0.py; rm */*0.o"), say("done"))
