@@ -109,7 +109,7 @@ def long_session(dsh, steps):
         times["a resize"] = window.until("THE-END")
         times["the pager"] = window.until("closes", CONTROL_O)
         times["a search in the pager"] = window.until("NEEDLE", "/needle\r")
-        window.until("$0.", "q")
+        window.until("% context", "q")
         times["`/context`"] = window.until("█", "/context\r")
         times["`/rewind`'s preview"] = window.until("│", "/rewind\r")
         window.until("·", ESCAPE)
