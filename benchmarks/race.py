@@ -54,6 +54,13 @@ def _repair(h: Harness) -> list[Reply] | None:
     return [h.shell(f"echo {n} >> f{n}.txt; cat f{n}.txt") for n in range(5)]
 
 
+def commit_and_pack(workspace: Path, env: dict[str, str] | None = None) -> None:
+    # A commit of many files would start a `git gc` of its own, which collides with the one here.
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org", "-c", "gc.auto=0"]
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "all"], ["gc", "-q"]):
+        subprocess.run([*git, *command], cwd=workspace, env=env, check=True)
+
+
 def fresh_checkout(home: Path) -> None:
     """As in CI: a large repository with its dependencies, and a home that has never seen it."""
     workspace = home / "workspace"
@@ -66,9 +73,7 @@ def fresh_checkout(home: Path) -> None:
     for top in ("src", "node_modules"):
         for n in range(50_000):
             put(workspace / top / f"{n // 500}/{n // 10}/{n}.js", f"// file {n}\n" * 300)
-    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org", "-c", "gc.auto=0"]
-    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "all"], ["gc", "-q"]):
-        subprocess.run([*git, *command], cwd=workspace, check=True)
+    commit_and_pack(workspace)
 
 
 WORKLOADS: dict[str, Callable[[Harness], list[Reply] | None]] = {

@@ -1,6 +1,5 @@
 """`dsh session`, `dsh models` and `dsh key`, checkpoints and streams, on usual and large inputs."""
 
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ import trio
 from dsh_hookspecs.agents import AgentOptions
 from dsh_plugins.testing import Harness, Reply, call, say
 from growth import FACTOR, report, seconds
+from race import commit_and_pack
 from sessions import OUTPUT, command, write_turn
 
 Times = dict[str, float]
@@ -68,10 +68,7 @@ def many_tracked_files(dsh: Harness, count: int) -> Times:
     for number in range(count):
         dsh.file(f"{number // 25}/{number}.py", f"# {number}\n{OUTPUT}")
         dsh.file(f"{number // 25}/{number // 10}.o", OUTPUT)
-    # A commit of many files would start a `git gc` of its own, which collides with the one here.
-    options = "-c user.name=a -c user.email=a@b -c maintenance.auto=false"
-    git = f"git init -q; git add .; git {options} commit -qm all; git gc -q"
-    subprocess.run(["sh", "-ec", git], cwd=dsh.workspace, env=dsh.env, check=True)
+    commit_and_pack(dsh.workspace, dsh.env)
     time.sleep(2)  # a checkpoint reads the files that are newer than this
     dsh.script(call("bash", command="date +%N | tee -a */*0.py; rm */*0.o"), say("done"))
     return timed(dsh, "headless Checkpoint-with-git", "session rewind", "session rewind --undo")
