@@ -63,8 +63,11 @@ def _scaled(data: bytes, name: str) -> tuple[bytes, str]:
         image = ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGBA")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise ToolError(f"{name} cannot be decoded: {error}.", "IMAGE_INVALID") from error
-    image.thumbnail((MAX_SIDE, MAX_SIDE))
+    # Pillow's `thumbnail` would round the short side of a thin strip down to nothing.
+    scale = min(1, MAX_SIDE / max(image.size))
+    width, height = (max(1, round(side * scale)) for side in image.size)
+    image = image.resize((width, height), reducing_gap=2)
     page, saved = Image.new("RGB", image.size, "white"), io.BytesIO()
     page.paste(image, mask=image)
     page.save(saved, "JPEG", quality=85)
-    return saved.getvalue(), f"{page.width}x{page.height}"
+    return saved.getvalue(), f"{width}x{height}"

@@ -33,3 +33,11 @@ async def test_an_image_that_cannot_be_scaled_is_refused():
     data[11] = 1  # the length of its header
     with pytest.raises(ToolError, match="cannot be decoded"):
         await images.prepare(bytes(data), "it")
+
+
+@pytest.mark.parametrize(
+    ("size", "shown"), [((9000, 1), "2000x1"), ((2, 4099), "1x2000"), ((3000, 1500), "2000x1000")]
+)
+async def test_a_scaled_image_keeps_at_least_one_pixel_on_each_side(size, shown):
+    _, note = await images.prepare(sample("png", size), "it")
+    assert note.endswith(f"shown at {shown}")
