@@ -134,9 +134,9 @@ def with_secrets_restored(edited: str, original: str, public: Container[str] = (
     secrets = secrets_in_file(original, public)
     waiting: dict[str, list[str]] = {}
     for secret in reversed(secrets):
-        waiting.setdefault(secret.name, []).append(secret.value)
+        waiting.setdefault(masked_text(secret.name), []).append(secret.value)
     names = {
-        line.start(line.lastindex or 0) + mask.start(): line[1]
+        line.start(line.lastindex or 0) + mask.start(): masked_text(line[1])
         for line in re.finditer(_ASSIGNMENT, edited)
         for mask in re.finditer(MASK, line[line.lastindex or 0])
     }

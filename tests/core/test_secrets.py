@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from dsh_core.secrets import MASK, masked_file, masked_text, with_secrets_restored
@@ -61,6 +61,7 @@ def test_an_edit_can_neither_lose_nor_uncover_a_secret(old, new):
 
 
 @given(st.lists(st.sampled_from([*"\n\n \"'#=\\a", "\r\n", "\nKEY=", "\nB=", "x://u:pq@h"])))
+@example(["x://u:pq@h", "=", "x://u:pq@h"])
 def test_masking_can_be_undone(pieces):
     text = "".join(pieces)
     try:
