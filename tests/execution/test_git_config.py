@@ -21,6 +21,8 @@ def read_by_git(config):
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 @example('name = "a\\\n[core]"\n[core] pager = "x y" # z\r\n')
 @example("name = a # \\\npager = x")
+@example("b = c\\")
+@example("b = c\\\n\n")
 def test_a_config_is_read_as_git_reads_it(tail):
     config = f"[user]\n{tail}".encode()
     ours = [*settings_in(config)]

@@ -90,6 +90,8 @@ def rewritten(config: bytes, changes: Values) -> bytes:
     for section, text, setting in _pieces(config):
         if text.startswith("[") and not setting:
             sections.append((section, []))
+        if setting and text.rstrip(" \t\r").endswith("\\\n"):
+            text += "#\n"  # or the value would go on into a line that is added after it
         if not (setting and setting.name in changes):
             sections[-1][1].append(text)
     texts = ["".join(parts) for _, parts in sections]
