@@ -42,6 +42,8 @@ PIECES += [
     "\\text{",
     "}",
 ]
+HARMLESS_ATTRIBUTES = {"class", "href", "title", "target", "rel"}
+HARMLESS_ATTRIBUTES |= {"display", "fence", "form", "mathvariant", "stretchy"}  # those of formulas
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
@@ -49,14 +51,7 @@ def test_markdown_makes_nothing_that_runs_or_loads(text):
     class Check(HTMLParser):
         def handle_starttag(self, tag, attributes):
             assert tag not in ("img", "script")
-            assert {name for name, _ in attributes} <= {
-                "class",
-                "href",
-                "title",
-                "target",
-                "rel",
-                "display",
-            }
+            assert {name for name, _ in attributes} <= HARMLESS_ATTRIBUTES
             assert dict(attributes).get("href", "https://").startswith("https://")
 
     Check().feed(markdown(text))
