@@ -183,6 +183,8 @@ class Views:
         if policy not in self._denials:
             from dsh_plugins.execution.denied_paths import DeniedPaths
 
+            if len(self._denials) >= _MAX_KEPT:
+                self._denials.clear()
             rules, trees = self.rules(policy), [search.root for search in searches]
             self._denials[policy] = DeniedPaths(policy, rules.workspace, rules.home, trees)
         return await self._denials[policy].find()
@@ -259,6 +261,7 @@ class Views:
         self._inner.clear()
         self._repositories.clear()
         self._contents.clear()
+        self._views.clear()  # each holds the contents that it was built from
 
     def state(self, policy: Policy) -> str:
         return os.path.realpath(absolute(policy.state, "/", self.home))
@@ -301,7 +304,6 @@ class Views:
             if len(self._contents) >= _MAX_KEPT:
                 self._contents.clear()
                 self._views.clear()
-                self._denials.clear()
             contents = self._contents[policy] = HomeContents(self.rules(policy), self._env)
         return contents
 
