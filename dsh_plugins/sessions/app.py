@@ -81,7 +81,7 @@ class SessionApp(Service):
         info = self.sessions.find(self._id(args.id))
         if args.diff:
             changes = await self.ctx.require(Checkpoints).changes(info.id)
-            for path, kind, diff, shared, _ in changes:
+            for path, kind, diff, shared, *_ in changes:
                 if shared:
                     _print_data(f"{path} was also edited by you or by another program\n")
                 _print_data(diff or f"{path} was {kind}\n")

@@ -118,6 +118,11 @@ class FileChange(NamedTuple):
     """Whether someone else edited the file too, so that the diff may hold the user's edits."""
     no_copy: str = ""
     """Why its earlier content cannot be restored, such as "very large". Empty if it can."""
+    assumed: bool = False
+    """Whether it is listed only because it changed while one of the agent's commands ran.
+
+    The user may have saved it at that time, so an app should not present it as surely the agent's.
+    """
 
 
 class PlannedChange(NamedTuple):

@@ -49,6 +49,7 @@ def changes(
     present = Present(workspace, lasting)
     latest = journal.net_changes(lasting, AGENTS, UNSURE)
     shared = journal.net_changes(records, UNSURE, OTHERS)
+    assumed = {path for record in records for path in record.get("assumed", ())}
     if subagent:
         records = [_part_of(subagent, record) for record in records]
     moved = {
@@ -72,7 +73,8 @@ def changes(
         no_copy = ""
         if before and not (diff or path in moved or present.can_read(before)):
             no_copy = why_no_copy(content_of(before)) or "cleaned up"
-        found.append(FileChange(name, kind, diff, is_shared, no_copy))
+        is_assumed = path in assumed and path not in moved
+        found.append(FileChange(name, kind, diff, is_shared, no_copy, is_assumed))
     return found
 
 

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dsh_plugins.testing import call, say
+from support import wait_until
 from web_support import Site, confirm, escalated, follow, press, send, turns
 
 pytestmark = pytest.mark.slow
@@ -117,6 +118,28 @@ def test_lines_that_the_user_writes_between_two_calls_are_not_shown_during_the_t
     press(page, "Allow once")
     turns(page, 1)
     file.unlink()
+
+
+def test_a_save_during_a_command_is_not_presented_as_surely_the_agents(site, page):
+    started, saved = site.workspace / "started", site.workspace / "zz-saved.txt"
+    wait = "touch started; until [ -e zz-* ]; do sleep 0.05; done; rm started"
+    site.script(call("write", file_path="own.txt", content="The agent's.\n"))
+    site.script(call("bash", command=wait), say("Done."))
+    send(page, "Work for a while.")
+    wait_until(started.exists)
+    saved.write_text("Mine.\n")
+    turns(page, 1)
+    follow(page, "Changes")
+    own, doubtful = (page.locator(".changed-file", has_text=name) for name in ("own.", "zz-"))
+    expect(doubtful).to_contain_text("By a command, or by you")
+    expect(own.locator(".badge")).to_have_text(["New"])
+    doubtful.get_by_label("Revert the file").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Lines that you wrote while a command ran")
+    page.keyboard.press("Escape")
+    press(page, "Commit…")
+    expect(page.locator(".commit-files label", has_text="zz-")).to_contain_text("or by you")
+    saved.unlink()
+    (site.workspace / "own.txt").unlink()
 
 
 def test_binary_ignored_and_secret_files_are_reverted_or_say_why_not(site, page):

@@ -22,6 +22,7 @@ import { confirmDanger, copy } from "../overlays.js";
 import { go, sessionUrl } from "../router.js";
 import { get, post, sessionPath, topics } from "../server.js";
 import { mergeWorktree } from "../worktree.js";
+import { authorshipBadge, authorshipDoubt } from "./authorship.js";
 import { reviewComments } from "./comments.js";
 import { commit } from "./commit.js";
 
@@ -29,13 +30,14 @@ const OPEN_AT_FIRST = 20;
 const PAGE = 100;
 const KINDS = { added: ["good", t("New")], deleted: ["bad", t("Deleted")] };
 
-function confirmRevert(session, { path, diff, shared }, hunk = null) {
+function confirmRevert(session, file, hunk = null) {
+  const { path, diff } = file;
   confirmDanger(
     hunk === null ? t("Revert {path}?", { path }) : t("Revert this hunk of {path}?", { path }),
     t("Revert"),
     () => post(sessionPath(session, "/revert"), { path, diff, hunk }),
     t("The agent is told. A rewind in the chat undoes it."),
-    shared && t("Lines that you wrote while a command ran may count as the agent's."),
+    authorshipDoubt(file),
   );
 }
 
@@ -47,7 +49,7 @@ function whyNotRevertible({ diff, shared, no_copy: why }) {
 }
 
 function fileDiff(file, { session, comments }, open) {
-  const { path, kind, diff, shared, nested } = file;
+  const { path, kind, diff, nested } = file;
   const obstacle = whyNotRevertible(file);
   const [tone, word] = KINDS[kind] ?? [];
   const hunks = diff.match(/^@@ /gm)?.length ?? 0;
@@ -56,7 +58,7 @@ function fileDiff(file, { session, comments }, open) {
     icon("right"),
     h("span.clip.mono", path),
     word && h("span.badge", { class: tone }, word),
-    shared && h("span.badge.warn", t("Also edited by you")),
+    authorshipBadge(file),
     nested &&
       h(
         "span.badge",

@@ -5,6 +5,7 @@ import { draftOf, saveDraft } from "../drafts.js";
 import { t } from "../language.js";
 import { dialog, field, toast } from "../overlays.js";
 import { get, post, sessionPath, topics } from "../server.js";
+import { authorshipBadge } from "./authorship.js";
 import { hooksQuestion, runsHooks } from "./hooks.js";
 
 const OTHERS_LISTED = 500;
@@ -20,7 +21,7 @@ export async function commit(session, changes) {
       "label.row",
       h("input", { type: "checkbox", name: "path", value: path, checked: isChosen(path) }),
       h("span.clip.mono", path),
-      changed.get(path)?.shared && h("span.badge.warn", t("Also edited by you")),
+      changed.has(path) && authorshipBadge(changed.get(path)),
       secrets.includes(path) && h("span.badge.warn", t("May hold secrets")),
     );
   const draft = `commit.${session}`;

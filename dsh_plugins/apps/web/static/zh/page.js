@@ -66,6 +66,7 @@ export default {
   "Bring back": "找回",
   Brings: "包含",
   Browse: "浏览",
+  "By a command, or by you": "由命令或你改动",
   "By a cron line": "按 cron 表达式",
   "Cache hits": "缓存命中",
   "Cache misses": "缓存未命中",
