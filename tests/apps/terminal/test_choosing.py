@@ -50,7 +50,7 @@ def test_the_model_picker_completions_the_presets_and_the_history(dsh):
 def test_escape_twice_goes_back_and_keeps_the_users_own_edit(dsh):
     dsh.script(
         say("first reply"),
-        call("bash", command="echo 1 > a.txt; echo 2 > b.txt"),
+        call("bash", command="echo 1 > a.txt; name=b; echo 2 > $name.txt"),
         say("second reply"),
         say("third reply"),
     )
@@ -58,6 +58,7 @@ def test_escape_twice_goes_back_and_keeps_the_users_own_edit(dsh):
         terminal.shows("first reply")
         terminal.type("make files\r")
         terminal.shows("Changed 2 files")
+        terminal.shows("A b.txt +1 (by a command, or by you)")
         terminal.rests()
         dsh.file("b.txt", "mine")
         terminal.type(ESCAPE * 2)

@@ -80,7 +80,9 @@ def _summary(change: FileChange) -> text.Line:
     row = [_MARKS[change.kind], ("", f" {text.file_name(change.path)}")]
     counts = [(GOOD, "+"), (BAD, "-")]
     row += [(style, f" {sign}{starts.count(sign)}") for style, sign in counts if sign in starts]
-    return [*row, (WARN, " (also edited by someone else)")] if change.shared else row
+    if change.shared:
+        return [*row, (WARN, " (also edited by someone else)")]
+    return [*row, (DIM, " (by a command, or by you)")] if change.assumed else row
 
 
 def _list(changes: Sequence[FileChange], turn: int) -> list[Text]:
