@@ -36,8 +36,7 @@ async def prepare(data: bytes, name: str) -> tuple[ImageBlock, str]:
         raise ToolError(f"{name} is not a whole PNG, JPEG, WebP or GIF image.", "IMAGE_INVALID")
     note = f"{kind}, {width}x{height}"
     if len(data) > MAX_BYTES or max(width, height) > MAX_SIDE:
-        if width * height > _MAX_PIXELS:
-            raise ToolError(f"{name} has over 64 megapixels. Scale it down.", "FS_TOO_LARGE")
+        _check_pixels(width, height, name)
         data, size = await trio.to_thread.run_sync(_scaled, data, name, abandon_on_cancel=True)
         kind, note = "jpeg", f"{note}, shown at {size}"
     return ImageBlock(f"image/{kind}", base64.b64encode(data).decode()), note
@@ -56,11 +55,18 @@ def _kind(data: bytes) -> str | None:
     return None
 
 
+def _check_pixels(width: int, height: int, name: str) -> None:
+    if width * height > _MAX_PIXELS:
+        raise ToolError(f"{name} has over 64 megapixels. Scale it down.", "FS_TOO_LARGE")
+
+
 def _scaled(data: bytes, name: str) -> tuple[bytes, str]:
     from PIL import Image, ImageOps
 
     try:
-        image = ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGBA")
+        opened = Image.open(io.BytesIO(data))
+        _check_pixels(*opened.size, name)  # a GIF's frame can be larger than its header says
+        image = ImageOps.exif_transpose(opened).convert("RGBA")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise ToolError(f"{name} cannot be decoded: {error}.", "IMAGE_INVALID") from error
     # Pillow's `thumbnail` would round the short side of a thin strip down to nothing.

@@ -41,3 +41,11 @@ async def test_an_image_that_cannot_be_scaled_is_refused():
 async def test_a_scaled_image_keeps_at_least_one_pixel_on_each_side(size, shown):
     _, note = await images.prepare(sample("png", size), "it")
     assert note.endswith(f"shown at {shown}")
+
+
+async def test_the_limit_on_pixels_holds_for_a_frame_that_is_larger_than_its_header_says():
+    data = bytearray(sample("gif", (3000, 1)))
+    frame = data.index(b",\0\0\0\0") + 5
+    data[frame : frame + 4] = (9000).to_bytes(2, "little") * 2
+    with pytest.raises(ToolError, match="over 64 megapixels"):
+        await images.prepare(bytes(data), "it")
