@@ -30,6 +30,15 @@ REPOSITORIES = {
     f" echo 'b filter=mask' > ~/.config/git/attributes; {COMMIT}",
     "filter in a named file": f"{MASK}; git config --global core.attributesFile '~/mine';"
     f" echo 'b filter=mask' > ~/mine; {COMMIT}",
+    "filter for some folders": f"{MASK}; git config -f ~/work core.attributesFile '~/mine';"
+    " git config --global includeIf.gitdir:$PWD/.path '~/work';"
+    f" echo 'b filter=mask' > ~/mine; {COMMIT}",
+    "filter for one branch": f"{MASK}; git config -f ~/work core.attributesFile '~/mine';"
+    " git switch -qc job; git config includeIf.onbranch:job.path '~/work';"
+    f" echo 'b filter=mask' > ~/mine; {COMMIT}",
+    "filter of the worktree": f"{MASK}; git config extensions.worktreeConfig true;"
+    " git config --worktree core.attributesFile '~/mine';"
+    f" echo 'b filter=mask' > ~/mine; {COMMIT}",
     "folder behind a link": f"{COMMIT}; mv sub real; ln -s real sub",
     "skip-worktree": f"{COMMIT}; git update-index --skip-worktree a; sed -i s/one/two/ a",
     "ignorestat": f"git config core.ignoreStat true; {COMMIT}; sed -i s/one/two/ a",

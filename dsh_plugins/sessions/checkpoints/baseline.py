@@ -74,7 +74,7 @@ class Baseline:
             shutil.copyfile(attributes, self.folder / "info/attributes")
         self._keep_packs(common / "objects")
         homes = self._workspace.user_home, self._workspace.config_home
-        arguments = now - _GIT_SLACK, MAX_COPY_BYTES, common, *homes
+        arguments = now - _GIT_SLACK, MAX_COPY_BYTES, git_folder, common, *homes
         script = sys.executable, "-I", "-S", index_survey.__file__, *map(str, arguments)
         with self._running(wrapper=script) as survey:
             untracked = self.untracked([""])

@@ -44,7 +44,7 @@ def index_entries(git: "subprocess.Popen[bytes]") -> Iterator[tuple[bytes, ...]]
 
 
 def survey(
-    settled: int, max_bytes: int, common_folder: str, home: str, config_home: str
+    settled: int, max_bytes: int, git_folder: str, common_folder: str, home: str, config_home: str
 ) -> tuple[dict[str, str], int, list[str], list[tuple[int, int]]]:
     """Return the files in doubt, the number of all files, their folders, and the usual modes.
 
@@ -92,7 +92,7 @@ def survey(
     folders = _folders_of(blobs)
     if links := tuple(folder + b"/" for folder in folders if os.path.islink(folder)):
         differing += [path for path in blobs if path.startswith(links)]
-    differing += _converted(blobs, folders, _users_attributes(common_folder, home, config_home))
+    differing += _converted(blobs, folders, _users_attributes(git_folder, home, config_home))
     differing += _existing(folder + b"/.git" for folder in folders)
     in_doubt = {path: blobs[path] for path in doubtful} | dict.fromkeys(differing, b"")
     decoded = {os.fsdecode(path): blob.decode() for path, blob in in_doubt.items()}
@@ -124,7 +124,8 @@ def _converted(paths: Iterable[bytes], folders: list[bytes], users_file: str) ->
     depth = len(os.path.relpath(os.environ["GIT_WORK_TREE"]).split("/"))
     above = (b"../" * level + b"." for level in range(depth + 1))
     files = _existing(folder + b"/.gitattributes" for folder in (*above, *folders))
-    files += map(os.fsencode, (users_file, f"{os.environ['GIT_DIR']}/info/attributes"))
+    of_the_clone = f"{os.environ['GIT_DIR']}/info/attributes"
+    files += map(os.fsencode, ("/etc/gitattributes", users_file, of_the_clone))
     if not any(map(_names_a_conversion, filter(os.path.isfile, files))):
         return []  # asking git about each file takes long
     command = "-c", f"core.attributesFile={users_file}", "check-attr", "-z", "--stdin"
@@ -133,13 +134,14 @@ def _converted(paths: Iterable[bytes], folders: list[bytes], users_file: str) ->
     return [path for path, value in answers if value not in (b"unspecified", b"unset")]
 
 
-def _users_attributes(common_folder: str, home: str, config_home: str) -> str:
-    """Look up `core.attributesFile`. Only this git reads the real configs, and it runs nothing."""
-    config = f"{common_folder}/config"
-    options = ["-c", f"include.path={config}"] if os.path.isfile(config) else []
+def _users_attributes(git_folder: str, home: str, config_home: str) -> str:
+    """Look up `core.attributesFile`. Only this git reads the real configs, and it runs nothing.
+
+    It is given the real git folder, since the conditions of `includeIf` are about that.
+    """
     query = "--path", f"--default={config_home}/git/attributes", "--get", "core.attributesFile"
-    env = os.environ | {"HOME": home, "XDG_CONFIG_HOME": config_home}
-    answer = subprocess.check_output([sys.argv[-1], *options, "config", *query], env=env)
+    env = {"GIT_DIR": git_folder, "HOME": home, "XDG_CONFIG_HOME": config_home}
+    answer = subprocess.check_output([sys.argv[-1], "config", *query], env=env)
     return os.path.join(os.environ["GIT_WORK_TREE"], os.fsdecode(answer).removesuffix("\n"))
 
 
