@@ -49,7 +49,7 @@ def changes(
     present = Present(workspace, lasting)
     latest = journal.net_changes(lasting, AGENTS, UNSURE)
     shared = journal.net_changes(records, UNSURE, OTHERS)
-    assumed = {path for record in records for path in record.get("assumed", ())}
+    assumed = journal.assumed_in(records)
     if subagent:
         records = [_part_of(subagent, record) for record in records]
     moved = {

@@ -63,6 +63,11 @@ def paths_in(records: Iterable[Record]) -> set[str]:
     return {path for record in records for kind in KINDS for path in record.get(kind, ())}
 
 
+def assumed_in(records: Iterable[Record]) -> set[str]:
+    """Return the paths that count as the agent's only because a command was running."""
+    return {path for record in records for path in record.get("assumed", ())}
+
+
 def net_changes(records: Iterable[Record], *kinds: str) -> dict[str, list[State]]:
     """List each path's states in order: before and after the first change, the second, ..."""
     states: dict[str, list[State]] = {}

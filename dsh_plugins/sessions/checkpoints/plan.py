@@ -94,7 +94,7 @@ class Plan:
         self.conflicts = [path for path in self.changes if self._is_conflict(path)]
         self._add_missing_folders()
         moved = {path for record in records for path in record.get("moved", ())}
-        assumed = {path for record in records for path in record.get("assumed", ())} - moved
+        assumed = journal.assumed_in(records) - moved
         self.assumed = sorted(assumed & self.changes.keys() - {*self.conflicts, *force})
         self.times = {
             path: time
