@@ -64,9 +64,10 @@ def _scaled(data: bytes, name: str) -> tuple[bytes, str]:
     from PIL import Image, ImageOps
 
     try:
-        opened = Image.open(io.BytesIO(data))
-        _check_pixels(*opened.size, name)  # a GIF's frame can be larger than its header says
-        image = ImageOps.exif_transpose(opened).convert("RGBA")
+        image: Image.Image = Image.open(io.BytesIO(data))
+        _check_pixels(*image.size, name)  # a GIF's frame can be larger than its header says
+        ImageOps.exif_transpose(image, in_place=True)
+        image = image.convert("RGBA")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise ToolError(f"{name} cannot be decoded: {error}.", "IMAGE_INVALID") from error
     # Pillow's `thumbnail` would round the short side of a thin strip down to nothing.

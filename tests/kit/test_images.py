@@ -4,7 +4,7 @@ import pytest
 import trio
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import ExifTags, Image
 
 from dsh_plugins.kit import ToolError, images
 
@@ -49,3 +49,11 @@ async def test_the_limit_on_pixels_holds_for_a_frame_that_is_larger_than_its_hea
     data[frame : frame + 4] = (9000).to_bytes(2, "little") * 2
     with pytest.raises(ToolError, match="over 64 megapixels"):
         await images.prepare(bytes(data), "it")
+
+
+async def test_a_scaled_photo_is_turned_upright():
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.new("RGB", (3000, 1500)).save(file := io.BytesIO(), "jpeg", exif=exif)
+    _, note = await images.prepare(file.getvalue(), "it")
+    assert note.endswith("shown at 1000x2000")
