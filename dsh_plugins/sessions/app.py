@@ -81,9 +81,11 @@ class SessionApp(Service):
         info = self.sessions.find(self._id(args.id))
         if args.diff:
             changes = await self.ctx.require(Checkpoints).changes(info.id)
-            for path, kind, diff, shared, *_ in changes:
+            for path, kind, diff, shared, _, assumed in changes:
                 if shared:
                     _print_data(f"{path} was also edited by you or by another program\n")
+                elif assumed:
+                    _print_data(f"{path} was written by a command, or by you while it ran\n")
                 _print_data(diff or f"{path} was {kind}\n")
         elif args.request:
             turn, _, step = args.request.partition(".")

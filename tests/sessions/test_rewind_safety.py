@@ -425,3 +425,9 @@ def test_a_killed_turn_that_deleted_the_repository_can_be_rewound(dsh, session):
         run.kill()
     assert "-old" in session("show", "--diff").out
     assert session("rewind").code == 0 and file.read_text() == "old"
+
+
+def test_the_diff_marks_a_file_that_the_command_did_not_name(dsh, session):
+    shell(dsh, "echo 1 > named.txt; name=other; echo 2 > $name.txt")
+    marks = [line for line in session("show", "--diff").out.splitlines() if "by you" in line]
+    assert marks == ["other.txt was written by a command, or by you while it ran"]
