@@ -279,6 +279,29 @@ def test_a_run_without_a_user_does_not_end_on_an_answer_that_lacked_tools(
 
 
 @slow
+async def test_an_idle_server_is_asked_again_for_a_missing_tool_and_once_its_list_is_old(dsh):
+    dsh.file(dsh.home / "mcp.json", json.dumps({"mcpServers": {"grown": STDIO}}))
+    assert dsh.run("mcp", "list").returncode == 0
+    (cache,) = dsh.home.glob("cache/mcp/*.json")
+    outdated = json.dumps([[{"name": "old"}], [], "", False])
+
+    cache.write_text(outdated)
+    dsh.script(call("mcp__grown__add", a=1, b=2), say("ok"))
+    async with dsh.agent() as agent:
+        await agent.run("Add.")
+    assert dsh.requests[-1].tool_results() == ["3"]
+
+    cache.write_text(outdated)
+    dsh.script(say("one"), say("two"), say("three"))
+    async with dsh.agent() as agent:
+        await agent.run("Wait.")
+        assert agent.ctx.get("mcp").status(agent) == {"grown": "idle"}
+        os.utime(cache, (0, 0))
+        await agent.run("Go on.")
+        assert "mcp__grown__add" in tools(agent)
+
+
+@slow
 @pytest.mark.parametrize("path", ["/mcp", "/stateless"])
 async def test_a_question_during_another_sessions_call_gives_no_wrong_result(dsh, http, path):
     async def answer(agent):

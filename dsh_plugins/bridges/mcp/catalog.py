@@ -16,9 +16,9 @@ from dsh_plugins.bridges.mcp.config import ServerConfig
 from dsh_plugins.bridges.mcp.oauth import Tokens
 from dsh_plugins.kit import Context, json
 
-FRESH_SECONDS = 24 * 3600
-"""After this long, a run checks the list in the background."""
-KEPT_SECONDS = 30 * FRESH_SECONDS
+FRESH_SECONDS = 3600
+"""After this long, the next turn checks the list in the background."""
+KEPT_SECONDS = 30 * 24 * 3600
 
 
 class Catalog(NamedTuple):

@@ -143,6 +143,9 @@ class Hub:
         if agent.session.step:
             return
         has_user = _has_user(agent)
+        for server in self.servers(agent).values():
+            if server.is_due_for_a_check and agent not in self._for_trials:
+                server.retry()
         for server in (server for server in self._starting(agent) if not server.is_known):
             longest = UNCACHED_HEAD_START_SECONDS if has_user else inf
             await server.settled(HEAD_START_SECONDS if server.remembers else longest)
@@ -159,8 +162,9 @@ class Hub:
         reply, agents = await call_next(), self._ctx.get(Agents)
         if request.purpose == "step" and agents and (agent := agents.live.get(request.session.id)):
             named = " ".join(call.name + call.arguments for call in reply.message.calls)
-            for server in self._starting(agent):
-                if not server.is_known and f"mcp__{server.name}__" in named:
+            for server in self.servers(agent).values() if "mcp__" in named else ():
+                if server.status in ("idle", "starting") and server.lacks_a_tool_in(named):
+                    server.retry()  # it may have gained the tool since its list was remembered
                     await server.settled()
             await self._tell_of_new_tools(agent)
         return reply

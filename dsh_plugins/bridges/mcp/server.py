@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+import re
 from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
@@ -72,12 +73,22 @@ class Server:
         # Only a call starts an idle server, so one without tools must not be left idle.
         if self._cache and (catalog := self._cache.read()) and catalog.tools:
             self._adopt(catalog)
-            self.status = "idle" if self._cache.is_fresh else "starting"
+            self.status = "idle"
 
     @property
     def is_known(self) -> bool:
         """Whether its tools are known, from this run or an earlier one."""
         return self.catalog is not _UNKNOWN
+
+    @property
+    def is_due_for_a_check(self) -> bool:
+        """Whether it is idle, and the list of its tools is old."""
+        return self.status == "idle" and not (self._cache and self._cache.is_fresh)
+
+    def lacks_a_tool_in(self, text: str) -> bool:
+        """Say whether a text names a tool of this server that is not on its list."""
+        names = re.findall(rf"mcp__{re.escape(self.name)}__[\w-]*", text)
+        return not {tool.name for tool in self.tools}.issuperset(names)
 
     async def run(self) -> None:
         """Connect whenever the server is wanted, until this task is cancelled."""
