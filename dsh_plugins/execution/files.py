@@ -8,13 +8,15 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
 
 from dsh_plugins.execution.helper.folder_walk import CLOCK_TICK_NS
 
 MAX_READ_BYTES = 1024 * 1024
 O_PATH: int = getattr(os, "O_PATH", os.O_RDONLY)
 """Opens a file only to refer to it. macOS has no such flag."""
+_O_TMPFILE: int = getattr(os, "O_TMPFILE", 0)
 _FLAGS = O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 
 Stamp = tuple[int, int] | None
@@ -67,13 +69,17 @@ def read(path: str) -> bytes:
 def overwrite(
     path: str, content: bytes, folder: int | None = None, *, sync: bool = False
 ) -> os.stat_result:
-    """Change a file in place, so that mounts over it and of it stay. No link is followed."""
+    """Change a file in place, so that mounts over it and of it stay. No link is followed.
+
+    Between the steps, the file holds its old or its new content, followed by blank lines.
+    """
     fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600, dir_fd=folder)
     with open(fd, "r+b", buffering=0) as file:
         size = len(before := file.read())
         try:
             # The file grows first, so that a full disk is usually met before anything is replaced.
-            for part, offset in ((content[size:], size), (content[:size], 0)):
+            room = b"\n" * (len(content) - size)
+            for part, offset in ((room, size), (content.ljust(size, b"\n"), 0)):
                 if os.pwrite(fd, part, offset) < len(part):
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         except OSError:
@@ -88,6 +94,32 @@ def overwrite(
 
 def draft_name() -> str:
     return f".dsh-{os.urandom(6).hex()}.tmp"
+
+
+@contextlib.contextmanager
+def drafted(folder: int, mode: int) -> Iterator[tuple[BinaryIO, Callable[[str], None]]]:
+    """Yield a new file in a folder, and a function that puts it in the place of a name there.
+
+    Where the file system allows it, the file has no name until then, so a crash leaves no trace.
+    """
+
+    def put_in_place(name: str) -> None:
+        if is_unnamed:
+            os.link(f"/proc/self/fd/{fd}", draft, dst_dir_fd=folder)
+        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+
+    draft, is_unnamed = draft_name(), os.path.isdir("/proc/self/fd")
+    try:
+        fd = os.open(".", os.O_WRONLY | _O_TMPFILE * is_unnamed, mode, dir_fd=folder)
+    except OSError:  # as on NFS and macOS
+        is_unnamed = False
+        fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
+    try:
+        with open(fd, "wb") as file:
+            yield file, put_in_place
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(draft, dir_fd=folder)
 
 
 def replace(path: str, content: bytes, mode: int = 0o600) -> None:

@@ -16,7 +16,7 @@ from dsh_core.secrets import is_secret_file
 from dsh_hookspecs.errors import ToolError
 from dsh_hookspecs.execution import FileInfo, FileReader, FileWriter, Policy
 from dsh_plugins.execution.access import Level, absolute, is_within
-from dsh_plugins.execution.files import MAX_READ_BYTES, draft_name, opened_parent, overwrite
+from dsh_plugins.execution.files import MAX_READ_BYTES, drafted, opened_parent, overwrite
 from dsh_plugins.execution.policy_rules import rules_of
 
 if TYPE_CHECKING:
@@ -245,24 +245,17 @@ def _replace(
             raise ToolError(f"{path} is marked read-only.", "FS_PERMISSION")
         if before and in_place:
             return before, overwrite(name, data, folder, sync=True)
-        draft, mode = draft_name(), 0o600 if before else 0o666
-        fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
-        try:
-            with open(fd, "wb") as file:
-                file.write(data)
-                file.flush()
-                if before:
-                    with contextlib.suppress(OSError):
-                        os.fchown(fd, before.st_uid, before.st_gid)
-                    os.fchmod(fd, stat.S_IMODE(before.st_mode))
-                os.fsync(fd)
-                unchanged()
-                os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-                return before, os.fstat(fd)
-        except BaseException:
-            with contextlib.suppress(OSError):
-                os.unlink(draft, dir_fd=folder)
-            raise
+        with drafted(folder, 0o600 if before else 0o666) as (file, put_in_place):
+            file.write(data)
+            file.flush()
+            if before:
+                with contextlib.suppress(OSError):
+                    os.fchown(file.fileno(), before.st_uid, before.st_gid)
+                os.fchmod(file.fileno(), stat.S_IMODE(before.st_mode))
+            os.fsync(file)
+            unchanged()
+            put_in_place(name)
+            return before, os.fstat(file.fileno())
 
 
 def _info(path: str, status: os.stat_result) -> FileInfo:

@@ -298,3 +298,40 @@ def test_a_body_follows_its_line_when_both_lack_a_level():
     before = b"def f():\n    if a:\n        while b:\n            c\n"
     after = replaced(before, "    while b:", "    while b:\n        d").data
     assert after == before.replace(b"b:\n", b"b:\n            d\n")
+
+
+DIES_WHILE_WRITING = """
+import os, signal
+
+def apply(ctx):
+    def die_after(name):
+        function = getattr(os, name)
+
+        def deadly(file, *arguments):
+            result = function(file, *arguments)
+            fd = file if isinstance(file, int) else file.fileno()
+            if os.readlink(f"/proc/self/fd/{fd}").startswith(str(ctx.launch.cwd) + "/"):
+                calls.append(name)
+                if len(calls) == int(os.environ["CALLS"]):
+                    os.kill(os.getpid(), signal.SIGKILL)
+            return result
+
+        setattr(os, name, deadly)
+
+    calls = []
+    die_after("fsync")
+    die_after("pwrite")
+"""
+
+
+@pytest.mark.parametrize("name, calls", [("notes", "1"), (".env", "1"), (".env", "2")])
+@pytest.mark.parametrize("port", ["1", "300000000000"])
+def test_a_kill_during_an_edit_leaves_one_whole_version(dsh, tmp_path, name, calls, port):
+    path = dsh.file(name, before := "PORT=3000\nPAY_SECRET=MADE-UP-1234\nDEBUG=true\n")
+    (killer := tmp_path / "killer.py").write_text(DIES_WHILE_WRITING)
+    dsh.patch(f"- insert: [{{id: killer, plugin: {killer}}}]")
+    edit = call("edit", file_path=name, old_string="3000", new_string=port)
+    dsh.script(call("read", file_path=name), edit)
+    assert dsh.run("headless", "go", env=dsh.env | {"CALLS": calls}).returncode == -9
+    assert path.read_text().rstrip() + "\n" in (before, before.replace("3000", port))
+    assert [*dsh.workspace.iterdir()] == [path]

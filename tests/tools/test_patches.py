@@ -405,6 +405,35 @@ def test_a_patch_that_a_crash_left_half_applied_is_taken_back(dsh, tmp_path, is_
     assert ("could not be taken back" if is_changed_since else "has been taken back") in told
 
 
+DIES_AT_THE_REMOVAL = """
+import os, signal
+from dsh_plugins.tools.editing import journal
+
+def apply(ctx):
+    remove = journal.Steps.remove
+
+    async def remove_some_and_die(steps, *paths):
+        await remove(steps, *paths[: int(os.environ["REMOVED"])])
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    if "REMOVED" in os.environ:
+        journal.Steps.remove = remove_some_and_die
+"""
+
+
+@pytest.mark.parametrize("removed", "012")
+def test_a_patch_that_only_had_files_left_to_delete_is_finished(dsh, tmp_path, removed):
+    for name in "abcd":
+        dsh.file(name, "one\n")
+    (killer := tmp_path / "killer.py").write_text(DIES_AT_THE_REMOVAL)
+    dsh.patch(f"- insert: [{{id: killer, plugin: {killer}}}]")
+    dsh.script(call("apply_patch", patch=f"*** Begin Patch\n{MANY}\n*** End Patch"), say("ok"))
+    assert dsh.run("headless", "go", env=dsh.env | {"REMOVED": removed}).returncode == -9
+    assert "patch" not in dsh.run("headless", "again").stderr
+    files = {path.name: path.read_text() for path in dsh.workspace.iterdir()}
+    assert files == {"moved": "two\n", "b": "two\n", "new": "x\n"}
+
+
 @pytest.mark.parametrize(
     ("hunk", "expected"),
     [

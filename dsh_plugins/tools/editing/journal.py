@@ -8,6 +8,7 @@ import contextlib
 import fcntl
 import json
 import os
+import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,7 +21,9 @@ from dsh_plugins.kit.observations import digest
 from dsh_plugins.tools.text_files import read_whole
 
 _MOVE = '[ ! -e "$2" ] && [ ! -L "$2" ] && mkdir -p -- "${2%/*}/" && mv -- "$1" "$2"'
-_IS_MOVED = '[ ! -e "$1" ] && [ ! -L "$1" ] && { [ -e "$2" ] || [ -L "$2" ]; }'
+_IS_GONE = '[ ! -e "$1" ] && [ ! -L "$1" ]'
+_IS_MOVED = _IS_GONE + ' && { [ -e "$2" ] || [ -L "$2" ]; }'
+_SET_ASIDE = re.compile(r".*/\.dsh-[0-9a-f]{12}\.tmp", re.DOTALL)
 
 
 class Write(NamedTuple):
@@ -34,6 +37,15 @@ class Move(NamedTuple):
     source: str
     target: str
 
+    @classmethod
+    def aside(cls, path: str) -> "Move":
+        """Make the first half of a removal. The file is deleted once all else is done."""
+        return cls(path, f"{path.rpartition('/')[0]}/.dsh-{os.urandom(6).hex()}.tmp")
+
+    @property
+    def is_removal(self) -> bool:
+        return bool(_SET_ASIDE.fullmatch(self.target))
+
 
 class Steps:
     """Makes and takes back the single steps of a change, within what a policy allows."""
@@ -46,6 +58,11 @@ class Steps:
 
     async def remove(self, *paths: str) -> None:
         await self._run("rm", "-f", "--", *paths)
+
+    async def finish(self, moves: Sequence[Move]) -> None:
+        """Delete the files that were set aside."""
+        if targets := [move.target for move in moves if move.is_removal]:
+            await self.remove(*targets)
 
     async def undo(self, step: Write | Move, version: str | None) -> None:
         """Take a step back. `version` is that of the file which a `Write` has left."""
@@ -61,7 +78,8 @@ class Steps:
 
         Raises ToolError before touching anything if a file has been changed again since.
         """
-        moved = [move for move in moves if await self._is_made(move)]
+        moved = [move for move in moves if await self._is(_IS_MOVED, move)]
+        deleted = [move for move in moves if move.is_removal and await self._is(_IS_GONE, move)]
         places, written = dict(moved), []
         for write in writes:
             content, version = await self._content(places.get(write.path, write.path))
@@ -69,7 +87,8 @@ class Steps:
                 written.append((write, version))
             elif content != write.before:
                 raise ToolError(f"{write.path} has been changed since.", "FS_STALE_VERSION")
-        if len(moved) == len(moves) and len(written) == len(writes):
+        if len({*moved, *deleted}) == len(moves) and len(written) == len(writes):
+            await self.finish(moves)
             return False
         for move in reversed(moved):
             await self.undo(move, None)
@@ -77,9 +96,9 @@ class Steps:
             await self.undo(write, version)
         return bool(moved or written)
 
-    async def _is_made(self, move: Move) -> bool:
+    async def _is(self, test: str, move: Move) -> bool:
         with contextlib.suppress(ToolError):  # `fs` would follow a symbolic link that was moved
-            await self._run("sh", "-c", _IS_MOVED, "sh", *move)
+            await self._run("sh", "-c", test, "sh", *move)
             return True
         return False
 

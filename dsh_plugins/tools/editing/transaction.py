@@ -1,7 +1,6 @@
 """Changes one or more files, all or none. Every change is worked out before the first is made."""
 
 import contextlib
-import os
 import posixpath
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -132,7 +131,7 @@ class Transaction:
 
     async def commit(self) -> dict[Draft, ToolResult]:
         """Make the changes, and return each file's result. A failure undoes the earlier ones."""
-        writes, moves, removed = list[Write](), list[Move](), list[str]()
+        writes, moves = list[Write](), list[Move]()
         for draft in self._drafts.values():
             before, after = draft.before, draft.after
             if notebooks.is_notebook(draft.path) and before and after is not None:
@@ -141,18 +140,18 @@ class Transaction:
                 writes.append(Write(draft.path, before, after))
             if after is not None and draft.destination:
                 moves.append(Move(draft.entry, draft.destination))
-            elif after is None and before is not None:  # it is set aside until all else is done
-                removed.append(f"{draft.entry.rpartition('/')[0]}/.dsh-{os.urandom(6).hex()}.tmp")
-                moves.append(Move(draft.entry, removed[-1]))
+            elif after is None and before is not None:
+                moves.append(Move.aside(draft.entry))
         await trio.lowlevel.checkpoint_if_cancelled()
-        has_several_steps = len(writes) + len(moves) + len(removed) > 1
+        has_several_steps = len(writes) + len(moves) > 1 or any(m.is_removal for m in moves)
         folder = self._call.agent.ctx.launch.home / JOURNAL_FOLDER
         record = recorded(folder, self._policy.workspace, writes, moves)
-        with trio.CancelScope(shield=has_several_steps):
-            with record if has_several_steps else contextlib.nullcontext():
-                await self._make(writes, moves)
-            if removed:
-                await self._steps.remove(*removed)
+        with (
+            trio.CancelScope(shield=has_several_steps),
+            record if has_several_steps else contextlib.nullcontext(),
+        ):
+            await self._make(writes, moves)
+            await self._steps.finish(moves)
         return {draft: await self._result(draft) for draft in self._drafts.values()}
 
     async def _make(self, writes: Sequence[Write], moves: Sequence[Move]) -> None:
