@@ -18,6 +18,8 @@ _READERS = re.compile(
     r"cat|tac|nl|head|tail|less|more|bat|[ef]?grep|rg|sed|awk|cut|sort|uniq|wc|diff|jq|yq|strings"
     r"|od|xxd|hexdump|base64|cp|mv|source|\."
 )
+_GIT_READERS = frozenset(["show", "cat-file", "blame", "annotate", "diff", "grep", "-p", "--patch"])
+"""The words with which git prints a file from its objects, which the sandbox leaves open."""
 _WRITERS = re.compile(r"tee|rm|mv|touch|truncate")
 _REDIRECTION = re.compile(r"""(<|>>?\|?)[ \t]*("[^"\n]*"|'[^'\n]*'|[^\s;&|<>()]+)""")
 _EVERY_FILE = re.compile(r"(\.(/|$))?[*/]*")
@@ -137,6 +139,8 @@ def _files_in(line: str) -> list[tuple[str, str]]:
             folders.append(paths[0])
         if _READERS.fullmatch(program):
             found += [("read", path) for path in paths]
+        elif program == "git" and not _GIT_READERS.isdisjoint(words):
+            found += [("read", path.rpartition(":")[2]) for path in paths]  # as in `HEAD:a.pem`
         if _WRITERS.fullmatch(program):
             found += [("edit", path) for path in paths]
         elif program == "cp" or (program == "sed" and any(w.startswith("-i") for w in words)):

@@ -49,6 +49,8 @@ async def test_a_rule_against_reading_binds_searches_and_plain_commands(dsh, ver
             "ls; wc <a/vault/plan.txt",
             "echo x >> NOTES.md",
             "cat a/vault/*",
+            "git show HEAD~1:a/vault/plan.txt",
+            "git log -p -- a/vault/plan.txt",
             "cd a && cd vault && cat plan.txt",
         ):
             assert (await execute(agent, "bash", command=command)).error == "TOOL_DENIED", command
