@@ -50,6 +50,11 @@ def exists(path: str) -> bool:
     return os.access(path, os.F_OK)
 
 
+def is_plain_file(path: str) -> bool:
+    """Say whether a path leads to a regular file, with no link on the way."""
+    return os.path.isfile(path) and os.path.realpath(path) == path
+
+
 def listing(folder: str) -> list[str]:
     try:
         return [f"{folder}/{name}" for name in os.listdir(folder)] if exists(folder) else []

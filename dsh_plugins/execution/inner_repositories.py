@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from dsh_plugins.execution.files import exists
+from dsh_plugins.execution.files import exists, is_plain_file
 from dsh_plugins.execution.protection.git_layout import Repository, repository_at
 
 MAX_GUARDED = 50
@@ -30,7 +30,7 @@ class InnerRepositories:
         self.guarded = [
             each._replace(protected=[*filter(exists, each.protected)])
             for each in found
-            if len({*each.folders}) == 1 and all(map(_is_plain_file, each.configs))
+            if len({*each.folders}) == 1 and all(map(is_plain_file, each.configs))
         ]
 
     def release_for(self, command: str) -> None:
@@ -49,7 +49,3 @@ class InnerRepositories:
         paths = (p.removeprefix(self._workspace) for p in (repository.top, *repository.folders))
         names = {word for path in paths for word in re.split(r"[/\s]", path) if word}
         return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
-
-
-def _is_plain_file(path: str) -> bool:
-    return os.path.isfile(path) and os.path.realpath(path) == path

@@ -177,7 +177,7 @@ class LocalFs:
     def _masks(self, path: str, policy: Policy) -> bool:
         if policy.mode == "danger-full-access" or policy.reveals_secrets:
             return False
-        if path.endswith("/config"):
+        if path.endswith(("/config", "/config.worktree")):
             from dsh_plugins.execution.protection.git_layout import is_config
 
             if is_config(path):

@@ -214,6 +214,8 @@ class Views:
             for each in (repository, *inner)
             for config, tree in each.configs.items()
             if access.level(config) is Level.WRITE and not policy.reveals_secrets
+            # A mount would keep commands from removing a worktree that they may write.
+            if tree == each.top or access.level(tree) is not Level.WRITE
         ]
         access |= {config.folder: Level.WRITE for config in private}
         return View(

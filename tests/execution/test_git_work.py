@@ -125,6 +125,32 @@ async def test_what_the_user_does_beside_a_job_stays(dsh, backend):
     assert {"remote.up.url=https://a.example/r", "pull.ff=only"} <= set(settings(dsh))
 
 
+@pytest.mark.parametrize("users_tree", ["the workspace", "another"])
+async def test_a_worktrees_own_config_is_guarded_like_the_shared_one(dsh, backend, users_tree):
+    git(dsh.workspace, "config", "extensions.worktreeConfig", "true")
+    git(dsh.workspace, "config", "--worktree", "user.name", "Me")
+    for tree in ("agents-tree", outside := dsh.user_home / "users-tree"):
+        git(dsh.workspace, "worktree", "add", tree)
+    top = outside if users_tree == "another" else dsh.workspace
+    async with dsh.agent() as agent:
+        await execute(agent, "bash", command="while sleep .01; do :; done >/dev/null 2>&1 &")
+        git(top, "config", "--worktree", "alias.mine", "!echo")
+        work = "git worktree remove agents-tree && git sparse-checkout set d"
+        told = await execute(agent, "bash", command=f"{work}; git config --worktree core.pager x")
+    assert "core.pager was not kept" in told.text
+    kept = git(dsh.workspace, "config", "--worktree", "--list")
+    assert "core.sparsecheckout=true" in kept and "core.pager" not in kept
+    assert ("alias.mine" in git(top, "config", "--worktree", "-l")) == (backend == "bubblewrap")
+
+
+def test_a_token_in_a_worktrees_own_config_is_masked(dsh):
+    git(dsh.workspace, "config", "extensions.worktreeConfig", "true")
+    git(dsh.workspace, "config", "--worktree", "remote.a.url", "https://me:MADE-UP-1@git.example/a")
+    look = call("bash", command="git remote -v"), call("read", file_path=".git/config.worktree")
+    results = dsh.turn(*look, say("ok")).results
+    assert "MADE-UP" not in "".join(results) and all("git.example" in text for text in results)
+
+
 async def test_a_job_gains_nothing_when_the_user_rewrites_the_config(dsh):
     late = "until [ -e go ]; do sleep .05; done; printf '[alias]\\nx = !sh\\n' >> .git/config"
     async with dsh.agent() as agent:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from dsh_plugins.execution.access import is_within, upwards
-from dsh_plugins.execution.files import exists, listing, read
+from dsh_plugins.execution.files import exists, is_plain_file, listing, read
 from dsh_plugins.execution.protection.git_config import settings_in
 
 CONFIGS = ("config", "config.worktree")
@@ -27,7 +27,7 @@ class Repository(NamedTuple):
     readable: Sequence[str] = ()
     """What git needs to see although it may lie in a closed folder."""
     configs: Mapping[str, str] = {}
-    """The config that commands get a copy of, with the folder that is checked out."""
+    """Each config that commands get a copy of, with the folder that is checked out."""
 
 
 def repository_of(workspace: str, home: str) -> Repository:
@@ -38,14 +38,16 @@ def repository_of(workspace: str, home: str) -> Repository:
     is_users = top != workspace and is_within(home, [top])
     if not top or is_users or not (found := repository_at(top, home)).top:
         return Repository(protected)
-    (git, common), readable = found.folders, [top]
+    (git, common), readable, configs = found.folders, [top], {**found.configs}
     protected += [*found.protected, *(f"{git}/commondir", f"{git}/gitdir") * (git != common)]
     for record in listing(f"{common}/worktrees"):
         # `git gc` would prune the record of a worktree whose pointer it cannot see.
         pointer = os.path.normpath(pointed_at(f"{record}/gitdir") or "")
         if pointer.endswith("/.git") and os.path.realpath(pointed_at(pointer) or "") == record:
             readable.append(pointer)
-    return found._replace(protected=[*dict.fromkeys(protected)], readable=readable)
+            if is_plain_file(config := f"{record}/config.worktree"):
+                configs[config] = os.path.dirname(pointer)
+    return found._replace(protected=[*dict.fromkeys(protected)], readable=readable, configs=configs)
 
 
 def repository_at(top: str, home: str) -> Repository:
@@ -66,7 +68,9 @@ def repository_at(top: str, home: str) -> Repository:
     configs = [f"{common}/{name}" for name in CONFIGS]
     paths = dangerous_paths(common, top, (f"{home}/.gitconfig", f"{home}/.config/git/config"))
     protected = [path for path in paths if path not in configs or os.path.islink(path)]
-    return Repository(protected, top, [git, common], configs={configs[0]: top})
+    per_worktree = (f"{folder}/config.worktree" for folder in (git, common))
+    copied = [configs[0], *filter(is_plain_file, per_worktree)]
+    return Repository(protected, top, [git, common], configs=dict.fromkeys(copied, top))
 
 
 def dangerous_paths(git: str, top: str, user_configs: Sequence[str] = ()) -> list[str]:
@@ -140,6 +144,8 @@ def is_run_by_git(path: str) -> bool:
 def is_config(path: str) -> bool:
     """Say whether a path names the config of a repository or of one of its submodules."""
     inside = "/" + path.rpartition("/.git/")[2] if "/.git/" in path else ""
+    if inside.endswith("/config.worktree"):
+        return is_git_folder(os.path.dirname(path))
     if inside.endswith("/config") and "/modules/" in inside:
         return is_git_folder(os.path.dirname(path))  # a branch can be named `config` too
     return inside == "/config"
