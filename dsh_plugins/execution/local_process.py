@@ -89,22 +89,21 @@ class LocalProcess:
 
     async def start(self, command: Command, env: dict[str, str]) -> None:
         self._speaks_a_protocol = bool(command.stdin)
-        theirs = (
-            self._terminal(*command.terminal) if command.terminal else self._pipes(command.stdin)
-        )
+        theirs = self._terminal(*command.terminal) if command.terminal else self._pipes(command)
         try:
             self.child = await self._helper.spawn(command, env, theirs)
         finally:
             for fd in set(theirs):
                 os.close(fd)
 
-    def _pipes(self, wants_input: bool) -> list[int]:
-        (out, their_out), (err, their_err) = os.pipe(), os.pipe()
+    def _pipes(self, command: Command) -> list[int]:
+        out, their_out = os.pipe()
+        err, their_err = (None, their_out) if command.merges_output else os.pipe()
         if sys.platform == "linux":
             with contextlib.suppress(OSError):  # fewer, larger reads of a flood
                 fcntl.fcntl(out, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self.streams = Stream(out), Stream(err)
-        if not wants_input:
+        if not command.stdin:
             return [os.open(os.devnull, os.O_RDONLY), their_out, their_err]
         their_in, ours = os.pipe()
         self.stdin = Stream(ours)

@@ -134,8 +134,8 @@ def inodes_of(view: View) -> Inodes:
 
 
 def _inode(path: str) -> int | None:
-    try:  # many do not exist, and asking is quicker than failing
-        return os.stat(path).st_ino if os.access(path, os.F_OK) else None
+    try:
+        return os.stat(path).st_ino
     except OSError:
         return None
 

@@ -13,7 +13,6 @@ from dsh_plugins.tools.shell import Shell, shell_tool
 
 class Bash(Shell):
     bash = shell_tool("bash", "bash", "bash")
-    merge_streams = "exec 2>&1; "
 
     def apply(self, ctx: Context) -> None:
         self._announced = WeakSet[Session]()

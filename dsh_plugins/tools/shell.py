@@ -38,8 +38,6 @@ class Shell:
     max_timeout_ms: PositiveInt = 600_000
     max_output_bytes: PositiveInt = 30_000
     """How much output the model gets. The middle of longer output is left out."""
-    merge_streams = ""
-    """The text before a command that sends its standard error to its standard output."""
 
     def argv(self, command: str, policy: Policy) -> list[str]:
         """Return the command line that makes this shell run `command`."""
@@ -64,8 +62,8 @@ class Shell:
         cwd = await self.fs.resolve(workdir, call.agent.cwd) if workdir else call.agent.cwd
         # Only one pipe keeps the two streams in order. A script gets them apart, and unchanged.
         merged = run_in_background or call.agent.session.has_call(call.id)
-        argv = self.argv(self.merge_streams + command if merged else command, policy)
-        line = Command(argv, cwd, environment(call), is_job=run_in_background)
+        argv, env = self.argv(command, policy), environment(call)
+        line = Command(argv, cwd, env, is_job=run_in_background, merges_output=merged)
         if run_in_background:
             work = partial(self._run_as_job, line, policy)
             return start_job(self.ctx, call.agent, call.name, description or command, work)
@@ -84,8 +82,7 @@ class Shell:
             else:
                 sinks = collected.add, collected.add
                 done = await processes.run(self.subprocess, line, policy, *sinks, seconds)
-            # A syntax error quotes the line, which should look as the model wrote it.
-            output = (await collected.text()).replace(f": `{self.merge_streams}", ": `", 1)
+            output = await collected.text()
         if isinstance(done, str):
             note = f"[The user moved this command to the background. It goes on as job {done}.]"
             text = f"{output.rstrip()}\n{note}".lstrip("\n")

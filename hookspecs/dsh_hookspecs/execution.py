@@ -160,6 +160,8 @@ class Command(NamedTuple):
     """Rows and columns of a terminal to run it on; all output then comes as `stdout`."""
     is_job: bool = False
     """Whether it runs in the background. Secret files that appear meanwhile are kept from it."""
+    merges_output: bool = False
+    """Whether its errors come as `stdout` too, so that all output keeps its order."""
 
 
 class Output(Protocol):

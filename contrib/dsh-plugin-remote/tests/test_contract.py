@@ -106,6 +106,12 @@ async def test_streams_and_exit_codes(world):
         assert await process.wait() == 127 and b"absent" in await read_all(process.stderr)
 
 
+async def test_merged_output_keeps_its_order(world):
+    async with world.spawn("echo 1; echo 2 >&2; echo 3", merges_output=True) as process:
+        assert await read_all(process.stdout) == b"1\n2\n3\n"
+        assert await read_all(process.stderr) == b""
+
+
 async def test_a_flood_arrives_whole_although_a_child_keeps_the_pipe(world):
     sizes = []
 
