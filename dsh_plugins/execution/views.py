@@ -168,12 +168,11 @@ class Views:
         if rules.workspace not in self._inner:
             tops = [top for search in searches for top in search.repositories]
             self._inner[rules.workspace] = InnerRepositories(rules.workspace, tops, rules.home)
-        self._inner[rules.workspace].release_for(command)
-        return self._inner[rules.workspace].guarded
+        return self._inner[rules.workspace].guarded_during(command)
 
     def release_inner_repositories(self, policy: Policy) -> None:
         if inner := self._inner.get(self.rules(policy).workspace):
-            inner.guarded = []
+            inner.release()
 
     async def _denied_paths(
         self, policy: Policy, searches: Sequence[WorkspaceSearch]

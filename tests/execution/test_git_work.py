@@ -222,8 +222,10 @@ async def test_a_hook_that_an_older_job_puts_into_a_new_submodule_does_not_stay(
     assert not hook.exists()
 
 
-async def test_what_the_user_does_in_a_submodule_beside_a_job_stays(dsh, backend, module):
+@pytest.mark.parametrize("before", ["true", "git clean -n", "rm -f libs/part/d/a"])
+async def test_what_the_user_does_in_a_submodule_beside_a_job_stays(dsh, backend, module, before):
     async with dsh.agent() as agent:
+        await execute(agent, "bash", command=before)
         await execute(agent, "bash", command="while sleep .01; do :; done >/dev/null 2>&1 &")
         git(dsh.workspace / "libs/part", "config", "alias.mine", "!echo")
         hook = dsh.file(module / "hooks/pre-push", "mine")
