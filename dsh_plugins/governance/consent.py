@@ -29,6 +29,8 @@ async def authorize(call: ToolCall, decision: Allow | Ask, known: Sequence[Rule]
             return Deny("sandbox_permissions needs a justification for the user to read.")
         if not (rule and rule.verdict == "allow"):
             reasons.append(f"it asks {grant.wording}: {why}")
+        else:  # such a rule also competes with the `ask` rules about the command or file itself
+            known = [_without_grant(each, grant.granted) for each in known]
     rule = await _deciding_rule(call, subjects, known)
     if reason := _reason_to_ask(call, decision, rule):
         reasons.append(reason)
@@ -49,6 +51,11 @@ async def authorize(call: ToolCall, decision: Allow | Ask, known: Sequence[Rule]
     if answer.outcome == "unanswered":
         return Deny(f"this needs approval ({'; '.join(reasons)}), and nobody is there to give it.")
     return Deny(f"the user said no. {answer.feedback or 'Do not try to get around that.'}")
+
+
+def _without_grant(rule: Rule, granted: str) -> Rule:
+    plain = rule.text.removeprefix(f"{granted}:")
+    return rule._replace(text=plain) if rule.verdict == "allow" else rule
 
 
 async def _deciding_rule(

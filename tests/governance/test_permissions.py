@@ -116,6 +116,16 @@ async def test_a_command_is_let_out_only_where_it_was_allowed(dsh):
     assert kept.exists() and offers == ["danger-full-access:bash(rm -f build)", None, None]
 
 
+async def test_the_longer_pattern_wins_between_a_question_and_a_way_out(dsh):
+    ways_out = [f"danger-full-access:bash({pattern})" for pattern in ("touch ../a", "mkdir *")]
+    configure(dsh, ask=["bash(touch *)", "bash(mkdir ../b)"], allow=ways_out)
+    async with dsh.agent() as agent:
+        assert not (await execute(agent, "bash", command="touch ../a", **OUT)).error
+        assert "says to ask" in (await execute(agent, "bash", command="touch ../a")).text
+        for command in ("mkdir ../b", "touch ../a; mkdir ../b"):
+            assert "says to ask" in (await execute(agent, "bash", command=command, **OUT)).text
+
+
 async def test_a_relative_path_allows_nothing_outside_the_workspace(dsh):
     patterns = ("**/*.md", "./*.txt", "**/workspace/**")
     configure(dsh, allow=[f"danger-full-access:edit({pattern})" for pattern in patterns])
