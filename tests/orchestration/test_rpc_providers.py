@@ -71,6 +71,15 @@ async def test_cancelling_leaves_no_process(dsh, kind):
         assert agent.session.latest("subagent/end")["reason"]["kind"] == "aborted"
 
 
+async def test_a_second_dsh_can_read_its_patch_in_the_users_home(dsh):
+    patch = dsh.file(dsh.user_home / "reviewer.yml", "- {id: tool-bash, disabled: true}")
+    enable(dsh, "dsh-sdk", {"args": ["--patch", str(patch)]})
+    dsh.script(say("Read"))
+    async with dsh.agent() as agent:
+        assert (await delegate(agent, "dsh-sdk")).text == "Read"
+    assert "bash" not in dsh.requests[0].tool_names()
+
+
 async def test_a_second_dsh_takes_a_persona_and_a_schema(dsh):
     enable(dsh, "dsh-sdk", {})
     dsh.script(call("structured_output", value=4))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import AsyncIterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import attrs
@@ -54,9 +55,9 @@ class Runtimes:
             "outputSchema": role.output_schema,
         }
         conversation = _Conversation(ctx, self.name, child)
-        async with rpc.connect(
-            ctx, config, child, {"session.event": conversation.on_update}
-        ) as peer:
+        methods = {"session.event": conversation.on_update}
+        patches = [file for flag, file in pairwise(config.args) if flag == "--patch"]
+        async with rpc.connect(ctx, config, child, methods, readable=patches) as peer:
             with rpc.failures(ctx, self.name, starting=True):
                 await conversation.begin(peer, options)
             yield conversation

@@ -33,11 +33,16 @@ class Settings:
 
 @contextlib.asynccontextmanager
 async def connect(
-    ctx: Context, settings: Settings, child: Subagent, methods: Mapping[str, Method]
+    ctx: Context,
+    settings: Settings,
+    child: Subagent,
+    methods: Mapping[str, Method],
+    readable: Sequence[str] = (),
 ) -> AsyncIterator[Peer]:
     if child.role.tools is not None or child.role.disallowed_tools:
         raise ToolError(f"{settings.name} takes no list of tools.", "INVALID_ARGS")
     policy = confinement(settings.name, child)
+    policy = policy._replace(readable=(*policy.readable, *readable))
     argv, key = settings.command, settings.api_key_env
     if settings.home_variable:
         argv = with_own_home(settings.home_variable, settings.name, argv)
