@@ -116,6 +116,11 @@ def agent_status(agent: Agent) -> None:
 
 
 @hookimpl
+async def commands_missing(name: str) -> None:
+    log.info("there is no command /%s yet", name)
+
+
+@hookimpl
 async def agent_pre_step(messages: Sequence[Message]) -> Reject | None:
     if any("BEGIN PRIVATE KEY" in message.text for message in messages):
         return Reject("the message holds a private key, so it was not sent.")

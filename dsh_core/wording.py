@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from dsh_hookspecs.errors import DshError
 
-__all__ = ["describe", "nearest", "place_of", "printable", "snake_case", "tell"]
+__all__ = ["counted", "describe", "nearest", "place_of", "printable", "snake_case", "tell"]
 
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-/]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -20,6 +20,11 @@ _LIBRARY_FOLDERS = (os.path.dirname(os.__file__), os.path.dirname(__file__), "<"
 def snake_case(name: str) -> str:
     """Convert a name such as `tools/pre-execute` or `systemPrompt` to snake case."""
     return _WORD_BREAK.sub("_", name).lower()
+
+
+def counted(number: int, noun: str) -> str:
+    """Write a number with its noun, as in `1 file` and `2,000 files`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def nearest(

@@ -61,6 +61,9 @@ class CommandRegistry(Service):
         if match is None:
             return None
         commands, arguments = self.available(agent), redacted(agent.ctx, match[2] or "")
+        if match[1] not in commands:
+            await agent.ctx.hooks.commands_missing(agent=agent, name=match[1])
+            commands = self.available(agent)
         command = commands.get(match[1]) or commands.get(match[1].lower())
         if command is None:  # a plugin's command may go without its prefix, if that is clear
             short = [each for name, each in commands.items() if name.endswith(f":{match[1]}")]

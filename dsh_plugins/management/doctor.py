@@ -76,7 +76,7 @@ class Doctor(Service):
             self._say("FAIL", "plugins", f"not working: {', '.join(down)}. See the notes below.")
         else:
             active = sum(row.state == "ACTIVE" for row in rows)
-            self._say("ok", "plugins", f"{active} rows are active; --rows lists them")
+            self._say("ok", "plugins", f"{active} rows are active, as `--rows` shows")
 
     def _check_setups(self, tree: Context) -> None:
         """List what was found of Claude Code and Codex and is not used."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dsh_core.wording import printable, tell
+from dsh_core.wording import counted, printable, tell
 from dsh_hookspecs.errors import ConfigError, DshError
 from dsh_hookspecs.marketplaces import MarketplacePlugin, Marketplaces
 from dsh_plugins.kit.confirmation import confirm
@@ -78,7 +78,8 @@ class MarketplaceCommands:
             raise ConfigError(f"name the marketplace: dsh plugin marketplace {action} ...")
         if action == "add":
             added = await self._marketplaces.add_source(word)
-            print(printable(f"Added {added.name}, which lists {len(added.plugins)} plugins. Next:"))
+            plugins = counted(len(added.plugins), "plugin")
+            print(printable(f"Added {added.name}, which lists {plugins}. Next:"))
             print(f"  dsh plugin marketplace list {added.name}\n  dsh plugin add NAME@{added.name}")
         elif action == "remove":
             self._marketplaces.remove_source(word)

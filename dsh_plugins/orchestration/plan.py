@@ -16,6 +16,7 @@ from dsh_plugins.kit import (
     Service,
     ToolCall,
     ToolError,
+    ToolResult,
     hookimpl,
     inject,
     plugin,
@@ -25,6 +26,7 @@ from dsh_plugins.kit.calls import with_code
 from dsh_plugins.kit.lineage import ancestry
 
 _ON = "Plan mode is on: you can explore, but nothing can be changed."
+_CANNOT_ASK = "[Plan mode is on, so sandbox_permissions has no effect.]"
 _HOW_TO_LEAVE = " When you know what to do, give your plan to exit_plan_mode."
 _ESCALATION = ("sandbox_permissions", "sandbox_path", "justification")
 
@@ -104,6 +106,14 @@ class PlanMode(Service):
         if confined or called.read_only:
             return None
         return Deny(f"{call.name} could change something, and plan mode is on.")
+
+    @hookimpl
+    async def tools_post_execute(
+        self, call: ToolCall, result: ToolResult, call_next: Next[ToolResult]
+    ) -> None:
+        """The sandbox's refusals say how to ask for more, which would only be refused again."""
+        if "sandbox_permissions" in result.text[-1000:] and self.active(call.agent):
+            await call_next(result=result._replace(text=f"{result.text}\n{_CANNOT_ASK}"))
 
     def _stop_writers(self, agent: Agent) -> None:
         """Stop subagents and commands, since a process keeps the sandbox that it began in."""

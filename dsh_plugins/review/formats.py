@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from dsh_core.wording import printable
+from dsh_core.wording import counted, printable
 from dsh_hookspecs import Json
 from dsh_plugins.kit import json
 from dsh_plugins.review.findings import Finding, Report
@@ -94,8 +94,8 @@ def _totals(report: Report) -> str:
     if not (report.reviewed or report.not_reviewed):
         return "There are no changes to review."
     findings, files = len(report.findings), len(report.reviewed)
-    totals = f"{findings or 'No'} finding{'s' * (findings != 1)}"
-    totals += f" in {files} reviewed file{'s' * (files != 1)}."
+    totals = counted(findings, "finding") if findings else "No findings"
+    totals += f" in {counted(files, 'reviewed file')}."
     return f"The review is incomplete. {totals}" if report.failure else totals
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from dsh_core.wording import printable
+from dsh_core.wording import counted, printable
 from dsh_hookspecs import Json
 from dsh_hookspecs.codec import encode_usage
 from dsh_hookspecs.errors import SessionError
@@ -18,7 +18,6 @@ from dsh_plugins.kit import ConfigError, Context, Service, hookimpl, inject, jso
 from dsh_plugins.kit.confirmation import confirm
 from dsh_plugins.kit.listing import listed
 from dsh_plugins.sessions import command_line, log_file, reports, requests
-from dsh_plugins.sessions.reports import counted
 from dsh_plugins.sessions.store import SessionStore
 
 _FORMATS = {".html": "html", ".htm": "html", ".jsonl": "jsonl"}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from dsh_core.wording import counted
 from dsh_hookspecs.session_query import Breakdown, RewindPreview, Rewound, Share, Summary
 from dsh_hookspecs.sessions import SessionInfo
 
@@ -24,10 +25,6 @@ def local_time(milliseconds: float) -> str:
 
 def about(info: SessionInfo) -> str:
     return f"Session {info.id} in {info.cwd}, started {local_time(info.created_at)}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def summary_line(summary: Summary, with_folder: bool) -> str:
@@ -76,9 +73,9 @@ def _dollars(usd: float | None) -> str:
 def rewind_report(rewound: Rewound, undo: bool) -> str:
     files = counted(len(rewound.restored), "path")
     if undo:
-        lines = [f"Turn {rewound.turn} is back, with {files} restored."]
+        lines = [f"Turn {rewound.turn} is back, with {files} restored or removed."]
     else:
-        lines = [f"Back at the start of turn {rewound.turn}, with {files} restored."]
+        lines = [f"Back at the start of turn {rewound.turn}, with {files} restored or removed."]
     lines += [f"  {line}" for line in some(rewound.restored)]
     if rewound.kept_in:
         lines.append(f"What was replaced or removed is kept in {rewound.kept_in}")

@@ -279,6 +279,17 @@ def test_a_run_without_a_user_does_not_end_on_an_answer_that_lacked_tools(
 
 
 @slow
+def test_a_run_without_a_user_has_the_commands_of_servers_from_the_first_run_on(dsh):
+    assert dsh.run("headless", "/mcp").stdout == "There are no MCP servers.\n"
+    dsh.file(dsh.home / "mcp.json", json.dumps({"mcpServers": {"db": STDIO}}))
+    for name in ("first.py", "second.py"):
+        dsh.script(say("Fine."))
+        assert dsh.run("headless", f"/mcp__db__review {name}").stdout == "Fine.\n"
+        assert f"Review {name} for all.".encode() in dsh.requests[-1].body
+    assert "db: idle" in dsh.run("headless", "/mcp").stdout
+
+
+@slow
 async def test_an_idle_server_is_asked_again_for_a_missing_tool_and_once_its_list_is_old(dsh):
     dsh.file(dsh.home / "mcp.json", json.dumps({"mcpServers": {"grown": STDIO}}))
     assert dsh.run("mcp", "list").returncode == 0

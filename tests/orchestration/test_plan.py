@@ -24,7 +24,8 @@ async def test_nothing_is_written_by_any_way(dsh, answering):
     async with dsh.agent(deploy, user, plan=True, permission="danger-full-access") as agent:
         wider = {"sandbox_permissions": "danger-full-access", "justification": "please"}
         await execute(agent, "write", file_path="file", content="")
-        await execute(agent, "bash", command="touch wider", **wider)
+        refused = await execute(agent, "bash", command="touch wider", **wider)
+        assert refused.text.endswith("sandbox_permissions has no effect.]")
         await execute(agent, "workflow", script="open('script', 'w')")
         await execute(agent, "subagent", prompt="Go")
         assert (await execute(agent, "deploy")).error == "TOOL_DENIED"

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 import trio
 
+from dsh_core.wording import counted
 from dsh_hookspecs.terminal import Terminal
-from dsh_plugins.apps.terminal.text import counted
 
 _SECONDS_TO_COPY = 3
 # Each program with the variable that shows that its clipboard can be reached, if it needs one.

@@ -6,6 +6,7 @@ from functools import partial
 
 import trio
 
+from dsh_core.wording import counted
 from dsh_hookspecs.conversations import Conversations
 from dsh_hookspecs.items import MessageItem, TurnItem
 from dsh_hookspecs.session_query import SessionQuery, Summary
@@ -34,7 +35,7 @@ async def pick_session(ctx: Context) -> str | None:
     options = [
         Option(
             summary.title.partition("<file path=")[0] or summary.info.id,
-            f"{_when(summary)} · {text.counted(summary.turns, 'turn')}",
+            f"{_when(summary)} · {counted(summary.turns, 'turn')}",
             preview=partial(_preview, ctx.require(Sessions), summary.info),
         )
         for summary in found

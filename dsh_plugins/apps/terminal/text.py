@@ -46,10 +46,6 @@ def one_line(text: str) -> str:
     return " ".join(plain(text[:500]).split())
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def elapsed(seconds: float) -> str:
     minutes, rest = divmod(max(0, int(seconds)), 60)
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"

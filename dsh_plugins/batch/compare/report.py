@@ -77,9 +77,10 @@ def _finding(difference: Difference) -> str:
         size = f"{_FORMATS[measure](abs(change))} a run"
     else:
         size = f"{abs(change) * 100:.1f} points"
-    amount = f"{'higher' if change > 0 else 'lower'} by {size}"
+    direction = "higher" if change > 0 else "lower"
+    amount = f"{direction} by {size}"
     if not re.search("[1-9]", size):
-        amount = "about the same" if change else "the same"
+        amount = f"very slightly {direction}" if change else "the same"
     verdict = "within noise" if difference.is_noise else "beyond noise"
     return f"{measure}: {amount}, {verdict} ({'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from dsh_plugins.kit import Agent, Context, ToolResult, with_caller
 
 if TYPE_CHECKING:
     from dsh_hookspecs import Json
+    from dsh_hookspecs.commands import SlashCommand
     from dsh_hookspecs.mcp import ConfiguredServer, McpServer
     from dsh_plugins.bridges.mcp.hub import Hub
     from dsh_plugins.bridges.mcp.management import Management
@@ -68,6 +69,16 @@ class Mcp:
     async def logout(self, name: str, folder: str) -> None:
         await self._management.logout(name, folder)
 
+    def add_commands(self, ctx: Context) -> None:
+        async def report(agent: Agent, text: str) -> str:
+            return await self._hub.features.report(agent)
+
+        def prompts(agent: Agent) -> Iterable[SlashCommand]:
+            return self._hub.features.prompts(agent) if "_hub" in vars(self) else ()
+
+        ctx.commands.register("mcp", report, "List the MCP servers, and retry failed ones")
+        ctx.commands.source("mcp", prompts)
+
     async def read_files(self, agent: Agent) -> None:
         folder, setups = agent.session.info.cwd, self._ctx.get(Setups)
         files = f"{self._ctx.launch.home}/{USER_FILE}", f"{folder}/{PROJECT_FILE}"
@@ -84,6 +95,7 @@ def apply(ctx: Context) -> None:
 
     mcp = Mcp(ctx)
     ctx.provide("mcp", mcp)
+    ctx.inject(["commands"], mcp.add_commands)
     ctx.on("agent/session-start", mcp.read_files)
     ctx.on("trust/changed", follow_trust)
     for agent in agents.live.values() if (agents := ctx.get(Agents)) else ():  # after a reload

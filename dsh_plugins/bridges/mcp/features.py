@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
+from dsh_core.wording import counted
 from dsh_hookspecs import Json
 from dsh_hookspecs.commands import SlashCommand
 from dsh_hookspecs.errors import DshError
@@ -12,7 +13,7 @@ from dsh_hookspecs.messages import TextBlock
 from dsh_plugins.bridges.documents import objects
 from dsh_plugins.bridges.mcp.content import public_name, rendered
 from dsh_plugins.bridges.mcp.server import Server
-from dsh_plugins.kit import Agent, Context, Message, ToolCall, ToolError, ToolResult, tool
+from dsh_plugins.kit import Agent, Message, ToolCall, ToolError, ToolResult, tool
 from dsh_plugins.kit.jsonrpc import RpcError
 
 
@@ -52,19 +53,23 @@ class Features:
         async with self._find(call.agent, server).session():
             return "The server is ready, and its tools are available now."
 
-    def add_commands(self, ctx: Context) -> None:
-        ctx.commands.register("mcp", self._report, "List the MCP servers, and retry failed ones")
-        ctx.commands.source("mcp", self._prompts)
-
-    async def _report(self, agent: Agent, text: str) -> str:
+    async def report(self, agent: Agent) -> str:
+        """List the servers for `/mcp`, and start those again that have failed."""
         lines = []
         for name, server in self._servers(agent).items():
-            lines.append(f"{name}: {server.status} ({len(server.tools)} tools)")
+            lines.append(f"{name}: {server.status} ({counted(len(server.tools), 'tool')})")
             if server.status != "idle":
                 server.retry()
         return "\n".join(lines) or "There are no MCP servers."
 
-    def _prompts(self, agent: Agent) -> Iterator[SlashCommand]:
+    async def wait_for_prompt(self, agent: Agent, name: str) -> None:
+        """Have the list of a server's prompts read, since the user has named an unknown one."""
+        for server in self._servers(agent).values():
+            if name.startswith(f"mcp__{server.name}__"):
+                server.retry()
+                await server.settled()
+
+    def prompts(self, agent: Agent) -> Iterator[SlashCommand]:
         for server in self._servers(agent).values():
             for prompt in server.catalog.prompts:
                 words = [n if needed else f"[{n}]" for n, needed in _parameters(prompt).items()]

@@ -42,13 +42,13 @@ class Hub:
         """The servers that were not ready when a turn began. The model may wait for them."""
         self._first_tools = WeakKeyDictionary[Agent, dict[Server, list[Tool]]]()
         """What the starting servers offered when a turn without a user began."""
-        self._features = Features(self.servers, self.find)
+        self.features = Features(self.servers, self.find)
         ctx.tools.source("mcp", self._tools)
         ctx.system_prompt.fact("mcp", self._explain)
         ctx.system_prompt.fact("mcp-starting", self._name_late_servers)
         ctx.on("agent/pre-step", self._await_before_turn, tryfirst=True)
         ctx.on("llm/stream", self._await_after_reply, tryfirst=True)
-        ctx.inject(["commands"], self._features.add_commands)
+        ctx.on("commands/missing", self.features.wait_for_prompt)
 
     def mount(self, caller: Context, name: str, entry: Json) -> Server:
         try:
@@ -116,9 +116,9 @@ class Hub:
         for server in servers:
             yield from server.tools
         if any(server.catalog.has_resources for server in servers):
-            yield from (self._features.list_mcp_resources, self._features.read_mcp_resource)
+            yield from (self.features.list_mcp_resources, self.features.read_mcp_resource)
         if any(server in self._late for server in servers):
-            yield self._features.wait_for_mcp_server
+            yield self.features.wait_for_mcp_server
 
     def _explain(self, agent: Agent) -> str:
         return "\n\n".join(

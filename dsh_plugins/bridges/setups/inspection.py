@@ -4,6 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from dsh_core.wording import counted
 from dsh_hookspecs import Json
 from dsh_hookspecs.marketplaces import MarketplacePlugin
 from dsh_hookspecs.setups import HookFile, Place
@@ -47,7 +48,7 @@ def inspect_plugin(plugin: Plugin, commit: str) -> MarketplacePlugin:
         runs.append(f"language server {name}: {_program(entry)}")
     if plugin.bin:
         runs.append(f"programs for the PATH of commands: {plugin.bin}")
-    contents = ", ".join(f"{n} {noun}{'s' * (n > 1)}" for noun, n in counts.items() if n)
+    contents = ", ".join(counted(n, noun) for noun, n in counts.items() if n)
     runs, problems = ([t.replace(f"{plugin.root}/", "./") for t in ts] for ts in (runs, problems))
     for secret in plugin.secrets:
         runs = [line.replace(secret, "[redacted]") for line in runs]

@@ -3,6 +3,7 @@
 import os
 from typing import cast
 
+from dsh_core.wording import counted
 from dsh_hookspecs import Json, events
 from dsh_hookspecs.events import Event
 from dsh_hookspecs.orchestration import Goal, Plan
@@ -154,7 +155,7 @@ class GoalDriver:
         elif goal.rounds < goal.max_rounds:
             self._start_round(goal, failure)
         else:
-            problem = f"the goal is not met after {goal.rounds} rounds."
+            problem = f"the goal is not met after {counted(goal.rounds, 'round')}."
             return self._block(TurnEnd("limit", problem, "GOAL_ROUNDS"))
         return None
 

@@ -23,7 +23,9 @@ class SessionGoals(Service):
 
     def apply(self, ctx: Context) -> None:
         self._drivers = PerAgent(ctx, _new_driver)
-        hint = "[OBJECTIVE [--rounds N] [--check COMMAND] | pause | resume | clear]"
+        hint = (
+            "[OBJECTIVE [--rounds N] [--check COMMAND] | edit | pause | resume | complete | clear]"
+        )
         self.commands.register("goal", self._command, "Keep working until a goal is met", hint)
 
     def get(self, agent: Agent) -> "Goal | None":

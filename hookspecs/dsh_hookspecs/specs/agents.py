@@ -49,6 +49,10 @@ class AgentHooks:
         """Called when `agent.status` has changed."""
 
     @first
+    async def commands_missing(self, agent: Agent, name: str) -> None:
+        """Wait for a slash command that is not there yet. It is looked up again afterwards."""
+
+    @first
     async def agent_pre_step(
         self, agent: Agent, messages: Sequence[Message], call_next: Next[Sequence[Message] | Reject]
     ) -> Sequence[Message] | Reject:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from dsh_core.wording import counted
 from dsh_hookspecs.items import CallItem
 from dsh_hookspecs.terminal import Text
 from dsh_plugins.apps.terminal import text
@@ -44,7 +45,7 @@ def _whole(call: CallItem) -> Sequence[Text]:
 
 def _last(output: str) -> list[text.Line]:
     earlier = output.rstrip().count("\n") + 1 - _OUTPUT_ROWS
-    note = [f"… {text.counted(earlier, 'earlier line')} (Ctrl-O)"] if earlier > 0 else []
+    note = [f"… {counted(earlier, 'earlier line')} (Ctrl-O)"] if earlier > 0 else []
     return [[(DIM, line)] for line in note + text.last_lines(output, _OUTPUT_ROWS)]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from dsh_core.wording import counted
 from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.items import CallItem, MessageItem, TurnItem, Update
@@ -86,7 +87,7 @@ def _summary(change: FileChange) -> text.Line:
 
 
 def _list(changes: Sequence[FileChange], turn: int) -> list[Text]:
-    heading = [(BOLD, f"Changed {text.counted(len(changes), 'file')}")]
+    heading = [(BOLD, f"Changed {counted(len(changes), 'file')}")]
     rows: list[Text] = [[*heading, (DIM, f" · /diff {turn} shows them")]]
     rows += [[("", "  "), *_summary(change)] for change in changes[:_MAX_LISTED]]
     if len(changes) > _MAX_LISTED:

@@ -5,6 +5,7 @@ from weakref import WeakSet
 
 import trio
 
+from dsh_core.wording import counted
 from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.items import CallItem, MessageItem, Update
@@ -62,7 +63,7 @@ class JobControls:
         if not self._movable:
             self.terminal.show([[("warn", self._why_nothing_moves())]])
         elif not own:
-            moved = text.counted(len(self._movable), "command")
+            moved = counted(len(self._movable), "command")
             note = f"Moving {moved} to the background. A subagent answers when its jobs have ended."
             self.terminal.show([[("dim", note)]])
         for asked in own or self._movable:
@@ -126,7 +127,7 @@ class JobControls:
 
 def _count(agent: Agent) -> Text | None:
     running = len(running_jobs(agent))
-    return [("accent", text.counted(running, "job"))] if running else None
+    return [("accent", counted(running, "job"))] if running else None
 
 
 def _complete(agent: Agent, earlier: str) -> list[Option]:

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from dsh_core.wording import counted
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.items import MessageItem
 from dsh_hookspecs.session_query import Checkpoints, RewindPreview
@@ -58,8 +59,9 @@ class RewindPicker:
             choice = chosen
         force, keep = (conflicts, ()) if choice else ((), conflicts)
         done = await checkpoints.rewind(agent.session, turn, force=force, keep=keep)
-        files = text.counted(len(done.restored), "file")
-        report: list[Text] = [[(WARN, f"↶ Back before turn {turn}, with {files} restored.")]]
+        files = counted(len(done.restored), "file")
+        heading = f"↶ Back before turn {turn}, with {files} restored or removed."
+        report: list[Text] = [[(WARN, heading)]]
         report += [[(WARN, f"  Not undone: {why}")] for why in done.left if why not in preview.left]
         if done.assumed and done.kept_in:
             report.append([(DIM, f"  What was replaced is kept in {text.visible(done.kept_in)}")])

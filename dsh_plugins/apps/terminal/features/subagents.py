@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import trio
 
+from dsh_core.wording import counted
 from dsh_hookspecs.agents import Agents
 from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.errors import DshError
@@ -54,7 +55,7 @@ class SubagentLines:
         self._running = {item: p for item, p in self._running.items() if p.ctx.loaded}
         if not (children := sorted(self._running, key=_place_in_tree)):
             return []
-        heading = [(BOLD, text.counted(len(children), "subagent")), (DIM, " · /agents opens one")]
+        heading = [(BOLD, counted(len(children), "subagent")), (DIM, " · /agents opens one")]
         return [heading, *map(partial(self._line, self.terminal.width), children)]
 
     def _line(self, width: int, item: SubagentItem) -> Text:
