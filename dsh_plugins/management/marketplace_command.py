@@ -78,8 +78,8 @@ class MarketplaceCommands:
             raise ConfigError(f"name the marketplace: dsh plugin marketplace {action} ...")
         if action == "add":
             added = await self._marketplaces.add_source(word)
-            plugins = counted(len(added.plugins), "plugin")
-            print(printable(f"Added {added.name}, which lists {plugins}. Next:"))
+            amount = counted(len(added.plugins), "plugin")
+            print(printable(f"Added {added.name}, which lists {amount}. Next:"))
             print(f"  dsh plugin marketplace list {added.name}\n  dsh plugin add NAME@{added.name}")
         elif action == "remove":
             self._marketplaces.remove_source(word)

@@ -6,6 +6,7 @@ from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
+from dsh_core.wording import counted
 from dsh_hookspecs import events, items
 from dsh_hookspecs.errors import SessionError
 from dsh_hookspecs.messages import ImageBlock
@@ -99,7 +100,7 @@ def _shortened(lines: Sequence[str]) -> list[str]:
         for line in lines[:_SHORT_LINES]
     ]
     more = len(lines) - len(kept)
-    return [*kept, f"… {reports.counted(more, 'more line')}"] if more else kept
+    return [*kept, f"… {counted(more, 'more line')}"] if more else kept
 
 
 def _markdown(title: str, about: str, passages: Iterable[_Passage]) -> str:

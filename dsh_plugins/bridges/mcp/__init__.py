@@ -76,7 +76,8 @@ class Mcp:
         def prompts(agent: Agent) -> Iterable[SlashCommand]:
             return self._hub.features.prompts(agent) if "_hub" in vars(self) else ()
 
-        ctx.commands.register("mcp", report, "List the MCP servers, and retry failed ones")
+        about = "List the MCP servers, and retry failed ones"
+        ctx.commands.register("mcp", report, about, fallback=True)
         ctx.commands.source("mcp", prompts)
 
     async def read_files(self, agent: Agent) -> None:

@@ -23,9 +23,8 @@ class SessionGoals(Service):
 
     def apply(self, ctx: Context) -> None:
         self._drivers = PerAgent(ctx, _new_driver)
-        hint = (
-            "[OBJECTIVE [--rounds N] [--check COMMAND] | edit | pause | resume | complete | clear]"
-        )
+        actions = "edit | pause | resume | complete | clear"
+        hint = f"[OBJECTIVE [--rounds N] [--check COMMAND] | {actions}]"
         self.commands.register("goal", self._command, "Keep working until a goal is met", hint)
 
     def get(self, agent: Agent) -> "Goal | None":
