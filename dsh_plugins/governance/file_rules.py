@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import accumulate, product
+from itertools import accumulate, pairwise, product
 
 from dsh_core.wording import snake_case
 from dsh_hookspecs.approval import Rule
@@ -20,6 +20,8 @@ _READERS = re.compile(
 )
 _GIT_READERS = frozenset(["show", "cat-file", "blame", "annotate", "diff", "grep", "-p", "--patch"])
 """The words with which git prints a file from its objects, which the sandbox leaves open."""
+_IN_A_COMMIT = re.compile(r"(?:[^-:][^:]*|:\d)?:([^!^(\0][^\0]*)")
+"""`REVISION:PATH`, but not a pathspec such as `:!*.pem`, which leaves files out."""
 _WRITERS = re.compile(r"tee|rm|mv|touch|truncate")
 _REDIRECTION = re.compile(r"""(<|>>?\|?)[ \t]*("[^"\n]*"|'[^'\n]*'|[^\s;&|<>()]+)""")
 _EVERY_FILE = re.compile(r"(\.(/|$))?[*/]*")
@@ -108,14 +110,15 @@ async def restriction_on_files(call: ToolCall, line: str, known: Sequence[Rule])
     fs, policy = ctx.require(Fs), ctx.require(SandboxPolicy).for_agent(call.agent)
     start = await fs.resolve(str(call.arguments.get("workdir") or "."), call.agent.cwd)
     question = None
-    for family, word in _files_in(line)[:_MAX_WORDS]:
+    committed = [("read", path) for path in _files_in_commits(line, start, folders[0])]
+    for family, word in [*committed, *_files_in(line)][:_MAX_WORDS]:
         try:
             real = await fs.resolve(word, start)
             subject = rules.path_subject(family, real, f"{start}/{word}", folders)
             subject = rules.in_every_copy(subject, call.agent.session.info.cwd)
             rule = rules.decide(about, call._replace(name=family), [subject], None)
             # A word that names nothing is more likely a pattern to search for.
-            must_exist = family == "read" and "*" not in word
+            must_exist = family == "read" and "*" not in word and (family, word) not in committed
             if not rule or (must_exist and not await fs.stat(real, policy)):
                 continue
         except ToolError:
@@ -124,6 +127,17 @@ async def restriction_on_files(call: ToolCall, line: str, known: Sequence[Rule])
             return rule
         question = rule if rule.verdict == "ask" else question
     return question
+
+
+def _files_in_commits(line: str, start: str, top: str) -> list[str]:
+    """List the paths that git is given as in `HEAD~1:a.pem`. They need not exist any more."""
+    found = []
+    for program, *words in shell.possible_commands(line):
+        if program == "git" and not _GIT_READERS.isdisjoint(words):
+            here = posixpath.join(start, *(to for flag, to in pairwise(words) if flag == "-C"))
+            for path in (match[1] for match in map(_IN_A_COMMIT.fullmatch, words) if match):
+                found += [f"{here}/{path}", f"{top}/{path}"]
+    return found
 
 
 def _files_in(line: str) -> list[tuple[str, str]]:
@@ -140,7 +154,7 @@ def _files_in(line: str) -> list[tuple[str, str]]:
         if _READERS.fullmatch(program):
             found += [("read", path) for path in paths]
         elif program == "git" and not _GIT_READERS.isdisjoint(words):
-            found += [("read", path.rpartition(":")[2]) for path in paths]  # as in `HEAD:a.pem`
+            found += [("read", path) for path in paths if ":" not in path]
         if _WRITERS.fullmatch(program):
             found += [("edit", path) for path in paths]
         elif program == "cp" or (program == "sed" and any(w.startswith("-i") for w in words)):

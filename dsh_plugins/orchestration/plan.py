@@ -112,7 +112,8 @@ class PlanMode(Service):
         self, call: ToolCall, result: ToolResult, call_next: Next[ToolResult]
     ) -> None:
         """The sandbox's refusals say how to ask for more, which would only be refused again."""
-        if "sandbox_permissions" in result.text[-1000:] and self.active(call.agent):
+        refusal = result.text if result.error else result.text.partition("\n[sandbox: ")[2]
+        if "sandbox_permissions" in refusal and self.active(call.agent):
             await call_next(result=result._replace(text=f"{result.text}\n{_CANNOT_ASK}"))
 
     def _stop_writers(self, agent: Agent) -> None:

@@ -303,7 +303,8 @@ async def test_an_idle_server_is_asked_again_for_a_missing_tool_and_once_its_lis
     assert dsh.requests[-1].tool_results() == ["3"]
 
     cache.write_text(outdated)
-    dsh.script(say("one"), say("two"), say("three"))
+    mention = call("write", file_path="rules", content="allow: mcp__grown__*")
+    dsh.script(mention, say("one"), say("two"), say("three"))
     async with dsh.agent() as agent:
         await agent.run("Wait.")
         assert agent.ctx.get("mcp").status(agent) == {"grown": "idle"}

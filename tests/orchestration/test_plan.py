@@ -29,7 +29,8 @@ async def test_nothing_is_written_by_any_way(dsh, answering):
         await execute(agent, "workflow", script="open('script', 'w')")
         await execute(agent, "subagent", prompt="Go")
         assert (await execute(agent, "deploy")).error == "TOOL_DENIED"
-        assert (await execute(agent, "bash", command="echo looking")).text == "looking"
+        word = "sandbox_permissions"
+        assert (await execute(agent, "bash", command=f"echo {word}")).text == word
     assert not list(dsh.workspace.iterdir()) and not user.requests and len(dsh.requests) == 2
 
 

@@ -71,9 +71,10 @@ async def test_cancelling_leaves_no_process(dsh, kind):
         assert agent.session.latest("subagent/end")["reason"]["kind"] == "aborted"
 
 
-async def test_a_second_dsh_can_read_its_patch_in_the_users_home(dsh):
+@pytest.mark.parametrize("sign", " =")
+async def test_a_second_dsh_can_read_its_patch_in_the_users_home(dsh, sign):
     patch = dsh.file(dsh.user_home / "reviewer.yml", "- {id: tool-bash, disabled: true}")
-    enable(dsh, "dsh-sdk", {"args": ["--patch", str(patch)]})
+    enable(dsh, "dsh-sdk", {"args": f"--patch{sign}{patch}".split()})
     dsh.script(say("Read"))
     async with dsh.agent() as agent:
         assert (await delegate(agent, "dsh-sdk")).text == "Read"

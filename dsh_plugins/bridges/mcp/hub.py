@@ -22,6 +22,7 @@ HEAD_START_SECONDS = 0.3
 """A turn waits for a new server from a file only until this long after the server's start."""
 UNCACHED_HEAD_START_SECONDS = 3.0
 """The same, with a user present, for a server whose tools are not remembered for the next run."""
+_NAME_OTHER_TOOLS = ("tool_search", "tool_call", "run_code", "workflow")
 _NEW_TOOLS = (
     "Your last reply was made without the tools of these MCP servers, which are ready now: {}."
     " Use them if the task needs them, and then give your whole final answer."
@@ -161,7 +162,8 @@ class Hub:
         """Wait for the servers that a reply's calls name. Without a user, wait for all of them."""
         reply, agents = await call_next(), self._ctx.get(Agents)
         if request.purpose == "step" and agents and (agent := agents.live.get(request.session.id)):
-            named = " ".join(call.name + call.arguments for call in reply.message.calls)
+            calls = reply.message.calls
+            named = " ".join(c.arguments if c.name in _NAME_OTHER_TOOLS else c.name for c in calls)
             for server in self.servers(agent).values() if "mcp__" in named else ():
                 if server.status in ("idle", "starting") and server.lacks_a_tool_in(named):
                     server.retry()  # it may have gained the tool since its list was remembered

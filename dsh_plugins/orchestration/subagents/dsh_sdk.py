@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import AsyncIterator, Sequence
 from itertools import pairwise
 from typing import Any
@@ -56,7 +57,8 @@ class Runtimes:
         }
         conversation = _Conversation(ctx, self.name, child)
         methods = {"session.event": conversation.on_update}
-        patches = [file for flag, file in pairwise(config.args) if flag == "--patch"]
+        words = (word for argument in config.args for word in re.split("(?<=^--patch)=", argument))
+        patches = [file for flag, file in pairwise(words) if flag == "--patch"]
         async with rpc.connect(ctx, config, child, methods, readable=patches) as peer:
             with rpc.failures(ctx, self.name, starting=True):
                 await conversation.begin(peer, options)

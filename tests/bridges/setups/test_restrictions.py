@@ -50,10 +50,14 @@ async def test_a_rule_against_reading_binds_searches_and_plain_commands(dsh, ver
             "echo x >> NOTES.md",
             "cat a/vault/*",
             "git show HEAD~1:a/vault/plan.txt",
+            "git -C a show main:./vault/deleted.txt",
+            "git show :2:a/vault/plan.txt",
             "git log -p -- a/vault/plan.txt",
             "cd a && cd vault && cat plan.txt",
         ):
             assert (await execute(agent, "bash", command=command)).error == "TOOL_DENIED", command
+        for rest in ("git diff -- . ':!a/vault/*'", "git diff ':(exclude)a/vault/plan.txt'"):
+            assert (await execute(agent, "bash", command=rest)).error != "TOOL_DENIED"
         assert "shown" in (await execute(agent, "bash", command="grep vault a/open.txt")).text
 
 
