@@ -164,14 +164,16 @@ def _about_a_write(path: str, sandbox: RunningSandbox, rules: PolicyRules) -> Re
 
 
 def _closed(path: str, rules: PolicyRules, reason: str = "") -> Refusal:
-    if not rules.is_closed(path):
+    # A secret file that the policy itself leaves open is another project's, and can be asked for.
+    if not rules.is_closed(path) and rules.access.level(path) is Level.HIDDEN:
         return Refusal(f"{path} may hold secrets, so it is closed to you.")
     problem, flag = f"{path} is closed to commands.", f"--readable {shlex.quote(path)}"
+    all_of_it = " `--readable ~` opens all of your home but the well-known secrets."
     return Refusal(
         f"{problem} {reason}To ask the user, {_ASK}: readable and a sandbox_path, or have them"
         f" pass {flag}.",
         f"{problem} To open it, pass {flag} or list it under `sandbox-policy.readable`."
-        " `--readable ~` opens all of your home but the well-known secrets.",
+        + all_of_it * rules.is_closed(path),
         "readable",
     )
 

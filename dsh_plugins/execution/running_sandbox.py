@@ -124,9 +124,12 @@ class RunningSandbox:
         if not all(search.is_complete for search in self.view.searches):
             yield "repositories and secret files beyond the first 100,000 folders are unguarded."
 
-    def _stamp(self) -> int:
-        """Landlock opens the neighbours of /etc/shadow one by one, so a new one is closed."""
-        return 0 if self.helper.confinement.carves_out else os.stat("/etc").st_mtime_ns
+    def _stamp(self) -> list[int]:
+        """Landlock opens the neighbours of a hidden path one by one, so a new one is closed."""
+        if self.helper.confinement.carves_out:
+            return []
+        folders = dict.fromkeys(map(os.path.dirname, self.view.access.with_level(Level.HIDDEN)))
+        return [status.st_mtime_ns for status in map(status_of, folders) if status]
 
 
 def inodes_of(view: View) -> Inodes:

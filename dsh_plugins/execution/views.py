@@ -16,6 +16,7 @@ from dsh_plugins.execution.files import Stamp, exists, holds, stamp_of, status_o
 from dsh_plugins.execution.home.contents import HomeContents
 from dsh_plugins.execution.home.stand_in import StandInHome, lasting_folder
 from dsh_plugins.execution.inner_repositories import InnerRepositories
+from dsh_plugins.execution.neighbours import secret_files_beside
 from dsh_plugins.execution.policy_rules import PolicyRules, rules_of
 from dsh_plugins.execution.protection import git_layout
 from dsh_plugins.execution.secret_files import SecretFiles
@@ -203,6 +204,10 @@ class Views:
         rules, contents = self.rules(policy), self._contents_of(policy)
         access = self.access(policy, repository)
         masks = {path: "" for path in files if access.level(path) is not Level.HIDDEN}
+        if not policy.reveals_secrets:
+            opened = [*rules.opened, *repository.folders, *(search.root for search in searches)]
+            beside = secret_files_beside(repository.top or rules.project, access, opened)
+            access |= dict.fromkeys(self._masked_copies(beside), Level.HIDDEN)
         access.protect([path for each in inner for path in each.protected])
         for git in repository.folders[-1:] if self.can_mount else ():
             if access.level(git) is Level.WRITE:  # a mount needs a folder to be put on
@@ -315,6 +320,7 @@ class Views:
         for top in (top for search in searches for top in search.repositories):
             modules = git_layout.module_folders(f"{top}/.git")
             paths.update(f"{m}/config" for m, is_one in modules if is_one and not os.path.islink(m))
+        paths |= {*filter(exists, (f"{p}.worktree" for p in paths if p.endswith("/config")))}
         links = {*filter(os.path.islink, paths)}
         targets = {path for path in map(os.path.realpath, links) if not path.startswith("/proc/")}
         self._scratch.linked_secret_files |= targets

@@ -52,7 +52,7 @@ class WorkspaceSearch:
     def secret_files(self) -> list[str]:
         """List those that the last search found, and those that the top folder has now."""
         self._top, _ = walk(self.root, self._top, limit=1)
-        return [*_secret_files(self._top), *self._deeper_secret_files]
+        return [*secret_files_in(self._top), *self._deeper_secret_files]
 
     def search(self) -> None:
         began = time.monotonic()
@@ -74,7 +74,7 @@ class WorkspaceSearch:
         with_names = {path: entry for path, entry in folders.items() if entry[3]}
         self.repositories = [path for path, entry in with_names.items() if ".git" in entry[3]]
         with_names.pop(self.root, None)
-        self._deeper_secret_files = _secret_files(with_names)
+        self._deeper_secret_files = secret_files_in(with_names)
         self.folders, self.is_complete, self._last_search = folders, is_complete, began
         self._next_search = began + (time.monotonic() - began) / _SEARCH_SHARE
 
@@ -90,7 +90,7 @@ async def _walk_in_another_process(root: str) -> tuple[Folders, bool]:
     return walk(root, {})  # a command must not start before the secret files are known
 
 
-def _secret_files(folders: Folders) -> list[str]:
+def secret_files_in(folders: Folders) -> list[str]:
     return [
         f"{path}/.git/config" if name == ".git" else f"{path}/{name}"
         for path, entry in folders.items()

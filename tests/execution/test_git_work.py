@@ -143,6 +143,15 @@ async def test_a_worktrees_own_config_is_guarded_like_the_shared_one(dsh, backen
     assert ("alias.mine" in git(top, "config", "--worktree", "-l")) == (backend == "bubblewrap")
 
 
+def test_a_worktrees_own_config_can_become_empty_and_be_used_again(dsh):
+    git(dsh.workspace, "config", "extensions.worktreeConfig", "true")
+    git(dsh.workspace, "config", "--worktree", "user.email", "old@b")
+    quietly(dsh, "git config --worktree --unset user.email")
+    assert not git(dsh.workspace, "config", "--worktree", "--list")
+    quietly(dsh, "git config --worktree --list; git config --worktree user.name New")
+    assert git(dsh.workspace, "config", "--worktree", "--list") == "user.name=New\n"
+
+
 def test_a_token_in_a_worktrees_own_config_is_masked(dsh):
     git(dsh.workspace, "config", "extensions.worktreeConfig", "true")
     git(dsh.workspace, "config", "--worktree", "remote.a.url", "https://me:MADE-UP-1@git.example/a")
@@ -240,3 +249,15 @@ def test_a_token_in_a_submodules_remote_is_masked_and_kept(dsh, module):
     results = dsh.turn(look, call("read", file_path=f"{module}/config"), say("ok")).results
     assert "MADE-UP" not in "".join(results) and all("git.example" in text for text in results)
     assert git(module, "config", "remote.up.url") == f"{url}\n"
+
+
+async def test_a_sparse_submodule_is_guarded_and_masked_too(dsh, backend, module):
+    git(part := dsh.workspace / "libs/part", "sparse-checkout", "set", "d")
+    git(part, "config", "--worktree", "remote.up.url", "https://me:MADE-UP-1@git.example/a")
+    async with dsh.agent() as agent:
+        await execute(agent, "bash", command="while sleep .01; do :; done >/dev/null 2>&1 &")
+        git(part, "config", "--worktree", "alias.mine", "!echo")
+        for before in ("git -C libs/part sparse-checkout add e", "git clean -n"):
+            shown = await execute(agent, "bash", command=f"{before}; git -C libs/part remote -v")
+            assert "git.example" in shown.text and "MADE-UP" not in shown.text
+    assert ("mine" in (module / "config.worktree").read_text()) == (backend == "bubblewrap")

@@ -1,6 +1,8 @@
 """No command has both a secret and the network, unless the user said so."""
 
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 import trio
@@ -158,3 +160,41 @@ async def test_an_export_holds_no_secret_that_was_revealed(dsh, format):
         await agent.run("go")
         text = await agent.ctx.get("session_query").export(agent.id, format)
     assert "PORT=3000" in text and text.count(MASK) >= 2 and "MADE" not in text
+
+
+@pytest.fixture
+def projects(dsh):
+    """Move the workspace to a folder outside the home, beside another project with secrets."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        folder = Path(name)
+        for project in ("own", "other"):
+            git(folder, "init", project)
+        for path in (".env", "api/.env.local"):
+            dsh.file(folder / "other" / path, ENV)
+        dsh.file(folder / "other/web/.env", "PORT=4000")
+        dsh.workspace = folder / "own"
+        yield folder
+
+
+def test_a_neighbouring_project_keeps_its_secrets_and_shows_the_rest(dsh, backend, projects):
+    def save_and_read(request):
+        dsh.file(projects / "other/notes", "MADE-PUBLIC")
+        return call("bash", command=f"cat ../other/notes ../other/web/.env; {online(dsh)}")
+
+    peek = call("bash", command="cat ../other/.env ../other/api/.env.local")
+    read = call("read", file_path="../other/.env")
+    refused, rest, masked = dsh.turn(peek, save_and_read, read, say("ok")).results
+    assert "MADE-UP" not in refused and f"--readable {projects}/other/.env" in refused
+    assert rest == "MADE-PUBLICPORT=4000online" and MASK in masked
+    for choice in ({"readable": [f"{projects}/other/.env"]}, {"reveal_secrets": True}):
+        assert "MADE-UP" in shell(dsh, "cat ../other/.env", **choice)[0]
+
+
+@pytest.mark.parametrize("preset", ["read-only", "workspace-write"])
+def test_git_works_in_a_worktree_beside_its_main_checkout(dsh, backend, projects, preset):
+    git(main := projects / "other", "commit", "--allow-empty", "-m", "first")
+    git(main, "remote", "add", "origin", "https://me:MADE-UP-1@git.example/a")
+    git(main, "worktree", "add", "../feature")
+    dsh.workspace = projects / "feature"
+    (shown,) = shell(dsh, "git remote -v; cat ../other/.env", permission=preset)
+    assert "git.example" in shown and "MADE-UP" not in shown

@@ -58,7 +58,8 @@ def repository_at(top: str, home: str) -> Repository:
     git = common = pointer = f"{top}/.git"
     if os.path.islink(pointer) or not os.path.isdir(pointer):
         git = common = os.path.realpath(git_folder(top))
-        if top not in map(os.path.realpath, _paths(read(f"{git}/config"), "core.worktree", git)):
+        named = (p for name in CONFIGS for p in _paths(read(f"{git}/{name}"), "core.worktree", git))
+        if top not in map(os.path.realpath, named):
             back = os.path.realpath(pointed_at(f"{git}/gitdir") or git)
             common = os.path.dirname(os.path.dirname(git))
             if back != pointer or os.path.dirname(git) != f"{common}/worktrees":

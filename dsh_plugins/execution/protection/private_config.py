@@ -29,16 +29,19 @@ class PrivateConfig:
         if os.path.realpath(folder := os.path.dirname(self.real)) != folder:
             return []  # an older job has swapped the git folder for a link
         stamps = {path: files.stamp_of(files.status_of(path)) for path in (self.real, self._copy)}
-        now = b"" if os.path.islink(self._copy) else files.read(self._copy)
+        is_there = os.path.isfile(self._copy) and not os.path.islink(self._copy)
+        now = files.read(self._copy) if is_there else b""
+        # git never empties the shared config, so a command that does has only spoiled its copy.
+        is_whole = bool(now) or (is_there and self.real.endswith(".worktree"))
         try:
-            notices = self._carry_over(now, is_open) if now and now != self._given else []
+            notices = self._carry_over(now, is_open) if is_whole and now != self._given else []
         except FileExistsError:  # the copy keeps the change, for the next try
             return [f"git's settings are not saved yet, since {self.real}.lock exists."]
         except OSError as error:
             notices = [f"git's settings could not be saved in {self.real}: {error.strerror}."]
         self._stamps, self._original = stamps, files.read(self.real)
         self._given = masked(self._original)
-        if self._given != now:
+        if self._given != now or not is_there:
             with contextlib.suppress(OSError):  # a command may have spoiled its own copy's folder
                 files.replace(self._copy, self._given)
         return notices
