@@ -186,8 +186,11 @@ async def open_task(
     readable = (own, *git_folders.borrowed_objects(copy.top))
 
     def keep_apart(agent: Agent, policy: Policy) -> Policy:
-        secrets = (*policy.secrets, *hidden)
-        return policy._replace(secrets=secrets, readable=(*policy.readable, *readable))
+        return policy._replace(
+            secrets=(*policy.secrets, *hidden),
+            readable=(*policy.readable, *readable),
+            originals=tuple(str(path) for path in (job.original, ctx.launch.cwd) if path),
+        )
 
     ctx.sandbox_policy.adjust(keep_apart)
     setup, original, is_linked = job.choices.get("setup"), job.original, False

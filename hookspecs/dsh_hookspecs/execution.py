@@ -53,6 +53,8 @@ class Policy(NamedTuple):
     """The globs of each rule against reading, one a line. A sandbox closes their files if able."""
     denied_edits: tuple[str, ...] = ()
     """The same for rules against editing. See `dsh_plugins.kit.path_globs` for the syntax."""
+    originals: tuple[str, ...] = ()
+    """The folders of which the workspace is a copy. Their secret files are closed to commands."""
 
     def for_browsing(self, folder: str) -> Policy:
         """Return the policy for a program that searches or lists a folder for a file tool."""

@@ -198,3 +198,23 @@ def test_git_works_in_a_worktree_beside_its_main_checkout(dsh, backend, projects
     dsh.workspace = projects / "feature"
     (shown,) = shell(dsh, "git remote -v; cat ../other/.env", permission=preset)
     assert "git.example" in shown and "MADE-UP" not in shown
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "headless --worktree -- go",
+        "headless --best-of 1 --verify true go",
+        "batch tasks.jsonl --out ../results",
+    ],
+)
+def test_a_copy_cannot_read_the_secrets_of_its_original(dsh, backend, projects, line):
+    dsh.file("tasks.jsonl", '{"id": "a", "task": "go"}')
+    git(dsh.workspace, "add", ".")
+    git(dsh.workspace, "commit", "-m", "first")
+    own = dsh.file("services/api/.env", ENV)
+    command = f"cat {own} {projects}/other/.env | base64; git log --format=%s"
+    dsh.script(call("bash", command=command), say("ok"))
+    assert dsh.run(*line.split()).returncode == 0
+    (result,) = dsh.requests[-1].tool_results()
+    assert result.count("Permission denied") == 2 and "first" in result

@@ -219,6 +219,7 @@ class Attempt:
                 return policy
             return policy._replace(
                 workspace=str(self.folder),
+                originals=(*policy.originals, str(workspace)),
                 readable=(*policy.readable, *readable),
                 # Another attempt's copy holds the hidden tests while it is verified.
                 secrets=(*policy.secrets, str(self._top.parent)),
