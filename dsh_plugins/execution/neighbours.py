@@ -24,9 +24,10 @@ def secret_files_around(
         return access.level(path) is Level.READ and not is_within(path, opened)
 
     tops = {_top_of(os.path.realpath(project)) for project in projects}
-    folders = (folder for folder in {*map(os.path.dirname, tops)} if access.level(folder))
+    folders = [folder for folder in {*map(os.path.dirname, tops)} if access.level(folder)]
     beside = {os.path.realpath(p) for f in folders for p in listing(f) if exists(f"{p}/.git")}
-    limits = dict.fromkeys(sorted(beside)[:_MAX_NEIGHBOURS], _FOLDERS_OF_A_NEIGHBOUR)
+    limits = dict.fromkeys(folders, 1)
+    limits |= dict.fromkeys(sorted(beside)[:_MAX_NEIGHBOURS], _FOLDERS_OF_A_NEIGHBOUR)
     limits |= dict.fromkeys(tops, _FOLDERS_OF_AN_ORIGINAL)
     for top in filter(is_exposed, limits):
         yield from filter(is_exposed, secret_files_in(walk(top, {}, limits[top])[0]))

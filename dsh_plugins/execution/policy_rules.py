@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pwd
+import sys
 from functools import cached_property, lru_cache
 
 from dsh_hookspecs.execution import Policy
@@ -45,7 +46,8 @@ class PolicyRules:
 
         secrets = real_paths(spelled(*policy.secrets))
         others = real_paths(filter(os.path.isdir, _OTHER_HOMES))
-        self.closed = {*self.homes, *others, self.tmp}.difference(secrets)
+        temp = _users_temp(unless_in=[*self.homes, *others, self.tmp, *self.folders])
+        self.closed = {*self.homes, *others, self.tmp, *temp}.difference(secrets)
         """The folders that commands cannot see, though toolchains in them are opened."""
         self.access = access = Access({"/": Level.READ})
         access |= dict.fromkeys((*self.closed, *secrets), Level.HIDDEN)
@@ -93,6 +95,13 @@ class PolicyRules:
 
 def _is_ordinary_name(name: str) -> bool:
     return not name.startswith(".") and name.casefold() not in _NOT_ORDINARY
+
+
+def _users_temp(unless_in: list[str]) -> list[str]:
+    """Name `$TMPDIR`, where other runs keep their output and their copies of workspaces."""
+    folder = os.path.realpath(os.environ.get("TMPDIR") or "/")
+    is_needed = folder == "/" or sys.platform == "darwin"  # Apple's tools keep their caches there
+    return [] if is_needed or is_within(folder, unless_in) else [folder]
 
 
 def _homes(home: str) -> list[str]:

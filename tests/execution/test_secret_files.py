@@ -169,7 +169,7 @@ def projects(dsh):
         folder = Path(name)
         for project in ("own", "other"):
             git(folder, "init", project)
-        for path in (".env", "api/.env.local"):
+        for path in (".env", "api/.env.local", "../.env"):
             dsh.file(folder / "other" / path, ENV)
         dsh.file(folder / "other/web/.env", "PORT=4000")
         dsh.workspace = folder / "own"
@@ -181,7 +181,7 @@ def test_a_neighbouring_project_keeps_its_secrets_and_shows_the_rest(dsh, backen
         dsh.file(projects / "other/notes", "MADE-PUBLIC")
         return call("bash", command=f"cat ../other/notes ../other/web/.env; {online(dsh)}")
 
-    peek = call("bash", command="cat ../other/.env ../other/api/.env.local")
+    peek = call("bash", command="cat ../other/.env ../other/api/.env.local ../.env")
     read = call("read", file_path="../other/.env")
     refused, rest, masked = dsh.turn(peek, save_and_read, read, say("ok")).results
     assert "MADE-UP" not in refused and f"--readable {projects}/other/.env" in refused
@@ -218,3 +218,14 @@ def test_a_copy_cannot_read_the_secrets_of_its_original(dsh, backend, projects, 
     assert dsh.run(*line.split()).returncode == 0
     (result,) = dsh.requests[-1].tool_results()
     assert result.count("Permission denied") == 2 and "first" in result
+
+
+def test_a_temporary_folder_elsewhere_is_closed_like_tmp(dsh, backend, projects):
+    dsh.env["TMPDIR"] = str(projects)  # it holds the workspace, as in some CI systems
+    dsh.file("tasks.jsonl", '{"id": "a", "task": "go"}')
+    dsh.file(".env", ENV)
+    search = f"echo own > $TMPDIR/a; cat $TMPDIR/a; grep -rl 'MADE-U[P]' {projects} 2>&- | wc -l"
+    dsh.script(call("bash", command=search), say("ok"))
+    assert dsh.run("batch", "tasks.jsonl").returncode == 0
+    own_copy = backend == "landlock"  # which leaves the commands offline
+    assert dsh.requests[-1].tool_results()[0].split()[:2] == ["own", str(int(own_copy))]
