@@ -70,7 +70,7 @@ def market(dsh, *entries):
 @pytest.mark.slow
 def test_from_adding_a_marketplace_to_removing_it(dsh):
     first = commit(root := market(dsh))
-    assert "lists 1 plugins" in dsh.run("plugin", "marketplace", "add", root.as_uri()).stdout
+    assert "lists 1 plugin." in dsh.run("plugin", "marketplace", "add", root.as_uri()).stdout
     unanswered = dsh.run("plugin", "add", "garden@shed")
     assert unanswered.returncode == 1 and "--yes" in unanswered.stderr
     assert "start.sh" in unanswered.stdout and "./server.py spring" in unanswered.stdout
