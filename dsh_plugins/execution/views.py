@@ -16,7 +16,7 @@ from dsh_plugins.execution.files import Stamp, exists, holds, stamp_of, status_o
 from dsh_plugins.execution.home.contents import HomeContents
 from dsh_plugins.execution.home.stand_in import StandInHome, lasting_folder
 from dsh_plugins.execution.inner_repositories import InnerRepositories
-from dsh_plugins.execution.neighbours import secret_files_around
+from dsh_plugins.execution.outside_secrets import outside_secret_files
 from dsh_plugins.execution.policy_rules import PolicyRules, rules_of
 from dsh_plugins.execution.protection import git_layout
 from dsh_plugins.execution.secret_files import SecretFiles
@@ -208,8 +208,8 @@ class Views:
             opened = [*rules.opened, *repository.folders, *(search.root for search in searches)]
             main_checkout = map(os.path.dirname, repository.folders[-1:])
             projects = {rules.project, *main_checkout, *policy.originals}
-            around = self._masked_copies(secret_files_around(projects, access, opened))
-            access |= dict.fromkeys(around, Level.HIDDEN)
+            outside = self._masked_copies(outside_secret_files(projects, access, opened))
+            access |= dict.fromkeys(outside, Level.HIDDEN)
         access.protect([path for each in inner for path in each.protected])
         for git in repository.folders[-1:] if self.can_mount else ():
             if access.level(git) is Level.WRITE:  # a mount needs a folder to be put on

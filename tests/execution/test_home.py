@@ -222,3 +222,18 @@ async def test_a_home_that_is_deleted_during_a_turn_is_filled_again(dsh, backend
         for _ in range(2):
             assert (await execute(agent, "bash", command="git config user.name")).text == "A"
             shutil.rmtree(dsh.home / "stand-in")
+
+
+def test_secret_files_in_what_is_opened_for_tools_and_skills_stay_closed(dsh, backend):
+    names = ("library/.env", "bin/deploy.env", ".claude/skills/post/scripts/.env")
+    paths = [dsh.file(dsh.user_home / name, "TOKEN=MADE-UP-1") for name in names]
+    dsh.file(dsh.user_home / "library/shared.py", "print('imported')")
+    script = program(dsh, ".claude/skills/post/scripts/run", "echo ran")
+    program(dsh, "bin/tool", "echo tool")
+    dsh.env["PYTHONPATH"] = f"{dsh.user_home}/library"
+    dsh.env["PATH"] += f":{dsh.user_home}/bin"
+    peek = f"cat {' '.join(map(str, paths))}"
+    refused, work = shell(dsh, peek, f"python3 -m shared; tool; {script}")
+    assert "MADE-UP" not in refused and work.split() == ["imported", "tool", "ran"]
+    assert f"--readable {paths[0]}" in refused
+    assert shell(dsh, peek, readable=[str(paths[2])])[0].count("MADE-UP") == 1

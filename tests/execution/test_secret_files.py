@@ -171,6 +171,7 @@ def projects(dsh):
             git(folder, "init", project)
         for path in (".env", "api/.env.local", "../.env"):
             dsh.file(folder / "other" / path, ENV)
+        (folder / "other/.env.live").symlink_to(dsh.file(folder / "other/variables", ENV))
         dsh.file(folder / "other/web/.env", "PORT=4000")
         dsh.workspace = folder / "own"
         yield folder
@@ -181,7 +182,7 @@ def test_a_neighbouring_project_keeps_its_secrets_and_shows_the_rest(dsh, backen
         dsh.file(projects / "other/notes", "MADE-PUBLIC")
         return call("bash", command=f"cat ../other/notes ../other/web/.env; {online(dsh)}")
 
-    peek = call("bash", command="cat ../other/.env ../other/api/.env.local ../.env")
+    peek = call("bash", command="cat ../other/.env ../other/{api/.env.local,.env.live} ../.env")
     read = call("read", file_path="../other/.env")
     refused, rest, masked = dsh.turn(peek, save_and_read, read, say("ok")).results
     assert "MADE-UP" not in refused and f"--readable {projects}/other/.env" in refused
