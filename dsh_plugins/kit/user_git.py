@@ -5,6 +5,7 @@ model chose. Hooks are off until the user allows them: a hook often runs files o
 such as a linter's config or the tests, and an agent may have changed those.
 """
 
+import contextlib
 import os
 import shutil
 from collections.abc import Mapping, Sequence
@@ -42,8 +43,8 @@ class Status(NamedTuple):
 
     @property
     def is_new_secret(self) -> bool:
-        """Whether it is a file such as `.env` that git neither tracks nor ignores."""
-        return self.code == "??" and is_secret_file(self.path)
+        """Whether it is a file such as `.env` that is in no commit yet, and is not ignored."""
+        return self.code in ("??", "A ", "AM", " A") and is_secret_file(self.path)
 
 
 def _named(files: Sequence[Status]) -> str:
@@ -151,6 +152,11 @@ class UserGit:
         if files:
             await self.run("add", *options, *_PATHS_FROM_INPUT, input=_named(files))
 
+    async def unstage(self, files: Sequence[Status]) -> None:
+        """Take these new files out of the index. They stay in the folder."""
+        if files:
+            await self.run("reset", "--quiet", *_PATHS_FROM_INPUT, input=_named(files))
+
     async def commit(self, message: str, files: Sequence[Status]) -> None:
         """Commit exactly these files as they are now. Whatever else is staged stays staged."""
         new = [entry for entry in files if entry.code == "??"]
@@ -160,10 +166,8 @@ class UserGit:
                 "commit", "--only", f"--message={message}", *_PATHS_FROM_INPUT, input=_named(files)
             )
         except DshError:
-            if new:
-                await self.attempt(
-                    "rm", "--cached", "--quiet", *_PATHS_FROM_INPUT, input=_named(new)
-                )
+            with contextlib.suppress(DshError):
+                await self.unstage(new)
             raise
 
     def _program(self) -> str:

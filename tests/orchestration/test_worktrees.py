@@ -214,3 +214,69 @@ def test_a_program_gets_a_worktree_through_the_sdk(project):
         sdk.run("Make it.")
     assert not (project.workspace / "made").exists()
     assert "changed: made" in project.run("headless", "/worktree").stdout
+
+
+def shell(dsh, line):
+    subprocess.run(line, shell=True, cwd=dsh.workspace, env=dsh.env, check=True)
+
+
+MOVE_ON = "echo later > later; git add later; git commit -qm Later"
+
+
+@pytest.mark.parametrize("obstacle", ["echo mine > notes.txt", "touch staged; git add staged", ":"])
+def test_a_merge_keeps_edits_that_git_is_told_to_overlook(project, obstacle):
+    dsh = project
+    name = work(dsh, "echo two > notes.txt")
+    shell(dsh, f"{MOVE_ON}; git update-index --assume-unchanged later; echo mine > later")
+    shell(dsh, obstacle)
+    merged = dsh.run("headless", f"/worktree merge {name}").returncode == 0
+    assert merged == (obstacle == ":") and (dsh.workspace / "later").read_text() == "mine\n"
+    assert git(dsh, "ls-files", "-v", "later") == "h later"
+
+
+@pytest.mark.parametrize(
+    ("mine", "command"),
+    [
+        ("out/db", "mkdir out; echo theirs > out/db; git add -f out/db"),
+        ("out/db", "ln -s notes.txt out"),
+        ("out/db", "mkdir -p out/db; touch out/db/a; git add -f out"),
+    ],
+)
+def test_a_merge_replaces_no_ignored_file(project, mine, command):
+    dsh = project
+    name, path = work(dsh, command), dsh.file(mine, "mine")
+    shell(dsh, MOVE_ON)
+    assert f"replace your {mine}" in dsh.run("headless", f"/worktree merge {name}").stderr
+    assert path.read_text() == "mine"
+    shell(dsh, "rm -r out")
+    assert dsh.run("headless", f"/worktree merge {name}").returncode == 0
+
+
+@pytest.mark.parametrize("staging", ["git add -A", "git add -N ."])
+def test_a_merge_commits_no_secret_file_that_was_staged(project, staging):
+    dsh = project
+    name = work(dsh, f"echo TOKEN=MADE-UP-1 > .env; touch new; {staging}")
+    assert dsh.run("headless", f"/worktree merge {name}").returncode == 0
+    assert git(dsh, "ls-files").split() == [".gitignore", "new", "notes.txt"]
+
+
+def test_a_merge_takes_all_of_a_sparse_checkout_and_no_half_of_a_rebase(project):
+    dsh = project
+    shell(dsh, "mkdir far; touch far/old; git add .; git commit -qm Far; git sparse-checkout set x")
+    name = work(dsh, "mkdir far; echo changed | tee far/old far/new")
+    assert dsh.run("headless", f"/worktree merge {name}").returncode == 0
+    assert git(dsh, "show", "HEAD:far/old") == git(dsh, "show", "HEAD:far/new") == "changed"
+    commits = "for n in 1 2; do echo $n > notes.txt; git commit -qam $n; done"
+    name = work(dsh, f"{commits}; git rebase --exec false HEAD~2")
+    assert "rebase" in dsh.run("headless", f"/worktree merge {name}").stderr
+    assert (dsh.workspace / "notes.txt").read_text() == "one\n"
+
+
+def test_an_export_masks_secrets_after_the_worktree_is_gone(project):
+    dsh = project
+    dsh.file(".env", "TOKEN=MADE-UP-1234\n")
+    name = work(dsh, "cat .env; touch new", "--reveal-secrets")
+    (log,) = dsh.logs
+    assert dsh.run("headless", f"/worktree discard {name} --force").returncode == 0
+    exported = dsh.run("session", "export", log.parent.name).stdout
+    assert "TOKEN=MASKED" in exported and b"MADE-UP" in log.read_bytes()
