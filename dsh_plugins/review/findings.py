@@ -70,6 +70,21 @@ class Places:
         return Finding(file, None, severity, f"{reason} ({note})")
 
 
+def with_corrections(findings: Sequence[Finding], corrected: Sequence[Finding]) -> list[Finding]:
+    """Let each corrected finding replace at most one, of its own severity.
+
+    A reviewer that answers with only some of its findings has not withdrawn the rest.
+    """
+    rest = [*findings]
+    for new in corrected:
+        alike = [old for old in rest if old.severity == new.severity]
+        same_words = [old for old in alike if old.reason.startswith(new.reason)]
+        same_place = [old for old in alike if (old.file, old.line) == (new.file, new.line)]
+        if replaced := same_words or same_place or [old for old in alike if old.line is None]:
+            rest.remove(replaced[0])
+    return [*corrected, *rest]
+
+
 def in_order(findings: Sequence[Finding]) -> list[Finding]:
     """Sort findings with the most severe first, and drop exact repeats."""
     return sorted(

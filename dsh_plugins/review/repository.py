@@ -1,6 +1,7 @@
 """Reads the change to review from git, and checks out its base, without changing the repository."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from dsh_plugins.review.diff import FileDiff
 MAX_DIFF_BYTES = 32 * 1024 * 1024
 _SNIFFED_BYTES = 8000
 """git takes a file for binary if there is a NUL in this much of its start."""
+_ENCRYPTS = re.compile(r"crypt|sops|secret|vault|\bage\b", re.IGNORECASE)
 _DIFF = ("diff-index", "--patch", "--unified=8", "--ignore-submodules=dirty", "--no-textconv")
 
 
@@ -40,6 +42,7 @@ class Git:
         self.top = repository.top
         self._env = env
         self._settings: list[str] = []
+        self._filters: set[str] = set()
 
     async def read_change(self, base: str | None) -> Change:
         """Compare the working tree with HEAD, or with the commit where it branched from `base`."""
@@ -61,6 +64,7 @@ class Git:
             await trio.to_thread.run_sync(self._add_untracked, change, untracked)
         else:
             change.skipped.update(dict.fromkeys(untracked, "git does not track it"))
+        await self._skip_encrypted(change)
         return change
 
     async def check_out(self, commit: str, folder: Path) -> None:
@@ -77,6 +81,17 @@ class Git:
             if file.is_binary and self._is_text(file.path):  # as `.gitattributes` can claim
                 file = next(await self._diff("--text", start, "--", file.path), file)
             _add(change, file)
+
+    async def _skip_encrypted(self, change: Change) -> None:
+        """Leave out what a filter of the user's, such as git-crypt, keeps from the repository."""
+        if filters := {*filter(_ENCRYPTS.search, self._filters)}:
+            paths = "\0".join(file.path for file in change.files)
+            listing = await self._run("check-attr", "-z", "--stdin", "filter", input=paths)
+            fields = os.fsdecode(listing).split("\0")
+            for path, name in zip(fields[::3], fields[2::3], strict=False):
+                if name in filters:
+                    change.skipped[path] = "git stores it encrypted"
+            change.files[:] = [file for file in change.files if file.path not in change.skipped]
 
     async def _diff(self, *arguments: str) -> Iterator[FileDiff]:
         patch = await self._run("--literal-pathspecs", *_DIFF, *arguments)
@@ -112,6 +127,7 @@ class Git:
         for key in os.fsdecode(keys).split("\0"):
             if key.startswith("filter."):
                 self._settings += ["-c", f"{key}="]
+                self._filters.add(key.removeprefix("filter.").rpartition(".")[0])
 
     async def _commit(self, name: str) -> str:
         arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
@@ -120,10 +136,12 @@ class Git:
     async def _line(self, *arguments: str, check: bool = True) -> str:
         return (await self._run(*arguments, check=check)).decode().strip()
 
-    async def _run(self, *arguments: str, check: bool = True, index: Path | None = None) -> bytes:
+    async def _run(
+        self, *arguments: str, check: bool = True, index: Path | None = None, input: str = ""
+    ) -> bytes:
         try:
             git = UserGit(str(self.top), self._env, index=index)
-            code, output, said = await git.attempt(*self._settings, *arguments)
+            code, output, said = await git.attempt(*self._settings, *arguments, input=input)
         except DshError as error:
             raise ConfigError(str(error)) from error
         if code and check:
@@ -132,9 +150,11 @@ class Git:
 
 
 def _add(change: Change, file: FileDiff) -> None:
+    renames = (note for note in file.notes if note.startswith("rename from "))
+    earlier_names = (note.removeprefix("rename from ").strip('"') for note in renames)
     if file.is_binary:
         change.skipped[file.path] = "it is not a text file"
-    elif is_secret_file(file.path):
+    elif is_secret_file(file.path) or any(map(is_secret_file, earlier_names)):
         change.skipped[file.path] = "it may hold secrets"
     else:
         change.files.append(file)

@@ -24,7 +24,7 @@ from dsh_plugins.kit.listing import listed
 from dsh_plugins.kit.own_subagents import announce
 from dsh_plugins.kit.redaction import redacted
 from dsh_plugins.review import diff
-from dsh_plugins.review.findings import SCHEMA, Finding, Places, Report, in_order
+from dsh_plugins.review.findings import SCHEMA, Finding, Places, Report, in_order, with_corrections
 from dsh_plugins.review.repository import Change, Git
 
 MAX_PART_CHARACTERS = 60_000
@@ -115,12 +115,8 @@ class Review:
             if misplaced := [finding.reason for finding in findings if finding.line is None]:
                 request = "These findings name no numbered line of the diff. Give all your findings"
                 request += " again, each on the line of the diff that causes it:"
-                again, corrected = await self._ask(agent, "\n- ".join([request, *misplaced]))
-                # A reviewer that answers with only the corrected ones has not withdrawn the rest.
-                if again.kind == "completed" and corrected:
-                    named = {(finding.file, finding.line) for finding in corrected}
-                    rest = [f for f in findings if f.line and (f.file, f.line) not in named]
-                    findings = [*corrected, *rest]
+                _, corrected = await self._ask(agent, "\n- ".join([request, *misplaced]))
+                findings = with_corrections(findings, corrected)
             self._findings += findings
             return end
         finally:

@@ -219,3 +219,27 @@ def test_the_terminal_shows_the_reviewer_and_can_stop_it(dsh):
         window.type("\x04")
         window.ends()
     assert dsh.run("session", "replay").returncode == 0
+
+
+@pytest.mark.parametrize("line", [30, 9000])
+def test_a_correction_of_one_finding_withdraws_no_other(dsh, line):
+    minor = BUG | {"severity": "low", "reason": "A name is unclear."}
+    dsh.script(found(BUG | {"line": line}, minor | {"line": 9001}), found(minor))
+    done = dsh.run("review", "--fail-on", "high")
+    assert done.returncode == 3 and "2 findings" in done.stdout and "9001" not in done.stdout
+
+
+def test_a_renamed_secret_file_and_an_encrypted_one_are_not_sent(dsh):
+    git(dsh.workspace, "config", "filter.git-crypt.clean", "gzip -n")
+    dsh.file(".gitattributes", "prod.yml filter=git-crypt\nsrc/a.py filter=my-crypt\n")
+    encrypted = dsh.file("prod.yml", "password: MADE-UP-1\n")
+    rest = "".join(f"SETTING_{number}=on\n" for number in range(9))
+    dsh.file(".env", f"{rest}PASSWORD=MADE-UP-2\n")
+    commit(dsh)
+    git(dsh.workspace, "mv", ".env", ".env.example")
+    dsh.file(".env.example", f"{rest}PASSWORD=\n")
+    dsh.file(encrypted, "password: MADE-UP-3\n")
+    dsh.file("src/a.py", "in the open\n")
+    dsh.script(found())
+    assert "prod.yml" in dsh.run("review").stdout
+    assert b"MADE-UP" not in dsh.requests[0].body and b"in the open" in dsh.requests[0].body
