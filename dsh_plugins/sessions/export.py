@@ -27,19 +27,18 @@ class _Passage(NamedTuple):
     images: Sequence[ImageBlock] = ()
 
 
-def export(sessions: Sessions, id: str, format: str) -> str:
-    info = sessions.find(id)
+def export(sessions: Sessions, info: SessionInfo, log: Iterable[events.Event], format: str) -> str:
     if format == "jsonl":
-        lines = map(log_file.event_line, sessions.read(info))
+        lines = map(log_file.event_line, log)
         return b"".join([log_file.first_line(info), *lines]).decode()
     if format not in ("markdown", "html"):
         raise SessionError(f"{format!r} is not markdown, jsonl or html.", "INVALID_ARGS")
-    return (_markdown if format == "markdown" else _html)(*_read(sessions, info))
+    return (_markdown if format == "markdown" else _html)(*_read(sessions, info, log))
 
 
 def plain_text(sessions: Sessions, info: SessionInfo, full: bool) -> str:
     """Show a session. Only `full` keeps context, reasoning, and whole calls and results."""
-    title, about, passages = _read(sessions, info)
+    title, about, passages = _read(sessions, info, sessions.read(info))
     lines = [title, about]
     for kind, label, text, images in passages:
         if kind == "turn":
@@ -52,9 +51,11 @@ def plain_text(sessions: Sessions, info: SessionInfo, full: bool) -> str:
     return "\n".join(lines)
 
 
-def _read(sessions: Sessions, info: SessionInfo) -> tuple[str, str, list[_Passage]]:
+def _read(
+    sessions: Sessions, info: SessionInfo, log: Iterable[events.Event]
+) -> tuple[str, str, list[_Passage]]:
     is_over = not sessions.in_use(info)
-    log = list(sessions.read(info))
+    log = list(log)
     transcript = Transcript(log)
     if is_over:
         transcript.mark_crashed()

@@ -1,27 +1,50 @@
 """Keeps a project's secrets out of an export. A log holds them if the user has revealed them."""
 
 import contextlib
-import html
 import json
 import os
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from dsh_core.secrets import MASK, is_secret_file, secrets_in_file
+from dsh_hookspecs.events import Event
+from dsh_plugins.kit.git import find_repository
 
 _MIN_LENGTH = 8
 """A shorter value would also be found in ordinary text."""
 _MAX_DEPTH, _MAX_BYTES = 4, 1 << 20
 
 
-def without_project_secrets(text: str, folder: str, env: Mapping[str, str]) -> str:
-    """Mask the values that are secrets in the project's `.env` files or in the environment."""
-    # With no name before it, a variable counts only by its form, as a password in a URL does.
-    sources = [*_secret_files(folder), *(f"#{value}" for value in env.values() if "://" in value)]
-    values = {secret.value for source in sources for secret in secrets_in_file(source)}
-    for value in sorted((v for v in values if len(v) >= _MIN_LENGTH), key=len, reverse=True):
-        for spelling in (value, html.escape(value), json.dumps(value, ensure_ascii=False)[1:-1]):
-            text = text.replace(spelling, MASK)
-    return text
+class ProjectSecrets:
+    """The values that are secrets in a project's `.env` files or in the environment."""
+
+    def __init__(self, workspace: str, current_folder: str, env: Mapping[str, str]) -> None:
+        """The current folder's repository counts too, since a session's worktree may be gone."""
+        roots = {workspace}
+        for repository in filter(None, map(find_repository, (workspace, current_folder))):
+            main = repository.common_folder.resolve()
+            roots |= {str(repository.top), str(main.parent if main.name == ".git" else workspace)}
+        sources = [text for root in roots for text in _secret_files(root)]
+        # With no name before it, a variable counts only by its form, as a password in a URL does.
+        sources += [f"#{value}" for value in env.values() if "://" in value]
+        found = (secret.value for source in sources for secret in secrets_in_file(source))
+        values = {value for value in found if len(value) >= _MIN_LENGTH}
+        # A call's arguments are logged as the JSON text that the model wrote.
+        values |= {json.dumps(v, ensure_ascii=e)[1:-1] for v in values for e in (True, False)}
+        self._spellings = sorted(values, key=len, reverse=True)
+
+    def masked(self, event: Event) -> Event:
+        """Mask them in an event, before any format can escape or shorten them."""
+        return event._replace(data=self._masked(event.data)) if self._spellings else event
+
+    def _masked(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._masked(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [*map(self._masked, value)]
+        for spelling in self._spellings if isinstance(value, str) else ():
+            value = value.replace(spelling, MASK)
+        return value
 
 
 def _secret_files(root: str) -> Iterator[str]:

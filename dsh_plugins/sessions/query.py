@@ -96,11 +96,12 @@ class Query:
     async def export(self, id: str, format: str) -> str:
         from dsh_plugins.kit.redaction import redacted
         from dsh_plugins.sessions.export import export
-        from dsh_plugins.sessions.project_secrets import without_project_secrets
+        from dsh_plugins.sessions.project_secrets import ProjectSecrets
 
         def text() -> str:
-            folder, env = self._store.find(id).cwd, self._ctx.launch.env
-            return without_project_secrets(export(self._store, id, format), folder, env)
+            info, launch = self._store.find(id), self._ctx.launch
+            secrets = ProjectSecrets(info.cwd, str(launch.cwd), launch.env)
+            return export(self._store, info, map(secrets.masked, self._store.read(info)), format)
 
         return redacted(self._ctx, await trio.to_thread.run_sync(text))
 

@@ -12,6 +12,7 @@ from dsh_hookspecs.events import Event
 from dsh_hookspecs.messages import ImageBlock, Message, TextBlock
 from dsh_plugins.sessions.reading import retitled
 from dsh_plugins.testing import call, execute, fail, say
+from support import git
 
 
 def id_of(dsh):
@@ -222,3 +223,17 @@ def test_a_huge_limit_means_all(dsh, session):
     dsh.turn(say("needle"))
     assert id_of(dsh) in session("list", "--limit", 10**30).out
     assert "needle" in session("search", "needle", "--in", id_of(dsh), "--limit", 10**30).out
+
+
+@pytest.mark.parametrize("format", ["markdown", "html", "jsonl"])
+def test_an_export_masks_a_secret_however_it_is_escaped_and_wherever_the_session_began(
+    dsh, session, format
+):
+    secret = 'Xk*9#m&é"MADE*UP7'
+    git(dsh.workspace, "init")
+    dsh.file(".env", f"DB_PASSWORD='{secret}'\n")
+    dsh.workspace = dsh.file("src/a", "").parent
+    use = call("write", file_path="b", content=secret)
+    dsh.turn(use, say(f"It is {secret}."), task=f"Why is {secret} refused?")
+    exported = session("export", "--format", format).out
+    assert "MADE" not in exported and exported.count("MASKED") >= 3
