@@ -15,14 +15,18 @@ from dsh_plugins.kit import Agent, Context, ToolCall, ToolError, ToolResult
 from dsh_plugins.kit.folds import EventFold
 
 _IDENTITIES = ("version", "digest")
+_WHOLE = (1, None)
 
 
 def apply(ctx: Context) -> None:
     def note(states: dict[str, Json], meta: Json | None) -> None:
         if meta and (observed := meta.get("observed")):
-            earlier = observed.get("earlier")
-            if not earlier or _is_same(states.get(observed["path"]), earlier):
-                states[observed["path"]] = observed
+            known, earlier = states.get(path := observed["path"], {}), observed.get("earlier")
+            if "parts" in observed and _is_same(known, observed):
+                parts = [*known.get("parts", [_WHOLE]), *observed["parts"]]
+                states[path] = observed | {"parts": [*{*map(tuple, parts)}]}
+            elif not earlier or (_is_same(known, earlier) and not _first_unread_line(known)):
+                states[path] = observed
 
     def note_event(states: dict[str, Json], event: Event) -> None:
         if result := event.read(events.ToolMessage) or event.read(events.ScriptCallEnded):
@@ -37,7 +41,9 @@ def apply(ctx: Context) -> None:
 
     async def check(call: ToolCall, path: str, version: str) -> None:
         known = seen(call.agent.session).get(path)
-        if _is_same(known, {"version": version}):
+        is_current = _is_same(known, {"version": version})
+        unread = _first_unread_line(known or {})
+        if is_current and not unread:
             return
         action = call.agent.ctx.require(Tools).describe(call.name, call.arguments, call.agent)
         if action.old_text is not None:
@@ -45,8 +51,12 @@ def apply(ctx: Context) -> None:
                 await _require_read_permission(call, path)
                 readable[call.agent].add(path)
             return
-        if await _is_content_known(call, path, known):
+        if await _is_content_known(call, path, None if unread else known):
             return
+        if is_current:
+            problem = f"you have read only a part of {path}, and this would replace all of it."
+            advice = f"Read the rest first, from offset={unread}, or use an edit."
+            raise ToolError(f"{problem} {advice}", "FS_NOT_OBSERVED")
         if known is None:
             problem = f"{path} exists and you have not read it. Read it first, or use an edit."
             raise ToolError(problem, "FS_NOT_OBSERVED")
@@ -58,6 +68,17 @@ def apply(ctx: Context) -> None:
 
 def _is_same(known: Json | None, state: Json) -> bool:
     return any(known and state.get(key) and known.get(key) == state[key] for key in _IDENTITIES)
+
+
+def _first_unread_line(known: Json) -> int | None:
+    """Return None if the parts that were read make up the whole file."""
+    unread = 1
+    for first, last in sorted(known.get("parts", [_WHOLE]), key=lambda part: part[0]):
+        if first <= unread:
+            if last is None:
+                return None
+            unread = max(unread, last + 1)
+    return unread
 
 
 async def _require_read_permission(call: ToolCall, path: str) -> None:

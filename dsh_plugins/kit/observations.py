@@ -21,7 +21,8 @@ def observed(
     """Record a state of a file.
 
     An edit passes the version and content that it started from as `earlier`. The new state then
-    counts as seen only if that one was.
+    counts as seen only if that one was. A read of a part adds `parts`, which lists the first and
+    last line of each, with None for the file's end.
     """
     record: Json = {"path": path, "version": version, "digest": digest(data)}
     if earlier:

@@ -57,8 +57,10 @@ async def read(
             window = _window_of(_lines(data, path), skip, limit)
     footer, value = _summary(path, window, "lines")
     numbered = [f"{number}: {line}" for number, line in enumerate(window.lines, skip + 1)]
-    meta = {"observed": observed(file.info.path, file.info.version, data)}
-    return ToolResult("\n".join([*numbered, footer + guide]), value, meta=meta)
+    seen = observed(file.info.path, file.info.version, data)
+    if skip or window.more:
+        seen["parts"] = [[skip + 1, skip + len(window.lines) if window.more else None]]
+    return ToolResult("\n".join([*numbered, footer + guide]), value, meta={"observed": seen})
 
 
 def _listing(path: str, window: _Window) -> ToolResult:

@@ -335,3 +335,22 @@ def test_a_kill_during_an_edit_leaves_one_whole_version(dsh, tmp_path, name, cal
     assert dsh.run("headless", "go", env=dsh.env | {"CALLS": calls}).returncode == -9
     assert path.read_text().rstrip() + "\n" in (before, before.replace("3000", port))
     assert [*dsh.workspace.iterdir()] == [path]
+
+
+async def test_write_replaces_a_file_only_once_all_its_parts_were_read(dsh, agent):
+    async def read_then_write(**window):
+        await execute(agent, "read", file_path="long", **window)
+        return await execute(agent, "write", file_path="long", content="short\n")
+
+    path = dsh.file("long", "".join(f"line {number}\n" for number in range(1, 3001)))
+    assert "offset=2001" in (await read_then_write()).text
+    assert "offset=2001" in (await read_then_write(offset=2500)).text
+    assert not (await read_then_write(offset=1900, limit=600)).error
+    assert not (await read_then_write(limit=1)).error
+    dsh.file(path, "short\nthe user's line\n")
+    assert "offset=2" in (await read_then_write(limit=1)).text
+    assert not (
+        await execute(agent, "edit", file_path="long", old_string="sh", new_string="")
+    ).error
+    assert (await execute(agent, "write", file_path="long", content="")).error
+    assert path.read_text() == "ort\nthe user's line\n"
