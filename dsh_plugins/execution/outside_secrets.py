@@ -5,22 +5,32 @@ projects can be read, since no rule could tell them from the system's own folder
 """
 
 import os
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection
 
-from dsh_plugins.execution.access import Access, Level, is_within, upwards
+from dsh_plugins.execution.access import Access, Level, is_within, real_paths, upwards
 from dsh_plugins.execution.files import exists, listing
 from dsh_plugins.execution.helper.folder_walk import walk
+from dsh_plugins.execution.policy_rules import PolicyRules
 from dsh_plugins.execution.workspace_search import secret_files_in
 
+MAX_OUTSIDE_FILES = 200
+"""Each takes a mount, and many mounts slow the start of a sandbox."""
 _MAX_NEIGHBOURS = 100
 _FOLDERS_OF_A_NEIGHBOUR, _FOLDERS_OF_SKILLS, _FOLDERS_OF_AN_ORIGINAL = 20, 500, 2000
+_SKILLS = r".*/\.[^/]+/skills"
+"""Such a folder is open by default, and not because the user has chosen to show its secrets."""
 
 
 def outside_secret_files(
-    projects: Collection[str], access: Access, opened: Collection[str]
-) -> Iterator[str]:
-    """Yield those in and beside the projects, and in the toolchains, unless they are `opened`."""
-    opened = [path for path in opened if not path.endswith("/skills")]  # not the user's choice
+    projects: Collection[str], access: Access, rules: PolicyRules, own: Collection[str]
+) -> list[str]:
+    """List those in and beside the projects, and in the toolchains, with the nearest first.
+
+    What lies in the paths that are `own`, or in those that the user has opened, is left out.
+    """
+    chosen = (os.path.normpath(p) for p in rules.opened if not re.fullmatch(_SKILLS, p))
+    opened = [*own, *real_paths([p for p in chosen if not is_within(p, [rules.workspace])])]
 
     def is_exposed(path: str) -> bool:
         return access.level(path) is Level.READ and not is_within(path, opened)
@@ -31,13 +41,19 @@ def outside_secret_files(
     folders = [*above, *access.with_level(Level.READ), *sorted(beside)[:_MAX_NEIGHBOURS]]
     limits = {folder: _folders_to_search(folder) for folder in folders}
     limits |= dict.fromkeys(tops, _FOLDERS_OF_AN_ORIGINAL)
-    for top in filter(is_exposed, limits):
-        found = secret_files_in(walk(top, {}, limits[top])[0])
-        yield from filter(is_exposed, map(os.path.realpath, found))
+    trees = (walk(top, {}, limit)[0] for top, limit in limits.items() if is_exposed(top))
+    found = {os.path.realpath(path) for tree in trees for path in secret_files_in(tree)}
+    exposed = (path for path in found if is_exposed(path) and _can_be_mounted_on(path))
+    return sorted(exposed, key=lambda path: (not is_within(path, tops), path.count("/"), path))
+
+
+def _can_be_mounted_on(path: str) -> bool:
+    """bubblewrap fails at a folder that cannot be listed. Such a one is another user's."""
+    return all(os.access(folder, os.R_OK) for folder in upwards(path))
 
 
 def _folders_to_search(folder: str) -> int:
-    if folder.endswith("/skills"):
+    if re.fullmatch(_SKILLS, folder):
         return _FOLDERS_OF_SKILLS
     return _FOLDERS_OF_A_NEIGHBOUR if exists(f"{folder}/.git") else 1
 

@@ -9,7 +9,7 @@ import sys
 from functools import cached_property, lru_cache
 
 from dsh_hookspecs.execution import Policy
-from dsh_plugins.execution.access import Access, Level, absolute, is_within, real_paths
+from dsh_plugins.execution.access import Access, Level, absolute, is_within, real_paths, upwards
 
 _OTHER_HOMES = ("/home", "/root", "/Users", "/mnt/c/Users")
 _NOT_ORDINARY = ("library", "snap")
@@ -101,7 +101,9 @@ def _users_temp(unless_in: list[str]) -> list[str]:
     """Name `$TMPDIR`, where other runs keep their output and their copies of workspaces."""
     folder = os.path.realpath(os.environ.get("TMPDIR") or "/")
     is_needed = folder == "/" or sys.platform == "darwin"  # Apple's tools keep their caches there
-    return [] if is_needed or is_within(folder, unless_in) else [folder]
+    # In a checkout, git would take a closed folder to mean that its files were deleted.
+    is_needed = is_needed or any(os.path.exists(f"{above}/.git") for above in upwards(folder))
+    return [] if is_needed or is_within(folder, [*unless_in, "/dev"]) else [folder]
 
 
 def _homes(home: str) -> list[str]:

@@ -193,7 +193,7 @@ def _about_the_rest(output: str, sandbox: RunningSandbox) -> Iterator[Refusal]:
         yield Refusal(f"{problem} If this needs them, as signing or pushing does, {leave}")
     elif re.search(_NO_DAEMON, output):
         yield Refusal(f"the sockets of Docker and ssh-agent are closed. To ask, {leave}")
-    elif (MASK in output and view.masks) or (
+    elif (MASK in output and (view.masks or view.outside_masks)) or (
         re.search(f"{_REJECTED}|{MASK}", output) and _has_masks(sandbox)
     ):
         problem = f"the secrets in .env files and in variables are replaced by {MASK}."

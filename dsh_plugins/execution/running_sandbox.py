@@ -33,6 +33,8 @@ class RunningSandbox:
         self.configs = {each.real: each for each in view.git_configs if helper.keeps_covers}
         self.covers = {**view.masks, **{path: each.link for path, each in self.configs.items()}}
         """Each file that its commands must not see as it is, with what they get in its place."""
+        around = {folder for path in access.with_level(Level.HIDDEN) for folder in upwards(path)}
+        self._around_hidden = [folder for folder in around if access.level(folder) is Level.READ]
         self._inodes, self._listed = inodes, self._stamp()
         # An open folder keeps its inode, which a new one could otherwise be given.
         self._inner = {folder: _opened(folder) for folder in view.inner_git_folders}
@@ -66,8 +68,7 @@ class RunningSandbox:
         """Say whether it still fits a view. A rule holds for one file, and not for its name."""
         if not self.helper.alive or self.helper.has_lost_a_mount:
             return False
-        is_same = view == self.view and inodes == self._inodes
-        return is_same and (self.busy or self._listed == self._stamp())
+        return view == self.view and inodes == self._inodes and self._listed == self._stamp()
 
     def may_write(self, path: str) -> bool:
         """Say whether its commands could change a file, if only until the monitor undoes that."""
@@ -128,8 +129,7 @@ class RunningSandbox:
         """Landlock opens the neighbours of a hidden path one by one, so a new one is closed."""
         if self.helper.confinement.carves_out:
             return []
-        folders = dict.fromkeys(map(os.path.dirname, self.view.access.with_level(Level.HIDDEN)))
-        return [status.st_mtime_ns for status in map(status_of, folders) if status]
+        return [status.st_mtime_ns for status in map(status_of, self._around_hidden) if status]
 
 
 def inodes_of(view: View) -> Inodes:

@@ -16,7 +16,7 @@ from dsh_plugins.execution.files import Stamp, exists, holds, stamp_of, status_o
 from dsh_plugins.execution.home.contents import HomeContents
 from dsh_plugins.execution.home.stand_in import StandInHome, lasting_folder
 from dsh_plugins.execution.inner_repositories import InnerRepositories
-from dsh_plugins.execution.outside_secrets import outside_secret_files
+from dsh_plugins.execution.outside_secrets import MAX_OUTSIDE_FILES, outside_secret_files
 from dsh_plugins.execution.policy_rules import PolicyRules, rules_of
 from dsh_plugins.execution.protection import git_layout
 from dsh_plugins.execution.secret_files import SecretFiles
@@ -43,6 +43,8 @@ class View(NamedTuple):
     """Links in hidden folders that must stay, each with its target."""
     masks: Mapping[str, str] = {}
     """Each file that holds secrets, with its masked copy."""
+    outside_masks: Mapping[str, str] = {}
+    """The same outside the project. These files are hidden where the backend cannot mask them."""
     masks_folder: str = ""
     harmless_settings: Sequence[str] = ()
     """Settings in the real home that hold no credentials."""
@@ -73,7 +75,11 @@ class View(NamedTuple):
                 access = Access([*kept, (path, level)])
         masks = {path: copy for path, copy in self.masks.items() if access.level(path)}
         configs = [each for each in self.git_configs if access.level(each.real)]
-        return self._replace(access=access, masks=masks, git_configs=configs)
+        unreadable = [path for path, level in self.denied.items() if not level]
+        outside = {
+            p: copy for p, copy in self.outside_masks.items() if not is_within(p, unreadable)
+        }
+        return self._replace(access=access, masks=masks, outside_masks=outside, git_configs=configs)
 
 
 class Views:
@@ -119,7 +125,8 @@ class Views:
             self._views[policy] = facts, self._build(policy, repository, inner, searches, files)
         view = self._views[policy][1]
         denied = await self._denied_paths(policy, searches)
-        return view._replace(masks=self._masked_copies(view.masks), denied=denied)
+        masks, outside = map(self._masked_copies, (view.masks, view.outside_masks))
+        return view._replace(masks=masks, outside_masks=outside, denied=denied)
 
     async def search(
         self, policy: Policy, repository: git_layout.Repository | None = None
@@ -204,12 +211,15 @@ class Views:
         rules, contents = self.rules(policy), self._contents_of(policy)
         access = self.access(policy, repository)
         masks = {path: "" for path in files if access.level(path) is not Level.HIDDEN}
-        if not policy.reveals_secrets:
-            opened = [*rules.opened, *repository.folders, *(search.root for search in searches)]
-            main_checkout = map(os.path.dirname, repository.folders[-1:])
-            projects = {rules.project, *main_checkout, *policy.originals}
-            outside = self._masked_copies(outside_secret_files(projects, access, opened))
-            access |= dict.fromkeys(outside, Level.HIDDEN)
+        own = [rules.workspace, *repository.folders, *masks, *(each.root for each in searches)]
+        projects = {
+            rules.project,
+            *policy.originals,
+            *map(os.path.dirname, repository.folders[-1:]),
+        }
+        found = () if policy.reveals_secrets else outside_secret_files(projects, access, rules, own)
+        outside = [*islice(filter(self.secret_files.masked_copy, found), MAX_OUTSIDE_FILES)]
+        access |= dict.fromkeys(outside, Level.HIDDEN)
         access.protect([path for each in inner for path in each.protected])
         for git in repository.folders[-1:] if self.can_mount else ():
             if access.level(git) is Level.WRITE:  # a mount needs a folder to be put on
@@ -231,6 +241,7 @@ class Views:
             private_tmp=self.private_tmp(policy) if rules.tmp in rules.closed else "",
             links=contents.links,
             masks=masks,
+            outside_masks=dict.fromkeys(outside, ""),
             masks_folder=self._scratch.folder("masks"),
             harmless_settings=contents.settings.harmless,
             git_configs=private,

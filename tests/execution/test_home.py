@@ -235,5 +235,5 @@ def test_secret_files_in_what_is_opened_for_tools_and_skills_stay_closed(dsh, ba
     peek = f"cat {' '.join(map(str, paths))}"
     refused, work = shell(dsh, peek, f"python3 -m shared; tool; {script}")
     assert "MADE-UP" not in refused and work.split() == ["imported", "tool", "ran"]
-    assert f"--readable {paths[0]}" in refused
+    assert ("--reveal-secrets" if backend == "bubblewrap" else f"--readable {paths[0]}") in refused
     assert shell(dsh, peek, readable=[str(paths[2])])[0].count("MADE-UP") == 1

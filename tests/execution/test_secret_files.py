@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -179,15 +180,23 @@ def projects(dsh):
 
 def test_a_neighbouring_project_keeps_its_secrets_and_shows_the_rest(dsh, backend, projects):
     def save_and_read(request):
+        time.sleep(0.02)  # a folder's time moves in ticks
         dsh.file(projects / "other/notes", "MADE-PUBLIC")
         return call("bash", command=f"cat ../other/notes ../other/web/.env; {online(dsh)}")
 
-    peek = call("bash", command="cat ../other/.env ../other/{api/.env.local,.env.live} ../.env")
+    peek = call(
+        "bash", command="cat ../other/.env ../other/{api/.env.local,.env.live} ../.env; sleep 9 &"
+    )
     read = call("read", file_path="../other/.env")
     refused, rest, masked = dsh.turn(peek, save_and_read, read, say("ok")).results
-    assert "MADE-UP" not in refused and f"--readable {projects}/other/.env" in refused
+    way_out = "--reveal-secrets" if backend == "bubblewrap" else f"--readable {projects}/other/.env"
+    assert "MADE-UP" not in refused and way_out in refused
     assert rest == "MADE-PUBLICPORT=4000online" and MASK in masked
-    for choice in ({"readable": [f"{projects}/other/.env"]}, {"reveal_secrets": True}):
+    for choice in (
+        {"readable": ["../other/.env"]},
+        {"readable": ["../other"]},
+        {"reveal_secrets": True},
+    ):
         assert "MADE-UP" in shell(dsh, "cat ../other/.env", **choice)[0]
 
 
@@ -214,11 +223,12 @@ def test_a_copy_cannot_read_the_secrets_of_its_original(dsh, backend, projects, 
     git(dsh.workspace, "add", ".")
     git(dsh.workspace, "commit", "-m", "first")
     own = dsh.file("services/api/.env", ENV)
-    command = f"cat {own} {projects}/other/.env | base64; git log --format=%s"
+    command = f"cat {own} {projects}/other/.env | rev; git log --format=%s"
     dsh.script(call("bash", command=command), say("ok"))
     assert dsh.run(*line.split()).returncode == 0
     (result,) = dsh.requests[-1].tool_results()
-    assert result.count("Permission denied") == 2 and "first" in result
+    hidden = MASK[::-1] if backend == "bubblewrap" else "Permission denied"
+    assert result.count(hidden) == 2 and "first" in result
 
 
 def test_a_temporary_folder_elsewhere_is_closed_like_tmp(dsh, backend, projects):
@@ -230,3 +240,34 @@ def test_a_temporary_folder_elsewhere_is_closed_like_tmp(dsh, backend, projects)
     assert dsh.run("batch", "tasks.jsonl").returncode == 0
     own_copy = backend == "landlock"  # which leaves the commands offline
     assert dsh.requests[-1].tool_results()[0].split()[:2] == ["own", str(int(own_copy))]
+
+
+@pytest.mark.parametrize("backend", ["bubblewrap"], indirect=True)
+def test_git_and_cp_work_on_a_neighbour_with_a_token(dsh, backend, projects):
+    git(projects / "other", "remote", "add", "origin", "https://me:MADE-UP-1@git.example/a")
+    work = "git -C ../other remote -v && cp -rL ../other vendor && cat vendor/.env"
+    (shown,) = shell(dsh, work)
+    assert "git.example" in shown and "PORT=3000" in shown and "MADE-UP" not in shown
+
+
+def test_a_link_to_a_neighbours_file_counts_as_the_projects_own(dsh, backend, projects):
+    (dsh.workspace / ".env").symlink_to("../other/.env")
+    assert shell(dsh, "cat .env")[0].split()[:2] == ["PORT=3000", f"PAY_SECRET='{MASK}'"]
+
+
+def test_the_sandbox_starts_beside_thousands_of_secret_files(dsh, backend, projects):
+    for number in range(3000):
+        dsh.file(projects / f"other/api/.env.{number}", ENV)
+    (shown,) = shell(dsh, "cat ../other/.env; echo ran")
+    assert "ran" in shown and "MADE-UP" not in shown
+
+
+def test_a_temporary_folder_in_the_repository_stays_open(dsh, backend, projects):
+    dsh.env["TMPDIR"] = str(dsh.file("tmp/keep", "").parent)
+    dsh.file("sub/a", "")
+    git(dsh.workspace, "add", ".")
+    git(dsh.workspace, "commit", "-m", "first")
+    dsh.workspace /= "sub"
+    dsh.script(call("bash", command="git status -s -uno"), say("ok"))
+    dsh.run("headless", "go")
+    assert dsh.requests[-1].tool_results() == ["(no output)"]

@@ -101,7 +101,7 @@ def _arguments(mounts: Access, pins: list[str], view: View) -> list[str]:
             line += ["--tmpfs", path]
             emptied += ["--remount-ro", path]
         else:
-            line += ["--ro-bind", os.devnull, path]
+            line += ["--ro-bind", view.outside_masks.get(path, os.devnull), path]
         if path == "/":
             line += ["--dev", "/dev", "--proc", "/proc"]
             # A mount point cannot be renamed, even if later mounts hide it. Hidden, it does not
