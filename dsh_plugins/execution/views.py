@@ -323,7 +323,8 @@ class Views:
             if len(self._contents) >= _MAX_KEPT:
                 self._contents.clear()
                 self._views.clear()
-            contents = self._contents[policy] = HomeContents(self.rules(policy), self._env)
+            contents = HomeContents(self.rules(policy), self._env, policy.denied_reads)
+            self._contents[policy] = contents
         return contents
 
     def _secret_files(

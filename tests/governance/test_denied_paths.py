@@ -54,6 +54,30 @@ async def test_git_does_not_commit_a_closed_folder_as_deleted(dsh):
         ]
 
 
+@pytest.mark.parametrize("users_attributes", [".config/git/attributes", "my attributes"])
+@pytest.mark.parametrize("product", ["claude", "dsh"])
+async def test_git_prints_no_denied_file_from_its_history(dsh, product, users_attributes):
+    deny = {"deny": ["Read(./secrets/**)", "Read(*.pem)", 'Read(./a "b"/*)']}
+    if product == "claude":
+        dsh.file(".claude/settings.json", json.dumps({"permissions": deny}))
+    else:
+        dsh.settings(json.dumps({"permission": deny}))
+    (dsh.user_home / ".config/git").mkdir(parents=True, exist_ok=True)
+    (dsh.user_home / users_attributes).write_text("*.lock -diff")
+    if " " in users_attributes:
+        (dsh.user_home / ".gitconfig").write_text("[core]\nattributesFile = ~/my attributes\n")
+    for path in ("secrets/x/a.txt", "a/KEY.PEM", "deleted.pem", 'a "b"/c', "users.lock"):
+        dsh.file(path, "needle hidden\n")
+    dsh.file("a/open.txt", "needle shown\n")
+    commit = "git add -A; git -c user.name=a -c user.email=a@b commit -qm a"
+    history = f"git init -q; {commit}; rm deleted.pem; {commit}"
+    subprocess.run(history, shell=True, cwd=dsh.workspace, check=True)
+    async with dsh.agent() as agent:
+        for command in ("git log -p | cat", "git show HEAD~", "git grep needle HEAD~"):
+            printed = await run(agent, command)
+            assert "needle shown" in printed and "KEY.PEM" in printed and "hidden" not in printed
+
+
 @pytest.mark.parametrize("product", ["claude", "dsh"])
 def test_a_subagents_worktree_opens_no_denied_file(dsh, product):
     deny = json.dumps({"deny": ["Read(config/a/*)", "Read(*.pem)"]})

@@ -8,6 +8,7 @@ from os.path import basename
 from dsh_plugins.execution.access import Access, Level, is_within, links_on_the_way, real_paths
 from dsh_plugins.execution.files import exists, listing
 from dsh_plugins.execution.home import toolchains
+from dsh_plugins.execution.home.denied_diffs import git_attributes
 from dsh_plugins.execution.home.tool_settings import ToolSettings
 from dsh_plugins.execution.policy_rules import PolicyRules
 
@@ -16,13 +17,16 @@ _OWN_STATE = (".cache", ".cargo", ".local", ".npm", ".rustup", "go")
 
 
 class HomeContents:
-    def __init__(self, rules: PolicyRules, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, rules: PolicyRules, env: Mapping[str, str], denied_reads: Sequence[str]
+    ) -> None:
         self._rules, self._resolved = rules, {"": ""}
         self.access = Access(rules.access)
         """The policy's rules, with the toolchains opened."""
         self.links: dict[str, str] = {}
         """The links in closed folders that lead to what is open, each with its target."""
-        self.settings = ToolSettings(rules.home, env, self._may_copy)
+        attributes = git_attributes(denied_reads, rules.workspace, rules.home)
+        self.settings = ToolSettings(rules.home, env, self._may_copy, attributes)
         self._entries: dict[str, str | bytes] = {**self.settings.copies}
         npmrc = self.settings.copies.get(".npmrc", b"")
         self._entries[".npmrc"] = npmrc + _npm_prefix(env)

@@ -10,8 +10,9 @@ from dsh_plugins.execution.files import Stamp, holds, read, stamp_of, status_of
 from dsh_plugins.execution.home.toolchains import real_place
 from dsh_plugins.execution.protection import git_config, git_layout
 
+_ATTRIBUTES = ".config/git/attributes"
 _FILES = (
-    *(".gitconfig", ".config/git/config", ".config/git/ignore", ".config/git/attributes"),
+    *(".gitconfig", ".config/git/config", ".config/git/ignore", _ATTRIBUTES),
     *(".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".condarc"),
     *(".npmrc", ".yarnrc.yml", ".config/pnpm/rc", ".cargo/config.toml", ".rustup/settings.toml"),
     *(".config/go/env", ".gemrc", ".m2/settings.xml", ".gradle/gradle.properties"),
@@ -32,8 +33,11 @@ _MAX_FILES = 100
 
 
 class ToolSettings:
-    def __init__(self, home: str, env: Mapping[str, str], may_copy: Callable[[str], bool]) -> None:
-        self._home, self._may_copy = home, may_copy
+    def __init__(
+        self, home: str, env: Mapping[str, str], may_copy: Callable[[str], bool], attributes: bytes
+    ) -> None:
+        """The `attributes` are added to each of the user's global files of git attributes."""
+        self._home, self._may_copy, self._attributes = home, may_copy, attributes
         self._stamps: dict[str, Stamp] = {}
         self.copies: dict[str, bytes] = {}
         """The content of each file, by its name below the stand-in home."""
@@ -43,6 +47,8 @@ class ToolSettings:
         """The originals that hold no credentials."""
         for name in _FILES:
             self._copy(name, env.get(MOVED_BY.get(name, "")) or real_place(name, home, env))
+        if attributes:
+            self.copies[_ATTRIBUTES] = self.copies.get(_ATTRIBUTES, b"") + attributes
 
     def is_current(self) -> bool:
         """Of the files that were missing, only the two commonest are looked for within a turn."""
@@ -71,6 +77,8 @@ class ToolSettings:
             has_token = masked_text(name.subsection or "") != (name.subsection or "")
             if name.key.startswith("credential.") or has_token or any(MASK in v for v in values):
                 changes[name] = []
+            elif name.key == "core.attributesfile" and self._attributes:
+                changes[name] = [self._with_attributes(values[-1])]
             elif name.key in _GIT_PATHS:
                 paths = [absolute(value, "", self._home) for value in values]
                 self.named_paths += filter(os.path.isabs, paths)
@@ -91,6 +99,12 @@ class ToolSettings:
             self._copy(name, source)
             return f"~/{name}"
         return os.devnull
+
+    def _with_attributes(self, value: str) -> str:
+        name = f"{_ATTRIBUTES}-{len(self._stamps)}"
+        self._copy(name, absolute(value, self._home, self._home))
+        self.copies[name] = self.copies.get(name, b"") + self._attributes
+        return f"~/{name}"
 
     def _for_others(self, content: bytes) -> bytes:
         text = os.fsdecode(content)
