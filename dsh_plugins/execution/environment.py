@@ -34,6 +34,8 @@ def command_environment(
             return True
         if name == "SSH_CLIENT":  # it would make each `bash -c` run ~/.bashrc
             return False
+        if name == "GIT_SEQUENCE_EDITOR":  # it outranks GIT_EDITOR
+            return False
         if name in _SOCKET_VARIABLES:
             return not confined
         if confined and is_out_of_reach(name, value):  # the tool then uses the stand-in home

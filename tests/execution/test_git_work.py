@@ -32,6 +32,18 @@ def settings(dsh):
     return git(dsh.workspace, "config", "--local", "--list").splitlines()
 
 
+def test_the_users_editor_for_rebases_does_not_open_but_a_commands_own_does(dsh):
+    git(dsh.workspace, "config", "--file", dsh.user_home / ".gitconfig", "sequence.editor", "false")
+    dsh.env["GIT_SEQUENCE_EDITOR"] = "false"
+    quietly(
+        dsh,
+        "echo two > d/a; git commit -qa --fixup HEAD; git rebase -qi --autosquash --root",
+        "git -c sequence.editor='echo break >>' rebase -qi --root",
+    )
+    assert len(git(dsh.workspace, "log", "--oneline").splitlines()) == 1
+    assert (dsh.workspace / ".git/rebase-merge").exists()
+
+
 def test_remotes_upstreams_and_names(dsh):
     git(dsh.user_home, "init", "--bare", "far.git")
     git(dsh.workspace, "remote", "add", "origin", dsh.user_home / "far.git")

@@ -75,7 +75,9 @@ class ToolSettings:
         changes: dict[git_config.Name, list[str]] = {}
         for name, values in git_config.values_in(git_config.masked(config)).items():
             has_token = masked_text(name.subsection or "") != (name.subsection or "")
-            if name.key.startswith("credential.") or has_token or any(MASK in v for v in values):
+            has_token = has_token or any(MASK in value for value in values)
+            # The editor for rebases outranks GIT_EDITOR, and nobody would close it.
+            if has_token or name.key.startswith("credential.") or name.key == "sequence.editor":
                 changes[name] = []
             elif name.key == "core.attributesfile" and self._attributes:
                 changes[name] = [self._with_attributes(values[-1])]
