@@ -154,6 +154,8 @@ class LocalSubprocess:
             sandbox.started_in_call.clear()
             if sandbox.helper.busy or sandbox.helper.report is not None:
                 await self._look_after_jobs(sandbox)
+        if kind == "quick":
+            self._notice_staged_masks()
         if self._monitor and kind == "full":
             self._untold += self._monitor.settle()
         if kind != "quick":  # the user may add a secret file before the next turn
@@ -196,6 +198,17 @@ class LocalSubprocess:
         self._spawn_task(guard.poll)
         await sandbox.helper.report_sleep()
         self._review(sandbox)
+
+    def _notice_staged_masks(self) -> None:
+        masks = {path: copy for each in self._running for path, copy in each.view.masks.items()}
+        for path in self._scratch.views.secret_files.newly_staged(masks):
+            text = (
+                f"git has taken {path} with masks in place of its secrets, so a checkout could"
+                " overwrite the real ones. Take it out of the index and of any new commit, and"
+                " have git ignore it."
+            )
+            self._notice(text)
+            self._untold.append(text)
 
     def _job_guard(self, sandbox: RunningSandbox) -> JobGuard:
         from dsh_plugins.execution.job_guard import JobGuard

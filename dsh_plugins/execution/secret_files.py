@@ -2,8 +2,9 @@
 
 import codecs
 import os
+import re
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 
 from dsh_core import secrets
 from dsh_plugins.execution import files
@@ -24,6 +25,8 @@ class SecretFiles:
         """The values that the model can know anyway: committed ones, samples, and its own."""
         self._copies: dict[str, tuple[files.Stamp, str | None]] = {}
         self._names: dict[str, str] = {}
+        self._indexes: dict[str, files.Stamp] = {}
+        self._staged: set[str] = set()
         self.values: set[bytes] = set()
         """The secrets seen so far, to keep out of output where their files cannot be masked."""
 
@@ -41,6 +44,17 @@ class SecretFiles:
             files.overwrite(self._names[path], shown)
         self._copies[path] = files.stamp_of(status), copy
         return copy
+
+    def newly_staged(self, masks: Mapping[str, str]) -> Iterator[str]:
+        """Yield, once, each file whose masked copy git has taken into its index."""
+        for path, copy in masks.items():
+            if path in self._staged or git_layout.is_config(path) or not (index := _index_of(path)):
+                continue
+            if path not in self._indexes or not files.holds(self._indexes[path], index):
+                self._indexes[path] = files.stamp_of(files.status_of(index))
+                if _is_in_the_index(path, files.read(copy), os.path.basename(path)):
+                    self._staged.add(path)
+                    yield path
 
     def masked(self, path: str, content: bytes) -> bytes:
         if git_layout.is_config(path):
@@ -72,12 +86,19 @@ class SecretFiles:
             self._public.update(s.value for s in secrets.secrets_in_file(_decoded(text)))
 
 
-def _is_in_the_index(path: str, content: bytes) -> bool:
-    """Say whether git tracks this very content. Its name proves nothing: a command can add that."""
+def _index_of(path: str) -> str:
+    top = next((f for f in upwards(os.path.dirname(path)) if files.exists(f"{f}/.git")), None)
+    return f"{git_layout.git_folder(top)}/index" if top else ""
+
+
+def _is_in_the_index(path: str, content: bytes, name: str = "") -> bool:
+    """Say whether git tracks this very content, and under that `name` if one is given.
+
+    A name alone proves nothing, since a command can add that.
+    """
     import hashlib
 
-    top = next((f for f in upwards(os.path.dirname(path)) if files.exists(f"{f}/.git")), None)
-    if top is None or not os.path.isfile(index := f"{git_layout.git_folder(top)}/index"):
+    if not os.path.isfile(index := _index_of(path)):
         return False
     try:
         with open(index, "rb") as file:
@@ -85,9 +106,10 @@ def _is_in_the_index(path: str, content: bytes) -> bool:
     except OSError:
         return False
     blobs = [b"blob %d\0%b" % (len(c), c) for c in {content, content.replace(b"\r\n", b"\n")}]
-    return any(
-        hashlib.new(h, blob).digest() in entries for blob in blobs for h in ("sha1", "sha256")
-    )
+    ids = (hashlib.new(h, blob).digest() for blob in blobs for h in ("sha1", "sha256"))
+    # In an entry, the id is followed by flags and then by the path.
+    rest = rb"(?s:.{2,4})[^\0]*%b\0" % re.escape(os.fsencode(name)) if name else b""
+    return any(id in entries and re.search(re.escape(id) + rest, entries) for id in ids)
 
 
 def _encoding_of(content: bytes) -> tuple[str, str]:

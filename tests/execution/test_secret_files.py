@@ -44,6 +44,16 @@ def test_moving_or_adding_a_secret_file_does_not_free_it(dsh, backend):
         assert shell(dsh, "grep -c MADE-UP a/.env; true") == ["0"]
 
 
+@pytest.mark.parametrize("name", [".env", "api/prod.env"])
+def test_the_model_is_told_once_when_git_takes_a_masked_file(dsh, name):
+    git(dsh.workspace, "init")
+    dsh.file(name, ENV)
+    sample = f"cp {name} {name}.example; git add {name}.example"
+    copied, staged, later = shell(dsh, sample, "git add -A", "touch a; git add a")
+    assert f"git has taken {dsh.workspace / name} with masks" in staged
+    assert "git has taken" not in copied + later
+
+
 def test_files_can_be_moved_out_of_a_folder_with_a_secret_file(dsh, backend):
     dsh.file("api/.env", ENV)
     dsh.file("api/a.py", "")
