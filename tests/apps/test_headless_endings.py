@@ -94,3 +94,16 @@ async def test_output_that_cannot_be_saved_still_has_both_ends():
             await capture.add(b"line %d\n" % number)
     text = capture.text()
     assert text.startswith("line 0\n") and text.endswith("line 999\n") and "No space left" in text
+
+
+@pytest.mark.parametrize("closed", [0, 1, 2])
+def test_a_run_works_with_a_standard_stream_closed(dsh, closed):
+    dsh.script(call("bash", command="touch made"), say("done"))
+    done = dsh.run("headless", "Go", preexec_fn=lambda: os.close(closed))
+    assert (done.returncode, done.stdout) == (0, "" if closed == 1 else "done\n")
+    assert (dsh.workspace / "made").exists() and dsh.events("turn/end")
+
+
+def test_a_python_without_docstrings_is_refused_with_the_way_out(dsh):
+    done = dsh.run("headless", "Go", env={**dsh.env, "PYTHONOPTIMIZE": "2"})
+    assert done.returncode == 1 and done.stderr.endswith("without PYTHONOPTIMIZE.\n")
