@@ -149,6 +149,11 @@ export default {
   "Switch to {branch}, or merge by hand.": "请切换到 {branch}，或手动合并。",
   "Run `git merge {branch}` yourself.": "请自行运行 git merge {branch}。",
   "the worktree has unresolved conflicts.": "工作树中有未解决的冲突。",
+  "a rebase or a cherry-pick is under way in the worktree.": "工作树中正在进行变基或拣选。",
+  "Ask the agent to finish or abort it, and try again.": "请让智能体完成或中止它，然后重试。",
+  "this work would replace your {path}, which git does not track.":
+    "这些工作会替换你的 {path}，而 git 没有跟踪该文件。",
+  "Move it away, and try again.": "请把它移走后重试。",
   "Resolve those first.": "请先解决它们。",
   "{path} is a git repository, so its files would not be merged.":
     "{path} 是一个 git 仓库，其中的文件不会被合并。",
