@@ -19,7 +19,9 @@ from dsh_plugins.kit import path_globs
 
 _READ_ONLY = r"(?i:read-only file ?system|EROFS)"
 _BUSY = r"(?i:resource busy|EBUSY)"
-_BY_A_MOUNT = f"{_READ_ONLY}|{_BUSY}"
+_NOT_WRITABLE = r"(?i:write permission|not write?able)"
+"""Tools such as gem and composer ask before they write, and then use words of their own."""
+_BY_A_MOUNT = f"{_READ_ONLY}|{_BUSY}|{_NOT_WRITABLE}"
 _DENIED = f"{_BY_A_MOUNT}|(?i:permission denied|EACCES|not permitted|EPERM)"
 _REMOVAL = rf"(?i)\b(remove|move|unlink|rmdir|rename)\b|{_BUSY}"
 _MISSING = r"(?i:no such file|ENOENT|not found|does not exist|cannot find|could not find)"

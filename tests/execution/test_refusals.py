@@ -20,6 +20,8 @@ async def test_a_refusal_is_named_even_with_exit_code_0(dsh):
             ("mkdir ../out/a", f"--writable {out}"),
             (f"cd {out} && echo > b", f"--writable {out}"),
             ("cd ~; cat 'my notes.txt'", f"--readable '{notes}'"),
+            (f'echo "ERROR: You have no write permissions for {out}"', f"--writable {out}"),
+            (f'echo "{out} is not writable"', f"--writable {out}"),
         ]:
             text = (await execute(agent, "bash", command=f"{command}; true")).text
             assert expected in text and "sandbox_permissions" in text, command
@@ -38,6 +40,7 @@ async def test_other_failures_are_not_blamed_on_it(dsh):
         for command in [
             "echo 'assert read(\"a.txt\") raised Permission denied'",
             "./script",
+            "echo './script is not writable'",
             "cat absent ~/absent ../absent /etc/absent",
             "absent-program",
             "echo 'HTTP 401 Unauthorized: Could not resolve host'",
