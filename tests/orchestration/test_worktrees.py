@@ -2,12 +2,14 @@
 
 import json
 import re
+import signal
 import subprocess
 
 import pytest
 
 from dsh_plugins.sdk import Dsh
 from dsh_plugins.testing import call, open_terminal, say
+from support import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -127,7 +129,7 @@ def test_what_git_status_does_not_show_in_a_submodule_is_not_discarded_unasked(p
     name = work(dsh, command)
     assert "Merged" in dsh.run("headless", f"/worktree merge {name}").stdout
     refusal = dsh.run("headless", f"/worktree discard {name}").stderr
-    for lost in ("Idea (in library)", "ignored: library/a.out", "ignored: library/inner/"):
+    for lost in ("Idea (in library)", "ignored: library/a.out", "changed: library/inner/"):
         assert lost in refusal
 
 
@@ -270,6 +272,68 @@ def test_a_merge_takes_all_of_a_sparse_checkout_and_no_half_of_a_rebase(project)
     name = work(dsh, f"{commits}; git rebase --exec false HEAD~2")
     assert "rebase" in dsh.run("headless", f"/worktree merge {name}").stderr
     assert (dsh.workspace / "notes.txt").read_text() == "one\n"
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        "echo mine > notes.txt",
+        "git update-index --skip-worktree notes.txt; echo mine > notes.txt",
+        "touch staged; git add staged",
+    ],
+)
+@pytest.mark.parametrize("has_moved_on", [True, False])
+def test_a_refused_merge_keeps_a_folder_that_replaced_a_file(project, obstacle, has_moved_on):
+    dsh = project
+    shell(dsh, "touch part; git add part; git commit -qm Part; git config merge.ff false")
+    name = work(dsh, "echo two > notes.txt")
+    shell(dsh, f"{MOVE_ON}; git config --unset merge.ff" if has_moved_on else ":")
+    shell(dsh, f"rm part; mkdir part; echo mine > part/new; {obstacle}")
+    refusal = dsh.run("headless", f"/worktree merge {name}").stderr
+    assert (dsh.workspace / "part/new").read_text() == "mine\n"
+    assert "othing was merged" in refusal and obstacle.split()[-1] in refusal
+
+
+def test_a_merge_commits_no_real_secret_over_a_masked_one(project):
+    dsh = project
+    dsh.file(".env", "TOKEN=MADE-UP-1234\n")
+    name = work(dsh, "touch new; git add -A; git commit -qm All; echo two > notes.txt")
+    assert "replace your .env" in dsh.run("headless", f"/worktree merge {name}").stderr
+    work(dsh, "git rm -q --cached .env", "--continue")
+    assert dsh.run("headless", f"/worktree merge {name}").returncode == 0
+    assert git(dsh, "ls-files").split() == [".gitignore", "new", "notes.txt"]
+    assert "MADE-UP" not in git(dsh, "log", "--all", "--patch")
+
+
+def test_a_merge_commits_no_copied_file_and_names_what_it_leaves_out(project):
+    dsh = project
+    dsh.file(".worktreeinclude", "out/local.yml\n")
+    dsh.file("out/local.yml", "password: mine\n")
+    name = work(dsh, "echo dist > .gitignore; echo save-exact=true > .npmrc")
+    done = dsh.run("headless", f"/worktree merge {name}")
+    assert done.returncode == 0 and ": .npmrc, out/local.yml" in done.stderr
+    assert git(dsh, "ls-files").split() == [".gitignore", "notes.txt"]
+
+
+def test_a_staged_change_that_was_undone_does_not_stop_a_merge(project):
+    undone = "echo three > notes.txt; git add .; echo two > notes.txt"
+    name = work(project, f"echo two > notes.txt; git commit -qam Two; {undone}")
+    assert project.run("headless", f"/worktree merge {name}").returncode == 0
+    assert (project.workspace / "notes.txt").read_text() == "two\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_signal_leaves_no_half_of_a_merge(project, number):
+    dsh = project
+    name = work(dsh, "echo two | tee a notes.txt z")
+    dsh.file(".git/info/attributes", "notes.txt filter=slow")
+    git(dsh, "config", "filter.slow.smudge", "touch ../begun; sleep 1; cat")
+    with dsh.start("headless", f"/worktree merge {name}") as process:
+        wait_until((dsh.user_home / "begun").exists)
+        process.send_signal(number)
+        process.communicate()
+    wait_until(lambda: git(dsh, "log", "-1", "--format=%s") == "Change the notes.")
+    assert git(dsh, "status", "--porcelain") == ""
 
 
 def test_an_export_masks_secrets_after_the_worktree_is_gone(project):

@@ -21,6 +21,7 @@ from dsh_hookspecs.sessions import Sessions
 from dsh_hookspecs.trust import Trust
 from dsh_hookspecs.worktrees import Unmerged, Worktree
 from dsh_plugins.kit import Agent, Context, json
+from dsh_plugins.kit.listing import listed
 from dsh_plugins.kit.user_git import UserGit
 from dsh_plugins.orchestration.worktrees import local_files, merging
 from dsh_plugins.orchestration.worktrees.introduction import introduce
@@ -128,6 +129,9 @@ class Checkouts:
         if moved:
             told = f"the merge brought new commits of the submodule {', '.join(moved)}."
             self._ctx.notice(f"{told} To check them out, run `git submodule update --recursive`.")
+        if left := (await self.unmerged(worktree)).files:
+            told = f"these were left out of the merge, and are still in {worktree.path}:"
+            self._ctx.notice(f"{told} {listed(left)}")
 
     async def remove(self, worktree: Worktree, losing: Unmerged | None = None) -> None:
         self._check_idle(worktree)

@@ -50,10 +50,16 @@ async def set_up(worktree: Worktree, env: Mapping[str, str], closed: Sequence[st
     )
 
 
-async def _included(checkout: UserGit, worktree: UserGit) -> set[str]:
-    """Find the files that match the include file, and that a merge would not commit."""
+async def listed_for_copying(checkout: UserGit) -> set[str]:
+    """Find the untracked files that match the include file."""
     options = ("-z", "--others", "--ignored", f"--exclude-from={INCLUDE_FILE}")
     _, matches, _ = await checkout.attempt("ls-files", *options)  # it fails without that file
+    return set(filter(None, matches.split("\0")))
+
+
+async def _included(checkout: UserGit, worktree: UserGit) -> set[str]:
+    """Find the files that match the include file, and that a merge would not commit."""
+    matches = "\0".join(await listed_for_copying(checkout))
     _, ignored, _ = await worktree.attempt("check-ignore", "-z", "--stdin", input=matches)
     return set(filter(None, ignored.split("\0")))
 

@@ -1,37 +1,49 @@
 """Merges a worktree into the user's checkout, or leaves the checkout as it was."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import trio
+
+from dsh_core.secrets import is_secret_file
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.worktrees import Worktree
-from dsh_plugins.kit.user_git import UserGit
-from dsh_plugins.orchestration.worktrees import own_files, submodules
+from dsh_plugins.kit.user_git import Status, UserGit
+from dsh_plugins.orchestration.worktrees import local_files, own_files, submodules
 
 
 async def merge(
     worktree: Worktree, message: str, run_hooks: bool | None, env: Mapping[str, str]
 ) -> list[str]:
     """Commit the changed files and merge. Return the submodules that have new commits."""
+    # If dsh is killed, git finishes a merge only if it prints nothing, not even its progress.
+    env = {**env, "GIT_PROGRESS_DELAY": "86400"}
     own, main = UserGit(worktree.path, env), UserGit(worktree.repository, env)
     for git in (own, main):
         await git.choose_hooks(run_hooks)
     await _check_target(main, worktree)
     await _check_submodules(worktree, env)
     await _check_finished(own, worktree)
-    await _commit_changes(own, message.strip() or worktree.branch)
+    await _commit_changes(own, main, message.strip() or worktree.branch)
     tip = await own.run("rev-parse", "HEAD")
     await _check_hooks_unchanged(main, tip, worktree)
+    await own_files.check_none_staged(main, tip, worktree)
     moved = await submodules.fetch_commits(worktree, env)
-    await own_files.check_none_in_the_way(main, worktree, await _tried_merge(main, tip, worktree))
-    options = ("--no-overwrite-ignore", "--no-autostash", "--no-squash", "--commit")
-    async with own_files.unhidden(main):
-        try:
-            await main.run("merge", *options, f"--message=Merge {worktree.branch}", tip)
-        except DshError:
-            if await _is_merging(main):  # as after a hook has refused the commit
-                await main.run("merge", "--abort")
-            raise
+    tree = await _tried_merge(main, tip, worktree)
+    await own_files.check_none_in_the_way(
+        main, worktree, f"HEAD..{tree}" if tree else f"HEAD...{tip}"
+    )
+    options = ("--quiet", "--no-overwrite-ignore", "--no-autostash", "--no-squash", "--commit")
+    with trio.CancelScope(shield=True):  # a git that is stopped leaves half of the files written
+        async with own_files.unhidden(main):
+            if tree:
+                await own_files.check_none_changed(main, tree)
+            try:
+                await main.run("merge", *options, f"--message=Merge {worktree.branch}", tip)
+            except DshError:
+                if await _is_merging(main):  # as after a hook has refused the commit
+                    await main.run("merge", "--abort")
+                raise
     return moved
 
 
@@ -68,21 +80,40 @@ async def _check_finished(git: UserGit, worktree: Worktree) -> None:
         raise DshError(f"{problem} Ask the agent to finish or abort it, and try again.")
 
 
-async def _commit_changes(git: UserGit, message: str) -> None:
+async def _commit_changes(git: UserGit, main: UserGit, message: str) -> None:
     entries = await git.status("--ignore-submodules=dirty")
-    await git.unstage([entry for entry in entries if entry.is_new_secret and entry.code != "??"])
-    changed = [entry for entry in entries if not entry.is_new_secret]
-    if any("U" in code or code in ("AA", "DD") for code, _ in changed):
+    if any("U" in code or code in ("AA", "DD") for code, _ in entries):
         raise DshError("the worktree has unresolved conflicts. Resolve those first.")
+    private = await _private(entries, main)
+    await git.unstage([entry for entry in private if entry.code != "??"])
+    changed = [entry for entry in entries if entry not in private]
     if nested := [path for _, path in changed if path.endswith("/")]:
         problem = f"{nested[0]} is a git repository, so its files would not be merged."
         raise DshError(f"{problem} Remove its .git folder, or have git ignore it.")
     if changed:
         _, is_sparse, _ = await git.attempt("config", "--type=bool", "core.sparseCheckout")
         options = ["--sparse"] * is_sparse.startswith("true")  # an older git lacks the option
-        await git.run("add", "--update", *options)
+        spared = [f":(top,literal,exclude){path}" for code, path in private if code != "??"]
+        await git.run("add", "--update", *options, "--", *spared)
         await git.add([entry for entry in changed if entry.code == "??"], *options)
+    if await own_files.staged(git):
         await git.run("commit", f"--message={message}")
+
+
+async def _private(entries: Sequence[Status], main: UserGit) -> list[Status]:
+    """Pick the secret and the copied files that the user's own branch does not have.
+
+    The worktree cannot tell: the agent may have changed the ignore rules, or committed a masked
+    `.env`, so that the real one looks like an edit.
+    """
+    copied = await local_files.listed_for_copying(main)
+    return [
+        entry
+        for entry in entries
+        if "D" not in entry.code
+        and (is_secret_file(entry.path) or entry.path in copied)
+        and (await main.attempt("cat-file", "-e", f"HEAD:{entry.path}"))[0]
+    ]
 
 
 async def _check_hooks_unchanged(main: UserGit, tip: str, worktree: Worktree) -> None:
@@ -99,9 +130,9 @@ async def _check_hooks_unchanged(main: UserGit, tip: str, worktree: Worktree) ->
 
 
 async def _tried_merge(main: UserGit, tip: str, worktree: Worktree) -> str:
-    """Try the merge without touching a file, and return the range whose diff is its change.
+    """Try the merge without touching a file, and return the tree that it gives.
 
-    An older git cannot try it, and exits with 129.
+    An older git cannot try it, and exits with 129. Then the result is empty.
     """
     options = ("--write-tree", "--name-only", "--no-messages", "-z")
     code, found, _ = await main.attempt("merge-tree", *options, "HEAD", tip)
@@ -110,4 +141,4 @@ async def _tried_merge(main: UserGit, tip: str, worktree: Worktree) -> str:
         problem = f"{worktree.target} has changed the same lines, in {files}."
         advice = f"Ask the agent to merge {worktree.target} into its branch, and try again."
         raise DshError(f"{problem} Nothing was merged. {advice}", "MERGE_CONFLICT")
-    return f"HEAD...{tip}" if code else "HEAD.." + found.partition("\0")[0]
+    return "" if code else found.partition("\0")[0]

@@ -26,7 +26,7 @@ async def find_unmerged(worktree: Worktree, env: Mapping[str, str]) -> Unmerged:
             changed += inner_changed
             ignored += inner_ignored
         elif folder.is_dir() and os.listdir(folder):  # git does not look into it
-            ignored.append(f"{path}/")
+            changed.append(f"{path}/")
     return Unmerged(commits, changed, ignored)
 
 
