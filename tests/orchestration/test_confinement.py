@@ -71,6 +71,25 @@ def test_a_worktree_keeps_results_that_git_ignores(dsh, repository, folder, kept
 
 
 @pytest.mark.parametrize(
+    ("command", "told"),
+    [
+        ("true", "removed.]"),
+        ("touch 'a lib/new'", "which is on dsh/"),
+        ("git update-index --assume-unchanged .gitignore; echo a > .gitignore", "which is on dsh/"),
+        ("git update-index --skip-worktree .gitignore; echo a > .gitignore", "which is on dsh/"),
+        ("git switch -c own; touch new", "which is on own. Some are not committed"),
+    ],
+)
+def test_a_parent_learns_where_all_of_a_worktrees_changes_are(dsh, repository, command, told):
+    git(dsh.workspace, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},a lib")
+    git(dsh.workspace, "commit", "-m", "submodule")
+    work = call("bash", command=command)
+    turn = dsh.turn(call("subagent", prompt="Go", worktree=True), work, say("ok"), say("done"))
+    assert told in turn.results[0]
+    assert bool([*dsh.workspace.glob(".dsh-worktrees/*/a lib")]) == (command != "true")
+
+
+@pytest.mark.parametrize(
     ("rest", "advice"),
     [("allowed-tools: Read\n---", "Use one of tools"), ("tools: Read", "end its front matter")],
 )

@@ -1,5 +1,6 @@
 """A git worktree for one child, inside its parent's workspace. It is kept only if it was used."""
 
+import contextlib
 import math
 import os
 
@@ -29,10 +30,25 @@ set -e
 changes=$(git -C "$1" status --porcelain --untracked-files=normal --ignored)
 tip=$(git -C "$1" rev-parse HEAD)
 [ -z "$(echo "$changes" | grep -Ev '^!! (.*/)?(__pycache__|\\.[a-z]+_cache)/$')" ]
+# git status can be told to skip a file, and does not look into a submodule that is not set up.
+marks=$(git -C "$1" ls-files -v)
+[ "$(git -C "$1" config --bool core.sparseCheckout)" = true ] && plain=HS || plain=H
+[ -z "$(echo "$marks" | grep -v "^[$plain]")" ]
+git -C "$1" -c core.quotePath=false ls-files --stage | grep ^160000 | cut -f 2 |
+  while IFS= read -r path; do
+    case $path in '"'*) exit 1; esac
+    [ -z "$(ls -A "$1/$path" 2> /dev/null)" ] || exit 1
+  done
 git merge-base --is-ancestor "$tip" HEAD
 git merge-base --is-ancestor "refs/heads/$2" HEAD
 rm -rf "$1"
 git rev-parse --git-common-dir
+"""
+_DESCRIBE = """
+set -e
+changes=$(git -C "$1" status --porcelain --untracked-files=normal --ignore-submodules=none)
+place=$(git -C "$1" symbolic-ref --quiet --short HEAD || git -C "$1" rev-parse --short HEAD)
+printf %s "$place ${changes:+uncommitted}"
 """
 # It runs outside the sandbox, so nothing is looked up on a PATH that may lead to the workspace.
 _FORGET = 'command -p rm -rf -- "$3/worktrees/${1##*/}"'
@@ -70,8 +86,16 @@ class Worktree:
                     unconfined = self._policy._replace(mode="danger-full-access")
                     await self._shell(_FORGET, unconfined, repository.removesuffix("\n"))
                     await self._shell('git update-ref -d "refs/heads/$2"', self._policy)
-            except DshError:
-                return  # in use, or in doubt: the note says where it is
+            except DshError:  # in use, or in doubt
+                with contextlib.suppress(DshError):
+                    await self._describe()
+
+    async def _describe(self) -> None:
+        """Say what a merge needs. The child may have switched branches, or committed nothing."""
+        place, _, uncommitted = (await self._shell(_DESCRIBE, self._policy)).partition(" ")
+        self.note = f"Its changes are in the worktree {self._path}, which is on {place}."
+        if uncommitted:
+            self.note += " Some are not committed, so commit them there before you merge."
 
     async def _shell(self, script: str, policy: Policy, *more: str) -> str:
         argv = ["/bin/sh", "-c", script, "sh", self._path, self._branch, *more]
