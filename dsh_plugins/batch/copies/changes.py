@@ -129,7 +129,8 @@ class _Saver:
         is_shown = False
         if fits and not ignored and not any(map(_holds_secrets, (old_place, new_place))):
             old, new = _version(old_place), _version(new_place)
-            text = patch(path, old, new)
+            # `git apply` reads paths from the repository's top, and skips others without a word.
+            text = patch(str(Path(self._copy.origin.subfolder, path)), old, new)
             encoded = new.content if new and b"\nGIT binary patch\n" in text else b""
             if not self._holds_a_key(text + encoded):
                 diff.write(text)

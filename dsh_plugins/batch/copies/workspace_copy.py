@@ -9,6 +9,7 @@ differences = await copy.differences()
 import contextlib
 import filecmp
 import os
+import re
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,6 +33,7 @@ from dsh_plugins.kit.git import tracked_files
 from dsh_plugins.kit.ignoring import GENERATED, VERSION_CONTROL, IgnoredPaths
 
 _QUICKLY_DELETED_FILES = 1000
+_NODE_MODULES = re.compile(r"(.*?/)??node_modules/")
 _Kind = Literal["added", "changed", "deleted"]
 
 
@@ -99,7 +101,11 @@ class WorkspaceCopy(NamedTuple):
         ignored = IgnoredPaths(str(self.folder))
         generated = {path for path in kinds if not GENERATED.isdisjoint(path.split("/"))}
         doubtful = generated | {path for path in kinds.keys() - generated if path in ignored}
-        untracked = doubtful - tracked_files(str(self.origin.folder)) if doubtful else set()
+        tracked = tracked_files(str(self.origin.folder)) if doubtful else set()
+        # A `node_modules` that git tracks is source, such as a fixture, and so are its new files.
+        sources = {match[0] for path in tracked if (match := _NODE_MODULES.match(path))}
+        added = {path for path in generated if path.startswith((*sources,)) and path not in ignored}
+        untracked = doubtful - tracked - added
         return [
             Difference(path, kind, path in untracked)
             for path, kind in sorted(kinds.items())
