@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 
@@ -77,6 +78,9 @@ def dirty(dsh):
         ("git reset --hard; echo agent >> notes", "gone, notes"),
         ("git -c user.name=a -c user.email=a@b stash -u", "draft, gone, notes"),
         ("sh tidy.sh", "draft, gone, notes"),
+        ("sh tidy.sh; cat draft gone notes", "draft, gone, notes"),
+        ("sh tidy.sh; rm -f draft/old; echo agent >> notes", "draft, gone, notes"),
+        ("git show HEAD:notes > notes", "notes"),
         ("echo agent > notes; mv draft final\ngit checkout notes; git clean -f", "draft, notes"),
     ],
 )
@@ -84,6 +88,36 @@ def test_an_attempt_that_discards_uncommitted_work_is_not_applied(dsh, dirty, co
     done, changed = dirty(*command.splitlines())
     assert (done.returncode, changed) == (3, []) and f"changes to {lost}." in done.stderr
     assert (dsh.workspace / "notes").read_text() == "old\nmine\n"
+
+
+@pytest.mark.parametrize(
+    ("users", "command"),
+    [
+        ("seq 5 >> notes; git add notes; echo mine >> notes", "git checkout notes"),
+        ("seq 5 > new; git add new; echo mine >> new", "git restore .; echo agent >> new"),
+        ("chmod +x notes", "git reset --hard"),
+        ("echo '    old' > notes", "git reset --hard; echo agent >> notes"),
+    ],
+)
+def test_the_smallest_uncommitted_change_is_safe(dsh, users, command):
+    dsh.file("notes", "old\n")
+    commit_all(dsh.workspace)
+    subprocess.run(users, shell=True, cwd=dsh.workspace, check=True)
+    before = git(dsh.workspace, "diff")
+    dsh.script(call("bash", command=f"{command}; echo right > answer"), say("done"), say("done"))
+    done = dsh.run("headless", "Go", *BEST_OF)
+    assert (done.returncode, git(dsh.workspace, "diff")) == (3, before)
+
+
+@pytest.mark.parametrize(("first", "expected"), [("git clean -fdx", "mine"), ("true", "new")])
+def test_an_ignored_file_is_not_replaced_by_one_made_after_git_clean(dsh, first, expected):
+    dsh.file(".gitignore", "*.db\n")
+    commit_all(dsh.workspace)
+    data = dsh.file("dev.db", "mine")
+    dsh.script(
+        call("bash", command=f"{first}; printf new > dev.db; echo right > answer"), say("ok")
+    )
+    assert (dsh.run("headless", "Go", *BEST_OF).returncode, data.read_text()) == (0, expected)
 
 
 def test_nested_repositories_and_ignored_files_are_safe_too(dsh):
@@ -149,7 +183,7 @@ def test_an_attempt_can_bring_back_what_it_discarded(dsh, dirty, backend):
 
 def test_uncommitted_work_may_be_stashed_for_a_while_and_changed_on_purpose(dsh, dirty):
     stash = "git -c user.name=a -c user.email=a@b stash"
-    done, changed = dirty(stash, f"{stash} pop", "echo old > notes; mv draft final")
+    done, changed = dirty(stash, f"{stash} pop", "sed -i s/mine/new/ notes; mv draft final")
     assert (done.returncode, changed) == (0, ["answer", "draft", "final", "notes"])
 
 
@@ -170,3 +204,23 @@ def test_a_winner_is_verified_again_with_what_the_user_changed(dsh, place, users
     assert (done.returncode, (place / "notes").read_text()) == (code, users), done.stderr
     assert (place / "answer").read_text() == ("old\n" if code else "right\n")
     assert ("together with your changes to notes" in done.stderr) == bool(code)
+
+
+@pytest.mark.parametrize("app", ["headless", "batch"])
+def test_git_apply_takes_a_saved_diff_in_the_workspace(dsh, place, app):
+    dsh.script(call("bash", command="echo new > answer"), say("done"))
+    task = dsh.file("../tasks.jsonl", '{"id": "a", "task": "Go"}')
+    dsh.run(*(("headless", "Go", *BEST_OF) if app == "headless" else (app, task)), cwd=place)
+    (diff,) = dsh.user_home.rglob("changes.diff")
+    git(place, "apply", diff)
+    assert (place / "answer").read_text() == "new\n"
+
+
+def test_new_files_in_a_tracked_node_modules_are_applied(dsh):
+    dsh.file("fixture/node_modules/a/index.js", "a")
+    commit_all(dsh.workspace)
+    new = ["fixture/node_modules/b/index.js", "node_modules/c/index.js"]
+    make = "".join(f"install -D /dev/null {path}; " for path in new)
+    dsh.script(call("bash", command=f"{make}echo right > answer"), say("done"))
+    assert dsh.run("headless", "Go", *BEST_OF).returncode == 0
+    assert [(dsh.workspace / path).exists() for path in new] == [True, False]

@@ -88,10 +88,12 @@ class Attempt:
         listing = self._start.origin.listing
         moved_sizes = {listing[path].size for path, kind, _ in found if kind == "deleted"}
         changed = {difference.path for difference in meanwhile}
+        has_cleaned = self._users_work and self._users_work.has_cleaned
 
         def is_unfit(path: str, kind: str) -> bool:
             # `git clean -x` deletes local settings and data, which no commit can bring back.
-            if kind == "deleted" or path in changed:
+            # What takes their place afterwards, such as an empty database, is no edit of them.
+            if kind == "deleted" or path in changed or (has_cleaned and kind == "changed"):
                 return True
             place = self.folder / path
             size = place.lstat().st_size

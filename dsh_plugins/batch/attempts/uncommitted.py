@@ -33,13 +33,15 @@ from dsh_plugins.kit.user_git import UserGit
 _MAX_BYTES = 8 * 1024 * 1024
 """A larger file is compared by its hash, and not line by line."""
 _DISCARDS = re.compile(r"\bgit\b.*\b(reset|restore|checkout|switch|stash|clean|read-tree)\b")
+_CLEANS_IGNORED = re.compile(r"\bgit\b.*\b(clean\b.* -\w*[xX]|stash\b.* (-a|--all)\b)")
+_REMOVES = re.compile(r"\b(rm|mv|unlink|remove|rename|move|rmtree|delete)\b")
 
 
 class Uncommitted(NamedTuple):
     """What a workspace holds that no commit does. Paths are relative to the workspace."""
 
-    changed: dict[str, tuple[Repository, str] | None]
-    """For a tracked file, git's name for its committed version. None for an untracked one."""
+    changed: dict[str, tuple[Repository, list[str]] | None]
+    """For a tracked file, git's names for its committed and staged versions. Otherwise None."""
     ignored: set[str]
     """The files and folders that git ignores, also by the user's global rules."""
 
@@ -52,32 +54,42 @@ class Uncommitted(NamedTuple):
             if (repository := find_repository(str(folder))) is None:
                 continue
             commit = repository.commit()
-            for code, place in await _status(origin, folder, repository, env):
+            entries, staged = await _status(origin, folder, repository, env)
+            for code, place in entries:
                 path = str(place.relative_to(origin.source))
                 if code == "!!":
                     found.ignored.add(path)
                 else:
-                    name = f"{commit}:{place.relative_to(repository.top)}"
-                    found.changed[path] = None if code == "??" else (repository, name)
+                    names = [f"{commit}:{place.relative_to(repository.top)}"]
+                    names += [staged[place]] if place in staged else []
+                    found.changed[path] = None if code == "??" else (repository, names)
         return found
 
     def is_ignored(self, path: str) -> bool:
         return not self.ignored.isdisjoint([path, *map(str, Path(path).parents)])
 
-    def committed(self, path: str) -> bytes | None:
-        """Return the committed version of a changed file, in the form that `_content` gives."""
-        if version := self.changed[path]:
-            with contextlib.suppress(OSError):
-                content = read_objects(version[0], "cat-file", "blob", version[1])
-                return content if len(content) <= _MAX_BYTES else sha256(content).digest()
+    def earlier(self, path: str) -> list[bytes | None]:
+        """List the versions to which git can take a changed file back, as `_content` gives them."""
+        stored = self.changed[path]
+        return [_blob(stored[0], name) for name in stored[1]] if stored else [None]
+
+
+def _blob(repository: Repository, name: str) -> bytes | None:
+    try:
+        content = read_objects(repository, "cat-file", "blob", name)
+    except OSError:
         return None
+    return content if len(content) <= _MAX_BYTES else sha256(content).digest()
 
 
 async def _status(
     origin: Origin, folder: Path, repository: Repository, env: Mapping[str, str]
-) -> list[tuple[str, Path]]:
-    """List what may differ from the last commit below a folder, with the codes of `git status`."""
-    git = UserGit(str(folder), env)
+) -> tuple[list[tuple[str, Path]], dict[Path, str]]:
+    """List what may differ from the last commit below a folder, with the codes of `git status`.
+
+    Return also git's name for the staged version of each file that is only partly staged.
+    """
+    git, staged = UserGit(str(folder), env), {}
     try:
         await git.disable_filters()
         entries = await git.status("--ignore-submodules=all", "--ignored=matching", "--", ".")
@@ -90,7 +102,11 @@ async def _status(
         # `git status` does not look at files that are marked assume-unchanged or skip-worktree.
         marked = (folder / entry[2:] for entry in tracked if entry[0] != "H")
         found += [(" M", place) for place in marked if os.path.lexists(place)]
-    return [(code, place) for code, place in found if place.is_relative_to(folder)]
+        if partly := {place for code, place in found if code[0] in "AM" and code[1] != " "}:
+            listing = (await git.run("ls-files", "-z", "--stage")).split("\0")[:-1]
+            parts = (entry.partition("\t") for entry in listing)
+            staged = {folder / p: facts.split()[1] for facts, _, p in parts if folder / p in partly}
+    return [(code, place) for code, place in found if place.is_relative_to(folder)], staged
 
 
 class UncommittedWork:
@@ -99,7 +115,9 @@ class UncommittedWork:
     def __init__(self, copy: WorkspaceCopy, uncommitted: Uncommitted) -> None:
         self._copy, self._uncommitted = copy, uncommitted
         self._seen = {path: copy.listing.get(path) for path in uncommitted.changed}
-        self._reset_mark = self._last_reset()
+        self._marks = self._git_marks()
+        self.has_cleaned = False
+        """Whether a command has deleted the ignored files, so that any there now are new ones."""
         self._missing: set[str] = set()
         """The files that now lack the user's changes, for whatever reason."""
         self._discarded: set[str] = set()
@@ -136,7 +154,7 @@ class UncommittedWork:
             agent.steer(Message.user(text, "verify"))
             return None
 
-        if self._seen:
+        if self._seen or self._uncommitted.ignored:
             # At the root, where the calls of its subagents are heard too.
             agent.ctx.within(agent.ctx.root).on("tools/post-execute", after_call)
             agent.ctx.on("agent/turn-stopping", before_verifying)
@@ -155,30 +173,38 @@ class UncommittedWork:
 
         `call` is the text of the call that has just ended. None stands for an edit.
         """
-        earlier_mark, self._reset_mark = self._reset_mark, self._last_reset()
-        git_discarded = earlier_mark != self._reset_mark or _DISCARDS.search(call or "")
+        (old_reset, old_index), self._marks = self._marks, self._git_marks()
+        git_discarded = old_reset != self._marks[0] or _DISCARDS.search(call or "")
+        self.has_cleaned |= bool(_CLEANS_IGNORED.search(call or ""))
         for path, seen in self._seen.items():
             facts = self._seen[path] = _facts(self._copy.folder / path)
             was_missing = path in self._missing
             # git may also have undone what the agent made of the user's changes, or moved them to.
             if facts == seen and not (was_missing and git_discarded):
                 continue
-            committed, now = self._uncommitted.committed(path), _content(self._copy.folder / path)
-            if _has_changes(committed, _content(self._copy.origin.folder / path), now):
+            earlier, now = self._uncommitted.earlier(path), _content(self._copy.folder / path)
+            users = _content(self._copy.origin.folder / path)
+            # If the user has changed nothing else, the right to execute is their change.
+            is_same_mode = _may_run(facts) == _may_run(self._copy.listing.get(path))
+            has_mode = is_same_mode or users != earlier[0] or "chmod" in (call or "")
+            if has_mode and all(_has_changes(version, users, now) for version in earlier):
                 self._missing.discard(path)
                 self._discarded.discard(path)
                 continue
             self._missing.add(path)
-            is_reverted = _with_lf(now) == _with_lf(committed)
+            is_reverted = _with_lf(now) in map(_with_lf, earlier)
             if git_discarded:
                 is_accident = is_reverted or not was_missing
+            elif call is None or (now is None and _removes(call, path)):
+                is_accident = False
             else:  # a script such as `make clean` can run git too, and the call does not show that
-                is_accident = is_reverted and call is not None and not _names(call, path)
+                is_accident = is_reverted or (old_index != self._marks[1] and not was_missing)
             if is_accident:
                 self._discarded.add(path)
 
-    def _last_reset(self) -> Facts | None:
-        return _facts(self._copy.top / ".git/ORIG_HEAD")  # `reset` and `stash` write it
+    def _git_marks(self) -> tuple[Facts | None, Facts | None]:
+        """Describe what `reset` and `stash` write, and what git writes when it restores a file."""
+        return _facts(self._copy.top / ".git/ORIG_HEAD"), _facts(self._copy.top / ".git/index")
 
     def _back_up(self, paths: Sequence[str], backup: Path) -> None:
         for path in paths:
@@ -187,11 +213,17 @@ class UncommittedWork:
                 copy_entry(source, target)
 
 
+def _removes(call: str, path: str) -> bool:
+    """Say whether one of a call's commands is there to delete or move a file."""
+    commands = re.split(r"[;&|\n]", call.replace("\\\n", " "))
+    return any(_REMOVES.search(command) and _names(command, path) for command in commands)
+
+
 def _names(command: str, path: str) -> bool:
-    """Say whether a command names a file or a folder above it, in full or by a pattern."""
+    """Say whether a command names a file or a whole folder above it, in full or by a pattern."""
     patterns = [word for word in re.findall(r"[\w.*-]+", command) if "*" in word and word != "*"]
     return any(
-        re.search(rf"(?<![\w.-]){re.escape(part)}(?![\w.-])", command)
+        re.search(rf"(?<![\w.-]){re.escape(part)}(?!/?\*?[\w.-])", command)
         or any(fnmatch.fnmatchcase(part, pattern) for pattern in patterns)
         for part in path.split("/")
     )
@@ -203,11 +235,16 @@ def _has_changes(committed: bytes | None, users: bytes | None, now: bytes | None
         return True
     if now in (committed, None):
         return False
-    old, own, new = (
-        Counter(map(bytes.strip, (text or b"").splitlines())) for text in (committed, users, now)
-    )
+    texts = [(text or b"").splitlines() for text in (committed, users, now)]
+    old, own, new = (Counter(map(bytes.strip, lines)) for lines in texts)
+    if own == old:  # the user has changed only the indentation
+        old, own, new = map(Counter, texts)
     changed, present = (own - old, new - old) if own - old else (old - own, old - new)
     return 2 * (changed & present).total() > changed.total() or not changed
+
+
+def _may_run(facts: Facts | None) -> bool:
+    return bool(facts and facts.mode & stat.S_IXUSR)
 
 
 def _with_lf(content: bytes | None) -> bytes | None:
