@@ -294,6 +294,18 @@ def test_a_refused_merge_keeps_a_folder_that_replaced_a_file(project, obstacle, 
     assert "othing was merged" in refusal and obstacle.split()[-1] in refusal
 
 
+def test_a_merge_puts_no_link_in_the_place_of_a_submodule(project):
+    dsh = project
+    add_library(dsh)
+    git(dsh, "commit", "-qm", "Add the library")
+    name = work(dsh, "git rm -q --cached library; rm -rf library; ln -s notes.txt library")
+    mine = dsh.file("library/library.c", "mine")
+    assert "your submodule library" in dsh.run("headless", f"/worktree merge {name}").stderr
+    assert mine.read_text() == "mine"
+    git(dsh, "submodule", "deinit", "--force", "library")
+    assert dsh.run("headless", f"/worktree merge {name}").returncode == 0
+
+
 def test_a_merge_commits_no_real_secret_over_a_masked_one(project):
     dsh = project
     dsh.file(".env", "TOKEN=MADE-UP-1234\n")

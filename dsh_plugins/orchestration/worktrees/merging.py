@@ -100,20 +100,21 @@ async def _commit_changes(git: UserGit, main: UserGit, message: str) -> None:
         await git.run("commit", f"--message={message}")
 
 
-async def _private(entries: Sequence[Status], main: UserGit) -> list[Status]:
+async def _private(entries: Sequence[Status], main: UserGit) -> set[Status]:
     """Pick the secret and the copied files that the user's own branch does not have.
 
     The worktree cannot tell: the agent may have changed the ignore rules, or committed a masked
     `.env`, so that the real one looks like an edit.
     """
     copied = await local_files.listed_for_copying(main)
-    return [
-        entry
-        for entry in entries
-        if "D" not in entry.code
-        and (is_secret_file(entry.path) or entry.path in copied)
-        and (await main.attempt("cat-file", "-e", f"HEAD:{entry.path}"))[0]
-    ]
+
+    async def is_new_secret(path: str) -> bool:
+        return (
+            is_secret_file(path) and (await main.attempt("cat-file", "-e", f"HEAD:{path}"))[0] > 0
+        )
+
+    present = (entry for entry in entries if "D" not in entry.code)
+    return {entry for entry in present if entry.path in copied or await is_new_secret(entry.path)}
 
 
 async def _check_hooks_unchanged(main: UserGit, tip: str, worktree: Worktree) -> None:

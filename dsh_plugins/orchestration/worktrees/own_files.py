@@ -13,12 +13,20 @@ from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.worktrees import Worktree
 from dsh_plugins.kit.listing import listed
 from dsh_plugins.kit.user_git import UserGit
+from dsh_plugins.orchestration.worktrees import submodules
 
 
 async def check_none_in_the_way(main: UserGit, worktree: Worktree, change: str) -> None:
     """Refuse to put a new file where an ignored one is. git checks that only in a fast-forward."""
-    options = ("--name-only", "--no-renames", "--diff-filter=AT", "--ignore-submodules=all", "-z")
-    added = {*filter(None, (await main.run("diff", *options, change)).split("\0"))}
+    options = ("--raw", "--no-renames", "--diff-filter=AT", "--ignore-submodules=none", "-z")
+    fields = (await main.run("diff", *options, change)).split("\0")
+    modes = {path: facts.split()[1] for facts, path in zip(fields[::2], fields[1::2], strict=False)}
+    added = {path for path, mode in modes.items() if mode != submodules.MODE}
+    for path in await submodules.recorded(main):  # git would delete one with all that it holds
+        is_replaced = not added.isdisjoint([path, *map(str, PurePosixPath(path).parents)])
+        if is_replaced and submodules.is_cloned(Path(worktree.repository, path)):
+            problem = f"this work would replace your submodule {path}. Nothing was merged."
+            raise DshError(f"{problem} Run `git submodule deinit {path}`, and try again.")
     above = {str(folder) for path in added for folder in PurePosixPath(path).parents}
     for path in sorted(added | above):
         place = Path(worktree.repository, path)

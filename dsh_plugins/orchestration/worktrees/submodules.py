@@ -8,24 +8,24 @@ from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.worktrees import Worktree
 from dsh_plugins.kit.user_git import UserGit
 
-_MODE = "160000"
+MODE = "160000"
 
 
 def is_cloned(folder: Path) -> bool:
     return (folder / ".git").exists()
 
 
-async def _recorded(git: UserGit) -> dict[str, str]:
+async def recorded(git: UserGit) -> dict[str, str]:
     """Return the commit of each submodule, by its path."""
     entries = (await git.run("ls-files", "--stage", "-z")).split("\0")
-    links = (entry.partition("\t") for entry in entries if entry.startswith(_MODE))
+    links = (entry.partition("\t") for entry in entries if entry.startswith(MODE))
     return {path: facts.split()[1] for facts, _, path in links}
 
 
 async def paths(top: Path, env: Mapping[str, str]) -> list[str]:
     """List the submodules at any depth, except those that a link has replaced."""
     found = []
-    for path in await _recorded(UserGit(str(top), env)):
+    for path in await recorded(UserGit(str(top), env)):
         if os.path.realpath(top / path) == str(top / path):
             inner = await paths(top / path, env) if is_cloned(top / path) else []
             found += [path, *(f"{path}/{name}" for name in inner)]
@@ -35,7 +35,7 @@ async def paths(top: Path, env: Mapping[str, str]) -> list[str]:
 async def clone(source: Path, target: Path, env: Mapping[str, str]) -> list[str]:
     """Clone those that the checkout has, which needs no network. Return the ones that failed."""
     failed, outer = [], UserGit(str(target), env)
-    for path, commit in (await _recorded(outer)).items():
+    for path, commit in (await recorded(outer)).items():
         if not is_cloned(source / path):
             continue
         git = UserGit(str(target / path), env)
