@@ -153,7 +153,14 @@ export default {
   "Ask the agent to finish or abort it, and try again.": "请让智能体完成或中止它，然后重试。",
   "this work would replace your {path}, which git does not track.":
     "这些工作会替换你的 {path}，而 git 没有跟踪该文件。",
-  "Move it away, and try again.": "请把它移走后重试。",
+  "Ask the agent to take it out of its commits, or move yours away.":
+    "请让智能体把它从提交中去掉，或把你的文件移走。",
+  "you have staged changes to {paths}.": "你对 {paths} 有已暂存的更改。",
+  "Commit or unstage them, and try again.": "请提交或取消暂存后重试。",
+  "git cannot update your checkout, so nothing was merged.":
+    "git 无法更新你的检出目录，因此没有合并任何内容。",
+  "this work would replace your submodule {path}.": "这些工作会替换你的子模块 {path}。",
+  "Run `git submodule deinit {path}`, and try again.": "请运行 git submodule deinit {path} 后重试。",
   "Resolve those first.": "请先解决它们。",
   "{path} is a git repository, so its files would not be merged.":
     "{path} 是一个 git 仓库，其中的文件不会被合并。",
