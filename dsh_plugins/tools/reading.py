@@ -58,7 +58,10 @@ async def read(
     footer, value = _summary(path, window, "lines")
     numbered = [f"{number}: {line}" for number, line in enumerate(window.lines, skip + 1)]
     seen = observed(file.info.path, file.info.version, data)
-    if skip or window.more:
+    lengths = enumerate(map(len, window.lines), skip + 1)
+    if first_cut := next((number for number, length in lengths if length > MAX_LINE_CHARS), None):
+        seen |= {"parts": [[skip + 1, first_cut - 1]], "cut": first_cut}
+    elif skip or window.more:
         seen["parts"] = [[skip + 1, skip + len(window.lines) if window.more else None]]
     return ToolResult("\n".join([*numbered, footer + guide]), value, meta={"observed": seen})
 

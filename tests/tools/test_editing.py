@@ -1,13 +1,14 @@
 """Edits that are slightly wrong land where they are meant, and nowhere else."""
 
 import os
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dsh_plugins.kit import ToolError
-from dsh_plugins.testing import call, execute, say
+from dsh_plugins.testing import Reply, call, execute, run_command, say
 from dsh_plugins.tools.editing.replacing import replaced
 from support import need
 
@@ -354,3 +355,74 @@ async def test_write_replaces_a_file_only_once_all_its_parts_were_read(dsh, agen
     ).error
     assert (await execute(agent, "write", file_path="long", content="")).error
     assert path.read_text() == "ort\nthe user's line\n"
+
+
+def test_a_read_in_the_same_reply_does_not_license_a_write(dsh):
+    path = dsh.file("a", "the user's line\n")
+    write = ("write", {"file_path": "a", "content": "blind\n"})
+    for look in (("read", {"file_path": "a"}), ("bash", {"command": "cat a"})):
+        dsh.turn(Reply(calls=[look, write]), say("ok"))
+        assert path.read_text() == "the user's line\n"
+    again = ("write", {"file_path": "a", "content": "second\n"})
+    look = ("read", {"file_path": "a"})
+    dsh.turn(Reply(calls=[look, write]), Reply(calls=[look, write, again]), say("ok"))
+    assert b"in the same reply" in dsh.requests[-1].body and path.read_text() == "second\n"
+
+
+async def test_a_rewind_takes_back_what_was_read_and_written_since(dsh, agent):
+    path, read = dsh.file("a", "one\n"), call("read", file_path="a")
+    write = call("write", file_path="a", content="two\n")
+
+    async def turn(*replies):
+        dsh.script(*replies, say("ok"))
+        await agent.run("Go on")
+
+    await turn(read)
+    await turn(call("write", file_path="a", content="taken back\n"))
+    await run_command(agent, "/rewind")
+    await turn(write)
+    assert path.read_text() == "two\n"
+    path.write_text("two\nthe user's line\n")
+    await turn(read)
+    await run_command(agent, "/rewind")
+    await turn(write)
+    assert path.read_text() == "two\nthe user's line\n"
+
+
+async def test_a_file_that_left_the_conversation_is_not_rewritten_from_memory(dsh, agent):
+    path, read = dsh.file("a", before := "the user's line\n" * 200), call("read", file_path="a")
+    write = call("write", file_path="a", content="new\n")
+    dsh.script(read, say("ok"), write, say("ok"), read, write, say("ok"))
+    await agent.run("Read it")
+    await run_command(agent, "/compact")
+    await agent.run("Write it")
+    assert path.read_text() == before and b"no longer in the conversation" in dsh.requests[-1].body
+    await agent.run("Try again")
+    assert path.read_text() == "new\n"
+
+
+async def test_a_line_that_read_has_cut_counts_as_unread(dsh, agent):
+    async def read_then_write(name, content):
+        await execute(agent, "read", file_path=name)
+        return await execute(agent, "write", file_path=name, content=content)
+
+    path = dsh.file("a", before := f"short\n{'long ' * 1000}\n")
+    assert "line 2 of" in (await read_then_write("a", before[:2000])).text
+    assert path.read_text() == before
+    assert not (await read_then_write("own", before)).error
+    assert not (await read_then_write("own", "new")).error
+
+
+async def test_an_insertion_needs_current_line_numbers_but_not_the_whole_file(dsh):
+    path = dsh.file("a", "1\n2\n3\n")
+    async with dsh.agent(mode="minimal") as agent:
+        editor = partial(execute, agent, "str_replace_editor", path="a")
+        await editor(command="view", view_range=[1, 1])
+        for line in (1, 2):
+            assert not (await editor(command="insert", insert_line=line, new_str="new")).error
+        assert path.read_text() == "1\nnew\nnew\n2\n3\n"
+        blind = "*** Begin Patch\n*** Add File: a\n+x\n*** End Patch"
+        assert "only a part" in (await execute(agent, "apply_patch", patch=blind)).text
+        path.write_text("moved\n1\n")
+        late = await editor(command="insert", insert_line=1, new_str="new")
+        assert late.error == "FS_STALE_VERSION"

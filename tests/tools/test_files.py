@@ -181,7 +181,7 @@ async def test_a_glob_may_start_in_another_folder(dsh, agent, pattern):
         (b"\xef\xbb\xbfa\r\nb", "x\ny\n", b"\xef\xbb\xbfx\r\ny\r\n"),
         (b"a\r\nb\n", "x\ny\r\n", b"x\ny\r\n"),
         (b"caf\xe9\n", "café\nthé\n", "FS_NOT_TEXT"),
-        (b"x" * 3000, "x [line cut; see the rest with bash]", "INVALID_ARGS"),
+        (b"x", "x [line cut; see the rest with bash]", "INVALID_ARGS"),
     ],
 )
 async def test_write_keeps_what_read_hides(dsh, agent, before, content, after):
