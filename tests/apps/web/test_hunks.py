@@ -36,6 +36,13 @@ def test_the_users_later_edits_stay_or_stop_the_revert():
         reverted(b"a\nmine\nc\n", change, "f")
 
 
+@pytest.mark.parametrize("after", [b"a\n}\nb\n}\n", b"b\n}\nc\n}\n"])
+def test_removed_lines_that_the_user_has_put_back_are_not_doubled(after):
+    before = b"a\n}\nb\n}\nc\n}\n"
+    with pytest.raises(DshError, match="edited since"):
+        reverted(before, parse(diff_of(before, after)), "f")
+
+
 def test_a_copy_of_an_edited_hunk_is_not_reverted_in_its_place():
     change = parse(diff_of(b"a\nb\nc\n", b"a\nB\nc\n"))
     with pytest.raises(DshError, match="edited since"):

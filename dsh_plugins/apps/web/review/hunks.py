@@ -17,6 +17,17 @@ class Hunk(NamedTuple):
     """The index of its first line in the new file."""
     old: list[bytes]
     new: list[bytes]
+    signs: list[str]
+    """The first character of each of its lines in the diff."""
+
+    def is_back(self, lines: list[bytes], place: int) -> bool:
+        """Say whether lines that it removed from the start or end of a file are there again.
+
+        There is no context beyond them, so the new lines match with or without them.
+        """
+        removed = len(self.old) - len(self.new)
+        starts = [place] * (self.signs[-1] != " ") + [place - removed] * (self.signs[0] != " ")
+        return removed > 0 and any(lines[i : i + len(self.old)] == self.old for i in starts)
 
     @property
     def first_changed_line(self) -> int:
@@ -28,12 +39,13 @@ def parse(diff: str) -> list[Hunk]:
     sides: list[list[bytes]] = []
     for line in io.StringIO(diff, newline="\n"):
         if header := _HEADER.match(line):
-            hunks.append(Hunk(int(header[1]) - (header[2] != "0"), [], []))
+            hunks.append(Hunk(int(header[1]) - (header[2] != "0"), [], [], []))
         elif hunks and line.startswith("\\"):  # the line before has no line break
             for side in sides:
                 side[-1] = side[-1].removesuffix(b"\n")
         elif hunks:
-            _, old, new = hunks[-1]
+            _, old, new, signs = hunks[-1]
+            signs.append(line[0])
             sides = {"-": [old], "+": [new]}.get(line[0], [old, new])
             for side in sides:
                 side.append(line[1:].encode())
@@ -43,8 +55,9 @@ def parse(diff: str) -> list[Hunk]:
 def reverted(content: bytes, hunks: list[Hunk], name: str) -> bytes:
     """Return a file's content with the old lines of each hunk in place of its new ones."""
     lines = list(io.BytesIO(content))
-    for start, old, new in reversed(hunks):
-        places = _places(new, lines)
+    for hunk in reversed(hunks):
+        start, old, new, _ = hunk
+        places = [place for place in _places(new, lines) if not hunk.is_back(lines, place)]
         if not new and lines:
             places = []  # the file was emptied, and someone has written to it since
         if _is_masked({*old} - {*new}) or (not places and _is_masked(new)):
