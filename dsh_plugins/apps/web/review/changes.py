@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from dsh_core.secrets import is_secret_file
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError, SessionError
 from dsh_hookspecs.items import TurnItem
@@ -14,6 +15,7 @@ from dsh_hookspecs.sessions import Session
 from dsh_hookspecs.web import Web
 from dsh_plugins.apps.web import STATIC
 from dsh_plugins.apps.web.review import hunks
+from dsh_plugins.apps.web.review.commit_checks import require_committable
 from dsh_plugins.apps.web.server.exchange import add_routes, route
 from dsh_plugins.apps.web.session_views import SessionViews
 from dsh_plugins.kit import Context, inject, json, plugin
@@ -83,13 +85,13 @@ class Changes:
             origin, result = Path(folder, "origin"), Path(folder, "result")
             for copy in (origin / path, result / path):
                 copy.parent.mkdir(parents=True)
-                if file.exists():
-                    shutil.copy2(file, copy)
-            content = (origin / path).read_bytes() if file.exists() else b""
+            if exists := file.exists():
+                shutil.copy2(file, origin / path)
+            content = (origin / path).read_bytes() if exists else b""
             if (content := hunks.reverted(content, chosen, path)) or change.kind != "added":
                 (result / path).write_bytes(content)
-            else:
-                (result / path).unlink()
+                if exists:  # only now, since the file may be read-only
+                    shutil.copymode(origin / path, result / path)
             await self.checkpoints.apply_changes(
                 session, origin, result, [path], prompt=f"Revert {what}.", answer="Reverted."
             )
@@ -114,7 +116,9 @@ class Changes:
         return {
             "branch": await git.branch(),
             "uncommitted": list(files),
-            "secrets": [path for path, entry in files.items() if entry.is_new_secret],
+            "secrets": [
+                p for p, entry in files.items() if is_secret_file(p) and "D" not in entry.code
+            ],
             "hooks": await git.hooks(),
         }
 
@@ -123,11 +127,13 @@ class Changes:
         self, id: str, message: str, paths: list[str], hooks: bool | None = None
     ) -> Json:
         _, files = await self._uncommitted(id)
-        git = self._git(self.session_views.sessions.find(id).cwd)  # with the filters, this time
+        cwd = self.session_views.sessions.find(id).cwd
+        git = self._git(cwd)  # with the filters, this time
         if not (message.strip() and paths):
             raise DshError("a commit needs a message and at least one file.", "INVALID_REQUEST")
         if gone := [path for path in paths if path not in files]:
             raise DshError(f"{gone[0]} has no changes to commit any more.", "CHANGED")
+        require_committable(cwd, {path: files[path] for path in paths})
         await git.choose_hooks(hooks)
         await git.commit(message, [files[path] for path in paths])
         return {"commit": await git.run("rev-parse", "--short", "HEAD")}

@@ -70,6 +70,14 @@ export default {
   "{path} cannot be reverted: {cause}.": "无法还原 {path}：{cause}。",
   "a commit needs a message and at least one file.": "提交需要一条说明和至少一个文件。",
   "{path} has no changes to commit any more.": "{path} 已没有可提交的更改。",
+  "a {operation} is in progress, so nothing was committed.":
+    "git {operation} 正在进行，因此没有提交任何内容。",
+  "Finish it in the terminal first.": "请先在终端中完成它。",
+  "{path} has a conflict, so nothing was committed.": "{path} 有冲突，因此没有提交任何内容。",
+  "Resolve it, and run `git add` on it.": "请解决冲突，并对它运行 git add。",
+  "{path} is to be removed from git, but its path still exists.":
+    "{path} 将从 git 中移除，但该路径仍然存在。",
+  "Untick it, or commit in the terminal.": "请取消勾选它，或在终端中提交。",
   "git cannot run in {path}: {cause}.": "git 无法在 {path} 中运行：{cause}。",
   "git {command} did not finish in {n} s.": "git {command} 未在 {n} 秒内完成。",
   "this repository has git hooks ({names}).": "此仓库有 git 钩子（{names}）。",
@@ -180,6 +188,11 @@ export default {
     "请让智能体把 {branch} 合并到它的分支，然后重试。",
   "a merge is under way in {path}.": "{path} 中有一次合并正在进行。",
   "Finish that first.": "请先完成它。",
+  "a rebase or a cherry-pick is under way in the worktree.": "工作树中有一次变基或拣选正在进行。",
+  "Ask the agent to finish or abort it, and try again.": "请让智能体完成或中止它，然后重试。",
+  "this work would replace your {path}, which git does not track.":
+    "这项工作会替换你的 {path}，而 git 没有跟踪它。",
+  "Move it away, and try again.": "请把它移走，然后重试。",
   "the worktree {name} holds work that is not merged.": "工作树 {name} 中有尚未合并的工作。",
   "Look at it again before you discard it.": "丢弃之前请重新查看。",
   "a session is working in the worktree {name}.": "有会话正在工作树 {name} 中工作。",
