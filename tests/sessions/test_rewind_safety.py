@@ -153,6 +153,7 @@ def test_files_never_go_back_onto_another_branch(dsh, session):
     git(dsh.workspace, "commit", "-qam", "edit")
     refused = session("rewind", "--force")
     assert "git checkout same-commit" in refused.err and file.read_text() == "edit\n"
+    assert "Keep elsewhere" in refused.err
     git(dsh.workspace, "checkout", "-q", "same-commit")
     assert session("rewind").code == 0 and not git(dsh.workspace, "status", "--short")
 

@@ -152,6 +152,8 @@ class Rewinder:
             now, _ = self._plan.heads[""]
             problem = f"the files belong to {branch}, but {now} is checked out now."
             problem += f" Nothing was rewound. Run `git checkout {branch}` first."
+            problem += f" Keep {now}: if it has work of yours that was uncommitted before the turn,"
+            problem += " a rewind does not bring that back."
             raise SessionError(problem, "REWIND_BRANCH")
 
     def _make_plan(self, everything: Sequence[Record]) -> None:
