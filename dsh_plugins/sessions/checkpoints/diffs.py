@@ -2,6 +2,7 @@
 
 import io
 import os
+import stat
 from collections.abc import Sequence
 from typing import Literal
 
@@ -65,11 +66,13 @@ def changes(
         kind: Literal["added", "changed", "deleted"]
         kind = "added" if not before else "changed" if after else "deleted"
         name = json.well_formed(path)
-        # An old copy may hold a key that is no longer known, and so would not be redacted.
-        diff = "" if is_secret_file(path) else _diff(name, files, workspace.packs)
         is_shared = path in shared or journal.was_edited_between(states)
         if not is_shared and os.path.isdir(workspace.root):
             is_shared = not same(present.state(path), present.resolved(latest[path][-1]))
+        # A link's target is no line of text, so it cannot be merged with the user's edits.
+        is_shared_link = is_shared and before and stat.S_ISLNK(before[0])
+        # An old copy may hold a key that is no longer known, and so would not be redacted.
+        diff = "" if is_shared_link or is_secret_file(path) else _diff(name, files, workspace.packs)
         no_copy = ""
         if before and not (diff or path in moved or present.can_read(before)):
             no_copy = why_no_copy(content_of(before)) or "cleaned up"

@@ -76,7 +76,8 @@ class Changes:
     ) -> None:
         """Take one hunk, or all of them, out of the file as it is now."""
         path, file = change.path, Path(session.info.cwd, change.path)
-        if file.is_symlink() or (not file.is_file() and change.kind != "deleted"):
+        exists = os.path.lexists(file)
+        if file.is_symlink() or (not file.is_file() and (exists or change.kind != "deleted")):
             problem = f"{path} is no longer a plain file. Rewind the turn instead."
             raise DshError(problem, "CANNOT_REVERT")
         chosen = [hunk] if hunk else hunks.parse(change.diff)
@@ -85,7 +86,7 @@ class Changes:
             origin, result = Path(folder, "origin"), Path(folder, "result")
             for copy in (origin / path, result / path):
                 copy.parent.mkdir(parents=True)
-            if exists := file.exists():
+            if exists:
                 shutil.copy2(file, origin / path)
             content = (origin / path).read_bytes() if exists else b""
             if (content := hunks.reverted(content, chosen, path)) or change.kind != "added":

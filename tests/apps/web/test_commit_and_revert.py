@@ -1,8 +1,11 @@
-"""Commit records the chosen files, or leaves the repository as it was."""
+"""Commit and Revert do what was asked, or leave the repository as it was."""
 
 import subprocess
 
 import pytest
+
+from dsh_plugins.testing import call, say
+from support import wait_until
 
 pytestmark = pytest.mark.slow
 COMMIT = "git add -A; git commit -qm all"
@@ -53,3 +56,16 @@ def test_moves_and_odd_names_are_committed_and_a_tracked_secret_is_marked(site, 
     paths = [path for path in listed["uncommitted"] if path != ".env"]
     assert api.post("/commit", json={"message": "Mine", "paths": paths}).is_success
     assert shell(site, "git status --short") == b" M .env\n"
+
+
+def test_a_revert_writes_no_lines_over_a_folder_or_a_former_link(site, api):
+    shell(site, "ln -s b link")
+    site.script(call("bash", command="rm a; mkdir a; touch a/f; sed -i s/1/2/ link"), say("Ok."))
+    api.post("/messages", json={"text": "Go"})
+    wait_until(lambda: site.events("turn/end") and len(api.get("/changes").json()) == 3)
+    shell(site, "echo mine >> link")
+    diffs = {change["path"]: change["diff"] for change in api.get("/changes").json()}
+    for path, reason in (("a", "no longer a plain file"), ("link", "has been edited since")):
+        answer = api.post("/revert", json={"path": path, "diff": diffs[path]}).json()
+        assert reason in answer["error"]
+    assert shell(site, "cat link; ls a") == b"2\nmine\nf\n"
