@@ -65,7 +65,10 @@ _ASSIGNMENT = (
     r"""[ \t]*+(?:"((?:[^"\\]|\\[\s\S])*+)"(?!\S)|'([^']*+)'(?!\S)|`([^`]*+)`(?!\S)"""
     r"|((?:[^\s]|[ \t]++(?![#\s]|\Z))*+))"
 )
-OTHER_SECRET_FILES = (".dev.vars", ".npmrc", ".pypirc", ".git-credentials")
+OTHER_SECRET_FILES = (
+    *(".dev.vars", ".npmrc", ".pypirc", ".git-credentials"),
+    *(".secrets", ".secrets.toml", "secrets.toml", "id_rsa", "id_ecdsa", "id_ed25519"),
+)
 
 Span = tuple[int, int]
 

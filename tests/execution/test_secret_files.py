@@ -1,6 +1,8 @@
 """No command has both a secret and the network, unless the user said so."""
 
 import os
+import re
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -8,7 +10,7 @@ from pathlib import Path
 import pytest
 import trio
 
-from dsh_core.secrets import MASK
+from dsh_core.secrets import MASK, OTHER_SECRET_FILES
 from dsh_plugins.testing import call, execute, say
 from support import git
 
@@ -32,6 +34,18 @@ def test_a_command_has_the_secret_or_the_network(dsh, backend, name):
     has_secret = "MADE-UP" in (dsh.workspace / "copy").read_text()
     assert (has_secret, copied == "online") == (backend == "landlock", backend == "bubblewrap")
     assert (dsh.workspace / name).read_bytes() == ENV.encode()
+
+
+def test_every_other_kind_of_secret_file_is_masked(dsh):
+    for number, name in enumerate(OTHER_SECRET_FILES):
+        if name.startswith("id_"):
+            (key := dsh.workspace / f"{number}/{name}").parent.mkdir()
+            subprocess.run(["ssh-keygen", "-qN", "", "-t", name[3:], "-f", key], check=True)
+        else:
+            dsh.file(f"{number}/{name}", '[db]\npassword = "MADE-UP-1234"\n')
+    (shown,) = shell(dsh, "find . -type f ! -name '*.pub' | xargs cat")
+    assert shown.count(MASK) >= len(OTHER_SECRET_FILES)
+    assert "MADE-UP" not in shown and not re.search(r"[\w+/]{20}", shown.split("[sandbox")[0])
 
 
 def test_moving_or_adding_a_secret_file_does_not_free_it(dsh, backend):

@@ -16,7 +16,7 @@ PACKAGE_FOLDERS = ("node_modules", "site-packages")
 """What a published package holds is no secret, and only the package itself can be a clone."""
 
 Folders = dict[str, tuple[int, int, tuple[str, ...], tuple[str, ...]]]
-"""For each folder: its inode, its change time, its subfolders, and its hidden and `.env` names."""
+"""For each folder: its inode, its change time, its subfolders, and the names that may matter."""
 
 
 def walk(root: str, known: Folders, limit: int = MAX_FOLDERS) -> tuple[Folders, bool]:
@@ -75,9 +75,13 @@ def _listing(path: str, status: os.stat_result) -> tuple[tuple[str, ...], tuple[
     except OSError:  # what cannot be listed can still be opened by name
         return (), _present(path, ".env", ".git")
     text = "/".join(["", *names]).lower()  # few folders have such a name, and one look is quick
-    if "/." not in text and ".env" not in text:
+    if not ("/." in text or ".env" in text or "/id_" in text or "/secrets." in text):
         return inner, ()
-    return inner, tuple(n for n in names if n.startswith(".") or n.lower().endswith(".env"))
+    return inner, tuple(n for n in names if _may_matter(n.lower()))
+
+
+def _may_matter(name: str) -> bool:
+    return name.startswith((".", "id_", "secrets.")) or name.endswith(".env")
 
 
 def main(root: str) -> None:
