@@ -185,6 +185,7 @@ async def test_a_rewind_that_is_killed_at_any_step_can_be_taken_up(
 
             def dying(*arguments, left=left):
                 if next(left, None) is None:
+                    arguments[0].set_modes = lambda modes: None  # a kill runs no `finally`
                     raise Killed
                 put(*arguments)
 

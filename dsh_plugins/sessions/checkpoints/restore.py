@@ -103,7 +103,9 @@ class Restorer:
         if waiting:
             _move(waiting, place)
         elif stat.S_ISDIR(mode):
-            os.makedirs(place, 0o700, exist_ok=True)
+            # After a kill, any other mode would look like a change that the user has made.
+            os.makedirs(place, opened := stat.S_IMODE(mode) | stat.S_IRWXU, exist_ok=True)
+            os.chmod(place, opened)
         elif not (
             now
             and stat.S_IFMT(now[0]) == stat.S_IFMT(mode)

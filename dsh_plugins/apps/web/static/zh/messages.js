@@ -188,11 +188,6 @@ export default {
     "请让智能体把 {branch} 合并到它的分支，然后重试。",
   "a merge is under way in {path}.": "{path} 中有一次合并正在进行。",
   "Finish that first.": "请先完成它。",
-  "a rebase or a cherry-pick is under way in the worktree.": "工作树中有一次变基或拣选正在进行。",
-  "Ask the agent to finish or abort it, and try again.": "请让智能体完成或中止它，然后重试。",
-  "this work would replace your {path}, which git does not track.":
-    "这项工作会替换你的 {path}，而 git 没有跟踪它。",
-  "Move it away, and try again.": "请把它移走，然后重试。",
   "the worktree {name} holds work that is not merged.": "工作树 {name} 中有尚未合并的工作。",
   "Look at it again before you discard it.": "丢弃之前请重新查看。",
   "a session is working in the worktree {name}.": "有会话正在工作树 {name} 中工作。",
