@@ -1,5 +1,6 @@
 """The files that keys are kept in: the private `.credentials.yaml`, and any `.env`."""
 
+import contextlib
 import fcntl
 import io
 import os
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from dsh_core.files import read_bytes, read_yaml, replace_file
+from dsh_core.files import parse_yaml, read_bytes, read_yaml, replace_file
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError
 
@@ -45,14 +46,41 @@ def write_stored(path: Path, name: str, value: str | None) -> None:
                 document["refs"].pop(name, None)
             else:
                 document["refs"][name] = value
+            old = ""
             if path.exists():
                 path.chmod(0o600)
-            replace_file(path, yaml.safe_dump(document, sort_keys=False, encoding="utf-8"))
+                old = read_bytes(path).decode("utf-8-sig", errors="replace")
+            replace_file(path, _rewritten(old, name, document).encode())
             os.fsync(folder)
         finally:
             os.close(folder)
     except OSError as error:
         raise ConfigError(f"{path} cannot be written: {error.strerror}.") from error
+
+
+def _rewritten(old: str, name: str, document: Json) -> str:
+    """Change only the line of one key, since a comment may hold the only copy of another."""
+    whole: str = yaml.safe_dump(document, sort_keys=False)
+    comments = "".join(f"{text}\n" for text in re.findall(r"(?<!\S)#[^\r\n]*", old))
+    for text in (_with_line(old, name, document["refs"].get(name)), comments + whole):
+        with contextlib.suppress(ConfigError):
+            read = parse_yaml(text, name).value
+            if isinstance(read, dict) and read | {"refs": read.get("refs") or {}} == document:
+                return text
+    return whole
+
+
+def _with_line(text: str, name: str, value: str | None) -> str:
+    """Set or remove a key in a file that has one on each line. The caller checks the result."""
+    entry = yaml.safe_dump({name: value}, width=2**30).strip() if value else ""
+    if own := re.search(rf"""(?m)^( +)["']?{name}["']? *:.*?([ \t]+#.*?)?(\r?\n|\Z)""", text):
+        line = own[1] + f"{entry}{own[2] or ''}".strip() + own[3]
+        return text[: own.start()] + (line if line.strip() else "") + text[own.end() :]
+    if block := re.search(r"(?m)^refs:.*?(\r?\n)(?: .*\n)*", text):
+        indent = re.search(r"(?m)^ +(?=[^\s#])", text[block.start() :])
+        line = (indent[0] if indent else "  ") + entry + block[1]
+        return text[: block.end()] + (line if entry else "") + text[block.end() :]
+    return text
 
 
 def _document(path: Path) -> Json:

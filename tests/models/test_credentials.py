@@ -179,3 +179,21 @@ def test_a_hidden_key_is_not_written_over_after_a_resume_either(dsh):
     rewrite = call("write", file_path="config.py", content="KEY = '[redacted]'")
     assert "cannot see" in dsh.turn(rewrite, say("done"), resume=True).results[-1]
     assert API_KEY in path.read_text()
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+async def test_storing_a_key_keeps_every_other_line(dsh, end):
+    lines = ["# work", "version: 1", "refs:", "    A: a # until May", "    # A: old", "    B: b"]
+    path = stored(dsh, end.join([*lines, ""]))
+    async with dsh.boot() as ctx:
+        for name, value in (("A", "123"), ("B", None), ("C", "c")):
+            ctx.credentials.store(name, value)
+    lines[3:] = ["    A: '123' # until May", "    # A: old", "    C: c", ""]
+    assert path.read_bytes().decode() == end.join(lines)
+
+
+async def test_a_key_file_in_another_layout_keeps_its_comments(dsh):
+    path = stored(dsh, "refs: {A: a} # mine\n# A: old")
+    async with dsh.boot() as ctx:
+        ctx.credentials.store("B", "b")
+    assert path.read_text() == "# mine\n# A: old\nversion: 1\nrefs:\n  A: a\n  B: b\n"
