@@ -109,3 +109,20 @@ def test_add_and_remove_keep_the_rest_of_the_file(dsh):
     assert "Did you mean 'db'" in dsh.run("mcp", "remove", "dbb").stderr
     dsh.run("mcp", "remove", "db")
     assert json.loads(path.read_text()) == {"servers": {"old": {"command": "a"}}, "note": 1}
+
+
+@pytest.mark.parametrize(
+    ("typed", "saved"),
+    [
+        ("db -- npm exec -- serve -- -x", "npm exec -- serve -- -x"),
+        ("db -e A=b -- npm exec -- serve", "npm exec -- serve"),
+        ("db npx -- -y serve", "npx -y serve"),
+        ("db -- python server.py . app.db", "python {}/server.py . app.db"),
+        ("db ./server.py", "{}/server.py"),
+    ],
+)
+def test_add_saves_a_command_that_runs_the_same_in_every_project(dsh, typed, saved):
+    dsh.file("server.py", ""), dsh.file("app.db", "")
+    assert dsh.run("mcp", "add", *typed.split()).returncode == 0
+    entry = json.loads((dsh.home / "mcp.json").read_text())["mcpServers"]["db"]
+    assert " ".join([entry["command"], *entry.get("args", ())]) == saved.format(dsh.workspace)

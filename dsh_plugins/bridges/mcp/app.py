@@ -1,9 +1,11 @@
 """`dsh mcp`: adds, lists and removes MCP servers, and signs in to them."""
 
+import os
 import shlex
 import webbrowser
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 
 import trio
 
@@ -14,6 +16,7 @@ from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.mcp import Mcp
 from dsh_plugins.kit import ConfigError, Context, Service, hookimpl, inject, plugin
 from dsh_plugins.kit.flags import count, hide_agent_flags
+from dsh_plugins.kit.scripts import scripts_in
 from dsh_plugins.kit.tables import table
 
 _ADD = """add a server for all projects: `add NAME URL` or `add NAME -- COMMAND [ARGUMENT]...`.
@@ -25,6 +28,10 @@ class McpCommand(Service):
     name = "app"
     ctx: Context = inject()
     mcp: Mcp = inject()
+
+    @hookimpl
+    def kernel_booted(self, arguments: Sequence[str]) -> None:
+        self._after_dashes = [*dropwhile("--".__ne__, arguments)][1:]
 
     @hookimpl(trylast=True)
     def cli_options(self, parser: ArgumentParser) -> None:
@@ -56,7 +63,7 @@ class McpCommand(Service):
         folder = str(self.ctx.launch.cwd)
         match args.action:
             case "add":
-                await self.mcp.add(args.name, _entry(args))
+                await self.mcp.add(args.name, _entry(args, self._target(args), folder))
                 print(f"Added {args.name}. `dsh mcp list` checks that it answers.")
             case "remove":
                 await self.mcp.remove(args.name)
@@ -70,6 +77,11 @@ class McpCommand(Service):
             case _:
                 return await self._list(folder, offline=args.offline)
         return 0
+
+    def _target(self, args: Namespace) -> list[str]:
+        """Return the words as typed. argparse drops a `--` that belongs to the server's command."""
+        words, typed = [w for w in (args.name, *args.target) if w != "--"], self._after_dashes
+        return [*words[: len(words) - len(typed) + typed.count("--")], *typed][1:]
 
     async def _list(self, folder: str, *, offline: bool) -> int:
         servers, states, room = self.mcp.configured(folder), dict[str, str](), trio.Semaphore(8)
@@ -93,12 +105,13 @@ class McpCommand(Service):
         return int(any(state.startswith("failed") for state in states.values()))
 
 
-def _entry(args: Namespace) -> Json:
-    first, *rest = args.target
+def _entry(args: Namespace, target: Sequence[str], folder: str) -> Json:
+    first, *rest = target
     transport = args.transport or ("http" if "://" in first.partition(" ")[0] else "stdio")
     if transport == "stdio":
         if args.header or args.client_id or args.callback_port:
             raise ConfigError("--header, --client-id and --callback-port need a URL.")
+        first, *rest = _with_full_paths(target, folder)
         entry = {"command": first, "args": rest, "env": _pairs(args.env, "=", "--env")}
     elif rest or args.env:
         advice = f"Leave out {shlex.join(rest) or '--env'}."
@@ -108,6 +121,15 @@ def _entry(args: Namespace) -> Json:
         entry = {"type": transport, "url": first, "headers": _pairs(args.header, ":", "--header")}
         entry["oauth"] = {key: value for key, value in oauth.items() if value}
     return {key: value for key, value in entry.items() if value}
+
+
+def _with_full_paths(argv: Sequence[str], folder: str) -> Iterator[str]:
+    """Name scripts in full, or each project's own file of that name would run, untrusted."""
+    scripts = {*scripts_in(shlex.join(argv), {}, folder)}
+    for index, word in enumerate(argv):
+        path = os.path.normpath(os.path.join(folder, word))
+        is_on_path = index == 0 and "/" not in word
+        yield path if path in scripts and os.path.isfile(path) and not is_on_path else word
 
 
 def _pairs(words: Sequence[str], separator: str, flag: str) -> dict[str, str]:
