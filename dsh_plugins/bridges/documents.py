@@ -54,11 +54,17 @@ def parse_document(data: bytes, path: Path) -> Json:
 @contextlib.contextmanager
 def changing_document(path: Path) -> Iterator[Json]:
     """Yield a JSON file's object, and save it after the block. Other processes wait meanwhile."""
-    path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    with path.with_name(f".{path.name}.lock").open("w") as lock:
+    try:
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        lock = path.with_name(f".{path.name}.lock").open("w")
+    except OSError as error:
+        problem = f"{path} cannot be written: {error.strerror}."
+        raise ConfigError(f"{problem} Check its folder's permissions.") from error
+    with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield (document := deepcopy(read_document(path)))
-        replace_file(path, f"{json.dumps(document, indent=2)}\n".encode())
+        text = json.dumps(document, indent=2, ensure_ascii=False)
+        replace_file(path, f"{text}\n".encode(errors="backslashreplace"))
 
 
 def make_private(path: Path) -> None:

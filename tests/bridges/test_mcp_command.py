@@ -126,3 +126,15 @@ def test_add_saves_a_command_that_runs_the_same_in_every_project(dsh, typed, sav
     assert dsh.run("mcp", "add", *typed.split()).returncode == 0
     entry = json.loads((dsh.home / "mcp.json").read_text())["mcpServers"]["db"]
     assert " ".join([entry["command"], *entry.get("args", ())]) == saved.format(dsh.workspace)
+
+
+def test_add_keeps_the_servers_of_a_bare_file_and_their_letters(dsh):
+    path = dsh.file(dsh.home / "mcp.json", '{"old": {"command": "café"}}')
+    dsh.run("mcp", "add", "servers", "new")
+    servers = {"old": {"command": "café"}, "servers": {"command": "new"}}
+    assert json.loads(path.read_text()) == {"mcpServers": servers} and "é" in path.read_text()
+
+
+def test_a_file_that_cannot_be_changed_is_named(dsh):
+    (dsh.home / ".mcp.json.lock").mkdir()
+    assert "mcp.json cannot be written: Is a dir" in dsh.run("mcp", "add", "db", "new").stderr

@@ -91,8 +91,10 @@ class Management:
     def _own_servers(self) -> Iterator[Json]:
         """Yield the servers in the user's file, and save them with whatever else it holds."""
         with changing_document(self._file) as document:
-            if not document:
-                document["mcpServers"] = {}
+            if entries(document, str(self._file)) is document:  # a name could pass for that key
+                servers = dict(document)
+                document.clear()
+                document["mcpServers"] = servers
             yield entries(document, str(self._file))
             entries(document, str(self._file))  # raises if there are too many now
 
