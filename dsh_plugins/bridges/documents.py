@@ -67,12 +67,6 @@ def changing_document(path: Path) -> Iterator[Json]:
         replace_file(path, f"{text}\n".encode(errors="backslashreplace"))
 
 
-def make_private(path: Path) -> None:
-    """Close a file to other users before a secret is added. A new file is private anyway."""
-    with contextlib.suppress(OSError):
-        path.chmod(path.stat().st_mode & 0o700)
-
-
 def parse_object(text: bytes | str) -> Json:
     """Parse a JSON object. Anything else counts as an empty one."""
     with contextlib.suppress(ValueError):

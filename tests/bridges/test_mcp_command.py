@@ -138,3 +138,22 @@ def test_add_keeps_the_servers_of_a_bare_file_and_their_letters(dsh):
 def test_a_file_that_cannot_be_changed_is_named(dsh):
     (dsh.home / ".mcp.json.lock").mkdir()
     assert "mcp.json cannot be written: Is a dir" in dsh.run("mcp", "add", "db", "new").stderr
+
+
+def test_a_failure_does_not_repeat_the_secrets_of_the_entry(dsh):
+    dsh.env["MINE"] = "second-hunter2"
+    command = ["sh", "-c", 'echo "$A_TOKEN $REGION $@" >&2', "sh", "--api-key", "${MINE}"]
+    command += ["Authorization: Bearer third-hunter2"]
+    settings = ["-e", "A_TOKEN=first-hunter2", "-e", "REGION=eu-north-1"]
+    dsh.run("mcp", "add", "db", *settings, "--", *command)
+    dsh.script(say("ok"))
+    shown = "MASKED_BY_DSH eu-north-1 --api-key MASKED_BY_DSH Authorization: Bearer MASKED_BY_DSH"
+    assert shown in dsh.run("mcp", "list").stdout and shown in dsh.run("headless", "Go").stderr
+
+
+def test_a_secret_for_a_linked_file_is_announced(dsh):
+    target = dsh.file(dsh.user_home / "dotfiles/mcp.json", "{}")
+    (dsh.home / "mcp.json").symlink_to(target)
+    assert dsh.run("mcp", "add", "a", "-e", "TOKEN=${TOKEN}", "serve").stderr == ""
+    said = dsh.run("mcp", "add", "b", "-e", "TOKEN=hunter2hunter2", "serve").stderr
+    assert f"a secret goes into {target}" in said and "hunter2" in target.read_text()

@@ -9,6 +9,7 @@ from dsh_core.wording import nearest
 from dsh_hookspecs import Json
 from dsh_plugins.bridges.hooks.dialects import DEFAULT_SECONDS, EVENTS, UNFIRED_EVENTS, Dialect
 from dsh_plugins.bridges.hooks.matching import Condition, Matcher
+from dsh_plugins.bridges.masking import masked_line
 
 MAX_HOOKS_IN_A_FILE = 1000
 _SPELLINGS = {name.lower(): name for name in (*EVENTS, *UNFIRED_EVENTS)}
@@ -60,6 +61,11 @@ class Hook(NamedTuple):
     def label(self) -> str:
         words = [self.handler[key] for key in _REQUIRED[self.type]]
         return " ".join([*words, *map(str, self.handler.get("args", ()))])
+
+    @property
+    def shown(self) -> str:
+        """Its label without secrets, for the model, the log and messages."""
+        return masked_line(self.label)
 
     @property
     def identity(self) -> object:

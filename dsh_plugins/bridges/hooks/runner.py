@@ -71,7 +71,7 @@ class Runner:
             id=os.urandom(6).hex(),
             event=hook.event,
             source=str(hook.origin.path),
-            handler=redacted(self._ctx, hook.label),
+            handler=redacted(self._ctx, hook.shown),
             call_id=fired.call.id if fired.call else None,
             status=hook.handler.get("statusMessage"),
         )
@@ -107,7 +107,7 @@ class Runner:
         """Merge the verdicts of some hooks, and show the user their failures and messages."""
         for hook, verdict in ended:
             if verdict.failure:
-                name = f"the {hook.event} hook `{hook.label[:80]}` of {hook.origin.path}"
+                name = f"the {hook.event} hook `{hook.shown[:80]}` of {hook.origin.path}"
                 self._ctx.notice(f"{name} failed: {redacted(self._ctx, verdict.failure)}")
         merged = merge([verdict for _, verdict in ended])
         for message in merged.messages:

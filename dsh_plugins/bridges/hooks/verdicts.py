@@ -63,7 +63,7 @@ def judge(hook: Hook, output: Output) -> Verdict:
     if not verdict.blocks:
         return verdict
     reason = (
-        verdict.reason or f"the {event} hook `{hook.label}` blocked this without giving a reason."
+        verdict.reason or f"the {event} hook `{hook.shown}` blocked this without giving a reason."
     )
     if not (EVENTS[event].blocks or hook.handler.get("asyncRewake")):
         return verdict._replace(decision=None, reason="", messages=(*verdict.messages, reason))

@@ -6,8 +6,10 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from dsh_core.secrets import MASK
 from dsh_hookspecs import Json
 from dsh_plugins.bridges.documents import as_object, map_texts
+from dsh_plugins.bridges.masking import secrets_of
 from dsh_plugins.kit import ConfigError
 
 MAX_SERVERS = 100
@@ -55,6 +57,12 @@ class ServerConfig(NamedTuple):
     def offers(self, tool: object) -> bool:
         is_enabled = self.enabled_tools is None or tool in self.enabled_tools
         return is_enabled and tool not in self.disabled_tools
+
+    def masked(self, text: str) -> str:
+        """Take the entry's secrets out of a failure, in which a server may repeat its settings."""
+        for secret in secrets_of(self._asdict() | {"args": [*self.argv]}):
+            text = text.replace(secret, MASK)
+        return text
 
 
 def entries(document: Json, path: str) -> Json:

@@ -8,7 +8,8 @@ from dsh_core.wording import describe, nearest
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.mcp import ConfiguredServer
-from dsh_plugins.bridges.documents import changing_document, host_and_port, make_private
+from dsh_plugins.bridges.documents import changing_document, host_and_port
+from dsh_plugins.bridges.masking import prepare_for
 from dsh_plugins.bridges.mcp import USER_FILE
 from dsh_plugins.bridges.mcp.config import ServerConfig, check, entries
 from dsh_plugins.bridges.mcp.files import servers_of
@@ -40,7 +41,7 @@ class Management:
         try:
             await server.connect(stay=False)
         except Exception as error:
-            raise DshError(describe(error), "MCP_UNAVAILABLE") from error
+            raise DshError(server.config.masked(describe(error)), "MCP_UNAVAILABLE") from error
         return len(server.tools)
 
     async def add(self, name: str, entry: Json, *, replace: bool) -> None:
@@ -55,7 +56,7 @@ class Management:
                 advice = f"First run: dsh mcp remove {name}"
                 raise ConfigError(f"{self._file} has a server {name!r}. {advice}")
             servers[name] = entry
-            make_private(self._file)  # any part of an entry may hold a token
+            prepare_for(entry, self._file, self._ctx.notice)
         await self._hub.read_again()
 
     async def remove(self, name: str) -> None:

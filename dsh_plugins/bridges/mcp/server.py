@@ -14,6 +14,7 @@ from dsh_core.wording import describe
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.tools import Tool
+from dsh_plugins.bridges.documents import map_texts
 from dsh_plugins.bridges.mcp import content
 from dsh_plugins.bridges.mcp.catalog import Catalog, CatalogCache
 from dsh_plugins.bridges.mcp.config import SESSION_EXPIRED, ServerConfig
@@ -103,7 +104,7 @@ class Server:
                     await self.connect()
                 except Exception as error:
                     self._session = None
-                    self._set_status(f"failed: {describe(error)}")
+                    self._set_status(f"failed: {self.config.masked(describe(error))}")
                     self._ctx.notice(f"the MCP server {self.name!r} {self.status}")
 
     def _stop(self) -> None:
@@ -134,6 +135,8 @@ class Server:
             raise ToolError(f"the tool {tool!r} of {self.name!r} is disabled.", "MCP_UNAVAILABLE")
         params = {"name": tool, "arguments": arguments}
         reply = await self.request("tools/call", params, agent, show)
+        if reply.get("isError"):
+            reply = map_texts(reply, self.config.masked)
         return await content.tool_result(agent, reply)
 
     async def _run_tool(self, call: ToolCall, tool: str) -> ToolResult:
@@ -224,7 +227,7 @@ class Server:
             try:
                 yield session
             except DshError as error:
-                problem = f"the MCP server {self.name!r} failed: {error}"
+                problem = f"the MCP server {self.name!r} failed: {self.config.masked(str(error))}"
                 if not (isinstance(error, RpcError) and error.number == SESSION_EXPIRED):
                     raise ToolError(problem, "MCP_FAILED") from error
                 if self._session is session:

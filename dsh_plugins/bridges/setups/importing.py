@@ -16,11 +16,11 @@ from dsh_plugins.bridges.documents import (
     as_list,
     as_object,
     changing_document,
-    make_private,
     read_document,
 )
 from dsh_plugins.bridges.hooks.consent import Consent
 from dsh_plugins.bridges.hooks.sources import Source
+from dsh_plugins.bridges.masking import prepare_for, secrets_of
 from dsh_plugins.bridges.mcp import USER_FILE
 from dsh_plugins.bridges.mcp.config import entries
 from dsh_plugins.bridges.setups.locations import IMPORTED
@@ -39,6 +39,8 @@ async def bring_over(
         Consent(ctx.launch.home).record({source.origin.path: source.digest for source in hooks})
     accepted = []
     with changing_document(ctx.launch.home / IMPORTED) as imported:
+        variables = {offer.name: offer.value for offer in offers if offer.kind == "variable"}
+        prepare_for({"env": variables}, ctx.launch.home / IMPORTED, ctx.notice)
         for offer in offers:
             try:
                 await _import(ctx, offer, imported, say)
@@ -108,8 +110,8 @@ async def _add_provider(ctx: Context, id: str, provider: Json) -> str:
     before = read_bytes(path) if os.path.exists(path) else b""
     entry = {"id": _PROVIDERS_ROW, "merge": {"providers": {id: provider}}}
     text = _with_entry(before, entry, str(path))
-    if provider.get("headers"):  # they may hold a token
-        make_private(path)
+    if provider.get("headers") or secrets_of(provider):
+        prepare_for(provider, path, ctx.notice)
     replace_file(path, text)
     try:
         await loader.reload()

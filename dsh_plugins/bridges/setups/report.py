@@ -1,7 +1,6 @@
 """Lists what becomes of each item of a set-up, for `dsh import` and `dsh doctor`."""
 
 import contextlib
-import shlex
 from collections.abc import Iterator, Sequence
 
 from dsh_core.files import replace_file
@@ -11,6 +10,7 @@ from dsh_hookspecs.trust import Trust
 from dsh_plugins.bridges.documents import as_list, as_text, host_and_port
 from dsh_plugins.bridges.hooks.inspection import trust_command
 from dsh_plugins.bridges.hooks.sources import Source, sources_in
+from dsh_plugins.bridges.masking import masked_argv, masked_line
 from dsh_plugins.bridges.mcp import PROJECT_FILE
 from dsh_plugins.bridges.mcp import config as mcp_config
 from dsh_plugins.bridges.setups.inspection import faults_in, inspect_plugin
@@ -43,7 +43,8 @@ def findings_of(survey: Survey) -> list[Finding]:
             found.append(Finding("unused", offer.origin, item, fault))
         else:
             found.append(Finding("importable", offer.origin, item, _detail(survey, offer)))
-    return list(dict.fromkeys(found))
+    # A rule that was saved by "always allow" holds the whole command, with any token in it.
+    return [each._replace(item=masked_text(each.item)) for each in dict.fromkeys(found)]
 
 
 def lines_of(findings: Sequence[Finding]) -> Iterator[str]:
@@ -128,11 +129,13 @@ def _hooks(survey: Survey) -> Iterator[Finding]:
             if not hook.can_run:
                 yield Finding("unused", origin, item, f"dsh does not run it ({hook.type}).")
             elif source.state == "trusted":
-                yield Finding("used", origin, item, hook.label)
+                yield Finding("used", origin, item, hook.shown)
             elif source.state != "untrusted":
                 yield Finding("unused", origin, item, f"it is {source.state}.")
             elif source.layer in ("user", "plugin"):
-                yield Finding("importable", origin, item, hook.label)
+                # A plugin is a stranger's: it has no secret of the user, and may hide nothing.
+                label = hook.label if source.layer == "plugin" else hook.shown
+                yield Finding("importable", origin, item, label)
             else:
                 advice = f"Look at it, then run: {trust_command(source)}"
                 yield Finding("unused", origin, item, advice)
@@ -153,8 +156,7 @@ def _detail(survey: Survey, offer: Offer) -> str:
     scope = " (from this project's files)" if survey.is_from_project(offer) else scope
     match offer.kind:
         case "MCP server" if value.get("command"):
-            words = [*map(str, [value["command"], *as_list(value.get("args"))])]
-            return shlex.join(map(_masked_word, ["", *words], words)) + scope
+            return masked_argv([value["command"], *as_list(value.get("args"))]) + scope
         case "MCP server":
             return (host_and_port(value["url"]) or value["url"]) + scope
         case "provider":
@@ -162,18 +164,9 @@ def _detail(survey: Survey, offer: Offer) -> str:
         case "key":
             return "stored with dsh's keys"
         case "variable":
-            return ("a secret" if names_a_secret(offer.name) else masked_text(value)) + scope
+            masked = masked_text if survey.is_from_project(offer) else masked_line
+            return ("a secret" if names_a_secret(offer.name) else masked(value)) + scope
         case "plugin":
             plugin = next(each for each in survey.plugins.values() if each.id == offer.name)
             return "; ".join(inspect_plugin(plugin._replace(hooks=()), "").runs)
     return scope.strip()
-
-
-def _masked_word(before: str, word: str) -> str:
-    """Hide the value of a flag such as `--api-key`, and the password in a URL."""
-    flag, has_value, _ = word.partition("=")
-    if before.startswith("-") and "=" not in before and names_a_secret(before.replace("-", "_")):
-        return "[redacted]"
-    if has_value and names_a_secret(flag.replace("-", "_")):
-        return f"{flag}=[redacted]"
-    return masked_text(word)

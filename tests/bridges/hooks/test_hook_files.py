@@ -324,3 +324,13 @@ def test_a_guard_that_would_do_nothing_is_named(dsh, hooks, capsys):
     dsh.turn(call("bash", command="true"), DONE)
     said = capsys.readouterr().err
     assert 'put the rule under "if"' in said and "not one JSON object: Welcome" in said
+
+
+def test_a_token_in_a_hooks_command_reaches_no_model_log_or_message(dsh, hooks, capsys):
+    token = "hunter2hunter2"
+    hooks.add("PreToolUse", f"API_TOKEN={token} sh -c 'exit 2'")
+    hooks.add("Stop", f"false -H 'X-Api-Key:{token}'")
+    turn = dsh.turn(call("glob", pattern="*"), DONE)
+    assert "`API_TOKEN=MASKED_BY_DSH sh -c 'exit 2'` blocked" in turn.results[0]
+    said = capsys.readouterr().err
+    assert "X-Api-Key:MASKED_BY_DSH" in said and token not in said + dsh.logs[-1].read_text()

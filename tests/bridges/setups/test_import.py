@@ -222,3 +222,21 @@ def test_a_conversation_of_codex(dsh):
     assert request.tool_results() == ["LISTED"] and b"DONE" in request.body
     assert b"THEIRS" not in request.body and b"TAKEN_BACK" not in request.body
     assert "holds no conversation" in dsh.run("session", "import", dsh.file("a", "[]")).stderr
+
+
+def test_no_token_is_listed_or_left_readable_and_no_command_is_hidden(dsh):
+    token = "Zj4hunter2Y7kM3mNy00"
+    settings = {
+        "env": {"MY_TOKEN": token, "LICENCE": token},
+        "permissions": {"allow": [f"Bash(PGPASSWORD={token} psql:*)", "Bash(gh auth:*)"]},
+        "hooks": {"Stop": [{"hooks": [{"command": f"notify -H 'Authorization: Bearer {token}'"}]}]},
+    }
+    args = ["-c", f"API_TOKEN={token} serve", f"X-Api-Key:{token}", f"http://localhost/{token}/mcp"]
+    dsh.file("../.claude/settings.json", json.dumps(settings))
+    dsh.file(
+        "../.claude.json", json.dumps({"mcpServers": {"a": {"command": "true", "args": args}}})
+    )
+    (saved := dsh.file(dsh.home / "imported.json", "{}")).chmod(0o644)
+    said = dsh.run("import", "--yes").stdout + dsh.run("import", "--json").stdout
+    assert token not in said and "API_TOKEN=MASKED_BY_DSH serve" in said and "gh auth:*)" in said
+    assert token in saved.read_text() and saved.stat().st_mode & 0o777 == 0o600
