@@ -143,12 +143,14 @@ def _read_provider(survey: Survey, origin: str, env: Json) -> set[str]:
         name = key_name("CLAUDE", url)
         given = {n for n in env if n.startswith("ANTHROPIC_") and n.endswith("_MODEL")}
         models = dict.fromkeys(filter(None, (as_text(env[n]) for n in sorted(given, key=len))))
-        provider = {
+        provider: Json = {
             "api": "anthropic-messages",
             "baseURL": url,
             "apiKeyEnv": name,
             "models": [{"id": model} for model in models],
         }
+        if keys[:1] == ["ANTHROPIC_AUTH_TOKEN"]:
+            provider["compat"] = {"bearerToken": True}
         survey.offer(Offer("provider", "claude-gateway", provider, origin))
         taken |= {"ANTHROPIC_BASE_URL", *given}
     if keys:

@@ -240,3 +240,17 @@ def test_no_token_is_listed_or_left_readable_and_no_command_is_hidden(dsh):
     said = dsh.run("import", "--yes").stdout + dsh.run("import", "--json").stdout
     assert token not in said and "API_TOKEN=MASKED_BY_DSH serve" in said and "gh auth:*)" in said
     assert token in saved.read_text() and saved.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    ("variable", "sent"),
+    [("ANTHROPIC_AUTH_TOKEN", (f"Bearer {KEY}", None)), ("ANTHROPIC_API_KEY", (None, KEY))],
+)
+def test_a_gateway_gets_its_key_in_the_header_that_claude_code_uses(dsh, variable, sent):
+    env = {"ANTHROPIC_BASE_URL": dsh.model.url, variable: KEY}
+    dsh.file("../.claude/settings.json", json.dumps({"env": env}))
+    dsh.run("import", "--yes")
+    dsh.script(say("ok"))
+    dsh.run("headless", "--model", "claude-gateway/m", "Go")
+    headers = {name.lower(): value for name, value in dsh.requests[-1].headers.items()}
+    assert (headers.get("authorization"), headers.get("x-api-key")) == sent
