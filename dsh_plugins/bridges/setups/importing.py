@@ -17,6 +17,7 @@ from dsh_plugins.bridges.documents import (
     as_object,
     changing_document,
     read_document,
+    texts,
 )
 from dsh_plugins.bridges.hooks.consent import Consent
 from dsh_plugins.bridges.hooks.sources import Source
@@ -44,10 +45,12 @@ async def bring_over(
         for offer in offers:
             try:
                 await _import(ctx, offer, imported, say)
-                accepted.append(offer.digest)
+                accepted.append(offer)
             except DshError as error:
                 complain(f"the {offer.kind} {offer.name} was not imported: {error}")
-        imported["accepted"] = [*as_list(imported.get("accepted")), *accepted]
+        slots = tuple(offer.slot for offer in accepted)
+        kept = [text for text in texts(imported.get("accepted")) if not text.startswith(slots)]
+        imported["accepted"] = [*kept, *(offer.digest for offer in accepted)]
     say(f"Imported {len(accepted) + len(hooks)} of {len(offers) + len(hooks)}.")
     return len(accepted) == len(offers)
 
@@ -56,7 +59,8 @@ async def _import(ctx: Context, offer: Offer, imported: Json, say: _Say) -> None
     match offer.kind:
         case "MCP server" if not offer.folder:
             own = ctx.launch.home / USER_FILE
-            if entries(read_document(own), str(own)).get(offer.name) != offer.value:
+            known = entries(read_document(own), str(own)).get(offer.name)
+            if _essence(known) != _essence(offer.value):
                 await ctx.require(Mcp).add(offer.name, offer.value)
         case "allow rule":
             section = _section(imported, offer.folder)
@@ -75,6 +79,12 @@ async def _import(ctx: Context, offer: Offer, imported: Json, say: _Say) -> None
             say(f"Added the provider {id}. Use it with --model {id}/MODEL.")
 
 
+def _essence(server: object) -> Json:
+    """Leave out the defaults, which Claude Code writes and Codex does not."""
+    defaults = {"type": ("stdio", "http"), "args": ([],), "env": ({},), "headers": ({},)}
+    return {k: v for k, v in as_object(server).items() if v not in defaults.get(k, ())}
+
+
 def _section(imported: Json, folder: str) -> Json:
     return _inner(_inner(imported, "projects"), folder) if folder else imported
 
@@ -89,7 +99,9 @@ def _with_entry(patch: bytes, entry: Json, path: str) -> bytes:
     if not parse_yaml(patch, path).value:
         patch = re.sub(rb"(?m)^[ \t]*\[\s*\][ \t]*", b"", patch)
     first = re.search(rb"(?m)^(?:\xef\xbb\xbf)?( *)-\s", patch)
-    line = f"- {json.dumps(entry, default=str)}  # added by dsh import\n".encode()
+    line = (
+        f"- {json.dumps(entry, default=str, ensure_ascii=False)}  # added by dsh import\n".encode()
+    )
     patch += b"\n" if patch and not patch.endswith(b"\n") else b""
     patch += (first[1] if first else b"") + line
     try:
@@ -100,16 +112,22 @@ def _with_entry(patch: bytes, entry: Json, path: str) -> bytes:
     return patch
 
 
+def _entry(id: str, provider: Json) -> Json:
+    return {"id": _PROVIDERS_ROW, "merge": {"providers": {id: provider}}}
+
+
 async def _add_provider(ctx: Context, id: str, provider: Json) -> str:
     """Add a line to the user's patch and return the provider's id. Undo it if it does not load."""
+    path, loader = ctx.launch.home / _PATCH, ctx.require(Loader)
+    before = read_bytes(path) if os.path.exists(path) else b""
+    for name in (id, f"{id}-imported"):  # an import that was interrupted may have added it
+        if _entry(name, provider) in as_list(parse_yaml(before, str(path)).value):
+            return name
     known = ctx.require(Llm).providers()
     id = f"{id}-imported" if id in known else id  # its key must not go to another address
     if id in known:
         raise ConfigError(f"dsh has a provider {id} already. Remove it from your settings first.")
-    path, loader = ctx.launch.home / _PATCH, ctx.require(Loader)
-    before = read_bytes(path) if os.path.exists(path) else b""
-    entry = {"id": _PROVIDERS_ROW, "merge": {"providers": {id: provider}}}
-    text = _with_entry(before, entry, str(path))
+    text = _with_entry(before, _entry(id, provider), str(path))
     if provider.get("headers") or secrets_of(provider):
         prepare_for(provider, path, ctx.notice)
     replace_file(path, text)

@@ -5,17 +5,18 @@ from collections.abc import Iterator, Sequence
 
 from dsh_core.files import replace_file
 from dsh_core.secrets import masked_text, names_a_secret
+from dsh_hookspecs.models import Credentials, Llm
 from dsh_hookspecs.setups import Finding
 from dsh_hookspecs.trust import Trust
-from dsh_plugins.bridges.documents import as_list, as_text, host_and_port
+from dsh_plugins.bridges.documents import as_list, as_object, as_text, host_and_port, read_document
 from dsh_plugins.bridges.hooks.inspection import trust_command
 from dsh_plugins.bridges.hooks.sources import Source, sources_in
 from dsh_plugins.bridges.masking import masked_argv, masked_line
-from dsh_plugins.bridges.mcp import PROJECT_FILE
+from dsh_plugins.bridges.mcp import PROJECT_FILE, USER_FILE
 from dsh_plugins.bridges.mcp import config as mcp_config
 from dsh_plugins.bridges.setups.inspection import faults_in, inspect_plugin
 from dsh_plugins.bridges.setups.left_out import left_out
-from dsh_plugins.bridges.setups.locations import KINDS, OFFERED
+from dsh_plugins.bridges.setups.locations import IMPORTED, KINDS, OFFERED
 from dsh_plugins.bridges.setups.survey import Offer, Survey
 from dsh_plugins.kit import ConfigError
 from dsh_plugins.kit.markdown_files import entries_in
@@ -37,7 +38,10 @@ def findings_of(survey: Survey) -> list[Finding]:
     for offer in survey.offers:
         item = f"{offer.kind} {offer.name}"
         item = "its servers and programs" if offer.kind == "plugin" else item
-        if survey.is_accepted(offer):
+        if survey.is_accepted(offer) and _was_removed(survey, offer):
+            advice = f"To be offered it again, delete the line with {offer.slot[:8]} in {IMPORTED}."
+            found.append(Finding("unused", offer.origin, item, f"you have removed it. {advice}"))
+        elif survey.is_accepted(offer):
             found.append(Finding("used", offer.origin, item, "imported"))
         elif fault := _fault(offer):
             found.append(Finding("unused", offer.origin, item, fault))
@@ -139,6 +143,27 @@ def _hooks(survey: Survey) -> Iterator[Finding]:
             else:
                 advice = f"Look at it, then run: {trust_command(source)}"
                 yield Finding("unused", origin, item, advice)
+
+
+def _was_removed(survey: Survey, offer: Offer) -> bool:
+    """Say whether the copy that an import made is gone. No later import brings it back unasked."""
+    projects = as_object(survey.imported.get("projects"))
+    section = as_object(projects.get(offer.folder)) if offer.folder else survey.imported
+    match offer.kind:
+        case "variable":
+            return offer.name not in as_object(section.get("variables"))
+        case "allow rule":
+            return not any(rule in as_list(section.get("allow")) for rule in offer.value)
+        case "MCP server" if not offer.folder:
+            with contextlib.suppress(ConfigError):
+                own = survey.launch.home / USER_FILE
+                return offer.name not in mcp_config.entries(read_document(own), str(own))
+        case "key" if keys := survey.ctx.get(Credentials):
+            with contextlib.suppress(ConfigError):
+                return offer.name not in keys.stored()
+        case "provider" if llm := survey.ctx.get(Llm):
+            return all(each.base_url != offer.value["baseURL"] for each in llm.providers().values())
+    return False
 
 
 def _fault(offer: Offer) -> str:

@@ -42,8 +42,17 @@ class Offer(NamedTuple):
     """The one project that it is for, if it is not for all."""
 
     @property
+    def slot(self) -> str:
+        """What all its versions share: accepting one takes back the consent to the others."""
+        return _hash([self.kind, self.name, self.folder, self.kind == "variable" or self.origin])
+
+    @property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps(self, default=str).encode()).hexdigest()[:32]
+        return f"{self.slot}-{_hash(self)}"
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:32]
 
 
 def key_name(prefix: str, url: str) -> str:
@@ -161,6 +170,11 @@ class Survey:
 
     def offer_variables(self, variables: Json, origin: str, folder: str) -> None:
         for name, value in self.usable_variables(variables, origin).items():
+            same = ("variable", name, folder)
+            for other in [o for o in self.offers if (o.kind, o.name, o.folder) == same]:
+                self.offers.remove(other)
+                if other.value != value:
+                    self.unused(other.origin, f"variable {name}", f"{origin} overrides it.")
             self.offer(Offer("variable", name, value, origin, folder))
 
     def usable_variables(self, variables: Json, origin: str) -> dict[str, str]:
@@ -168,7 +182,8 @@ class Survey:
         usable = {}
         for name, value in variables.items():
             if name.isidentifier() and isinstance(value, str | int | float):
-                usable[name] = str(value).replace("\0", "")
+                text = value if isinstance(value, str) else json.dumps(value)
+                usable[name] = text.replace("\0", "")
             else:
                 self.unused(origin, f"variable {name}", "it needs a plain name and a text value.")
         return usable

@@ -254,3 +254,51 @@ def test_a_gateway_gets_its_key_in_the_header_that_claude_code_uses(dsh, variabl
     dsh.run("headless", "--model", "claude-gateway/m", "Go")
     headers = {name.lower(): value for name, value in dsh.requests[-1].headers.items()}
     assert (headers.get("authorization"), headers.get("x-api-key")) == sent
+
+
+def test_an_imported_variable_has_the_value_that_claude_code_would_use(dsh):
+    def bring(name, **env):
+        dsh.file(name, json.dumps({"env": env}))
+        dsh.run("import", "--yes", "--project")
+
+    for value in ("north", "south", "north"):
+        bring("../.claude/settings.json", REGION=value, FAST=True)
+    bring(".claude/settings.local.json", STAGE="mine")
+    bring(".claude/settings.json", STAGE="shared")
+    turn = dsh.turn(call("bash", command="echo $REGION $FAST $STAGE"), say("ok"))
+    assert turn.results == ["north true mine"]
+
+
+def test_what_was_removed_is_neither_called_used_nor_brought_back(dsh):
+    env = {"REGION": "north", "ANTHROPIC_BASE_URL": dsh.model.url, "ANTHROPIC_API_KEY": KEY}
+    settings = {"env": env, "permissions": {"allow": ["Bash(ls)"]}}
+    dsh.file("../.claude/settings.json", json.dumps(settings))
+    dsh.file("../.claude.json", '{"mcpServers": {"one": {"command": "true"}}}')
+
+    def fates():
+        return [each["fate"] for each in json.loads(dsh.run("import", "--json").stdout)]
+
+    dsh.run("import", "--yes")
+    assert fates() == ["used"] * 5
+    for name in ("mcp.json", ".credentials.yaml", "cordis.patch.yml"):
+        (dsh.home / name).unlink()
+    saved = dsh.home / "imported.json"
+    saved.write_text(json.dumps({"accepted": json.loads(saved.read_text())["accepted"]}))
+    dsh.run("import", "--yes")
+    assert fates() == ["unused"] * 5
+
+
+def test_what_dsh_has_already_is_no_conflict_and_is_not_added_twice(dsh):
+    server = {"type": "stdio", "command": "true", "args": [], "env": {}}
+    dsh.file("../.claude.json", json.dumps({"mcpServers": {"one": server}}))
+    codex = f"""
+        model = "m-😀"
+        model_provider = "mine"
+        mcp_servers.one.command = "true"
+        model_providers.mine.base_url = "{dsh.model.url}"
+    """
+    dsh.file("../.codex/config.toml", codex)
+    for _ in range(2):
+        assert "Imported 3 of 3." in dsh.run("import", "--yes").stdout
+        (dsh.home / "imported.json").unlink()  # as if it had been killed before it saved that
+    assert (dsh.home / "cordis.patch.yml").read_text().count("m-😀") == 1
