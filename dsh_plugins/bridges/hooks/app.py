@@ -42,7 +42,9 @@ class HooksCommand(Service):
 
     async def main(self, args: Namespace) -> int:
         # A hook's payload needs a session. This one is deleted afterwards.
-        agent = await self.agents.start(AgentOptions(choices=choices_of(args)))
+        choices = choices_of(args)
+        choices["trial"] = args.action != "test"  # only a hook that runs may need an MCP server
+        agent = await self.agents.start(AgentOptions(choices=choices))
         try:
             sources = find_sources(self.ctx, agent)
             if args.action == "test":
@@ -53,7 +55,8 @@ class HooksCommand(Service):
                 lines = self._decide(agent, sources, args.action, args.words)
         finally:
             await agent.close()
-            shutil.rmtree(agent.session.info.path.parent, ignore_errors=True)
+            if not choices["trial"]:
+                shutil.rmtree(agent.session.info.path.parent, ignore_errors=True)
         print(printable("\n".join(lines)))
         return 0
 

@@ -334,3 +334,11 @@ def test_a_token_in_a_hooks_command_reaches_no_model_log_or_message(dsh, hooks, 
     assert "`API_TOKEN=MASKED_BY_DSH sh -c 'exit 2'` blocked" in turn.results[0]
     said = capsys.readouterr().err
     assert "X-Api-Key:MASKED_BY_DSH" in said and token not in said + dsh.logs[-1].read_text()
+
+
+@pytest.mark.slow
+def test_listing_hooks_starts_no_server(dsh, hooks):
+    hooks.add("Stop", "true")
+    dsh.file(".mcp.json", '{"mcpServers": {"a": {"command": "touch", "args": ["started"]}}}')
+    assert "command: true" in dsh.run("hooks", "list", "--trust").stdout
+    assert not (dsh.workspace / "started").exists() and not [*dsh.home.rglob("session.jsonl")]
