@@ -44,7 +44,9 @@ async def fetch(source: Repository, target: Path, env: Mapping[str, str]) -> str
     name = without_password(source.url)
 
     async def git(*arguments: str) -> str:
-        command = ["git", "-c", f"core.hooksPath={os.devnull}", "-C", str(target), *arguments]
+        # With the user's `autocrlf`, a plugin's shell scripts would not run.
+        settings = ["-c", f"core.hooksPath={os.devnull}", "-c", "core.autocrlf=false"]
+        command = ["git", *settings, "-C", str(target), *arguments]
         try:
             done = await trio.run_process(
                 command, env=env, check=False, capture_stdout=True, capture_stderr=True

@@ -232,3 +232,13 @@ async def test_a_changed_entry_is_an_update_though_its_commit_is_the_same(dsh):
             service.install(new.id, new.commit)
             assert service.installed()[0].runs == [f"MCP server plugin_far_one: {program}"]
             assert (await service.fetch("far@shed")).commit == new.commit
+
+
+async def test_a_plugins_scripts_keep_their_line_endings(dsh):
+    commit(root := market(dsh))
+    dsh.file("../.gitconfig", "[core]\nautocrlf = true\n")
+    async with dsh.boot() as ctx:
+        await ctx.marketplaces.add_source(root.as_uri())
+        await ctx.marketplaces.fetch("garden@shed")
+    [script] = dsh.home.glob("marketplaces/plugins/*/*/files/bin/hose")
+    assert script.read_bytes() == b"#!/bin/sh\necho gently"
