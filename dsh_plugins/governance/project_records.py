@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from dsh_core.files import replace_file
-from dsh_plugins.kit import ConfigError, json
+from dsh_plugins.kit import ConfigError
 
 Record = dict[str, str]
 
@@ -28,6 +28,8 @@ class ProjectRecords:
         return self._records.get(os.path.realpath(folder), {})
 
     def update(self, folder: str, change: Callable[[Record], Record]) -> None:
+        import json  # unlike orjson, it keeps a folder's name that is not UTF-8
+
         folder = os.path.realpath(folder)
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -36,7 +38,7 @@ class ProjectRecords:
                 records = self._read() if self.path.exists() else {}
                 records[folder] = change(records.get(folder, {}))
                 kept = {key: record for key, record in records.items() if record}
-                replace_file(self.path, json.dumps(kept))
+                replace_file(self.path, json.dumps(kept).encode())
         except OSError as error:
             raise ConfigError(f"{self.path} cannot be written: {error.strerror}.") from error
 

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 
@@ -133,3 +134,10 @@ def test_the_home_folder_is_no_project(dsh, capsys):
     dsh.file(".dsh/cordis.patch.yml", "[]")
     dsh.turn(say("ok"))
     assert capsys.readouterr().err == ""
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="its names are always UTF-8")
+def test_a_folder_whose_name_is_not_utf_8_can_be_trusted(dsh):
+    folder = dsh.file("caf\udce9/.mcp.json", "{}").parent
+    dsh.run("trust", cwd=folder)
+    assert dsh.run("trust", "--list", cwd=folder).stdout == "trusted  .mcp.json\n"
