@@ -81,7 +81,7 @@ async def _import(ctx: Context, offer: Offer, imported: Json, say: _Say) -> None
 
 def _essence(server: object) -> Json:
     """Leave out the defaults, which Claude Code writes and Codex does not."""
-    defaults = {"type": ("stdio", "http"), "args": ([],), "env": ({},), "headers": ({},)}
+    defaults: Json = {"type": ("stdio", "http"), "args": ([],), "env": ({},), "headers": ({},)}
     return {k: v for k, v in as_object(server).items() if v not in defaults.get(k, ())}
 
 
@@ -99,9 +99,8 @@ def _with_entry(patch: bytes, entry: Json, path: str) -> bytes:
     if not parse_yaml(patch, path).value:
         patch = re.sub(rb"(?m)^[ \t]*\[\s*\][ \t]*", b"", patch)
     first = re.search(rb"(?m)^(?:\xef\xbb\xbf)?( *)-\s", patch)
-    line = (
-        f"- {json.dumps(entry, default=str, ensure_ascii=False)}  # added by dsh import\n".encode()
-    )
+    text = json.dumps(entry, default=str, ensure_ascii=False)  # YAML reads no surrogate pairs
+    line = f"- {text}  # added by dsh import\n".encode()
     patch += b"\n" if patch and not patch.endswith(b"\n") else b""
     patch += (first[1] if first else b"") + line
     try:

@@ -162,7 +162,7 @@ def _was_removed(survey: Survey, offer: Offer) -> bool:
             with contextlib.suppress(ConfigError):
                 return offer.name not in keys.stored()
         case "provider" if llm := survey.ctx.get(Llm):
-            return all(each.base_url != offer.value["baseURL"] for each in llm.providers().values())
+            return not llm.providers().keys() & {offer.name, f"{offer.name}-imported"}
     return False
 
 

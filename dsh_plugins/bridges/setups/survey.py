@@ -87,6 +87,7 @@ class Survey:
         self.secrets: list[str] = []
         self.protected: list[str] = []
         self._program_folders: list[str] = []
+        self._offered_variables: dict[tuple[str, str], Offer] = {}
         self._warnings: list[str] = []
         self._last_rules = last.rules if last else []
         self._lost_restrictions = ""
@@ -170,12 +171,13 @@ class Survey:
 
     def offer_variables(self, variables: Json, origin: str, folder: str) -> None:
         for name, value in self.usable_variables(variables, origin).items():
-            same = ("variable", name, folder)
-            for other in [o for o in self.offers if (o.kind, o.name, o.folder) == same]:
+            if other := self._offered_variables.get((name, folder)):
                 self.offers.remove(other)
                 if other.value != value:
                     self.unused(other.origin, f"variable {name}", f"{origin} overrides it.")
-            self.offer(Offer("variable", name, value, origin, folder))
+            offer = Offer("variable", name, value, origin, folder)
+            self._offered_variables[name, folder] = offer
+            self.offer(offer)
 
     def usable_variables(self, variables: Json, origin: str) -> dict[str, str]:
         """Return the variables that an environment can hold, and report the others."""

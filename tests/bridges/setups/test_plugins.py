@@ -237,7 +237,7 @@ async def test_a_changed_entry_is_an_update_though_its_commit_is_the_same(dsh):
 async def test_a_plugins_scripts_keep_their_line_endings(dsh):
     commit(root := market(dsh))
     dsh.file("../.gitconfig", "[core]\nautocrlf = true\n")
-    async with dsh.boot() as ctx:
+    async with dsh.boot(marketplaces) as ctx:
         await ctx.marketplaces.add_source(root.as_uri())
         await ctx.marketplaces.fetch("garden@shed")
     [script] = dsh.home.glob("marketplaces/plugins/*/*/files/bin/hose")
