@@ -48,7 +48,11 @@ def findings_of(survey: Survey) -> list[Finding]:
         else:
             found.append(Finding("importable", offer.origin, item, _detail(survey, offer)))
     # A rule that was saved by "always allow" holds the whole command, with any token in it.
-    return [each._replace(item=masked_text(each.item)) for each in dict.fromkeys(found)]
+    return [each._replace(item=_masked_item(each.item)) for each in dict.fromkeys(found)]
+
+
+def _masked_item(item: str) -> str:
+    return masked_text(item.removesuffix(")")) + ")" * item.endswith(")")
 
 
 def lines_of(findings: Sequence[Finding]) -> Iterator[str]:

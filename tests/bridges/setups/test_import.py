@@ -228,7 +228,7 @@ def test_no_token_is_listed_or_left_readable_and_no_command_is_hidden(dsh):
     token = "Zj4hunter2Y7kM3mNy00"
     settings = {
         "env": {"MY_TOKEN": token, "LICENCE": token},
-        "permissions": {"allow": [f"Bash(PGPASSWORD={token} psql:*)", "Bash(gh auth:*)"]},
+        "permissions": {"allow": [f"Bash(PGPASSWORD={token} psql:*)", "Bash(x --token a1b2c3)"]},
         "hooks": {"Stop": [{"hooks": [{"command": f"notify -H 'Authorization: Bearer {token}'"}]}]},
     }
     args = ["-c", f"API_TOKEN={token} serve", f"X-Api-Key:{token}", f"http://localhost/{token}/mcp"]
@@ -238,7 +238,7 @@ def test_no_token_is_listed_or_left_readable_and_no_command_is_hidden(dsh):
     )
     (saved := dsh.file(dsh.home / "imported.json", "{}")).chmod(0o644)
     said = dsh.run("import", "--yes").stdout + dsh.run("import", "--json").stdout
-    assert token not in said and "API_TOKEN=MASKED_BY_DSH serve" in said and "gh auth:*)" in said
+    assert token not in said and "API_TOKEN=MASKED_BY_DSH serve" in said and "DSH)" in said
     assert token in saved.read_text() and saved.stat().st_mode & 0o777 == 0o600
 
 
