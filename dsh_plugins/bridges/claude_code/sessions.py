@@ -1,10 +1,12 @@
 """Reads the conversations that Claude Code has stored."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from dsh_hookspecs import Json
+from dsh_hookspecs.errors import ConfigError
 from dsh_hookspecs.launch import Launch
 from dsh_plugins.bridges.documents import as_object, as_text, objects
 from dsh_plugins.bridges.setups.conversations import Call, Utterance, records, text_in
@@ -15,9 +17,18 @@ _SAME_TOOLS = ("Bash", "Read", "Write", "Edit", "Glob", "Grep")
 
 
 def files(launch: Launch, folder: str) -> Iterator[Path]:
+    for path in Path(claude_home(launch), "projects").glob(f"{_pattern(folder)}/*.jsonl"):
+        start = folder
+        with contextlib.suppress(ConfigError):  # it is reported when the file is read
+            start = next(filter(None, (as_text(row.get("cwd")) for row in records(path))), folder)
+        # Folders share a place if they differ only in other letters than those of ASCII.
+        if start == folder or _pattern(start) != _pattern(folder):
+            yield path
+
+
+def _pattern(folder: str) -> str:
     name = re.sub(r"[^A-Za-z0-9]", "-", folder)
-    pattern = name if len(name) <= 200 else f"{name[:200]}*"  # a long name is cut and hashed
-    return Path(claude_home(launch), "projects").glob(f"{pattern}/*.jsonl")
+    return name if len(name) <= 200 else f"{name[:200]}*"  # a long name is cut and hashed
 
 
 def read(path: Path) -> Iterator[Utterance]:

@@ -302,3 +302,13 @@ def test_what_dsh_has_already_is_no_conflict_and_is_not_added_twice(dsh):
         assert "Imported 3 of 3." in dsh.run("import", "--yes").stdout
         (dsh.home / "imported.json").unlink()  # as if it had been killed before it saved that
     assert (dsh.home / "cordis.patch.yml").read_text().count("m-😀") == 1
+
+
+def test_a_conversation_of_a_folder_with_a_similar_name_is_not_offered(dsh):
+    place = "".join(c if c.isalnum() else "-" for c in str(dsh.workspace)) + "---"
+    for title, name in (("FRONT", "前端"), ("BACK", "后端")):
+        (folder := dsh.workspace / name).mkdir()
+        row = {"uuid": "1", "type": "user", "cwd": str(folder), "message": {"content": title}}
+        dsh.file(f"../.claude/projects/{place}/{title.lower()}.jsonl", lines(row))
+    said = dsh.run("session", "import", "--list", cwd=dsh.workspace / "前端").stdout
+    assert "FRONT" in said and "BACK" not in said
