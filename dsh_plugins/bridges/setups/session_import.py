@@ -1,11 +1,14 @@
 """Turns a conversation of Claude Code or Codex into a session that dsh can continue."""
 
+import contextlib
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
 
+from dsh_core.files import read_bytes
+from dsh_core.secrets import MASK, is_secret_file, secrets_in_file
 from dsh_hookspecs import events
 from dsh_hookspecs.agents import TurnEnd
 from dsh_hookspecs.messages import Block, CallBlock, Message, ResultBlock, TextBlock
@@ -13,9 +16,12 @@ from dsh_hookspecs.sessions import Session, Sessions
 from dsh_hookspecs.setups import OtherSession
 from dsh_plugins.bridges.claude_code import sessions as claude_code
 from dsh_plugins.bridges.codex import sessions as codex
+from dsh_plugins.bridges.documents import map_texts, texts
+from dsh_plugins.bridges.masking import distinctive
 from dsh_plugins.bridges.setups.conversations import Utterance, records
 from dsh_plugins.kit import ConfigError, Context, json
 from dsh_plugins.kit.redaction import redacted
+from dsh_plugins.kit.scripts import named_paths
 
 _NOTE = (
     "The conversation so far was held in {product}, and is continued in another program."
@@ -43,9 +49,16 @@ def import_session(ctx: Context, folder: str, source: str) -> str:
         raise ConfigError(f"{path} holds no conversation of Claude Code or Codex. Check the path.")
     if damaged := sum(not record for record in records(path)):
         ctx.notice(f"{path} has lines that are not valid JSON ({damaged}). They are left out.")
+    secrets = _secrets_in_reach(said, folder)
+
+    def clean(text: str) -> str:
+        for secret in secrets:
+            text = text.replace(secret, MASK)
+        return redacted(ctx, text)
+
     session = ctx.require(Sessions).create(folder, origin="import")
     try:
-        _write(ctx, session, said, product)
+        _write(session, said, product, clean)
     finally:
         session.close()
     return session.id
@@ -75,7 +88,22 @@ def _read(path: Path) -> tuple[str, list[Utterance]]:
     return reader.NAME, _joined(reader.read(path))
 
 
-def _write(ctx: Context, session: Session, said: Sequence[Utterance], product: str) -> None:
+def _secrets_in_reach(said: Sequence[Utterance], folder: str) -> list[str]:
+    """List what dsh would have masked: the secrets of the `.env` files here or named in a call."""
+    values = (value for each in said for call in each.calls for value in call.arguments.values())
+    words = (word for value in values for word in texts(value))
+    paths = [*map(str, Path(folder).iterdir()), *named_paths(words, [folder])]
+    found: list[str] = []
+    for path in filter(os.path.isfile, filter(is_secret_file, paths)):
+        with contextlib.suppress(ConfigError):
+            text = read_bytes(Path(path)).decode(errors="replace")
+            found += [secret.value for secret in secrets_in_file(text)]
+    return distinctive(found)
+
+
+def _write(
+    session: Session, said: Sequence[Utterance], product: str, clean: Callable[[str], str]
+) -> None:
     """Log the messages as turns and steps. Calls get new ids, which every provider accepts."""
     turn = step = 0
     numbers, author = count(1), f"{product.lower().replace(' ', '-')}/imported"
@@ -84,7 +112,7 @@ def _write(ctx: Context, session: Session, said: Sequence[Utterance], product: s
             session.end_turn(TurnEnd("completed"))
             session.log(events.TurnStarted(turn=(turn := turn + 1)))
             step = 0
-        text = redacted(ctx, each.text)
+        text = clean(each.text)
         if each.speaker != "model":
             source = "user" if each.speaker == "user" else "import"
             session.append_message(Message.user(text, source))
@@ -94,7 +122,7 @@ def _write(ctx: Context, session: Session, said: Sequence[Utterance], product: s
             CallBlock(
                 f"imported_{next(numbers)}",
                 re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)[:64] or "tool",
-                redacted(ctx, json.dumps(call.arguments).decode()),
+                json.dumps(map_texts(call.arguments, clean)).decode(),
             )
             for call in each.calls
         ]
@@ -106,7 +134,7 @@ def _write(ctx: Context, session: Session, said: Sequence[Utterance], product: s
                 events.ToolStarted(turn=turn, step=step, call_id=id, name=name, arguments=arguments)
             )
             is_lost = call.result is None
-            output = "The call was interrupted." if is_lost else redacted(ctx, call.result or "")
+            output = "The call was interrupted." if is_lost else clean(call.result or "")
             result = ResultBlock(id, output, is_lost or call.failed)
             session.append_message(Message("tool", (result,), name), turn=turn, step=step)
         session.end_step()

@@ -312,3 +312,21 @@ def test_a_conversation_of_a_folder_with_a_similar_name_is_not_offered(dsh):
         dsh.file(f"../.claude/projects/{place}/{title.lower()}.jsonl", lines(row))
     said = dsh.run("session", "import", "--list", cwd=dsh.workspace / "前端").stdout
     assert "FRONT" in said and "BACK" not in said
+
+
+def test_a_conversation_brings_no_secret_of_the_project_to_the_model(dsh):
+    dsh.file(".env", "DB_PASSWORD=hunter2-top\nPORT=3000")
+    dsh.file("api/.env", "API_TOKEN=hunter2-inner")
+    arguments = {"type": "function_call", "name": "exec_command", "call_id": "a"}
+    items = [
+        {"role": "user", "content": "Look"},
+        arguments | {"arguments": '{"cmd": "cat api/.env; grep -r P ."}'},
+        {"call_id": "a", "output": "API_TOKEN=hunter2-inner DB_PASSWORD=hunter2-top PORT=3000"},
+        {"role": "assistant", "content": "It is hunter2-top."},
+    ]
+    path = dsh.file(
+        "../old.jsonl", lines(*({"type": "response_item", "payload": i} for i in items))
+    )
+    request = continued(dsh, path)
+    assert request.tool_results() == ["API_TOKEN=MASKED_BY_DSH DB_PASSWORD=MASKED_BY_DSH PORT=3000"]
+    assert b"hunter2" not in request.body
