@@ -48,7 +48,7 @@ class PluginMarketplaces(Service):
             if users := [id for id in state.plugins if id.endswith(f"@{name}")]:
                 raise ConfigError(f"{name} is in use. First: dsh plugin remove {' '.join(users)}")
             del state.marketplaces[name]
-        shutil.rmtree(self._store.folder / "sources" / name, ignore_errors=True)
+        self._delete(self._store.folder / "sources" / name)
 
     def installed(self) -> list[MarketplacePlugin]:
         found = []
@@ -112,13 +112,13 @@ class PluginMarketplaces(Service):
             state.plugins[id] = record
             with contextlib.suppress(OSError):
                 os.utime(self._store.version_folder(id, earlier.get("commit", commit)))
-        _remove_older(self._store.version_folder(id, commit), OLD_VERSION_SECONDS)
+        self._delete_older(self._store.version_folder(id, commit), OLD_VERSION_SECONDS)
 
     def remove(self, id: str) -> None:
         with self._store.changing() as state:
             if state.plugins.pop(id, None) is None:
                 raise ConfigError(f"no plugin {id!r} is installed.{nearest(id, state.plugins)}")
-        shutil.rmtree(self._store.folder / "plugins" / id, ignore_errors=True)
+        self._delete(self._store.folder / "plugins" / id)
 
     async def _add_source(self, source: str, expected: str) -> Marketplace:
         folder = self._launch.cwd / re.sub("^~(?=/|$)", lambda _: user_home(self._launch), source)
@@ -146,7 +146,7 @@ class PluginMarketplaces(Service):
                 kept = self._store.marketplace_folder(name, record["commit"])
                 _move(scratch / "files", kept)
                 state.marketplaces[name] = record
-                _remove_older(kept, 0)
+                self._delete_older(kept, 0)
         return self._describe(name, record)
 
     def _marketplace(self, name: str) -> Json:
@@ -170,13 +170,23 @@ class PluginMarketplaces(Service):
     def _inspect(self, id: str, record: Json) -> MarketplacePlugin:
         return inspect_plugin(self._store.plugin(id, record), record["commit"])
 
+    def _delete_older(self, kept: Path, seconds: float) -> None:
+        for folder in _older(kept, seconds):
+            self._delete(folder)
+
+    def _delete(self, folder: Path) -> None:
+        """Move a folder away first. Half deleted in its place, it would pass for a whole one."""
+        with contextlib.suppress(ConfigError), self._scratch() as scratch:
+            folder.rename(scratch / "deleted")
+
     @contextlib.contextmanager
     def _scratch(self) -> Iterator[Path]:
         try:
             self._launch.home.mkdir(0o700, parents=True, exist_ok=True)
             (drafts := self._store.folder / "drafts").mkdir(0o700, parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=drafts) as folder:
-                _remove_older(Path(folder), 24 * 3600)  # what a killed process has left
+                for left in _older(Path(folder), 24 * 3600):  # by a killed process
+                    shutil.rmtree(left, ignore_errors=True)
                 yield Path(folder)
         except OSError as error:
             raise ConfigError(f"{error.filename} cannot be copied: {error.strerror}.") from error
@@ -230,9 +240,9 @@ def _move(draft: Path, target: Path) -> None:
         draft.rename(target)
 
 
-def _remove_older(kept: Path, seconds: float) -> None:
-    """Delete the folders beside `kept` that have not changed for that long."""
-    for other in kept.parent.iterdir():
+def _older(kept: Path, seconds: float) -> Iterator[Path]:
+    """Yield the folders beside `kept` that have not changed for that long."""
+    for other in [*kept.parent.iterdir()]:
         with contextlib.suppress(OSError):
             if other != kept and time.time() - other.stat().st_mtime >= seconds:
-                shutil.rmtree(other)
+                yield other

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -242,3 +243,20 @@ async def test_a_plugins_scripts_keep_their_line_endings(dsh):
         await ctx.marketplaces.fetch("garden@shed")
     [script] = dsh.home.glob("marketplaces/plugins/*/*/files/bin/hose")
     assert script.read_bytes() == b"#!/bin/sh\necho gently"
+
+
+async def test_a_removal_that_is_cut_short_leaves_no_part_to_be_installed(dsh, monkeypatch):
+    def delete_a_part(folder, **options):
+        for script in Path(folder).rglob("start.sh"):
+            script.unlink()
+
+    async with dsh.boot(marketplaces) as ctx:
+        await ctx.marketplaces.add_source(str(market(dsh)))
+        ctx.marketplaces.install(
+            "garden@shed", (await ctx.marketplaces.fetch("garden@shed")).commit
+        )
+        with monkeypatch.context() as patch:
+            patch.setattr("shutil.rmtree", delete_a_part)
+            ctx.marketplaces.remove("garden@shed")
+        await ctx.marketplaces.fetch("garden@shed")
+    assert len([*dsh.home.glob("marketplaces/plugins/*/*/files/start.sh")]) == 1
