@@ -21,7 +21,6 @@ from dsh_plugins.bridges.masking import distinctive
 from dsh_plugins.bridges.setups.conversations import Utterance, records
 from dsh_plugins.kit import ConfigError, Context, json
 from dsh_plugins.kit.redaction import redacted
-from dsh_plugins.kit.scripts import named_paths
 
 _NOTE = (
     "The conversation so far was held in {product}, and is continued in another program."
@@ -91,8 +90,9 @@ def _read(path: Path) -> tuple[str, list[Utterance]]:
 def _secrets_in_reach(said: Sequence[Utterance], folder: str) -> list[str]:
     """List what dsh would have masked: the secrets of the `.env` files here or named in a call."""
     values = (value for each in said for call in each.calls for value in call.arguments.values())
-    words = (word for value in values for word in texts(value))
-    paths = [*map(str, Path(folder).iterdir()), *named_paths(words, [folder])]
+    given = [text for value in values for text in texts(value)]
+    words = {*given, *re.split(r"[\s;|&<>()='\"]+", " ".join(given)), *os.listdir(folder)}
+    paths = (os.path.join(folder, word) for word in words)
     found: list[str] = []
     for path in filter(os.path.isfile, filter(is_secret_file, paths)):
         with contextlib.suppress(ConfigError):
