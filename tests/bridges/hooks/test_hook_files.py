@@ -339,6 +339,7 @@ def test_a_token_in_a_hooks_command_reaches_no_model_log_or_message(dsh, hooks, 
 @pytest.mark.slow
 def test_listing_hooks_starts_no_server(dsh, hooks):
     hooks.add("Stop", "true")
-    dsh.file(".mcp.json", '{"mcpServers": {"a": {"command": "touch", "args": ["started"]}}}')
-    assert "command: true" in dsh.run("hooks", "list", "--trust").stdout
-    assert not (dsh.workspace / "started").exists() and not [*dsh.home.rglob("session.jsonl")]
+    dsh.file(dsh.home / "mcp.json", '{"mcpServers": {"a": {"url": "http://127.0.0.1:1"}}}')
+    done = dsh.run("hooks", "list", env=dsh.env | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "command: true" in done.stdout and "mcp.hub" in done.stderr
+    assert "mcp.http" not in done.stderr  # a failure's notice might come too late to be seen
