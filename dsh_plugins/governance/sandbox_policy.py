@@ -83,6 +83,8 @@ STARTUP_FILES = (
 """Protected for the case that the workspace is the home folder."""
 
 SKILL_FOLDERS = ("~/.claude/skills", "~/.agents/skills")
+_PRIVATE = (".credentials.yaml", "web-token", "sessions", "checkpoints")
+_PROMPTS = ("agents", "commands", "rules", "skills")
 PRESETS: tuple[Mode, ...] = get_args(Mode)
 """From the narrowest to the widest."""
 
@@ -125,6 +127,7 @@ class Policies(Service):
         self._adjustments = Registry[Adjustment]("adjustment")
         self._numbers = itertools.count()
         self._sources: tuple[object, tuple[str, ...]] = (None, ())
+        self._linked = _linked_settings(ctx.launch.home)
         self.system_prompt.fact("workspace", self._explain)
 
     @with_caller
@@ -136,7 +139,8 @@ class Policies(Service):
         return self._adjustments.add(caller, str(next(self._numbers)), change)
 
     def secret_paths(self) -> tuple[str, ...]:
-        return *SECRETS, str(self.ctx.launch.home), *self.secrets
+        private = (path for path in self._linked if os.path.basename(path) in _PRIVATE)
+        return *SECRETS, str(self.ctx.launch.home), *private, *self.secrets
 
     def preset(self, agent: Agent) -> Mode:
         parent, own = agent.options.parent, _logged_preset(agent)
@@ -162,6 +166,7 @@ class Policies(Service):
             writable=(*self.writable, *opened["writable"]),
             protected=(
                 *STARTUP_FILES,
+                *self._linked,
                 *self._own_code(),
                 *sorted(trust.in_use if trust else ()),
                 *self._protected.values(agent.ctx).values(),
@@ -245,6 +250,16 @@ class Policies(Service):
         help = "show it the secrets in .env files and inside variables"
         parser.add_argument("--reveal-secrets", action="store_true", help=help)
         parser.add_argument("--no-network", action="store_true", help="keep its commands offline")
+
+
+def _linked_settings(home: os.PathLike[str]) -> list[str]:
+    """List the links in dsh's home, as into a repository of dotfiles, except those to prompts."""
+    try:
+        with os.scandir(home) as entries:
+            links = [entry for entry in entries if entry.is_symlink()]
+    except OSError:
+        return []
+    return sorted(e.path for e in links if e.name not in _PROMPTS and not e.name.endswith(".md"))
 
 
 def checked_preset(name: object) -> Mode:

@@ -227,6 +227,24 @@ def test_loaded_patches_and_plugins_cannot_be_changed(dsh):
     assert (plugin.read_text(), patch.read_text()) == before
 
 
+def test_settings_that_are_linked_into_the_workspace_cannot_be_changed(dsh):
+    for name in ("mcp.json", "permissions.json", "hooks.json", "AGENTS.md"):
+        (dsh.home / name).symlink_to(dsh.file(f"dsh/{name}", "{}"))
+    shell(dsh, "echo ' ' | tee -a dsh/*")
+    changed = [file.name for file in dsh.home.glob("*.*") if file.read_text() != "{}"]
+    assert changed == ["AGENTS.md"]
+
+
+def test_keys_that_are_linked_to_an_open_folder_stay_closed(dsh):
+    keys = dsh.file(dsh.user_home / "dotfiles/keys", "version: 1\nrefs: {A: made-up-1234}\n")
+    keys.chmod(0o600)
+    (dsh.home / ".credentials.yaml").symlink_to(keys)
+    dsh.file(dsh.user_home / "dotfiles/other", "version: 2")
+    search = call("bash", command=f"grep -rh version {keys.parent}")
+    (found,) = dsh.turn(search, say("ok"), readable=["~/dotfiles"]).results
+    assert "version: 2" in found and "version: 1" not in found
+
+
 async def test_the_users_own_change_between_commands_stays(dsh):
     git(dsh.workspace, "init")
     async with dsh.agent() as agent:
