@@ -56,6 +56,7 @@ _TOKEN_HINTS = (
 )
 """Each of `TOKEN_FORMS` holds one of these. Looking for them saves compiling the pattern."""
 _IN_AN_ADDRESS = r"://(?:[^/\s:@]{0,200}:([^\s\"']{1,200})|([^/\s:@]{16,200}))@"
+_CURL_LOGIN = r""" -u ?["']?[^\s:]{0,200}:([^\s"']+)"""
 _SCHEME = r"(?:[Bb]earer|[Bb]asic|[Tt]oken) +"
 _VALUE = rf"""(?:{_SCHEME})?(?:"[^"]*"|'[^']*'|(?:\$\{{env\.\w+\}}|[^\s&;"'])+)"""
 _NAME = r"""(?<![\w-])(-[\w-]+(?= +[^\s-])|[\w-]+(?=["']? ?[=:]))["']? ?[=:]? *"""
@@ -197,7 +198,9 @@ def _spans_by_form(text: str) -> list[Span]:
         spans += [token.span() for token in re.finditer(TOKEN_FORMS, text)]
     if "://" in text and "@" in text:
         spans += [user.span(user.lastindex or 0) for user in re.finditer(_IN_AN_ADDRESS, text)]
-    if any(sign in text for sign in ("=", ": ", '":', "--")):
+    if "curl" in text:
+        spans += [login.span(1) for login in re.finditer(_CURL_LOGIN, text)]
+    if any(sign in text for sign in ("=", ": ", '":', "--", "-H ")):
         for name, (start, end) in named_values(text):
             quotes = int(text[start] in "\"'")
             if not re.fullmatch(_ABOUT_A_SECRET, name):

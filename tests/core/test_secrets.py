@@ -39,6 +39,12 @@ def test_other_values_stay(line):
     assert masked_file(line) == line
 
 
+@pytest.mark.parametrize("option", ["-H X-Api-Key:{}", "-u me:{}", "-u 'me:{}'", "-ume:{}"])
+def test_the_login_of_a_curl_command_is_masked(option):
+    line = f"curl {option} localhost:80"
+    assert masked_text(line.format("made-up")) == line.format(MASK)
+
+
 def test_a_variable_keeps_all_but_its_password():
     assert masked_text("redis://:p@ss@cache:6379/0") == f"redis://:{MASK}@cache:6379/0"
     assert masked_text("/usr/bin:/opt/key:/bin") == "/usr/bin:/opt/key:/bin"
