@@ -358,6 +358,17 @@ async def test_changes_from_a_copy_are_applied_as_one_turn_or_not_at_all(dsh):
         assert picture(dsh.workspace) == before
 
 
+def test_a_run_that_is_killed_as_it_applies_changes_can_be_rewound(dsh, session):
+    dsh.file("kept", "")
+    before = picture(dsh.workspace)
+    dsh.script(call("bash", command="mkdir m; seq 3000 | split -l 1 -a 3 - m/"), say("ok"))
+    with dsh.start("headless", "--best-of=1", "--verify=true", "Go") as process:
+        while process.poll() is None and not (dsh.workspace / "m/aaa").exists():
+            pass
+    dsh.file("m/.dsh-rewind-draft", "")  # as most kills leave it
+    assert session("rewind").code == 0 and picture(dsh.workspace) == before
+
+
 async def test_changes_that_a_tool_applies_join_its_turn(dsh):
     dsh.file("edit", "old")
     origin, result = (shutil.copytree(dsh.workspace, dsh.user_home / name) for name in "or")

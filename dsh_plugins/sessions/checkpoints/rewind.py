@@ -139,6 +139,8 @@ class Rewinder:
             if not os.path.isdir(workspace.root) and journal.read(self._info):
                 advice = "If it was moved, resume the session in its new place, and rewind there"
                 raise OSError(0, f"it is gone. {advice}")
+            # A run that was killed as it applied changes has recorded them last.
+            self._restorer.remove_drafts(journal.paths_in(journal.read(self._info)[-1:]))
             record_crashed_turns(self._session, workspace)
             everything = journal.read(self._info)
             if killed:
