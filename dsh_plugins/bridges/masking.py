@@ -27,19 +27,15 @@ def masked_argv(argv: Iterable[object]) -> str:
 
 
 def secrets_of(entry: Json) -> list[str]:
-    """List the secrets that a server's or a provider's entry spells out."""
+    """List the secrets that a server's or a provider's entry spells out, the longest first."""
     pairs = [*as_object(entry.get("env")).items(), *as_object(entry.get("headers")).items()]
     pairs += as_object(entry.get("oauth")).items()
     words = [*map(str, as_list(entry.get("args")))]
     pairs += [(flag, word) for flag, word in pairwise(words) if flag[:1] == "-"]
     pairs += [("text", text) for text in (*words, entry.get("url"), entry.get("baseURL"))]
     found = (secret.value for name, value in pairs for secret in secrets_in_file(f"{name}={value}"))
-    return distinctive(v.rpartition(" ")[2] for v in found if "${" not in v)  # without `Bearer`
-
-
-def distinctive(secrets: Iterable[str]) -> list[str]:
-    """Return the secrets that can be replaced in any text, in the order in which to do it."""
-    return sorted({s for s in secrets if len(s) >= _MIN_SECRET_CHARS}, key=len, reverse=True)
+    secrets = {value.rpartition(" ")[2] for value in found if "${" not in value}  # no `Bearer`
+    return sorted((s for s in secrets if len(s) >= _MIN_SECRET_CHARS), key=len, reverse=True)
 
 
 def prepare_for(entry: Json, path: Path, notice: Callable[[str], object]) -> None:

@@ -94,14 +94,15 @@ class Query:
         return fork(self._ctx.sessions, id, turn)
 
     async def export(self, id: str, format: str) -> str:
+        from dsh_plugins.kit.project_secrets import ProjectSecrets
         from dsh_plugins.kit.redaction import redacted
         from dsh_plugins.sessions.export import export
-        from dsh_plugins.sessions.project_secrets import ProjectSecrets
 
         def text() -> str:
             info, launch = self._store.find(id), self._ctx.launch
             secrets = ProjectSecrets(info.cwd, str(launch.cwd), launch.env)
-            return export(self._store, info, map(secrets.masked, self._store.read(info)), format)
+            masked = (e._replace(data=secrets.masked(e.data)) for e in self._store.read(info))
+            return export(self._store, info, masked, format)
 
         return redacted(self._ctx, await trio.to_thread.run_sync(text))
 

@@ -1,14 +1,11 @@
 """Turns a conversation of Claude Code or Codex into a session that dsh can continue."""
 
-import contextlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
 
-from dsh_core.files import read_bytes
-from dsh_core.secrets import MASK, is_secret_file, secrets_in_file
 from dsh_hookspecs import events
 from dsh_hookspecs.agents import TurnEnd
 from dsh_hookspecs.messages import Block, CallBlock, Message, ResultBlock, TextBlock
@@ -17,9 +14,9 @@ from dsh_hookspecs.setups import OtherSession
 from dsh_plugins.bridges.claude_code import sessions as claude_code
 from dsh_plugins.bridges.codex import sessions as codex
 from dsh_plugins.bridges.documents import map_texts, texts
-from dsh_plugins.bridges.masking import distinctive
 from dsh_plugins.bridges.setups.conversations import Utterance, records
 from dsh_plugins.kit import ConfigError, Context, json
+from dsh_plugins.kit.project_secrets import ProjectSecrets
 from dsh_plugins.kit.redaction import redacted
 
 _NOTE = (
@@ -48,16 +45,10 @@ def import_session(ctx: Context, folder: str, source: str) -> str:
         raise ConfigError(f"{path} holds no conversation of Claude Code or Codex. Check the path.")
     if damaged := sum(not record for record in records(path)):
         ctx.notice(f"{path} has lines that are not valid JSON ({damaged}). They are left out.")
-    secrets = _secrets_in_reach(said, folder)
-
-    def clean(text: str) -> str:
-        for secret in secrets:
-            text = text.replace(secret, MASK)
-        return redacted(ctx, text)
-
+    secrets = ProjectSecrets(folder, folder, ctx.launch.env, _named_paths(said, folder))
     session = ctx.require(Sessions).create(folder, origin="import")
     try:
-        _write(session, said, product, clean)
+        _write(session, said, product, lambda text: redacted(ctx, secrets.masked(text)))
     finally:
         session.close()
     return session.id
@@ -87,18 +78,12 @@ def _read(path: Path) -> tuple[str, list[Utterance]]:
     return reader.NAME, _joined(reader.read(path))
 
 
-def _secrets_in_reach(said: Sequence[Utterance], folder: str) -> list[str]:
-    """List what dsh would have masked: the secrets of the `.env` files here or named in a call."""
+def _named_paths(said: Sequence[Utterance], folder: str) -> Iterator[str]:
+    """Yield each argument of a call, and each word in one, as a path."""
     values = (value for each in said for call in each.calls for value in call.arguments.values())
     given = [text for value in values for text in texts(value)]
-    words = {*given, *re.split(r"[\s;|&<>()='\"]+", " ".join(given)), *os.listdir(folder)}
-    paths = (os.path.join(folder, word) for word in words)
-    found: list[str] = []
-    for path in filter(os.path.isfile, filter(is_secret_file, paths)):
-        with contextlib.suppress(ConfigError):
-            text = read_bytes(Path(path)).decode(errors="replace")
-            found += [secret.value for secret in secrets_in_file(text)]
-    return distinctive(found)
+    words = {*given, *re.split(r"[\s;|&<>()='\"]+", " ".join(given))}
+    return (os.path.join(folder, word) for word in words)
 
 
 def _write(
