@@ -24,6 +24,7 @@ from dsh_plugins.kit import (
 )
 from dsh_plugins.kit.folds import HistoryFold
 from dsh_plugins.kit.per_agent import PerAgent
+from dsh_plugins.kit.redaction import redacted
 
 if TYPE_CHECKING:
     from dsh_plugins.agent.environment import Environment
@@ -131,7 +132,8 @@ class Prompt(Service):
         return [
             Message.user(text, _FACT + name)
             for name, text in facts.items()
-            if text and told.get(name) != text
+            # A fact with a key in it was told without the key.
+            if text and told.get(name) != text and told.get(name) != redacted(agent.ctx, text)
         ]
 
 

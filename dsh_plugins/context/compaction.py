@@ -14,6 +14,7 @@ from dsh_hookspecs.models import Models
 from dsh_hookspecs.tools import Tools
 from dsh_plugins.kit import Agent, Context, Message, hookimpl, inject, plugin
 from dsh_plugins.kit.reactions import calls_for
+from dsh_plugins.kit.redaction import redacted
 
 if TYPE_CHECKING:
     from dsh_hookspecs import Next
@@ -105,8 +106,8 @@ class Compaction:
                 return True
         if not await self._try_to_compact(agent, window):
             return None
-        for fact in await self.system_prompt.news(agent):
-            session.append_message(fact)
+        for fact in await self.system_prompt.news(agent):  # these do not pass `agent/pre-step`
+            session.append_message(Message.user(redacted(agent.ctx, fact.text), fact.source))
         self._offer_recall(agent)
         return True
 

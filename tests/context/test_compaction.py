@@ -6,6 +6,7 @@ import pytest
 from dsh_hookspecs.messages import TextBlock
 from dsh_plugins.kit import Message, Reject, tool
 from dsh_plugins.testing import Reply, call, execute, fail, say
+from dsh_plugins.testing.harness import API_KEY, run_command
 
 TASK = "Never touch the schema. 请勿修改。"
 
@@ -189,3 +190,12 @@ async def test_a_summary_thinks_little_has_room_for_it_and_survives_being_cut(ds
     first, second = asked
     assert (first.json["reasoning_effort"], first.json["max_tokens"] > 8192) == ("low", True)
     assert b"at most 400 words" in second.body
+
+
+def test_instructions_with_a_key_are_told_once_and_never_with_the_key(dsh):
+    dsh.file("AGENTS.md", f"Use tabs. The key is {API_KEY}.")
+    script = *steps(6, 3000)[:-1], fail(400, "prompt is too long"), say("done")
+    assert dsh.turn(*script, plugins=[emit]).answer == "done"
+    assert ends(dsh)[0]["summarised"]
+    assert [request.body.count(b"Use tabs.") for request in dsh.requests] == [1] * 8
+    assert API_KEY not in dsh.logs[-1].read_text()
