@@ -194,15 +194,18 @@ class TokenMeter(Service):
         account = self._accounts.get(session)
         known, estimated = self._sizes.measure(session, request.header, request.history)
         prompt = known + estimated * 3 // 2  # with room for an estimate that is too low
+        window = self.llm.route(request.header.config).model.context_window
+        # After a switch of model all is estimated, and that margin could leave the reply nothing.
+        room = max(window - prompt, (window - known - estimated) // 2)
 
         def most() -> Spend:
-            usage = Usage(prompt, max(0, self._output_limit(request, prompt, account)))
+            usage = Usage(prompt, max(0, self._output_limit(request, room, account)))
             return Spend(usage, self.cost(model, usage))
 
         async with account.reserving(most) if account else contextlib.nullcontext():
             if account:
                 self._admit(request, account)
-            request = request._replace(output_limit=self._output_limit(request, prompt, account))
+            request = request._replace(output_limit=self._output_limit(request, room, account))
             return await self._count(request, known + estimated, on_deltas, call_next)
 
     async def _count(
@@ -249,12 +252,12 @@ class TokenMeter(Service):
             for ledger in account.ledgers:
                 ledger.steps += 1
 
-    def _output_limit(self, request: Request, prompt: int, account: Account | None) -> int:
+    def _output_limit(self, request: Request, room: int, account: Account | None) -> int:
         config = request.header.config
         model = self.llm.route(config).model
         limits: list[float] = [
             min(config.max_tokens or model.max_tokens, model.max_tokens),
-            max(_LEAST_OUTPUT, model.context_window - prompt - _MARGIN),
+            max(_LEAST_OUTPUT, room - _MARGIN),
         ]
         for ledger in account.ledgers if account else ():
             limits.append(ledger.affordable(partial(self.cost, config.name)))

@@ -199,3 +199,14 @@ def test_instructions_with_a_key_are_told_once_and_never_with_the_key(dsh):
     assert ends(dsh)[0]["summarised"]
     assert [request.body.count(b"Use tabs.") for request in dsh.requests] == [1] * 8
     assert API_KEY not in dsh.logs[-1].read_text()
+
+
+async def test_a_reply_keeps_its_room_when_the_effort_changes_in_a_long_session(dsh):
+    dsh.patch("- {id: llm-deepseek, merge: {contextWindow: 100000, maxTokens: 32000}}")
+    dsh.script(*steps(7, 40_000), say("again"))
+    async with dsh.agent(emit) as agent:
+        await agent.run(TASK)
+        await run_command(agent, "/model max")
+        await agent.run("Go on.")
+    last = dsh.requests[-1]
+    assert not ends(dsh) and 13_000 < last.json["max_tokens"] < 100_000 - last.size // 4
