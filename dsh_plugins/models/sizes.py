@@ -10,6 +10,8 @@ from dsh_plugins.kit.folds import EventFold, HistoryFold
 
 _IMAGE_TOKENS = 1600
 _FRAME_TOKENS = 4
+_RECOUNTS = (events.HeaderChanged.type, events.HistoryRestored.type, events.Rewound.type)
+"""After these events, the provider's last count is that of another prompt."""
 
 
 def text_tokens(text: str) -> int:
@@ -58,7 +60,7 @@ class _Count:
     def update(self, event: events.Event) -> None:
         added = event.payload if event.type in events.SURFACE_EVENTS else None
         replaces = isinstance(added, events.MessageEvent) and added.replaces
-        if replaces or event.type == events.HeaderChanged.type:
+        if replaces or event.type in _RECOUNTS:
             self.reply_id = ""
         elif (
             isinstance(added, events.AssistantMessage) and added.usage and added.usage.input_tokens

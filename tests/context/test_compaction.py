@@ -210,3 +210,13 @@ async def test_a_reply_keeps_its_room_when_the_effort_changes_in_a_long_session(
         await agent.run("Go on.")
     last = dsh.requests[-1]
     assert not ends(dsh) and 13_000 < last.json["max_tokens"] < 100_000 - last.size // 4
+
+
+async def test_the_history_that_an_undo_brings_back_is_counted(dsh):
+    dsh.script(*steps(3, 40_000), say("again"))
+    async with dsh.agent(emit) as agent:
+        await agent.run(TASK)
+        await run_command(agent, "/compact")
+        await agent.run("Go on.")
+        await run_command(agent, "/compact undo")
+        assert 30_000 < agent.ctx.get("meter").window(agent)[0] < 35_000
