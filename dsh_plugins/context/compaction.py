@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Literal
 from weakref import WeakKeyDictionary, WeakSet
 
+import trio
+
 from dsh_hookspecs.checks import Check, NonNegativeInt, PositiveInt, Ratio
 from dsh_hookspecs.errors import ConfigError, DshError, ModelError
 from dsh_hookspecs.events import CompactionStarted, WindowLearned
@@ -56,13 +58,15 @@ class Compaction:
             raise ConfigError("headChars and tailChars must add up to at most thresholdChars.")
         self._next_attempt_at = WeakKeyDictionary[Agent, int]()
         self._overflows = WeakKeyDictionary[Agent, tuple[object, int]]()
-        self._busy = WeakSet[Agent]()
+        self._busy: dict[Agent, trio.Event] = {}
         self._can_recall = WeakSet[Agent]()
         description = "Summarise the conversation to free context"
         self.commands.register("compact", self._command, description, "[undo | what to keep]")
 
     @hookimpl
     async def agent_pre_step(self, agent: Agent, messages: Sequence[Message]) -> None:
+        if agent in self._busy:  # a message was sent during `/compact`
+            await self._busy[agent].wait()
         if self.auto and len(agent.session.history):
             used, window = self._window(agent)
             used += self.meter.estimate(messages)
@@ -131,11 +135,11 @@ class Compaction:
 
         if agent in self._busy:
             raise DshError("a compaction is already running. Wait for it to end.")
-        self._busy.add(agent)
+        self._busy[agent] = trio.Event()
         try:
             await Shortening(self, agent, self._model(agent), window).run(trigger, focus)
         finally:
-            self._busy.discard(agent)
+            self._busy.pop(agent).set()
 
     async def _command(self, agent: Agent, arguments: str) -> str:
         if agent.status != "idle":

@@ -2,6 +2,7 @@ import json
 import re
 
 import pytest
+import trio
 
 from dsh_hookspecs.messages import TextBlock
 from dsh_plugins.kit import Message, Reject, tool
@@ -220,3 +221,21 @@ async def test_the_history_that_an_undo_brings_back_is_counted(dsh):
         await agent.run("Go on.")
         await run_command(agent, "/compact undo")
         assert 30_000 < agent.ctx.get("meter").window(agent)[0] < 35_000
+
+
+async def test_a_message_that_is_sent_during_a_compaction_waits_for_it(dsh):
+    dsh.file("AGENTS.md", "Use tabs.")
+    dsh.script(*steps(3, 6000), say("again"))
+    async with dsh.agent(emit) as agent:
+        await agent.run(TASK)
+
+        async def send_meanwhile():
+            agent.followup("Go on.")
+            with trio.move_on_after(0.5):
+                await agent.idle()
+
+        agent.ctx.on("compaction/before", send_meanwhile)
+        await run_command(agent, "/compact")
+        assert agent.answer == "again"
+    body = dsh.requests[-1].body
+    assert b"needle-0" not in body and b"Use tabs." in body and b"Go on." in body
