@@ -239,3 +239,20 @@ async def test_a_message_that_is_sent_during_a_compaction_waits_for_it(dsh):
         assert agent.answer == "again"
     body = dsh.requests[-1].body
     assert b"needle-0" not in body and b"Use tabs." in body and b"Go on." in body
+
+
+@pytest.mark.parametrize("source", ["parent", "goal", "schedule"])
+async def test_a_task_that_the_user_did_not_type_survives_too(dsh, small_window, source):
+    dsh.script(*steps(30, 6000))
+    async with dsh.agent(emit) as agent:
+        assert (await agent.run(Message.user(TASK, source))).kind == "completed"
+    assert sum(bool(end["summarised"]) for end in ends(dsh)) >= 2
+    assert {request.body.count(TASK.encode()) for request in dsh.requests} == {1}
+
+
+async def test_chinese_words_get_a_quarter_of_the_window_too(dsh, small_window):
+    dsh.script(say("Yes. " * 100))
+    async with dsh.agent() as agent:
+        await agent.run("请勿修改。" * 3500)
+        assert not (await run_command(agent, "/compact")).failed
+        assert 5000 < agent.ctx.get("meter").estimate(agent.session.history) < 5300
