@@ -87,9 +87,14 @@ class Shortening:
         return messages[:cut]
 
     def _worth_it(self, span: list[Message]) -> bool:
-        """Say whether a summary would free enough. Facts and the user's words are kept."""
-        gain = self._meter.estimate(m for m in span if m.role != "user" or _is_context(m))
-        return gain > self._window * _WORTH_A_SUMMARY
+        """Say whether a summary would free enough. Facts and the user's words that fit stay."""
+        notes = [message.content[0] for message in span if message.source == SOURCE]
+        kept = Message("user", (*notes, *self._user_words(span)), SOURCE)
+        whole = self._meter.estimate(m for m in span if not m.source.startswith("fact:"))
+        return whole - self._meter.estimate([kept]) > self._window * _WORTH_A_SUMMARY
+
+    def _user_words(self, span: list[Message]) -> list[TextBlock]:
+        return user_words(span, int(self._window * _MAX_USER_WORDS * 4))
 
     def _prune(self, messages: list[Message]) -> None:
         head, tail = self._settings.head_chars, self._settings.tail_chars
@@ -118,8 +123,7 @@ class Shortening:
             "That stands for the earlier conversation; the recall tool fetches its details."
             " These were the user's own words in it:\n"
         )
-        words = user_words(span, int(self._window * _MAX_USER_WORDS * 4))
-        summary = Message("user", (TextBlock(opening), *words), SOURCE)
+        summary = Message("user", (TextBlock(opening), *self._user_words(span)), SOURCE)
         if self._meter.estimate([summary]) >= self._meter.estimate(span):
             raise DshError("its summary is no shorter, so the history is kept.")
         self._session.append_message(summary, replaces=[span[0].id, span[-1].id])
@@ -138,10 +142,6 @@ class Shortening:
             f"{self._tokens:,} of {self._window:,} tokens remain, mostly {parts}."
             " Trim those, or choose a model with a larger window."
         )
-
-
-def _is_context(message: Message) -> bool:
-    return message.source not in ("user", SOURCE) and not message.source.startswith("fact:")
 
 
 def undo(session: Session) -> None:
