@@ -69,9 +69,10 @@ class Compaction:
             await self._busy[agent].wait()
         if self.auto and len(agent.session.history):
             used, window = self._window(agent)
-            used += self.meter.estimate(messages)
-            if used > max(window * self.threshold_ratio, self._next_attempt_at.get(agent, 0)):
-                await self._try_to_compact(agent, window)
+            entering = self.meter.estimate(messages)
+            limit = max(window * self.threshold_ratio, self._next_attempt_at.get(agent, 0))
+            if used + entering > limit:
+                await self._try_to_compact(agent, window, entering)
         self._offer_recall(agent)
 
     @hookimpl
@@ -115,11 +116,11 @@ class Compaction:
         self._offer_recall(agent)
         return True
 
-    async def _try_to_compact(self, agent: Agent, window: int) -> bool:
+    async def _try_to_compact(self, agent: Agent, window: int, entering: int = 0) -> bool:
         """Compact automatically, and say whether the history is shorter now."""
         before = agent.session.history
         try:
-            await self._compact(agent, window, "auto")
+            await self._compact(agent, window, "auto", entering=entering)
         except DshError as error:
             self.ctx.notice(f"The conversation could not be shortened enough: {error}")
             # Another summary would cost as much and gain as little, until there is more to cut.
@@ -129,7 +130,12 @@ class Compaction:
         return agent.session.history is not before
 
     async def _compact(
-        self, agent: Agent, window: int, trigger: Literal["auto", "manual"], focus: str = ""
+        self,
+        agent: Agent,
+        window: int,
+        trigger: Literal["auto", "manual"],
+        focus: str = "",
+        entering: int = 0,
     ) -> None:
         from dsh_plugins.context.shortening import Shortening
 
@@ -137,7 +143,7 @@ class Compaction:
             raise DshError("a compaction is already running. Wait for it to end.")
         self._busy[agent] = trio.Event()
         try:
-            await Shortening(self, agent, self._model(agent), window).run(trigger, focus)
+            await Shortening(self, agent, self._model(agent), window, entering).run(trigger, focus)
         finally:
             self._busy.pop(agent).set()
 

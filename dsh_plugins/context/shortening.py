@@ -25,7 +25,11 @@ _MAX_USER_WORDS = 0.25
 
 
 class Shortening:
-    def __init__(self, settings: Compaction, agent: Agent, model: ModelConfig, window: int) -> None:
+    def __init__(
+        self, settings: Compaction, agent: Agent, model: ModelConfig, window: int, entering: int
+    ) -> None:
+        """`entering` is the number of tokens in the messages that are about to be added."""
+        self._entering = entering
         self._settings, self._meter, self._model = settings, settings.meter, model
         self._agent, self._session, self._window = agent, agent.session, window
         self._limit = window * settings.threshold_ratio
@@ -63,7 +67,7 @@ class Shortening:
         summary = ""
         self._prune(self._old())
         old = self._old()
-        if self._tokens > self._limit * _ENOUGH and self._worth_it(old):
+        if self._tokens + self._entering > self._limit * _ENOUGH and self._worth_it(old):
             summary = await self._summarise(old)
         if self._tokens > self._limit:
             self._prune(list(self._session.history))

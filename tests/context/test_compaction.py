@@ -267,3 +267,12 @@ def test_a_message_that_is_larger_than_the_window_loses_its_middle(dsh, small_wi
     assert dsh.turn(server, server, task=task).answer == "done"
     for words in (b"Read this log.", b"characters cut; recall(", b"What went wrong?"):
         assert words in dsh.requests[-1].body
+
+
+async def test_room_is_made_for_a_long_message_before_it_is_sent(dsh, small_window):
+    dsh.script(*steps(6, 6000), say("again"))
+    async with dsh.agent(emit) as agent:
+        await agent.run(TASK)
+        await agent.run("word " * 6500)
+    last = dsh.requests[-1]
+    assert last.size < 64_000 and b"word " * 6500 in last.body
