@@ -103,12 +103,12 @@ class Compaction:
             stated = int(found[1].replace(",", "")) if found else 0
             # If the prompt fits the stated window, it was the room for the reply that did not.
             only_the_reply = count == 1 and used < stated * self.threshold_ratio
-            # Otherwise what was refused is too much, whatever our own count says.
-            window = min(window, stated or window, window if only_the_reply else used)
+            window = min(window, stated or used)
             model = session.header.config.name
             session.log(WindowLearned(model=model, tokens=window, is_token_limit=True))
             if only_the_reply:
                 return True
+            window = min(window, used)  # what was refused is too much, whatever our count says
         if not await self._try_to_compact(agent, window):
             return None
         for fact in await self.system_prompt.news(agent):  # these do not pass `agent/pre-step`

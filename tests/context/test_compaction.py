@@ -276,3 +276,11 @@ async def test_room_is_made_for_a_long_message_before_it_is_sent(dsh, small_wind
         await agent.run("word " * 6500)
     last = dsh.requests[-1]
     assert last.size < 64_000 and b"word " * 6500 in last.body
+
+
+def test_a_count_that_was_too_low_does_not_shrink_the_stated_window(dsh):
+    refusal = fail(400, "maximum context length is 100000 tokens")
+    script = *steps(6, 6000)[:-1], refusal, refusal, say("done")
+    assert dsh.turn(*script, plugins=[emit]).answer == "done"
+    assert ends(dsh)[0]["summarised"]
+    assert dsh.events("compaction/window")[-1].data["tokens"] == 100_000
