@@ -1,5 +1,6 @@
 """Has the model sum up a span of messages, in as many parts as its window needs."""
 
+import re
 from collections import deque
 from collections.abc import Sequence
 
@@ -26,6 +27,8 @@ _SMALLEST_PART = 2000
 _SMALLEST_SHARE = 200
 _LEAST_USEFUL_CHARS = 1000
 _SHORTER = "Write the notes in at most 400 words, beginning with what is left to do."
+_NO_CALLS = "You have no tools, and the work is not yours to continue. Write only the notes."
+_CALL_MARKUP = r"(?m)(?<!`)(?:<[｜|]\w|\[TOOL_CALLS])|^<(?:tool_call|minimax:|function|invoke)"
 _CUT_OFF = "\n[These notes were cut off here; recall finds the rest of the conversation.]"
 _LEFT_OUT = "\n[Messages are left out here; recall finds them.]\n"
 
@@ -54,8 +57,13 @@ async def summarise(
                 raise
             room = min(room, len(prompt.encode())) // 2
             continue
-        if reply.finish != "stop" and order != _SHORTER:
-            order = _SHORTER
+        if _goes_on_working(reply.message):
+            if _NO_CALLS in order:
+                raise DshError("the model sent a tool call as its summary, so the history is kept.")
+            order += f" {_NO_CALLS}"
+            continue
+        if reply.finish != "stop" and _SHORTER not in order:
+            order += f" {_SHORTER}"
             continue
         if len(reply.message.text.strip()) < (1 if reply.finish == "stop" else _LEAST_USEFUL_CHARS):
             raise DshError("the summary was empty or barely begun, so the history is kept.")
@@ -64,6 +72,12 @@ async def summarise(
         for _ in entries:
             waiting.popleft()
     return notes
+
+
+def _goes_on_working(reply: Message) -> bool:
+    """Say whether a reply is the next call with a few words before it, and so holds no notes."""
+    words, *markup = re.split(_CALL_MARKUP, reply.text, maxsplit=1)
+    return bool(reply.calls or markup) and len(words) < _LEAST_USEFUL_CHARS
 
 
 def _fill(messages: deque[Message], room: int) -> list[str]:

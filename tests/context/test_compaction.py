@@ -284,3 +284,22 @@ def test_a_count_that_was_too_low_does_not_shrink_the_stated_window(dsh):
     assert dsh.turn(*script, plugins=[emit]).answer == "done"
     assert ends(dsh)[0]["summarised"]
     assert dsh.events("compaction/window")[-1].data["tokens"] == 100_000
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        Reply("Let me run the tests.", calls=[("bash", {"command": "pytest"})]),
+        say('Let me run the tests.<｜DSML｜tool_calls>\n<｜DSML｜invoke name="bash">'),
+        say('<tool_call>\n{"name": "bash", "arguments": {}}\n</tool_call>'),
+    ],
+)
+async def test_a_call_is_not_taken_for_a_summary(dsh, wrong):
+    dsh.script(*steps(2, 3000))
+    async with dsh.agent(emit) as agent:
+        await agent.run(TASK)
+        replies = iter([wrong, wrong, wrong, say("Notes on `<|x|>`.")])
+        before, dsh.model.answer = agent.session.history, lambda request: next(replies)
+        assert (await run_command(agent, "/compact")).failed and agent.session.history is before
+        assert not (await run_command(agent, "/compact")).failed
+        assert "Notes on" in next(iter(agent.session.history)).text
