@@ -1,8 +1,8 @@
 """The `recall` tool, which fetches from the log what a compaction has cut."""
 
 from dsh_hookspecs.events import MessageEvent
-from dsh_plugins.context.summary import message_text
-from dsh_plugins.kit import ToolCall, ToolError, tool
+from dsh_plugins.context.summary import images_of, message_text
+from dsh_plugins.kit import ToolCall, ToolError, ToolResult, tool
 from dsh_plugins.kit.rewinds import standing
 
 _PAGE_CHARS = 8000
@@ -11,7 +11,7 @@ _AROUND = 100
 
 
 @tool(concurrent=True, read_only=True, kind="search")
-async def recall(call: ToolCall, query: str = "", id: str = "", offset: int = 0) -> str:
+async def recall(call: ToolCall, query: str = "", id: str = "", offset: int = 0) -> ToolResult:
     """Search what was cut from this conversation for a text, or fetch a message by its id."""
     session = call.agent.session
     payloads = (event.payload for event in reversed(standing(session.events)))
@@ -21,7 +21,8 @@ async def recall(call: ToolCall, query: str = "", id: str = "", offset: int = 0)
             raise ToolError(f"there is no message {id!r}. Search with `query`.", "INVALID_ARGS")
         text, end = message_text(found), max(0, offset) + _PAGE_CHARS
         page = text[end - _PAGE_CHARS : end]
-        return f"{page}\n[More: offset={end}]" if end < len(text) else page
+        page += f"\n[More: offset={end}]" if end < len(text) else ""
+        return ToolResult(page, images=() if offset else images_of(found))
     if not query:
         raise ToolError("give `query` or `id`.", "INVALID_ARGS")
     visible, hits = {message.id for message in session.history}, []
@@ -33,4 +34,4 @@ async def recall(call: ToolCall, query: str = "", id: str = "", offset: int = 0)
             hits.append(f"id={message.id} offset={start} ({message.source}): {excerpt}")
             if len(hits) == _MAX_HITS:
                 break
-    return "\n".join(hits) or "Nothing that was cut holds that text."
+    return ToolResult("\n".join(hits) or "Nothing that was cut holds that text.")

@@ -10,7 +10,7 @@ from dsh_hookspecs.errors import DshError
 from dsh_hookspecs.messages import ResultBlock, TextBlock
 from dsh_hookspecs.models import ModelConfig
 from dsh_hookspecs.sessions import Session
-from dsh_plugins.context.summary import SOURCE, cut_middle, summarise, user_words
+from dsh_plugins.context.summary import SOURCE, cut_middle, images_note, summarise, user_words
 from dsh_plugins.kit import Agent, Message
 from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.kit.side_requests import side_config
@@ -107,9 +107,7 @@ class Shortening:
             if isinstance(result, ResultBlock) and (
                 len(result.text) > self._settings.threshold_chars or result.images
             ):
-                text = cut_middle(result.text, head, tail, message.id)
-                if result.images:
-                    text += "\n[Its images were removed to save room.]"
+                text = cut_middle(result.text, head, tail, message.id) + images_note(message)
                 block = ResultBlock(result.call_id, text, result.is_error)
                 pruned = Message("tool", (block,), message.source)
                 self._session.append_message(pruned, replaces=[message.id, message.id])

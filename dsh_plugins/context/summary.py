@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from dsh_hookspecs.errors import DshError, ModelError
-from dsh_hookspecs.messages import Message, TextBlock
+from dsh_hookspecs.messages import ImageBlock, Message, ResultBlock, TextBlock
 from dsh_hookspecs.models import Header, Llm, ModelConfig, Request, Section
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit.history import Messages
@@ -99,6 +99,17 @@ def message_text(message: Message) -> str:
     return "\n".join(filter(None, [message.text, *calls]))
 
 
+def images_of(message: Message) -> tuple[ImageBlock, ...]:
+    own = (block for block in message.content if isinstance(block, ImageBlock))
+    results = (block for block in message.content if isinstance(block, ResultBlock))
+    return (*own, *(image for result in results for image in result.images))
+
+
+def images_note(message: Message) -> str:
+    note = f"\n[Its images were removed to save room; recall(id={message.id!r}) has them]"
+    return note if images_of(message) else ""
+
+
 def cut_middle(text: str, head: int, tail: int, message_id: str) -> str:
     if (cut := len(text) - head - tail) <= 0:
         return text
@@ -130,7 +141,7 @@ def _orders(span: Sequence[Message]) -> list[tuple[str, str]]:
         if message.source == SOURCE:
             texts += [(b.text, message.id) for b in message.content[1:] if isinstance(b, TextBlock)]
         elif message.source in _AUTHORS or message in tasks[-1:]:
-            text, tag = message.text, message.source
+            text, tag = message.text + images_note(message), message.source
             texts.append((f"\n<{tag}>\n{text}\n</{tag}>\n", message.id))
     return texts
 

@@ -4,7 +4,7 @@ import re
 import pytest
 import trio
 
-from dsh_hookspecs.messages import TextBlock
+from dsh_hookspecs.messages import ImageBlock, TextBlock
 from dsh_plugins.kit import Message, Reject, tool
 from dsh_plugins.testing import Reply, call, execute, fail, say
 from dsh_plugins.testing.harness import API_KEY, run_command
@@ -303,3 +303,15 @@ async def test_a_call_is_not_taken_for_a_summary(dsh, wrong):
         assert (await run_command(agent, "/compact")).failed and agent.session.history is before
         assert not (await run_command(agent, "/compact")).failed
         assert "Notes on" in next(iter(agent.session.history)).text
+
+
+async def test_an_image_that_was_cut_can_be_recalled(dsh):
+    image = ImageBlock("image/png", "MOCKUP")
+    dsh.script(*steps(2, 3000))
+    async with dsh.agent(emit) as agent:
+        await agent.run(Message("user", (TextBlock("Make it look like this."), image), "user"))
+        await run_command(agent, "/compact")
+        id = re.search(r"recall\(id='(\w+)'", next(iter(agent.session.history)).text)[1]
+        dsh.script(say("again"))
+        await agent.run("Go on.")
+        assert (await execute(agent, "recall", id=id)).images == (image,)
