@@ -106,6 +106,12 @@ class Recovery:
             return await self._compact()
         if _image_count(message):
             return self._drop_images([message])
+        if _unsigned(message).content != message.content:
+            # A signature fails under another account or deployment, and then so do all the others.
+            signed = [each for each in self._history if each.source == message.source]
+            changed = {m.id: new for m in signed if (new := _unsigned(m)).content != m.content}
+            self._replace(changed, "The model's signed reasoning is")
+            return True
         asked = [each for each in self._history[self._accepted :] if each.source == "user"]
         if message in asked[-1:] and self._session.step == 1:
             return False  # the turn would have no task; the next one leaves this message out
@@ -166,6 +172,15 @@ class Recovery:
             note = f"The provider refused the definition of the tool {tool}, so it is left out."
             self._session.append_message(Message.user(note, "nudge"))
         self._agent.ctx.notice(f"{subject} left out from here on, because {self._error}")
+
+
+def _unsigned(message: Message) -> Message:
+    """Return a message without the data that its provider wanted back, such as signatures."""
+    blocks = tuple(
+        block if isinstance(block, ImageBlock | ResultBlock) else attrs.evolve(block, replay="")
+        for block in message.content
+    )
+    return Message(message.role, blocks, message.source)
 
 
 def _image_count(message: Message) -> int:

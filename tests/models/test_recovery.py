@@ -9,7 +9,7 @@ import pytest
 from dsh_hookspecs.messages import ImageBlock, Message, TextBlock
 from dsh_plugins.kit import ToolResult, tool
 from dsh_plugins.testing import Reply, call, fail, say
-from model_support import CHAT, MESSAGES, echo, gateway, items, logged, stream_of
+from model_support import CHAT, MESSAGES, RESPONSES, echo, gateway, items, logged, stream_of
 
 
 @tool
@@ -182,3 +182,14 @@ def test_a_policy_block_leads_to_a_rewind_after_which_the_session_goes_on(dsh):
     assert all("`/rewind 2`" in run.stderr for run in runs[1:])
     assert dsh.run("session", "rewind", "--turn", "2").returncode == 0
     assert dsh.run("headless", "--continue", "four").stdout == "ok\n"
+
+
+@pytest.mark.parametrize("api", [MESSAGES, RESPONSES])
+def test_signatures_of_another_account_go_at_once_and_the_replies_stay(dsh, api):
+    gateway(dsh, api)
+    steps = [Reply(f"Step {n}.", [("echo", {"text": "x"})], reasoning="Hm.") for n in range(12)]
+    dsh.turn(*steps, say("done"), plugins=[echo])
+    serve(dsh, lambda r: b"Hm." in r.body and fail(400, "It could not be verified"), say("again"))
+    assert dsh.turn(plugins=[echo], resume=True).answer == "again"
+    assert len(re.findall(rb"Step \d+", dsh.requests[-1].body)) == 12
+    assert len(dsh.events("request/left-out")) == 1
