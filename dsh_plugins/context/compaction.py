@@ -125,8 +125,6 @@ class Compaction:
             self.ctx.notice(f"The conversation could not be shortened enough: {error}")
             # Another summary would cost as much and gain as little, until there is more to cut.
             self._next_attempt_at[agent] = self._window(agent)[0] + window // 10
-        else:
-            self._next_attempt_at.pop(agent, None)
         return agent.session.history is not before
 
     async def _compact(
@@ -146,6 +144,7 @@ class Compaction:
             await Shortening(self, agent, self._model(agent), window, entering).run(trigger, focus)
         finally:
             self._busy.pop(agent).set()
+        self._next_attempt_at.pop(agent, None)
 
     async def _command(self, agent: Agent, arguments: str) -> str:
         if agent.status != "idle":

@@ -315,3 +315,13 @@ async def test_an_image_that_was_cut_can_be_recalled(dsh):
         dsh.script(say("again"))
         await agent.run("Go on.")
         assert (await execute(agent, "recall", id=id)).images == (image,)
+
+
+async def test_a_compaction_by_hand_ends_the_delay_that_an_undo_set(dsh, small_window):
+    dsh.script(*steps(9, 5700), *steps(30, 2000))
+    async with dsh.agent(emit) as agent:
+        await agent.run(TASK)
+        for line in ("/compact", "/compact undo", "/compact"):
+            assert not (await run_command(agent, line)).failed
+        await agent.run("Go on.")
+    assert len(ends(dsh)) == 3 and max(request.size for request in dsh.requests) < 66_000
