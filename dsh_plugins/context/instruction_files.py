@@ -79,6 +79,8 @@ class Reader:
             cause = "it leaves the project"
         elif not path.lower().endswith(_PROSE):
             cause = "it links to a file that is not Markdown"
+        elif is_secret_file(path):
+            cause = "it may hold secrets"
         elif await is_restricted(self._agent, path, await self._as_written(name, importer)):
             cause = AGAINST_THE_RULES
         else:

@@ -136,3 +136,11 @@ def test_instructions_that_are_deleted_before_a_resume_are_withdrawn(dsh):
 def test_front_matter_with_any_line_end(dsh, end):
     dsh.file(".dsh/skills/a/SKILL.md", f"---{end}description: For PDFs.{end}---{end}Use qpdf.")
     assert dsh.turn(call("skill", name="a"), say("ok")).results[0].startswith("Use qpdf.")
+
+
+def test_a_file_of_secrets_is_not_imported_for_its_ending(dsh, capsys):
+    dsh.file(".env.txt", "PASSWORD=hunter2")
+    dsh.file("AGENTS.md", "The settings are in @.env.txt")
+    dsh.turn(say("ok"))
+    assert b"hunter2" not in dsh.requests[0].body
+    assert "@.env.txt is not used: it may hold secrets." in capsys.readouterr().err
