@@ -37,6 +37,12 @@ def test_times_are_read_in_the_users_zone(given, due):
     assert timing.first_due(given, "Europe/Paris", NOW, 300) == moment(due)
 
 
+def test_a_run_in_the_hour_that_repeats_is_not_due_again_at_once():
+    schedule = {"cron": "30 2 * * *", "timeZone": "Europe/Paris"}
+    late = moment("2030-10-27T02:10+01:00")  # 40 minutes after it was due
+    assert timing.next_due(schedule, late) == moment("2030-10-28T02:30+01:00")
+
+
 def test_a_browsers_old_name_of_a_zone_needs_no_legacy_data():
     assert timing.zone("Asia/Calcutta") == zoneinfo.ZoneInfo("Asia/Kolkata")
 

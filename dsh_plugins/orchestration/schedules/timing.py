@@ -104,7 +104,8 @@ def _occurrences(line: str, zone_name: str, after: float) -> Iterator[int]:
     except CronSimError as error:
         advice = "It takes minute, hour, day, month and weekday, as in `0 9 * * 1-5`."
         raise _invalid(f"{line!r} is not a cron line: {error}. {advice}") from None
-    return (int(time.timestamp()) for time in times)
+    # In the hour that repeats when the clocks go back, a later time of day may be in the past.
+    return (due for time in times if (due := int(time.timestamp())) > after)
 
 
 def _invalid(problem: str) -> ToolError:
