@@ -149,6 +149,15 @@ def test_headless_takes_a_goal_and_says_when_it_is_not_met(dsh):
     assert done.returncode == 4 and "not met after 2 rounds" in done.stderr
 
 
+def test_headless_fails_when_the_model_gives_the_goal_up(dsh):
+    dsh.script(say("one"), say("two"), update("blocked", blocked_reason="no database"), say("No."))
+    done = dsh.run("headless", "/goal Ship --check test -e done")
+    assert (done.returncode, done.stderr) == (
+        1,
+        "dsh: GOAL_BLOCKED: the agent gave up: no database\n",
+    )
+
+
 async def test_a_check_that_was_replaced_while_it_ran_decides_nothing(dsh):
     dsh.script(say("done"))
     async with dsh.agent() as agent:

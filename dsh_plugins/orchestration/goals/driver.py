@@ -29,6 +29,8 @@ class GoalDriver:
         self._ctx, self._agent = ctx, agent
         self.armed = False
         """Whether rounds start. It is not logged, so a resumed session does nothing by itself."""
+        self._blocked_in: int | None = None
+        """The turn in which the goal was blocked. It must not end as if the work were done."""
         ctx.on("agent/turn-stopping", self._turn_stopping, trylast=True)
         ctx.on("session/event", self._pause_after_a_failure)
 
@@ -101,6 +103,7 @@ class GoalDriver:
         if goal.max_rounds < 1:
             raise ToolError("a goal needs at least one round.", "INVALID_ARGS")
         self._log(operation, goal)
+        self._blocked_in = self._agent.session.turn if operation == "blocked" else None
         if goal.phase != "active":
             self._disarm()
         elif operation != "edit":
@@ -135,7 +138,11 @@ class GoalDriver:
         return bool(inbox.pending("next-turn")) or any(c.status == "running" for c in children)
 
     async def _turn_stopping(self) -> TurnEnd | None:
-        if not self.armed or self._has_other_work() or self._agent.inbox.pending("next-step"):
+        if self._agent.inbox.pending("next-step"):
+            return None
+        if self._blocked_in == self._agent.session.turn and (blocked := self.goal):
+            return TurnEnd("blocked", f"the agent gave up: {blocked.reason}", "GOAL_BLOCKED")
+        if not self.armed or self._has_other_work():
             return None
         if (plan := self._ctx.get(Plan)) and plan.active(self._agent):
             self.update("pause", reason="plan mode is on, so no round could change anything.")
