@@ -121,6 +121,17 @@ def test_a_slash_command_is_one_only_as_an_argument(dsh):
     assert dsh.run("headless", "/reveiw").returncode == 2
 
 
+def test_a_slash_command_stays_one_with_input_and_files(dsh):
+    dsh.file("notes.txt", "my notes")
+    dsh.script(call("write", file_path="a", content="1"), say("a plan"))
+    done = dsh.run("headless", "/plan Fix this", "--attach", "notes.txt", input="the log")
+    assert (done.returncode, done.stdout) == (0, "a plan\n") and not (dsh.workspace / "a").exists()
+    assert all(part in dsh.requests[0].body for part in (b"Fix this", b"my notes", b"the log"))
+    dsh.script(say("tried"))
+    done = dsh.run("headless", "/goal Ship --rounds 1 --check false", input="\n|| true")
+    assert done.returncode == 4 and b"|| true" in dsh.requests[-1].body
+
+
 async def test_a_file_that_is_neither_text_nor_image_is_refused():
     with pytest.raises(ConfigError, match="Name it in the task"):
         await file_block("a.zip", b"PK\0\0")

@@ -1,6 +1,7 @@
 """`dsh headless TASK`: runs one task, and prints nothing but its answer on stdout."""
 
 import math
+import re
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
@@ -27,6 +28,7 @@ from dsh_plugins.kit.flags import add_session_flags, agent_options, choices_of
 from dsh_plugins.kit.listing import listed
 
 _LIMIT_EXIT_CODE = 4
+_COMMAND = re.compile(r"\s*/[\w:-]+(\s|\Z)")
 _SIGNALLED = TurnEnd("aborted", "the run was stopped by a signal.", "CANCELLED")
 
 
@@ -78,7 +80,7 @@ class Headless(Service):
 
     async def _run(self, args: Namespace) -> int:
         try:
-            conversation, task = await self._prepare(args)
+            conversation, command, task = await self._prepare(args)
         except DshError as error:
             if args.json:
                 self._out.write_json({"type": "error", "message": str(error)})
@@ -86,8 +88,10 @@ class Headless(Service):
         self._deadline = trio.current_time() + (getattr(args, "max_time", None) or math.inf)
         self._show_work(conversation, args)
         conversation.agent.ctx.on("agent/request", self._out.wait_for_room, tryfirst=True)
-        # What is piped in or attached may be a stranger's text, and is never a command.
-        is_typed = task.text == " ".join(args.task) and not args.attach
+        if command:
+            if task.content:
+                conversation.agent.inject(task)
+            task = Message.user(command)
         job_page, done = self.ctx.launch.env.get("GITHUB_STEP_SUMMARY"), trio.Event()
 
         async def interrupt_on_signal() -> None:
@@ -101,7 +105,7 @@ class Headless(Service):
             nursery.start_soon(interrupt_on_signal)
             with trio.CancelScope(shield=True):  # a job that is cancelled still gets its report
                 files = bool(job_page or args.json)
-                summary = await conversation.run(task, command=is_typed, files=files)
+                summary = await conversation.run(task, command=bool(command), files=files)
                 done.set()
                 if summary.end.code == "MAX_TIME":
                     self._deadline = -math.inf
@@ -112,12 +116,17 @@ class Headless(Service):
                     await conversation.close()
         return ConfigError.exit_code if summary.end.code == "INVALID_COMMAND" else summary.exit_code
 
-    async def _prepare(self, args: Namespace) -> tuple[Conversation, Message]:
-        task = Message.user(await read_task(args.task, self.ctx.notice))
+    async def _prepare(self, args: Namespace) -> tuple[Conversation, str, Message]:
+        """Return the conversation, the slash command if there is one, and all other input."""
+        typed, piped = await read_task(args.task, self.ctx.notice)
+        # What is piped in or attached may be a stranger's text, and is never part of a command.
+        command, typed = (typed, "") if _COMMAND.match(typed) else ("", typed)
+        text = "\n\n".join(part for part in (typed, piped) if part.strip())
+        task = Message.user(text) if text else Message("user", (), "user")
         options = agent_options(args)
         options = options._replace(choices=options.choices | {"unattended": True})
         if not args.attach:
-            return await self.conversations.open(options), task
+            return await self.conversations.open(options), command, task
         from dsh_plugins.apps import attachments
 
         task = await attachments.with_files(task, args.attach)
@@ -127,7 +136,7 @@ class Headless(Service):
         except DshError:
             await conversation.close()
             raise
-        return conversation, task
+        return conversation, command, task
 
     def _show_work(self, conversation: Conversation, args: Namespace) -> None:
         for waiting in conversation.queued:

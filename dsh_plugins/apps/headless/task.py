@@ -12,8 +12,8 @@ MAX_TASK_BYTES = 16 * 1024 * 1024
 SILENT_PIPE_SECONDS = 3
 
 
-async def read_task(words: list[str], notice: Callable[[str], object]) -> str:
-    """Join the arguments and the piped text. Raises ConfigError if there is no task."""
+async def read_task(words: list[str], notice: Callable[[str], object]) -> tuple[str, str]:
+    """Return the arguments and the piped text. Raises ConfigError if there is no task."""
     if len(words) == 2 and words[0] == "-":
         words = words[::-1]
     # Among several bare words, a dash is only punctuation.
@@ -33,10 +33,9 @@ async def read_task(words: list[str], notice: Callable[[str], object]) -> str:
             )
         else:
             piped = await _standard_input()
-    task = "\n\n".join(part for part in (typed, piped) if part.strip())
-    if not task:
+    if not (typed.strip() or piped.strip()):
         raise ConfigError('there is no task. Try: dsh headless "Make the tests pass"')
-    return task
+    return typed, piped
 
 
 def _kind_of_input() -> int | None:
