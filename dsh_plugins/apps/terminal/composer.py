@@ -83,6 +83,10 @@ class Composer:
         """Insert text that was not typed, and so cannot choose one of a question's options."""
         if self.question and self.question.options:
             self.question.release()
+        # Logs and Markdown may begin with `!`, and each line would run outside the sandbox.
+        is_first = not self.draft.document.text_before_cursor.strip("\n")
+        if is_first and text.lstrip("\n").startswith("!"):
+            text = f" {text}"
         self.draft.insert_text(self.pastes.fold(text))
         self.to_complete = ""
 
