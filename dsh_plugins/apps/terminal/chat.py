@@ -220,10 +220,14 @@ class Chat:
                 return
         self._screen.show(lines(line, BOLD), gap=True)
         try:
-            output = await run_for_user(self.conversation.agent, line, self._work.add_own_output)
+            await run_for_user(
+                self.conversation.agent,
+                line,
+                self._work.add_own_output,
+                lambda output: self._screen.show(lines(output, "", "  ")),
+            )
         finally:
             self._work.own_output = b""
-        self._screen.show(lines(output, "", "  "))
 
     async def _with_picked_arguments(self, line: str) -> str:
         """Open the picker of a command that is typed alone. Return nothing if it is cancelled."""
