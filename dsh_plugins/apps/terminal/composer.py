@@ -30,6 +30,14 @@ class Menu(NamedTuple):
     """The one that Enter takes. With None, Enter sends the draft as it is."""
 
 
+class Draft(Buffer):
+    @property
+    def covered(self) -> str:
+        """What was being typed, while Up shows an earlier message in its place."""
+        lines = self._working_lines
+        return lines[-1] if self.working_index < len(lines) - 1 else ""
+
+
 class Composer:
     def __init__(
         self,
@@ -39,7 +47,7 @@ class Composer:
         in_trio: Callable[[Callable[[], None]], None],
     ) -> None:
         self.pastes, self._on_change, self._in_trio = pastes, on_change, in_trio
-        self.draft = Buffer(history=history, tempfile_suffix=".md", on_text_changed=self._changed)
+        self.draft = Draft(history=history, on_text_changed=self._changed)
         self.field = Buffer(multiline=False, on_text_changed=self._search)
         """What is typed into a picker."""
         self.dialog: Dialog | None = None
@@ -64,6 +72,12 @@ class Composer:
         menu, typed = self.offered, self.draft.document.text_before_cursor
         is_current = menu and menu.typed == typed == self.to_complete
         return menu if is_current and not (self.dialog and self.dialog.ready) else None
+
+    @property
+    def unsent(self) -> list[str]:
+        """Each text that was typed and is still held here, whether or not it is in view."""
+        texts = self._set_aside, self.draft.covered, self.draft.text
+        return [self.pastes.unfold(text) for text in texts if text.strip()]
 
     def complete(self, menu: Menu) -> None:
         label = menu.options[menu.selected or 0].label
@@ -99,7 +113,7 @@ class Composer:
 
     def set_aside(self) -> None:
         """Empty the draft until no dialog is open any more, and give the dialog the keys."""
-        self._set_aside = "\n".join(filter(None, [self._set_aside, self.draft.text]))
+        self._set_aside = "\n".join(self.unsent)
         self._clear()
         if self.question:
             self.question.focus()
@@ -107,6 +121,8 @@ class Composer:
     def take(self) -> str:
         """Empty the draft, keep it in the history, and return it with its pastes."""
         text = self.pastes.unfold(self.draft.text).strip("\n")
+        if self.draft.covered.strip():
+            self.draft.history.append_string(self.draft.covered)
         if text.strip():
             self.draft.append_to_history()
         self._clear()
@@ -135,7 +151,7 @@ class Composer:
             is_due = time.monotonic() > self._closed_at + _SECONDS_FOR_NEXT_DIALOG
             if text := self._set_aside if is_due else "":
                 self._set_aside = ""
-                self.restore(text)
+                self.restore(self.pastes.fold(text))
             return bool(text)
         if not isinstance(dialog, Question):
             was_ready, dialog.ready = dialog.ready, dialog.ready or not self.draft.text

@@ -25,6 +25,8 @@ class JobControl:
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
         self.closing = threading.Event()
+        self.edited = ""
+        """What the editor has saved, until the composer has it. dsh may end before that."""
         self._continued, self._resumed = threading.Event(), trio.Event()
         self._to_stop = os.getpid()
         self._is_suspending = False
@@ -71,19 +73,30 @@ class JobControl:
                         os.dup2(nothing.fileno(), fd)
 
     def edit_draft(self) -> None:
+        from dsh_plugins.apps.terminal.editor import edit
+
         screen, composer = self._screen, self._screen.composer
-        draft, pastes = composer.draft, composer.pastes
+        draft, pastes, before = composer.draft, composer.pastes, composer.draft.text
 
         def prepare() -> None:
             self._swap_sigint_handler()
-            screen.in_thread(lambda: draft.open_in_editor().add_done_callback(finish))
+            screen.in_thread(lambda: screen.app.create_background_task(lend_terminal()))
 
-        def finish(_: object) -> None:
-            draft.document, screen.is_editing = Document(pastes.fold(draft.text)), False
-            screen.in_trio(self._swap_sigint_handler)
+        def wait_for_editor() -> None:
+            self.edited, screen.remark = edit(pastes.unfold(before))
+
+        async def lend_terminal() -> None:
+            try:
+                await run_in_terminal(wait_for_editor, in_executor=True)
+                # A message that has come back meanwhile stands before the draft, and must stay.
+                parts = draft.text.removesuffix(before).removesuffix("\n"), pastes.fold(self.edited)
+                draft.document, self.edited = Document("\n".join(filter(None, parts))), ""
+            finally:
+                screen.is_editing = False
+                screen.in_trio(self._swap_sigint_handler)
 
         if not screen.is_editing:
-            draft.text, screen.is_editing = pastes.unfold(draft.text), True
+            screen.is_editing = True
             screen.in_trio(prepare)
         if composer.question:
             composer.question.unseen()

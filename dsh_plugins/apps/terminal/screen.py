@@ -151,7 +151,7 @@ class Screen:
             sys.setswitchinterval(interval)
             self._output.stop_watchdog()
             self._leave_transcript_behind()
-            if (draft := self.composer.pastes.unfold(self.composer.draft.text)).strip():
+            for draft in filter(None, [*self.composer.unsent, self.job_control.edited]):
                 self._keep(draft)  # so that Up brings it back at the next start
 
     def close(self) -> None:
