@@ -5,13 +5,16 @@ import os
 import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import get_args
 
 from dsh_hookspecs.agents import AgentOptions, Choices
 from dsh_hookspecs.approval import Permission
 from dsh_hookspecs.commands import Commands
 from dsh_hookspecs.conversations import Conversation, Conversations, LeaveReason
 from dsh_hookspecs.errors import DshError
+from dsh_hookspecs.execution import Mode
 from dsh_hookspecs.models import Llm, Models
+from dsh_hookspecs.orchestration import Plan
 from dsh_hookspecs.terminal import Option
 from dsh_plugins.apps.demo import script as demo
 from dsh_plugins.apps.terminal.family import family, running_jobs
@@ -108,9 +111,20 @@ class SessionSwitcher:
         if not await self._may_switch():
             return None
         options = AgentOptions(choices=self._flags | {"cleared": True})
-        await self._switch(self._conversations.open(options))
+        await self._switch(self._open_as_narrow(options, agent))
         await self.ask_for_missing_key()
         return "This is a new session."
+
+    async def _open_as_narrow(self, options: AgentOptions, old: Agent) -> Conversation:
+        """Open a session that may do no more than the old one, which the user may have narrowed."""
+        permission, plan = self._ctx.get(Permission), self._ctx.get(Plan)
+        conversation = await self._conversations.open(options)
+        new, width = conversation.agent, get_args(Mode).index
+        if permission and width(preset := permission.preset(old)) < width(permission.preset(new)):
+            permission.choose(new, preset)
+        if plan and plan.active(old):
+            plan.set(new, True)
+        return conversation
 
     async def _resume(self, agent: Agent, id: str) -> None:
         if await self._may_switch() and (chosen := id or await pick_session(self._ctx)):

@@ -209,6 +209,16 @@ def test_a_fork_keeps_what_was_chosen_and_hooks_hear_why_sessions_start_and_end(
     assert "one [redacted]" in (dsh.home / "terminal-history").read_text()
 
 
+@pytest.mark.parametrize("narrowing", ["/plan", "/permission read-only"])
+def test_a_new_session_may_do_no_more_than_the_last(dsh, narrowing):
+    dsh.script(call("bash", command="touch changed"), say("first reply"))
+    with open_terminal(dsh, "--permission=danger-full-access") as terminal:
+        terminal.rests()
+        terminal.type(f"{narrowing}\r/clear\rGo on\r")
+        terminal.shows("first reply")
+    assert not (dsh.workspace / "changed").exists()
+
+
 def test_no_command_ends_a_turn_and_a_long_paste_arrives_whole(dsh):
     waiting = call("bash", command="touch began; until [ -e go ]; do sleep 0.05; done")
     dsh.script(say("first reply"), waiting, say("second reply"))
