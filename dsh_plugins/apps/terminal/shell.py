@@ -30,7 +30,7 @@ async def run_for_user(
         return mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
     async def keep(chunk: bytes) -> None:
-        """Mask whole lines as they come, since the model can also read the file of a long output."""
+        """Mask whole lines as they come, since the model can also read a long output's file."""
         nonlocal unfinished
         on_output(chunk)
         data = unfinished + chunk

@@ -17,7 +17,7 @@ class OutputMask:
     """Knows the values in a folder's secret files, and the forms of tokens and of passwords."""
 
     def __init__(self, folder: str) -> None:
-        masks = {}
+        masks: dict[str, str] = {}
         for text in _secret_files(folder):
             for name, value, start in secrets_in_file(text):
                 if len(value) >= _MIN_LENGTH:  # output is masked by whole lines

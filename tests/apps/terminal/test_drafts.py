@@ -1,5 +1,7 @@
 """What was typed or edited is never lost."""
 
+import json
+
 import pytest
 
 from dsh_plugins.testing import call, open_terminal, say
@@ -47,13 +49,16 @@ def test_it_is_kept_when_dsh_ends_before_the_editor(dsh):
 def test_a_message_that_comes_back_while_the_editor_is_open_stays(dsh):
     use_editor(dsh, 'touch editing; until [ -e go ]; do sleep 0.05; done; echo " edited" >> "$1"')
     wait = "until [ -e editing ]; do sleep 0.05; done"
-    dsh.script(call("bash", command=f"touch began; {wait}"))  # the next request fails
+    refusal = {"type": "command", "command": "! grep -q afterwards || exit 2"}
+    hooks = {"hooks": {"UserPromptSubmit": [{"hooks": [refusal]}]}}
+    dsh.file(dsh.home / "hooks.json", json.dumps(hooks))
+    dsh.script(call("bash", command=f"touch began; {wait}"), say("first reply"))
     with open_terminal(dsh, "Go on") as terminal:
         terminal.until((dsh.workspace / "began").exists)
         terminal.type("afterwards\t")
         terminal.shows("queued: afterwards")
         terminal.type("draft" + CONTROL_G)
-        terminal.until(lambda: dsh.events("turn/end"))
+        terminal.until(lambda: len(dsh.events("turn/end")) == 2)
         dsh.file("go", "")
         terminal.shows("draft edited")
         terminal.shows("> afterwards\n  draft edited")
