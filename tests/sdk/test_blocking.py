@@ -159,6 +159,16 @@ def test_steering_and_cancelling(dsh, sdk):
     assert session.run("Last").usage.requests == 1 and "For later" in heard(dsh)
 
 
+def test_a_steer_just_after_a_cancel_starts_no_turn(dsh, sdk):
+    session = sdk.session()
+    dsh.script(endless(), say("Noted"))
+    with session.stream("Talk") as turn:
+        next(event for event in turn if event.text)
+    session.steer("For later")
+    result = session.run("Next")
+    assert (result.text, result.turn) == ("Noted", 2) and "For later" in heard(dsh)
+
+
 def test_sessions_are_resumed_and_forked(dsh, sdk):
     dsh.script(*[say("Yes")] * 4)
     with sdk.session("talk") as session:

@@ -40,6 +40,9 @@ class ClientSession:
     async def approve(self, request: Request) -> Answer | None:
         raise NotImplementedError
 
+    def cancel(self) -> None:
+        self.conversation.interrupt()
+
     def mount(self, name: str, entry: Json) -> McpServer:
         """Connect an MCP server for this session alone."""
         return self.ctx.require(Mcp).mount(name, {"cwd": self.agent.session.info.cwd, **entry})
@@ -114,7 +117,7 @@ class RpcServer(Generic[S]):
             raise
 
     def cancel(self, request: SessionRequest) -> None:
-        self.session(request).conversation.interrupt()
+        self.session(request).cancel()
 
     async def close(self, request: SessionRequest) -> None:
         await self.session(request).conversation.close()

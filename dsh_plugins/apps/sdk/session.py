@@ -27,6 +27,7 @@ class ProgramSession(ClientSession):
         self._approves, self._reported_running = options.approvals, False
         self._tools = [self._tool(parse(OfferedTool, entry, "tool")) for entry in options.tools]
         self._instructions = options.instructions
+        self._cancelled_turn: int | None = None
         self._offer_tools(self.agent)
         self._instruct(self.agent)
         if options.questions:
@@ -50,10 +51,15 @@ class ProgramSession(ClientSession):
         del result["changedFiles"]  # finding them reads the whole log, so it is done on request
         return result
 
+    def cancel(self) -> None:
+        self._cancelled_turn = self.agent.session.turn
+        super().cancel()
+
     async def steer(self, prompt: Prompt) -> Json:
         """Send a message into the running turn. A late one waits for the next, and starts none."""
         message = await message_of(self.agent, prompt.content_blocks)
-        if self.agent.working:
+        # A cancelled turn takes a moment to end, and a steer would then start another.
+        if self.agent.working and self.agent.session.turn != self._cancelled_turn:
             self.conversation.send(message, steer=True)
         else:
             self.agent.inject(message)
