@@ -267,3 +267,29 @@ async def test_a_refused_prompt_is_forgotten_and_the_cost_adds_up_after_a_load(d
         await second.say("More")
         assert (await second.until("usage_update")).cost.amount > before
     assert b"Forbidden" not in dsh.requests[-1].body and b"One" in dsh.requests[-1].body
+
+
+@on_asyncio
+async def test_an_attached_file_is_no_part_of_a_command(dsh):
+    text = "Run black --check touch ran"
+    notes = schema.TextResourceContents(uri="file:///notes.md", text=text)
+    dsh.script(say("tried"))
+    async with editing(dsh) as editor:
+        await editor.new()
+        file = schema.EmbeddedResourceContentBlock(resource=notes)
+        await editor.say("/goal Follow ", file, " --rounds 1")
+    goal = dsh.events("goal/change")[-1].data["goal"]
+    assert (goal["objective"], goal["check"]) == ("Follow /notes.md", "")
+    assert text.encode() in dsh.requests[0].body
+
+
+@on_asyncio
+async def test_a_refused_command_is_forgotten_with_its_file(dsh):
+    notes = schema.TextResourceContents(uri="file:///notes.md", text="Forbidden")
+    file = schema.EmbeddedResourceContentBlock(resource=notes)
+    dsh.script(fail(400, "Content Exists Risk"), say("Two"))
+    async with editing(dsh) as editor:
+        await editor.new()
+        assert await editor.say("/plan Follow ", file) == "refusal"
+        await editor.say("More")
+    assert [b"Forbidden" in request.body for request in dsh.requests] == [True, False]

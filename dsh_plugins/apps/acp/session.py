@@ -1,5 +1,6 @@
 """A session that an editor shows."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -13,12 +14,13 @@ from dsh_hookspecs.metering import Meter
 from dsh_hookspecs.questions import Question, UserAnswer
 from dsh_plugins.apps.acp import calls, forms, settings, sign_in, updates
 from dsh_plugins.apps.fences import fenced
-from dsh_plugins.apps.rpc.content import message_of
+from dsh_plugins.apps.rpc.content import command_of, message_of
 from dsh_plugins.apps.rpc.server import ClientSession
 from dsh_plugins.kit import Agent, Context, Message
 from dsh_plugins.kit.jsonrpc import Peer, RpcClosed, RpcError
 
 _STOP_REASONS = {"max-tokens": "max_tokens", "limit": "max_turn_requests", "aborted": "cancelled"}
+_COMMAND = re.compile(r"\s*/[\w:-]+(\s|\Z)")
 _REFUSED_NOTE = (
     "[The provider refused a request here, so it is left out with all that followed."
     " Files may have changed meanwhile.]"
@@ -64,10 +66,9 @@ class EditorSession(ClientSession):
                     self._send(news)
 
     async def prompt(self, blocks: Sequence[Json]) -> Json:
-        # Only what the user typed can be a command, never the text of an attached file.
-        typed = str(blocks[0].get("text")) if blocks else ""
-        message = partial(message_of, self.agent, blocks)
-        summary = await self.conversation.run(message, command=typed.startswith("/"))
+        is_command = bool(blocks and _COMMAND.match(str(blocks[0].get("text"))))
+        message = partial(command_of if is_command else message_of, self.agent, blocks)
+        summary = await self.conversation.run(message, command=is_command)
         self._tell_commands()
         self._tell_usage()
         self._tell_held()
@@ -78,7 +79,7 @@ class EditorSession(ClientSession):
             raise sign_in.auth_required(end.message, end.code)
         elif end.kind == "error" and end.code == "REFUSED":
             self._send(updates.said(f"\n\n{fenced(end.message)}\n"))
-            self._forget_prompt()
+            self._forget_prompt(is_command=is_command)
             return {"stopReason": "refusal"}
         elif end.kind == "error":
             raise DshError(f"{end.code}: {end.message}", end.code)
@@ -88,11 +89,13 @@ class EditorSession(ClientSession):
             self._send(updates.said(f"\n\n{fenced(reply)}\n"))
         return {"stopReason": _STOP_REASONS.get(end.kind, "end_turn")}
 
-    def _forget_prompt(self) -> None:
+    def _forget_prompt(self, *, is_command: bool) -> None:
         """Take a refused prompt and all that followed out of the history, as editors expect."""
         history = list(self.agent.session.history)
         prompts = [message for message in history if message.source == "user"]
         if prompts and self.agent.status == "idle":
+            if is_command and history[history.index(prompts[-1]) - 1] in prompts[:-1]:
+                prompts.pop()  # its attachments went just before it, and may be what was refused
             note = Message.user(_REFUSED_NOTE, "nudge")
             self.agent.session.append_message(note, replaces=[prompts[-1].id, history[-1].id])
 

@@ -21,6 +21,22 @@ async def message_of(agent: Agent, prompt: Sequence[Json]) -> Message:
     return message
 
 
+async def command_of(agent: Agent, prompt: Sequence[Json]) -> Message:
+    """Return a slash command's line. Its files and images go to the agent, as they are no words."""
+    words, attached = [], []
+    for block in prompt:
+        match block:
+            case {"type": "resource", "resource": {"uri": str(uri)}}:
+                words.append({"type": "text", "text": _path(uri)})
+                attached.append(block)
+            case _:
+                (attached if block.get("type") == "image" else words).append(block)
+    line = await message_of(agent, words)
+    if attached:
+        agent.inject(await message_of(agent, attached))
+    return line
+
+
 async def _block(block: Json, place: str) -> Block:
     try:
         match block:

@@ -16,6 +16,7 @@ from dsh_core.wording import describe, printable
 from dsh_hookspecs.commands import CommandResult, Commands
 from dsh_hookspecs.conversations import Conversation, Conversations, LeaveReason
 from dsh_hookspecs.items import Update
+from dsh_hookspecs.messages import Block, ImageBlock, Message
 from dsh_hookspecs.terminal import Terminal
 from dsh_plugins.apps.terminal import asking, help, keys, live, markdown, own_keys
 from dsh_plugins.apps.terminal.completion import Suggestions
@@ -201,14 +202,11 @@ class Chat:
 
     async def _submit(self, line: str, *, steer: bool) -> None:
         async with contextlib.AsyncExitStack() as stack:
-            attached = []
+            attached: list[Block] = []
             try:
                 await stack.enter_async_context(self._in_order)
-                is_message = not (line.startswith("!") or _COMMAND.match(line))
-                if is_message and ("@" in line or "/" in line):
-                    from dsh_plugins.apps.terminal.mentions import attached_files
-
-                    attached = await attached_files(self.conversation.agent, line, self._notice)
+                if not line.startswith("!"):
+                    attached = await self._attached_to(line)
             except BaseException:
                 self._screen.restore(line)
                 raise
@@ -228,6 +226,19 @@ class Chat:
             )
         finally:
             self._work.own_output = b""
+
+    async def _attached_to(self, line: str) -> list[Block]:
+        """Read the files that a line names. A command takes only words, so its images go ahead."""
+        command, agent = _COMMAND.match(line), self.conversation.agent
+        words = line[command.end() :] if command else line
+        if not ("@" in words or "/" in words):
+            return []
+        from dsh_plugins.apps.terminal.mentions import attached_files
+
+        attached = await attached_files(agent, words, self._notice)
+        if command and (images := [each for each in attached if isinstance(each, ImageBlock)]):
+            agent.inject(Message("user", tuple(images), "user"))
+        return [] if command else attached
 
     async def _with_picked_arguments(self, line: str) -> str:
         """Open the picker of a command that is typed alone. Return nothing if it is cancelled."""

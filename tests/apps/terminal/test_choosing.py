@@ -104,6 +104,18 @@ def test_files_and_images_are_attached_but_secrets_are_not(dsh):
 
 
 @pytest.mark.slow
+def test_an_image_after_a_command_reaches_the_model(dsh):
+    Image.new("RGB", (40, 40), "red").save(shot := dsh.user_home / "shot.png")
+    dsh.script(say("first reply"))
+    with open_terminal(dsh) as terminal:
+        terminal.rests()
+        terminal.type(f"/plan Match {shot} exactly\r")
+        terminal.shows("first reply")
+    (body,) = [request.body for request in dsh.requests]
+    assert b"Plan mode is on" in body and body.count(b"data:image/") == 1
+
+
+@pytest.mark.slow
 def test_a_first_run_takes_any_provider_and_keeps_the_choice(dsh):
     del dsh.env["DEEPSEEK_API_KEY"]
     mine = "\ufeff# Mine\r\nagent-default-model: {provider: deepseek, model: deepseek-v4-pro}"
