@@ -130,6 +130,7 @@ def test_a_slash_command_stays_one_with_input_and_files(dsh):
     dsh.script(say("tried"))
     done = dsh.run("headless", "/goal Ship --rounds 1 --check false", input="\n|| true")
     assert done.returncode == 4 and b"|| true" in dsh.requests[-1].body
+    assert "input was not used" in dsh.run("headless", "/plan", input="the task").stderr
 
 
 async def test_a_file_that_is_neither_text_nor_image_is_refused():

@@ -88,10 +88,8 @@ class Headless(Service):
         self._deadline = trio.current_time() + (getattr(args, "max_time", None) or math.inf)
         self._show_work(conversation, args)
         conversation.agent.ctx.on("agent/request", self._out.wait_for_room, tryfirst=True)
-        if command:
-            if task.content:
-                conversation.agent.inject(task)
-            task = Message.user(command)
+        if command and task.content:
+            conversation.agent.inject(task)
         job_page, done = self.ctx.launch.env.get("GITHUB_STEP_SUMMARY"), trio.Event()
 
         async def interrupt_on_signal() -> None:
@@ -105,11 +103,14 @@ class Headless(Service):
             nursery.start_soon(interrupt_on_signal)
             with trio.CancelScope(shield=True):  # a job that is cancelled still gets its report
                 files = bool(job_page or args.json)
-                summary = await conversation.run(task, command=bool(command), files=files)
+                line = Message.user(command) if command else task
+                summary = await conversation.run(line, command=bool(command), files=files)
                 done.set()
                 if summary.end.code == "MAX_TIME":
                     self._deadline = -math.inf
                 self._report(summary, job_page, args)
+                if summary.from_command and task.content:
+                    self.ctx.notice("the command started no turn, so the other input was not used.")
                 for job in summary.running_jobs:
                     self.ctx.notice(f"the job {job} had not ended, so it is killed.")
                 if not (conversation.agent.session.turn or args.json):  # as after `/help`
