@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import os
-import re
 from collections.abc import Callable, Iterable
 
 from dsh_core.wording import describe, nearest
@@ -14,6 +13,7 @@ from dsh_hookspecs.errors import DshError
 from dsh_plugins.kit import Agent, Context, Registry, Service, plugin, with_caller
 from dsh_plugins.kit.markdown_files import places_of
 from dsh_plugins.kit.redaction import redacted
+from dsh_plugins.kit.slash_commands import split_command
 
 Source = Callable[[Agent], Iterable[SlashCommand]]
 
@@ -57,21 +57,21 @@ class CommandRegistry(Service):
         return dict(sorted((found | self._commands.values(agent.ctx)).items()))
 
     async def run(self, agent: Agent, line: str) -> CommandResult | None:
-        match = re.fullmatch(r"/([\w:-]+)(?:\s+(.*))?", line.strip(), re.DOTALL)
-        if match is None:
+        if (parts := split_command(line)) is None:
             return None
-        commands, arguments = self.available(agent), redacted(agent.ctx, match[2] or "")
-        if match[1] not in commands:
-            await agent.ctx.hooks.commands_missing(agent=agent, name=match[1])
+        typed, arguments = parts[0], redacted(agent.ctx, parts[1])
+        commands = self.available(agent)
+        if typed not in commands:
+            await agent.ctx.hooks.commands_missing(agent=agent, name=typed)
             commands = self.available(agent)
-        command = commands.get(match[1]) or commands.get(match[1].lower())
+        command = commands.get(typed) or commands.get(typed.lower())
         if command is None:  # a plugin's command may go without its prefix, if that is clear
-            short = [each for name, each in commands.items() if name.endswith(f":{match[1]}")]
+            short = [each for name, each in commands.items() if name.endswith(f":{typed}")]
             command = short[0] if len(short) == 1 else None
-        if command is None and arguments and os.path.exists(f"/{match[1]}"):
+        if command is None and arguments and os.path.exists(f"/{typed}"):
             return None  # as in `/app holds the code`
         if command is None:
-            problem = f"There is no command /{match[1]}.{nearest(match[1], commands)}"
+            problem = f"There is no command /{typed}.{nearest(typed, commands)}"
             return CommandResult(problem, failed=True)
         agent.session.log(events.CommandStarted(name=command.name, arguments=arguments))
         result = await _run(command, agent, arguments)

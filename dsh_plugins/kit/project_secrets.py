@@ -1,4 +1,4 @@
-"""Keeps a project's secrets out of a conversation that is exported or imported."""
+"""Keeps a project's secrets out of text that no sandbox has masked, such as an export."""
 
 import contextlib
 import json
@@ -28,8 +28,8 @@ class ProjectSecrets:
         for repository in filter(None, map(find_repository, (workspace, current_folder))):
             main = repository.common_folder.resolve()
             roots |= {str(repository.top), str(main.parent if main.name == ".git" else workspace)}
-        paths = {*more, *(path for root in roots for path in _secret_files(root))}
-        sources = [*_texts(filter(is_secret_file, paths))]
+        sources = [text for root in roots for text in secret_file_texts(root)]
+        sources += _texts(filter(is_secret_file, more))
         # With no name before it, a variable counts only by its form, as a password in a URL does.
         sources += [f"#{value}" for value in env.values() if "://" in value]
         found = (secret.value for source in sources for secret in secrets_in_file(source))
@@ -51,11 +51,12 @@ class ProjectSecrets:
         return value
 
 
-def _secret_files(root: str) -> Iterator[str]:
+def secret_file_texts(root: str) -> Iterator[str]:
+    """Yield the content of each secret file in a folder, and in the nearest ones below it."""
     for folder, inner, names in os.walk(root):
         is_deepest = folder.removeprefix(root).count("/") >= _MAX_DEPTH
         inner[:] = [n for n in inner if not (is_deepest or n[0] == "." or n == "node_modules")]
-        yield from (f"{folder}/{name}" for name in names if is_secret_file(name))
+        yield from _texts(f"{folder}/{name}" for name in names if is_secret_file(name))
 
 
 def _texts(paths: Iterable[str]) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """A session that an editor shows."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -18,9 +17,9 @@ from dsh_plugins.apps.rpc.content import command_of, message_of
 from dsh_plugins.apps.rpc.server import ClientSession
 from dsh_plugins.kit import Agent, Context, Message
 from dsh_plugins.kit.jsonrpc import Peer, RpcClosed, RpcError
+from dsh_plugins.kit.slash_commands import split_command
 
 _STOP_REASONS = {"max-tokens": "max_tokens", "limit": "max_turn_requests", "aborted": "cancelled"}
-_COMMAND = re.compile(r"\s*/[\w:-]+(\s|\Z)")
 _REFUSED_NOTE = (
     "[The provider refused a request here, so it is left out with all that followed."
     " Files may have changed meanwhile.]"
@@ -66,7 +65,7 @@ class EditorSession(ClientSession):
                     self._send(news)
 
     async def prompt(self, blocks: Sequence[Json]) -> Json:
-        is_command = bool(blocks and _COMMAND.match(str(blocks[0].get("text"))))
+        is_command = bool(blocks and split_command(str(blocks[0].get("text"))))
         message = partial(command_of if is_command else message_of, self.agent, blocks)
         summary = await self.conversation.run(message, command=is_command)
         self._tell_commands()

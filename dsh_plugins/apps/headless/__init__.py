@@ -26,9 +26,9 @@ from dsh_plugins.kit import (
 )
 from dsh_plugins.kit.flags import add_session_flags, agent_options, choices_of
 from dsh_plugins.kit.listing import listed
+from dsh_plugins.kit.slash_commands import split_command
 
 _LIMIT_EXIT_CODE = 4
-_COMMAND = re.compile(r"\s*/[\w:-]+(\s|\Z)")
 _SIGNALLED = TurnEnd("aborted", "the run was stopped by a signal.", "CANCELLED")
 
 
@@ -121,7 +121,7 @@ class Headless(Service):
         """Return the conversation, the slash command if there is one, and all other input."""
         typed, piped = await read_task(args.task, self.ctx.notice)
         # What is piped in or attached may be a stranger's text, and is never part of a command.
-        command, typed = (typed, "") if _COMMAND.match(typed) else ("", typed)
+        command, typed = (typed, "") if split_command(typed) else ("", typed)
         text = "\n\n".join(part for part in (typed, piped) if part.strip())
         task = Message.user(text) if text else Message("user", (), "user")
         options = agent_options(args)

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import shlex
 import time
 from argparse import Namespace
@@ -33,9 +32,9 @@ from dsh_plugins.apps.terminal.work_panel import WorkPanel
 from dsh_plugins.kit import Agent, Context
 from dsh_plugins.kit.flags import agent_options, choices_of
 from dsh_plugins.kit.redaction import redacted
+from dsh_plugins.kit.slash_commands import split_command
 
 _SECONDS_BEFORE_LOADING = 0.3
-_COMMAND = re.compile(r"/[\w:-]+(\s|\Z)")
 
 
 async def chat(ctx: Context, terminal: TerminalService, args: Namespace, *, mouse: bool) -> int:
@@ -229,8 +228,8 @@ class Chat:
 
     async def _attached_to(self, line: str) -> list[Block]:
         """Read the files that a line names. A command takes only words, so its images go ahead."""
-        command, agent = _COMMAND.match(line), self.conversation.agent
-        words = line[command.end() :] if command else line
+        command, agent = split_command(line), self.conversation.agent
+        words = command[1] if command else line
         if not ("@" in words or "/" in words):
             return []
         from dsh_plugins.apps.terminal.mentions import attached_files

@@ -27,8 +27,8 @@ from dsh_plugins.apps.web.records.captions import split_attachments
 from dsh_plugins.apps.web.server.exchange import add_routes, route
 from dsh_plugins.apps.web.session_views import Pickers, SessionViews
 from dsh_plugins.kit import Agent, Context, Message, inject, plugin
+from dsh_plugins.kit.slash_commands import split_command
 
-_COMMAND = re.compile(r"\s*/[\w:-]+(\s|$)")
 _ADVICE_TO_FORCE = re.compile(r" \(force it[^)]*\)$")
 """The page has no way to take back a change that is not the agent's."""
 
@@ -59,7 +59,7 @@ class Actions:
         conversation = await self.session_views.resume(id)
         session = conversation.agent.session
         attached = await uploads.blocks_of(files, session)
-        if _COMMAND.match(text):
+        if split_command(text):
             return await _run_command(conversation, text, attached, steer=steer)
         message = _message(text, attached + await mentioned_sessions(self.session_views, text))
         await check_model(conversation.agent, message)
