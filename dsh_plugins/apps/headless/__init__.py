@@ -1,7 +1,6 @@
 """`dsh headless TASK`: runs one task, and prints nothing but its answer on stdout."""
 
 import math
-import re
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
