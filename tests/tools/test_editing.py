@@ -21,7 +21,9 @@ NESTED = "class A:\n    def f(self):\n        if x:\n            return 1\n     
         ("a = 1  \nb = 2\n", "a = 1\nb = 2", "a = 1\nb = 3", "a = 1  \nb = 3\n"),
         ("a\nb\n", "a \nb", "c \nb", "c\nb\n"),
         ("f\n  g\n    a\n", "  a", "  a\n  b", "f\n  g\n    a\n    b\n"),
-        ("f\n  g\n    a\n  b\n", "  a\n", "", "f\n  g\n  b\n"),
+        ("f\n    a\n", "     a", "     a\n    b\n        c", "f\n    a\n    b\n        c\n"),
+        ("f\n    a\n", "     a", "    b", "f\n    b\n"),
+        ("f\n    a\n", " f\n    a", " f\n    a\n        b", "f\n    a\n        b\n"),
         ("a\n  \nb\n", "a\n\nb", "a\n\nc", "a\n  \nc\n"),
         ("a \r\nb\r\n", "a\nb\n", "a\nx\nb\n", "a \r\nx\r\nb\r\n"),
         ("\ufeff  a\n  b\n", "a\nb", "c\nb", "\ufeff  c\n  b\n"),
@@ -426,3 +428,42 @@ async def test_an_insertion_needs_current_line_numbers_but_not_the_whole_file(ds
         path.write_text("moved\n1\n")
         late = await editor(command="insert", insert_line=1, new_str="new")
         assert late.error == "FS_STALE_VERSION"
+
+
+@pytest.mark.parametrize(
+    ("old", "everywhere", "left"),
+    [
+        ("if x:\n        log()\n", False, "    log()\n    end()\n"),
+        ("  if x:\n", False, "        log()\n    log()\n    end()\n"),
+        ("log()\n", True, "    if x:\n    end()\n"),
+        ("    log()\n", True, "    if x:\n    end()\n"),
+    ],
+)
+def test_removed_lines_leave_no_indentation_to_the_next(old, everywhere, left):
+    before = b"def f():\n    if x:\n        log()\n    log()\n    end()\n"
+    assert replaced(before, old, "", everywhere=everywhere).data.decode() == f"def f():\n{left}"
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "lands"),
+    [
+        ("all:\n\tcc a\n", "cc a", "cc a\nstrip a", False),
+        ("db:\n  port: 1\n", "port: 1", "port: 1\nuser: me", False),
+        ("def f():\n    a()\n", "a()", "if x:\n    a()", False),
+        ("def f():\n    a()\n", "a()", "b()\n\na()", False),
+        ("if x:\n    if y:\n        a()\n    a()\n", "    a()", "    a()\n    b()", False),
+        ("def f():\n    a()\n", "a()", "if x:\n        a()", True),
+        ("def f():\n    a()\n", "a()", "a()\n    b()", True),
+        ("f {\n  case 1:\n", "case 1:", "case 0:\n  case 1:", True),
+        ("def f():\n    a()\n", "a()", "a()\n\ndef g():\n    b()", True),
+        ("f() {\n  a\n}\n", "a", "a\n}\ng() {\n  b", True),
+        ("db:\n  port: 1\n", "  port: 1", "  port: 1\nuser: me", True),
+    ],
+)
+def test_lines_are_not_added_at_a_level_that_is_in_doubt(before, old, new, lands):
+    edit = partial(replaced, before.encode(), old, new, everywhere=before.count(old) > 1)
+    if lands:
+        assert edit().data.decode() == before.replace(old, new)
+    else:
+        with pytest.raises(ToolError, match="added lines"):
+            edit()

@@ -48,6 +48,8 @@ def applied(before, hunks):
         (TWO, "@@\n-x =\n+y =", "FS_EDIT_NOT_FOUND"),
         ("A\n f\n  x\nB\n f\n  x\n", "@@ B\n@@ f\n-  x\n+  y", "A\n f\n  x\nB\n f\n  y\n"),
         ("A\n f\n  x\nB\n g\n  x\n", "@@ B\n@@ f\n-  x\n+  y", "FS_EDIT_NOT_FOUND"),
+        ("k:\n  a: 1\n", "@@\n  a: 1\n+  b: 2", "k:\n  a: 1\n  b: 2\n"),
+        ("k:\n  a: 1\n  b: 2\n", "@@\n  a: 1\n-  b: 2\n+  b: 3", "k:\n  a: 1\n  b: 3\n"),
         ("a\nb\n", "@@\n a\n@@\n+x", "a\nx\nb\n"),
         ("a\nb\n", "@@ -1,0 +2,1 @@\n+x", "FS_AMBIGUOUS_EDIT"),
         ("", "@@ -0,0 +1 @@\n+x", "x\n"),

@@ -1,5 +1,6 @@
 """Replaces a piece of text in a file: the exact text, or else its one loose match."""
 
+import re
 from typing import NamedTuple
 
 from dsh_plugins.kit import ToolError
@@ -33,9 +34,13 @@ def replaced(data: bytes, old: str, new: str, *, everywhere: bool = False) -> Ed
     if not everywhere and _misjudges_indentation(text, first, old, new):
         return _replaced_loosely(data, text, old, new)
     splices: list[Splice] = []
+    # Removed lines take their indentation with them, or the next line would get it.
+    removes_lines = not new and old.endswith("\n") and bool(old.partition("\n")[0].strip())
     while first >= 0:
-        splices.append(Splice(first, first + len(old), new))
+        start = first - len(_left_out(text, first) or "") if removes_lines else first
+        splices.append(Splice(start, first + len(old), new))
         first = text.find(old, first + len(old))
+    _require_clear_level(text, splices, old, new)
     return edited(data, text, splices)
 
 
@@ -46,19 +51,50 @@ def edited(data: bytes, text: str, splices: list[Splice], *notes: str) -> Edited
     return Edited(encoding.spliced(data, styled), len(splices), notes)
 
 
+def _left_out(text: str, start: int) -> str | None:
+    """Return the indentation before a match, or None if it starts after a word of its line."""
+    at = start
+    while at and text[at - 1] in " \t":
+        at -= 1
+    return None if at and text[at - 1] != "\n" else text[at:start]
+
+
+def _require_clear_level(text: str, splices: list[Splice], old: str, new: str) -> None:
+    """Refuse to add lines to one whose indentation the old text does not show, if in doubt."""
+    line, lines = old.removesuffix("\n"), new.removesuffix("\n").split("\n")
+    if "\n" in line or not line.strip() or not any(map(str.strip, lines[1:])):
+        return
+    depths = {depth for each in splices if (depth := _left_out(text, each.start)) is not None}
+    if len(depths) > 1:
+        problem = "the old text is at several depths, and the added lines cannot fit them all."
+        raise ToolError(f"{problem} Make one edit for each place.", "FS_AMBIGUOUS_EDIT")
+    if not depths or not (depth := depths.pop()) or _indent_width(line):
+        return
+    # A blank line, a closing bracket or a directive may well lead back to the margin.
+    lacks_level = bool(re.match(r"[^\s)\]}#]", lines[1])) or line in lines[1:]
+    if lines[0].endswith(tuple(":{([")) and not lines[1].endswith(":"):  # as two `case` lines do
+        lacks_level |= 0 < _indent_width(lines[1].expandtabs(4)) <= len(depth.expandtabs(4))
+    if lacks_level:
+        raise ToolError(
+            f"the line is indented by {depth!r} in the file, and the added lines seem to lack"
+            " that. Give the old and the new text with the full indentation of every line.",
+            "FS_AMBIGUOUS_EDIT",
+        )
+
+
 def _misjudges_indentation(text: str, start: int, old: str, new: str) -> bool:
     """Say whether a line was given with too little indentation, in a way that matters.
 
     Such a line is still an exact match. But lines that are added below it would land at the wrong
-    level, and removing it would leave the rest of its indentation to the next line.
+    level.
     """
-    line, left_out = old.removesuffix("\n"), text[text.rfind("\n", 0, start) + 1 : start]
+    line, left_out = old.removesuffix("\n"), _left_out(text, start)
     given = _indent_width(line)
-    if "\n" in line or not (line.strip() and given and left_out) or left_out.strip(" \t"):
+    if "\n" in line or not (line.strip() and given and left_out):
         return False
     first, *rest = new.split("\n")
     if not (added := [_indent_width(each) for each in rest if each.strip()]):
-        return not new and line != old
+        return False
     real, opens_block = given + len(left_out), first.rstrip().endswith(tuple(":{(["))
     fits_the_file = added[0] > real if opens_block else added[0] == real
     # One missing space is a slip in copying that line, and says nothing about the others.

@@ -104,6 +104,8 @@ def _indenter(
     }
     if all(ours == theirs for ours, theirs in pairs):
         return lambda indent: indent
+    if by_one_space := _one_space_indenter(pairs):
+        return by_one_space
     shifts = {_level(theirs, units[1]) - _level(ours, units[0]) for ours, theirs in pairs}
     if len(shifts) > 1 or (fixed and shifts != {0}):
         return None
@@ -121,6 +123,18 @@ def _indenter(
         return "\t" * tabs + " " * round((level - tabs) * units[1])
 
     return convert
+
+
+def _one_space_indenter(pairs: set[tuple[str, str]]) -> Indenter | None:
+    """Make an Indenter if lines are off by one space, as when a hunk's context lacks its sign.
+
+    That is a slip in copying those lines. A new line of an even width does not share it.
+    """
+    slips = {len(theirs) - len(ours) for ours, theirs in pairs} - {0}
+    if slips not in ({1}, {-1}) or any("\t" in a + b or len(b) % 2 for a, b in pairs):
+        return None
+    slip = slips.pop()
+    return lambda indent: " " * (len(indent) + slip) if len(indent.expandtabs()) % 2 else indent
 
 
 def _level(indent: str, unit: int) -> Fraction:
