@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import filterfalse
 
 _TOKEN = re.compile(
     r"""(?P<ignored>[ \t]+|(?:[12]?>&[12]|[12&]?> ?/dev/null)(?![^ \t\n;&|]))"""
@@ -17,7 +18,19 @@ _WRAPPERS = re.compile(
     r"sudo|doas|env|xargs|time|timeout|nohup|nice|setsid|stdbuf|watch|command|builtin|exec|eval"
     r"|(ba|z|da)?sh|if|then|elif|else|while|until|do|!"
 )
+_RUNNERS = re.compile(
+    r"(npx|bunx|uvx|python[\d.]* -m|(uv|poetry|pipenv|pipx|pdm|hatch|pixi|conda|mamba) run"
+    r"|(npm|pnpm|yarn|bundle|mise) (exec|dlx))(?= )"
+)
+"""These start the first word after their options. Any later word is only an argument."""
+_FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
 _MAX_WRAPPING_WORDS = 12
+_MAX_NESTING = 3
+_HERE_DOCUMENT = re.compile(r"""(?ms)(?<!<)<<-? *(['"]?)(\w+)\1([^\n]*+).*?(?:^\t*\2$|\Z)""")
+_SUBSTITUTION = re.compile(r"\$\([^()]*+\)|\$\{[^{}]*+\}|`[^`]*+`")
+_INERT = re.compile(r"""(?s)'([^']*+)'?|"((?:[^"\\]|\\.)*+)"?|\\\n|\\(.)|(?<!\S)#[^\n]*+""")
+_REDIRECTION = re.compile(r"(?:(?<!\S)\d|&)?[<>]++&?[ \t]*+[^\s;&|()]*+")
+_is_short = re.compile(r"-[a-zA-Z]{1,4}").fullmatch
 
 Words = list[str]
 
@@ -48,20 +61,52 @@ def possible_commands(line: str) -> list[Words]:
     commands = plain_commands(line)
     if commands is None or any(_is_wrapped(words) for words in commands):
         text = re.sub(r"""\\\n|['"\\]""", "", line)
-        commands = [*(commands or []), *map(str.split, re.split(r"[;&|\n`(){}<>]", text))]
-    found = []
-    for words in filter(None, commands):
-        for start in range(min(len(words), _MAX_WRAPPING_WORDS if _is_wrapped(words) else 1)):
-            found += [words[start:], [words[start].rpartition("/")[2], *words[start + 1 :]]]
+        pieces = [*re.split(r"[;&|\n`(){}<>]", text), *_outer_commands(line)]
+        commands = [*(commands or []), *map(str.split, dict.fromkeys(pieces))]
+    found: list[Words] = []
+    for _ in range(_MAX_NESTING):
+        unwrapped = [form for words in commands if words for form in _unwrapped(words)]
+        found += unwrapped
+        commands = [*map(list, {tuple(each): 0 for w in unwrapped for each in _started_by(w)})]
     return found
+
+
+def _outer_commands(line: str) -> list[str]:
+    """Split a line so that a quotation, a substitution or a redirection cuts no command in two."""
+    line = _HERE_DOCUMENT.sub(r"\3", line)
+    for _ in range(_MAX_NESTING):
+        line = _SUBSTITUTION.sub("_", line)
+    line = _INERT.sub(lambda part: re.sub(r"[\s;&|(){}<>]", "_", "".join(part.groups(""))), line)
+    return re.split(r"[;&|\n()]|(?<!\S)[{}](?!\S)", _REDIRECTION.sub(" ", line))
+
+
+def _unwrapped(words: Words) -> Iterator[Words]:
+    for start in range(min(len(words), _MAX_WRAPPING_WORDS if _is_wrapped(words) else 1)):
+        yield words[start:]
+        if "/" in words[start]:
+            yield [words[start].rpartition("/")[2], *words[start + 1 :]]
+
+
+def _started_by(words: Words) -> list[Words]:
+    """List the commands that one such as `uv run` or `find -exec` may start."""
+    if words[0] == "find":
+        starts = [at + 1 for at, word in enumerate(words) if word in _FIND_ACTIONS]
+        return [words[start:] for start in starts[:_MAX_WRAPPING_WORDS]]
+    if runner := _RUNNERS.match(" ".join(words[:3])):
+        return [form[1:] for form in _without_leading_options(words[runner[0].count(" ") :])]
+    return []
 
 
 def may_run(pattern: str, line: str) -> bool:
     """Say whether one of the line's `possible_commands` matches a pattern.
 
-    Options do not hide a match: `git push -f *` also finds `git -C x push origin -f`.
+    Options do not hide a match: `git push -f *` also finds `git -C x push origin -uf`.
     """
     texts, together = _possible_texts(line)
+    program, *rest = _forms(pattern)[0].split("\0")
+    if wanted := [word for word in rest if _is_short(word)]:
+        respelt = {_with_options(wanted, text) for text in texts if text.startswith(program)}
+        texts, together = texts | respelt, together + "".join(respelt)
     for form in _wider_forms(pattern):
         could_match = all(piece in together for piece in form.split("*"))
         if could_match and any(wildcard_match(form, text) for text in texts):
@@ -95,6 +140,16 @@ def _possible_texts(line: str) -> tuple[set[str], str]:
     commands = possible_commands(line)
     texts = {"\0".join(form) for words in commands for form in _without_leading_options(words)}
     return texts, "".join(texts)
+
+
+def _with_options(wanted: Words, text: str) -> str:
+    """Spell a command's short options as `wanted` does, if it has them all: `-f -r` is `-rf`."""
+    words = text.split("\0")
+    given = [word for word in words if _is_short(word)]
+    if not set("".join(wanted)) <= set("".join(given)):
+        return text
+    first = words.index(given[0])
+    return "\0".join([*words[:first], *wanted, *filterfalse(_is_short, words[first:])])
 
 
 def _without_leading_options(words: Words) -> Iterator[Words]:

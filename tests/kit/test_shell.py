@@ -70,3 +70,29 @@ def test_a_star_is_that_of_fnmatch(pattern, text):
 def test_a_rule_that_would_allow_a_command_also_finds_it(line):
     for words in plain_commands(line) or ():
         assert may_run(shlex.join(words), line) or ":*" in line
+
+
+@pytest.mark.parametrize(
+    ("pattern", "line", "is_found"),
+    [
+        ("git push --force *", 'git push origin "$(git branch --show-current)" --force', True),
+        ("git push *", 'git -C "${HOME}/my repo" push', True),
+        ("git commit -n *", "git commit -m \"$(cat <<'EOF'\nIt's (so); far\nEOF\n)\" -n", True),
+        ("git reset --hard", "cd $X && git reset --hard 2>&1", True),
+        ("git reset --hard", "git reset --hard  # start again", True),
+        ("rm *", r"find . -name '*.o' -exec rm {} \;", True),
+        ("rm *", "find . -name rm", False),
+        ("alembic *", "uv run --env-file .env alembic upgrade head", True),
+        ("pip install *", "poetry run .venv/bin/python3 -m pip install a", True),
+        ("prisma *", "CI=1 npx -y prisma migrate reset", True),
+        ("docker *", "uv run pytest tests/docker -k docker", False),
+        ("docker *", "uv add docker", False),
+        ("rm -rf *", "rm -fr a", True),
+        ("rm -rf *", "rm -r -f a", True),
+        ("rm -rf *", "rm -r a; ls -f", False),
+        ("git clean -f *", "git clean -xdf", True),
+        ("git branch -D *", "git branch -d a", False),
+    ],
+)
+def test_everyday_spellings_of_a_command(pattern, line, is_found):
+    assert may_run(pattern, line) == is_found
