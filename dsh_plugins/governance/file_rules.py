@@ -23,6 +23,9 @@ _GIT_READERS = frozenset(["show", "cat-file", "blame", "annotate", "diff", "grep
 _IN_A_COMMIT = re.compile(r"(?:[^-:][^:]*|:\d)?:([^!^(\0][^\0]*)")
 """`REVISION:PATH`, but not a pathspec such as `:!*.pem`, which leaves files out."""
 _WRITERS = re.compile(r"tee|rm|mv|touch|truncate")
+_GIT_WRITERS = frozenset(["rm", "mv"])
+_IN_PLACE = re.compile(r"-[Ernpsz0lw]*i|--in-place")
+"""The option with which `sed` and `perl` change each file that they are given."""
 _REDIRECTION = re.compile(r"""(<|>>?\|?)[ \t]*("[^"\n]*"|'[^'\n]*'|[^\s;&|<>()]+)""")
 _EVERY_FILE = re.compile(r"(\.(/|$))?[*/]*")
 _MAX_WORDS, _MAX_FOLDERS = 500, 20
@@ -157,7 +160,11 @@ def _files_in(line: str) -> list[tuple[str, str]]:
             found += [("read", path) for path in paths if ":" not in path]
         if _WRITERS.fullmatch(program):
             found += [("edit", path) for path in paths]
-        elif program == "cp" or (program == "sed" and any(w.startswith("-i") for w in words)):
+        elif (program == "git" and paths and paths[0] in _GIT_WRITERS) or (
+            program in ("sed", "perl") and any(map(_IN_PLACE.match, words))
+        ):
+            found += [("edit", path) for path in paths[1:]]  # after the subcommand or the script
+        elif program == "cp":
             found += [("edit", path) for path in paths[-1:]]
     # A `cd` may fail or be in a subshell, so a word counts in each folder that the line enters.
     relative = [(family, word) for family, word in found if not word.startswith(("/", "~"))]

@@ -149,3 +149,14 @@ def test_an_own_rule_as_a_glob(pattern, covered, spared):
     for path, expected in ((covered, True), (spared, False)):
         found = (path_globs.matches([g], f"/w/{path}", "/w", "/h") for g in _as_globs(pattern))
         assert any(found) == expected
+
+
+async def test_a_question_about_edits_covers_each_file_that_a_command_changes(dsh):
+    dsh.settings("permission: {ask: ['edit(db/**)']}")
+    kept, other = dsh.file("db/1.sql", "a\n"), dsh.file("b.sql", "a\n")
+    async with dsh.agent() as agent:
+        for start in ("sed -i s/a/b/", "sed -Ei s/a/b/", "perl -pi -e s/a/b/", "git rm -f"):
+            result = await execute(agent, "bash", command=f"{start} db/1.sql b.sql")
+            assert result.error == "TOOL_DENIED", start
+        await run(agent, "sed -n p db/1.sql; sed -i s/a/b/ b.sql")
+    assert (kept.read_text(), other.read_text()) == ("a\n", "b\n")
