@@ -13,6 +13,8 @@ _OTHER_SEQUENCE = re.compile(
     rb"\x1b(?!\[[0-9]{0,3}[ABEFGJ]|\[[12]K)"
     rb"(?:\[[0-?]*+[ -/]*+[@-~]|\][^\a\x1b\n]*+(?:\a|\x1b\\)|[ -/]*+[0-~])?"
 )
+_MAX_LINE_BYTES = 2000
+_LINE_WITH_RETURNS = re.compile(rb"(?m)^(?:[^\r\n\x1b\x08]++\r)+[^\r\n\x1b\x08]++(?=\r*+\n)")
 
 
 class PlainOutput:
@@ -21,12 +23,26 @@ class PlainOutput:
     def __init__(self) -> None:
         self._lines, self._row = [b""], 0
         self._overwrites = False
-        self._unfinished = b""
+        self._unfinished = self._open_line = b""
         self._bulk = b""
         """A large piece of plain text, which is held in place of `_lines` without being split."""
 
     def feed(self, chunk: bytes) -> bytes:
         """Take a piece of output, and return the text that can no longer change."""
+        chunk = self._open_line + chunk
+        # Only a whole line shows what its carriage returns mean. A long one is held as too long.
+        end = max(chunk.rfind(b"\n") + 1, len(chunk) - _MAX_LINE_BYTES - 1)
+        chunk, self._open_line = chunk[:end], chunk[end:]
+        if b"\r" in chunk and b"\0" not in chunk and chunk.count(b"\r") > chunk.count(b"\r\n"):
+            chunk = _LINE_WITH_RETURNS.sub(_with_stray_returns_shown, chunk)
+        return self._render(chunk)
+
+    def finish(self) -> bytes:
+        """Return all that was held back."""
+        line, self._open_line = self._open_line, b""
+        return self._render(line) + self._release()
+
+    def _render(self, chunk: bytes) -> bytes:
         chunk, self._unfinished = self._unfinished + chunk, b""
         if b"\x1b" in chunk:
             if cut := _UNFINISHED.search(chunk, max(0, len(chunk) - _MAX_SEQUENCE_BYTES)):
@@ -41,7 +57,7 @@ class PlainOutput:
             self._overwrites and self._lines[-1]
         )
         if not moves and is_appended and len(chunk) > _MAX_HELD_BYTES:
-            earlier, self._bulk = self.finish(), chunk
+            earlier, self._bulk = self._release(), chunk
             return earlier
         bulk, self._bulk = self._bulk, b""
         # Binary data holds these bytes by chance, and none of it may be dropped for that.
@@ -52,8 +68,7 @@ class PlainOutput:
             settled.append(self._write(text))
         return b"".join(settled)
 
-    def finish(self) -> bytes:
-        """Return all that was held back."""
+    def _release(self) -> bytes:
         rest = self._bulk or b"\n".join(self._lines)
         self._lines, self._row, self._bulk = [b""], 0, b""
         return rest
@@ -93,8 +108,19 @@ class PlainOutput:
         del lines[:-_HELD_LINES]
         self._row = len(lines) - 1
         if len(lines[-1]) > _MAX_HELD_BYTES or len(lines[0]) > _MAX_HELD_BYTES:
-            settled.append(self.finish())
+            settled.append(self._release())
         return b"".join(settled)
+
+
+def _with_stray_returns_shown(line: re.Match[bytes]) -> bytes:
+    """Keep a line in which `awk`, `sed` or `paste` has put text after the CR of a CRLF file.
+
+    The frames of a progress bar differ from that: they start alike, or one is wiped with blanks.
+    """
+    frames = line[0].split(b"\r")
+    starts = {b"0" if frame[:1].isdigit() else frame[:1] for frame in frames[:2]}
+    is_redrawn = len(frames) > 2 and (len(starts) == 1 or not all(map(bytes.strip, frames)))
+    return line[0] if is_redrawn or len(line[0]) > _MAX_LINE_BYTES else b"^M".join(frames)
 
 
 def plain_text(text: str) -> str:

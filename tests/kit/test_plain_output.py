@@ -8,6 +8,10 @@ CASES = [
     ("\x1b[1;31mred\x1b[0m and \x1b(Bplain\x1b[m\n", "red and plain\n"),
     ("a\r\nb\r\r\n", "a\nb\n"),
     ("10%\r50%\r100%\ndone", "100%\ndone"),
+    ("name\r id\n1,ann\r,x\r\n", "name^M id\n1,ann^M,x\n"),
+    ("a\r\tb\r\tc\r\n", "a^M\tb^M\tc\n"),
+    ("Rebasing (1/1)\r     \rDone\n\r1%\r2%\n", "Done\n2%\n"),
+    pytest.param("Start\r" + "step 1\r" * 500 + "end\n", "end\n", id="many frames"),
     ("last frame\r", "last frame"),
     ("\x1b]8;;http://a.invalid\x1b\\link\x1b]8;;\x1b\\ \x1b]0;title\a!", "link !"),
     ("wait |\b/\b-\bé\b\\\bok", "wait ok"),
@@ -42,5 +46,5 @@ def test_no_escape_character_is_left(chunks):
 
 def test_the_last_lines_of_a_flood_can_still_be_redrawn():
     output, flood = PlainOutput(), b"line\n" * 20_000
-    chunks = [b"1%\r", flood, flood, flood + b"a 1\nb 1\n", b"\x1b[2Aa 2\nb 2\n"]
+    chunks = [b"\r1%\r", flood, flood, flood + b"a 1\nb 1\n", b"\x1b[2Aa 2\nb 2\n"]
     assert b"".join([*map(output.feed, chunks), output.finish()]) == flood * 3 + b"a 2\nb 2\n"
