@@ -47,7 +47,7 @@ async def _diff(call: ToolCall, path: str, old_text: str | None, after: str) -> 
     before = content.decode(errors="replace") if content else ""
     if old_text is None:
         remark = "replaces all that the file holds" if content is None else ""
-    elif before and old_text in before:
+    elif old_text and old_text in before:
         after = before.replace(old_text, after)
     else:
         before = old_text

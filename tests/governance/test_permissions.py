@@ -361,3 +361,10 @@ async def test_rules_that_were_typed_into_the_file_hold(dsh, encoding):
     dsh.file(dsh.home / "permissions.json", typed.replace("\n", "\r\n").encode(encoding))
     async with dsh.agent() as agent:
         assert (await execute(agent, "bash", command="rm a")).error == "TOOL_DENIED"
+
+
+async def test_an_edit_without_old_text_is_shown_as_its_new_text_once(dsh):
+    dsh.file("a.txt", "one\ntwo\n")
+    async with dsh.agent(user := User("rejected")) as agent:
+        await execute(agent, "edit", file_path="a.txt", old_string="", new_string="x\n", **OUT)
+    assert user.requests[0].detail.split("\n")[3:] == ["+x"]
