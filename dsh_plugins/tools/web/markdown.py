@@ -101,3 +101,7 @@ class _Converter(MarkdownConverter):
         bullet = f"{el['number']}. " if el.has_attr("number") else "- "
         body = textwrap.indent(text.strip(), " " * len(bullet)).lstrip()
         return f"{bullet}{body}\n" if body else ""
+
+    def convert_sup(self, el: Tag, text: str, parent_tags: Any) -> str:
+        """Mark a superscript, or 2 to the power of 31 would read as 231."""
+        return f"^{text}" if text.strip() else text
