@@ -96,7 +96,7 @@ def grep(arguments: Json) -> Json:
     if isinstance(given.get("case_sensitive"), bool):
         given.setdefault("ignore_case", not given.pop("case_sensitive"))
     if isinstance(globs := given.get("include"), list):
-        given["include"] = "{" + ",".join(globs) + "}"
+        given["include"] = ",".join(globs)
     if "include" not in given and re.fullmatch(r"\w+", given.get("type", "")):
         given["include"] = f"type:{given.pop('type')}"
     return given

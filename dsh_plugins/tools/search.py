@@ -119,16 +119,24 @@ class Search:
         limit: int = 0,
     ) -> Annotated[ToolResult, "list[{path, line, text}]"]:
         """Search file contents with a ripgrep regular expression."""
-        from dsh_plugins.tools.search_patterns import file_flags, pattern_flags
+        from dsh_plugins.tools.search_patterns import file_flags, pattern_flags, with_alternatives
 
         flags = ["--line-number", "--with-filename", "--no-heading", "--no-context-separator"]
         flags += ["--max-columns=2000", "--max-columns-preview", f"--context={max(0, context)}"]
         flags += ["--crlf", "--ignore-case" if ignore_case else "--case-sensitive"]
-        flags += ["--no-ignore"] * include_ignored + ["--files-with-matches"] * files_only
-        flags += [f"--after-context={max(0, context, after)}", *file_flags(include)]
+        flags += ["--files-with-matches"] * files_only
+        selection = ["--no-ignore"] * include_ignored + file_flags(include)
+        flags += [f"--after-context={max(0, context, after)}", *selection]
         as_given = flags + pattern_flags(pattern, literal, multiline)
         as_text = [] if literal else flags + pattern_flags(pattern, True, False)
         found, note = await self._search(call, pattern, path, as_given, as_text)
+        if not (found.output or literal) and (either := with_alternatives(pattern)):
+            with suppress(ToolError):
+                again = flags + pattern_flags(either, False, multiline)
+                found = await self._ripgrep(call, again, path)
+                note = f"(No match for a literal |. As {either}:)\n" * bool(found.output)
+        if not found.output and include:
+            await self._require_files(call, selection, path)
         limit = min(limit, self.max_matches) if limit > 0 else self.max_matches
         if files_only:
             result = await self._listing(call, found, sorted(found.names()), limit)
@@ -136,6 +144,16 @@ class Search:
         else:
             result = await self._matches(call, found, limit)
         return result._replace(text=note + result.text)
+
+    async def _require_files(self, call: ToolCall, selection: list[str], path: str) -> None:
+        """Raise if no file was searched, since "No matches" would say that the text is absent."""
+        files = await self._ripgrep(call, ["--files", *selection], path, limit=0)
+        if files.complete and not files.output:
+            raise ToolError(
+                f"include matches no file, so nothing was searched. A glob with a slash starts in"
+                f" {files.folder}, and ignored files need include_ignored.",
+                "FS_NOT_FOUND",
+            )
 
     async def _search(
         self, call: ToolCall, pattern: str, path: str, flags: list[str], as_text: list[str]

@@ -9,6 +9,8 @@ _PIECE = re.compile(r"(?<![^/{,])\*\*(?:/|(?![^},]))|\*+|\[[!^]?\]?[^]]*\]|\\.|.
 _WILDCARD = re.compile(r"[*?\[{\\]")
 _CLASS_OR_ESCAPE = re.compile(r"\[\^?\]?(?:\\.|[^]\\])*+\]?|\\.|\n", re.DOTALL)
 _MAX_STARS = 8
+_IN_BRACKETS = re.compile(r"(?<!\\)(?:\[\[\.\.\.\w+\]\]|\[[\w.-]+\])")
+_BETWEEN_GLOBS = re.compile(r"(?:\s*[,|]\s*|\s+(?=[*!]))(?![^{]*\})(?![^[]*\])")
 
 
 class Glob(NamedTuple):
@@ -22,12 +24,24 @@ class Glob(NamedTuple):
 
 def parse_glob(pattern: str) -> Glob:
     """Parse a glob. One without a slash matches at any depth."""
-    pattern = pattern.removeprefix("./") + "**" * pattern.endswith("/")
+    pattern = _spelt_out(pattern)
     folder, slash, _ = _WILDCARD.split(pattern)[0].rpartition("/")
     rest = pattern[len(folder + slash) :] if "/" in pattern else f"**/{pattern}"
     name = rest.rpartition("/")[2]
     is_whole = name.count("{") == name.count("}") and name.count("[") == name.count("]")
     return Glob(folder or slash, _name_flags(name) if is_whole else [], _compiled(rest))
+
+
+def _spelt_out(glob: str) -> str:
+    """Let `src/` match what is in that folder, and `[id]` also a route's folder of that name."""
+
+    def either(brackets: re.Match[str]) -> str:
+        text = brackets[0]
+        name = text.replace("[", r"\[").replace("]", r"\]")
+        is_class = "[..." not in text and all(a <= b for a, b in re.findall(r"(\w)-(\w)", text))
+        return f"{{{text},{name}}}" if is_class else name
+
+    return _IN_BRACKETS.sub(either, glob.removeprefix("./")) + "**" * glob.endswith("/")
 
 
 def _name_flags(name: str) -> list[str]:
@@ -70,12 +84,22 @@ def pattern_flags(pattern: str, literal: bool, multiline: bool) -> list[str]:
     return [*flags, *["--multiline-dotall"] * multiline, f"--regexp={either_end}"]
 
 
+def with_alternatives(pattern: str) -> str | None:
+    r"""Rewrite the `a\|b` of GNU grep as `a|b`, unless the bars seem to be meant as text."""
+    parts = pattern.split(r"\|")
+    are_words = all(re.search(r"\w", p) and p == p.lstrip() and "|" not in p for p in parts)
+    return "|".join(parts) if len(parts) > 1 and are_words else None
+
+
 def file_flags(include: str) -> list[str]:
-    """Make the flags for a glob, or for one of ripgrep's types of file, such as `type:py`."""
-    glob = include.removeprefix("./")
-    if glob.startswith("type:"):
-        return [f"--type={glob.removeprefix('type:')}"]
-    if "," in glob and "{" not in glob:
-        glob = "{" + ",".join(part.strip() for part in glob.split(",")) + "}"
-    name = glob.removeprefix("**/")
-    return [f"--glob={glob}"] if re.search("^!|[/:]", name) else _name_flags(name)
+    """Make the flags for a list of globs, or for a type of file of ripgrep, such as `type:py`."""
+    if include.startswith("type:"):
+        return [f"--type={include.removeprefix('type:')}"]
+    globs = [glob for glob in _BETWEEN_GLOBS.split(include) if glob]
+    unwanted = [f"--glob={glob}" for glob in globs if glob[0] == "!"]
+    wanted = [_spelt_out(glob) for glob in globs if glob[0] != "!"]
+    names = [glob.removeprefix("**/") for glob in wanted]
+    if any(re.search("[/:]", name) for name in names):
+        return [*(f"--glob={glob}" for glob in wanted), *unwanted]
+    by_name = [*map(_name_flags, names)]
+    return [*(flag for flags in by_name if all(by_name) for flag in flags), *unwanted]

@@ -45,6 +45,8 @@ async def test_searches_honour_ignore_files_whatever_the_pattern(project, agent)
         ({"pattern": "call(\n  x", "literal": True}, [3, 4]),
         ({"pattern": r"x\n\)"}, [4, 5]),
         ({"pattern": r"a[^\n]b"}, [1, 2]),
+        ({"pattern": r"axb\|call"}, [2, 3]),
+        ({"pattern": r"axb \|\| call"}, []),
         ({"pattern": "a.b", "limit": 1}, [1]),
         (
             {"pattern": "A.B", "-i": True, "-n": True, "type": "py", "output_mode": "content"},
@@ -70,3 +72,28 @@ async def test_a_list_of_matching_files_leaves_out_those_that_a_rule_closes(dsh)
     async with dsh.agent() as agent:
         assert (await execute(agent, "grep", pattern="word", files_only=True)).text == "open/a"
         assert (await execute(agent, "read", file_path="a")).text.endswith("mean open/a?")
+
+
+async def test_include_takes_a_list_and_says_when_it_selects_nothing(project, agent):
+    search = {"pattern": "needle", "files_only": True}
+    for include, names in [
+        ("a.* *.ts", "a.js src/b.ts"),
+        ("*.{ts,tsx},a.js", "a.js src/b.ts"),
+        ("*.ts|c.js", "src/b.ts src/deep/c.js"),
+        (["*.ts", "src/deep/"], "src/b.ts src/deep/c.js"),
+        (["*.js", "!b.*"], "a.js src/deep/c.js"),
+    ]:
+        found = await execute(agent, "grep", include=include, **search)
+        assert found.text.split() == names.split()
+    found = await execute(agent, "grep", include="src/*.js", path="src", **search)
+    assert "nothing was searched" in found.text
+    assert (await execute(agent, "grep", pattern="absent", include="*.js")).text == "No matches."
+
+
+@pytest.mark.parametrize("route", ["[id]", "[user-id]", "[...all]", "[[...all]]"])
+async def test_a_glob_finds_routes_with_brackets_in_their_names(dsh, agent, route):
+    dsh.file(path := f"app/{route}/{route}.tsx", "needle\n")
+    assert (await execute(agent, "glob", pattern=path)).value == [path]
+    for include in (path, f"{route}.tsx"):
+        found = await execute(agent, "grep", pattern="needle", include=include, files_only=True)
+        assert found.text == path
