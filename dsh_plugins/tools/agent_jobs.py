@@ -14,7 +14,7 @@ from dsh_hookspecs.events import Event
 from dsh_hookspecs.execution import Fs
 from dsh_hookspecs.jobs import Job, JobStatus
 from dsh_plugins.kit import Agent, Context, Message, ToolError
-from dsh_plugins.kit.plain_output import plain_text
+from dsh_plugins.kit.plain_output import PlainOutput, plain_text
 from dsh_plugins.kit.processes import Capture
 from dsh_plugins.kit.redaction import redacted
 
@@ -38,6 +38,7 @@ class BackgroundJob:
         self.notice: Message | None = None
         self._agent, self._fs = agent, fs
         self._unread = Capture(fs, _MAX_UNREAD_BYTES, id)
+        self._plain = PlainOutput()  # or the frames of a progress bar would use up the room
         self._tail = ""
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._output_lock = trio.Lock()
@@ -47,7 +48,11 @@ class BackgroundJob:
         async with self._output_lock:  # keep whole characters, since a read may come next
             text = self._decoder.decode(data)
             self._tail = (self._tail + text[-_MAX_TAIL_CHARS:])[-_MAX_TAIL_CHARS:]
-            await self._unread.add(text.encode())
+            await self._keep(self._plain.feed(text.encode()))
+
+    async def _keep(self, output: bytes) -> None:
+        if output:
+            await self._unread.add(output)
 
     def tail(self) -> str:
         return self._tail
@@ -58,12 +63,13 @@ class BackgroundJob:
             with trio.move_on_after(wait):
                 await self.ended.wait()
             async with self._output_lock, self._unread as unread:
+                await self._keep(self._plain.finish())
                 self._unread = Capture(self._fs, _MAX_UNREAD_BYTES, self.id)
         finally:
             self.readers -= 1
         if self.notice:
             self._agent.inbox.discard(self.notice.id)
-        return plain_text(unread.text())
+        return unread.text()
 
     async def kill(self) -> None:
         if self.status == "running":
@@ -81,7 +87,8 @@ class BackgroundJob:
             status, self.outcome = "failed", describe(error)
         finally:
             with trio.CancelScope(shield=True):
-                await self._unread.aclose()
+                async with self._output_lock, self._unread:  # so no read misses the last lines
+                    await self._keep(self._plain.finish())
             self.status = status
             self.ended.set()
 

@@ -82,3 +82,10 @@ def test_a_job_ends_with_the_run_and_its_id_is_not_used_again(dsh):
     steps = call("bash", command="sleep 600", run_in_background=True), say("ok")
     assert dsh.turn(*steps).results == ["Started job bash-1."]
     assert dsh.turn(*steps, resume=True).results[-1] == "Started job bash-2."
+
+
+async def test_a_progress_bar_does_not_crowd_out_a_jobs_lines(agent):
+    frames = r"printf '\rstep %s' $(seq 9000); echo"
+    id = await start(agent, f"{frames}; echo warning; {frames}")
+    result = await execute(agent, "job_output", job_id=id, wait=True)
+    assert result.value["output"] == "step 9000\nwarning\nstep 9000\n"
