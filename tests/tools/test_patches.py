@@ -50,6 +50,7 @@ def applied(before, hunks):
         ("A\n f\n  x\nB\n g\n  x\n", "@@ B\n@@ f\n-  x\n+  y", "FS_EDIT_NOT_FOUND"),
         ("k:\n  a: 1\n", "@@\n  a: 1\n+  b: 2", "k:\n  a: 1\n  b: 2\n"),
         ("k:\n  a: 1\n  b: 2\n", "@@\n  a: 1\n-  b: 2\n+  b: 3", "k:\n  a: 1\n  b: 3\n"),
+        ("a\nb\n", "@@\n+import x\n@@\n-a\n+x.a", "FS_AMBIGUOUS_EDIT"),
         ("a\nb\n", "@@\n a\n@@\n+x", "a\nx\nb\n"),
         ("a\nb\n", "@@ -1,0 +2,1 @@\n+x", "FS_AMBIGUOUS_EDIT"),
         ("", "@@ -0,0 +1 @@\n+x", "x\n"),
@@ -446,3 +447,8 @@ def test_a_patch_that_only_had_files_left_to_delete_is_finished(dsh, tmp_path, r
 )
 def test_added_lines_get_the_files_tabs(hunk, expected):
     assert applied("f {\n\ta\n}", hunk) == expected
+
+
+def test_the_model_is_told_that_lines_without_context_were_appended():
+    after = patched(b"a\n", [patches.Hunk([], [], ["b"])])
+    assert after.data == b"a\nb\n" and "end of the file" in after.notes[0]

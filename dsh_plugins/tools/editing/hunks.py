@@ -30,6 +30,8 @@ def patched(data: bytes, hunks: Sequence[Hunk]) -> Edited:
     for number, hunk in enumerate(hunks, 1):
         try:
             encoding.require_same_encoding(data, "".join(hunk.new))
+            if _has_no_place(hunk) and any(later.old for later in hunks[number:]):
+                raise ToolError(f"nothing says where it goes. {_MORE_CONTEXT}", "FS_AMBIGUOUS_EDIT")
             candidates.append(_candidates(source, hunk))
         except ToolError as error:
             raise ToolError(f"hunk {number}: {error}", error.code) from None
@@ -47,6 +49,8 @@ def patched(data: bytes, hunks: Sequence[Hunk]) -> Edited:
             notes.append(loose_match_note(line))
         if missing := [anchor for anchor in hunk.anchors if not _lines_named(source, anchor)]:
             notes.append(f"{missing[0]!r} is not in the file. Its hunk went to line {line + 1}.")
+        if _has_no_place(hunk) and text:
+            notes.append("The lines that had no context went to the end of the file.")
         splices.append(Splice(start, end, "".join(f"{line}\n" for line in new)))
     if not lacks_last_break:
         return edited(data, text, splices, *notes)
@@ -54,6 +58,11 @@ def patched(data: bytes, hunks: Sequence[Hunk]) -> Edited:
     closed = encoding.spliced(data, [Splice(len(text), len(text), "\n")])
     result = edited(closed, source.text, splices, *notes)
     return result._replace(data=result.data.removesuffix(b"\n").removesuffix(b"\r"))
+
+
+def _has_no_place(hunk: Hunk) -> bool:
+    """Say whether a hunk only adds lines. As in Codex, the last of a file is then appended."""
+    return not (hunk.old or hunk.anchors or hunk.at_end)
 
 
 def _is_exact(source: Source, hunk: Hunk, line: int) -> bool:
