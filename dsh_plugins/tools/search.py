@@ -130,30 +130,32 @@ class Search:
         as_given = flags + pattern_flags(pattern, literal, multiline)
         as_text = [] if literal else flags + pattern_flags(pattern, True, False)
         found, note = await self._search(call, pattern, path, as_given, as_text)
-        if not (found.output or literal) and (either := with_alternatives(pattern)):
+        has_match = bool(found.output)
+        if not (has_match or literal) and (either := with_alternatives(pattern)):
             with suppress(ToolError):
                 again = flags + pattern_flags(either, False, multiline)
                 found = await self._ripgrep(call, again, path)
                 note = f"(No match for a literal |. As {either}:)\n" * bool(found.output)
         if not found.output and include:
-            await self._require_files(call, selection, path)
+            note = await self._note_if_no_file(call, selection, path)
         limit = min(limit, self.max_matches) if limit > 0 else self.max_matches
         if files_only:
             result = await self._listing(call, found, sorted(found.names()), limit)
             result = result._replace(value=[{"path": path} for path in result.value])
         else:
             result = await self._matches(call, found, limit)
-        return result._replace(text=note + result.text)
+        # A script does not read the note, so it gets no matches of another pattern than its own.
+        return result._replace(text=note + result.text, value=result.value if has_match else [])
 
-    async def _require_files(self, call: ToolCall, selection: list[str], path: str) -> None:
-        """Raise if no file was searched, since "No matches" would say that the text is absent."""
+    async def _note_if_no_file(self, call: ToolCall, selection: list[str], path: str) -> str:
+        """Say if no file was searched, since "No matches" would mean that the text is absent."""
         files = await self._ripgrep(call, ["--files", *selection], path, limit=0)
-        if files.complete and not files.output:
-            raise ToolError(
-                f"include matches no file, so nothing was searched. A glob with a slash starts in"
-                f" {files.folder}, and ignored files need include_ignored.",
-                "FS_NOT_FOUND",
-            )
+        if files.output or not files.complete:
+            return ""
+        return (
+            "(include matches no file, so nothing was searched. A glob with a slash starts in"
+            f" {files.folder}, and ignored files need include_ignored.)\n"
+        )
 
     async def _search(
         self, call: ToolCall, pattern: str, path: str, flags: list[str], as_text: list[str]

@@ -45,7 +45,6 @@ async def test_searches_honour_ignore_files_whatever_the_pattern(project, agent)
         ({"pattern": "call(\n  x", "literal": True}, [3, 4]),
         ({"pattern": r"x\n\)"}, [4, 5]),
         ({"pattern": r"a[^\n]b"}, [1, 2]),
-        ({"pattern": r"axb\|call"}, [2, 3]),
         ({"pattern": r"axb \|\| call"}, []),
         ({"pattern": "a.b", "limit": 1}, [1]),
         (
@@ -74,6 +73,11 @@ async def test_a_list_of_matching_files_leaves_out_those_that_a_rule_closes(dsh)
         assert (await execute(agent, "read", file_path="a")).text.endswith("mean open/a?")
 
 
+async def test_an_escaped_bar_shows_the_model_both_words_but_gives_a_script_neither(project, agent):
+    found = await execute(agent, "grep", pattern=r"absent\|needle")
+    assert "src/b.ts" in found.text and found.value == []
+
+
 async def test_include_takes_a_list_and_says_when_it_selects_nothing(project, agent):
     search = {"pattern": "needle", "files_only": True}
     for include, names in [
@@ -86,7 +90,7 @@ async def test_include_takes_a_list_and_says_when_it_selects_nothing(project, ag
         found = await execute(agent, "grep", include=include, **search)
         assert found.text.split() == names.split()
     found = await execute(agent, "grep", include="src/*.js", path="src", **search)
-    assert "nothing was searched" in found.text
+    assert "nothing was searched" in found.text and (found.error, found.value) == (None, [])
     assert (await execute(agent, "grep", pattern="absent", include="*.js")).text == "No matches."
 
 
