@@ -15,6 +15,7 @@ from dsh_hookspecs.subagents import Subagent, Subagents
 from dsh_plugins.bridges.hooks import responses, tool_shapes
 from dsh_plugins.bridges.hooks.config import Hook
 from dsh_plugins.bridges.hooks.dialects import CLAUDE, EVENTS, Dialect
+from dsh_plugins.bridges.hooks.matching import Condition
 from dsh_plugins.bridges.hooks.transcript import beside_log
 from dsh_plugins.kit import Agent, ToolCall, ToolResult
 from dsh_plugins.kit.lineage import ancestry
@@ -46,12 +47,18 @@ def applies(hook: Hook, fired: HookEvent) -> bool:
     names = tool_shapes.names(call.name, call.arguments, hook.dialect)
     if not hook.matcher.matches(names, call.name):
         return False
-    return hook.condition is None or hook.condition.holds(
-        [*tool_shapes.names(call.name, call.arguments, CLAUDE), call.name],
-        tool_shapes.claude_input(call),
-        call.agent.session.info.cwd,
-        call.agent.ctx.launch.env.get("HOME", ""),
-    )
+    return hook.condition is None or _meets(call, hook.condition)
+
+
+def _meets(call: ToolCall, condition: Condition) -> bool:
+    agent, input = call.agent, tool_shapes.claude_input(call)
+    names = [*tool_shapes.names(call.name, call.arguments, CLAUDE), call.name]
+    if path := input.get("file_path") or input.get("path"):
+        input["file_path"] = tool_shapes.absolute(str(path), call)
+    # A rule about the project's files also holds for their copies in a subagent's worktree.
+    folders = {agent.session.info.cwd, agent.ctx.require(SandboxPolicy).for_agent(agent).workspace}
+    home = agent.ctx.launch.env.get("HOME", "")
+    return any(condition.holds(names, input, folder, home) for folder in folders)
 
 
 def payload(fired: HookEvent, dialect: Dialect, transcript: str) -> Json:

@@ -56,18 +56,25 @@ class ToolEvents:
         return decision._replace(call=call)
 
     async def _answer(self, request: Request) -> Answer | None:
-        call = request.call
-        fired = HookEvent("PermissionRequest", call.agent, {"permission_suggestions": []}, call)
-        verdict = await self._bridge.fire_for_next_step(fired)
-        if verdict.blocks or verdict.halt:
-            self._notes(call)["blocked"] = True
-            return Answer("rejected", verdict.reason or verdict.halt or "")
-        if verdict.decision != "allow":
+        call, rewrite = request.call, None
+        is_allowed, fields = True, {"permission_suggestions": list[Json]()}
+        for part in _parts(call):
+            fired = HookEvent("PermissionRequest", call.agent, fields, part)
+            verdict = await self._bridge.fire_for_next_step(fired)
+            if verdict.blocks or verdict.halt:
+                self._notes(call)["blocked"] = True
+                return Answer("rejected", verdict.reason or verdict.halt or "")
+            is_allowed &= verdict.decision == "allow"
+            if part is call:
+                rewrite = verdict.updated_input
+            elif verdict.updated_input:  # one part cannot be rewritten, so the user decides
+                is_allowed &= tool_shapes.with_input(part, *verdict.updated_input) == part
+        if not is_allowed:
             name = tool_shapes.shape_of(call.name, call.arguments).name
             message = f"dsh needs your permission to use {name}"
             self._bridge.notify(call.agent, "permission_prompt", message)
             return None
-        self._notes(call)["rewrite"] = verdict.updated_input
+        self._notes(call)["rewrite"] = rewrite
         return Answer("once")
 
     async def _apply_rewrite(self, call: ToolCall, call_next: Next[Allow | Deny]) -> Allow | Deny:
@@ -136,10 +143,21 @@ class ToolEvents:
             state.blocks_in_a_row = 0
         if result.error == "TOOL_DENIED" and not notes.get("blocked"):
             fields = {"reason": result.text.removeprefix("Error: ")}
-            self._bridge.announce(HookEvent("PermissionDenied", call.agent, fields, call))
+            for part in _parts(call):
+                self._bridge.announce(HookEvent("PermissionDenied", call.agent, fields, part))
         if self._bridge.hooks(call.agent, "PostToolBatch"):
             fields = payloads.tool_fields(HookEvent("PostToolBatch", call.agent), call, CLAUDE)
             state.batch.append(fields | {"tool_response": result.text})
+
+
+def _parts(call: ToolCall) -> list[ToolCall]:
+    """Return the writes and edits that a call such as a patch amounts to, or else the call."""
+    tool = call.agent.ctx.tools.available(call.agent).get(call.name)
+    parts = []
+    if split := getattr(tool, "split", None):
+        with contextlib.suppress(ToolError):
+            parts = [call._replace(name=name, arguments=own) for name, own in split(call.arguments)]
+    return parts or [call]
 
 
 def _events_after(call: ToolCall, result: ToolResult, notes: Json) -> Sequence[HookEvent]:

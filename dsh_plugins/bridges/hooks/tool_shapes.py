@@ -25,7 +25,7 @@ def _same(*keys: str) -> dict[str, str]:
 
 
 _SHELL = _same("command", "description", "run_in_background") | {"timeout_ms": "timeout"}
-_AGENT = Shape("Agent", _same("prompt", "description", "model") | {"agent": "subagent_type"})
+_TASK = _same("prompt", "description", "run_in_background")
 SHAPES = {
     "bash": Shape("Bash", _SHELL),
     "terminal_send": Shape("Bash", {"text": "command"}),
@@ -40,8 +40,8 @@ SHAPES = {
     ),
     "web_fetch": Shape("WebFetch", _same("url")),
     "web_search": Shape("WebSearch", {"queries": "query"}),
-    "subagent": _AGENT,
-    "subagent_fork": _AGENT,
+    "subagent": Shape("Agent", _TASK | _same("model", "subagent_type")),
+    "subagent_fork": Shape("Agent", _TASK),
     "todo_write": Shape("TodoWrite", _same("todos")),
     "skill": Shape("Skill", {"name": "skill", "args": "args"}),
     "ask_user_question": Shape("AskUserQuestion"),
@@ -91,7 +91,7 @@ def claude_input(call: ToolCall) -> Json:
         shape.keys.get(key, key): value for key, value in call.arguments.items()
     }
     if "file_path" in shape.keys.values() and "file_path" in shown:
-        shown["file_path"] = _absolute(str(shown["file_path"]), call)
+        shown["file_path"] = absolute(str(shown["file_path"]), call)
     if shape.name == "WebSearch" and isinstance(shown.get("query"), list):
         shown["query"] = "\n".join(map(str, shown["query"]))
     if call.name == EDITOR:
@@ -137,7 +137,7 @@ def with_input(call: ToolCall, updated: Json, dialect: Dialect) -> ToolCall:
     return call._replace(arguments=arguments)
 
 
-def _absolute(path: str, call: ToolCall) -> str:
+def absolute(path: str, call: ToolCall) -> str:
     if path == "~" or path.startswith("~/"):
         path = call.agent.ctx.launch.env.get("HOME", "~") + path[1:]
     return posixpath.normpath(posixpath.join(call.agent.cwd, path))

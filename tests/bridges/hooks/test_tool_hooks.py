@@ -5,7 +5,7 @@ import pytest
 
 from dsh_hookspecs.approval import Answer
 from dsh_plugins.testing import call, say
-from support import SAMPLES, need
+from support import SAMPLES, git, need
 
 TOUCH = call("bash", command="touch ran")
 DONE = say("done")
@@ -295,3 +295,41 @@ def test_codex_sees_each_file_of_a_patch_that_was_typed_in_the_shell(dsh, hooks)
     dsh.turn(call("bash", command=f"apply_patch <<'EOF'\n{both}EOF"), DONE)
     seen = [payload["tool_input"] for payload in hooks.seen("PreToolUse")]
     assert seen == [{"command": one.format(name)} for name in "ab"]
+
+
+def test_a_condition_on_a_path_holds_in_a_worktree_and_for_a_relative_search(dsh, hooks):
+    dsh.file("migrations/a.sql", "old")
+    for command in (["init"], ["add", "."], ["commit", "-m", "first"]):
+        git(dsh.workspace, *command)
+    for rule in ("Edit(migrations/**)", "Read(migrations/**)"):
+        hooks.add("PreToolUse", "echo no >&2; exit 2", **{"if": rule})
+    write = call("write", file_path="migrations/b.sql", content="new")
+    search = call("grep", pattern="old", path="migrations")
+    turn = dsh.turn(call("subagent", prompt="Work.", worktree=True), write, DONE, search, DONE)
+    assert [*dsh.requests[2].tool_results(), turn.results[1]] == ["Error: denied: no"] * 2
+
+
+@pytest.mark.parametrize("tool", ["subagent", "subagent_fork"])
+def test_a_new_input_for_a_subagent_is_used(dsh, hooks, tool):
+    new = {"prompt": "Be brief.", "subagent_type": "fork", "run_in_background": False}
+    hooks.answer("PreToolUse", matcher="Agent", updatedInput=new)
+    turn = dsh.turn(call(tool, prompt="Work.", run_in_background=True), say("brief"), DONE)
+    assert turn.results == ["agent-1 answers:\nbrief"]
+    assert b"Be brief." in dsh.requests[1].body and b"Do the work." in dsh.requests[1].body
+
+
+@pytest.mark.parametrize(
+    ("allowed", "denied", "result"),
+    [("*.py", "c.py", "Created"), ("a.py", "c.py", "nobody is there"), ("a.py", "b.py", "not b")],
+)
+def test_a_hook_answers_for_each_file_of_a_patch(dsh, hooks, allowed, denied, result):
+    for name, decision in ((allowed, "allow"), (denied, "deny")):
+        answer = {"hookSpecificOutput": {"decision": {"behavior": decision, "message": "not b"}}}
+        rule = {"if": f"Edit({name})"}
+        hooks.add("PermissionRequest", f"echo '{json.dumps(answer)}'", "Edit|Write", **rule)
+    hooks.record("PermissionDenied", matcher="Write")
+    patch = "*** Begin Patch\n*** Add File: a.py\n+1\n*** Add File: b.py\n+2\n*** End Patch\n"
+    assert result in dsh.turn(call("apply_patch", patch=patch), DONE, plugins=[asking]).results[0]
+    assert (
+        len(dsh.events("hook/invoked")) == {"Created": 2, "nobody is there": 3, "not b": 2}[result]
+    )
