@@ -206,10 +206,10 @@ class TokenMeter(Service):
             if account:
                 self._admit(request, account)
             request = request._replace(output_limit=self._output_limit(request, room, account))
-            return await self._count(request, known + estimated, on_deltas, call_next)
+            return await self._count(request, known, estimated, on_deltas, call_next)
 
     async def _count(
-        self, request: Request, prompt: int, on_deltas: OnDeltas, call_next: Next[Reply]
+        self, request: Request, known: int, new: int, on_deltas: OnDeltas, call_next: Next[Reply]
     ) -> Reply:
         session, model = request.session, request.header.config.name
         account = self._accounts.get(session)
@@ -219,19 +219,24 @@ class TokenMeter(Service):
             written.extend(len(delta.text) for delta in deltas)
             on_deltas(deltas)
 
+        def estimate(output: int) -> Usage:
+            """A provider that caches still has the start of the prompt, which it counted before."""
+            so_far = self.session(session).usage
+            caches = so_far.cached_tokens or so_far.cache_write_tokens
+            return Usage(known + new, output, cached_tokens=known if caches else 0)
+
         try:
             reply = await call_next(request=request, on_deltas=watch)
         except (ModelError, trio.Cancelled) as error:
             if written or getattr(error, "code", "") in ("EMPTY_RESPONSE", "REFUSED"):
-                self._charge_and_log(session, model, Usage(prompt, sum(written) // 4))
+                self._charge_and_log(session, model, estimate(sum(written) // 4))
             raise
         if (usage := reply.usage) and any(usage):
             if reply.cost is None:
                 reply = reply._replace(cost=self.cost(model, usage))
             _charge(account, Spend(usage, reply.cost, 1))
         else:
-            usage = Usage(prompt, sizes.message_tokens(reply.message))
-            self._charge_and_log(session, model, usage)
+            self._charge_and_log(session, model, estimate(sizes.message_tokens(reply.message)))
             reply = reply._replace(usage=None)
         is_cut = request.purpose == "step" and reply.finish == "max-tokens"
         if is_cut and account and (end := account.exceeded(new_step=False)):

@@ -148,6 +148,14 @@ def test_attempts_that_break_off_or_report_nothing_count_too(dsh, priced):
     assert (turn.end.kind, len(dsh.requests)) == ("limit", 2)
 
 
+@pytest.mark.parametrize(("cached", "dollars"), [(90_000, 0.1), (0, 1.0)])
+def test_an_attempt_that_breaks_off_is_priced_with_the_cache(dsh, priced, cached, dollars):
+    long = Reply(calls=[("echo", {"text": "x"})], usage=(100_000, 9, cached))
+    cut = say("word " * 9, pieces=9, cut_after=5, headers={"retry-after": "0"})
+    (estimate,) = logged(dsh.turn(long, cut, say("ok"), plugins=[echo]), "llm/estimated")
+    assert estimate["cost"] == pytest.approx(dollars, abs=0.01)
+
+
 @pytest.mark.parametrize(
     ("limit", "most"), [({"max_tokens": 500}, 500), ({"max_cost": 0.03125}, 313)]
 )
