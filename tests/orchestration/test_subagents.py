@@ -6,6 +6,7 @@ import pytest
 import trio
 import trio.testing
 
+from dsh_hookspecs.agents import AgentOptions
 from dsh_hookspecs.subagents import Outcome, Role
 from dsh_plugins.kit import TurnEnd
 from dsh_plugins.testing import Reply, call, execute, fail, say
@@ -275,3 +276,66 @@ async def test_children_keep_their_ids_over_a_reload(dsh):
         assert (await agent.ctx.get("loader").reload()).changed == ["subagent"]
         assert "agent-2 answers" in (await execute(agent, "subagent", prompt="Second")).text
         assert "agent-1 [idle] First" in (await execute(agent, "list_agents")).text
+
+
+@pytest.mark.parametrize("ending", ["close", "interrupt", "answer"])
+async def test_a_resumed_parent_hears_once_what_became_of_a_child(dsh, cast, ending):
+    kid, top = cast.gate(say("found it")), cast.gate()
+    cast(TOP=[background(), top], KID=[kid])
+    async with dsh.agent() as agent:
+        agent.followup("TOP")
+        await kid.wait()
+        await top.wait()
+        if ending == "interrupt":
+            agent.cancel()
+            await agent.idle()
+        elif ending == "answer":  # while the parent is busy with a request
+            kid.open()
+            await agent.ctx.get("subagents").children(agent)[0].stopped()
+    cast(NEXT=[say("one"), say("two")])
+    told = b"found it" if ending == "answer" else b"did not finish: it was interrupted"
+    for _ in range(2):
+        async with dsh.agent(resume=True) as agent:
+            await agent.run("NEXT")
+        assert cast.requests["NEXT"][-1].body.count(told) == 1
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+async def test_a_rewind_stops_a_child_and_leaves_no_word_of_it(dsh, cast, interrupted):
+    gate = cast.gate(call("write", file_path="late", content="1"))
+    cast(TOP=[background(), gate.after(say("waiting"))], KID=[gate, say("done")], NEXT=[say("ok")])
+    async with dsh.agent() as agent:
+        agent.followup("TOP")
+        await gate.wait()
+        while agent.status == "running":
+            await trio.sleep(0.01)
+        if interrupted:
+            agent.cancel()
+            await agent.idle()
+        await agent.ctx.get("checkpoints").rewind(agent.session, 1)
+        gate.open()
+        await agent.idle()
+        assert not (dsh.workspace / "late").exists()
+        await agent.run("NEXT")
+    assert b"agent-1" not in cast.requests["NEXT"][0].body
+
+
+async def test_a_child_works_on_through_a_refused_prompt_and_a_fork(dsh, cast):
+    refusal = {"type": "command", "command": "! grep -q SECRET || exit 2"}
+    hooks = {"hooks": {"UserPromptSubmit": [{"hooks": [refusal]}]}}
+    dsh.file(dsh.home / "hooks.json", json.dumps(hooks))
+    gate = cast.gate(say("found it"))
+    cast(TOP=[background(), gate.after(say("waiting")), say("done")], KID=[gate], COPY=[say("ok")])
+    async with dsh.agent() as agent:
+        agent.followup("TOP")
+        await gate.wait()
+        agent.followup("SECRET")
+        while agent.status == "running":
+            await trio.sleep(0.01)
+        fork = agent.ctx.get("session_query").fork(agent.id)
+        gate.open()
+        await agent.idle()
+    assert cast.heard("TOP").endswith("found it")
+    async with dsh.boot() as ctx:
+        await (await ctx.agents.start(AgentOptions(session_id=fork.id, resume=True))).run("COPY")
+    assert b"agent-1 belongs to the session" in cast.requests["COPY"][0].body

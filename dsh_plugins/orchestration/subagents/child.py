@@ -33,6 +33,8 @@ class Child:
         self.agent: Agent | None = None
         self.in_background = False
         self.worktree_name: str | None = None
+        self.asked_at = 0
+        """The place in its parent's log at which it was last given work."""
         self._family = family
         self._worktree: Worktree | None = None
         self._unread: list[str] = []
@@ -85,6 +87,12 @@ class Child:
             text = f"{text[:_MAX_ANSWER_CHARACTERS]}\n[The rest is cut. Ask it for what you need.]"
         return f"{text}\n[{self._worktree.note}]" if self._worktree else text
 
+    def tell(self, text: str, *, wake: bool = False) -> None:
+        """Give its parent a message for the next step."""
+        self.parent.inbox.put("next-step", Message.user(text, "subagent"))
+        if wake:
+            self.parent.wake()
+
     def log_end(self, outcome: Outcome) -> None:
         self.parent.session.log(
             events.SubagentEnded(
@@ -102,19 +110,20 @@ class Child:
 
     def _begin(self, prompt: str) -> trio.CancelScope:
         self._unread, self._tell_parent = [prompt], True
+        self.asked_at = self.parent.session.events[-1].seq if self.parent.session.events else 0
         self._family.running.add(self)
         self._work_scope = trio.CancelScope()
         return self._work_scope
 
     async def _work_and_tell(self, scope: trio.CancelScope, release: Undo) -> None:
+        outcome, wakes = _INTERRUPTED, False
         try:
-            message = Message.user(self.account(await self._work(scope)), "subagent")
-            with contextlib.suppress(DshError):  # the parent may have been closed
-                if not scope.cancel_called:
-                    self.parent.steer(message)
-                elif self._tell_parent:
-                    self.parent.inject(message)
+            outcome = await self._work(scope)
+            wakes = not scope.cancel_called
         finally:
+            with contextlib.suppress(DshError):  # the parent's log may have been closed
+                if self._tell_parent:  # even if it is closing, so that a resume finds the message
+                    self.tell(self.account(outcome), wake=wakes)
             release()
 
     async def _work(self, scope: trio.CancelScope) -> Outcome:

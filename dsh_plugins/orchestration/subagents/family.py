@@ -11,6 +11,7 @@ from dsh_hookspecs.events import Event
 from dsh_hookspecs.subagents import Outcome, Role
 from dsh_plugins.kit import Agent, Message, ToolError, ToolResult, TurnEnd
 from dsh_plugins.kit.lineage import ancestry
+from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.kit.schemas import Schema
 from dsh_plugins.orchestration.subagents.child import Child
 
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from dsh_plugins.orchestration.subagents.service import Delegation
 
 _LOST = Outcome(TurnEnd("interrupted", "the harness stopped while it worked.", "INTERRUPTED"))
+_INHERITED = (
+    "belongs to the session that this one was forked from, so its answer will not come here."
+)
 _MAX_LABEL = 80
 
 
@@ -35,6 +39,7 @@ class Family:
         service.families[parent] = self
         self.ctx.on_unload(lambda: service.families.pop(parent))
         self.ctx.on("session/event", self._stop_with_the_turn)
+        self.ctx.on("session/event", self._follow_rewind)
         self.ctx.on("agent/disposed", self._end_all)
         if parent.session.last(events.SubagentStarted):
             self._recall()
@@ -90,19 +95,45 @@ class Family:
             if start := event.read(events.SubagentStarted):
                 child = Child(self, start.id, start.label, Role(**start.role))
                 child.session_id, child.worktree_name = start.session_id, start.worktree
+                child.asked_at = event.seq
                 self.children[child.id] = unfinished[child.id] = child
                 number = int(child.id.replace("-", ".").rpartition(".")[2])
                 self._last_number = max(self._last_number, number)
             elif (end := event.read(events.SubagentEnded)) and end.id in unfinished:
                 unfinished.pop(end.id).session_id = end.session_id
+        self._restore_unheard()
         for child in unfinished.values():
             child.log_end(_LOST)
-            self.parent.inject(Message.user(child.account(_LOST), "subagent"))
+            is_inherited = child.asked_at < self.parent.session.info.seed_length
+            child.tell(f"{child.id} {_INHERITED}" if is_inherited else child.account(_LOST))
+
+    def _restore_unheard(self) -> None:
+        """Make the inbox hold just those messages of subagents that the parent has yet to see."""
+        inbox, unheard = self.parent.inbox, dict[str, Message]()
+        for event in standing(self.parent.session.events):
+            if change := event.read(events.InboxChanged):
+                unheard |= {m.id: m for m in change.inserted if m.source == "subagent"}
+            elif unheard and (added := event.read(events.UserMessage)):
+                unheard.pop(added.message.id, None)
+        for message in inbox.pending("next-step"):
+            if message.source == "subagent" and not unheard.pop(message.id, None):
+                inbox.discard(message.id)
+        for message in unheard.values():
+            inbox.put("next-step", message)
+
+    def _follow_rewind(self, event: Event) -> None:
+        """Stop the subagents, whose files have gone back, and keep word of them in step."""
+        if rewind := event.read(events.Rewound):
+            for child in self.children.values():
+                child.interrupt(tell_parent=child.asked_at < rewind.before)
+            self._restore_unheard()
 
     def _stop_with_the_turn(self, event: Event) -> None:
         """Stop the subagents after a failed turn, so that no answer wakes the parent again."""
         ended = event.read(events.TurnEnded)
-        if ended and ended.reason.kind not in ("completed", "aborted"):
+        if not ended or ended.reason.code == "PROMPT_BLOCKED":  # a refused prompt is no failure
+            return
+        if ended.reason.kind not in ("completed", "aborted"):
             self._interrupt_all()
 
     def _interrupt_all(self) -> None:
