@@ -17,6 +17,7 @@ from dsh_plugins.sessions.reading import arguments_text, retitled
 
 _SHORT_LINES = 6
 _SHORT_WIDTH = 160
+_STREAM_ENDS = (events.AssistantMessage.type, events.RequestFailed.type, events.StepEnded.type)
 
 
 class _Passage(NamedTuple):
@@ -34,6 +35,25 @@ def export(sessions: Sessions, info: SessionInfo, log: Iterable[events.Event], f
     if format not in ("markdown", "html"):
         raise SessionError(f"{format!r} is not markdown, jsonl or html.", "INVALID_ARGS")
     return (_markdown if format == "markdown" else _html)(*_read(sessions, info, log))
+
+
+def with_whole_streams(log: Iterable[events.Event]) -> list[events.Event]:
+    """Move each reply's pieces into its first chunk, since a secret in pieces cannot be masked."""
+    whole, stream = list[events.Event](), list[list[str]]()
+    for event in log:
+        if chunk := event.read(events.ReplyChunk):
+            is_first = not stream or any(kind == "restart" for kind, _ in chunk.deltas)
+            stream = [] if is_first else stream
+            event = event._replace(data={"deltas": stream if is_first else []})
+            for kind, text in chunk.deltas:
+                if stream and stream[-1][0] == kind:
+                    stream[-1][1] += text
+                else:
+                    stream.append([kind, text])
+        elif event.type in _STREAM_ENDS:
+            stream = []
+        whole.append(event)
+    return whole
 
 
 def plain_text(sessions: Sessions, info: SessionInfo, full: bool) -> str:

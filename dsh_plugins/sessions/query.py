@@ -96,12 +96,13 @@ class Query:
     async def export(self, id: str, format: str) -> str:
         from dsh_plugins.kit.project_secrets import ProjectSecrets
         from dsh_plugins.kit.redaction import redacted
-        from dsh_plugins.sessions.export import export
+        from dsh_plugins.sessions.export import export, with_whole_streams
 
         def text() -> str:
             info, launch = self._store.find(id), self._ctx.launch
             secrets = ProjectSecrets(info.cwd, str(launch.cwd), launch.env)
-            masked = (e._replace(data=secrets.masked(e.data)) for e in self._store.read(info))
+            log = with_whole_streams(self._store.read(info))
+            masked = (event._replace(data=secrets.masked(event.data)) for event in log)
             return export(self._store, info, masked, format)
 
         return redacted(self._ctx, await trio.to_thread.run_sync(text))

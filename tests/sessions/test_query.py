@@ -234,6 +234,6 @@ def test_an_export_masks_a_secret_however_it_is_escaped_and_wherever_the_session
     dsh.file(".env", f"DB_PASSWORD='{secret}'\n")
     dsh.workspace = dsh.file("src/a", "").parent
     use = call("write", file_path="b", content=secret)
-    dsh.turn(use, say(f"It is {secret}."), task=f"Why is {secret} refused?")
+    dsh.turn(use, say(f"It is {secret}.", pieces=4, pace=0.02), task=f"Why is {secret} refused?")
     exported = session("export", "--format", format).out
-    assert "MADE" not in exported and exported.count("MASKED") >= 3
+    assert "MAD" not in exported and "9#m" not in exported and exported.count("MASKED") >= 3

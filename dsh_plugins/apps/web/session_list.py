@@ -194,7 +194,8 @@ class SessionList:
         content: bytes | str
         if format == "zip":
             family = await self._with_subagents(info)
-            content = await trio.to_thread.run_sync(_zipped, self.session_views.sessions, family)
+            logs = {each: await self.session_query.export(each.id, "jsonl") for each in family}
+            content = await trio.to_thread.run_sync(_zipped, self.session_views.sessions, logs)
         else:
             content = await self.session_query.export(info.id, format)
         name = f"{info.id}.{EXPORT_SUFFIXES[format]}"
@@ -219,17 +220,19 @@ class SessionList:
         return waiting
 
 
-def _zipped(sessions: Sessions, family: list[SessionInfo]) -> bytes:
+def _zipped(sessions: Sessions, logs: dict[SessionInfo, str]) -> bytes:
     import zipfile
 
-    files = {f"{info.id}/{info.path.name}": info.path for info in family}
-    for info in family:
+    files: dict[str, Path] = {}
+    for info in logs:
         saved = (event.read(events.UploadsSaved) for event in sessions.read(info))
         named = {Path(folder) for each in saved if each for folder in each.folders}
         for folder in {uploads_folder(info), *named}:
             if folder.is_relative_to(info.path.parents[2]):
                 files |= {str(p.relative_to(folder.parents[1])): p for p in folder.glob("*/*")}
     with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for info, text in logs.items():
+            archive.writestr(f"{info.id}/{info.path.name}", text)
         for name, path in files.items():
             archive.write(path, name)
     return buffer.getvalue()
