@@ -9,6 +9,7 @@ from dsh_core.files import parse_yaml
 from dsh_hookspecs.errors import ConfigError
 from dsh_plugins.apps.web.settings.shared_file import with_value
 from dsh_plugins.testing import say
+from support import wait_until
 from web_support import Site, confirm, follow, open_page, press, send, turns
 
 REFUSED_VALUES = [
@@ -135,3 +136,28 @@ def test_a_value_joins_settings_as_people_save_them(before):
 def test_settings_that_share_an_anchor_are_left_alone():
     with pytest.raises(ConfigError, match=r"Set a\.b there"):
         with_value("a: &both\n  b: 1\nz: *both\n", ["a", "b"], 2, "settings.yaml")
+
+
+@pytest.mark.parametrize("indent", ["", "  "])
+def test_the_items_that_stay_in_a_list_keep_their_lines(indent):
+    lines = ["# small", "- id: a", "  size: 1  # measured", "# old", "- b", "- c  # mine"]
+    before = "list:  # all\n" + "".join(f"{indent}{line}\n" for line in lines) + "z: 1\n"
+    after = with_value(before, ["list"], ["c", {"id": "a", "size": 1}, {"id": "d"}], "")
+    kept = [indent + line for line in (lines[5], *lines[:3], "- {id: d}")]
+    assert after.splitlines() == ["list:  # all", *kept, "z: 1"]
+
+
+@pytest.mark.slow
+def test_editing_a_provider_keeps_what_was_changed_by_hand_meanwhile(browser, tmp_path):
+    with Site(tmp_path) as site:
+        entry = f"api: openai-completions, baseURL: '{site.model.url}/old', models: [a]"
+        settings = site.settings(f"llm-pi-ai: {{providers: {{gw: {{{entry}}}}}}}")
+        with site.serve(), open_page(browser, site) as page, site.client() as client:
+            page.goto(f"{site.url}/settings/models")
+            page.locator("[data-provider=gw]").get_by_label("Edit", exact=True).click()
+            page.get_by_role("dialog").get_by_label("Models").fill("a b")
+            settings.write_text(settings.read_text().replace("/old", "/new"))
+            wait_until(lambda: "/new" in client.get("/api/providers").text)
+            confirm(page, "Save")
+    saved = parse_yaml(settings.read_text(), "").value["llm-pi-ai"]["providers"]["gw"]
+    assert (saved["baseURL"], saved["models"]) == (f"{site.model.url}/new", ["a", {"id": "b"}])

@@ -104,24 +104,31 @@ class Settings:
 
     @route("POST /providers")
     async def _save_provider(
-        self, id: str, api: str, url: str, models: list[str], key: str = "", new: bool = False
+        self,
+        id: str,
+        api: str | None = None,
+        url: str | None = None,
+        models: list[str] | None = None,
+        key: str = "",
+        new: bool = False,
     ) -> Json:
+        """Save the given fields. A page leaves out the others, which may have changed elsewhere."""
         key = key.strip()
         if not re.fullmatch(r"[a-z][a-z0-9-]*", id):
             raise ConfigError(
                 "a provider's name may have only lowercase letters, digits and hyphens."
             )
         old = self._own_providers().get(id) or {}
-        known = {model["id"]: model for model in old.get("models", ()) if isinstance(model, dict)}
-        entries = [known.get(model, {"id": model}) for model in models]
-        provider = {"api": api, "baseURL": url, "models": entries}
+        known = {m["id"] if isinstance(m, dict) else m: m for m in old.get("models") or ()}
+        entries = models and [known.get(model, {"id": model}) for model in models]
+        given = {"api": api, "baseURL": url, "models": entries}
+        provider: Json = {field: value for field, value in given.items() if value is not None}
         present = self.llm.providers().get(id)
         if present and new:
             raise ConfigError(f"there is a provider {id!r} already. Edit that, or rename this one.")
         shown = self._describe(present) if present else {}
-        # Only what was changed is saved: the rest may hold a secret, or follow a preset.
-        same = api == shown.get("api"), url == shown.get("url"), models == shown.get("models")
-        provider = {k: v for (k, v), kept in zip(provider.items(), same, strict=True) if not kept}
+        if url and without_secrets("x", secret=True) in url:
+            raise ConfigError("the address has a hidden secret in it. Type that in again.")
         name = shown.get("key") or ""
         if key and (not name or shown["keySource"] == "environment"):
             name = provider["apiKeyEnv"] = self._unused_name(id)

@@ -17,10 +17,10 @@ class _OneLine(yaml.SafeDumper):
         return '"' if self.analysis and self.analysis.multiline else style
 
 
-def one_line(mapping: dict[str, Any]) -> str:
-    """Write a mapping as YAML on one line, in braces."""
+def one_line(value: dict[str, Any] | list[Any]) -> str:
+    """Write a mapping or a list as YAML on one line, in braces or brackets."""
     options: dict[str, Any] = {"sort_keys": False, "width": 2**30, "allow_unicode": True}
-    text: str = yaml.dump(mapping, Dumper=_OneLine, default_flow_style=True, **options)
+    text: str = yaml.dump(value, Dumper=_OneLine, default_flow_style=True, **options)
     return text.strip()
 
 
@@ -73,11 +73,31 @@ def _edit(
     if keys[1:] and wanted[name] and isinstance(value, yaml.MappingNode) and not value.flow_style:
         _edit(lines, value, wanted[name], keys[1:])
         return
+    if (items := wanted.get(name)) and isinstance(items, list) and _is_block_list(value):
+        _edit_list(lines, value, items, key.start_mark.line + 1)
+        return
     first, last = key.start_mark.line, _last_line(value)
     is_on_one_line = first == last == value.end_mark.line
     comment = lines[last][value.end_mark.column :] if is_on_one_line else ""
     entry = [indent + _entry(name, wanted[name]) + comment] if name in wanted else []
     lines[first : last + 1] = entry
+
+
+def _is_block_list(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.SequenceNode) and not node.flow_style
+
+
+def _edit_list(lines: list[str], node: yaml.Node, wanted: list[Any], first: int) -> None:
+    """Rewrite a list. An item that stays keeps its lines, with the comments above it."""
+    old, end = [], first
+    for item in node.value:
+        start, end = end, _last_line(item) + 1
+        old.append((parse_yaml("\n".join([*lines[start:end], ""]), "").value, lines[start:end]))
+    indent, new = " " * node.start_mark.column, []
+    for item in wanted:
+        added = [f"{indent}- {one_line([item])[1:-1]}"]
+        new += next((own for value, own in old if value == [item]), added)
+    lines[first:end] = new
 
 
 def _entry(key: str, value: Any) -> str:

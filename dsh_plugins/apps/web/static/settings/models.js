@@ -52,8 +52,11 @@ function editProvider(provider, done) {
     button(t("Fetch the list from the provider"), fetchModels),
   ];
   const submit = async () => {
-    const ids = models.value.split(/\s+/).filter(Boolean);
-    await post("/providers", { ...typed(), new: !provider, models: ids });
+    const body = { ...typed(), new: !provider, models: models.value.split(/\s+/).filter(Boolean) };
+    // What was left alone may hide a secret, follow a preset, or have been changed elsewhere.
+    for (const name of provider ? ["url", "api", "models"] : [])
+      if (String(body[name]) === String(provider[name])) delete body[name];
+    await post("/providers", body);
     await done();
   };
   dialog({ title: provider?.name ?? t("Add a provider"), content, action: t("Save"), submit });
@@ -61,6 +64,8 @@ function editProvider(provider, done) {
 
 function providerRow(provider, done) {
   const { id, name, url, key, keySource, keyStored, keyOptional, own } = provider;
+  const edit = async () =>
+    editProvider((await get("/providers")).find((now) => now.id === id) ?? provider, done);
   const setKey = () => {
     const input = secretInput(true);
     const content = field(key, input, t("Kept on this computer, out of the agent's reach."));
@@ -92,7 +97,7 @@ function providerRow(provider, done) {
     ".setting",
     { "data-provider": id },
     named(name, state, h("small.clip", `${url} · ${models}`)),
-    iconButton("edit", t("Edit"), () => editProvider(provider, done)),
+    iconButton("edit", t("Edit"), edit),
     own && iconButton("trash", t("Remove"), remove),
     key && keySource !== "environment" && button(t("Key"), keyStored ? keyMenu : setKey),
   );

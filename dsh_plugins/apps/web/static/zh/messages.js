@@ -114,6 +114,8 @@ export default {
   "Copy it again.": "请重新复制。",
   "a provider's name may have only lowercase letters, digits and hyphens.":
     "提供商名称只能包含小写字母、数字和连字符。",
+  "the address has a hidden secret in it.": "地址中含有已隐藏的密钥。",
+  "Type that in again.": "请重新输入该密钥。",
   "there is a provider {name} already.": "已有名为 {name} 的提供商。",
   "Edit that, or rename this one.": "请编辑它，或换一个名称。",
   "a mode's name may have only lowercase letters, digits and hyphens.":
