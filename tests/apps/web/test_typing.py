@@ -1,12 +1,13 @@
 """What the user types reaches its place once, whole and in order, in Chromium."""
 
+import json
 import re
 
 import pytest
 from playwright.sync_api import expect
 
 from dsh_plugins.testing import call, say
-from web_support import Site, escalated, follow, message_box, open_page, press, send, turns
+from web_support import Site, attach, escalated, follow, message_box, open_page, press, send, turns
 
 pytestmark = pytest.mark.slow
 COPY_CELLS = """async () => {
@@ -123,3 +124,22 @@ def test_a_refused_first_message_leaves_no_session(site, page):
     expect(page.locator(".toast")).to_contain_text("no session")
     expect(message_box(page)).to_have_value("Compare this with @session:absent please.")
     assert set(site.logs) == set(logs)
+
+
+def test_a_message_that_a_hook_refuses_comes_back_once(browser, tmp_path):
+    refusal = {"type": "command", "command": "! grep -q password || exit 2"}
+    with Site(tmp_path) as site:
+        hooks = {"hooks": {"UserPromptSubmit": [{"hooks": [refusal]}]}}
+        site.file(site.home / "hooks.json", json.dumps(hooks))
+        with site.serve(), open_page(browser, site) as page:
+            attach(page, "notes.txt", b"Notes.")
+            send(page, "My password fails.")
+            turns(page, 1)
+            expect(message_box(page)).to_have_value("My password fails.")
+            expect(page.locator(".attachments .attachment")).to_have_count(1)
+            message_box(page).press("Enter")
+            turns(page, 2)
+            follow(page, "Trajectory")
+            follow(page, "Chat")
+            expect(message_box(page)).to_have_value("My password fails.")
+            expect(page.locator(".attachments .attachment")).to_have_text(["notes.txt"])

@@ -18,16 +18,19 @@ from dsh_hookspecs.models import Models
 from dsh_hookspecs.orchestration import Goals, Plan
 from dsh_hookspecs.schedules import Schedules
 from dsh_hookspecs.session_query import Checkpoints, SessionQuery
+from dsh_hookspecs.sessions import Session
 from dsh_hookspecs.subagents import Subagents
 from dsh_hookspecs.web import Web
 from dsh_plugins.apps.attachments import check_model
 from dsh_plugins.apps.web.chat import uploads
 from dsh_plugins.apps.web.chat.mentions import mentioned_sessions
+from dsh_plugins.apps.web.chat.refusals import refused_messages
 from dsh_plugins.apps.web.records.captions import split_attachments
 from dsh_plugins.apps.web.server.exchange import add_routes, route
 from dsh_plugins.apps.web.session_views import Pickers, SessionViews
-from dsh_plugins.kit import Agent, Context, Message, inject, plugin
+from dsh_plugins.kit import Agent, Context, Message, hookimpl, inject, plugin
 from dsh_plugins.kit.slash_commands import split_command
+
 
 _ADVICE_TO_FORCE = re.compile(r" \(force it[^)]*\)$")
 """The page has no way to take back a change that is not the agent's."""
@@ -40,7 +43,16 @@ class Actions:
     session_views: SessionViews = inject()
 
     def apply(self, ctx: Context) -> None:
+        self._refused: dict[str | None, list[Json]] = {}
+        self.web.publish("session/refused", lambda page: self._refused.pop(page.session, None))
         add_routes(self.web, self)
+
+    @hookimpl
+    def session_event(self, event: events.Event, session: Session) -> None:
+        """Hand a refused prompt back to one page, since the chat does not show it."""
+        if (ended := event.read(events.TurnEnded)) and ended.reason.code == "PROMPT_BLOCKED":
+            draft = _as_draft(refused_messages(session), session) | {"seq": event.seq}
+            self._refused.setdefault(session.id, []).append(draft)
 
     async def _agent(self, id: str) -> Agent:
         return (await self.session_views.resume(id)).agent
@@ -134,10 +146,7 @@ class Actions:
             rewound = await checkpoints.rewind(session, turn, force=force, keep=keep)
         else:
             rewound = await checkpoints.undo(session, force=force, keep=keep)
-        message = {
-            "text": "\n\n".join(split_attachments(item.message)[0] for item in said),
-            "files": [file for item in said for file in uploads.files_of(item.message, session)],
-        }
+        message = _as_draft([item.message for item in said], session)
         return {"restored": rewound.restored, "keptIn": rewound.kept_in, "message": message}
 
     @route("POST /sessions/{id}/rating")
@@ -220,6 +229,13 @@ async def _run_command(
     if result.failed and len(agent.session.events) == logged:  # the chat cannot show it
         raise DshError(result.text, "UNKNOWN_COMMAND")
     return files | {"open": result.open_session, "ran": not result.failed}
+
+
+def _as_draft(messages: Sequence[Message], session: Session) -> Json:
+    return {
+        "text": "\n\n".join(split_attachments(message)[0] for message in messages),
+        "files": [file for message in messages for file in uploads.files_of(message, session)],
+    }
 
 
 def _message(text: str, attached: list[Block]) -> Message:

@@ -178,6 +178,8 @@ export function composer({ session = null, start = null, folder, controls, signa
     files.keep(message.files);
   };
   subscribe("draft", takeBack, signal);
+  // Emptied, or the next box of this session would take them again.
+  subscribe("session/refused", (drafts) => drafts.splice(0).reverse().forEach(takeBack), signal);
   showState();
   // The caller puts the box on the page in this same task.
   queueMicrotask(() => {
