@@ -61,6 +61,29 @@ def test_work_stays_apart_until_it_is_merged_and_is_never_removed_unasked(projec
     assert git(dsh, "branch", "--format=%(refname:short)").split() == [f"dsh/{first}", "main"]
 
 
+def test_ignored_rules_hooks_and_instructions_apply_in_a_worktree(project):
+    dsh = project
+    dsh.file(".git/info/exclude", ".claude/\n*.local.md\n")
+    dsh.file("CLAUDE.local.md", "Prefer made-up tabs.")
+    dsh.file(".claude/worktrees/other/file", "")
+    dsh.file(".claude/hooks/guard.sh", "echo 'My guard says no.' >&2; exit 2")
+    guard = {
+        "matcher": "Write",
+        "hooks": [{"type": "command", "command": "sh .claude/hooks/guard.sh"}],
+    }
+    settings = {"permissions": {"deny": ["Bash(touch *)"]}, "hooks": {"PreToolUse": [guard]}}
+    dsh.file(".claude/settings.local.json", json.dumps(settings))
+    assert dsh.run("trust", input="y\n").returncode == 0
+    dsh.script(call("write", file_path="a", content=""), call("bash", command="touch a"))
+    name = work(dsh, "ls .claude; echo two > notes.txt")
+    guarded, denied, listed = dsh.requests[-1].tool_results()
+    assert "My guard says no." in guarded and "bash(touch *) forbids" in denied
+    assert "worktrees" not in listed and b"made-up tabs" in dsh.requests[0].body
+    assert dsh.run("headless", f"/worktree merge {name}").returncode == 0
+    assert git(dsh, "ls-files").split() == [".gitignore", "notes.txt"]
+    assert dsh.run("headless", f"/worktree discard {name}").returncode == 0
+
+
 def add_library(dsh):
     """Add the submodule `library`, which has the submodule `inner`."""
     for name in ("library", "inner"):

@@ -1,5 +1,6 @@
-"""Gives a new worktree what a commit lacks: the checkout's `.env` files and its submodules."""
+"""Gives a new worktree what a commit lacks: `.env` files, local settings and submodules."""
 
+import glob
 import os
 import re
 import shutil
@@ -17,6 +18,8 @@ from dsh_plugins.orchestration.worktrees import submodules
 INCLUDE_FILE = ".worktreeinclude"
 CACHE = re.compile(r"(.*/)?(__pycache__/|\.[a-z]+_cache/|\.DS_Store)")
 """The ignored paths that nobody misses."""
+_SET_UP = (".dsh", ".claude", ".codex", ".agents", ".mcp.json", "AGENTS*.md", "CLAUDE*.md")
+"""Without these, a worktree would lack the user's own rules, guards and instructions."""
 
 
 class Differences(NamedTuple):
@@ -37,7 +40,8 @@ async def set_up(worktree: Worktree, env: Mapping[str, str], closed: Sequence[st
     status = await git.status("--ignored=matching", "--ignore-submodules=dirty")
     ignored = {path for code, path in status if code == "!!"}
     wanted = {path for code, path in status if code in ("!!", "??") and is_secret_file(path)}
-    wanted |= await _included(git, UserGit(worktree.path, env))
+    listed = await listed_for_copying(git, worktree)
+    wanted |= await _ignored_among(listed, UserGit(worktree.path, env))
     home = env.get("HOME", "~")
     forbidden = [Path(home + path[1:] if path[0] == "~" else path).resolve() for path in closed]
     allowed = [p for p in wanted if not any(map((source / p).is_relative_to, forbidden))]
@@ -50,17 +54,27 @@ async def set_up(worktree: Worktree, env: Mapping[str, str], closed: Sequence[st
     )
 
 
-async def listed_for_copying(checkout: UserGit) -> set[str]:
-    """Find the untracked files that match the include file."""
+async def listed_for_copying(checkout: UserGit, worktree: Worktree) -> set[str]:
+    """Find the untracked files that match the include file, or that set agents up."""
     options = ("-z", "--others", "--ignored", f"--exclude-from={INCLUDE_FILE}")
     _, matches, _ = await checkout.attempt("ls-files", *options)  # it fails without that file
-    return set(filter(None, matches.split("\0")))
+    return set(filter(None, matches.split("\0"))) | await _set_up_files(checkout, worktree)
 
 
-async def _included(checkout: UserGit, worktree: UserGit) -> set[str]:
-    """Find the files that match the include file, and that a merge would not commit."""
-    matches = "\0".join(await listed_for_copying(checkout))
-    _, ignored, _ = await worktree.attempt("check-ignore", "-z", "--stdin", input=matches)
+async def _set_up_files(checkout: UserGit, worktree: Worktree) -> set[str]:
+    """Look in each folder from the repository's top down to the workspace."""
+    inside = Path(worktree.workspace).relative_to(worktree.repository)
+    folders = [glob.escape(str(folder)) for folder in (inside, *inside.parents)]
+    places = (Path(folder, name) for folder in folders for name in _SET_UP)
+    patterns = [f":(glob){place}{below}" for place in places for below in ("", "/**")]
+    options = ("-z", "--others", "--exclude=worktrees/")
+    found = await checkout.run("ls-files", *options, "--", *patterns)
+    return set(filter(None, found.split("\0")))
+
+
+async def _ignored_among(paths: set[str], worktree: UserGit) -> set[str]:
+    """Pick the files that a merge would not commit."""
+    _, ignored, _ = await worktree.attempt("check-ignore", "-z", "--stdin", input="\0".join(paths))
     return set(filter(None, ignored.split("\0")))
 
 

@@ -24,7 +24,7 @@ async def merge(
     await _check_target(main, worktree)
     await _check_submodules(worktree, env)
     await _check_finished(own, worktree)
-    await _commit_changes(own, main, message.strip() or worktree.branch)
+    await _commit_changes(own, main, worktree, message.strip() or worktree.branch)
     tip = await own.run("rev-parse", "HEAD")
     await _check_hooks_unchanged(main, tip, worktree)
     await own_files.check_none_staged(main, tip, worktree)
@@ -80,11 +80,11 @@ async def _check_finished(git: UserGit, worktree: Worktree) -> None:
         raise DshError(f"{problem} Ask the agent to finish or abort it, and try again.")
 
 
-async def _commit_changes(git: UserGit, main: UserGit, message: str) -> None:
+async def _commit_changes(git: UserGit, main: UserGit, worktree: Worktree, message: str) -> None:
     entries = await git.status("--ignore-submodules=dirty")
     if any("U" in code or code in ("AA", "DD") for code, _ in entries):
         raise DshError("the worktree has unresolved conflicts. Resolve those first.")
-    private = await _private(entries, main)
+    private = await _private(entries, main, worktree)
     await git.unstage([entry for entry in private if entry.code != "??"])
     changed = [entry for entry in entries if entry not in private]
     if nested := [path for _, path in changed if path.endswith("/")]:
@@ -100,13 +100,13 @@ async def _commit_changes(git: UserGit, main: UserGit, message: str) -> None:
         await git.run("commit", f"--message={message}")
 
 
-async def _private(entries: Sequence[Status], main: UserGit) -> set[Status]:
+async def _private(entries: Sequence[Status], main: UserGit, worktree: Worktree) -> set[Status]:
     """Pick the secret and the copied files that the user's own branch does not have.
 
     The worktree cannot tell: the agent may have changed the ignore rules, or committed a masked
     `.env`, so that the real one looks like an edit.
     """
-    copied = await local_files.listed_for_copying(main)
+    copied = await local_files.listed_for_copying(main, worktree)
 
     async def is_new_secret(path: str) -> bool:
         return (

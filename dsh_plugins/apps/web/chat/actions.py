@@ -31,7 +31,6 @@ from dsh_plugins.apps.web.session_views import Pickers, SessionViews
 from dsh_plugins.kit import Agent, Context, Message, hookimpl, inject, plugin
 from dsh_plugins.kit.slash_commands import split_command
 
-
 _ADVICE_TO_FORCE = re.compile(r" \(force it[^)]*\)$")
 """The page has no way to take back a change that is not the agent's."""
 
