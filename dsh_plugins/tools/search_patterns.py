@@ -24,6 +24,8 @@ class Glob(NamedTuple):
 
 def parse_glob(pattern: str) -> Glob:
     """Parse a glob. One without a slash matches at any depth."""
+    if re.fullmatch(r"\*\.[\w.]+(, ?\*\.[\w.]+)+", pattern):  # a list, as `include` takes it
+        pattern = f"{{{pattern.replace(' ', '')}}}"
     pattern = _spelt_out(pattern)
     folder, slash, _ = _WILDCARD.split(pattern)[0].rpartition("/")
     rest = pattern[len(folder + slash) :] if "/" in pattern else f"**/{pattern}"

@@ -127,7 +127,8 @@ async def test_a_turn_is_shown_live_and_again_when_loaded(dsh):
         assert [(e.content, e.status) for e in editor.told("plan")[0].entries] == [
             ("Edit", "in_progress")
         ]
-        calls, results = editor.told("tool_call"), editor.told("tool_call_update")
+        calls, updates = editor.told("tool_call"), editor.told("tool_call_update")
+        results = [each for each in updates if each.status != "in_progress"]  # not live output
         assert [call.kind for call in calls] == ["read", "think", "edit", "edit", "execute"]
         assert (calls[0].title, calls[0].locations[0].path) == ("read a.py", str(path))
         assert [r.tool_call_id for r in results] == [c.tool_call_id for c in calls]

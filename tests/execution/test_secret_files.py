@@ -55,7 +55,7 @@ def test_moving_or_adding_a_secret_file_does_not_free_it(dsh, backend):
     *_, last = shell(dsh, moves, "git config a.b c", f"{online(dsh)} && cat */.env plain | base32")
     assert "online" not in last if backend == "landlock" else (dsh.workspace / "a/.env").exists()
     if backend == "bubblewrap":
-        assert shell(dsh, "grep -c MADE-UP a/.env; true") == ["0"]
+        assert shell(dsh, "grep -c MADE-UP a/.env; true")[0].splitlines()[0] == "0"
 
 
 @pytest.mark.parametrize("name", [".env", "api/prod.env"])

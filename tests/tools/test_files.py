@@ -69,6 +69,11 @@ async def test_only_a_file_that_was_read_can_be_replaced(dsh, agent):
     assert os.listdir(dsh.workspace / "new") == ["b"]
 
 
+async def test_a_path_that_names_a_folder_makes_no_file(dsh, agent):
+    result = await execute(agent, "write", file_path="new/", content="")
+    assert "names a folder" in result.text and not (dsh.workspace / "new").exists()
+
+
 async def test_an_edit_keeps_a_link_and_the_mode_of_its_target(dsh, agent):
     script, link = dsh.file("bin/real.sh", "echo a\n"), dsh.workspace / "run.sh"
     script.chmod(0o755)

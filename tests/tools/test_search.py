@@ -24,6 +24,7 @@ async def test_searches_honour_ignore_files_whatever_the_pattern(project, agent)
         "./src/deep/": "src/deep/c.js",
         "deps/**/*.js": "deps/p/i.js",
         "absent/*": "",
+        "*.ts, *.js": "a.js src/b.js src/b.ts src/deep/c.js",
     }.items():
         assert sorted((await execute(agent, "glob", pattern=pattern)).value) == names.split()
     assert "include_ignored" in (await execute(agent, "glob", pattern="i.js")).text

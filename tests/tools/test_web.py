@@ -178,6 +178,7 @@ async def test_permission_rules_see_the_target_of_each_redirect(dsh, site, looku
         ("<ol start=9><li>a<ul><li>b<li>c</ul><li>d</ol>", "9. a\n   - b\n   - c\n10. d"),
         ("<table><tr><th>a<th>b<tr><td>c<td>d</table>", "| a | b |\n| --- | --- |\n| c | d |"),
         ("<p>a<svg><g><text>hidden</text></g></svg><p>R&amp;D &copy", "a\n\nR&D ©"),
+        ("<head><base href=/v2/></head><a href=a>b</a>", "[b](https://site.test/v2/a)"),
         ("up to 2<sup>31</sup>", "up to 2^31"),
         ("<![odd[ x ]]><soup>a<!-- never closed", "a"),
         ("<div>" * 200 + "<script>hidden()</script>a", "a"),

@@ -112,6 +112,9 @@ class Transaction:
         return draft
 
     async def _open(self, call: ToolCall, given: str) -> Draft:
+        if given.endswith("/"):
+            problem = f"{given} names a folder. Name a file in it; missing folders are made."
+            raise ToolError(problem, "FS_NOT_REGULAR_FILE")
         path = await self._fs.resolve(given, call.agent.cwd)
         draft = self._drafts.get(path)
         draft = draft or next((d for d in self._drafts.values() if d.destination == path), None)

@@ -29,12 +29,13 @@ _ENDS = {
 }
 """The open tags that a tag ends. Minified pages leave those end tags out."""
 _CONTAINERS = {"ul", "ol", "dl", "table", "select", *_UNREAD}
+Join = Callable[[str, str], str]
 
 
-def as_markdown(html: bytes, charset: str | None, absolute: Callable[[str], str]) -> str:
-    """Convert a page to Markdown. `absolute` turns a relative link into a full address."""
+def as_markdown(html: bytes, charset: str | None, url: str, join: Join) -> str:
+    """Convert the page at an address to Markdown. `join` makes a link into a full address."""
     text = UnicodeDammit(html, [charset] if charset else [], is_html=True).unicode_markup or ""
-    parser = _Parser(absolute)
+    parser = _Parser(url, join)
     # Python's parser raises at `<![`, and its `close` is quadratic in what is left unfinished.
     parser.feed(text.replace("<![", "<!-[") + "<wbr>")
     converter = _Converter(heading_style="ATX", escape_underscores=False)
@@ -47,11 +48,11 @@ def as_markdown(html: bytes, charset: str | None, absolute: Callable[[str], str]
 class _Parser(HTMLParser):
     """Builds the tree of what a reader sees. Tags that lie too deep give only their text."""
 
-    def __init__(self, absolute: Callable[[str], str]) -> None:
+    def __init__(self, url: str, join: Join) -> None:
         super().__init__()
         self.page, self.tags = BeautifulSoup("", "html.parser"), 0
         self._open: list[Tag] = [self.page]
-        self._absolute = absolute
+        self._base, self._join = url, join
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.tags += 1
@@ -62,7 +63,10 @@ class _Parser(HTMLParser):
             return
         values = {name: value or "" for name, value in attrs}
         for name in values.keys() & {"href", "src"}:
-            values[name] = "" if values[name].startswith("data:") else self._absolute(values[name])
+            link = values[name]
+            values[name] = "" if link.startswith("data:") else self._join(self._base, link)
+        if tag == "base":
+            self._base = values.get("href") or self._base
         for name in values.keys() & {"colspan", "start"}:
             values[name] = values[name][:9] if values[name].isdecimal() else "1"
         element, parent = self.page.new_tag(tag, attrs=values), self._open[-1]

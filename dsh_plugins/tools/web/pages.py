@@ -3,7 +3,7 @@
 import contextlib
 import email.message
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
@@ -106,7 +106,7 @@ def as_text(body: bytes, content_type: str, url: str) -> str:
     if kind in ("text/html", "application/xhtml+xml"):
         from dsh_plugins.tools.web.markdown import as_markdown
 
-        return as_markdown(body, charset, partial(_joined, url))
+        return as_markdown(body, charset, url, _joined)
     if not (kind.startswith("text/") or kind.endswith(_TEXT_SUFFIXES)):
         raise ToolError(f"{url} is {kind}, not text. Download it with bash.", "WEB_NOT_TEXT")
     try:
