@@ -72,11 +72,18 @@ class Shortening:
         if self._tokens > self._limit:
             self._prune(list(self._session.history))
         everything = list(self._session.history)
-        if self._tokens > self._limit and self._worth_it(everything):
+        if self._tokens > self._limit and self._worth_it(self._without_new_task(everything)):
             summary = await self._summarise(everything)
         if self._tokens > self._limit:
             raise DshError(self._what_fills_it())
         return summary
+
+    def _without_new_task(self, messages: list[Message]) -> list[Message]:
+        """Leave out a task that the model has yet to see. If it is too long, its turn must fail."""
+        newest = (m for m in reversed(messages) if m.role == "assistant" or m.source == "user")
+        task = next(newest, None)
+        is_new = task and task.role == "user" and not self._entering
+        return [message for message in messages if not (is_new and message is task)]
 
     def _old(self) -> list[Message]:
         """List the messages before the newest steps, never separating a call from its result."""

@@ -258,13 +258,14 @@ async def test_chinese_words_get_a_quarter_of_the_window_too(dsh, small_window):
         assert 5000 < agent.ctx.get("meter").estimate(agent.session.history) < 5300
 
 
-def test_a_message_that_is_larger_than_the_window_loses_its_middle(dsh, small_window):
+def test_a_task_that_is_larger_than_the_window_fails_only_its_own_turn(dsh, small_window):
     def server(request):
         is_long = request.size > 80_000
         return fail(400, "maximum context length is 20000 tokens") if is_long else say("done")
 
     task = "Read this log.\n" + "A line.\n" * 20_000 + "What went wrong?"
-    assert dsh.turn(server, server, task=task).answer == "done"
+    assert dsh.turn(server, task=task).end.code == "CONTEXT_WINDOW_EXCEEDED"
+    assert dsh.turn(server, server, task="Use what fits.", resume=True).answer == "done"
     for words in (b"Read this log.", b"characters cut; recall(", b"What went wrong?"):
         assert words in dsh.requests[-1].body
 
