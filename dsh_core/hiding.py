@@ -7,9 +7,10 @@ from typing import Any
 from dsh_core.config.variables import REFERENCE
 from dsh_core.secrets import TOKEN_FORMS, holds_secret, named_values, random_words
 
-__all__ = ["without_secrets"]
+__all__ = ["HIDDEN", "without_secrets"]
 
-_HIDDEN = "${env.HIDDEN_BY_DUMP}"
+HIDDEN = "${env.HIDDEN_BY_DUMP}"
+"""What `without_secrets` puts in a secret's place."""
 _USER_AND_PASSWORD = r"(?<=://)[^/\s:@]{0,200}(?::\S{0,200})?(?=@)"
 
 
@@ -28,7 +29,7 @@ def without_secrets(value: Any, secret: bool = False) -> Any:
     if value is None or isinstance(value, bool):
         return value
     if secret:
-        return value if _only_refers(str(value)) else _HIDDEN
+        return value if _only_refers(str(value)) else HIDDEN
     return _hide_in_text(value) if isinstance(value, str) else value
 
 
@@ -51,7 +52,7 @@ def _hide(text: str, spans: Iterable[tuple[int, int]]) -> str:
     parts, done = [], 0
     for start, end in spans:
         if not _only_refers(text[start:end]):
-            parts += [text[done:start], _HIDDEN]
+            parts += [text[done:start], HIDDEN]
             done = end
     return "".join([*parts, text[done:]])
 

@@ -13,6 +13,7 @@ from dsh_core.wording import snake_case
 
 __all__ = [
     "MASK",
+    "MIN_DISTINCT_LENGTH",
     "Secret",
     "is_env_file",
     "is_secret_file",
@@ -25,6 +26,8 @@ __all__ = [
 
 MASK = "MASKED_BY_DSH"
 """What stands in a secret's place. It needs no quoting in a URL, a shell or a `.env` file."""
+MIN_DISTINCT_LENGTH = 8
+"""A shorter secret would also be found in ordinary text, so it cannot be masked by its value."""
 
 # These stay strings until they are used, since most runs need few of them.
 _SECRET_PART = (

@@ -6,24 +6,20 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from dsh_core.hiding import without_secrets
-from dsh_core.secrets import MASK, secrets_in_file
+from dsh_core.hiding import HIDDEN, without_secrets
+from dsh_core.secrets import MASK, MIN_DISTINCT_LENGTH, secrets_in_file
 from dsh_hookspecs import Json
 from dsh_plugins.bridges.documents import as_list, as_object
-
-_MIN_SECRET_CHARS = 8
-"""A shorter one would also be found inside ordinary words."""
 
 
 def masked_line(line: str) -> str:
     """Mask whatever may be a secret in a command line or a URL."""
-    return str(without_secrets(line)).replace(without_secrets("any", secret=True), MASK)
+    return str(without_secrets(line)).replace(HIDDEN, MASK)
 
 
 def masked_argv(argv: Iterable[object]) -> str:
     """Do the same for the words of a command, and join them."""
-    hidden = without_secrets("any", secret=True)
-    return shlex.join(word.replace(hidden, MASK) for word in without_secrets([*map(str, argv)]))
+    return shlex.join(word.replace(HIDDEN, MASK) for word in without_secrets([*map(str, argv)]))
 
 
 def secrets_of(entry: Json) -> list[str]:
@@ -35,7 +31,7 @@ def secrets_of(entry: Json) -> list[str]:
     pairs += [("text", text) for text in (*words, entry.get("url"), entry.get("baseURL"))]
     found = (secret.value for name, value in pairs for secret in secrets_in_file(f"{name}={value}"))
     secrets = {value.rpartition(" ")[2] for value in found if "${" not in value}  # no `Bearer`
-    return sorted((s for s in secrets if len(s) >= _MIN_SECRET_CHARS), key=len, reverse=True)
+    return sorted((s for s in secrets if len(s) >= MIN_DISTINCT_LENGTH), key=len, reverse=True)
 
 
 def prepare_for(entry: Json, path: Path, notice: Callable[[str], object]) -> None:

@@ -1,8 +1,9 @@
 """The `recall` tool, which fetches from the log what a compaction has cut."""
 
 from dsh_hookspecs.events import MessageEvent
-from dsh_plugins.context.summary import images_of, message_text
+from dsh_plugins.context.summary import message_text
 from dsh_plugins.kit import ToolCall, ToolError, ToolResult, tool
+from dsh_plugins.kit.history import images_of
 from dsh_plugins.kit.rewinds import standing
 
 _PAGE_CHARS = 8000

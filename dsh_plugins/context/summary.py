@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Sequence
 
 from dsh_hookspecs.errors import DshError, ModelError
-from dsh_hookspecs.messages import ImageBlock, Message, ResultBlock, TextBlock
+from dsh_hookspecs.messages import Message, TextBlock
 from dsh_hookspecs.models import Header, Llm, ModelConfig, Request, Section
 from dsh_hookspecs.sessions import Session
-from dsh_plugins.kit.history import Messages
+from dsh_plugins.kit.history import Messages, images_of
 from dsh_plugins.kit.reactions import calls_for
 
 SOURCE = "compaction"
@@ -97,12 +97,6 @@ def _fill(messages: deque[Message], room: int) -> list[str]:
 def message_text(message: Message) -> str:
     calls = [f"{call.name}({call.arguments})" for call in message.calls]
     return "\n".join(filter(None, [message.text, *calls]))
-
-
-def images_of(message: Message) -> tuple[ImageBlock, ...]:
-    own = (block for block in message.content if isinstance(block, ImageBlock))
-    results = (block for block in message.content if isinstance(block, ResultBlock))
-    return (*own, *(image for result in results for image in result.images))
 
 
 def images_note(message: Message) -> str:

@@ -12,6 +12,7 @@ from dsh_plugins.execution.access import Access, Level, is_within, real_paths, u
 from dsh_plugins.execution.files import exists, listing
 from dsh_plugins.execution.helper.folder_walk import walk
 from dsh_plugins.execution.policy_rules import PolicyRules
+from dsh_plugins.execution.protection.git_layout import top_above
 from dsh_plugins.execution.workspace_search import secret_files_in
 
 MAX_OUTSIDE_FILES = 200
@@ -59,4 +60,4 @@ def _folders_to_search(folder: str) -> int:
 
 
 def _top_of(folder: str) -> str:
-    return next((above for above in upwards(folder) if exists(f"{above}/.git")), folder)
+    return top_above(folder) or folder

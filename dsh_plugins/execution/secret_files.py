@@ -8,13 +8,10 @@ from collections.abc import Callable, Iterator, Mapping
 
 from dsh_core import secrets
 from dsh_plugins.execution import files
-from dsh_plugins.execution.access import upwards
 from dsh_plugins.execution.protection import git_config, git_layout
 
 _SAMPLES = (".env.example", ".env.sample", ".env.template")
 _MAX_INDEX_BYTES = 256 << 20
-_MIN_REDACTED_LENGTH = 8
-"""A shorter value would also be found in ordinary output."""
 
 
 class SecretFiles:
@@ -76,7 +73,9 @@ class SecretFiles:
         return edited if whole == text else _encoded(whole, like=edited)
 
     def _remember(self, found: list[secrets.Secret], unless_in: bytes = b"") -> None:
-        values = (_encoded(s.value, b"") for s in found if len(s.value) >= _MIN_REDACTED_LENGTH)
+        values = (
+            _encoded(s.value, b"") for s in found if len(s.value) >= secrets.MIN_DISTINCT_LENGTH
+        )
         self.values.update(value for value in values if value not in unless_in)
 
     def _learn_public_values(self, path: str, content: bytes) -> None:
@@ -87,7 +86,7 @@ class SecretFiles:
 
 
 def _index_of(path: str) -> str:
-    top = next((f for f in upwards(os.path.dirname(path)) if files.exists(f"{f}/.git")), None)
+    top = git_layout.top_above(os.path.dirname(path))
     return f"{git_layout.git_folder(top)}/index" if top else ""
 
 

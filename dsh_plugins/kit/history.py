@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from dsh_hookspecs.messages import Message
+from dsh_hookspecs.messages import ImageBlock, Message, ResultBlock
 
 
 class _Lineage:
@@ -38,3 +38,10 @@ class Messages:
 
     def __iter__(self) -> Iterator[Message]:
         return islice(self.lineage.messages, self._length)
+
+
+def images_of(message: Message) -> tuple[ImageBlock, ...]:
+    """Return a message's images, with those in its tool results."""
+    own = (block for block in message.content if isinstance(block, ImageBlock))
+    results = (block for block in message.content if isinstance(block, ResultBlock))
+    return (*own, *(image for result in results for image in result.images))

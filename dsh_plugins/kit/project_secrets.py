@@ -6,11 +6,9 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from dsh_core.secrets import MASK, is_secret_file, secrets_in_file
+from dsh_core.secrets import MASK, MIN_DISTINCT_LENGTH, is_secret_file, secrets_in_file
 from dsh_plugins.kit.git import find_repository
 
-_MIN_LENGTH = 8
-"""A shorter value would also be found in ordinary text."""
 _MAX_DEPTH, _MAX_BYTES = 4, 1 << 20
 
 
@@ -33,7 +31,7 @@ class ProjectSecrets:
         # With no name before it, a variable counts only by its form, as a password in a URL does.
         sources += [f"#{value}" for value in env.values() if "://" in value]
         found = (secret.value for source in sources for secret in secrets_in_file(source))
-        values = {value for value in found if len(value) >= _MIN_LENGTH}
+        values = {value for value in found if len(value) >= MIN_DISTINCT_LENGTH}
         # A call's arguments are logged as the JSON text that the model wrote.
         values |= {json.dumps(v, ensure_ascii=e)[1:-1] for v in values for e in (True, False)}
         self._spellings = sorted(values, key=len, reverse=True)

@@ -42,6 +42,11 @@ class Status(NamedTuple):
     """Relative to the top of the checkout."""
 
     @property
+    def has_conflict(self) -> bool:
+        """Whether a merge has left the file unresolved."""
+        return "U" in self.code or self.code in ("AA", "DD")
+
+    @property
     def is_new_secret(self) -> bool:
         """Whether it is a file such as `.env` that is in no commit yet, and is not ignored."""
         return self.code in ("??", "A ", "AM", " A") and is_secret_file(self.path)

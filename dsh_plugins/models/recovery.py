@@ -14,6 +14,7 @@ from dsh_hookspecs.messages import Block, ImageBlock, Message, ResultBlock, Text
 from dsh_hookspecs.models import Header, Llm
 from dsh_hookspecs.sessions import Session
 from dsh_plugins.kit import Agent
+from dsh_plugins.kit.history import images_of
 from dsh_plugins.kit.rewinds import standing
 from dsh_plugins.models.probes import Probes, emptied
 from dsh_plugins.models.sizes import message_tokens
@@ -184,6 +185,4 @@ def _unsigned(message: Message) -> Message:
 
 
 def _image_count(message: Message) -> int:
-    results = (block for block in message.content if isinstance(block, ResultBlock))
-    own = sum(isinstance(block, ImageBlock) for block in message.content)
-    return own + sum(len(result.images) for result in results)
+    return len(images_of(message))

@@ -2,11 +2,9 @@
 
 import re
 
-from dsh_core.secrets import MASK, masked_text, secrets_in_file
+from dsh_core.secrets import MASK, MIN_DISTINCT_LENGTH, masked_text, secrets_in_file
 from dsh_plugins.kit.project_secrets import secret_file_texts
 
-_MIN_LENGTH = 8
-"""A shorter value is masked only after its name, since it would also be found in ordinary text."""
 _WORD = re.compile(r"""[^\s="']{12,}""")
 
 
@@ -17,9 +15,9 @@ class OutputMask:
         masks: dict[str, str] = {}
         for text in secret_file_texts(folder):
             for name, value, start in secrets_in_file(text):
-                if len(value) >= _MIN_LENGTH:  # output is masked by whole lines
-                    masks |= {v: MASK for v in value.splitlines() if len(v) >= _MIN_LENGTH}
-                elif name:
+                if len(value) >= MIN_DISTINCT_LENGTH:  # output is masked by whole lines
+                    masks |= {v: MASK for v in value.splitlines() if len(v) >= MIN_DISTINCT_LENGTH}
+                elif name:  # a short value is masked only after its name
                     before = text[text.rfind(name, 0, start) : start]
                     masks[before + value] = before + MASK
         self._masks = sorted(masks.items(), key=lambda pair: -len(pair[0]))

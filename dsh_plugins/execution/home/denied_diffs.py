@@ -9,13 +9,15 @@ import re
 from collections.abc import Iterator, Sequence
 from glob import escape
 
-from dsh_plugins.execution.access import is_within, upwards
-from dsh_plugins.execution.files import exists
+from dsh_plugins.execution.access import is_within
+from dsh_plugins.execution.protection.git_layout import top_above
 
 
 def git_attributes(denied_reads: Sequence[str], workspace: str, home: str) -> bytes:
     """Return the lines to add to the user's global attributes."""
-    top = next((folder for folder in upwards(workspace) if exists(f"{folder}/.git")), workspace)
+    if not denied_reads:
+        return b""
+    top = top_above(workspace) or workspace
     top, bases, lines = escape(top), {".": escape(workspace), "~": escape(home)}, []
     # The last line that matches decides, and one rule's exception must not undo another rule.
     for rule in sorted(denied_reads, key=lambda globs: "\n!" not in globs):

@@ -116,6 +116,11 @@ def runnable_entries(folder: str) -> list[str]:
     return [p for p in paths if not (folder.endswith("/hooks") and p.endswith(".sample"))]
 
 
+def top_above(folder: str) -> str:
+    """Return the nearest folder with a `.git`, from this one upwards, or nothing."""
+    return next((above for above in upwards(folder) if exists(f"{above}/.git")), "")
+
+
 def git_folder(top: str) -> str:
     """Return the folder that `.git` is or names. Links are not resolved."""
     return pointed_at(f"{top}/.git") or f"{top}/.git"

@@ -82,7 +82,7 @@ async def _check_finished(git: UserGit, worktree: Worktree) -> None:
 
 async def _commit_changes(git: UserGit, main: UserGit, worktree: Worktree, message: str) -> None:
     entries = await git.status("--ignore-submodules=dirty")
-    if any("U" in code or code in ("AA", "DD") for code, _ in entries):
+    if any(entry.has_conflict for entry in entries):
         raise DshError("the worktree has unresolved conflicts. Resolve those first.")
     private = await _private(entries, main, worktree)
     await git.unstage([entry for entry in private if entry.code != "??"])

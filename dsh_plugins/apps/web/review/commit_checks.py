@@ -14,7 +14,6 @@ _UNFINISHED = {
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
 }
-_CONFLICTS = ("DD", "AU", "UD", "UA", "DU", "AA", "UU")
 
 
 def require_committable(cwd: str, files: Mapping[str, Status]) -> None:
@@ -26,11 +25,11 @@ def require_committable(cwd: str, files: Mapping[str, Status]) -> None:
         if os.path.exists(repository.git_folder / name):
             problem = f"a {operation} is in progress, so nothing was committed."
             raise DshError(f"{problem} Finish it in the terminal first.", "CANNOT_COMMIT")
-    for name, (code, path) in files.items():
-        if code in _CONFLICTS:
+    for name, entry in files.items():
+        if entry.has_conflict:
             problem = f"{name} has a conflict, so nothing was committed."
             raise DshError(f"{problem} Resolve it, and run `git add` on it.", "CANNOT_COMMIT")
         # git commits what it finds at the path, such as a `.env` that was meant to be untracked.
-        if "D" in code and os.path.lexists(repository.top / path):
+        if "D" in entry.code and os.path.lexists(repository.top / entry.path):
             problem = f"{name} is to be removed from git, but its path still exists."
             raise DshError(f"{problem} Untick it, or commit in the terminal.", "CANNOT_COMMIT")

@@ -2,7 +2,7 @@
 
 from dsh_core import Loader
 from dsh_core.files import parse_yaml
-from dsh_core.hiding import without_secrets
+from dsh_core.hiding import HIDDEN
 from dsh_core.inventory import RowInfo, app_rows
 from dsh_core.profiles import compose, user_files, walk
 from dsh_core.wording import snake_case
@@ -93,10 +93,9 @@ class PluginTree:
                 )
             return await save(self.loader, [Setting(id, ("disabled",), not enabled)])
         typed = {key: parse_yaml(text, key).value for key, text in (texts or {}).items()}
-        hidden = without_secrets("x", secret=True)
         settings = []
         for key, value in (typed | (values or {})).items():
-            if hidden in str(value):
+            if HIDDEN in str(value):
                 raise ConfigError(f"{key} holds a secret, so edit it in {row.origin}.")
             if value is not None:
                 self.loader.check_value(id, key, value)

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from dsh_core import Loader
-from dsh_core.hiding import without_secrets
+from dsh_core.hiding import HIDDEN, without_secrets
 from dsh_core.profiles import merged, walk
 from dsh_hookspecs import Json
 from dsh_hookspecs.errors import ConfigError, DshError
@@ -127,7 +127,7 @@ class Settings:
         if present and new:
             raise ConfigError(f"there is a provider {id!r} already. Edit that, or rename this one.")
         shown = self._describe(present) if present else {}
-        if url and without_secrets("x", secret=True) in url:
+        if url and HIDDEN in url:
             raise ConfigError("the address has a hidden secret in it. Type that in again.")
         name = shown.get("key") or ""
         if key and (not name or shown["keySource"] == "environment"):
